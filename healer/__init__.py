@@ -1,0 +1,1 @@
+"""healer finds stuck states in HTCondor pools, says why, and cures them."""
