@@ -1,0 +1,53 @@
+"""A ClassAd reduced to plain values, so that one odd attribute cannot raise in a detector."""
+
+from typing import TypeAlias
+
+Value: TypeAlias = bool | int | float | str | list["Value"] | None
+
+
+class Ad(dict[str, Value]):
+    """Attributes under the spelling of `attributes.py`. Undefined and Error are left out."""
+
+    __slots__ = ()
+
+    def text(self, attribute: str) -> str:
+        value = self.get(attribute)
+        return value if isinstance(value, str) else ""
+
+    def number(self, attribute: str) -> float | None:
+        value = self.get(attribute)
+        return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+    def count(self, attribute: str) -> float:
+        """A quantity for which "not published" means none."""
+        return self.number(attribute) or 0
+
+    def flag(self, attribute: str) -> bool:
+        return self.get(attribute) is True
+
+    @property
+    def name(self) -> str:
+        return self.text("Name")
+
+    @property
+    def address(self) -> str:
+        return self.text("MyAddress")
+
+    @property
+    def machine(self) -> str:
+        return self.text("Machine") or self.name.rpartition("@")[2]
+
+    @property
+    def job_id(self) -> str:
+        return f"{self.count('ClusterId'):.0f}.{self.count('ProcId'):.0f}"
+
+    @property
+    def skew(self) -> float:
+        """How far the daemon's clock is ahead of the collector's."""
+        own, heard = self.number("MyCurrentTime"), self.number("LastHeardFrom")
+        return own - heard if own and heard else 0
+
+    def moment(self, attribute: str) -> float | None:
+        """A time that the daemon wrote, moved to the collector's clock."""
+        value = self.number(attribute)
+        return value - self.skew if value else None

@@ -1,0 +1,65 @@
+"""The attributes that healer reads. They are the projections, and so the allow-list: nothing
+else of an ad reaches a snapshot, except what a policy's own expressions name."""
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+DAEMON = _names("""
+    Name Machine MyAddress CondorVersion DaemonStartTime DaemonLastReconfigTime
+    MyCurrentTime LastHeardFrom HealerOptOut
+""")
+
+SLOT = DAEMON + _names("""
+    State Activity EnteredCurrentState EnteredCurrentActivity SlotType PartitionableSlot
+    DynamicSlot Cpus Memory Disk GPUs TotalSlotCpus NumDynamicSlots NumDynamicSlotsTime Start
+    PublicClaimId RemoteUser RemoteScheddName ClientMachine JobId JobStart JobUniverse
+    TotalTimeClaimedBusy TotalTimeMatchedIdle ClaimEndTime WorkingCM OCU IsDataSlot NumCODClaims
+    LastFetchWorkSpawned JobStarts RecentJobStarts NewDSlotNotMatch RecentNewDSlotNotMatch
+    RecentJobBusyTimeCount RecentJobBusyTimeAvg RecentJobDurationCount
+    Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
+    WantMatching KeyboardIdle GLIDEIN_Site COLLECTOR_HOST_STRING
+    HealerQuarantine HealerQuarantineReason
+""")
+
+SCHEDD = DAEMON + _names("""
+    CollectorHost TotalIdleJobs TotalRunningJobs ShadowsRunning MaxJobsRunning CurbMatchmaking
+    NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle JobsStarted
+    TransferQueueMaxUploading TransferQueueNumUploading TransferQueueNumWaitingToUpload
+    TransferQueueMaxDownloading TransferQueueNumDownloading TransferQueueNumWaitingToDownload
+    FileTransferUploadBytes FileTransferDownloadBytes
+""")
+
+NEGOTIATOR = DAEMON + tuple(
+    f"LastNegotiationCycle{statistic}{age}"
+    for statistic in _names("""
+        Time End Duration Period Matches Rejections NumIdleJobs CandidateSlots
+        SubmittersFailed SubmittersShareLimit SubmittersOutOfTime ScheddsOutOfTime
+    """)
+    for age in range(3)
+)
+
+MASTER = DAEMON + _names("""
+    STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime GLIDEIN_Site
+""")
+
+COLLECTOR = DAEMON + _names("StatsLifetime")
+
+SUBMITTER = DAEMON + _names("ScheddName IdleJobs RunningJobs SkipMatchmaking")
+
+ACCOUNTING = _names("""
+    Name NegotiatorName IsAccountingGroup AccountingGroup Ceiling Floor EffectiveQuota
+    ConfigQuota SurplusPolicy WeightedResourcesUsed SubmitterLimit LastHeardFrom
+""")
+
+JOB = _names("""
+    ClusterId ProcId User AccountingGroup JobStatus JobUniverse QDate EnteredCurrentStatus
+    ServerTime RequestCpus RequestMemory RequestDisk RequestGPUs ConcurrencyLimits
+    DeferralTime DeferralPrepTime JobCoolDownExpiration WantParallelScheduling Managed IsNoopJob
+    LastRejMatchReason LastRejMatchTime FirstJobMatchDate LastMatchTime NumJobMatches
+    NumShadowStarts NumJobStarts JobCurrentStartDate JobCurrentStartExecutingDate
+    RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId KeepClaimIdle CompletionDate
+    ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime HoldReasonCode
+    TransferringInput TransferringOutput TransferQueued
+""")

@@ -1,0 +1,96 @@
+"""What detectors say about a snapshot."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from healer.model.ad import Ad
+from healer.model.events import LogEvent
+from healer.model.probes import Failure
+
+
+class Kind(StrEnum):
+    MATCH_CYCLING = "match-cycling"
+    CLAIMED_IDLE = "claimed-idle"
+    IDLE_WITH_MATCHES = "idle-with-matches"
+    CLAIM_REFUSED = "claim-refused"
+    NEGOTIATOR_STALLED = "negotiator-stalled"
+    SPLIT_POOL = "split-pool"
+    BAD_ADDRESS = "bad-address"
+    AUTH_DENIED = "auth-denied"
+    SCHEDD_UNRESPONSIVE = "schedd-unresponsive"
+    DAEMON_RESTARTING = "daemon-restarting"
+    DAEMON_DOWN = "daemon-down"
+    BLACK_HOLE = "black-hole"
+    TRANSFER_STALLED = "transfer-stalled"
+    OUT_OF_SERVICE = "out-of-service"
+    CUSTOM = "custom"
+
+
+@dataclass(frozen=True, slots=True)
+class Party:
+    """A part of the pool. An action can reach it only if it comes with its ad.
+
+    A node is a "startd" named by its Machine, with the ad of its first slot. A job is named by
+    its id. The other types: slot, schedd, negotiator, collector, master, host, user, pool.
+    """
+
+    type: str
+    name: str
+    ad: Ad = field(default_factory=Ad, compare=False)
+    since: float | None = field(default=None, compare=False)  # when not the finding's own
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    source: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Kind
+    cause: str
+    subject: Party  # the party at fault
+    since: float  # a detector ignores a policy's `for`; it says how long the state has lasted
+    summary: str
+    advice: str
+    evidence: tuple[Evidence, ...]
+    affected: tuple[Party, ...] = ()
+    # Slots that policies are chosen for, and actions aimed at, one by one. Without any, that
+    # is the subject.
+    targets: tuple[Party, ...] = ()
+    lead: bool = False  # not proven: the advice says what to collect, and nothing is acted on
+    # While one of these is unread, the finding's absence does not close its incident.
+    sources: tuple[str, ...] = ("collector",)
+    timeline: tuple[LogEvent, ...] = ()  # the few dozen events that tell its story
+    symptoms: tuple["Finding", ...] = ()
+
+    @property
+    def key(self) -> str:
+        """One incident is open per kind and subject."""
+        return f"{self.kind} {self.subject.type} {self.subject.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Legitimate waiting, harmless noise, or something that could not be judged."""
+
+    code: str
+    subject: Party
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Memo:
+    """Counters that a detector wants back in the next pass, as `snapshot.memory[key]`."""
+
+    key: str
+    data: Any  # plain JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    source: str  # "collector", "schedd:NAME", "startd:MACHINE", "log:negotiator", ...
+    reason: Failure
+    text: str  # what went wrong, and its fix when that is known

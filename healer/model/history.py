@@ -1,0 +1,106 @@
+"""What earlier passes and people did, as far as it bears on a decision."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from functools import cached_property
+
+from healer.model.findings import Finding, Party
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    id: str
+    finding: Finding  # as last seen, with its lists cut short
+    opened: float
+    closed: float | None = None
+    result: str = ""  # once closed: healed, cleared or superseded
+
+
+class Progress(StrEnum):
+    INTENDED = auto()  # on disk; after a crash nobody knows whether it left, so it counts
+    SENT = auto()
+    FAILED = auto()
+    WORKED = auto()  # the good state was seen within the step's wait
+    UNPROVEN = auto()  # the wait passed without it
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    id: str
+    time: float
+    incident: str
+    policy: str
+    action: str
+    target: Party
+    identity: str
+    wait: float
+    progress: Progress = Progress.INTENDED
+    worked: float | None = None  # when the good state was first seen
+    proven: bool = False  # the release of a proven orphan
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A change that healer made and must take back: a quarantine, or a daemon switched off."""
+
+    action: str
+    target: Party
+    incident: str
+    time: float
+    until: float
+    how: str  # "flag", "drain" or "off"
+    released: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Silence:
+    id: str
+    scope: str  # "host", "schedd" or "policy"
+    name: str
+    until: float
+    reason: str
+    actor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    id: str
+    incident: str
+    action: str
+    identity: str
+    until: float
+    actor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    actor: str
+    reason: str
+    until: float | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    incidents: Mapping[str, Incident] = field(default_factory=dict)  # the open ones, by key
+    attempts: tuple[Attempt, ...] = ()  # oldest first
+    holds: tuple[Hold, ...] = ()  # released ones too, for a while: they lengthen a probation
+    silences: tuple[Silence, ...] = ()
+    approvals: tuple[Approval, ...] = ()
+    pause: Pause | None = None
+    budgets_lost: float | None = None  # when a damaged state took the record of attempts with it
+
+    def attempts_on(self, action: str, identity: str) -> list[Attempt]:
+        return self._by_target.get((action, identity), [])
+
+    @cached_property
+    def standing(self) -> tuple[Hold, ...]:
+        return tuple(hold for hold in self.holds if hold.released is None)
+
+    @cached_property
+    def _by_target(self) -> Mapping[tuple[str, str], list[Attempt]]:
+        attempts = defaultdict(list)
+        for attempt in self.attempts:
+            attempts[attempt.action, attempt.identity].append(attempt)
+        return attempts

@@ -1,0 +1,32 @@
+"""What an admin wants done about each kind of finding."""
+
+from dataclasses import dataclass
+
+from healer.model.findings import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: str
+    wait: float = 300  # time to show that it worked
+    approve: bool = False
+    fast: bool = False  # vacate
+    command: tuple[str, ...] = ()  # run
+    timeout: float = 60  # run
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    name: str
+    kind: Kind
+    steps: tuple[Step, ...] = (Step("notify"),)
+    cause: str | None = None
+    lasting: float = 600  # the key `for`
+    where: str | None = None
+    unless: str | None = None
+    enabled: bool = True
+    mode: str = "apply"
+    cooldown: float = 900
+    max_attempts: int = 3
+    max_per_hour: int = 10
+    max_lost_work: float | None = None

@@ -1,0 +1,45 @@
+"""Questions to single daemons, asked in the second round of a pass about suspects."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from healer.model.ad import Ad
+
+
+class Ask(StrEnum):
+    CLAIMS = auto()  # a schedd's match records: ads with a slot's Name
+    JOBS = auto()  # a schedd's queue: attributes.JOB
+    HISTORY = auto()  # a schedd's finished jobs, newest first: attributes.JOB
+    USERS = auto()  # a schedd's user records: User, MaxJobsRunning, Enabled
+    STARTD_HISTORY = auto()  # the jobs that ended on a startd, newest first: attributes.JOB
+    SLOTS = auto()  # a startd's own view of its slots: attributes.SLOT
+    KNOBS = auto()  # one ad with the running values of `names`, as text; unset ones left out
+    PING = auto()  # no ads: does anything answer at this address?
+    LOG = auto()  # no ads: fetch the logs `names` ("STARTD") into the events, if that is allowed
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    ask: Ask
+    address: str
+    constraint: str = "true"  # write pool text into it with `expressions.quote`
+    names: tuple[str, ...] = ()  # knobs, logs, or attributes beside the usual ones
+    limit: int = -1
+    since: float = 0  # history is not read back beyond this time
+
+
+class Failure(StrEnum):
+    """Why a source could not be read."""
+
+    TIMEOUT = "timeout"
+    UNREACHABLE = "unreachable"
+    DENIED = "denied"
+    STALE = "stale"
+    ERROR = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    ads: tuple[Ad, ...] = ()
+    failure: Failure | None = None
+    text: str = ""

@@ -1,0 +1,57 @@
+"""The result of a pass, as every kind of output receives it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from healer.model.decisions import Decision
+from healer.model.findings import Finding, Note, Unread
+from healer.model.history import History
+
+
+@dataclass(frozen=True, slots=True)
+class Cores:
+    """Where every core of the pool is; the parts add up to `total`."""
+
+    working: float = 0
+    free: float = 0  # nothing that waits fits
+    waiting: float = 0  # legitimately
+    stuck: float = 0
+    out_of_service: Mapping[str, float] = field(default_factory=dict)  # by reason
+
+    @property
+    def total(self) -> float:
+        return (
+            self.working + self.free + self.waiting + self.stuck + sum(self.out_of_service.values())
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One thing to tell a person, once."""
+
+    event: str  # opened, escalated, healed, cleared or superseded
+    time: float
+    incident: str
+    finding: Finding
+    text: str = ""  # what healer tried, and what is left for a person
+
+
+@dataclass(frozen=True)
+class Report:
+    time: float
+    pool: str = ""
+    live: bool = True
+    applied: bool = False  # decisions were carried out
+    findings: tuple[Finding, ...] = ()
+    decisions: tuple[Decision, ...] = ()  # each names one of the findings, by identity
+    notes: tuple[Note, ...] = ()
+    unread: tuple[Unread, ...] = ()
+    cores: Cores | None = None
+    history: History = field(default_factory=History)  # after the pass
+
+    def incident(self, finding: Finding) -> str | None:
+        incident = self.history.incidents.get(finding.key)
+        return incident.id if incident else None
+
+    def decisions_on(self, finding: Finding) -> list[Decision]:
+        return [decision for decision in self.decisions if decision.finding is finding]

@@ -1,0 +1,121 @@
+"""Everything that one pass saw of a pool, or that saved files show of one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Note, Unread
+from healer.model.probes import Answer, Probe
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """Idle jobs of one user that match alike, and the first of them."""
+
+    schedd: str
+    job: Ad
+    count: int
+    fits: int = 0  # bit i is set when snapshot.slots[i] is free and matches both ways
+    unknown: str = ""  # why the match could not be judged
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """What a schedd said of its own jobs in this pass."""
+
+    idle: int
+    running: int
+    held: int
+    time: float  # the schedd's clock
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    time: float  # for saved files, the last time that they show
+    live: bool = True
+    pool: str = ""
+    host: str = ""  # the machine that healer runs on
+    # Live, every slot but the busy dynamic ones, which their partitionable slot accounts for.
+    slots: tuple[Ad, ...] = ()
+    schedds: tuple[Ad, ...] = ()
+    negotiators: tuple[Ad, ...] = ()
+    masters: tuple[Ad, ...] = ()
+    collectors: tuple[Ad, ...] = ()
+    submitters: tuple[Ad, ...] = ()
+    accounting: tuple[Ad, ...] = ()
+    jobs: tuple[Ad, ...] = ()  # from saved files alone; live, ask with a probe
+    queues: Mapping[str, Queue] = field(default_factory=dict)  # of the schedds that answered
+    shapes: tuple[Shape, ...] = ()
+    # The slots for which a custom policy's `where` holds, by the policy's name.
+    selected: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    events: tuple[LogEvent, ...] = ()  # each log's in its own order
+    logs: frozenset[str] = frozenset()  # the daemons whose logs were read: "negotiator", ...
+    knobs: Ad = field(default_factory=Ad)  # of the local configuration files, as text
+    answers: Mapping[Probe, Answer] = field(default_factory=dict)
+    memory: Mapping[str, Any] = field(default_factory=dict)  # the last pass's Memos, by key
+    unread: tuple[Unread, ...] = ()
+    notes: tuple[Note, ...] = ()  # what the reading itself has to say
+    doubts: tuple[Note, ...] = ()  # reasons to act on nothing in this pass
+
+    def answer(self, probe: Probe) -> tuple[Ad, ...] | None:
+        """The ads that a probe brought, or None when that is unknown."""
+        answer = self.answers.get(probe)
+        return None if answer is None or answer.failure else answer.ads
+
+    def happened(self, *kinds: Event) -> list[LogEvent]:
+        """The log events of these kinds, oldest first."""
+        found = [event for kind in kinds for event in self._events_by_kind.get(kind, ())]
+        return sorted(found, key=lambda event: (event.time, event.log, event.line))
+
+    def fitting(self, fits: int) -> Iterator[Ad]:
+        """The slots that a bit set such as `Shape.fits` stands for."""
+        bits = f"{fits:b}"[::-1]
+        index = bits.find("1")
+        while index >= 0:
+            yield self.slots[index]
+            index = bits.find("1", index + 1)
+
+    def was_read(self, source: str) -> bool:
+        return all(unread.source != source for unread in self.unread)
+
+    def interval(self, knob: str, default: float) -> float:
+        """One of HTCondor's timers, as this host's configuration has it."""
+        value = self.knobs.text(knob)
+        return float(value) if value.isdecimal() else default
+
+    @property
+    def refilling(self) -> bool:
+        """The collector has just started, so an ad that is missing means nothing."""
+        return any(doubt.code == "collector-refilling" for doubt in self.doubts)
+
+    @cached_property
+    def slot(self) -> Mapping[str, Ad]:
+        return {ad.name: ad for ad in self.slots}
+
+    @cached_property
+    def schedd(self) -> Mapping[str, Ad]:
+        return {ad.name: ad for ad in self.schedds}
+
+    @cached_property
+    def master(self) -> Mapping[str, Ad]:
+        """By machine."""
+        return {ad.machine: ad for ad in self.masters}
+
+    @cached_property
+    def nodes(self) -> Mapping[str, list[Ad]]:
+        """Each machine's slots, the dynamic ones last."""
+        nodes = defaultdict(list)
+        for ad in sorted(self.slots, key=lambda ad: ad.flag("DynamicSlot")):
+            nodes[ad.machine].append(ad)
+        return dict(nodes)
+
+    @cached_property
+    def _events_by_kind(self) -> Mapping[Event, list[LogEvent]]:
+        events = defaultdict(list)
+        for event in self.events:
+            events[event.event].append(event)
+        return events

@@ -1,0 +1,1 @@
+"""Pool, logs and saved files -> Snapshot."""

@@ -1,0 +1,1 @@
+"""Reports, as text, JSON, HTML, metrics and notices."""
