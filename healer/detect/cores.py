@@ -1,0 +1,94 @@
+"""Puts every core of the pool in exactly one place, so that lost capacity cannot hide."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
+
+from healer.detect.withheld import withheld
+from healer.model.ad import Ad
+from healer.model.findings import Finding, Kind, Party
+from healer.model.report import Cores
+from healer.model.snapshot import Snapshot
+
+_CHILD = re.compile(r"^([^@]*)_\d+(?=@)")
+_WORKING, _FREE, _WAITING, _STUCK = "working", "free", "waiting", "stuck"
+
+
+def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
+    faults = [fault for fault in _unfold(findings) if fault.kind is not Kind.OUT_OF_SERVICE]
+    stuck = {party.name: party for fault in faults for party in _slots(fault)}
+    # Whatever a node at fault is running still counts as work, unless its startd is gone.
+    at_fault = {f.subject.name for f in faults if f.subject.type == "startd" and not f.lead}
+    down = {
+        fault.subject.name
+        for fault in faults
+        if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
+    }
+    wanted = {
+        slot.name for slot in snapshot.fitting(reduce(or_, (s.fits for s in snapshot.shapes), 0))
+    }
+    unmatched = any(
+        fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults
+    )
+
+    def place(slot: Ad) -> str:
+        if slot.machine in down:
+            return "down"
+        if not _occupied(slot) and (reason := withheld(slot)):
+            return _WAITING if reason == "owner" else reason
+        if slot.name in stuck:
+            return _STUCK
+        if _occupied(slot):
+            return _WAITING if slot.text("Activity") == "Idle" else _WORKING
+        if slot.machine in at_fault:
+            return _STUCK
+        if slot.name in wanted:
+            return _STUCK if unmatched else _WAITING
+        return _FREE
+
+    # Busy dynamic slots are not read, but a finding may name some.
+    known = [*snapshot.slots]
+    known += (party.ad for name, party in stuck.items() if name not in snapshot.slot)
+    children = defaultdict(list)
+    for slot in known:
+        if slot.flag("DynamicSlot"):
+            children[_CHILD.sub(r"\1", slot.name)].append(slot)
+
+    cores: defaultdict[str, float] = defaultdict(float)
+    for slot in snapshot.slots:
+        if slot.flag("DynamicSlot") or slot.flag("BackfillSlot"):  # backfill shares others' cores
+            continue
+        cores[place(slot)] += slot.count("Cpus")
+        if slot.flag("PartitionableSlot"):
+            # The ads of a parent and its children are sent apart, so they need not agree.
+            carved = max(0, slot.count("TotalSlotCpus") - slot.count("Cpus"))
+            for child in children.pop(slot.name, ()):
+                share = min(carved, child.count("Cpus"))
+                cores[place(child)] += share
+                carved -= share
+            cores["down" if slot.machine in down else _WORKING] += carved
+    for slot in snapshot.slots:  # saved ads may lack the parent
+        if slot.flag("DynamicSlot") and _CHILD.sub(r"\1", slot.name) not in snapshot.slot:
+            cores[place(slot)] += slot.count("Cpus")
+
+    working, free, waiting, lost = (cores.pop(p, 0) for p in (_WORKING, _FREE, _WAITING, _STUCK))
+    return Cores(working, free, waiting, lost, {why: n for why, n in sorted(cores.items()) if n})
+
+
+def _occupied(slot: Ad) -> bool:
+    if slot.flag("PartitionableSlot"):
+        return False
+    return slot.text("State") in ("Claimed", "Matched", "Preempting", "Backfill")
+
+
+def _unfold(findings: Sequence[Finding]) -> Iterator[Finding]:
+    for finding in findings:
+        yield finding
+        yield from _unfold(finding.symptoms)
+
+
+def _slots(finding: Finding) -> Iterator[Party]:
+    parties = (finding.subject, *finding.affected, *finding.targets)
+    return (party for party in parties if party.type == "slot")
