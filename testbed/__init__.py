@@ -1,0 +1,64 @@
+"""Real, throw-away HTCondor pools on loopback, and ways to break them.
+
+    from testbed import CLUSTER, Pool, faults, lookalikes, needs, overlays, wait_for
+
+    with Pool(series="23", hosts=CLUSTER, config=needs(faults.orphaned_claim)) as pool:
+        pool.policies(overlays.quick())              # the shipped ladders, with short times
+        bystander = pool.submit(on="ep2").wait_running()
+        fault = faults.orphaned_claim(pool)          # returns once the state is really there
+
+        report = pool.healer("report")               # .code .stdout .stderr .json .findings()
+        assert any(fault.is_named_by(finding) for finding in report.findings())
+
+        pool.healer("run-once", "--apply")
+        fault.waiting.wait_running()
+        assert bystander.undisturbed()
+
+In tests, take pools from the fixtures in `tests/conftest.py`.
+
+Hosts
+    `ONE_HOST` (the default) is `cm` with every daemon; "ap" and "ep1" are then other names for
+    it. `CLUSTER` is cm, ap, ep1 and ep2, each a master of its own. Any list will do: ap2, ep3,
+    or cm2, which turns on condor_had. A node has one partitionable slot of 4 cores and 4096 MB.
+    `pool.host("ep1")` has `.fqdn`, `.address`, `.dir`, `.log("startd")`, `.process("startd")` and
+    `.stop()`; `pool.start("ep1")` brings it back.
+
+Security
+    Shared port and IDTOKENS only; `auth="FS"` makes an FS-only pool, and `keyless=["ep2"]`
+    withholds the signing key. healer runs on cm with the acting token (`pool.env`), or with
+    `token="read"` or `"none"`.
+
+Configuration
+    `config` is for every host and `host_config={"ep1": {...}}` for one. Later,
+    `pool.configure(host, knobs)` changes the files and `pool.reconfig(host)` has them read.
+
+Looking
+    `pool.slots(constraint)`, `pool.ads("schedd")` and `pool.queue()` give dictionaries;
+    `pool.tool("condor_q", "-l")` gives text; `pool.audit()` gives healer's records;
+    `pool.save(folder)` copies logs and ads. `with pool.service("--apply"):` runs `healer run`.
+
+Faults and look-alikes
+    Each takes a pool and returns a `Staged` (see `recipe.py`). `needs(*recipes)` is the
+    configuration that the pool must have been started with.
+
+A pool dies with the process that made it, jobs included.
+"""
+
+from testbed import overlays
+from testbed.jobs import Job
+from testbed.pool import CLUSTER, ONE_HOST, Pool
+from testbed.recipe import Recipe, Staged, needs
+from testbed.waiting import holds_for, wait_for
+
+__all__ = [
+    "CLUSTER",
+    "ONE_HOST",
+    "Job",
+    "Pool",
+    "Recipe",
+    "Staged",
+    "holds_for",
+    "needs",
+    "overlays",
+    "wait_for",
+]

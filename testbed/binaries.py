@@ -1,0 +1,108 @@
+"""Find HTCondor's programs: an installed HTCondor's, or else Debian's, unpacked into a cache.
+
+`python -m testbed.binaries [SERIES...]` fetches them ahead of time.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from testbed import debian
+from testbed.waiting import BedError
+
+SUITES = {"25": "forky", "23": "trixie"}
+SERIES = tuple(SUITES)
+
+
+@dataclass(frozen=True)
+class Binaries:
+    """One HTCondor release on disk."""
+
+    release: Path
+    version: str
+
+    @property
+    def series(self) -> str:
+        return self.version.partition(".")[0]
+
+    @property
+    def libexec(self) -> Path:
+        layouts = (self.release / name for name in ("libexec/condor", "lib/condor/libexec"))
+        return next(filter(Path.is_dir, layouts), self.release / "libexec")
+
+    @property
+    def path(self) -> str:
+        return f"{self.release}/bin:{self.release}/sbin"
+
+
+@cache
+def find(series: str) -> Binaries:
+    """The programs of one series, such as "25". Safe to call from many processes at once."""
+    if (found := installed()) and found.series == series:
+        return found
+    try:
+        return _cached(series)
+    except BedError as error:
+        raise BedError(
+            f"No HTCondor {series}.x for the test pools: {error}.\n"
+            f"Install HTCondor {series}.x (it need not run), or put its sbin folder on PATH. "
+            "Or, to have Debian's build unpacked, install apt, dpkg and debian-archive-keyring."
+        ) from error
+
+
+@cache
+def installed() -> Binaries | None:
+    """This system's own HTCondor. Only its programs are used, never its configuration."""
+    master = shutil.which("condor_master", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    return _inspect(Path(master).resolve().parents[1]) if master else None
+
+
+def _cached(series: str) -> Binaries:
+    if series not in SUITES:
+        raise BedError(f"Debian's builds are known for {' and '.join(SERIES)} only")
+    prefix = _cache_folder() / SUITES[series]
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / ".complete").exists():
+            print(f"Unpacking HTCondor {series}.x into {prefix}", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            debian.unpack(SUITES[series], prefix)
+        found = _inspect(prefix / "usr")
+        if found.series != series:
+            raise BedError(f"Debian {SUITES[series]} has HTCondor {found.version}")
+        (prefix / ".complete").touch()
+    return found
+
+
+def _cache_folder() -> Path:
+    # Not under the home folder: root's is closed to the account that runs the daemons.
+    default = f"/var/tmp/healer-testbed-{os.getuid()}"
+    folder = Path(os.environ.get("TESTBED_CACHE", default)).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise BedError(f"{folder} belongs to someone else; name another in TESTBED_CACHE")
+    folder.chmod(0o755)
+    return folder
+
+
+def _inspect(release: Path) -> Binaries:
+    program = release / "bin/condor_version"
+    environment = {"CONDOR_CONFIG": "ONLY_ENV", "_CONDOR_CONDOR_IDS": "1.1"}
+    done = subprocess.run([program], env=environment, capture_output=True, text=True, timeout=30)
+    if not (version := re.search(r"CondorVersion: (\S+)", done.stdout)):
+        raise BedError(f"{program} does not run: {done.stderr.strip()}")
+    return Binaries(release, version[1])
+
+
+if __name__ == "__main__":
+    try:
+        for binaries in map(find, sys.argv[1:] or SERIES):
+            print(f"HTCondor {binaries.version} in {binaries.release}")
+    except BedError as problem:
+        sys.exit(str(problem))

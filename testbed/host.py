@@ -1,0 +1,96 @@
+"""One host of a test pool: a master with its own folder, loopback address and port."""
+
+import contextlib
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from testbed.account import Account
+from testbed.binaries import Binaries
+from testbed.config import DOMAIN, Knobs, render
+from testbed.waiting import BedError
+
+LOG_NAMES = {"schedd": "SchedLog", "startd": "StartLog", "had": "HADLog"}
+
+
+@dataclass
+class Host:
+    name: str
+    daemons: tuple[str, ...]
+    dir: Path
+    ip: str
+    port: int
+    account: Account
+    binaries: Binaries
+    _files: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
+    _keeper: subprocess.Popen[bytes] | None = field(default=None, repr=False)
+
+    @property
+    def fqdn(self) -> str:
+        """`Machine` in this host's ads, and the `Name` of its master, schedd and negotiator."""
+        return f"{self.name}.{DOMAIN}"
+
+    @property
+    def address(self) -> str:
+        return f"{self.ip}:{self.port}"
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {
+            "CONDOR_CONFIG": str(self.dir / "condor_config"),
+            "PATH": f"{self.binaries.path}:/usr/bin:/bin",
+        }
+
+    def log(self, daemon: str) -> str:
+        """A daemon's log so far."""
+        file = self.dir / "log" / LOG_NAMES.get(daemon, f"{daemon.capitalize()}Log")
+        return file.read_text(errors="replace") if file.exists() else ""
+
+    def configure(self, knobs: Knobs, file: str) -> Path:
+        """Add knobs to a file in `config.d`; None takes one out again."""
+        merged = {**self._files.get(file, {}), **knobs}
+        self._files[file] = {name: value for name, value in merged.items() if value is not None}
+        return self.account.write(self.dir / "config.d" / file, render(self._files[file]))
+
+    def start(self) -> None:
+        """Start the master, after ending whatever is left of an earlier one."""
+        self.stop()
+        keeper = [sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
+        master = [str(self.binaries.release / "sbin/condor_master"), "-f"]
+        with (self.dir / "master.out").open("a") as output:
+            self._keeper = subprocess.Popen(
+                [*keeper, str(self.account.uid), str(self.account.gid), *master],
+                env=self.env,
+                cwd=self.dir,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def stop(self) -> None:
+        """Pull the plug: every daemon and job dies at once, and no ad is withdrawn."""
+        keeper, self._keeper = self._keeper, None
+        if keeper:
+            keeper.communicate(timeout=60)
+
+    def processes(self) -> list[psutil.Process]:
+        """Every daemon and job of this host."""
+        return psutil.Process(self._keeper.pid).children(recursive=True) if self._keeper else []
+
+    def find(self, daemon: str) -> list[psutil.Process]:
+        """This host's processes of one daemon, such as "schedd" or "shadow", oldest first."""
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if Path(process.exe()).name == f"condor_{daemon}":
+                    found.append((process.create_time(), process.pid, process))
+        return [process for *_, process in sorted(found)]
+
+    def process(self, daemon: str) -> psutil.Process:
+        if not (found := self.find(daemon)):
+            raise BedError(f"no {daemon} runs on {self.name}")
+        return found[0]

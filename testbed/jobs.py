@@ -1,0 +1,95 @@
+"""Jobs, judged from their event logs: the queue's counters lag by up to 15 minutes."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+from pathlib import Path
+
+from testbed.waiting import wait_for
+
+HEADER = re.compile(r"(\d{3}) \(\d+\.(\d+)\.\d+\) (\S+) (\S+) ")
+
+
+class Code(IntEnum):
+    SUBMIT = 0
+    EXECUTE = 1
+    EVICTED = 4
+    TERMINATED = 5
+    SHADOW_EXCEPTION = 7
+    ABORTED = 9
+    HELD = 12
+    NODE_EXECUTE = 14
+    RECONNECTED = 23
+    RECONNECT_FAILED = 24
+    FILE_TRANSFER = 40
+
+
+HARM = (Code.EVICTED, Code.SHADOW_EXCEPTION, Code.HELD, Code.RECONNECT_FAILED)
+
+
+@dataclass(frozen=True)
+class Event:
+    code: int
+    proc: int
+    time: float
+    text: str
+
+    @property
+    def slot(self) -> str | None:
+        """The slot that an execute event names."""
+        found = re.search(r"SlotName: (\S+)", self.text)
+        return found[1] if found else None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One submission: a cluster of `count` jobs on the access point `ap`."""
+
+    cluster: int
+    count: int
+    ap: str
+    log: Path
+
+    @property
+    def id(self) -> str:
+        """The first job's id."""
+        return f"{self.cluster}.0"
+
+    def events(self, *codes: Code) -> list[Event]:
+        """The events with these codes, or all."""
+        events = []
+        for text in self.log.read_text(errors="replace").split("...\n")[:-1]:
+            if (header := HEADER.match(text)) and (not codes or int(header[1]) in codes):
+                time = datetime.fromisoformat(f"{header[3]} {header[4]}").timestamp()
+                events.append(Event(int(header[1]), int(header[2]), time, text))
+        return events
+
+    def started(self) -> int:
+        """How many of the jobs have ever begun to execute."""
+        return len({event.proc for event in self.events(Code.EXECUTE)})
+
+    def finished(self) -> int:
+        """How many of the jobs have run to their end, whatever their exit code."""
+        return len({event.proc for event in self.events(Code.TERMINATED)})
+
+    def slot(self) -> str | None:
+        """Where the latest start was."""
+        starts = self.events(Code.EXECUTE)
+        return starts[-1].slot if starts else None
+
+    def undisturbed(self) -> bool:
+        """Each job has executed exactly once, and none was evicted, held or lost."""
+        once = len(self.events(Code.EXECUTE)) == self.started() == self.count
+        return once and not self.events(*HARM)
+
+    def wait_running(self, timeout: float = 90, count: int | None = None) -> "Job":
+        """Wait until all of the jobs, or `count` of them, have started."""
+        wanted = count or self.count
+        wait_for(lambda: self.started() >= wanted, timeout, f"job {self.id} to start", 0.2)
+        return self
+
+    def wait_finished(self, timeout: float = 90, count: int | None = None) -> "Job":
+        wanted = count or self.count
+        wait_for(lambda: self.finished() >= wanted, timeout, f"job {self.id} to finish", 0.2)
+        return self

@@ -1,0 +1,39 @@
+"""The real `healer` command, as the test bed runs it."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+COMMAND = str(Path(sys.executable).with_name("healer"))
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one command said."""
+
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self) -> Any:
+        try:
+            return json.loads(self.stdout)
+        except ValueError:
+            raise AssertionError(f"no JSON on stdout: {self}") from None
+
+    def findings(self, kind: str | None = None) -> list[dict[str, Any]]:
+        """The findings of one kind, or all."""
+        return [found for found in self.json["findings"] if kind in (None, found["kind"])]
+
+    def note_codes(self) -> set[str]:
+        return {note["code"] for note in self.json["notes"]}
+
+
+def read_audit(state_dir: Path) -> list[dict[str, Any]]:
+    """The complete records of an audit log that may still be growing."""
+    file = state_dir / "audit.jsonl"
+    lines = file.read_text().split("\n")[:-1] if file.exists() else []
+    return [json.loads(line) for line in lines]

@@ -1,0 +1,60 @@
+"""Pools for tests. `testbed/__init__.py` says what can be done with one."""
+
+import contextlib
+
+import pytest
+
+from testbed import CLUSTER, ONE_HOST, Pool, needs, overlays
+from testbed.binaries import SERIES
+
+FAILED = pytest.StashKey[bool]()
+
+
+@pytest.fixture(params=SERIES)
+def series(request):
+    """Runs the test once for each HTCondor series; `start_pool` follows it."""
+    return request.param
+
+
+@pytest.fixture
+def start_pool(request, tmp_path):
+    """`start_pool(*recipes, **pool_options)`: a running pool fit for those recipes.
+
+    It has the quick policies. If the test fails, its logs and ads are kept in `tmp_path`.
+    """
+    pools = []
+    with contextlib.ExitStack() as stack:
+
+        def start(*recipes, config=None, **options):
+            if "series" in request.fixturenames:
+                options.setdefault("series", request.getfixturevalue("series"))
+            options.setdefault("hosts", max((r.hosts for r in recipes), key=len, default=ONE_HOST))
+            pool = stack.enter_context(Pool(config=needs(*recipes) | (config or {}), **options))
+            pool.policies(overlays.quick(), "10-quick.toml")
+            pools.append(pool)
+            return pool
+
+        yield start
+        if request.node.stash.get(FAILED, False):
+            for pool in pools:
+                print("The pool's logs and ads are in", pool.save(tmp_path / pool.dir.name))
+
+
+@pytest.fixture
+def pool(start_pool):
+    """A healthy one-host pool."""
+    return start_pool()
+
+
+@pytest.fixture
+def cluster(start_pool):
+    """A healthy pool of separate masters: cm, ap, ep1 and ep2."""
+    return start_pool(hosts=CLUSTER)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        item.stash[FAILED] = True
+    return report
