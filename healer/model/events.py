@@ -8,12 +8,76 @@ from enum import StrEnum, auto
 class Event(StrEnum):
     """The meaning of a message; `observe/logs/messages.py` holds the wordings."""
 
-    HARMLESS = auto()
+    # Any daemon. The comments name an event's fields.
+    HARMLESS = auto()  # why
+    STARTING_UP = auto()  # name ("SCHEDD")
+    LISTENING = auto()  # address
+    RECONFIGURED = auto()
+    FATAL = auto()  # why
+    DENIED = auto()  # user, peer, command, level, reason
+    AUTHENTICATION_FAILED = auto()  # peer, reason
+    CONNECT_FAILED = auto()  # address, reason
+    UPDATE_FAILED = auto()  # collector
+    COMMAND_SENDER = auto()  # peer; before 7.2 the command stands on the next line
+    CLAIM_REQUESTED = auto()  # peer, from 7.2 on
+    # The negotiator.
     CYCLE_STARTED = auto()
     CYCLE_FINISHED = auto()
-    MATCHED = auto()
-    REJECTED = auto()
-    STATE_CHANGED = auto()
+    CYCLE_ABORTED = auto()
+    FETCHING = auto()  # what
+    FETCH_FAILED = auto()  # reason
+    ADS_COUNTED = auto()  # submitters, startds
+    NEGOTIATING = auto()  # user, schedd
+    SUBMITTER_IGNORED = auto()
+    MATCHED = auto()  # job, user, schedd, victim, startd, slot, offline
+    REJECTED = auto()  # job, user, schedd, reason
+    MATCH_LIST_EMPTY = auto()
+    CEILING_REACHED = auto()  # user
+    QUOTA_REACHED = auto()  # group
+    OUT_OF_TIME = auto()  # user
+    # The schedd.
+    MAX_JOBS_RUNNING = auto()
+    SWAP_EXHAUSTED = auto()
+    CLAIM_FAILED = auto()  # slot, startd, reason
+    CLAIM_NOT_ACCEPTED = auto()  # slot, startd
+    SHADOW_STARTED = auto()  # job, slot, startd, pid
+    SHADOW_EXITED = auto()  # pid, job, status
+    NEGOTIATION_REFUSED = auto()
+    STARTUP_BLOCKED = auto()
+    # The startd; "slot" is the line's prefix.
+    STATE_CHANGED = auto()  # old, new
+    ACTIVITY_CHANGED = auto()  # old, new
+    MATCH_RECEIVED = auto()  # claim, startd
+    MATCH_TIMED_OUT = auto()
+    CLAIM_UNKNOWN = auto()  # claim, command
+    CLAIM_ACCEPTED = auto()
+    CLAIM_REFUSED = auto()
+    UNWILLING = auto()  # whose
+    STARTER_INVALID = auto()
+    CLAIMED_BY = auto()  # user
+    SHADOW_CALLED = auto()  # peer
+    JOB_ASSIGNED = auto()  # job
+    STARTER_EXITED = auto()  # pid, and status or signal
+    ALIVE_FAILED = auto()  # schedd
+    LEASE_EXPIRED = auto()
+    # Shadows and starters.
+    RUN_ACCEPTED = auto()  # slot, startd
+    STARTER_LOST = auto()
+    JOB_BEGUN = auto()  # job
+    JOB_PROCESS_EXITED = auto()  # status or signal
+    JOB_WRAPPED = auto()  # wrapper
+    JOB_SETUP_FAILED = auto()
+    # The master.
+    DAEMON_STARTED = auto()  # path, pid
+    DAEMON_EXITED = auto()  # name ("SCHEDD"), pid, status: 0, or 99 for "do not restart me"
+    DAEMON_DIED = auto()  # name, pid, how; also "hung" when the master killed it for that
+    DAEMON_SIGNALLED = auto()  # name, pid, signal: the master is stopping it on purpose
+    DAEMON_UNSTARTABLE = auto()  # path
+    RESTART_PLANNED = auto()  # path, delay
+    SHUTDOWN_TIMED_OUT = auto()  # name
+    ADMIN_COMMAND = auto()  # command ("DAEMON_OFF"; old masters leave it out), name (or all)
+    # No log's: the summary of `condor_q -analyze`.
+    ANALYZED = auto()  # job, available, unknown
 
 
 @dataclass(frozen=True, slots=True)

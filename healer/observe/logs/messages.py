@@ -16,26 +16,185 @@ class Message:
     harmless: str = ""  # for Event.HARMLESS: why; it becomes the field "why"
 
 
-MESSAGES = (
-    Message(Event.CYCLE_STARTED, "negotiator", "Started Negotiation Cycle", r"-+ Started Neg"),
-    Message(Event.CYCLE_FINISHED, "negotiator", "Finished Negotiation Cycle", r"-+ Finished Neg"),
-    Message(
-        Event.MATCHED,
-        "negotiator",
-        " preempting ",
-        r"Matched (?P<job>\d+\.\d+) (?P<user>\S+) (?P<schedd><\S+>) preempting (?P<victim>.+?)"
-        r" (?P<startd><\S+>)(?: (?P<slot>\S+))?",
-    ),
-    Message(
-        Event.REJECTED,
-        "negotiator",
-        "Rejected ",
-        r"Rejected (?P<job>\S+) (?P<user>\S+) (?P<schedd>\S+) ?: (?P<reason>.*)",
-    ),
-    Message(
-        Event.STATE_CHANGED,
-        "startd",
-        "Changing state",
-        r"Changing state(?: and activity)?: (?P<old>\S+) -> (?P<new>\S+)",
-    ),
+def _written_by(daemon: str, *rows: tuple[Event, str, str]) -> tuple[Message, ...]:
+    return tuple(Message(event, daemon, literal, pattern) for event, literal, pattern in rows)
+
+
+def _harmless(daemon: str, literal: str, pattern: str, why: str) -> Message:
+    return Message(Event.HARMLESS, daemon, literal, pattern, why)
+
+
+# A claim id without its key: <address>#birth#sequence, or <address>#number before 6.8.
+_CLAIM = r"(?P<claim>(?P<startd><[^>]*>)(?:#\d+){1,2})"
+# How a schedd names a match: the slot, from 7.2 on, then the startd's address.
+_MATCH = r"(?:startd )?(?:at |from )?(?:(?P<slot>[^\s<\"]+) )?\"?(?P<startd><[^>]*>)"
+_CHILD = r"The (?P<name>\S+) \(pid (?P<pid>\d+)\) "
+
+# Rows share a literal where they can: each distinct one is one more search of every log.
+# fmt: off
+_ANY = _written_by(
+    "",
+    (Event.STARTING_UP, ") STARTING UP", r"\*\* \S+ \(CONDOR_(?P<name>\w+)\) STARTING UP"),
+    (Event.LISTENING, "ocket at <", r"DaemonCore: [Cc]ommand [Ss]ocket at (?P<address><[^>]*>)"),
+    (Event.RECONFIGURED, "Got SIGHUP", r"Got SIGHUP"),
+    (Event.FATAL, 'ERROR "', r'ERROR "(?P<why>.*?)(?:" at line \d+|$)'),
+    (Event.DENIED, "PERMISSION DENIED",
+     r"(?:DaemonCore: )?PERMISSION DENIED to (?P<user>.+?) from host (?P<peer>\S+) for "
+     r"(?:command \d+ \()?(?P<command>[^),]+)\)?(?:, access level (?P<level>\w+))?"
+     r"(?:: reason: (?P<reason>.*))?"),
+    (Event.DENIED, "PERMISSION DENIED",
+     r"DaemonCore: PERMISSION DENIED for \d+ (?:\((?P<command>\w+)\) )?via .*?from host "
+     r"(?P<peer>\S+)(?: \(access level (?P<level>\w+)\))?"),
+    (Event.AUTHENTICATION_FAILED, "authentication of ",
+     r"DC_AUTHENTICATE: required authentication of (?P<peer>\S+) failed: ?(?P<reason>.*)"),
+    (Event.AUTHENTICATION_FAILED, "authentication of ",
+     r"DC_AUTHENTICATE: authentication of (?P<peer>\S+) (?P<reason>(?:did not result in|was "
+     r"successful but) .*) \(\d+ (?P<command>\w+)\)"),
+    (Event.CONNECT_FAILED, "attempt to connect to ",
+     r"attempt to connect to .*?(?P<address><[^>]*>) failed(?:: (?P<reason>[^(.]*[^(. ]))?"),
+    (Event.UPDATE_FAILED, "update to ",
+     r"Failed to (?:send|start) (?:non-blocking )?update to (?P<collector>.+?)\.?$"),
+    (Event.COMMAND_SENDER, "Command received via TCP",
+     r"DaemonCore: Command received via TCP .*?from host (?P<peer><[^>]*>)"),
+    (Event.CLAIM_REQUESTED, "REQUEST_CLAIM",
+     r"(?:DaemonCore: received|Received TCP|Calling HandleReq .* for) command 442 "
+     r"\(REQUEST_CLAIM\)(?: from .*?(?P<peer><[^>]*>))?"),
 )
+
+_NEGOTIATOR = _written_by(
+    "negotiator",
+    (Event.CYCLE_STARTED, "egotiation Cycle", r"-+ Started Negotiation Cycle"),
+    (Event.CYCLE_FINISHED, "egotiation Cycle", r"-+ Finished Negotiation Cycle"),
+    (Event.CYCLE_ABORTED, "Aborting negotiation", r"Aborting negotiation cycle"),
+    (Event.FETCHING, " ads ...", r"Getting (?P<what>.* ads) \.\.\."),
+    (Event.FETCH_FAILED, "Couldn't ", r"Couldn't fetch ads: ?(?P<reason>.*)"),
+    (Event.ADS_COUNTED, "Public ads include",
+     r"Public ads include (?P<submitters>\d+) submitter, (?P<startds>\d+) startd"),
+    (Event.NEGOTIATING, "Negotiating with ",
+     r"Negotiating with (?P<user>\S+) at (?P<schedd><[^>]*>)"),
+    (Event.SUBMITTER_IGNORED, "Error: ", r"Error: Ignoring (?:submitter|schedd) for this cycle"),
+    (Event.MATCHED, " preempting ",
+     r"Matched (?P<job>\d+\.\d+) (?P<user>\S+) (?P<schedd><\S+>) preempting (?P<victim>.+?)"
+     r" (?P<startd><\S+>)(?: (?P<slot>[^\s(]+))?(?P<offline> \(offline\))?"),
+    (Event.REJECTED, "Rejected ",
+     r"Rejected (?P<job>\S+) (?P<user>\S+) (?P<schedd>\S+) ?: (?P<reason>.*)"),
+    (Event.MATCH_LIST_EMPTY, "cached MatchList: Failed",
+     r"Attempting to use cached MatchList: Failed \(MatchList length: 0\b"),
+    (Event.CEILING_REACHED, " skipped because ",
+     r"Negotiation with (?P<user>\S+) skipped because submitterCeiling"),
+    (Event.OUT_OF_TIME, " skipped because ",
+     r"Negotiation with (?P<user>\S+) skipped because (?:of time limits|MAX_TIME_PER_CYCLE)"),
+    (Event.QUOTA_REACHED, " quota ",
+     r"Group (?P<group>\S+) (?:is using its quota|- skipping, at or over quota)"),
+)
+
+_SCHEDD = _written_by(
+    "schedd",
+    (Event.MAX_JOBS_RUNNING, "Reached MAX_JOBS", r"Reached MAX_JOBS_RUNNING"),
+    (Event.SWAP_EXHAUSTED, "No more jobs can", r"Swap space (?:exhausted|estimate reached)"),
+    (Event.CLAIM_FAILED, "REQUEST_CLAIM",
+     rf"(?:Failed to|Couldn't) send REQUEST_CLAIM to {_MATCH}(?:[^:]*: (?P<reason>.*))?"),
+    (Event.CLAIM_FAILED, "requesting claim",
+     rf"(?P<reason>[Tt]imed out|Response problem from startd) (?:when )?requesting claim {_MATCH}"),
+    (Event.CLAIM_NOT_ACCEPTED, "NOT accepted", rf"Request was NOT accepted for claim {_MATCH}"),
+    (Event.SHADOW_STARTED, "Started ",
+     rf"Started shadow for job (?P<job>\d+\.\d+) on {_MATCH}.*\(shadow pid = (?P<pid>\d+)\)"),
+    (Event.SHADOW_EXITED, "exited with status",
+     r"Shadow pid (?P<pid>\d+) (?:for job (?P<job>\S+) )?exited with status (?P<status>\d+)"),
+    (Event.NEGOTIATION_REFUSED, "Aborting negotiation",
+     r"(?:gethostbyname for local|Unknown) negotiator .*Aborting negotiation"),
+    (Event.NEGOTIATION_REFUSED, "Negotiator command was", r"Negotiator command was \d+ \(not "),
+    (Event.STARTUP_BLOCKED, "CREDMON", r"CREDMON: (?:FAILURE: credmon never|.*Will wait up to)"),
+    (Event.STARTUP_BLOCKED, "credentials not up-to-date", r".*User credentials not up-to-date"),
+)
+
+_STARTD = _written_by(
+    "startd",
+    (Event.STATE_CHANGED, "Changing ",
+     r"Changing state(?: and activity)?: (?P<old>\S+) -> (?P<new>\S+)"),
+    (Event.ACTIVITY_CHANGED, "Changing ", r"Changing activity: (?P<old>\S+) -> (?P<new>\S+)"),
+    (Event.MATCH_RECEIVED, "Received match ", rf"Received match {_CLAIM}?"),
+    (Event.MATCH_TIMED_OUT, "match timed out", r"State change: match timed out"),
+    (Event.CLAIM_UNKNOWN, "Error: ",
+     rf"Error: can't find resource with (?:capability|ClaimId) \({_CLAIM}[^)]*\)"
+     r"(?: for \d+ \((?P<command>\w+)\))?"),
+    (Event.CLAIM_ACCEPTED, "laiming protocol ", r"State change: claiming protocol successful"),
+    (Event.CLAIM_REFUSED, "resource refused",
+     r"Request to (?:claim|create dslot) resource refused"),
+    (Event.UNWILLING, "ments not satisfied",
+     r"(?P<whose>Job|Slot|Machine) [Rr]equirements not satisfied"),
+    (Event.STARTER_INVALID, "invalid starter", r".*ignoring invalid starter"),
+    (Event.CLAIMED_BY, "Remote ", r"Remote owner is (?P<user>\S+)"),
+    (Event.JOB_ASSIGNED, "Remote ", r"Remote job ID is (?P<job>\d+\.\d+)"),
+    (Event.SHADOW_CALLED, "request from shadow",
+     r"Got activate_claim request from shadow \((?P<peer>[^)]*)\)"),
+    (Event.STARTER_EXITED, "Starter pid ",
+     r"Starter pid (?P<pid>\d+) (?:exited with status (?P<status>-?\d+)|died on signal "
+     r"(?P<signal>\d+))"),
+    (Event.ALIVE_FAILED, "to schedd ",
+     r"(?:Failed to connect|Couldn't send ALIVE|Failed to send Alive) to schedd (?:at )?"
+     r"(?P<schedd><[^>]*>)"),
+    (Event.LEASE_EXPIRED, "State change: claim ",
+     r"State change: claim (?:lease expired|timed out|no longer recognized)"),
+)
+
+_SHADOW = _written_by(
+    "shadow",
+    (Event.RUN_ACCEPTED, "was ACCEPTED", rf"Request to run on {_MATCH} was ACCEPTED"),
+    (Event.STARTER_LOST, "no longer talk to", r".*Can no longer talk to (?:condor_)?starter"),
+)
+
+_STARTER = _written_by(
+    "starter",
+    (Event.JOB_BEGUN, "job with ID", r"Starting a \S+ universe job with ID: (?P<job>\d+\.\d+)"),
+    (Event.JOB_PROCESS_EXITED, "Process exited",
+     r"Process exited, pid=\d+, (?:status=(?P<status>-?\d+)|signal=(?P<signal>\d+))"),
+    (Event.JOB_WRAPPED, "Using wrapper", r"Using wrapper (?P<wrapper>\S+) to exec"),
+    (Event.JOB_SETUP_FAILED, "USER_JOB_WRAPPER", r"Cannot find/execute USER_JOB_WRAPPER"),
+    (Event.JOB_SETUP_FAILED, "t create dir", r"couldn't create dir "),
+)
+
+_MASTER = _written_by(
+    "master",
+    (Event.DAEMON_STARTED, "Started ",
+     r'Started (?:DaemonCore )?process "(?P<path>[^" ]+)[^"]*", pid and pgroup = (?P<pid>\d+)'),
+    (Event.DAEMON_EXITED, "exited with status", rf"{_CHILD}exited with status (?P<status>0|99)\b"),
+    (Event.DAEMON_DIED, "exited with status",
+     rf"{_CHILD}(?P<how>exited with status (?!(?:0|99)\b)-?\d+)"),
+    (Event.DAEMON_DIED, ") died due to", rf"{_CHILD}(?P<how>died due to .*)"),
+    (Event.DAEMON_DIED, "no longer responding",
+     rf"{_CHILD}(?P<how>was killed because it was (?P<hung>no longer responding))"),
+    (Event.DAEMON_SIGNALLED, "Sent SIG",
+     r"Sent (?P<signal>SIG(?:TERM|QUIT|KILL)) to (?P<name>\S+) \(pid (?P<pid>\d+)\)"),
+    (Event.DAEMON_UNSTARTABLE, ": Cannot execute", r"(?P<path>\S+): Cannot execute"),
+    (Event.RESTART_PLANNED, "restarting ", r"restarting (?P<path>\S+) in (?P<delay>\d+) seconds"),
+    (Event.SHUTDOWN_TIMED_OUT, "has expired for",
+     r"Timeout for fast shutdown has expired for (?P<name>\w+)"),
+    (Event.ADMIN_COMMAND, "Handling ",
+     r'Handling (?:daemon-specific|(?P<command>DAEMON_\w+)) command for "?(?P<name>\w+)'),
+    (Event.ADMIN_COMMAND, "Handling ",
+     r"Handling (?:admin command )?(?P<command>DAEMONS_\w+|RESTART\w*)"),
+)
+
+_HARMLESS = (
+    _harmless("startd", "Error on stat(", r"Error on stat\(/dev/",
+              "The startd looks at the devices in CONSOLE_DEVICES and at login terminals only to "
+              "measure keyboard idle time. A missing one stops no job."),
+    _harmless("", "format unknown for kernel", r"/proc format unknown for kernel version",
+              "This HTCondor is older than the kernel. It affects the load average at most, not "
+              "matching or claiming."),
+    _harmless("", ", ignoring", r"Failed to execute \S*condor_s\w+\.(?:std|pvm)\S*, ignoring",
+              "The package has no helper for the standard or PVM universe. Other jobs need none."),
+    _harmless("", "SECMAN: failed to create", r"SECMAN: failed to create session .*already exists",
+              "The daemon already holds this security session, and keeps using it."),
+    _harmless("", "SetSessionExpiration", r"SECMAN: SetSessionExpiration failed to find session",
+              "A claim ended that never had a security session of its own."),
+    _harmless("", "forward resolution of", r"WARNING: forward resolution of localhost",
+              "/etc/hosts gives localhost aliases that do not resolve back. HTCondor skips them."),
+    _harmless("", "invalid session", r"DC_AUTHENTICATE: attempt to open invalid session",
+              "A peer used a session that this daemon has forgotten, as after a restart. A new "
+              "one is made, unless the session belonged to a claim, which is then dead."),
+)
+# fmt: on
+
+MESSAGES = _ANY + _NEGOTIATOR + _SCHEDD + _STARTD + _SHADOW + _STARTER + _MASTER + _HARMLESS
