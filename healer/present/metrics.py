@@ -1,0 +1,139 @@
+"""A pass as Prometheus metrics. Labels come from fixed lists, so a large pool adds no series."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from healer.model.decisions import Outcome
+from healer.model.findings import Kind
+from healer.model.report import Report
+
+_SOURCES = ("collector", "schedd", "startd", "log")
+_STATES = ("working", "free", "waiting", "stuck")
+_RESULTS = ("complete", "partial", "failed")
+
+
+@dataclass
+class Tally:
+    """What outlasts a pass. It is kept in the state, so that `run-once` counts on too."""
+
+    last_pass: float = 0
+    last_complete_pass: float = 0
+    passes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_RESULTS, 0))
+    actions: dict[str, int] = field(default_factory=dict)  # by "action outcome"
+
+    def add(self, report: Report | None) -> None:
+        """Count a pass; None is one that failed."""
+        if report is None:
+            self.passes["failed"] += 1
+            return
+        self.passes["partial" if report.unread else "complete"] += 1
+        self.last_pass = report.time
+        if not report.unread:
+            self.last_complete_pass = report.time
+        for decision in report.decisions:
+            if decision.action and decision.action != "notify":
+                # A series that starts at zero lets Prometheus see its first increase.
+                for outcome in (Outcome.ACTED, Outcome.FAILED):
+                    key = f"{decision.action} {outcome}"
+                    self.actions[key] = self.actions.get(key, 0) + (decision.outcome == outcome)
+
+
+@dataclass(frozen=True)
+class Metrics:
+    tally: Tally
+    report: Report | None  # None until a pass has run, and after one that failed
+    backlog: int = 0
+    reloaded: bool = True
+
+    def render(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        tally = self.tally
+        yield _gauge("last_pass_timestamp_seconds", "When a pass last ran.", tally.last_pass)
+        yield _gauge(
+            "last_complete_pass_timestamp_seconds",
+            "When a pass last read every source.",
+            tally.last_complete_pass,
+        )
+        yield _counter("passes", "Passes, by result.", "result", tally.passes)
+        yield _counter("actions", "Commands, by outcome.", "action outcome", tally.actions)
+        yield _gauge("undelivered_notices", "Notices that a receiver still lacks.", self.backlog)
+        yield _gauge("last_reload_successful", "0 while old settings stay in use.", self.reloaded)
+        if self.report:
+            yield from _of_healer(self.report)
+            # What could not be read is absent, never zero.
+            if all(unread.source != "collector" for unread in self.report.unread):
+                yield from _of_pool(self.report)
+
+
+def _of_healer(report: Report) -> Iterator[Metric]:
+    history = report.history
+    pause = history.pause
+    paused = pause is not None and (pause.until is None or pause.until > report.time)
+    yield _gauge("applying", "1 when decisions are carried out, 0 in a dry run.", report.applied)
+    yield _gauge("paused", "1 while a person has paused all actions.", paused)
+    yield _gauge(
+        "standby",
+        "1 unless this host leads under condor_had, or there is no condor_had.",
+        any(note.code == "standby" for note in report.notes),
+    )
+    unread = Counter(dict.fromkeys(_SOURCES, 0))
+    unread.update(each.source.partition(":")[0] for each in report.unread)
+    yield _gauges("unread_sources", "Sources that the last pass could not read.", "source", unread)
+    incidents = Counter(dict.fromkeys(map(str, Kind), 0))
+    incidents.update(incident.finding.kind for incident in history.incidents.values())
+    yield _gauges("open_incidents", "Incidents that have not been seen to end.", "kind", incidents)
+    yield _gauge(
+        "quarantined_nodes",
+        "Nodes that healer keeps from starting jobs.",
+        sum(hold.action == "quarantine" for hold in history.standing),
+    )
+
+
+def _of_pool(report: Report) -> Iterator[Metric]:
+    findings = Counter(dict.fromkeys(map(str, Kind), 0))
+    findings.update(finding.kind for finding in report.findings)
+    yield _gauges("findings", "Findings of the last pass.", "kind", findings)
+    decisions = Counter(
+        f"{decision.action or 'none'} {decision.outcome} {decision.reason}"
+        for decision in report.decisions
+    )
+    yield _gauges("decisions", "Targets of the last pass.", "action outcome reason", decisions)
+    if cores := report.cores:
+        states = {state: getattr(cores, state) for state in _STATES}
+        states["out-of-service"] = sum(cores.out_of_service.values())
+        yield _gauges("cores", "The pool's cores; the states add up.", "state", states)
+        yield _gauges(
+            "out_of_service_cores", "Cores that take no job.", "reason", cores.out_of_service
+        )
+
+
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"healer_{name}", text, value)
+
+
+def _gauges(name: str, text: str, labels: str, values: Mapping[str, float]) -> Metric:
+    return _family(GaugeMetricFamily, name, text, labels, values)
+
+
+def _counter(name: str, text: str, labels: str, values: Mapping[str, float]) -> Metric:
+    return _family(CounterMetricFamily, name, text, labels, values)
+
+
+def _family(
+    kind: type[GaugeMetricFamily | CounterMetricFamily],
+    name: str,
+    text: str,
+    labels: str,
+    values: Mapping[str, float],
+) -> Metric:
+    """`labels` and each key of `values` are words, separated by spaces."""
+    family = kind(f"healer_{name}", text, labels=labels.split())
+    for key, value in sorted(values.items()):
+        family.add_metric(key.split(" ", labels.count(" ")), value)
+    return family
