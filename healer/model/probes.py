@@ -15,6 +15,7 @@ class Ask(StrEnum):
     SLOTS = auto()  # a startd's own view of its slots: attributes.SLOT
     KNOBS = auto()  # one ad with the running values of `names`, as text; unset ones left out
     PING = auto()  # no ads: does anything answer at this address?
+    DRIFT = auto()  # one ad: how the files differ from what a local daemon (`names[0]`) runs with
     LOG = auto()  # no ads: fetch the logs `names` ("STARTD") into the events, if that is allowed
 
 

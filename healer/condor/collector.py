@@ -1,0 +1,45 @@
+"""The daemons that one collector knows. Call from a worker."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from healer.condor.bindings import htcondor, read
+from healer.expressions import reduce
+from healer.model import attributes
+from healer.model.ad import Ad
+
+
+@dataclass(frozen=True)
+class Daemons:
+    schedds: tuple[Ad, ...] = ()
+    negotiators: tuple[Ad, ...] = ()
+    masters: tuple[Ad, ...] = ()
+    collectors: tuple[Ad, ...] = ()
+    submitters: tuple[Ad, ...] = ()
+    accounting: tuple[Ad, ...] = ()
+    nodes: tuple[Ad, ...] = ()  # one slot of each machine, where collectors must be compared
+
+
+def query(
+    address: str, ad_type: str, wanted: Iterable[str], constraint: str = "true"
+) -> tuple[Ad, ...]:
+    """Ask a collector, or a startd about itself. An ad with no name is of no use, and dropped."""
+    names = list(dict.fromkeys(wanted))
+    kind = htcondor().AdType[ad_type]
+    found = read(lambda: htcondor().Collector(address).query(kind, constraint, names))
+    return tuple(ad for ad in (reduce(raw, names) for raw in found) if ad.name)
+
+
+def read_daemons(
+    address: str, extra: tuple[str, ...], schedd_constraint: str, *, with_nodes: bool
+) -> Daemons:
+    first_slot = "SlotID == 1 && DynamicSlot =!= true"
+    return Daemons(
+        query(address, "Schedd", attributes.SCHEDD + extra, schedd_constraint),
+        query(address, "Negotiator", attributes.NEGOTIATOR + extra),
+        query(address, "Master", attributes.MASTER + extra),
+        query(address, "Collector", attributes.COLLECTOR + extra),
+        query(address, "Submitter", attributes.SUBMITTER),
+        query(address, "Accounting", attributes.ACCOUNTING),
+        query(address, "Startd", ("Name", "LastHeardFrom"), first_slot) if with_nodes else (),
+    )

@@ -1,0 +1,74 @@
+"""This host's HTCondor configuration, found as HTCondor's own tools find it."""
+
+import os
+import sys
+from collections.abc import Iterator
+
+from healer.condor import workers
+from healer.condor.bindings import htcondor
+from healer.model.ad import Ad
+from healer.model.probes import Failure
+
+LOGGING_DAEMONS = ("negotiator", "collector", "master", "schedd", "startd", "shadow")
+KNOBS = (
+    *(f"{daemon.upper()}_LOG" for daemon in LOGGING_DAEMONS),
+    "COLLECTOR_HOST",
+    "FULL_HOSTNAME",
+    "DAEMON_LIST",
+    "BIN",
+    "HAD_LIST",
+    "HAD_CONNECTION_TIMEOUT",
+    "MASTER_NEGOTIATOR_CONTROLLER",
+    "NEGOTIATOR_INTERVAL",
+    "NEGOTIATOR_CYCLE_DELAY",
+    "NEGOTIATOR_UPDATE_INTERVAL",
+    "UPDATE_INTERVAL",
+    "SCHEDD_INTERVAL",
+    "MASTER_UPDATE_INTERVAL",
+    "CLASSAD_LIFETIME",
+    "MATCH_TIMEOUT",
+)
+
+
+def load(timeout: float) -> Ad | workers.Failed:
+    """Read the files again, and return `KNOBS` as text.
+
+    A broken file ends the process that reads it, so a worker goes first. Then this process reads
+    them too, which spares each later worker the import.
+    """
+    said = os.memfd_create("stderr")
+    try:
+        knobs = workers.run(lambda: _try(said), timeout)
+        complaint = " ".join(os.pread(said, 2000, 0).decode(errors="replace").split())
+    finally:
+        os.close(said)
+    if isinstance(knobs, workers.Failed):
+        text = f"HTCondor's configuration cannot be read: {complaint or knobs.text}"
+        return workers.Failed(Failure.ERROR, text)
+    _read_files()
+    return knobs
+
+
+def _try(stderr: int) -> Ad:
+    os.dup2(stderr, 2)
+    named = os.environ.get("CONDOR_CONFIG", "ONLY_ENV")
+    if named != "ONLY_ENV" and not named.endswith("|") and not os.access(named, os.R_OK):
+        raise workers.CallError(
+            Failure.ERROR, f"CONDOR_CONFIG names {named}, which is missing or unreadable"
+        )
+    _read_files()
+    return Ad(_values())
+
+
+def _read_files() -> None:
+    if "htcondor2" in sys.modules:
+        htcondor().reload_config()
+    else:
+        htcondor()
+
+
+def _values() -> Iterator[tuple[str, str]]:
+    for knob in KNOBS:
+        value = htcondor().param.get(knob)
+        if value is not None:
+            yield knob, str(value)

@@ -1,0 +1,118 @@
+"""Answering probes: one worker for each daemon, so that a hung one delays no other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import classad2
+
+from healer.condor import collector, drift, workers
+from healer.condor.bindings import htcondor, location, read
+from healer.expressions import reduce
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.probes import Answer, Ask, Failure, Probe
+
+
+def answer_all(probes: Iterable[Probe], timeout: float) -> dict[Probe, Answer]:
+    by_daemon = defaultdict(list)
+    # Reading a history is the slowest, and must not cost the other answers their time.
+    for probe in sorted(dict.fromkeys(probes), key=lambda probe: "history" in probe.ask):
+        by_daemon[probe.address].append(probe)
+    streams = workers.stream_all(
+        {address: partial(_answers, asked) for address, asked in by_daemon.items()}, timeout
+    )
+    answers = {}
+    for address, asked in by_daemon.items():
+        stream = streams[address]
+        for index, probe in enumerate(asked):
+            item = stream[min(index, len(stream) - 1)]
+            if isinstance(item, workers.Failed):
+                item = Answer((), item.failure, item.text)
+            answers[probe] = item
+    return answers
+
+
+def _answers(probes: Sequence[Probe]) -> Iterator[Answer]:
+    for probe in probes:
+        try:
+            yield Answer(ask(probe))
+        except Exception as error:
+            failed = workers.failed(error)
+            yield Answer((), failed.failure, failed.text)
+
+
+def ask(probe: Probe) -> tuple[Ad, ...]:
+    """Call from a worker."""
+    if not probe.address.startswith("<"):
+        # The bindings would take an empty address to mean the local daemon.
+        raise workers.CallError(Failure.UNREACHABLE, "its ad has no usable address")
+    return _READERS[probe.ask](probe)
+
+
+def _ads(call: Callable[[list[str]], Iterable[Any]], names: Iterable[str]) -> tuple[Ad, ...]:
+    wanted = list(dict.fromkeys(names))
+    return tuple(reduce(ad, wanted) for ad in read(lambda: call(wanted)))
+
+
+def _schedd(probe: Probe) -> Any:
+    return htcondor().Schedd(location(probe.address))
+
+
+def _claims(probe: Probe) -> tuple[Ad, ...]:
+    return _ads(partial(_schedd(probe).get_claims, probe.constraint), ("Name", *probe.names))
+
+
+def _jobs(probe: Probe) -> tuple[Ad, ...]:
+    call = partial(_schedd(probe).query, probe.constraint, limit=probe.limit)
+    return _ads(call, attributes.JOB + probe.names)
+
+
+def _history(daemon: Any, probe: Probe) -> tuple[Ad, ...]:
+
+    since = classad2.ExprTree(f"EnteredCurrentStatus < {int(probe.since)}") if probe.since else None
+    call = partial(daemon.history, probe.constraint, match=probe.limit, since=since)
+    return _ads(call, attributes.JOB + probe.names)
+
+
+def _users(probe: Probe) -> tuple[Ad, ...]:
+    call = partial(_schedd(probe).queryUserAds, probe.constraint)
+    return _ads(call, ("User", "MaxJobsRunning", "Enabled", *probe.names))
+
+
+def _slots(probe: Probe) -> tuple[Ad, ...]:
+    return collector.query(probe.address, "Startd", attributes.SLOT + probe.names, probe.constraint)
+
+
+def _knobs(probe: Probe) -> tuple[Ad, ...]:
+    def values() -> Ad:
+        running = htcondor().RemoteParam(location(probe.address))
+        spelling = {name.upper(): name for name in running}
+        known = (name for name in probe.names if name.upper() in spelling)
+        found = ((name, running[spelling[name.upper()]]) for name in known)
+        return Ad((name, value) for name, value in found if value != "Not defined")
+
+    return (read(values),)
+
+
+def _ping(probe: Probe) -> tuple[Ad, ...]:
+    try:
+        read(lambda: htcondor().ping(probe.address))
+    except workers.CallError as error:
+        if error.failure is not Failure.DENIED:  # who refuses is there
+            raise
+    return ()
+
+
+_READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
+    Ask.CLAIMS: _claims,
+    Ask.JOBS: _jobs,
+    Ask.HISTORY: lambda probe: _history(_schedd(probe), probe),
+    Ask.USERS: _users,
+    Ask.STARTD_HISTORY: lambda probe: _history(htcondor().Startd(location(probe.address)), probe),
+    Ask.SLOTS: _slots,
+    Ask.KNOBS: _knobs,
+    Ask.PING: _ping,
+    Ask.DRIFT: lambda probe: (drift.compare(probe.address, probe.names[0]),),
+}
