@@ -1,0 +1,96 @@
+"""The one query for slots, matched and reduced before they leave the worker."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import classad2
+import htcondor2
+
+from healer.expressions import reduce, references
+from healer.matching import Demand, match_shapes
+from healer.matching.ads import Side, source, value
+from healer.matching.blame import refuses_every_job
+from healer.matching.syntax import mentions
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.snapshot import Shape
+
+# A partitionable slot accounts for its busy children, which are most of a full pool's ads.
+_NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true || State =!= "Claimed"'
+_RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
+_MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources", *_RESOURCES)
+_NO_JOB = classad2.ClassAd()
+
+
+@dataclass(frozen=True, slots=True)
+class SlotReading:
+    slots: tuple[Ad, ...]
+    shapes: tuple[Shape, ...]
+    selected: Mapping[str, frozenset[str]]
+
+
+def read_slots(
+    collector: str,
+    demand: Sequence[Demand],
+    selectors: Mapping[str, str],
+    extra: Sequence[str],
+    constraint: str = "true",
+) -> SlotReading:
+    """Runs in a worker, and raises when the collector cannot be read."""
+    kept = tuple(dict.fromkeys((*attributes.SLOT, *extra)))
+    wanted = " || ".join(
+        [_NOT_BUSY_CHILD, *(f"({where}) =?= true" for where in selectors.values())]
+    )
+    names = [*kept, *(name for where in selectors.values() for name in references(where))]
+    classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
+    slots = tuple(reduce_slot(classad, kept) for classad in classads)
+    selected = {
+        policy: frozenset(
+            slot.name
+            for slot, classad in zip(slots, classads, strict=True)
+            if value(where, Side.SLOT, _NO_JOB, classad) is True
+        )
+        for policy, where in selectors.items()
+    }
+    return SlotReading(slots, match_shapes(demand, classads, slots), selected)
+
+
+def query_slots(
+    collector: str, constraint: str, names: Iterable[str], demand: Sequence[Demand]
+) -> list[Any]:
+    """ClassAds with `names`, and all that is needed to match them with `demand`."""
+    projection = {name.lower(): name for name in (*_read_by(demand), *names)}
+    query = htcondor2.Collector(collector or None).query
+    return list(query(htcondor2.AdType.Startd, constraint, list(projection.values())))
+
+
+def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
+    slot = reduce(classad, names)
+    if (
+        slot.get("Start") is False
+        and source(classad, "Start") != "false"
+        and not refuses_every_job(classad)
+    ):
+        del slot["Start"]
+    return slot
+
+
+def _read_by(demand: Sequence[Demand]) -> set[str]:
+    """The collector adds what a slot's own expressions refer to, but cannot know the jobs'."""
+    if not demand:
+        return set()
+    named = {
+        reference.name
+        for item in demand
+        for reference in mentions(item.classad)
+        if reference.scope in ("", "target") and reference.name.isidentifier()
+    }
+    custom = {name[7:] for item in demand for name in _requests(item.classad)}
+    consumption = {f"Consumption{name}" for name in (*_RESOURCES, *custom)}
+    return {*_MATCHING, *named, *custom, *consumption}
+
+
+def _requests(classad: str) -> list[str]:
+    return re.findall(r"\bRequest\w+(?= = )", classad)

@@ -1,0 +1,8 @@
+"""The negotiator's two-way match, done offline. Pure but for the ClassAd library.
+
+For ads from any source: `match_shapes([demand_of(schedd, job), ...], classads, slots)`.
+"""
+
+from healer.matching.shapes import Demand, demand_of, match_shapes
+
+__all__ = ["Demand", "demand_of", "match_shapes"]

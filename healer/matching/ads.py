@@ -1,0 +1,88 @@
+"""What the negotiator does to a job's ad and a slot's, and how an expression reads the pair."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+import classad2
+
+from healer.matching.syntax import Reference
+
+# The negotiator adds these to its own copies of the ads; `eval` and `random` hide what they read.
+_UNKNOWABLE = re.compile(
+    r"submitt[eo]r(user)?prio|submitter(user|group)resourcesinuse|submittergroup(quota)?"
+    r"|submitternegotiatinggroup|submitterautoregroup|curmatches|machinematchcount"
+    r"|(slot\d+_)?remote(userprio|userresourcesinuse|groupresourcesinuse|groupquota)"
+)
+_FREE_STATES = ("Unclaimed", "Owner", "Backfill")
+
+
+class Side(Enum):
+    JOB = "job"
+    SLOT = "slot"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is part of every key
+
+    @property
+    def other(self) -> "Side":
+        return Side.SLOT if self is Side.JOB else Side.JOB
+
+
+def source(classad: Any, name: str) -> str | None:
+    """An attribute's expression as text. Bytes that are not UTF-8 come as escapes."""
+    try:
+        return repr(classad.lookup(name))
+    except KeyError:
+        return None
+
+
+def value(text: str, side: Side, job: Any, slot: Any) -> Any:
+    """The value of an expression that stands in one of the two ads."""
+    scope, target = (job, slot) if side is Side.JOB else (slot, job)
+    try:
+        return _tree(text).eval(scope, target)
+    except (classad2.ClassAdException, ValueError, SystemError):
+        return classad2.Value.Error
+
+
+def truth(result: Any) -> bool | None:
+    """A number counts as a boolean. Undefined and Error are integers too, but only in Python."""
+    return bool(result) if type(result) in (bool, int, float) else None
+
+
+def unknowable(reference: Reference) -> bool:
+    if reference.scope == "()":
+        return reference.key in ("eval", "random")
+    return bool(_UNKNOWABLE.fullmatch(reference.key))
+
+
+def is_free(slot: Mapping[str, Any]) -> bool:
+    return slot.get("State") in _FREE_STATES and slot.get("DynamicSlot") is not True
+
+
+def requirements_of(slot: Any) -> str:
+    return "NegotiatorRequirements" if source(slot, "NegotiatorRequirements") else "Requirements"
+
+
+def consumed_resources(slot: Any) -> tuple[str, ...]:
+    """The resources of a slot's consumption policy, if it has one."""
+    if not source(slot, "ConsumptionCpus") or source(slot, "PartitionableSlot") != "true":
+        return ()
+    listed = re.findall(r"\w+", source(slot, "MachineResources") or "")
+    return tuple(n for n in listed if n.lower() != "swap" and source(slot, f"Consumption{n}"))
+
+
+def with_requests(job: Any, amounts: Mapping[str, float], *, missing: bool) -> Any:
+    """A copy of a job with other requests: those that it lacks, or else those that it has."""
+    copy = classad2.ClassAd(repr(job))
+    for resource, amount in amounts.items():
+        if (source(job, f"Request{resource}") is None) == missing:
+            copy[f"Request{resource}"] = int(amount) if amount == int(amount) else amount
+    return copy
+
+
+@lru_cache(maxsize=4096)
+def _tree(text: str) -> Any:
+    return classad2.ExprTree(text)

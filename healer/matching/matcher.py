@@ -1,0 +1,87 @@
+"""The negotiator's two-way match of one job against many slots."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from healer.matching.ads import Side, consumed_resources, requirements_of, with_requests
+from healer.matching.bits import bits
+from healer.matching.evaluator import Evaluator, Job
+from healer.matching.table import Table
+
+# Evaluations by the ClassAd library, some 10 s of CPU. A count gives the same answer each time.
+BUDGET = 2_000_000
+
+
+class Fit(NamedTuple):
+    slots: int = 0  # bit i is set when slot i matches both ways
+    unknown: str = ""  # why no slot is known to match, when one may
+
+
+class _TooCostly(Exception):
+    pass
+
+
+class Matcher:
+    def __init__(self, slots: Mapping[int, Any], budget: int = BUDGET) -> None:
+        """`slots` are ClassAds by their bit in the results."""
+        self._left = budget
+        self._evaluator = Evaluator(Table(slots), self._spend)
+        kinds = defaultdict(list)
+        for index, slot in slots.items():
+            kinds[requirements_of(slot), consumed_resources(slot)].append(index)
+        self._kinds = {kind: bits(indexes) for kind, indexes in kinds.items()}
+
+    def fit(self, classad: Any) -> Fit:
+        try:
+            return self._fit(Job(classad))
+        except _TooCostly:
+            return Fit(unknown="the pool's requirements are too costly to match in one pass")
+        except RecursionError:
+            return Fit(unknown="its requirements are nested too deeply")
+
+    def _fit(self, job: Job) -> Fit:
+        fits, hidden = 0, set[str]()
+        for (requirements, resources), kind in self._kinds.items():
+            sides = (("MY.Requirements", Side.JOB), (f"MY.{requirements}", Side.SLOT))
+            for request, slots in self._requests(job, resources, kind):
+                mine, theirs = (self._evaluator.truth(*side, request) for side in sides)
+                fits |= slots & mine.true & theirs.true
+                if slots & (mine.true | mine.unsure) & (theirs.true | theirs.unsure) & ~fits:
+                    for side in sides:
+                        hidden |= self._evaluator.inputs(*side, request).unknowable
+        if fits or not hidden:
+            return Fit(fits)
+        names = ", ".join(sorted(hidden))
+        return Fit(unknown=f"the match depends on {names}, which only the negotiator can evaluate")
+
+    def _requests(
+        self, job: Job, resources: tuple[str, ...], slots: int
+    ) -> Iterator[tuple[Job, int]]:
+        """Under a consumption policy, what the job would consume stands in for its requests."""
+        if not resources:
+            yield job, slots
+            return
+        asking = Job(with_requests(job.classad, dict.fromkeys(resources, 0), missing=True))
+        offers: list[tuple[dict[str, float], int]] = [({}, slots)]
+        for name in resources:
+            enough = f"MY.Consumption{name} >= 0 && MY.Consumption{name} <= MY.{name}"
+            able = self._evaluator.truth(enough, Side.SLOT, asking).true
+            taken = self._evaluator.values(f"MY.Consumption{name}", Side.SLOT, asking)
+            self._spend(len(offers) * len(taken))
+            offers = [
+                ({**amounts, name: amount}, these)
+                for amounts, those in offers
+                for amount in taken.numbers
+                if (these := those & able & taken.having(amount))
+            ]
+        for amounts, these in offers:
+            if any(amounts.values()):
+                self._spend(100)
+                yield Job(with_requests(job.classad, amounts, missing=False)), these
+
+    def _spend(self, evaluations: int) -> None:
+        """Cheap steps go on once the budget is spent, so costly jobs spoil no other's answer."""
+        if evaluations > max(self._left, 100):
+            raise _TooCostly
+        self._left -= evaluations

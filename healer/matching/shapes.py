@@ -1,0 +1,59 @@
+"""From the ads of idle jobs and of slots to the shapes of a snapshot."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import classad2
+
+from healer.expressions import reduce
+from healer.matching.ads import is_free
+from healer.matching.matcher import Matcher
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.snapshot import Shape
+
+# Jobs that fit the same slots are one shape unless they differ in these.
+DISTINCT = (
+    *("User", "AccountingGroup", "JobUniverse", "ConcurrencyLimits", "DeferralTime"),
+    *("JobCoolDownExpiration", "WantParallelScheduling", "Managed", "IsNoopJob"),
+    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """A shape that is yet to be matched. Its job's whole ad is private: it is never output."""
+
+    shape: Shape
+    classad: str
+
+
+def demand_of(schedd: str, job: Any, count: int = 1) -> Demand:
+    """`job` is the ClassAd of an idle job that stands for `count` of them."""
+    return Demand(Shape(schedd, reduce(job, attributes.JOB), count), repr(job))
+
+
+def match_shapes(
+    demand: Iterable[Demand], classads: Sequence[Any], slots: Sequence[Ad]
+) -> tuple[Shape, ...]:
+    """`slots` are those of the snapshot, and `classads` the same slots before they were reduced."""
+    matcher = Matcher({i: classads[i] for i, slot in enumerate(slots) if is_free(slot)})
+    shapes: dict[tuple[object, ...], Shape] = {}
+    for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
+        try:
+            fits, unknown = matcher.fit(classad2.ClassAd(item.classad))
+        except (classad2.ClassAdException, ValueError):
+            fits, unknown = 0, "its ad cannot be parsed"
+        shape = replace(item.shape, fits=fits, unknown=unknown)
+        key = (shape.schedd, fits, unknown, *(str(shape.job.get(name)) for name in DISTINCT))
+        shapes[key] = _merge(shapes[key], shape) if key in shapes else shape
+    return tuple(shapes.values())
+
+
+def _merge(first: Shape, other: Shape) -> Shape:
+    """The negotiator's reason is written on one job of an autocluster, and holds for them all."""
+    job = first.job
+    if other.job.count("LastRejMatchTime") > job.count("LastRejMatchTime"):
+        job = Ad(job | {name: other.job.get(name) for name in other.job if "LastRej" in name})
+    return replace(first, job=job, count=first.count + other.count)
