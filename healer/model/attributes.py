@@ -20,7 +20,7 @@ SLOT = DAEMON + _names("""
     RecentJobBusyTimeCount RecentJobBusyTimeAvg RecentJobDurationCount
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
     WantMatching KeyboardIdle GLIDEIN_Site COLLECTOR_HOST_STRING
-    HealerQuarantine HealerQuarantineReason
+    HealerQuarantine HealerQuarantineReason TotalTimeClaimedIdle RecentClaimRequests
 """)
 
 SCHEDD = DAEMON + _names("""
@@ -28,7 +28,7 @@ SCHEDD = DAEMON + _names("""
     NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle JobsStarted
     TransferQueueMaxUploading TransferQueueNumUploading TransferQueueNumWaitingToUpload
     TransferQueueMaxDownloading TransferQueueNumDownloading TransferQueueNumWaitingToDownload
-    FileTransferUploadBytes FileTransferDownloadBytes
+    FileTransferUploadBytes FileTransferDownloadBytes NumPendingClaimsInQueue
 """)
 
 NEGOTIATOR = DAEMON + tuple(

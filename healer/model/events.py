@@ -16,6 +16,7 @@ class Event(StrEnum):
     FATAL = auto()  # why
     DENIED = auto()  # user, peer, command, level, reason
     AUTHENTICATION_FAILED = auto()  # peer, reason
+    SESSION_UNKNOWN = auto()  # claim and startd, when the session was a claim's; peer
     CONNECT_FAILED = auto()  # address, reason
     UPDATE_FAILED = auto()  # collector
     COMMAND_SENDER = auto()  # peer; before 7.2 the command stands on the next line

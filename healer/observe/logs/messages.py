@@ -50,6 +50,9 @@ _ANY = _written_by(
     (Event.AUTHENTICATION_FAILED, "authentication of ",
      r"DC_AUTHENTICATE: authentication of (?P<peer>\S+) (?P<reason>(?:did not result in|was "
      r"successful but) .*) \(\d+ (?P<command>\w+)\)"),
+    (Event.SESSION_UNKNOWN, "invalid session",
+     rf"DC_AUTHENTICATE: attempt to open invalid session {_CLAIM}?"
+     r"(?:.* with return address (?P<peer><[^>]*>))?"),
     (Event.CONNECT_FAILED, "attempt to connect to ",
      r"attempt to connect to .*?(?P<address><[^>]*>) failed(?:: (?P<reason>[^(.]*[^(. ]))?"),
     (Event.UPDATE_FAILED, "update to ",
@@ -104,7 +107,7 @@ _SCHEDD = _written_by(
     (Event.NEGOTIATION_REFUSED, "Aborting negotiation",
      r"(?:gethostbyname for local|Unknown) negotiator .*Aborting negotiation"),
     (Event.NEGOTIATION_REFUSED, "Negotiator command was", r"Negotiator command was \d+ \(not "),
-    (Event.STARTUP_BLOCKED, "CREDMON", r"CREDMON: (?:FAILURE: credmon never|.*Will wait up to)"),
+    (Event.STARTUP_BLOCKED, "credmon never", r"CREDMON: FAILURE: credmon never created"),
     (Event.STARTUP_BLOCKED, "credentials not up-to-date", r".*User credentials not up-to-date"),
 )
 
@@ -191,9 +194,6 @@ _HARMLESS = (
               "A claim ended that never had a security session of its own."),
     _harmless("", "forward resolution of", r"WARNING: forward resolution of localhost",
               "/etc/hosts gives localhost aliases that do not resolve back. HTCondor skips them."),
-    _harmless("", "invalid session", r"DC_AUTHENTICATE: attempt to open invalid session",
-              "A peer used a session that this daemon has forgotten, as after a restart. A new "
-              "one is made, unless the session belonged to a claim, which is then dead."),
 )
 # fmt: on
 

@@ -1,0 +1,69 @@
+"""Claims that reach a startd after it has given up waiting for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from healer.detect.parties import UNNAMED, Directory, parent_slot
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Party
+from healer.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class LateClaim:
+    slot: str
+    schedd: Party
+    match: LogEvent
+    timeout: LogEvent
+    claim: LogEvent
+
+    @property
+    def delay(self) -> float:
+        return self.claim.time - self.match.time
+
+    @property
+    def patience(self) -> float:
+        return self.timeout.time - self.match.time
+
+
+def late_claims(snapshot: Snapshot, directory: Directory) -> Iterator[LateClaim]:
+    """The startd's complaint names no slot, so it is joined to the match on the claim's id."""
+    if not snapshot.happened(Event.MATCH_TIMED_OUT):
+        return
+    offered: dict[str, str] = {}  # by slot, the schedd's address
+    waiting: dict[str, tuple[LogEvent, str]] = {}  # by slot
+    expired: dict[str, tuple[str, LogEvent, LogEvent, str]] = {}  # by claim id
+    sender: dict[str, LogEvent] = {}  # by log
+    for event in snapshot.happened(
+        Event.MATCHED,
+        Event.MATCH_RECEIVED,
+        Event.MATCH_TIMED_OUT,
+        Event.COMMAND_SENDER,
+        Event.CLAIM_REQUESTED,
+        Event.CLAIM_UNKNOWN,
+        Event.SESSION_UNKNOWN,
+    ):
+        slot = parent_slot(directory.slot_name(event))
+        match event.event:
+            case Event.MATCHED:
+                offered[slot] = event.fields["schedd"]
+            case Event.MATCH_RECEIVED:
+                waiting[slot] = (event, offered.get(slot, ""))
+            case Event.MATCH_TIMED_OUT if slot in waiting:
+                match, address = waiting.pop(slot)
+                if claim := match.fields.get("claim"):
+                    expired[claim] = (slot, match, event, address or offered.get(slot, ""))
+            case Event.COMMAND_SENDER | Event.CLAIM_REQUESTED if event.fields.get("peer"):
+                sender[event.log] = event
+            case Event.CLAIM_UNKNOWN | Event.SESSION_UNKNOWN if (
+                event.fields.get("claim") in expired
+                and event.fields.get("command", "REQUEST_CLAIM") == "REQUEST_CLAIM"
+            ):
+                slot, match, timeout, address = expired.pop(event.fields["claim"])
+                last = sender.get(event.log)
+                just_now = last.fields["peer"] if last and event.time - last.time <= 1 else ""
+                address = address or event.fields.get("peer") or just_now
+                schedd = (
+                    directory.schedd_at(address) if address else directory.daemon("schedd", UNNAMED)
+                )
+                yield LateClaim(slot, schedd, match, timeout, event)

@@ -1,0 +1,208 @@
+"""Slots whose matches come to nothing, as the logs show them.
+
+A default pool writes no trace of a lost match into any ad: the slot stays Unclaimed and the job
+stays idle. What gives it away is that the negotiator makes the same match again.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from healer.detect.parties import Directory, parent_slot
+from healer.detect.signs import (
+    cycle_period,
+    grouped,
+    in_order,
+    last_run,
+    lately,
+    occasions,
+    pace,
+)
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+
+# Twice is an ordinary race between two schedds, or with a slot's ad.
+ROUNDS = 3
+MATCH_TIMEOUT = 120
+IDLE = 1
+MOST_JOBS_ASKED = 2000
+
+_CLAIMED = (Event.CLAIM_ACCEPTED, Event.JOB_ASSIGNED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
+
+
+@dataclass(frozen=True)
+class Streak:
+    """One slot's matches since it was last claimed."""
+
+    slot: Party
+    machine: str
+    rounds: int
+    since: float
+    schedds: frozenset[Party] = frozenset()
+    events: Sequence[LogEvent] = ()
+    evidence: tuple[Evidence, ...] = ()  # from ads
+    proven: bool = True
+
+
+@dataclass
+class Matches:
+    """The matches in a snapshot's logs, and what became of them."""
+
+    snapshot: Snapshot
+    directory: Directory
+    # When a log last shows each slot claimed, and each job started.
+    claimed: dict[str, float] = field(default_factory=dict)
+    _started: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for event in self.snapshot.happened(*_CLAIMED):
+            self.claimed[self.slot_of(event)] = event.time
+            self._started[event.fields.get("job", "")] = event.time
+        self._period = cycle_period(self.snapshot)
+        self._gap = max(3 * self._period, MATCH_TIMEOUT + 2 * self._period)
+        self._offers = self._repeated_offers()
+        self._schedds = {
+            address: self.directory.schedd_at(address)
+            for address in {
+                event.fields["schedd"] for run in self._offers.values() for event in run
+            }
+        }
+        self._repeats = self._repeated_jobs()
+        self._questions = self._job_questions()
+
+    def slot_of(self, event: LogEvent) -> str:
+        return parent_slot(self.directory.slot_name(event))
+
+    def probes(self) -> Iterator[Probe]:
+        return iter(self._questions.values())
+
+    def suspects(self) -> set[str]:
+        """The slots that may turn out to be cycling, once the probes are answered."""
+        repeated = {self.slot_of(event) for run in self._repeats.values() for event in run}
+        return repeated | {slot for slot, run in self._offers.items() if self._unclaimed(slot, run)}
+
+    def streaks(self) -> Iterator[Streak]:
+        never_started, unknown = self._by_job()
+        failures = grouped(
+            self.snapshot.happened(Event.MATCH_TIMED_OUT, Event.CLAIM_FAILED), self.slot_of
+        )
+        for slot in sorted(self._offers.keys() | failures.keys()):
+            offers = self._offers.get(slot, [])
+            claimed = self.claimed.get(slot, 0)
+            failed = self._failures_since(failures.get(slot, []), claimed)
+            lost = in_order([*self._unclaimed(slot, offers), *never_started.get(slot, [])])
+            # One lost match can leave a line in the startd's log and another in the schedd's.
+            rounds = max(map(occasions, [[], *grouped(failed, lambda e: e.event).values()]))
+            if occasions(lost) >= ROUNDS and self._current(slot, lost):
+                yield self._streak(slot, occasions(lost), [*lost, *failed])
+            elif rounds >= (ROUNDS if self.snapshot.live else 2):
+                yield self._streak(slot, rounds, [*failed, *_after(offers, claimed)])
+            elif not self.snapshot.live:
+                again = _after(unknown.get(slot, []), claimed)
+                if occasions(again) >= ROUNDS and self._current(slot, again):
+                    yield self._streak(slot, occasions(again), again, proven=False)
+                elif failed and not self.claimed:  # an excerpt of a single round
+                    yield self._streak(slot, rounds, [*failed, *offers], proven=False)
+
+    def _streak(self, slot: str, rounds: int, lines: list[LogEvent], proven: bool = True) -> Streak:
+        events = in_order(lines)
+        schedds = {self._schedds[e.fields["schedd"]] for e in events if e.event is Event.MATCHED}
+        schedds = schedds or {self.directory.writer(e) for e in events if e.daemon == "schedd"}
+        party, machine = self.directory.slot(slot), self.directory.machine(slot)
+        return Streak(
+            party, machine, rounds, events[0].time, frozenset(schedds), events, (), proven
+        )
+
+    def _repeated_offers(self) -> dict[str, list[LogEvent]]:
+        # A preempting claim waits for a job to retire, and an offline slot for its machine to wake.
+        matches = (
+            event
+            for event in self.snapshot.happened(Event.MATCHED)
+            if event.fields["victim"] == "none" and not event.fields.get("offline")
+        )
+        offers = {}
+        for slot, events in grouped(matches, self.slot_of).items():
+            run = last_run(events, self._gap)
+            # MatchLog repeats NegotiatorLog.
+            offers[slot] = [event for event in run if event.log == run[-1].log]
+        return offers
+
+    def _repeated_jobs(self) -> dict[tuple[str, str], list[LogEvent]]:
+        """The jobs that were matched in several cycles, by their schedd's address and their id."""
+        matches = (
+            event
+            for slot, run in self._offers.items()
+            if occasions(run) >= ROUNDS and self._current(slot, run)
+            for event in run
+            # The dedicated scheduler's requests stand for no job.
+            if not event.fields["user"].startswith("DedicatedScheduler")
+        )
+        jobs = grouped(in_order(matches), lambda e: (e.fields["schedd"], e.fields["job"]))
+        return {job: run for job, run in jobs.items() if occasions(run) > 1}
+
+    def _job_questions(self) -> dict[str, Probe]:
+        questions = {}
+        for address, jobs in grouped(self._repeats, lambda job: job[0]).items():
+            if reachable := self._schedds[address].ad.address:
+                ids = ", ".join(f'"{job}"' for _, job in sorted(jobs)[:MOST_JOBS_ASKED])
+                constraint = f'member(strcat(ClusterId, ".", ProcId), {{{ids}}})'
+                questions[address] = Probe(Ask.JOBS, reachable, constraint)
+        return questions
+
+    def _by_job(self) -> tuple[dict[str, list[LogEvent]], dict[str, list[LogEvent]]]:
+        """By slot, the matches of jobs that are known not to have started, and of jobs unknown."""
+        saved = {ad.job_id: ad for ad in self.snapshot.jobs}
+        queues = {
+            address: {ad.job_id: ad for ad in ads}
+            for address, probe in self._questions.items()
+            if (ads := self.snapshot.answer(probe)) is not None
+        }
+        never_started, unknown = [], []
+        for (address, job), run in self._repeats.items():
+            run = _after(run, self._started.get(job, 0))
+            ad = queues.get(address, saved).get(job)
+            if ad is not None and ad.count("JobStatus") == IDLE:
+                never_started += _after(run, self._last_start(ad, address))
+            elif ad is None and address not in queues and occasions(run) >= ROUNDS:
+                unknown += run
+        return grouped(never_started, self.slot_of), grouped(in_order(unknown), self.slot_of)
+
+    def _last_start(self, job: Ad, schedd: str) -> float:
+        # Despite its name, LastMatchTime is written only when a shadow starts.
+        started = max(job.count("LastMatchTime"), job.count("JobCurrentStartDate"))
+        return started - self._schedds[schedd].ad.skew
+
+    def _unclaimed(self, slot: str, offers: list[LogEvent]) -> list[LogEvent]:
+        """The matches that the slot's own ad shows to have brought no claim."""
+        ad = self.snapshot.slot.get(slot)
+        if ad is None or ad.text("State") not in ("Unclaimed", "Matched", "Owner"):
+            return []
+        changed = ad.moment("EnteredCurrentState")
+        if ad.flag("PartitionableSlot"):
+            changed = ad.moment("NumDynamicSlotsTime")  # 23.x has none
+        if changed is None:
+            return []
+        offers = _after(offers, max(changed + 1, self.claimed.get(slot, 0)))
+        if not self.snapshot.live:  # the ad may have been saved before the log
+            offers = [event for event in offers if event.time <= ad.count("LastHeardFrom")]
+        return offers if occasions(offers) >= ROUNDS and self._current(slot, offers) else []
+
+    def _failures_since(self, failures: list[LogEvent], claimed: float) -> list[LogEvent]:
+        failures = _after(failures, claimed)
+        if self.snapshot.live:
+            failures = last_run(failures, self._gap)
+        going_on = failures and lately(self.snapshot, failures[-1].time, self._pace(failures))
+        return failures if going_on else []
+
+    def _current(self, slot: str, run: list[LogEvent]) -> bool:
+        waiting = self.snapshot.slot.get(slot, Ad()).text("State") == "Matched"
+        return waiting or lately(self.snapshot, run[-1].time, self._pace(run))
+
+    def _pace(self, run: list[LogEvent]) -> float:
+        return max(self._period, pace(run) * 0.6)
+
+
+def _after(events: Sequence[LogEvent], time: float) -> list[LogEvent]:
+    return [event for event in events if event.time > time]

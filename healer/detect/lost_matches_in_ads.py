@@ -1,0 +1,120 @@
+"""Slots whose matches come to nothing, as far as ads show it without any log."""
+
+from collections.abc import Iterator
+
+from healer.detect.lost_matches import MATCH_TIMEOUT, ROUNDS, Streak
+from healer.detect.parties import Directory
+from healer.detect.signs import cycle_period, lately
+from healer.model.ad import Ad
+from healer.model.findings import Evidence, Memo, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import span
+
+_BASELINES = "match-cycling.matched"
+_FIRST_SEEN = "match-cycling.since"
+
+
+def matched_lately(snapshot: Snapshot) -> list[Ad]:
+    """Slots that are in the Matched state, or may be between two spells of it."""
+    period = cycle_period(snapshot)
+    return [
+        ad
+        for ad in snapshot.slots
+        if ad.count("TotalTimeMatchedIdle") or ad.text("State") == "Matched"
+        if ad.text("State") == "Matched"
+        or (
+            ad.text("State") == "Unclaimed"
+            and lately(snapshot, ad.moment("EnteredCurrentState") or 0, period)
+        )
+    ]
+
+
+def timing_out(snapshot: Snapshot, timeouts: dict[str, float]) -> Iterator[Streak | Memo]:
+    """No single ad of such a slot looks old, but its time in Matched grows and no other does."""
+    known, kept = snapshot.memory.get(_BASELINES, {}), {}
+    for ad in matched_lately(snapshot):
+        matched = ad.count("TotalTimeMatchedIdle")
+        claimed = ad.count("TotalTimeClaimedBusy") + ad.count("TotalTimeClaimedIdle")
+        entered = ad.moment("EnteredCurrentState") or snapshot.time
+        life = [ad.count("DaemonStartTime"), claimed]
+        if ad.name in known and known[ad.name][:2] == life:
+            baseline, since = known[ad.name][2:]
+        elif claimed or (ad.count("JobStarts") and ad.flag("PartitionableSlot")):
+            baseline, since = matched, entered
+        else:
+            baseline, since = 0, min(entered, snapshot.time - matched)
+        if ad.flag("PartitionableSlot"):  # it is never Claimed itself
+            changed = ad.moment("NumDynamicSlotsTime")
+            if changed is None or changed > since:
+                baseline, since = matched, entered
+        kept[ad.name] = [*life, baseline, since]
+        rounds = int((matched - baseline) / max(timeouts.get(ad.machine, MATCH_TIMEOUT), 1))
+        if rounds >= 2:
+            text = f"{ad.name} has spent {span(matched - baseline)} in Matched, with no claim"
+            evidence = (Evidence("collector", text),)
+            slot = Party("slot", ad.name, ad)
+            yield Streak(slot, ad.machine, rounds, since, _only_schedd(snapshot), (), evidence)
+    yield Memo(_BASELINES, kept)
+
+
+def fruitless_since(snapshot: Snapshot) -> float | None:
+    """When the last three cycles began, if each made matches and no slot has changed since."""
+    if "negotiator" in snapshot.logs or len(snapshot.negotiators) != 1 or not snapshot.slots:
+        return None
+    ad = snapshot.negotiators[0]
+    began = ad.moment(f"LastNegotiationCycleTime{ROUNDS - 1}")
+    if not began or not all(ad.count(f"LastNegotiationCycleMatches{n}") for n in range(ROUNDS)):
+        return None
+    for slot in snapshot.slots:
+        changed = slot.moment("NumDynamicSlotsTime") or slot.moment("EnteredCurrentState") or 0
+        if changed >= began or slot.flag("Offline") or slot.text("Activity") == "Retiring":
+            return None
+    return began
+
+
+def start_probes(snapshot: Snapshot, began: float) -> Iterator[Probe]:
+    """Has any job started since? Before 25.x a partitionable slot's ad does not say."""
+    for ad in snapshot.schedds:
+        time = int(began + ad.skew)
+        constraint = f"JobCurrentStartDate >= {time}"
+        yield Probe(Ask.JOBS, ad.address, constraint, limit=1)
+        yield Probe(Ask.HISTORY, ad.address, constraint, limit=1, since=time)
+
+
+def fitting_slots(snapshot: Snapshot) -> list[Ad]:
+    fits = 0
+    for shape in snapshot.shapes:
+        fits |= shape.fits
+    return list(snapshot.fitting(fits))
+
+
+def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Memo]:
+    """Only the log names the slots, but they are among those that the idle jobs fit."""
+    began = fruitless_since(snapshot)
+    if began is None:
+        return
+    if snapshot.live:
+        if any(snapshot.answer(probe) != () for probe in start_probes(snapshot, began)):
+            return
+        slots = fitting_slots(snapshot)
+    else:
+        free = [ad for ad in snapshot.slots if ad.text("State") == "Unclaimed" and ad.count("Cpus")]
+        slots = [
+            ad for ad in free if "NumDynamicSlotsTime" in ad or not ad.flag("PartitionableSlot")
+        ]
+    since = min(began, snapshot.memory.get(_FIRST_SEEN, began))
+    yield Memo(_FIRST_SEEN, since)
+    counts = [snapshot.negotiators[0].count(f"LastNegotiationCycleMatches{n}") for n in range(3)]
+    made = ", ".join(f"{count:.0f}" for count in counts)
+    evidence = (Evidence("collector", f"the last cycles made {made} matches, and no job started"),)
+    named = len({ad.machine for ad in slots}) == 1
+    for ad in slots:
+        slot = directory.slot(ad.name)
+        yield Streak(slot, ad.machine, ROUNDS, since, _only_schedd(snapshot), (), evidence, named)
+
+
+def _only_schedd(snapshot: Snapshot) -> frozenset[Party]:
+    """The schedd that the matches were for, if just one has idle jobs."""
+    waiting = [ad for ad in snapshot.schedds if ad.count("TotalIdleJobs")]
+    return frozenset(Party("schedd", ad.name, ad) for ad in waiting if len(waiting) == 1)

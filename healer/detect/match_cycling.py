@@ -1,0 +1,279 @@
+"""Slots that are matched again and again and never claimed, and whose fault that is."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from healer.detect import lost_matches_in_ads as in_ads
+from healer.detect.late_claims import LateClaim, late_claims
+from healer.detect.lost_matches import Matches, Streak
+from healer.detect.parties import Directory, endpoint, fetch_command
+from healer.detect.signs import cite, grouped, in_order, lately, story
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Ask, Failure, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some
+
+# When many nodes cycle at once, a sample shows what they have in common.
+MOST_NODES_ASKED = 20
+_DENY_KNOBS = ("STARTD.DENY_DAEMON", "DENY_DAEMON_STARTD", "DENY_DAEMON")
+_NO_ANSWER = (Failure.UNREACHABLE, Failure.TIMEOUT)
+_NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: str
+    own: bool = False  # it lies in the node, whichever schedd asks
+    events: Sequence[LogEvent] = ()
+    evidence: tuple[Evidence, ...] = ()
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    directory = Directory(snapshot)
+    matches = Matches(snapshot, directory)
+    yield from matches.probes()
+    slots = [snapshot.slot[name] for name in sorted(matches.suspects()) if name in snapshot.slot]
+    slots += in_ads.matched_lately(snapshot)
+    if began := in_ads.fruitless_since(snapshot):
+        yield from in_ads.start_probes(snapshot, began)
+        slots += in_ads.fitting_slots(snapshot)
+    for machine in list(dict.fromkeys(ad.machine for ad in slots))[:MOST_NODES_ASKED]:
+        address = snapshot.nodes[machine][0].address
+        yield Probe(Ask.PING, address)
+        yield _settings(address)
+    if slots:
+        waiting = (ad for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
+        yield from (_start_rule(ad.address) for ad in waiting)
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    directory = Directory(snapshot)
+    matches = Matches(snapshot, directory)
+    streaks: dict[str, Streak] = {}
+    timeouts = {
+        machine: float(value)
+        for machine in {ad.machine for ad in in_ads.matched_lately(snapshot)}
+        if (value := _knobs(snapshot, machine).text("MATCH_TIMEOUT")).isdecimal()
+    }
+    for found in (
+        *in_ads.fruitless(snapshot, directory),
+        *in_ads.timing_out(snapshot, timeouts),
+        *matches.streaks(),  # last, for the logs tell most
+    ):
+        if isinstance(found, Memo):
+            yield found
+        elif found.proven or found.slot.name not in streaks:
+            streaks[found.slot.name] = found
+
+    late = grouped(late_claims(snapshot, directory), lambda claim: claim.schedd)
+    for schedd, claims in late.items():
+        yield from _late(snapshot, directory, schedd, claims, streaks)
+    for claim in (claim for claims in late.values() for claim in claims):
+        if claim.slot in streaks and claim.claim.time >= streaks[claim.slot].since:
+            del streaks[claim.slot]
+
+    denials = grouped(
+        (e for e in snapshot.happened(Event.DENIED) if e.fields.get("command") == "REQUEST_CLAIM"),
+        lambda event: directory.writer(event, "startd").name,
+    )
+    nodes = grouped(streaks.values(), lambda streak: streak.machine)
+    causes = {name: _cause(snapshot, name, nodes[name], denials.get(name, [])) for name in nodes}
+    for subject, machines in _blame(snapshot, directory, nodes, causes).items():
+        cause = max((causes[name] for name in machines), key=lambda cause: cause.code != "unknown")
+        cycling = [streak for name in machines for streak in nodes[name]]
+        if cause.code == "unknown" and (note := _turned_down(snapshot, cycling)):
+            yield note
+        else:
+            yield _finding(subject, cause, cycling)
+
+
+def _settings(address: str) -> Probe:
+    return Probe(Ask.KNOBS, address, names=("MATCH_TIMEOUT", *_DENY_KNOBS))
+
+
+def _start_rule(address: str) -> Probe:
+    return Probe(Ask.KNOBS, address, names=("START_VANILLA_UNIVERSE",))
+
+
+def _knobs(snapshot: Snapshot, machine: str) -> Ad:
+    slots = snapshot.nodes.get(machine)
+    answer = snapshot.answer(_settings(slots[0].address)) if slots else None
+    return answer[0] if answer else Ad()
+
+
+def _cause(
+    snapshot: Snapshot, machine: str, streaks: list[Streak], denials: list[LogEvent]
+) -> Cause:
+    since = min(streak.since for streak in streaks)
+    knobs = _knobs(snapshot, machine)
+    denying = tuple(
+        Evidence(f"startd {machine}", f"{knob} = {knobs.text(knob)}")
+        for knob in _DENY_KNOBS
+        if knobs.text(knob)
+    )
+    if denials := [event for event in denials if event.time >= since - 1]:
+        by_rule = any("policy denies" in event.text or "DENY" in event.text for event in denials)
+        return Cause("denied", by_rule, denials, denying[:1])
+    address = snapshot.nodes.get(machine, [Ad()])[0].address
+    ping = snapshot.answers.get(Probe(Ask.PING, address))
+    if ping and ping.failure in _NO_ANSWER:
+        text = f"healer gets no answer at {address} either"
+        return Cause("unreachable", True, evidence=(Evidence(f"startd {machine}", text),))
+    reasons = [e.fields.get("reason", "").lower() for streak in streaks for e in streak.events]
+    if any(sign.lower() in reason for reason in reasons for sign in _NO_CONNECTION):
+        return Cause("unreachable")
+    if any("denied" in reason or "authenticate:" in reason for reason in reasons):
+        return Cause("denied")
+    if denying and "startd" not in snapshot.logs:
+        return Cause("denied", True, evidence=denying[:1])
+    for schedd in {schedd for streak in streaks for schedd in streak.schedds}:
+        if queued := schedd.ad.count("NumPendingClaimsInQueue"):
+            text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"
+            return Cause("late-claim", evidence=(Evidence(f"schedd {schedd.name}", text),))
+    return Cause("unknown")
+
+
+def _blame(
+    snapshot: Snapshot,
+    directory: Directory,
+    nodes: dict[str, list[Streak]],
+    causes: dict[str, Cause],
+) -> dict[Party, list[str]]:
+    """The nodes under the party at fault: each node itself, or the one schedd they fail for."""
+
+    def suspect(machine: str) -> Party | None:
+        schedds = {schedd for streak in nodes[machine] for schedd in streak.schedds}
+        return schedds.pop() if len(schedds) == 1 and not causes[machine].own else None
+
+    # Not every node is asked. If most that were have a fault of their own, so may the rest.
+    own = sum(cause.own for cause in causes.values())
+    alike = 2 * own > MOST_NODES_ASKED and len(nodes) > MOST_NODES_ASKED
+    blamed: dict[Party, list[str]] = {}
+    for schedd, machines in grouped(nodes, suspect).items():
+        late = any(causes[machine].code == "late-claim" for machine in machines)
+        shared = len(machines) > 1 and not alike
+        if schedd and (late or (shared and _fails_mostly(snapshot, schedd, machines))):
+            blamed[schedd] = machines
+            continue
+        unnamed = [m for m in machines if not any(s.events or s.proven for s in nodes[m])]
+        if unnamed:
+            blamed[Party("pool", snapshot.pool or "pool")] = unnamed
+        blamed.update({directory.startd(name): [name] for name in machines if name not in unnamed})
+    return blamed
+
+
+def _fails_mostly(snapshot: Snapshot, schedd: Party, machines: list[str]) -> bool:
+    """A schedd that is matched with more nodes than it fails on is not the one at fault."""
+    address = schedd.ad.address
+    matched = {
+        event.fields.get("slot", "").rpartition("@")[2]
+        for event in snapshot.happened(Event.MATCHED)
+        if not address or endpoint(event.fields["schedd"]) == endpoint(address)
+        if lately(snapshot, event.time, 5 * snapshot.interval("NEGOTIATOR_INTERVAL", 60))
+    }
+    return len(matched - set(machines)) < len(machines)
+
+
+def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
+    """A schedd drops the matches that START_VANILLA_UNIVERSE forbids, and they are made again."""
+    schedds = {schedd for streak in streaks for schedd in streak.schedds}
+    if len(schedds) != 1 or any(e.event is Event.CLAIM_FAILED for s in streaks for e in s.events):
+        return None
+    schedd = schedds.pop()
+    answer = snapshot.answer(_start_rule(schedd.ad.address))
+    rule = answer[0].text("START_VANILLA_UNIVERSE") if answer else ""
+    if rule.lower() in ("", "true"):
+        return None
+    slots = some([streak.slot.name for streak in streaks])
+    text = f"Matches with {slots} are dropped; this schedd has START_VANILLA_UNIVERSE = {rule}."
+    return Note("start-vanilla-universe", schedd, text)
+
+
+def _finding(subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
+    slots = [streak.slot.name for streak in streaks]
+    events = in_order(event for streak in streaks for event in streak.events)
+    node = Party("startd", streaks[0].machine)
+    rounds = amount(max(streak.rounds for streak in streaks), "time")
+    proven = any(streak.proven for streak in streaks) or bool(cause.events)
+    why = {
+        "denied": "The startd denies the schedd's REQUEST_CLAIM.",
+        "unreachable": "The schedd cannot reach the startd.",
+        "late-claim": "The schedd is behind with its claims; the nodes are fine.",
+        "unknown": "What these nodes have in common is the schedd."
+        if subject.type == "schedd"
+        else "The reason is in the startd's or the schedd's log.",
+    }[cause.code]
+    host = shlex.quote(node.name)
+    advice = {
+        "denied": "The schedd's identity needs DAEMON access to the startd. On "
+        f"{node.name}, see `condor_config_val -v -dump _DAEMON`; correct ALLOW_DAEMON or "
+        "DENY_DAEMON, or the schedd's credential, then `condor_reconfig`.",
+        "unreachable": f"From the access point, try `condor_ping -type startd -name {host} DAEMON`. "
+        "Check that the startd runs, the firewall between the two, and the node's "
+        "NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS.",
+        "late-claim": _LATE_ADVICE,
+        "unknown": f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "
+        "REQUEST_CLAIM in the SchedLog.",
+    }[cause.code]
+    outcome = "never claimed" if proven else "no claim is seen"
+    return Finding(
+        Kind.MATCH_CYCLING,
+        cause.code,
+        subject,
+        min(streak.since for streak in streaks),
+        f"{some(slots)}: matched {rounds}, and {outcome}. {why}",
+        advice,
+        (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
+        affected=tuple(streak.slot for streak in streaks),
+        lead=not proven,
+        sources=("collector", "log:negotiator") if events else ("collector",),
+        timeline=story(events, cause.events),
+    )
+
+
+_LATE_ADVICE = (
+    "Find what holds the schedd up: its load (RecentDaemonCoreDutyCycle), a slow disk or name "
+    "server, or a hung startd that takes up MAX_PENDING_STARTD_CONTACTS. Raising MATCH_TIMEOUT "
+    "only hides it."
+)
+
+
+def _late(
+    snapshot: Snapshot,
+    directory: Directory,
+    schedd: Party,
+    claims: list[LateClaim],
+    streaks: dict[str, Streak],
+) -> Iterator[Finding | Note]:
+    current = [c for c in claims if c.slot in streaks and c.claim.time >= streaks[c.slot].since]
+    received = len(snapshot.happened(Event.MATCH_RECEIVED))
+    # In an excerpt, a large share of late claims counts even if the slot was claimed in the end.
+    if not snapshot.live and not current and 4 * len(claims) >= received:
+        current = claims
+    shown = current or claims
+    delays = sorted({round(claim.delay) for claim in shown})
+    after = f"{delays[0]} to {delays[-1]}" if len(delays) > 1 else str(delays[0])
+    slots = sorted({claim.slot for claim in shown})
+    summary = (
+        f"{amount(len(shown), 'claim')} from the schedd at {schedd.name} came {after} s after the "
+        f"match, but {some(slots)} times out of Matched after {shown[-1].patience:.0f} s. The "
+        "schedd is late; the node is fine."
+    )
+    if not current:
+        yield Note("late-claim", schedd, f"{summary} It has not gone on.")
+        return
+    events = in_order(e for claim in current for e in (claim.match, claim.timeout, claim.claim))
+    yield Finding(
+        Kind.MATCH_CYCLING,
+        "late-claim",
+        schedd,
+        events[0].time,
+        summary,
+        _LATE_ADVICE,
+        cite(events),
+        affected=tuple(map(directory.slot, slots)),
+        timeline=story(events),
+    )

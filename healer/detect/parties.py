@@ -1,0 +1,146 @@
+"""Logs speak of addresses and short slot names; findings need a daemon's name and its ad."""
+
+import re
+import shlex
+from functools import cached_property
+from typing import NamedTuple
+
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Party
+from healer.model.snapshot import Snapshot
+
+UNNAMED = "unknown-host"
+
+_ADDRESS = re.compile(r"<?(?:\[(?P<v6>[^\]]*)\]|(?P<host>[^:?>]*))(?::(?P<port>\d+))?")
+_DYNAMIC = re.compile(r"^(slot\d+)_\d+")
+
+
+class Endpoint(NamedTuple):
+    """What tells one daemon's address from another's; behind a shared port, only `sock` does."""
+
+    host: str
+    port: str
+    sock: str
+
+
+def option(address: str, name: str) -> str:
+    found = re.search(rf"[?&]{name}=([^&>]*)", address)
+    return found[1] if found else ""
+
+
+def endpoint(address: str) -> Endpoint:
+    found = _ADDRESS.match(address)
+    assert found  # every part is optional
+    return Endpoint(found["v6"] or found["host"], found["port"] or "", option(address, "sock"))
+
+
+def parent_slot(name: str) -> str:
+    """A dynamic slot's partitionable slot, and any other slot itself."""
+    return _DYNAMIC.sub(r"\1", name)
+
+
+def fetch_command(party: Party, log: str) -> str:
+    return f"`condor_fetchlog {shlex.quote(party.ad.machine or party.name)} {log}`"
+
+
+class Directory:
+    """Who is who in one snapshot."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def startd(self, machine: str) -> Party:
+        slots = self._snapshot.nodes.get(machine)
+        return Party("startd", machine, slots[0] if slots else Ad(Machine=machine))
+
+    def slot(self, name: str) -> Party:
+        return Party("slot", name, self._snapshot.slot.get(name, Ad()))
+
+    def schedd_at(self, address: str) -> Party:
+        """A claim comes from a passing port, so the host alone will do if it has one schedd."""
+        place = endpoint(address)
+        on_host = [ad for ad in self._snapshot.schedds if endpoint(ad.address).host == place.host]
+        exact = [ad for ad in on_host if endpoint(ad.address) == place]
+        if len(ads := exact or on_host) == 1:
+            return Party("schedd", ads[0].name, ads[0])
+        for ad in self._snapshot.submitters:
+            if endpoint(ad.address) == place and ad.text("ScheddName"):
+                return Party("schedd", ad.text("ScheddName"), ad)
+        return Party("schedd", option(address, "alias") or place.host)
+
+    def daemon(self, kind: str, machine: str) -> Party:
+        """The daemon of this kind on that machine, with its ad if it has one."""
+        if kind == "startd":
+            return self.startd(machine)
+        snapshot = self._snapshot
+        ads = {
+            "schedd": snapshot.schedds,
+            "negotiator": snapshot.negotiators,
+            "collector": snapshot.collectors,
+            "master": snapshot.masters,
+        }.get(kind, ())
+        here = [ad for ad in ads if ad.machine == machine]
+        if not here and machine == UNNAMED and len(ads) == 1:
+            here = list(ads)
+        if not here:
+            return Party(kind, machine, Ad(Machine=machine))
+        # A collector's Name is the pool's title.
+        return Party(kind, here[0].machine if kind == "collector" else here[0].name, here[0])
+
+    def writer(self, event: LogEvent, kind: str = "") -> Party:
+        """The daemon that wrote this line; `kind` is the guess for when nothing shows it."""
+        return self.daemon(event.daemon or kind or "host", self.host(event))
+
+    def host(self, event: LogEvent) -> str:
+        """The machine that wrote this line."""
+        return event.host or self._hosts.get((event.log, event.daemon)) or self._sole(event.daemon)
+
+    def slot_name(self, event: LogEvent) -> str:
+        """The full name of the slot that a line is about. One of a single slot has no prefix."""
+        name = event.fields.get("slot", "")
+        if "@" in name:
+            return name
+        if event.daemon == "startd":
+            machine = self.host(event)
+            return f"{name}@{machine}" if name else machine
+        return name or self._machine_at(event.fields.get("startd", ""))
+
+    def machine(self, slot: str) -> str:
+        ad = self._snapshot.slot.get(slot) or self._snapshot.slot.get(parent_slot(slot))
+        return ad.machine if ad else slot.rpartition("@")[2]
+
+    def _machine_at(self, address: str) -> str:
+        place = endpoint(address)
+        return self._machines.get(place) or option(address, "alias") or place.host or UNNAMED
+
+    def _sole(self, daemon: str) -> str:
+        """Files that name one node are taken to be about that node."""
+        return self._sole_node if daemon in ("startd", "starter") else UNNAMED
+
+    @cached_property
+    def _sole_node(self) -> str:
+        machines = set(self._machines.values()) | set(self._snapshot.nodes)
+        return machines.pop() if len(machines) == 1 else UNNAMED
+
+    @cached_property
+    def _machines(self) -> dict[Endpoint, str]:
+        """Nodes, by their startd's address."""
+        named = self._snapshot.happened(
+            Event.MATCHED, Event.CLAIM_FAILED, Event.CLAIM_NOT_ACCEPTED, Event.RUN_ACCEPTED
+        )
+        slots = {event.fields.get("startd", ""): event.fields.get("slot", "") for event in named}
+        machines = {endpoint(at): slot.rpartition("@")[2] for at, slot in slots.items() if slot}
+        for machine, ads in self._snapshot.nodes.items():
+            if ads[0].address:
+                machines[endpoint(ads[0].address)] = machine
+        return machines
+
+    @cached_property
+    def _hosts(self) -> dict[tuple[str, str], str]:
+        """Saved logs whose writer gives its own address."""
+        return {
+            (event.log, event.daemon): self._machine_at(address)
+            for event in self._snapshot.happened(Event.LISTENING, Event.MATCH_RECEIVED)
+            if (address := event.fields.get("address") or event.fields.get("startd"))
+        }

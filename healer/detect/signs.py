@@ -1,0 +1,97 @@
+"""What the detectors that read logs have in common: time scales, runs of failures, quotations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
+from statistics import median_low
+from typing import TypeVar
+
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence
+from healer.model.snapshot import Snapshot
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+# Saved logs are not followed to the present, so "lately" is the last hour that they show.
+SAVED_LATELY = 3600
+TIMELINE = 40
+
+
+def cycle_period(snapshot: Snapshot) -> float:
+    """The usual time from one negotiation cycle to the next."""
+    published = [
+        median_low(ad.count(f"LastNegotiationCyclePeriod{age}") for age in range(3))
+        for ad in snapshot.negotiators
+    ]
+    if snapshot.live:
+        return max([snapshot.interval("NEGOTIATOR_INTERVAL", 60), *published])
+    starts = snapshot.happened(Event.CYCLE_STARTED)
+    gaps = [later.time - earlier.time for earlier, later in pairwise(starts)]
+    return max([median_low(gaps) if gaps else 0, *published]) or 300
+
+
+def lately(snapshot: Snapshot, time: float, pace: float) -> bool:
+    """Whether something that recurs every `pace` seconds, last at `time`, is still going on."""
+    allowed = 2.5 * pace + 2
+    return snapshot.time - time <= (allowed if snapshot.live else max(allowed, SAVED_LATELY))
+
+
+def pace(events: Sequence[LogEvent]) -> float:
+    """The longest of the last few waits between these events."""
+    moments = sorted({event.time for event in events})[-4:]
+    return max((later - earlier for earlier, later in pairwise(moments)), default=0)
+
+
+def last_run(events: Sequence[LogEvent], longest_gap: float) -> list[LogEvent]:
+    """The events since the last pause that was longer than `longest_gap`."""
+    start = len(events) - 1
+    while start > 0 and events[start].time - events[start - 1].time <= longest_gap:
+        start -= 1
+    return list(events[max(start, 0) :])
+
+
+def occasions(events: Iterable[LogEvent]) -> int:
+    """How often it happened, taking a burst within two seconds as once."""
+    found, last = 0, float("-inf")
+    for event in events:
+        if event.time - last >= 2:
+            found, last = found + 1, event.time
+    return found
+
+
+def total(events: Iterable[LogEvent]) -> int:
+    return sum(event.count for event in events)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def in_order(events: Iterable[LogEvent]) -> list[LogEvent]:
+    """Oldest first, and each line once."""
+    by_place = {(event.time, event.log, event.line): event for event in events}
+    return [by_place[place] for place in sorted(by_place)]
+
+
+def cite(*groups: Sequence[LogEvent]) -> tuple[Evidence, ...]:
+    """The newest line of each sort in each group, with the number of lines like it."""
+    evidence = []
+    for events in groups:
+        for alike in grouped(events, lambda event: event.event).values():
+            times = f" (x{total(alike):,})" if total(alike) > 1 else ""
+            slot = alike[-1].fields.get("slot", "")
+            prefix = f"{slot}: " if slot not in alike[-1].text else ""
+            evidence.append(Evidence(alike[-1].source, f"{prefix}{alike[-1].text}{times}"))
+    return tuple(evidence)
+
+
+def story(*groups: Iterable[LogEvent]) -> tuple[LogEvent, ...]:
+    """How it began, and how it stands."""
+    events = in_order(event for group in groups for event in group)
+    if len(events) > TIMELINE:
+        events = events[: TIMELINE // 4] + events[-TIMELINE * 3 // 4 :]
+    return tuple(events)
