@@ -1,18 +1,17 @@
 """Puts every core of the pool in exactly one place, so that lost capacity cannot hide."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import or_
 
+from healer.detect.parties import parent_slot
 from healer.detect.withheld import withheld
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.report import Cores
 from healer.model.snapshot import Snapshot
 
-_CHILD = re.compile(r"^([^@]*)_\d+(?=@)")
 _WORKING, _FREE, _WAITING, _STUCK = "working", "free", "waiting", "stuck"
 
 
@@ -54,7 +53,7 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
     children = defaultdict(list)
     for slot in known:
         if slot.flag("DynamicSlot"):
-            children[_CHILD.sub(r"\1", slot.name)].append(slot)
+            children[parent_slot(slot.name)].append(slot)
 
     cores: defaultdict[str, float] = defaultdict(float)
     for slot in snapshot.slots:
@@ -70,7 +69,7 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
                 carved -= share
             cores["down" if slot.machine in down else _WORKING] += carved
     for slot in snapshot.slots:  # saved ads may lack the parent
-        if slot.flag("DynamicSlot") and _CHILD.sub(r"\1", slot.name) not in snapshot.slot:
+        if slot.flag("DynamicSlot") and parent_slot(slot.name) not in snapshot.slot:
             cores[place(slot)] += slot.count("Cpus")
 
     working, free, waiting, lost = (cores.pop(p, 0) for p in (_WORKING, _FREE, _WAITING, _STUCK))

@@ -1,6 +1,14 @@
 """Why a slot takes no new job. The line of cores and `out-of-service` share this one answer."""
 
+import re
+
 from healer.model.ad import Ad
+
+# A START that reads one of these opens again by itself, when the owner leaves or night falls.
+_OWNER = re.compile(r"(keyboard|console)idle|.*loadavg|cpu(is)?busy.*|clock.*|(current)?time")
+# And this kind, when a job ends: it keeps resources back, or yields to another slot.
+_NEIGHBOURS = re.compile(r"slot\d+_.*|child.*|numdynamicslots")
+_LEFT_OVER = ("cpus", "memory", "disk", "gpus")
 
 
 def withheld(slot: Ad) -> str:
@@ -12,8 +20,22 @@ def withheld(slot: Ad) -> str:
         return "hibernating"
     if drained:
         return "drained"
-    if slot.text("SlotBrokenReason") or slot.get("Healthy") is False:
+    # STARTD_HEALTH_EXPRS makes Healthy a number.
+    if slot.text("SlotBrokenReason") or slot.get("Healthy") in (False, 0):
         return "broken"
-    if slot.text("State") == "Owner":
+    reads = start_names(slot, "StartReads")
+    if any(_OWNER.fullmatch(name) for name in reads):
         return "owner"
-    return ""
+    if slot.text("State") == "Owner" and not slot.flag("OwnerEchoesStart"):
+        return "owner"
+    if "StartText" not in slot or start_names(slot, "StartNeeds"):
+        return ""
+    in_use = slot.count("NumDynamicSlots") > 0
+    yields = any(_NEIGHBOURS.fullmatch(name) or (in_use and name in _LEFT_OVER) for name in reads)
+    return "" if yields else "refusing"
+
+
+def start_names(slot: Ad, attribute: str) -> list[str]:
+    """One of the lists that `matching.start` adds to a slot."""
+    names = slot.get(attribute)
+    return [str(name) for name in names] if isinstance(names, list) else []

@@ -1,0 +1,169 @@
+"""A daemon that its master no longer runs, and a host that has gone silent.
+
+A daemon that stops cleanly withdraws its ad. One that dies leaves it behind, and the negotiator
+goes on matching jobs to it until it expires.
+"""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from healer.detect import lost_hosts
+from healer.detect.parties import Directory
+from healer.detect.signs import cite, grouped, story
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import span
+
+_MEMO = "daemon-down"
+_DAEMONS = ("startd", "schedd", "collector")  # a missing negotiator is `negotiator-stalled`
+_DEATHS = (Event.DAEMON_DIED, Event.DAEMON_UNSTARTABLE)
+_LIFE = (*_DEATHS, Event.DAEMON_STARTED, Event.DAEMON_EXITED, Event.DAEMON_SIGNALLED)
+_LOGS_A_PASS = 5
+_QUICK_RESTART = 60
+_OFF = 0  # in the memo, in place of the time of death
+
+
+@dataclass(frozen=True, slots=True)
+class _Gap:
+    """A daemon that is not running."""
+
+    daemon: str
+    machine: str
+    master: Ad
+    lingering: Sequence[Ad]
+
+    @property
+    def key(self) -> str:
+        return f"{self.daemon} {self.machine}"
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    yield from lost_hosts.probes(snapshot)
+    known = snapshot.memory.get(_MEMO, {})
+    lives = _lives(snapshot)
+    unexplained = [
+        gap
+        for gap in _gaps(snapshot)
+        if not (gap.lingering or gap.key in known or gap.key in lives)
+    ]
+    yield from map(_master_log, unexplained[:_LOGS_A_PASS])
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    known = snapshot.memory.get(_MEMO, {})
+    gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
+    if not snapshot.live:
+        gaps += _gaps_in_logs(snapshot, lives, {gap.key for gap in gaps})
+    unsure = snapshot.refilling or not snapshot.was_read("collector")
+    verdicts = dict(known) if unsure else {}
+    matches = grouped(
+        snapshot.happened(Event.MATCHED) if gaps else (),
+        lambda event: event.fields.get("slot", "").rpartition("@")[2],
+    )
+    for gap in gaps:
+        life = lives.get(gap.key, [])
+        died = _time_of_death(gap, life, known.get(gap.key))
+        if died:
+            verdicts[gap.key] = died
+            matched = matches.get(gap.machine, ()) if gap.daemon == "startd" else ()
+            yield _finding(snapshot, gap, died, life, [e for e in matched if e.time > died])
+            continue
+        if life or gap.key in known or _master_log(gap) in snapshot.answers:
+            verdicts[gap.key] = _OFF
+        how = "was switched off" if life else "is not running, and left no sign of a crash"
+        yield Note("daemon-off", Party(gap.daemon, gap.machine), f"The {gap.daemon} {how}.")
+    yield Memo(_MEMO, verdicts)
+    yield from lost_hosts.detect(snapshot, {gap.machine for gap in gaps})
+
+
+def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
+    """A master publishes a start time of 0 for each daemon that it should run, and does not."""
+    for master in snapshot.masters:
+        for daemon in _DAEMONS:
+            if master.number(f"{daemon.upper()}_StartTime") != 0 or master.text("GLIDEIN_Site"):
+                continue
+            ads = {
+                "startd": snapshot.nodes.get(master.machine, ()),
+                "schedd": snapshot.schedds,
+                "collector": snapshot.collectors,
+            }[daemon]
+            ads = [ad for ad in ads if ad.machine == master.machine]
+            # An ad that is newer than the master's comes from a daemon that has started since.
+            alive = any(ad.count("LastHeardFrom") > master.count("LastHeardFrom") for ad in ads)
+            if not alive and not any(ad.flag("Offline") for ad in ads):
+                yield _Gap(daemon, master.machine, master, ads)
+
+
+def _lives(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
+    """What the masters' logs say of each daemon, oldest first."""
+    directory = Directory(snapshot)
+
+    def key(event: LogEvent) -> str:
+        name = event.fields.get("name") or event.fields.get("path", "").rpartition("condor_")[2]
+        return f"{name.lower().removesuffix('.exe')} {directory.host(event)}"
+
+    return grouped(snapshot.happened(*_LIFE, Event.RESTART_PLANNED), key)
+
+
+def _gaps_in_logs(
+    snapshot: Snapshot, lives: dict[str, list[LogEvent]], seen: set[str]
+) -> Iterator[_Gap]:
+    """Saved logs that end with a daemon dead, and its master in no hurry to start it."""
+    for key, life in lives.items():
+        daemon, _, machine = key.partition(" ")
+        delay = int(life[-1].fields.get("delay", 0))
+        if daemon in _DAEMONS and key not in seen and delay >= _QUICK_RESTART:
+            yield _Gap(daemon, machine, Ad(), ())
+
+
+def _time_of_death(gap: _Gap, life: Sequence[LogEvent], remembered: float | None) -> float:
+    """0 when the daemon was stopped on purpose, or nothing shows that it was not."""
+    acts = [event for event in life if event.event in _LIFE]
+    if acts and acts[-1].event is not Event.DAEMON_STARTED:
+        # A daemon that is slow to obey a condor_off is killed, and so "dies".
+        asked = len(acts) > 1 and acts[-2].event is Event.DAEMON_SIGNALLED
+        crashed = acts[-1].event in _DEATHS and not asked
+        return acts[-1].time if crashed or life[-1].event is Event.RESTART_PLANNED else _OFF
+    heard = max((ad.count("LastHeardFrom") for ad in gap.lingering), default=_OFF)
+    return heard or remembered or _OFF
+
+
+def _master_log(gap: _Gap) -> Probe:
+    return Probe(Ask.LOG, gap.master.address, names=("MASTER",))
+
+
+def _finding(
+    snapshot: Snapshot,
+    gap: _Gap,
+    died: float,
+    life: Sequence[LogEvent],
+    matches: Sequence[LogEvent],
+) -> Finding:
+    ad = gap.lingering[0] if gap.lingering else Ad(Machine=gap.machine)
+    last = [event for event in life if event.time >= died]
+    evidence = list(cite(last, matches))
+    if gap.master:
+        start = f"{gap.daemon.upper()}_StartTime"
+        evidence.append(Evidence("collector", f"The master's ad has {start} = 0"))
+    if gap.lingering:
+        age = span(snapshot.time - ad.count("LastHeardFrom"))
+        evidence.append(Evidence("collector", f"The ad of {ad.name} was left behind {age} ago"))
+    still = " The negotiator still matches jobs to it." if matches and gap.lingering else ""
+    return Finding(
+        Kind.DAEMON_DOWN,
+        "died",
+        Party(gap.daemon, (gap.daemon == "schedd" and ad.name) or gap.machine, ad),
+        died,
+        f"The {gap.daemon} on {gap.machine} has died, and its master has not started it again."
+        + still,
+        f"The end of its log, and the MasterLog, say why. To start it without waiting for the "
+        f"master's back-off: condor_on -daemon {gap.daemon} -name "
+        f"{shlex.quote(gap.master.name or gap.machine)}",
+        tuple(evidence),
+        affected=tuple(Party("slot", a.name, a) for a in gap.lingering if gap.daemon == "startd"),
+        timeline=story(life[-6:], matches),
+    )

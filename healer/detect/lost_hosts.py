@@ -1,0 +1,158 @@
+"""The part of `daemon-down` that needs no master: hosts that fall silent, and then vanish.
+
+The ads of a host that crashes grow stale, and expire. Those of one that shuts down are withdrawn
+while fresh. Once they are gone, only the last pass or the collector's log can say which it was.
+"""
+
+import base64
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+
+from healer.detect.signs import cite, grouped
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Ask, Failure, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some, span
+
+_MEMO = "lost-hosts"
+_PINGS_A_PASS = 50
+_FORGOTTEN_AFTER = 7 * 86400  # by then a host has been retired, not lost
+_SILENT = (Failure.UNREACHABLE, Failure.TIMEOUT)
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    lost = snapshot.memory.get(_MEMO, {}).get("lost", {})
+    # Take turns, or hosts that are stale for another reason could use up every pass.
+    new = [ad for machine, (_, ad) in _stale(snapshot).items() if machine not in lost]
+    turn = int(snapshot.time) % len(new) if new else 0
+    for ad in (new[turn:] + new[:turn])[:_PINGS_A_PASS]:
+        yield Probe(Ask.PING, ad.address)
+
+
+def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
+    """`explained` names the machines whose master itself says that a daemon is not running."""
+    before = snapshot.memory.get(_MEMO, {"roster": _pack(()), "lost": {}})
+    if not snapshot.live:
+        return
+    if not snapshot.was_read("collector"):
+        yield Memo(_MEMO, before)
+        return
+    present = {*snapshot.nodes, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
+    roster = {machine for machine in present if _should_stay(snapshot, machine)}
+    lost: dict[str, float] = {}
+
+    for machine, (daemon, ad) in _stale(snapshot).items():
+        answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
+        silent = answer.failure in _SILENT if answer else machine in before["lost"]
+        if silent and not (machine in explained and daemon != "host"):
+            lost[machine] = ad.count("LastHeardFrom")
+            yield _silent(snapshot, daemon, ad, answer.text if answer else "")
+
+    for machine in before["lost"].keys() - lost.keys() - snapshot.nodes.keys():
+        # A hung startd's ads expire too, while its master goes on vouching for it.
+        started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
+        if started and started < (heard := before["lost"][machine]):
+            lost[machine] = heard
+            yield _vanished(snapshot, Party("startd", machine, Ad(Machine=machine)), heard, [])
+
+    expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
+    missing = _unpack(before["roster"]) - present
+    if snapshot.refilling:
+        roster |= missing
+        missing = set()
+    left = []
+    for machine in sorted(missing | (before["lost"].keys() - present)):
+        lines = [e for e in expiries.get(machine, ()) if e.time >= before.get("time", 0) - 1]
+        since = before["lost"].get(machine) or (lines and lines[0].time)
+        if not since:
+            left.append(machine)
+        elif snapshot.time - since < _FORGOTTEN_AFTER:
+            lost[machine] = since
+            yield _vanished(snapshot, Party("host", machine, Ad(Machine=machine)), since, lines)
+    if left:
+        text = f"{amount(len(left), 'host')} left with no sign of a crash: {some(left)}"
+        yield Note("hosts-left", Party("pool", snapshot.pool), text)
+    yield Memo(_MEMO, {"time": snapshot.time, "roster": _pack(roster), "lost": lost})
+
+
+def _should_stay(snapshot: Snapshot, machine: str) -> bool:
+    """Glideins end with their batch job, and a hibernating machine has said that it will sleep."""
+    ads = (*snapshot.nodes.get(machine, ())[:1], snapshot.master.get(machine, Ad()))
+    return not any(
+        ad.text("GLIDEIN_Site")
+        or "glidein_" in ad.name
+        or ad.flag("Offline")
+        or ad.count("HibernationLevel")
+        for ad in ads
+    )
+
+
+def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
+    """The machines that have missed updates, with what has: the whole "host", or its "startd"."""
+
+    def overdue(ad: Ad, knob: str) -> bool:
+        heard = ad.number("LastHeardFrom")
+        return heard is not None and snapshot.time - heard > 2 * snapshot.interval(knob, 300) + 5
+
+    stale = {}
+    for machine, slots in snapshot.nodes.items():
+        if all(overdue(slot, "UPDATE_INTERVAL") for slot in slots):
+            stale[machine] = ("startd", slots[0])
+    for machine, master in snapshot.master.items():
+        others_agree = machine in stale or machine not in snapshot.nodes
+        if others_agree and overdue(master, "MASTER_UPDATE_INTERVAL"):
+            stale[machine] = ("host", master)
+    return {machine: what for machine, what in stale.items() if _should_stay(snapshot, machine)}
+
+
+def _expired_host(event: LogEvent) -> str:
+    return event.fields.get("name", "").rpartition("@")[2]
+
+
+def _title(daemon: str, machine: str) -> str:
+    return machine if daemon == "host" else f"The {daemon} on {machine}"
+
+
+def _silent(snapshot: Snapshot, daemon: str, ad: Ad, said: str) -> Finding:
+    machine, heard = ad.machine, ad.count("LastHeardFrom")
+    return Finding(
+        Kind.DAEMON_DOWN,
+        "silent",
+        Party(daemon, machine, ad),
+        heard,
+        f"{_title(daemon, machine)} sends no updates and does not answer, though its ads linger.",
+        f"See whether {machine} is up and on the network, and whether HTCondor runs there: "
+        "condor_who -quick",
+        (
+            Evidence("collector", f"Last heard from {ad.name} {span(snapshot.time - heard)} ago"),
+            Evidence(f"{daemon}:{machine}", f"No answer at {ad.address}. {said}".strip()),
+        ),
+        affected=tuple(Party("slot", slot.name, slot) for slot in snapshot.nodes.get(machine, ())),
+    )
+
+
+def _vanished(snapshot: Snapshot, subject: Party, since: float, lines: list[LogEvent]) -> Finding:
+    machine = subject.name
+    gone = f"No ad of this {subject.type} is left; it fell silent {span(snapshot.time - since)} ago"
+    return Finding(
+        Kind.DAEMON_DOWN,
+        "vanished",
+        subject,
+        since,
+        f"{_title(subject.type, machine)} has left the collector without shutting down: its ads expired.",
+        f"See whether {machine} is up and on the network, and start HTCondor there. If it has "
+        "been retired, silence it; healer forgets it after a week.",
+        (Evidence("collector", gone), *cite(lines)),
+        timeline=tuple(lines[-3:]),
+    )
+
+
+def _pack(machines: Collection[str]) -> str:
+    """A pool's names differ little from one another, so this is a few bytes a host."""
+    return base64.b85encode(zlib.compress("\0".join(sorted(machines)).encode())).decode()
+
+
+def _unpack(packed: str) -> set[str]:
+    return set(zlib.decompress(base64.b85decode(packed)).decode().split("\0")) - {""}

@@ -1,0 +1,181 @@
+"""Cores that take no job, in ways that look legitimate and so last for weeks."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from functools import lru_cache, reduce
+from operator import or_
+
+from healer.detect.withheld import start_names, withheld
+from healer.expressions import quote
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some, span
+
+_MEMO = "out-of-service"
+_FAULTS = ("drained", "broken", "refusing")
+_NAMES_ASKED = 5
+_WELL_KNOWN = {
+    name.lower(): name
+    for name in (
+        *attributes.SLOT,
+        *attributes.JOB,
+        *("true", "false", "Owner", "AcctGroup", "AcctGroupUser", "ImageSize", "DiskUsage"),
+        *("OpSys", "Arch", "LoadAvg", "ConsoleIdle", "TotalCpus", "TotalMemory", "TotalDisk"),
+    )
+}
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    names = sorted({name for names in _misspelt(snapshot).values() for name in names})
+    for name in names[:_NAMES_ASKED]:
+        yield from _jobs_with(name, snapshot)
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    before = snapshot.memory.get(_MEMO, {"time": 0, "since": {}})
+    if not snapshot.was_read("collector"):
+        yield Memo(_MEMO, before)
+        return
+    typos = {
+        slot: names
+        for slot, names in _misspelt(snapshot).items()
+        if all(snapshot.answer(p) == () for name in names for p in _jobs_with(name, snapshot))
+    }
+    ages = {}
+    for machine, slots in snapshot.nodes.items():
+        by_reason = defaultdict(list)
+        for slot in slots:
+            by_reason["refusing" if slot.name in typos else withheld(slot)].append(slot)
+        node = Party("startd", machine, slots[0])
+        if held := by_reason.get("quarantined"):
+            why = held[0].text("HealerQuarantineReason") or held[0].text("DrainReason")
+            yield Note("quarantined", node, f"Takes no new job: {why or 'no reason was given'}")
+            continue
+        if slots[0].text("GLIDEIN_Site"):  # a glidein stops taking jobs before it ends
+            continue
+        for reason in _FAULTS:
+            # While a drain waits for its jobs to end, it is doing what it was meant to.
+            idle = [slot for slot in by_reason.get(reason, ()) if _is_idle(slot, reason)]
+            if idle:
+                key = f"{reason} {machine}"
+                ages[key] = before["since"].get(key) or _since(idle, reason, before["time"])
+                if reason == "drained":
+                    ages[key] = _since(idle, reason, 0)
+                yield _finding(node, idle, reason, ages[key], typos.get(idle[0].name, ()), snapshot)
+                break
+    yield Memo(_MEMO, {"time": snapshot.time, "since": ages})
+
+
+def _is_idle(slot: Ad, reason: str) -> bool:
+    if reason == "drained":
+        return slot.text("State") == "Drained" and slot.text("Activity") == "Idle"
+    return slot.text("State") != "Claimed" and (reason == "broken" or slot.count("Cpus") > 0)
+
+
+def _since(slots: Sequence[Ad], reason: str, last_seen_well: float) -> float:
+    """No ad dates a change of START or of health: take the latest thing that may have been it."""
+    marks = ["DaemonStartTime", "EnteredCurrentState", "EnteredCurrentActivity"]
+    if reason == "drained":
+        marks.append("LastDrainStartTime")
+    else:
+        marks += ["DaemonLastReconfigTime", "NumDynamicSlotsTime"]
+    return max(last_seen_well, min(max(s.moment(mark) or 0 for mark in marks) for s in slots))
+
+
+def _misspelt(snapshot: Snapshot) -> dict[str, list[str]]:
+    """Empty slots that take none of the waiting jobs, with the odd names that their START needs.
+
+    An unknown name may be a job's. `TARGET.Name` says so, unless it is all but a well-known one.
+    """
+    if not snapshot.shapes:
+        return {}
+    wanted = reduce(or_, (shape.fits for shape in snapshot.shapes))
+    suspects = {}
+    for index, slot in enumerate(snapshot.slots):
+        if "StartNeeds" not in slot or slot.count("NumDynamicSlots") or withheld(slot):
+            continue
+        odd = [
+            name
+            for need in start_names(slot, "StartNeeds")
+            if (name := need.rpartition(".")[2]).lower() not in _WELL_KNOWN
+            and name.isidentifier()
+            and not need.startswith("negotiator.")
+            # `Name =?= true` is false without a job, and was written with that in mind.
+            and (_meant(name) or (name == need and slot.flag("StartUndefined")))
+        ]
+        if odd and not wanted >> index & 1:
+            suspects[slot.name] = odd
+    return suspects
+
+
+@lru_cache(maxsize=256)
+def _meant(name: str) -> str:
+    """The well-known name that this one is a slip of the fingers for, if any."""
+    lower = name.lower()
+    swapped = [known for known in _WELL_KNOWN if sorted(known) == sorted(lower)]
+    close = swapped or get_close_matches(lower, _WELL_KNOWN, 1, 0.88)
+    return _WELL_KNOWN[close[0]] if close else ""
+
+
+def _jobs_with(name: str, snapshot: Snapshot) -> Iterator[Probe]:
+    for schedd in snapshot.schedds:
+        if schedd.name in snapshot.queues:
+            yield Probe(Ask.JOBS, schedd.address, f"{name} =!= undefined", limit=1)
+
+
+def _finding(
+    node: Party,
+    slots: Sequence[Ad],
+    reason: str,
+    since: float,
+    typos: Sequence[str],
+    snapshot: Snapshot,
+) -> Finding:
+    slot, name = slots[0], shlex.quote(slots[0].name)
+    since = min(since or snapshot.time, snapshot.time)
+    if reason == "drained":
+        state = "drained"
+        seen = f"Drained/Idle; the reason given: {slot.text('DrainReason') or 'none'}"
+        request = shlex.quote(slot.text("DrainingRequestId"))
+        advice = (
+            "healer never lifts a drain that is not its own. If the work on this node is done: "
+            f"condor_drain -cancel -request-id {request} {name}"
+        )
+    elif reason == "broken":
+        state = "marked as broken"
+        seen = slot.text("SlotBrokenReason") or "Healthy is false"
+        here = shlex.quote(f"Machine == {quote(node.name)}")
+        advice = (
+            "The startd's own checks took these cores out; its StartLog says why. See them with "
+            f"condor_status -constraint {here} -af:r Name SlotBrokenReason Healthy HealthExprs"
+        )
+    else:
+        state = "refusing every job"
+        seen = f"START = {slot.text('StartText')}"
+        guesses = [f"{typo} (is it {_meant(typo)}?)" if _meant(typo) else typo for typo in typos]
+        why = (
+            f"START reads {some(guesses)}, which neither the slot nor any queued job has."
+            if typos
+            else "START is not true for any job."
+        )
+        advice = (
+            f"{why} On {node.name}, condor_config_val -startd -verbose START names the file and "
+            "line; correct it, and run condor_reconfig."
+        )
+    cores = amount(sum(slot.count("Cpus") for slot in slots), "core")
+    return Finding(
+        Kind.OUT_OF_SERVICE,
+        reason,
+        node,
+        since,
+        f"{node.name} has had {cores} {state} for {span(snapshot.time - since)}.",
+        advice,
+        (Evidence("collector", f"{slot.name}: {seen}"),),
+        affected=tuple(Party("slot", slot.name, slot) for slot in slots),
+        lead=bool(typos) and not any(map(_meant, typos)),
+    )

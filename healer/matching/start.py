@@ -1,0 +1,45 @@
+"""What a slot's START depends on, worked out while its expressions are still at hand.
+
+Its value alone cannot tell a typo from a desktop whose owner is at the keyboard.
+"""
+
+from typing import Any
+
+import classad2
+
+from healer.matching.ads import Side, is_free, source, truth, unknowable
+from healer.matching.blame import Pair, refuses_every_job
+from healer.model.ad import Ad
+
+_LONGEST = 300
+_NO_JOB = classad2.ClassAd()
+
+
+def describe_start(classad: Any, slot: Ad) -> Ad:
+    """Attributes to add to a free slot; none when its START is true without a job.
+
+    StartText is the expression, StartReads the slot's attributes and the functions that it reads,
+    and StartNeeds the names that a job could still supply to make it true.
+    """
+    if slot.get("Start") is True or not is_free(slot) or not (text := source(classad, "Start")):
+        return Ad()
+    pair = Pair(_NO_JOB, classad)
+    verdict = truth(pair.value("MY.Start", Side.SLOT))
+    if verdict:
+        return Ad()
+    reads, needs = [], []
+    for owner, name in pair.reads(text, Side.SLOT):
+        if unknowable(name):
+            needs.append(f"negotiator.{name.name}")
+        elif owner is Side.SLOT or name.scope == "()" or name.key == "currenttime":
+            reads.append(name.key)
+        else:
+            needs.append(f"TARGET.{name.name}" if name.scope else name.name)
+    is_owner = pair.reads("MY.IsOwner", Side.SLOT) if slot.text("State") == "Owner" else []
+    return Ad(
+        StartText=text[:_LONGEST],
+        StartReads=[*reads],
+        StartNeeds=[] if refuses_every_job(classad) else [*needs],
+        StartUndefined=verdict is None,
+        OwnerEchoesStart=any(name.key == "start" for _, name in is_owner),
+    )
