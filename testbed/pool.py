@@ -73,7 +73,7 @@ class Pool:
         hosts = [self.host(name) for name in names]
         for host in hosts:
             host.start()
-        wanted = {(host.fqdn, "DaemonMaster") for host in hosts}
+        wanted: set[tuple[str, ...]] = {(host.fqdn, "DaemonMaster") for host in hosts}
         wanted |= {(h.fqdn, AD_TYPES[d]) for h in hosts for d in h.daemons if d in AD_TYPES}
         if "cm2" in self.hosts:
             wanted -= {(self.host("cm2").fqdn, "Negotiator")}
@@ -150,11 +150,11 @@ class Pool:
         return done.stdout
 
     def ads(self, kind: str, constraint: str = "true", attributes: Sequence[str] = ()) -> list[Ad]:
-        """The collector's ads of one kind: "startd", "schedd", "negotiator", "master"..."""
+        """The collector's ads of one kind: "slot", "schedd", "negotiator", "master"..."""
         return self._json(["condor_status", f"-{kind}"], constraint, attributes, "cm")
 
     def slots(self, constraint: str = "true", attributes: Sequence[str] = ()) -> list[Ad]:
-        return self.ads("startd", constraint, attributes)
+        return self.ads("slot", constraint, attributes)
 
     def queue(
         self, constraint: str = "true", attributes: Sequence[str] = (), ap: str = "ap"
