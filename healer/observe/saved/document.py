@@ -1,0 +1,269 @@
+"""Reads one saved text, which may be a log, a tool's output, or a mail with some of each."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from healer.model.events import Event, LogEvent
+from healer.observe.logs import headers
+from healer.observe.logs.clock import Clock
+from healer.observe.logs.scan import Scanner, table, tidy
+from healer.observe.logs.window import Window
+from healer.observe.saved import ads, mail, tables
+from healer.observe.saved.analyze import Analysis
+from healer.observe.saved.excerpts import Excerpts
+from healer.observe.saved.inventory import Inventory
+from healer.observe.saved.mail import Row
+
+_VOCABULARY = re.compile(r"(?i:condor)|DaemonCore|ClassAd|SECMAN|\b(?:schedd|startd)\b")
+_ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
+_MOST_PARTS = 40  # of one wrapped line
+
+
+class Document:
+    def __init__(self, name: str, clock: Clock, inventory: Inventory, window: Window) -> None:
+        self.latest = 0.0
+        self.tally: Counter[str] = Counter()
+        self.is_log = False  # it begins as a daemon wrote it
+        self.recognised = False
+        self._scanner = Scanner(name, clock)
+        self._inventory, self._window = inventory, window
+        self._excerpts = Excerpts(headers.daemon_of(name.rpartition("/")[2]))
+        self._analysis = Analysis()
+        self._ad: ads.Printed | None = None
+        self._after_log_line = False
+
+    def read(self, block: str) -> None:
+        """A long log or dump is not read line by line, once its beginning has been."""
+        begun = self._scanner.lines > 0
+        if not begun:
+            first = headers.parse(block.lstrip("\n").partition("\n")[0])
+            self.is_log = first is not None
+        if begun and self.recognised and _is_verbatim(block):
+            self._scan(block)
+        elif not (begun and not self.is_log and self._read_dump(block)):
+            self._study(block)
+
+    def close(self) -> Iterator[LogEvent]:
+        """The events that have no time of their own; theirs is 0."""
+        self._end_ad()
+        self.tally["lines"] = self._scanner.lines
+        yield from self._excerpts.undated
+        for number, said, fields in self._analysis.found:
+            text = tidy(f"Analysis of job {fields['job']}: {'; '.join(said)}")
+            yield LogEvent(0, Event.ANALYZED, "", "", self._scanner.log, number, text, fields)
+
+    def _scan(self, block: str) -> None:
+        scanner, data = self._scanner, block.encode(errors="replace")
+        scanner.daemon, scanner.host = self._excerpts.daemon, self._excerpts.host
+        events = list(scanner.scan(data))
+        self.tally["messages"] += len(events)
+        self._window.extend(events)
+        for stamp in scanner.stamps(data)[-1:]:
+            self.latest = max(self.latest, scanner.clock.time(stamp) or 0)
+
+    def _read_dump(self, block: str) -> bool:
+        texts = block.strip("\n").split("\n\n")
+        records = [_ASSIGNMENTS.findall(text) for text in texts]
+        if any(
+            len(found) != text.count("\n") + 1 for found, text in zip(records, texts, strict=True)
+        ):
+            return False
+        for record in records:
+            self._add_attributes(
+                {name.lower(): text for name, text in record}, self._scanner.lines + 1
+            )
+        self._scanner.lines += block.count("\n")
+        return True
+
+    def _study(self, block: str) -> None:
+        scanner = self._scanner
+        scanner.daemon = scanner.host = ""
+        rows = mail.rows(block if self.is_log else mail.decoded(block), scanner.lines + 1)
+        scanner.lines += block.count("\n") + (not block.endswith("\n"))
+        if not self.is_log:
+            rows = self._without_json(rows)
+        foreign = not self.recognised
+        for blank, group in groupby(rows, key=lambda row: row.blank):
+            if not blank:
+                self._read_paragraph(list(group))
+        if foreign and not self.recognised and any(row.header for row in rows):
+            self.recognised = any(
+                _VOCABULARY.search(row.header.message) for row in rows if row.header
+            )
+        events = self._excerpts.take()
+        self.tally["messages"] += len(events)
+        self._window.extend(events)
+
+    def _without_json(self, rows: list[Row]) -> list[Row]:
+        taken: set[int] = set()
+        text = "\n".join(row.text for row in rows)
+        for places, printed in ads.from_json(text, self._scanner.log, [row.number for row in rows]):
+            taken.update(places)
+            self._count("ads", self._inventory.add(printed))
+        return [row for place, row in enumerate(rows) if place not in taken]
+
+    def _read_paragraph(self, rows: list[Row]) -> None:
+        wrapping, place = mail.Wrapping(rows), 0
+        while place < len(rows):
+            row, following = rows[place], rows[place + 1 : place + _MOST_PARTS]
+            if row.header:
+                place += self._read_message(row, row.header, following, wrapping)
+            elif ads.ASSIGNMENT.match(row.text):
+                place += self._read_attributes(rows, place)
+            elif used := self._read_output(row, following):
+                self._after_log_line = False
+                place += used
+            else:
+                opens = (
+                    not place
+                    or rows[place - 1].header
+                    or rows[place - 1].text.rstrip()[-1] in ":.?!"
+                )
+                place += self._read_other(row, following, wrapping, bool(opens))
+
+    def _read_message(
+        self, row: Row, header: headers.Line, following: Sequence[Row], wrapping: mail.Wrapping
+    ) -> int:
+        """Returns the number of rows that it took, as do its siblings."""
+        time = self._scanner.clock.time(header.stamp) if header.stamp else None
+        if time is None:
+            return 1
+        event, used = self._event(row, time, following, wrapping)
+        self._excerpts.add_line(row, time, event)
+        self._after_log_line = True
+        if header.message or event:
+            self.latest = max(self.latest, time)
+            self.recognised |= header.native or event is not None
+        return used
+
+    def _event(
+        self, row: Row, time: float, following: Sequence[Row], wrapping: mail.Wrapping
+    ) -> tuple[LogEvent | None, int]:
+        parts = [row]
+        for other in following:
+            if not wrapping.continues(parts[-1], other) or self._stands_alone(other):
+                break
+            parts.append(other)
+        # A second mail program wraps again, and leaves short lines in the middle of a message.
+        further = list(parts)
+        for other in following[len(parts) - 1 :]:
+            if other.header or self._stands_alone(other):
+                break
+            further.append(other)
+        for end in range(len(parts), len(further) + 1):
+            for text in wrapping.joined(further[:end]):
+                line = row.header if end == 1 else headers.parse(text) if row.header else None
+                line = line or headers.headless(text)
+                if event := self._scanner.event(line, time, row.number):
+                    return event, end
+        return None, len(parts)
+
+    def _stands_alone(self, row: Row) -> bool:
+        """A row that is whole by itself is no part of the one before."""
+        text = row.text
+        if self.is_log and ads.ASSIGNMENT.match(text) and text.lstrip()[0].isupper():
+            return True
+        known = table().match(tidy(headers.headless(text).message))
+        return bool((known and not known[1].re.pattern.startswith(".")) or tables.is_row(text))
+
+    def _read_other(
+        self, row: Row, following: Sequence[Row], wrapping: mail.Wrapping, opens: bool
+    ) -> int:
+        """Prose, or a message that was pasted without its time."""
+        if (opens or self._stands_alone(row)) and not mail.is_prose(row.text):
+            event, used = self._event(row, 0, following, wrapping)
+            if (
+                event
+                and _is_whole(event, opens)
+                and not (self.is_log and self._after_log_line and row.text[0].isspace())
+            ):
+                self._excerpts.add_undated(row, event)
+                self.recognised = True
+                return used
+        if not self.is_log or mail.is_prose(row.text) or row.text.startswith("==>"):
+            self._excerpts.interrupt(heading=row.text)
+            self._scanner.clock.interrupt()
+            self._after_log_line = False
+        return 1
+
+    def _read_output(self, row: Row, following: Sequence[Row]) -> int:
+        if self._analysis.take(row.text, row.number):
+            self.recognised = True
+            return 1
+        if asked := headers.parse(tables.asked_at(row.text) or ""):
+            self.latest = max(
+                self.latest, (asked.stamp and self._scanner.clock.time(asked.stamp)) or 0
+            )
+        # A row is a little wider than a mail, so its last column may stand on the next line.
+        for used, text in enumerate(
+            [row.text, *(f"{row.text} {r.text}" for r in following[:1])], 1
+        ):
+            if slot := tables.slot(text):
+                self._inventory.add_slot_row(slot)
+            elif job := tables.job(text):
+                self._inventory.add_job_row(job)
+            elif used == 1 and tables.is_frame(text):
+                self.recognised = True
+                return 1
+            else:
+                continue
+            self._count("table rows", True)
+            return used
+        return 0
+
+    def _read_attributes(self, rows: Sequence[Row], start: int) -> int:
+        texts: dict[str, str] = {}
+        place = start
+        while place < len(rows) and (found := ads.ASSIGNMENT.match(rows[place].text)):
+            name, text = found[1].lower(), found[2] or ""
+            if name in texts:
+                break
+            place += 1
+            for row in rows[place : place + _MOST_PARTS]:
+                if row.header or ads.ASSIGNMENT.match(row.text):
+                    break
+                if not (ads.unfinished(text) or row.text.lstrip().startswith(("&&", "||"))):
+                    break
+                text, place = f"{text} {row.text.strip()}".strip(), place + 1
+            texts[name] = text
+        # At full debug level daemons log whole ads, which are not the pool's present state.
+        if not self._after_log_line or texts.keys() & {"lastheardfrom", "servertime"}:
+            self._add_attributes(texts, rows[start].number)
+        return place - start
+
+    def _add_attributes(self, texts: dict[str, str], number: int) -> None:
+        """Mail puts blank lines into an ad, so only a repeated name shows that another begins."""
+        if self._ad and self._ad.texts.keys().isdisjoint(texts):
+            self._ad.texts |= texts
+        else:
+            self._end_ad()
+            self._ad = ads.Printed(f"{self._scanner.log}:{number}", texts)
+
+    def _end_ad(self) -> None:
+        if self._ad:
+            self._count("ads", self._inventory.add(self._ad))
+            self.recognised |= "condorversion" in self._ad.texts
+        self._ad = None
+
+    def _count(self, what: str, understood: bool) -> None:
+        self.tally[what] += understood
+        self.recognised |= understood
+
+
+def _is_verbatim(block: str) -> bool:
+    """Neither quoted nor wrapped, by a sample of its lines."""
+    lines = block[: 1 << 13].split("\n")[:-1]
+    stamped = [line for line in lines if line[:1] != ">" and headers.parse(line)]
+    too_wide_for_mail = max(map(len, stamped), default=0) > 140
+    return len(stamped) >= len(lines) * (0.05 if too_wide_for_mail else 0.98) > 0
+
+
+def _is_whole(event: LogEvent, opens: bool) -> bool:
+    """A sentence may begin with a message's words, but then it goes on in the writer's."""
+    known = table().match(event.text)
+    if known is None or known[1].re.pattern.startswith(".") or mail.is_prose(event.text):
+        return False
+    rest = event.text[known[1].end() :]
+    return not re.search(r"[a-z]{2,} [a-z]+", rest) and (opens or not rest.strip(" .-"))

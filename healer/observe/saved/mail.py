@@ -1,0 +1,126 @@
+"""Undoes what mail programs, web pages and terminals do to pasted output."""
+
+import html
+import quopri
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from healer.observe.logs import headers
+
+_QUOTE = re.compile(r"(?:[ \t\xa0]*(?:>|\|(?= )))+ ?")
+_GLUED = re.compile(r"(?=(\d\d?/\d\d?(?:/\d\d)?) \d\d:\d\d:\d\d(?:\.\d+)? \S)")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+_NOT_WRAPPED = re.compile(
+    r"\s*(?:[A-Za-z_]\w* = \S+$|[$#%] |==> |```|[-=_*~.]{2,}\s*$|[\[<(]+(?:\.\.\.|snip)|\S+@\S+[$#] )"
+)
+_PROSE = re.compile(
+    r"\?(?:\s|$)|\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Rr]egards|[Cc]heers|[Pp]lease)(?=[ ,'!]|$)"
+    r"(?! am acting)|^\s*(?:The|This|These|That|Then|And|But|So|Here|On|In|As|It|If|Any|After|Also"
+    r"|Note|Now|When|While|From|Is|Does|Hi|Best)[ ,]"
+)
+_NARROWEST = 40
+_TERMINALS = (80, 100, 120, 132)
+
+
+@dataclass(slots=True)
+class Row:
+    number: int
+    text: str  # without its quote marks
+    indent: int  # the width of those marks
+    header: headers.Line | None
+
+    @property
+    def blank(self) -> bool:
+        return not self.text.strip()
+
+    @property
+    def width(self) -> int:
+        return self.indent + len(self.text)
+
+
+def decoded(text: str) -> str:
+    """The text of a saved web page, or of a mail as it travelled."""
+    if re.search(r"(?im)^Content-Transfer-Encoding: quoted-printable", text):
+        text = quopri.decodestring(text.encode(errors="replace")).decode(errors="replace")
+    if re.search(r"(?i)<(?:html|pre|br ?/?|/div|/p)>|<html ", text):
+        text = re.sub(r"(?i)<(?:br ?/?|/div|/p|/?pre\b[^<>]*)>\n?", "\n", text)
+        text = re.sub(r"(?i)</?(?:a|b|i|p|tt|div|span|font|code|blockquote)\b[^<>]*>", "", text)
+    return html.unescape(text) if "&lt;" in text or "&gt;" in text else text
+
+
+def rows(text: str, first: int) -> list[Row]:
+    """The lines of a block, numbered from `first`, unquoted and single-spaced."""
+    found = []
+    for number, line in enumerate(text.removesuffix("\n").split("\n"), first):
+        line = _uncoloured(line).replace("\xa0", " ").lstrip("\0\ufeff")
+        indent = quote.end() if (quote := _QUOTE.match(line)) else 0
+        for part in _unglued(line[indent:]):
+            found.append(Row(number, part, indent, headers.parse(part)))
+    filled = [not row.blank for row in found]
+    if sum(a and b for a, b in pairwise(filled)) * 10 >= sum(filled):
+        return found
+    runs = (list(run) for _, run in groupby(found, key=lambda row: row.blank))
+    return [row for run in runs for row in run[run[0].blank :]]
+
+
+def _uncoloured(line: str) -> str:
+    """grep --color marks its prefix and its matches. Any other escape stays, as text."""
+    return _COLOURS.sub("", line) if "\x1b[K" in line else line
+
+
+def _unglued(line: str) -> list[str]:
+    """Log lines that lost the line ends between them."""
+    if line.count(":") < 4:
+        return [line]
+    stamps = [found for found in _GLUED.finditer(line)]
+    if not stamps or line[: stamps[0].start()].strip():
+        return [line]
+    cuts = [found.start() for found in stamps if found[1] == stamps[0][1]]
+    return [line[start:end] for start, end in pairwise([*cuts, len(line)])]
+
+
+def is_prose(text: str) -> bool:
+    return bool(_PROSE.search(text))
+
+
+class Wrapping:
+    """How the lines of one paragraph were broken."""
+
+    def __init__(self, paragraph: Sequence[Row]) -> None:
+        stamped = [row for row in paragraph if row.header]
+        broken = [a for a, b in pairwise(paragraph) if a.header and not b.header]
+        # A single long word, such as an address, runs over any margin.
+        self._width = max((_margin(row) for row in stamped), default=0)
+        widths = {row.width for row in broken if not row.text.endswith(" ")}
+        longest = max((row.width for row in paragraph), default=0)
+        exact = bool(widths) and min(widths) >= longest - 1
+        unlike = len({row.text[-12:] for row in broken}) > 3
+        self._cut = longest if exact and (longest in _TERMINALS or unlike) else 0
+
+    def continues(self, row: Row, following: Row) -> bool:
+        """Would the next line's first word have fitted on this one?"""
+        if not may_continue(following):
+            return False
+        needed = row.width + 1 + len(following.text.split(None, 1)[0])
+        return needed > max(_NARROWEST, self._width - 8)
+
+    def joined(self, parts: Sequence[Row]) -> Iterator[str]:
+        """The ways to put a message together again, the likeliest first."""
+        by_words, by_column = parts[0].text, parts[0].text
+        for before, row in pairwise(parts):
+            in_address = re.search(r"<[^\s<>]+$", by_words) and re.match(r"[^\s<>]*>", row.text)
+            by_words += row.text if in_address else f" {row.text}"
+            by_column += f" {row.text}" if before.width < self._cut else row.text
+        yield from (by_column, by_words) if self._cut else (by_words, by_column)
+
+
+def may_continue(row: Row) -> bool:
+    return not (row.header or row.blank or _NOT_WRAPPED.match(row.text) or is_prose(row.text))
+
+
+def _margin(row: Row) -> int:
+    text = row.text.rstrip()
+    last = len(text) - text.rfind(" ")
+    return row.indent + len(text) - (last if last > 30 else 0)

@@ -1,0 +1,89 @@
+"""The default tables of condor_status and condor_q. A row is known by its shape, not by the
+heading, which people leave out."""
+
+import re
+from typing import NamedTuple
+
+from healer.model.ad import Ad
+
+_STATES = ("Owner", "Unclaimed", "Matched", "Claimed", "Preempting", "Backfill", "Drained")
+_ACTIVITIES = ("Idle", "Busy", "Suspended", "Retiring", "Vacating", "Killing", "Benchmarking")
+_SPAN = r"(?:(?P<days>\d+)\+(?P<hours>\d\d):(?P<minutes>\d\d):(?P<seconds>\d\d)|\[\S+\])"
+_SUBMITTED = r"\d\d?/\d\d? +\d\d?:\d\d"
+# Before 8.x the columns are cut to a fixed width.
+_SLOT = re.compile(
+    rf"\s*(?P<name>\S+) +\S+ +\S+ +(?P<state>{'|'.join(name[:5] for name in _STATES)})[a-z]* +"
+    rf"(?P<activity>{'|'.join(name[:4] for name in _ACTIVITIES)})[a-z]* +\S+ +"
+    rf"(?P<memory>\d+?|\[\S+\]) *(?<![\d+](?=\d\+)){_SPAN}\s*$"
+)
+_JOB = re.compile(
+    rf"\s*(?P<cluster>\d+)\.(?P<proc>\d+) +(?P<user>\S+) +{_SUBMITTED} +{_SPAN} +"
+    r"(?:(?P<status>[IRXCHS<>]) +-?\d+ |(?P<host>\S+)\s*$)"
+)
+_BATCH = re.compile(
+    rf"\s*(?P<user>\S+) +.*? {_SUBMITTED} +(?P<counts>(?:[\d_]+ +){{4,5}})"
+    r"(?P<cluster>\d+)\.(?P<proc>\d+)"
+)
+_STATUS = {"I": 1, "R": 2, "<": 2, "X": 3, "C": 4, "H": 5, ">": 6, "S": 7}
+_FRAME = re.compile(
+    r"\s*(?:Name +OpSys +Arch +State|ID +OWNER +SUBMITTED|OWNER +BATCH_NAME"
+    r"|(?:Total|Machines) +Owner +Claimed|-- (?:Schedd|Submitter): \S+ : <"
+    r"|(?:Total for .*: )?\d+ jobs; \d+ (?:completed|idle))"
+)
+_ASKED_AT = re.compile(r"\s*-- Schedd: .* @ (.+)")
+
+
+class SlotRow(NamedTuple):
+    ad: Ad
+    age: int | None  # of its activity; a table does not say when it was printed
+
+
+def slot(text: str) -> SlotRow | None:
+    row = _SLOT.match(text)
+    if row is None:
+        return None
+    ad = Ad(
+        Name=row["name"],
+        State=next(name for name in _STATES if name.startswith(row["state"])),
+        Activity=next(name for name in _ACTIVITIES if name.startswith(row["activity"])),
+    )
+    if row["memory"].isdecimal():
+        ad["Memory"] = int(row["memory"][:18])
+    if re.match(r"slot\d+_\d+", ad.name):
+        ad["DynamicSlot"] = True
+    if row["days"] is None:
+        return SlotRow(ad, None)
+    days, hours, minutes, seconds = map(int, row.group("days", "hours", "minutes", "seconds"))
+    return SlotRow(ad, ((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+
+
+def job(text: str) -> Ad | None:
+    """A job's row, or the first job of a batch."""
+    row = _JOB.match(text) or _BATCH.match(text)
+    if row is None:
+        return None
+    ad = Ad(ClusterId=int(row["cluster"][:18]), ProcId=int(row["proc"][:18]), User=row["user"])
+    if row.re is _BATCH:
+        counts = row["counts"].split()[1:-1]
+        states = [state for state, count in zip("RIH", counts, strict=False) if count != "_"]
+        if len(states) == 1:  # otherwise the row does not say which job is in which state
+            ad["JobStatus"] = _STATUS[states[0]]
+    elif row["host"]:
+        ad.update(JobStatus=_STATUS["R"], RemoteHost=row["host"])
+    else:
+        ad["JobStatus"] = _STATUS[row["status"]]
+    return ad
+
+
+def is_row(text: str) -> bool:
+    return bool(_SLOT.match(text) or _JOB.match(text) or is_frame(text))
+
+
+def is_frame(text: str) -> bool:
+    """A heading or a total: all that an empty queue prints."""
+    return bool(_FRAME.match(text))
+
+
+def asked_at(text: str) -> str | None:
+    found = _ASKED_AT.match(text)
+    return f"{found[1]} " if found else None
