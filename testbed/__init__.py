@@ -44,7 +44,7 @@ Faults and look-alikes
 A pool dies with the process that made it, jobs included.
 """
 
-from testbed import overlays
+from testbed import faults, lookalikes, overlays
 from testbed.jobs import Job
 from testbed.pool import CLUSTER, ONE_HOST, Pool
 from testbed.recipe import Recipe, Staged, needs
@@ -57,7 +57,9 @@ __all__ = [
     "Pool",
     "Recipe",
     "Staged",
+    "faults",
     "holds_for",
+    "lookalikes",
     "needs",
     "overlays",
     "wait_for",
