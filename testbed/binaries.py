@@ -1,7 +1,4 @@
-"""Find HTCondor's programs: an installed HTCondor's, or else Debian's, unpacked into a cache.
-
-`python -m testbed.binaries [SERIES...]` fetches them ahead of time.
-"""
+"""Find HTCondor's programs: an installed HTCondor's, or else Debian's, unpacked into a cache."""
 
 import fcntl
 import os
@@ -100,9 +97,10 @@ def _inspect(release: Path) -> Binaries:
     return Binaries(release, version[1])
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Fetch every series ahead of the tests, so that a failure is said once."""
     try:
-        for binaries in map(find, sys.argv[1:] or SERIES):
+        for binaries in map(find, SERIES):
             print(f"HTCondor {binaries.version} in {binaries.release}")
     except BedError as problem:
         sys.exit(str(problem))

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from healer.model.findings import Kind
+from healer.model.policies import Policy, Step
+
 SHIPPED = Path(__file__).parents[1] / "policies"
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -14,34 +17,41 @@ UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 def quick(lasted: int = 0, wait: int = 10, cooldown: int = 1) -> str:
     """Every policy with the same `for`, `wait` and `cooldown`, in seconds."""
     times = {"for": lasted, "wait": wait, "cooldown": cooldown}
-    return _overlay(lambda key, _: times[key], always=("for", "cooldown"))
+    return _overlay(lambda key, _: times[key])
 
 
 def scaled(factor: float) -> str:
-    """Every time that the shipped policies give, divided by one factor."""
-    return _overlay(lambda _, shipped: max(1, round(seconds(shipped) / factor)), always=())
+    """Every policy with its times divided by one factor."""
+    return _overlay(lambda _, seconds: max(1, round(seconds / factor)))
 
 
-def shipped() -> dict[str, dict[str, Any]]:
+def shipped_for(name: str) -> float:
+    """A shipped policy's `for`, in seconds."""
+    return _seconds(_shipped()[name], "for")
+
+
+def _shipped() -> dict[str, dict[str, Any]]:
     files = sorted(SHIPPED.glob("*.toml"))
     return {name: body for f in files for name, body in tomllib.loads(f.read_text()).items()}
 
 
-def seconds(duration: str) -> int:
-    return sum(int(n) * UNITS[unit] for n, unit in re.findall(r"(\d+)\s*([smhd])", duration))
+def _seconds(table: dict[str, Any], key: str) -> float:
+    if key not in table:
+        policy = Policy("", Kind.CUSTOM)
+        return {"for": policy.lasting, "cooldown": policy.cooldown, "wait": Step("").wait}[key]
+    return sum(int(n) * UNITS[unit] for n, unit in re.findall(r"(\d+)\s*([smhd])", table[key]))
 
 
-def _overlay(shorten: Callable[[str, str], int], always: tuple[str, ...]) -> str:
+def _overlay(shorten: Callable[[str, float], int]) -> str:
+    def shortened(table: dict[str, Any], *keys: str) -> dict[str, str]:
+        return {key: f"{shorten(key, _seconds(table, key))}s" for key in keys}
+
+    def pairs(table: dict[str, Any]) -> list[str]:
+        return [f"{key} = {json.dumps(value)}" for key, value in table.items()]
+
     lines = []
-    for name, policy in shipped().items():
-        lines.append(f"[{name}]")
-        for key in ("for", "cooldown"):
-            if key in policy or key in always:
-                lines.append(f'{key} = "{shorten(key, policy.get(key, ""))}s"')
-        steps = []
-        for step in policy["steps"]:
-            if "wait" in step:
-                step["wait"] = f"{shorten('wait', step['wait'])}s"
-            steps.append("{" + ", ".join(f"{k} = {json.dumps(v)}" for k, v in step.items()) + "}")
-        lines.append(f"steps = [{', '.join(steps)}]\n")
+    for name, policy in _shipped().items():
+        steps = [", ".join(pairs(step | shortened(step, "wait"))) for step in policy["steps"]]
+        lines += [f"[{name}]", *pairs(shortened(policy, "for", "cooldown"))]
+        lines.append(f"steps = [{', '.join('{' + step + '}' for step in steps)}]\n")
     return "\n".join(lines)

@@ -69,7 +69,7 @@ def stalled_transfer(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     pool.account.write(pipe, "data\n")
     return Staged(
         "transfer-stalled",
-        pool.host(ap).fqdn,
+        pool.host(on).fqdn,
         mend=lambda: os.close(os.open(hidden, os.O_RDWR)),
         slots=slots,
         jobs=[frozen, behind],
