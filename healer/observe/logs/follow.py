@@ -169,7 +169,8 @@ class _Log:
 
 
 def _look_back(files: list[_File], now: float) -> list[_File]:
-    chosen, room = [], LOOK_BACK
+    chosen: list[_File] = []
+    room = LOOK_BACK
     for file in reversed(files):
         size = file.status.st_size
         if room <= 0 or (chosen and file.status.st_mtime < now - WINDOW):

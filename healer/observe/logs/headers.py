@@ -1,4 +1,4 @@
-"""Takes a log line apart: what a collecting tool put before it, the daemon's header, the message."""
+"""Takes a log line apart: what grep or a journal put first, the daemon's header, the message."""
 
 import re
 from functools import lru_cache

@@ -8,6 +8,7 @@ from typing import Any
 import classad2
 
 from healer import expressions
+from healer.condor.slots import reduce_slot
 from healer.errors import BadInput
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -63,7 +64,8 @@ class Printed:
         for name, older in _OLDER_NAMES.items():
             if text := next((self.texts[old] for old in older if old in self.texts), None):
                 self.texts.setdefault(name, text)
-        ad = expressions.reduce(self.classad(names), names)
+        classad = self.classad((*names, "IsOwner", "Requirements") if field == "slots" else names)
+        ad = reduce_slot(classad, names) if field == "slots" else expressions.reduce(classad, names)
         return (field, ad) if ad.name or "ClusterId" in ad else None
 
     def classad(self, names: tuple[str, ...] | None = None) -> Any:

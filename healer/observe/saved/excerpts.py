@@ -24,7 +24,7 @@ def sameness(event: LogEvent) -> Hashable:
 
 class Excerpts:
     def __init__(self, named: str) -> None:
-        """`named` is the daemon that the file's name suggests, which counts when nothing else does."""
+        """`named` is the daemon that the file's name suggests; it is the last resort."""
         self.daemon, self.host = named, ""
         self.undated: list[LogEvent] = []
         self._named = named

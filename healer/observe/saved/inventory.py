@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import classad2
 
+from healer.matching import demand_of, match_shapes
+from healer.matching.ads import is_free
 from healer.model.ad import Ad
 from healer.model.snapshot import Shape
 from healer.observe.saved.ads import Printed
@@ -13,10 +15,10 @@ from healer.observe.saved.tables import SlotRow
 
 _IDLE = 1
 # Jobs of one cluster differ in these without matching differently.
-_PER_JOB = frozenset(
-    """procid globaljobid args arguments environment in out err userlog transferinput qdate
-    enteredcurrentstatus servertime""".split()
-)
+_PER_JOB = {
+    *("procid", "globaljobid", "args", "arguments", "environment", "in", "out", "err", "userlog"),
+    *("transferinput", "qdate", "enteredcurrentstatus", "servertime"),
+}
 
 
 @dataclass(slots=True)
@@ -49,9 +51,7 @@ class Inventory:
         else:
             key = (ad.text("ScheddName"), ad.name)
         waits = ad.get("JobStatus") == _IDLE
-        if "requirements" in texts and (
-            waits or (field == "slots" and ad.text("State") != "Claimed")
-        ):
+        if "requirements" in texts and (waits or is_free(ad)):
             entry.whole = marshal.dumps(texts)
             own = texts["requirements"].lower() if waits else ""
             entry.likeness = waits and hash(
@@ -101,8 +101,6 @@ class Inventory:
                 alike[job.schedd, job.likeness].append(job)
         if not alike or not any(slot.whole for slot in slots):
             return ()
-        from healer.matching import demand_of, match_shapes
-
         demand = [
             demand_of(jobs[0].schedd, _classad(jobs[0]), len(jobs)) for jobs in alike.values()
         ]

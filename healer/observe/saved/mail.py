@@ -13,7 +13,8 @@ _QUOTE = re.compile(r"(?:[ \t\xa0]*(?:>|\|(?= )))+ ?")
 _GLUED = re.compile(r"(?=(\d\d?/\d\d?(?:/\d\d)?) \d\d:\d\d:\d\d(?:\.\d+)? \S)")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NOT_WRAPPED = re.compile(
-    r"\s*(?:[A-Za-z_]\w* = \S+$|[$#%] |==> |```|[-=_*~.]{2,}\s*$|[\[<(]+(?:\.\.\.|snip)|\S+@\S+[$#] )"
+    r"\s*(?:[A-Za-z_]\w* = \S+$|[$#%] |==> |```|[-=_*~.]{2,}\s*$"
+    r"|[\[<(]+(?:\.\.\.|snip)|\S+@\S+[$#] )"
 )
 _PROSE = re.compile(
     r"\?(?:\s|$)|\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Rr]egards|[Cc]heers|[Pp]lease)(?=[ ,'!]|$)"
@@ -74,7 +75,7 @@ def _unglued(line: str) -> list[str]:
     """Log lines that lost the line ends between them."""
     if line.count(":") < 4:
         return [line]
-    stamps = [found for found in _GLUED.finditer(line)]
+    stamps = list(_GLUED.finditer(line))
     if not stamps or line[: stamps[0].start()].strip():
         return [line]
     cuts = [found.start() for found in stamps if found[1] == stamps[0][1]]
