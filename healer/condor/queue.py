@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import htcondor2
-
+from healer.condor.bindings import htcondor, location, read
+from healer.condor.workers import CallError
 from healer.expressions import reduce
-from healer.matching import Demand, demand_of
+from healer.matching import Demand, demand_of, knobs
 from healer.matching.shapes import DISTINCT
 from healer.model.ad import Ad
+from healer.model.probes import Failure
 from healer.model.snapshot import Queue
 
-__all__ = ["Demand", "QueueReading", "connect", "read_queue"]
+__all__ = ["Demand", "QueueReading", "read_queue"]
 
 FEW_JOBS = 400  # up to here every idle job is matched by itself
 MOST_GROUPS = 10_000  # beyond these, the youngest groups are left out
@@ -30,15 +31,21 @@ class QueueReading:
     demand: tuple[Demand, ...]
 
 
-def connect(schedd: Ad) -> Any:
-    location = {"MyAddress": schedd.address, "CondorVersion": schedd.text("CondorVersion")}
-    return htcondor2.Schedd(htcondor2.classad.ClassAd(location))
-
-
 def read_queue(schedd: Ad) -> QueueReading:
     """Runs in a worker, and raises when the schedd cannot be read."""
-    daemon = connect(schedd)
-    (summary,) = daemon.query("true", opts=htcondor2.QueryOpt.SummaryOnly)
+    return read(lambda: _read(schedd))
+
+
+def connect(schedd: Ad) -> Any:
+    if not schedd.address.startswith("<"):
+        # The bindings would take an empty address to mean the local schedd.
+        raise CallError(Failure.UNREACHABLE, "its ad has no usable address")
+    return htcondor().Schedd(location(schedd.address))
+
+
+def _read(schedd: Ad) -> QueueReading:
+    daemon, extra = connect(schedd), knobs.read_by(htcondor().param, "JOB")
+    (summary,) = daemon.query("true", opts=htcondor().QueryOpt.SummaryOnly)
     totals = reduce(summary, ("Idle", "Running", "Held", "ServerTime"))
     idle, running, held = (int(totals.count(name)) for name in ("Idle", "Running", "Held"))
     counts: Mapping[JobId, int] = {}
@@ -48,7 +55,7 @@ def read_queue(schedd: Ad) -> QueueReading:
     else:
         jobs = daemon.query(_IDLE, limit=2 * FEW_JOBS) if idle else []
     demand = (
-        demand_of(schedd.name, job, counts.get((job.get("ClusterId"), job.get("ProcId")), 1))
+        demand_of(schedd.name, job, counts.get((job.get("ClusterId"), job.get("ProcId")), 1), extra)
         for job in jobs
     )
     return QueueReading(Queue(idle, running, held, totals.count("ServerTime")), tuple(demand))
@@ -58,7 +65,7 @@ def _groups(daemon: Any) -> dict[JobId, int]:
     """The number of idle jobs in each group, by the group's first job."""
     # Grouping by an autocluster's id costs the schedd far less than grouping by Requirements,
     # but a job has none until the negotiator has asked for it.
-    autoclusters = daemon.query("true", opts=htcondor2.QueryOpt.AutoCluster, limit=1)
+    autoclusters = daemon.query("true", opts=htcondor().QueryOpt.AutoCluster, limit=1)
     groups = []
     if autoclusters:
         groups = _group_by(daemon, _IDLE, ["AutoClusterId", *_WITHIN_AUTOCLUSTER])
@@ -74,7 +81,7 @@ def _groups(daemon: Any) -> dict[JobId, int]:
 def _group_by(daemon: Any, constraint: str, names: Sequence[str]) -> list[Any]:
     # The constraint is applied to the groups as well, so its attributes must be among theirs.
     projection = sorted({name.lower(): name for name in ("JobStatus", *names)}.values())
-    return list(daemon.query(constraint, projection, opts=htcondor2.QueryOpt.GroupBy))
+    return list(daemon.query(constraint, projection, opts=htcondor().QueryOpt.GroupBy))
 
 
 def _first(job_ids: str) -> JobId:

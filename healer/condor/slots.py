@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import classad2
-import htcondor2
 
-from healer.expressions import reduce, references
-from healer.matching import Demand, match_shapes
-from healer.matching.ads import Side, source, value
-from healer.matching.blame import refuses_every_job
+from healer.condor.bindings import htcondor, read
+from healer.expressions import references
+from healer.matching import Demand, knobs, match_shapes
+from healer.matching.ads import Side, value
+from healer.matching.slot import reduce_slot
 from healer.matching.syntax import mentions
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -39,7 +39,9 @@ def read_slots(
     constraint: str = "true",
 ) -> SlotReading:
     """Runs in a worker, and raises when the collector cannot be read."""
-    kept = tuple(dict.fromkeys((*attributes.SLOT, *extra)))
+    kept = tuple(
+        dict.fromkeys((*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT")))
+    )
     wanted = " || ".join(
         [_NOT_BUSY_CHILD, *(f"({where}) =?= true" for where in selectors.values())]
     )
@@ -62,19 +64,8 @@ def query_slots(
 ) -> list[Any]:
     """ClassAds with `names`, and all that is needed to match them with `demand`."""
     projection = {name.lower(): name for name in (*_read_by(demand), *names)}
-    query = htcondor2.Collector(collector or None).query
-    return list(query(htcondor2.AdType.Startd, constraint, list(projection.values())))
-
-
-def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
-    slot = reduce(classad, names)
-    if (
-        slot.get("Start") is False
-        and source(classad, "Start") != "false"
-        and not refuses_every_job(classad)
-    ):
-        del slot["Start"]
-    return slot
+    query, kind = htcondor().Collector(collector).query, htcondor().AdType.Startd
+    return list(read(lambda: query(kind, constraint, list(projection.values()))))
 
 
 def _read_by(demand: Sequence[Demand]) -> set[str]:

@@ -58,6 +58,10 @@ def unknowable(reference: Reference) -> bool:
     return bool(_UNKNOWABLE.fullmatch(reference.key))
 
 
+def reads_clock(reference: Reference) -> bool:
+    return reference.key == ("time" if reference.scope == "()" else "currenttime")
+
+
 def is_free(slot: Mapping[str, Any]) -> bool:
     return slot.get("State") in _FREE_STATES and slot.get("DynamicSlot") is not True
 

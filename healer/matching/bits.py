@@ -73,6 +73,12 @@ class Values:
         """The slots for which `value == text` holds."""
         return reduce(or_, map(self.having, self._spellings.get(_fold(text), ())), 0)
 
+    def lowest(self, slots: int) -> float:
+        """The least number that one of these slots has, or 0 if none has one."""
+        stride = bisect_left(self._running, True, key=lambda low: bool(low & slots)) - 1
+        candidates = self._order[stride * _STRIDE : (stride + 1) * _STRIDE]
+        return next((number for number in candidates if self.having(number) & slots), 0)
+
     def _first(self, count: int) -> int:
         """The slots that have one of the `count` lowest values."""
         whole = count // _STRIDE

@@ -92,7 +92,7 @@ def refuses_every_job(slot: Any, text: str = "MY.Start", depth: int = 0) -> bool
         (reference,) = mentions(shape.text)
         if reference.scope != "target" and (inner := source(slot, reference.name)):
             return refuses_every_job(slot, inner, depth + 1)
-    return truth(pair.value(text, Side.SLOT)) is False and not any(
+    return not truth(pair.value(text, Side.SLOT)) and not any(
         unknowable(name) or (owner is Side.JOB and name.scope != "()" and name.key != "currenttime")
         for owner, name in pair.reads(text, Side.SLOT)
     )

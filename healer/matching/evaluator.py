@@ -46,6 +46,7 @@ class Inputs(NamedTuple):
     key: Hashable
     slot: frozenset[str]
     unknowable: frozenset[str]
+    timed: bool
 
 
 class Evaluator:
@@ -58,17 +59,17 @@ class Evaluator:
         self._variants: dict[str, list[tuple[str | None, int]]] = {}
 
     def inputs(self, text: str, side: Side, job: Job) -> Inputs:
-        names, slot, hidden = self.table.reads(text, side)
+        names, slot, hidden, timed = self.table.reads(text, side)
         texts = {name: job.text(name) for name in names}
         pending = [inner for inner in texts.values() if inner and not inner.isdecimal()]
         while pending:
             more = self.table.reads(pending.pop(), Side.JOB)
-            slot, hidden = slot | more.slot, hidden | more.unknowable
+            slot, hidden, timed = slot | more.slot, hidden | more.unknowable, timed or more.timed
             for name in more.job:
                 if name not in texts:
                     texts[name] = inner = job.text(name)
                     pending += [inner] if inner else []
-        return Inputs((text, side, *texts.values()), slot, hidden)
+        return Inputs((text, side, *texts.values()), slot, hidden, timed)
 
     def truth(self, text: str, side: Side, job: Job, depth: int = 0) -> Truth:
         inputs = self.inputs(text, side, job)

@@ -9,13 +9,14 @@ from healer.matching.bits import bits
 from healer.matching.evaluator import Evaluator, Job
 from healer.matching.table import Table
 
-# Evaluations by the ClassAd library, some 10 s of CPU. A count gives the same answer each time.
-BUDGET = 2_000_000
+# Evaluations by the ClassAd library, a few seconds of CPU. A count gives the same answer each time.
+BUDGET = 600_000
 
 
 class Fit(NamedTuple):
     slots: int = 0  # bit i is set when slot i matches both ways
     unknown: str = ""  # why no slot is known to match, when one may
+    timed: bool = False  # the match reads the clock, so it may be new although the ads are not
 
 
 class _TooCostly(Exception):
@@ -41,17 +42,17 @@ class Matcher:
             return Fit(unknown="its requirements are nested too deeply")
 
     def _fit(self, job: Job) -> Fit:
-        fits, hidden = 0, set[str]()
+        fits, hidden, timed = 0, set[str](), False
         for (requirements, resources), kind in self._kinds.items():
             sides = (("MY.Requirements", Side.JOB), (f"MY.{requirements}", Side.SLOT))
             for request, slots in self._requests(job, resources, kind):
                 mine, theirs = (self._evaluator.truth(*side, request) for side in sides)
                 fits |= slots & mine.true & theirs.true
-                if slots & (mine.true | mine.unsure) & (theirs.true | theirs.unsure) & ~fits:
-                    for side in sides:
-                        hidden |= self._evaluator.inputs(*side, request).unknowable
+                if slots & (mine.true | mine.unsure) & (theirs.true | theirs.unsure):
+                    for inputs in (self._evaluator.inputs(*side, request) for side in sides):
+                        hidden, timed = hidden | inputs.unknowable, timed or inputs.timed
         if fits or not hidden:
-            return Fit(fits)
+            return Fit(fits, timed=timed)
         names = ", ".join(sorted(hidden))
         return Fit(unknown=f"the match depends on {names}, which only the negotiator can evaluate")
 

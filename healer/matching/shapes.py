@@ -16,7 +16,7 @@ from healer.model.snapshot import Shape
 # Jobs that fit the same slots are one shape unless they differ in these.
 DISTINCT = (
     *("User", "AccountingGroup", "JobUniverse", "ConcurrencyLimits", "DeferralTime"),
-    *("JobCoolDownExpiration", "WantParallelScheduling", "Managed", "IsNoopJob"),
+    *("JobCoolDownExpiration", "WantParallelScheduling", "Managed", "IsNoopJob", "ProjectName"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
 )
 
@@ -29,9 +29,9 @@ class Demand:
     classad: str
 
 
-def demand_of(schedd: str, job: Any, count: int = 1) -> Demand:
+def demand_of(schedd: str, job: Any, count: int = 1, extra: Sequence[str] = ()) -> Demand:
     """`job` is the ClassAd of an idle job that stands for `count` of them."""
-    return Demand(Shape(schedd, reduce(job, attributes.JOB), count), repr(job))
+    return Demand(Shape(schedd, reduce(job, (*attributes.JOB, *extra)), count), repr(job))
 
 
 def match_shapes(
@@ -39,14 +39,16 @@ def match_shapes(
 ) -> tuple[Shape, ...]:
     """`slots` are those of the snapshot, and `classads` the same slots before they were reduced."""
     matcher = Matcher({i: classads[i] for i, slot in enumerate(slots) if is_free(slot)})
+    usual = frozenset(attributes.JOB)
     shapes: dict[tuple[object, ...], Shape] = {}
     for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
         try:
-            fits, unknown = matcher.fit(classad2.ClassAd(item.classad))
+            fits, unknown, timed = matcher.fit(classad2.ClassAd(item.classad))
         except (classad2.ClassAdException, ValueError):
-            fits, unknown = 0, "its ad cannot be parsed"
-        shape = replace(item.shape, fits=fits, unknown=unknown)
-        key = (shape.schedd, fits, unknown, *(str(shape.job.get(name)) for name in DISTINCT))
+            fits, unknown, timed = 0, "its ad cannot be parsed", False
+        shape = replace(item.shape, fits=fits, unknown=unknown, timed=timed)
+        names = (*DISTINCT, *(name for name in shape.job if name not in usual))
+        key = (shape.schedd, fits, unknown, *(str(shape.job.get(name)) for name in names))
         shapes[key] = _merge(shapes[key], shape) if key in shapes else shape
     return tuple(shapes.values())
 
@@ -56,4 +58,6 @@ def _merge(first: Shape, other: Shape) -> Shape:
     job = first.job
     if other.job.count("LastRejMatchTime") > job.count("LastRejMatchTime"):
         job = Ad(job | {name: other.job.get(name) for name in other.job if "LastRej" in name})
-    return replace(first, job=job, count=first.count + other.count)
+    return replace(
+        first, job=job, count=first.count + other.count, timed=first.timed or other.timed
+    )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from healer.matching.ads import Side, source, unknowable
+from healer.matching.ads import Side, reads_clock, source, unknowable
 from healer.matching.bits import bits
 from healer.matching.syntax import mentions
 
@@ -18,6 +18,7 @@ class Reads(NamedTuple):
     job: tuple[str, ...] = ()
     slot: frozenset[str] = frozenset()
     unknowable: frozenset[str] = frozenset()
+    timed: bool = False  # it reads the clock
 
 
 class Table:
@@ -56,10 +57,11 @@ class Table:
 
     def _follow(self, text: str, side: Side) -> Reads:
         job, slot, hidden = set[str](), set[str](), set[str]()
-        pending = [(text, side)]
+        pending, timed = [(text, side)], False
         while pending:
             text, side = pending.pop()
             for reference in mentions(text):
+                timed = timed or reads_clock(reference)
                 if unknowable(reference):
                     hidden.add(reference.name)
                 if reference.scope == "()":
@@ -70,7 +72,7 @@ class Table:
                 if owner is not Side.JOB and reference.key not in slot:
                     slot.add(reference.key)
                     pending += [(inner, Side.SLOT) for inner in self._formulas(reference.key)]
-        return Reads(tuple(sorted(job)), frozenset(slot), frozenset(hidden))
+        return Reads(tuple(sorted(job)), frozenset(slot), frozenset(hidden), timed)
 
     def _formulas(self, name: str) -> list[str]:
         if name not in self._expressions:

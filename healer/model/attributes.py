@@ -51,6 +51,7 @@ SUBMITTER = DAEMON + _names("ScheddName IdleJobs RunningJobs SkipMatchmaking")
 ACCOUNTING = _names("""
     Name NegotiatorName IsAccountingGroup AccountingGroup Ceiling Floor EffectiveQuota
     ConfigQuota SurplusPolicy WeightedResourcesUsed SubmitterLimit LastHeardFrom
+    HierWeightedResourcesUsed SubtreeQuota
 """)
 
 JOB = _names("""
@@ -61,5 +62,6 @@ JOB = _names("""
     NumShadowStarts NumJobStarts JobCurrentStartDate JobCurrentStartExecutingDate
     RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId KeepClaimIdle CompletionDate
     ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime HoldReasonCode
+    AutoClusterId ProjectName
     TransferringInput TransferringOutput TransferQueued
 """)

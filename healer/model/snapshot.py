@@ -21,6 +21,7 @@ class Shape:
     count: int
     fits: int = 0  # bit i is set when snapshot.slots[i] is free and matches both ways
     unknown: str = ""  # why the match could not be judged
+    timed: bool = False  # the match reads the clock
 
 
 @dataclass(frozen=True, slots=True)

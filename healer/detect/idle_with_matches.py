@@ -1,0 +1,86 @@
+"""Jobs wait while a free slot fits them, and no legitimate limit says why."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from operator import or_
+
+from healer.detect.waiting import Standing, Verdict, Waiting
+from healer.model.ad import Ad
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Probe
+from healer.model.snapshot import Shape, Snapshot
+from healer.model.words import amount, some, span
+
+_JOBS, _SLOTS, _NOTES = 200, 20, 3  # shown for one schedd
+
+Judged = Sequence[tuple[Shape, Verdict]]
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    yield from dict.fromkeys(Waiting(snapshot).probes())
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    waiting = Waiting(snapshot)
+    stuck, explained = defaultdict(list), defaultdict(list)
+    for shape in snapshot.shapes:
+        verdict = waiting.verdict(shape)
+        if verdict.standing is Standing.STUCK:
+            stuck[shape.schedd].append((shape, verdict))
+        elif verdict.standing is not Standing.PENDING:
+            explained[shape.schedd, verdict.code].append((shape, verdict))
+    for judged in stuck.values():
+        yield _finding(waiting, sorted(judged, key=lambda pair: pair[1].since))
+    for judged in explained.values():
+        yield from _notes(judged)
+    yield waiting.memo()
+
+
+def _finding(waiting: Waiting, judged: Judged) -> Finding:
+    snapshot, (first, verdict) = waiting.snapshot, judged[0]
+    fits = reduce(or_, (verdict.slots for _, verdict in judged))
+    slots = list(islice(snapshot.fitting(fits), _SLOTS))
+    jobs = amount(sum(shape.count for shape, _ in judged), "idle job")
+    names = [slot.name for slot in islice(snapshot.fitting(verdict.slots), 2)]
+    idle = snapshot.time - waiting.case(first).moment("EnteredCurrentStatus")
+    evidence = [
+        Evidence(
+            f"schedd:{first.schedd}",
+            f"job {first.job.job_id} of {first.job.text('User')} has been idle for {span(idle)}, "
+            f"and matches {some(names)} both ways",
+        )
+    ]
+    if last := waiting.cadence.last:
+        text = f"the last negotiation cycle ended {span(snapshot.time - last)} ago"
+        evidence.append(Evidence("collector", text))
+    return Finding(
+        Kind.IDLE_WITH_MATCHES,
+        verdict.code if verdict.code == "no-negotiation" else "unknown",
+        Party("schedd", first.schedd, snapshot.schedd.get(first.schedd, Ad())),
+        verdict.since,
+        f"{jobs} could start on {amount(fits.bit_count(), 'free slot')}, but {verdict.text}.",
+        verdict.remedy,
+        tuple(evidence),
+        affected=(
+            *(Party("job", s.job.job_id, s.job, v.since) for s, v in judged[:_JOBS]),
+            *(Party("slot", slot.name, slot) for slot in slots),
+        ),
+        lead=not snapshot.live and waiting.cadence.cycling,  # saved ads leave most limits unseen
+        sources=("collector", f"schedd:{first.schedd}"),
+    )
+
+
+def _notes(judged: Judged) -> Iterator[Note]:
+    alike = defaultdict(list)
+    for shape, verdict in judged:
+        alike[verdict.text].append(shape)
+    for text, shapes in islice(alike.items(), _NOTES):
+        job, others = shapes[0].job, sum(shape.count for shape in shapes) - 1
+        more = f" So do {others:,} more." if others > 1 else " So does one more." * others
+        yield Note(
+            judged[0][1].code,
+            Party("job", job.job_id, job),
+            f"Job {job.job_id} on {shapes[0].schedd} waits because {text}.{more}",
+        )

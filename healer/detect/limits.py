@@ -1,0 +1,244 @@
+"""The legitimate reasons for a job to wait although a slot is free, in the order it meets them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from healer.detect.cadence import Cadence
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Shape, Snapshot
+from healer.model.words import amount, figure, span, stamp
+
+_UNIVERSES = {7: "scheduler", 9: "grid", 12: "local"}
+_SHARE_REASONS = ("submitter limit", "insufficient priority", "PREEMPTION_REQUIREMENTS")
+_STARTING = 10  # seconds in which slots change because of the cycle itself
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    code: str
+    text: str  # continues "The job waits because ..."
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Case:
+    """One shape, with the ads that bear on it."""
+
+    snapshot: Snapshot
+    shape: Shape
+    cadence: Cadence
+    submitter: Ad  # empty when the schedd has not advertised this user
+    account: Ad  # the negotiator's record of the user, likewise
+    slots_changed: float  # when any slot last did
+
+    @property
+    def job(self) -> Ad:
+        return self.shape.job
+
+    @cached_property
+    def schedd(self) -> Ad:
+        return self.snapshot.schedd.get(self.shape.schedd, Ad())
+
+    def moment(self, attribute: str) -> float:
+        """A time in the job's ad on the collector's clock, or 0."""
+        value = self.job.count(attribute)
+        return value - self.schedd.skew if value else 0
+
+    @cached_property
+    def rejection(self) -> str:
+        """The negotiator's reason, which stays in the job's ad long after it has ceased to hold."""
+        said = self.moment("LastRejMatchTime")
+        if self.cadence.cycling:
+            current = said >= (self.cadence.last or self.snapshot.time) - self.cadence.grace
+        else:
+            current = said >= self.slots_changed - _STARTING
+        return self.job.text("LastRejMatchReason").strip() if current else ""
+
+    @property
+    def just_finished(self) -> tuple[Ad, ...]:
+        """Jobs whose place under a cap is not filled until the next cycle."""
+        return self.snapshot.answer(history_probe(self.snapshot, self.schedd)) or ()
+
+    def logged(self, kind: Event) -> list[LogEvent]:
+        recent = self.snapshot.time - self.cadence.grace
+        return [event for event in self.snapshot.happened(kind)[-200:] if event.time >= recent]
+
+    def named_in(self, statistic: str, name: str) -> bool:
+        lists = (ad.text(f"LastNegotiationCycle{statistic}0") for ad in self.snapshot.negotiators)
+        return bool(name) and any(name in text.replace(",", " ").split() for text in lists)
+
+
+def submitter_of(job: Ad) -> str:
+    """The name that a job is negotiated under, without its domain."""
+    return (job.text("AccountingGroup") or job.text("User").rpartition("@")[0]).lower()
+
+
+def users_probe(schedd: Ad) -> Probe:
+    return Probe(Ask.USERS, schedd.address, "MaxJobsRunning isnt undefined", ("NumRunning",))
+
+
+def history_probe(snapshot: Snapshot, schedd: Ad) -> Probe:
+    since = snapshot.time + schedd.skew - 2 * snapshot.interval("NEGOTIATOR_INTERVAL", 60) - 15
+    return Probe(Ask.HISTORY, schedd.address, limit=500, since=max(since, snapshot.time - 600))
+
+
+def limit_on(case: Case) -> Limit | None:
+    return next((limit for gate in _GATES for limit in gate(case)), None)
+
+
+def _universe(case: Case) -> Iterator[Limit]:
+    universe = int(case.job.count("JobUniverse"))
+    if universe in _UNIVERSES:
+        knob = f"START_{_UNIVERSES[universe].upper()}_UNIVERSE"
+        yield Limit(
+            "not-matched",
+            f"it is a {_UNIVERSES[universe]} universe job, which takes no slot of this pool",
+            "Read the GridmanagerLog." if universe == 9 else f"The schedd's {knob} decides.",
+        )
+    if case.job.text("Managed") == "External" or case.job.flag("IsNoopJob"):
+        yield Limit(
+            "not-matched",
+            "it is a no-op, or is managed outside the schedd, as by a job router",
+            "Ask whatever manages it.",
+        )
+    if universe in (8, 11) or case.job.flag("WantParallelScheduling"):
+        yield Limit(
+            "parallel",
+            "it is a parallel job, for which the dedicated scheduler gathers all slots at once",
+            "It starts when enough slots that name this schedd as DedicatedScheduler are free.",
+        )
+
+
+def _time(case: Case) -> Iterator[Limit]:
+    now = case.snapshot.time
+    if (until := case.moment("JobCoolDownExpiration")) >= now:
+        yield Limit(
+            "cool-down",
+            f"it is cooling down after a failed start, until {stamp(until)}",
+            f"It is offered again in {span(until - now)}.",
+        )
+    start = case.moment("DeferralTime")
+    if start - case.job.count("DeferralPrepTime") > now and not case.shape.fits:
+        yield Limit(
+            "deferral",
+            f"it is deferred until {stamp(start)}",
+            "It is matched shortly before then; condor_qedit can change its DeferralTime.",
+        )
+
+
+def _schedd(case: Case) -> Iterator[Limit]:
+    schedd = case.schedd
+    queue = case.snapshot.queues.get(schedd.name)
+    running = queue.running if queue else schedd.count("TotalRunningJobs")
+    most = schedd.number("MaxJobsRunning")
+    if most is not None and running + len(case.just_finished) >= most:
+        yield Limit(
+            "max-jobs-running",
+            f"{schedd.name} runs as many jobs as MAX_JOBS_RUNNING = {most:.0f} allows",
+            "It starts when others end, or when MAX_JOBS_RUNNING is raised on the schedd.",
+        )
+    user = case.job.text("User")
+    for record in case.snapshot.answer(users_probe(schedd)) or ():
+        ended = sum(job.text("User") == user for job in case.just_finished)
+        cap = record.count("MaxJobsRunning")
+        if record.text("User") == user and record.count("NumRunning") + ended >= cap:
+            yield Limit(
+                "user-limit",
+                f"the schedd lets {user} run {amount(cap, 'job')} at a time",
+                "It starts when others end; condor_qusers can raise the user's MaxJobsRunning.",
+            )
+    # A user with many jobs in the transfer queue is curbed too, which no ad shows.
+    backlog = schedd.count("TransferQueueNumWaitingToUpload") and case.cadence.cycling
+    if schedd.flag("CurbMatchmaking") or (backlog and case.shape.fits):
+        yield Limit(
+            "curbed",
+            f"{schedd.name} is overloaded or behind with file transfers, and takes no matches",
+            "It resumes by itself; see the schedd's CURB_MATCHMAKING and its transfer queue.",
+        )
+    for kind, code, text in (
+        (Event.SWAP_EXHAUSTED, "swap-exhausted", "the schedd has too little swap for a shadow"),
+        (Event.STARTUP_BLOCKED, "startup-limit", "a start-up limit in the schedd holds jobs back"),
+    ):
+        if any(event.host in ("", schedd.machine) for event in case.logged(kind)):
+            yield Limit(code, text, "The SchedLog has the details.")
+    if case.submitter.flag("SkipMatchmaking"):
+        yield Limit(
+            "skipped-submitter",
+            f"the schedd has set SkipMatchmaking for {case.submitter.name}",
+            "Ask the schedd's admin.",
+        )
+
+
+def _ceiling(case: Case) -> Iterator[Limit]:
+    account = case.account
+    ceiling, used = account.number("Ceiling"), account.count("WeightedResourcesUsed")
+    if ceiling is None or ceiling < 0:
+        return
+    skipped = (event.fields.get("user") for event in case.logged(Event.CEILING_REACHED))
+    if used + max(1, case.job.count("RequestCpus")) > ceiling or account.name in skipped:
+        yield Limit(
+            "ceiling",
+            f"{account.name} uses {amount(used, 'core')} under a ceiling of {figure(ceiling)}",
+            "It starts when the user's other jobs end; condor_userprio -setceiling raises it.",
+        )
+
+
+def _quota(case: Case) -> Iterator[Limit]:
+    path = f"{case.account.text('AccountingGroup').lower()}."
+    for group in case.snapshot.accounting if path not in (".", "<none>.") else ():
+        if not group.flag("IsAccountingGroup") or not path.startswith(f"{group.name.lower()}."):
+            continue
+        used = max(group.count("WeightedResourcesUsed"), group.count("HierWeightedResourcesUsed"))
+        quota = max(group.count("EffectiveQuota"), group.count("SubtreeQuota"))
+        if used + max(1, case.job.count("RequestCpus")) > quota and (
+            group.text("SurplusPolicy") == "no"
+        ):
+            yield Limit(
+                "group-quota",
+                f"group {group.name} uses {amount(used, 'core')} of its quota of {figure(quota)}",
+                "It starts when the group's other jobs end, or with a higher GROUP_QUOTA or "
+                "GROUP_ACCEPT_SURPLUS on the negotiator.",
+            )
+
+
+def _negotiator(case: Case) -> Iterator[Limit]:
+    if case.rejection.startswith("concurrency limit"):
+        yield Limit(
+            "concurrency-limit",
+            f"the negotiator says: {case.rejection}",
+            "It starts when a job that holds the limit ends, or when the negotiator's "
+            "NAME_LIMIT is raised.",
+        )
+    if not case.shape.fits:
+        return  # a full pool turns everybody down for their share
+    user = case.submitter.name
+    if case.rejection.startswith(_SHARE_REASONS) or (
+        case.cadence.cycling and case.named_in("SubmittersShareLimit", user)
+    ):
+        yield Limit(
+            "fair-share",
+            f"{user or 'its user'} has had a fair share of the pool for now",
+            "It starts as other users are served; condor_userprio shows the priorities.",
+        )
+    if case.cadence.cycling and (
+        case.named_in("SubmittersOutOfTime", user)
+        or case.named_in("ScheddsOutOfTime", case.schedd.name)
+    ):
+        yield Limit(
+            "out-of-time",
+            "the negotiator ran out of time before it came to this job",
+            "See NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _PER_SCHEDD and _PER_CYCLE.",
+        )
+
+
+_GATES: tuple[Callable[[Case], Iterator[Limit]], ...] = (
+    _universe,
+    _time,
+    _schedd,
+    _ceiling,
+    _quota,
+    _negotiator,
+)

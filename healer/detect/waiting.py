@@ -1,0 +1,240 @@
+"""Why idle jobs wait. `idle-with-matches`, the line of cores and `explain` share this one answer.
+
+Waiting(snapshot).verdict(shape).standing
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from functools import cached_property
+
+from healer.detect import limits
+from healer.detect.cadence import cadence, knobs_probe
+from healer.detect.exclusions import Exclusions, schedd_probe
+from healer.detect.limits import Case, Limit
+from healer.detect.withheld import withheld
+from healer.matching.ads import is_free
+from healer.matching.bits import Values
+from healer.model.ad import Ad
+from healer.model.findings import Memo
+from healer.model.probes import Failure, Probe
+from healer.model.snapshot import Shape, Snapshot
+from healer.model.words import amount, span
+
+_MEMO = "waiting"
+_REMEMBERED = 2000  # shapes
+_NO_MATCH = "no match found"
+_SLOT_CHANGES = ("EnteredCurrentState", "NumDynamicSlotsTime", "DaemonLastReconfigTime")
+_JOB_CHANGES = ("QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "LastVacateTime")
+
+
+class Standing(StrEnum):
+    LIMITED = auto()  # a legitimate wait
+    NO_FIT = auto()  # no free slot fits
+    UNKNOWN = auto()  # it cannot be judged
+    PENDING = auto()  # a slot fits, and the negotiator has not had its time yet
+    STUCK = auto()  # it should be running
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    standing: Standing
+    code: str
+    text: str  # continues "The job waits because ..."
+    remedy: str
+    slots: int = 0  # for PENDING and STUCK, the bit set of the slots that it could start on
+    since: float = 0  # and since when both it and one of those have been waiting
+
+
+class Waiting:
+    """What all the shapes of a snapshot have in common is worked out once."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.cadence = cadence(snapshot)
+        self._exclusions = Exclusions(snapshot)
+        self._before = snapshot.memory.get(_MEMO) or {}
+        self._seen: dict[str, dict[str, float]] = {}
+
+    def verdict(self, shape: Shape) -> Verdict:
+        """The first gate that is shut."""
+        case = self.case(shape)
+        slots = limits.limit_on(case) or (shape.fits and self._exclusions.narrow(case))
+        if isinstance(slots, Limit):
+            if shape.fits:
+                self._seen[_key(shape)] = {"limited": self.snapshot.time}
+            return Verdict(Standing.LIMITED, slots.code, slots.text, slots.remedy)
+        if not slots:
+            return self._unfit(shape)
+        since = self._since(case, slots)
+        if self.snapshot.time - since < self.cadence.grace or self.snapshot.refilling:
+            text = "the negotiator has not come to it since a slot that fits has been free"
+            remedy = f"It should start with the next cycle; they come every {self._interval}."
+            return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
+        if doubt := next(self._doubts(case), None):
+            return Verdict(Standing.UNKNOWN, doubt.code, doubt.text, doubt.remedy)
+        return Verdict(Standing.STUCK, *self._fault(case), slots, since)
+
+    def memo(self) -> Memo:
+        """What the verdicts given so far want to know in the next pass."""
+        return Memo(_MEMO, dict(list(self._seen.items())[:_REMEMBERED]))
+
+    def probes(self) -> Iterator[Probe]:
+        """Only a job that a slot fits, and that no limit in the ads explains, is asked about."""
+        for shape in self.snapshot.shapes:
+            case = self.case(shape)
+            if not shape.fits or limits.limit_on(case):
+                continue
+            yield from map(knobs_probe, self.snapshot.negotiators)
+            yield from (limits.users_probe(case.schedd), schedd_probe(case.schedd))
+            # A history query starts a process on the schedd's host.
+            if self.snapshot.time - self._both_waiting(case, shape.fits) > self.cadence.period:
+                yield limits.history_probe(self.snapshot, case.schedd)
+
+    def case(self, shape: Shape) -> Case:
+        user = limits.submitter_of(shape.job)
+        submitter = self._submitters.get((shape.schedd, user), Ad())
+        account = self._accounts.get(submitter.name.lower()) or self._accounts.get(user, Ad())
+        return Case(self.snapshot, shape, self.cadence, submitter, account, self._slots_changed)
+
+    def _unfit(self, shape: Shape) -> Verdict:
+        if shape.unknown:
+            remedy = "The negotiator's own verdict is in the job's LastRejMatchReason."
+            return Verdict(Standing.UNKNOWN, "match-unknown", shape.unknown, remedy)
+        if self._draining:
+            text = f"no free slot fits it, while {amount(self._draining, 'slot')} drain"
+            text += "s" * (self._draining == 1)
+            return Verdict(Standing.NO_FIT, "draining", text, "It may start when the drain ends.")
+        remedy = "healer explain says whether a slot ever will."
+        return Verdict(Standing.NO_FIT, "no-free-slot", "no free slot fits it", remedy)
+
+    def _both_waiting(self, case: Case, slots: int) -> float:
+        times = [case.moment(attribute) for attribute in _JOB_CHANGES]
+        times.append(case.moment("DeferralTime") - case.job.count("DeferralPrepTime"))
+        times += [
+            case.schedd.moment(f"Daemon{what}Time") or 0 for what in ("Start", "LastReconfig")
+        ]
+        return min(self.snapshot.time, max(*times, self._free_since.lowest(slots)))
+
+    def _since(self, case: Case, slots: int) -> float:
+        now, before = self.snapshot.time, self._before.get(_key(case.shape), {})
+        since = max(self._both_waiting(case, slots), before.get("limited", 0))
+        if "since" in before and (self.cadence.last or 0) < before["since"]:
+            since = min(since, before["since"])  # slots came and went, but no cycle did
+        seen = before["seen"] if before.get("since") == since else now
+        self._seen[_key(case.shape)] = {**before, "since": since, "seen": seen}
+        # START and Requirements can turn true with no trace in any ad, so the negotiator's "no"
+        # is believed, unless it was said of the very state in which healer saw the job fit.
+        refused = case.moment("LastRejMatchTime")
+        if not case.job.text("LastRejMatchReason").startswith(_NO_MATCH) or refused <= since:
+            return since
+        same_ads = (
+            not case.shape.timed
+            and "AutoClusterId" in case.job  # editing a job takes this away
+            and self._heard.lowest(slots) < refused - 1
+        )
+        return since if same_ads or seen < refused - 1 else min(refused, now)
+
+    def _doubts(self, case: Case) -> Iterator[Limit]:
+        """What could explain the wait, and cannot be seen from here."""
+        snapshot, job = self.snapshot, case.job
+        if not case.submitter.count("IdleJobs") and (snapshot.live or snapshot.submitters):
+            yield Limit(
+                "not-advertised",
+                f"{case.shape.schedd} does not tell this pool's collector of this user's idle jobs",
+                "A schedd that flocks here widens its search by steps. Otherwise, check its "
+                "COLLECTOR_HOST.",
+            )
+        if not self.cadence.cycling:
+            return  # whatever else may hold, nobody is looking
+        if names := job.text("ConcurrencyLimits"):
+            text = f"it is under the concurrency limit {names}, which may be used up"
+            yield Limit("concurrency-limit", text, "condor_userprio -long shows the limit's use.")
+        unseen = [f"the effect of {knob}" for knob in self._exclusions.unjudged(case)]
+        if snapshot.live and not case.account:
+            unseen.append("its user's ceiling and quota, for want of an Accounting ad")
+        asked = [*map(knobs_probe, snapshot.negotiators), schedd_probe(case.schedd)]
+        if any(self._silent(probe) for probe in (*asked, limits.users_probe(case.schedd))):
+            unseen.append("the limits set in the negotiator and the schedd, which did not answer")
+        if unseen:
+            yield Limit(
+                "cannot-judge",
+                f"of something that healer cannot see, such as {unseen[0]}",
+                "Run healer on the central manager, or read the NegotiatorLog there.",
+            )
+
+    def _silent(self, probe: Probe) -> bool:
+        """An old daemon that does not know the question has no such limit either."""
+        answer = self.snapshot.answers.get(probe)
+        return answer is not None and answer.failure in (Failure.TIMEOUT, Failure.DENIED)
+
+    def _fault(self, case: Case) -> tuple[str, str, str]:
+        if not self.cadence.cycling:
+            last = self.cadence.last
+            text = "no negotiation cycle is known to have run"
+            if last:
+                text = f"the last negotiation cycle was {span(self.snapshot.time - last)} ago"
+            if not self.snapshot.negotiators:
+                return "no-negotiation", "the pool has no negotiator", "Start the negotiator."
+            remedy = (
+                f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with condor_reschedule "
+                "-addr and the negotiator's address, or restart the negotiator."
+            )
+            return "no-negotiation", text, remedy
+        if case.named_in("SubmittersFailed", case.submitter.name):
+            text = f"the negotiator fails to negotiate with {case.shape.schedd}"
+            return "schedd-unreachable", text, "The NegotiatorLog says what goes wrong."
+        if case.rejection.startswith(_NO_MATCH):
+            text = "the negotiator finds no match, although by their ads a free slot fits"
+            return "rejected", text, "Look for the slot's name and the job's in the NegotiatorLog."
+        if case.job.count("FirstJobMatchDate") or case.schedd.count("NumPendingClaims"):
+            text = "it is matched, but the schedd's claim on the slot does not succeed"
+            return "claim-failing", text, "Look for REQUEST_CLAIM in the SchedLog and the StartLog."
+        text = "cycles run and pass it over, for no reason that the ads show"
+        return "passed-over", text, "Read one cycle in the NegotiatorLog and in the SchedLog."
+
+    @property
+    def _interval(self) -> str:
+        return span(self.cadence.interval)
+
+    @cached_property
+    def _submitters(self) -> dict[tuple[str, str], Ad]:
+        ordered = sorted(self.snapshot.submitters, key=lambda ad: ad.count("IdleJobs"))
+        return {(ad.text("ScheddName"), ad.name.rpartition("@")[0].lower()): ad for ad in ordered}
+
+    @cached_property
+    def _accounts(self) -> dict[str, Ad]:
+        """Users by their full name, and by that without its domain."""
+        users = [ad for ad in self.snapshot.accounting if "@" in ad.name]
+        short = {ad.name.rpartition("@")[0].lower(): ad for ad in users}
+        return short | {ad.name.lower(): ad for ad in users}
+
+    @cached_property
+    def _changes(self) -> list[tuple[float, list[int]]]:
+        return [
+            (max(slot.count(name) for name in _SLOT_CHANGES) - slot.skew, [index])
+            for index, slot in enumerate(self.snapshot.slots)
+            if is_free(slot)
+        ]
+
+    @cached_property
+    def _free_since(self) -> Values:
+        return Values(self._changes)
+
+    @cached_property
+    def _slots_changed(self) -> float:
+        return max((time for time, _ in self._changes), default=0)
+
+    @cached_property
+    def _heard(self) -> Values:
+        slots = enumerate(self.snapshot.slots)
+        return Values((slot.count("LastHeardFrom"), [index]) for index, slot in slots)
+
+    @cached_property
+    def _draining(self) -> int:
+        slots = (slot for slot in self.snapshot.slots if not slot.flag("DynamicSlot"))
+        return sum(withheld(slot) == "drained" for slot in slots)
+
+
+def _key(shape: Shape) -> str:
+    return f"{shape.schedd} {shape.job.job_id}"

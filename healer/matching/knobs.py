@@ -1,0 +1,50 @@
+"""Expressions in the daemons' configuration that keep jobs from slots, and leave no trace."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import classad2
+
+from healer.expressions import parse
+from healer.matching.ads import Side, truth, value
+
+START_VANILLA = "START_VANILLA_UNIVERSE"
+KNOBS = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
+
+
+@lru_cache(maxsize=64)
+def names_in(knob: str, text: str) -> Mapping[str, tuple[str, ...]]:
+    """The attributes that a knob's value reads, by the kind of ad: JOB, SLOT, SUBMITTER, ..."""
+    try:
+        named = classad2.ClassAd().externalRefs(parse(text)) if text else []
+    except ValueError:
+        return {"": (text,)}
+    found = defaultdict(list)
+    for name in filter(None, named):
+        scope, _, attribute = name.rpartition(".")
+        ad = scope.upper() if knob == START_VANILLA else knob.split("_")[1]
+        if attribute.lower() != "currenttime":
+            found[ad].append(attribute)
+    return {ad: tuple(names) for ad, names in found.items()}
+
+
+def read_by(knobs: Mapping[str, Any], ad: str) -> tuple[str, ...]:
+    """The attributes of one kind of ad that these knobs read."""
+    texts = ((knob, str(knobs.get(knob) or "")) for knob in KNOBS)
+    return tuple(name for knob, text in texts for name in names_in(knob, text).get(ad, ()))
+
+
+def holds(text: str, values: Mapping[str, Any]) -> bool:
+    """`values` are attributes, or ads by the names that the expression knows them by."""
+    lowered = text.lower()
+    scope = {
+        name: _named(item, lowered) if isinstance(item, Mapping) else item
+        for name, item in _named(values, lowered).items()
+    }
+    return bool(truth(value(text, Side.JOB, classad2.ClassAd(scope), None)))
+
+
+def _named(values: Mapping[str, Any], text: str) -> dict[str, Any]:
+    return {name: item for name, item in values.items() if name.lower() in text}

@@ -1,0 +1,23 @@
+"""A slot's ClassAd as plain values, with what only its expressions can tell."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from healer.expressions import reduce
+from healer.matching.ads import source
+from healer.matching.blame import refuses_every_job
+from healer.matching.start import describe_start
+from healer.model.ad import Ad
+
+
+def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
+    """`Start` is false only when it is so for every job."""
+    slot = reduce(classad, names)
+    slot.update(describe_start(classad, slot))
+    if (
+        slot.get("Start") is False
+        and source(classad, "Start") != "false"
+        and not refuses_every_job(classad)
+    ):
+        del slot["Start"]
+    return slot
