@@ -161,8 +161,8 @@ def _finding(
         f"The {gap.daemon} on {gap.machine} has died, and its master has not started it again."
         + still,
         f"The end of its log, and the MasterLog, say why. To start it without waiting for the "
-        f"master's back-off: condor_on -daemon {gap.daemon} -name "
-        f"{shlex.quote(gap.master.name or gap.machine)}",
+        f"master's back-off: `condor_on -daemon {gap.daemon} -name "
+        f"{shlex.quote(gap.master.name or gap.machine)}`.",
         tuple(evidence),
         affected=tuple(Party("slot", a.name, a) for a in gap.lingering if gap.daemon == "startd"),
         timeline=story(life[-6:], matches),

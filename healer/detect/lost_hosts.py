@@ -124,7 +124,7 @@ def _silent(snapshot: Snapshot, daemon: str, ad: Ad, said: str) -> Finding:
         heard,
         f"{_title(daemon, machine)} sends no updates and does not answer, though its ads linger.",
         f"See whether {machine} is up and on the network, and whether HTCondor runs there: "
-        "condor_who -quick",
+        "`condor_who -quick`.",
         (
             Evidence("collector", f"Last heard from {ad.name} {span(snapshot.time - heard)} ago"),
             Evidence(f"{daemon}:{machine}", f"No answer at {ad.address}. {said}".strip()),
@@ -141,7 +141,7 @@ def _vanished(snapshot: Snapshot, subject: Party, since: float, lines: list[LogE
         "vanished",
         subject,
         since,
-        f"{_title(subject.type, machine)} has left the collector without shutting down: its ads expired.",
+        f"{_title(subject.type, machine)} has left the collector without shutting down.",
         f"See whether {machine} is up and on the network, and start HTCondor there. If it has "
         "been retired, silence it; healer forgets it after a week.",
         (Evidence("collector", gone), *cite(lines)),

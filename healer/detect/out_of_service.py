@@ -144,7 +144,7 @@ def _finding(
         request = shlex.quote(slot.text("DrainingRequestId"))
         advice = (
             "healer never lifts a drain that is not its own. If the work on this node is done: "
-            f"condor_drain -cancel -request-id {request} {name}"
+            f"`condor_drain -cancel -request-id {request} {name}`."
         )
     elif reason == "broken":
         state = "marked as broken"
@@ -152,7 +152,7 @@ def _finding(
         here = shlex.quote(f"Machine == {quote(node.name)}")
         advice = (
             "The startd's own checks took these cores out; its StartLog says why. See them with "
-            f"condor_status -constraint {here} -af:r Name SlotBrokenReason Healthy HealthExprs"
+            f"`condor_status -constraint {here} -af:r Name SlotBrokenReason Healthy HealthExprs`."
         )
     else:
         state = "refusing every job"
@@ -164,8 +164,8 @@ def _finding(
             else "START is not true for any job."
         )
         advice = (
-            f"{why} On {node.name}, condor_config_val -startd -verbose START names the file and "
-            "line; correct it, and run condor_reconfig."
+            f"{why} On {node.name}, `condor_config_val -startd -verbose START` names the file "
+            "and line; correct it, and run `condor_reconfig`."
         )
     cores = amount(sum(slot.count("Cpus") for slot in slots), "core")
     return Finding(

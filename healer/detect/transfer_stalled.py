@@ -145,7 +145,7 @@ def _finding(
     return Finding(
         Kind.TRANSFER_STALLED,
         lane.files,
-        slot,
+        Party("schedd", schedd.name, schedd),
         since,
         f"The {lane.files} transfer of job {job.job_id} on {slot.name} does not move, and holds "
         f"up {amount(len(queued), 'slot')} in the transfer queue of {schedd.name}.",
@@ -163,11 +163,7 @@ def _finding(
                 f"{span(schedd.count('LastHeardFrom') - since)}; {limit} = {places}",
             ),
         ),
-        affected=(
-            slot,
-            *(_slot(waiter, snapshot) for waiter in queued),
-            Party("schedd", schedd.name, schedd),
-        ),
+        affected=(slot, *(_slot(waiter, snapshot) for waiter in queued)),
         targets=(slot,),
         sources=("collector", f"schedd:{schedd.name}"),
     )

@@ -1,0 +1,106 @@
+"""A report as one page to mail to a colleague: no script, and nothing fetched from anywhere."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from healer.model.decisions import Decision, Outcome
+from healer.model.findings import Finding, Note
+from healer.model.report import Cores, Report
+from healer.model.words import amount, figure, printable, redact, span, stamp
+from healer.present.timeline import Timeline
+
+_TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
+
+
+def render(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_harmless,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"amount": amount, "figure": figure, "span": span, "moment": _moment}
+    groups = defaultdict(list)
+    for finding in sorted(report.findings, key=lambda found: (found.lead, -len(found.affected))):
+        groups[finding.kind, finding.cause].append(finding)
+    return environment.get_template("report.html").render(
+        report=report,
+        verdict=_verdict(report),
+        cores=list(_parts(report.cores)) if report.cores and report.cores.total else [],
+        groups=[(found[:_TOLD_IN_FULL], found[_TOLD_IN_FULL:]) for found in groups.values()],
+        notes=_by_code(report.notes),
+        timeline=lambda finding: _timeline(report, finding),
+        decisions=lambda finding: _alike(report.decisions_on(finding)),
+        census=_census,
+    )
+
+
+def _harmless(value: object) -> object:
+    """Every value passes through here, so no part of the template can forget to."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(redact(str(value))) if is_text else value
+
+
+def _moment(time: float) -> str:
+    return stamp(time).replace("T", " ").removesuffix("Z")
+
+
+def _verdict(report: Report) -> tuple[str, str]:
+    """A tone and a sentence."""
+    leads = sum(finding.lead for finding in report.findings)
+    if faults := len(report.findings) - leads:
+        more = f", and {amount(leads, 'lead')} to follow" if leads else ""
+        return "bad", f"{amount(faults, 'fault')} found{more}"
+    if leads:
+        return "warn", f"{amount(leads, 'lead')} to follow"
+    if report.unread:
+        return "warn", f"No verdict: {amount(len(report.unread), 'source')} could not be read"
+    return "good", "Nothing is stuck" if report.live else "These files show nothing stuck"
+
+
+def _parts(cores: Cores) -> Iterator[tuple[str, float, str]]:
+    reasons = ", ".join(f"{figure(n)} {why}" for why, n in cores.out_of_service.items())
+    yield "working", cores.working, "working"
+    yield "free", cores.free, "free, nothing fits"
+    yield "waiting", cores.waiting, "waiting legitimately"
+    yield "stuck", cores.stuck, "stuck"
+    yield "out", sum(cores.out_of_service.values()), "out of service" + (reasons and f": {reasons}")
+
+
+def _timeline(report: Report, finding: Finding) -> Timeline:
+    events = chain(finding.timeline, *(symptom.timeline for symptom in finding.symptoms[:3]))
+    once = {(event.time, event.log, event.line): event for event in events}
+    incident = report.incident(finding)
+    attempts = [attempt for attempt in report.history.attempts if attempt.incident == incident]
+    return Timeline([once[place] for place in sorted(once)], attempts)
+
+
+def _alike(decisions: Sequence[Decision]) -> list[list[Decision]]:
+    groups = defaultdict(list)
+    for decision in decisions:
+        if decision.outcome is not Outcome.NONE or decision.text:
+            groups[decision.policy, decision.action, decision.outcome, decision.reason].append(
+                decision
+            )
+    return list(groups.values())
+
+
+def _by_code(notes: Sequence[Note]) -> dict[str, list[Note]]:
+    groups = defaultdict(list)
+    for note in notes:
+        groups[note.code].append(note)
+    return groups
+
+
+def _census(finding: Finding) -> str:
+    """5,000 slots on 625 machines, 1 schedd."""
+    counts = Counter(party.type for party in finding.affected)
+    machines = {p.name.rpartition("@")[2] for p in finding.affected if p.type == "slot"}
+    where = {"slot": f" on {amount(len(machines), 'machine')}" if len(machines) > 1 else ""}
+    return ", ".join(amount(count, kind) + where.get(kind, "") for kind, count in counts.items())
