@@ -1,11 +1,12 @@
 """Puts every core of the pool in exactly one place, so that lost capacity cannot hide."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 
 from healer.detect.parties import parent_slot
+from healer.detect.waiting import Standing, Waiting
 from healer.detect.withheld import withheld
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
@@ -17,6 +18,12 @@ _WORKING, _FREE, _WAITING, _STUCK = "working", "free", "waiting", "stuck"
 
 def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
     faults = [fault for fault in _unfold(findings) if fault.kind is not Kind.OUT_OF_SERVICE]
+    misspelt = {
+        party.name: finding.cause
+        for finding in findings
+        if finding.kind is Kind.OUT_OF_SERVICE
+        for party in finding.affected
+    }
     stuck = {party.name: party for fault in faults for party in _slots(fault)}
     # Whatever a node at fault is running still counts as work, unless its startd is gone.
     at_fault = {f.subject.name for f in faults if f.subject.type == "startd" and not f.lead}
@@ -25,27 +32,24 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         for fault in faults
         if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
     }
-    wanted = {
-        slot.name for slot in snapshot.fitting(reduce(or_, (s.fits for s in snapshot.shapes), 0))
-    }
-    unmatched = any(
-        fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults
-    )
+    wanted = _names(snapshot, (shape.fits for shape in snapshot.shapes))
+    unmatched: set[str] = set()
+    if any(fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults):
+        verdicts = map(Waiting(snapshot).verdict, snapshot.shapes)
+        unmatched = _names(snapshot, (v.slots for v in verdicts if v.standing is Standing.STUCK))
 
     def place(slot: Ad) -> str:
         if slot.machine in down:
             return "down"
-        if not _occupied(slot) and (reason := withheld(slot)):
+        if not _occupied(slot) and (reason := withheld(slot) or misspelt.get(slot.name)):
             return _WAITING if reason == "owner" else reason
         if slot.name in stuck:
             return _STUCK
         if _occupied(slot):
             return _WAITING if slot.text("Activity") == "Idle" else _WORKING
-        if slot.machine in at_fault:
+        if slot.machine in at_fault or slot.name in unmatched:
             return _STUCK
-        if slot.name in wanted:
-            return _STUCK if unmatched else _WAITING
-        return _FREE
+        return _WAITING if slot.name in wanted else _FREE
 
     # Busy dynamic slots are not read, but a finding may name some.
     known = [*snapshot.slots]
@@ -74,6 +78,10 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
 
     working, free, waiting, lost = (cores.pop(p, 0) for p in (_WORKING, _FREE, _WAITING, _STUCK))
     return Cores(working, free, waiting, lost, {why: n for why, n in sorted(cores.items()) if n})
+
+
+def _names(snapshot: Snapshot, bit_sets: Iterable[int]) -> set[str]:
+    return {slot.name for slot in snapshot.fitting(reduce(or_, bit_sets, 0))}
 
 
 def _occupied(slot: Ad) -> bool:

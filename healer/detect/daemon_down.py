@@ -58,8 +58,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
     if not snapshot.live:
         gaps += _gaps_in_logs(snapshot, lives, {gap.key for gap in gaps})
-    unsure = snapshot.refilling or not snapshot.was_read("collector")
-    verdicts = dict(known) if unsure else {}
+    verdicts = {} if snapshot.was_read("collector") else dict(known)
     matches = grouped(
         snapshot.happened(Event.MATCHED) if gaps else (),
         lambda event: event.fields.get("slot", "").rpartition("@")[2],
@@ -84,7 +83,7 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
     """A master publishes a start time of 0 for each daemon that it should run, and does not."""
     for master in snapshot.masters:
         for daemon in _DAEMONS:
-            if master.number(f"{daemon.upper()}_StartTime") != 0 or master.text("GLIDEIN_Site"):
+            if master.number(f"{daemon.upper()}_StartTime") != 0:
                 continue
             ads = {
                 "startd": snapshot.nodes.get(master.machine, ()),
@@ -94,7 +93,7 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
             ads = [ad for ad in ads if ad.machine == master.machine]
             # An ad that is newer than the master's comes from a daemon that has started since.
             alive = any(ad.count("LastHeardFrom") > master.count("LastHeardFrom") for ad in ads)
-            if not alive and not any(ad.flag("Offline") for ad in ads):
+            if not alive and lost_hosts.should_stay(snapshot, master.machine):
                 yield _Gap(daemon, master.machine, master, ads)
 
 

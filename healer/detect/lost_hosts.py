@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 
 from healer.detect.signs import cite, grouped
+from healer.detect.withheld import is_glidein
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -36,11 +37,11 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     before = snapshot.memory.get(_MEMO, {"roster": _pack(()), "lost": {}})
     if not snapshot.live:
         return
-    if not snapshot.was_read("collector"):
+    if snapshot.refilling or not snapshot.was_read("collector"):
         yield Memo(_MEMO, before)
         return
     present = {*snapshot.nodes, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
-    roster = {machine for machine in present if _should_stay(snapshot, machine)}
+    roster = _roster(snapshot)
     lost: dict[str, float] = {}
 
     for machine, (daemon, ad) in _stale(snapshot).items():
@@ -59,9 +60,6 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
 
     expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
     missing = _unpack(before["roster"]) - present
-    if snapshot.refilling:
-        roster |= missing
-        missing = set()
     left = []
     for machine in sorted(missing | (before["lost"].keys() - present)):
         lines = [e for e in expiries.get(machine, ()) if e.time >= before.get("time", 0) - 1]
@@ -77,15 +75,25 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     yield Memo(_MEMO, {"time": snapshot.time, "roster": _pack(roster), "lost": lost})
 
 
-def _should_stay(snapshot: Snapshot, machine: str) -> bool:
+def _roster(snapshot: Snapshot) -> set[str]:
+    """The machines whose going would be a loss."""
+    hosts = {*snapshot.nodes, *(ad.machine for ad in snapshot.schedds)}
+    before = snapshot.memory.get(_MEMO)
+    known = _unpack(before["roster"]) if before else snapshot.master.keys()
+    # A glidein's master may bear no mark, and its ad may outlast those of the slots that did.
+    hosts.update(
+        machine
+        for machine, master in snapshot.master.items()
+        if machine in known or "STARTD_StartTime" not in master
+    )
+    return {machine for machine in hosts if should_stay(snapshot, machine)}
+
+
+def should_stay(snapshot: Snapshot, machine: str) -> bool:
     """Glideins end with their batch job, and a hibernating machine has said that it will sleep."""
     ads = (*snapshot.nodes.get(machine, ())[:1], snapshot.master.get(machine, Ad()))
     return not any(
-        ad.text("GLIDEIN_Site")
-        or "glidein_" in ad.name
-        or ad.flag("Offline")
-        or ad.count("HibernationLevel")
-        for ad in ads
+        is_glidein(ad) or ad.flag("Offline") or ad.count("HibernationLevel") for ad in ads
     )
 
 
@@ -104,7 +112,11 @@ def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
         others_agree = machine in stale or machine not in snapshot.nodes
         if others_agree and overdue(master, "MASTER_UPDATE_INTERVAL"):
             stale[machine] = ("host", master)
-    return {machine: what for machine, what in stale.items() if _should_stay(snapshot, machine)}
+    return (
+        {machine: stale[machine] for machine in sorted(_roster(snapshot) & stale.keys())}
+        if stale
+        else {}
+    )
 
 
 def _expired_host(event: LogEvent) -> str:

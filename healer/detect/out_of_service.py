@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import lru_cache, reduce
 from operator import or_
 
-from healer.detect.withheld import start_names, withheld
+from healer.detect.withheld import is_glidein, start_names, withheld
 from healer.expressions import quote
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -56,7 +56,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             why = held[0].text("HealerQuarantineReason") or held[0].text("DrainReason")
             yield Note("quarantined", node, f"Takes no new job: {why or 'no reason was given'}")
             continue
-        if slots[0].text("GLIDEIN_Site"):  # a glidein stops taking jobs before it ends
+        if is_glidein(slots[0]):
             continue
         for reason in _FAULTS:
             # While a drain waits for its jobs to end, it is doing what it was meant to.

@@ -35,6 +35,14 @@ def withheld(slot: Ad) -> str:
     return "" if yields else "refusing"
 
 
+def is_glidein(ad: Ad) -> bool:
+    """A glidein lives inside another system's job: it stops taking work, and ends, by design."""
+    marked = any(
+        ad.get(mark) for mark in ("GLIDEIN_Site", "GLIDEIN_ToDie", "IS_GLIDEIN", "IsAnnex")
+    )
+    return marked or "glidein" in ad.name.rpartition("@")[0]
+
+
 def start_names(slot: Ad, attribute: str) -> list[str]:
     """One of the lists that `matching.start` adds to a slot."""
     names = slot.get(attribute)

@@ -21,6 +21,7 @@ SLOT = DAEMON + _names("""
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
     WantMatching KeyboardIdle GLIDEIN_Site COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason TotalTimeClaimedIdle RecentClaimRequests
+    BackfillSlot HibernationLevel IsOwner GLIDEIN_ToDie IS_GLIDEIN IsAnnex
 """)
 
 SCHEDD = DAEMON + _names("""
@@ -29,6 +30,8 @@ SCHEDD = DAEMON + _names("""
     TransferQueueMaxUploading TransferQueueNumUploading TransferQueueNumWaitingToUpload
     TransferQueueMaxDownloading TransferQueueNumDownloading TransferQueueNumWaitingToDownload
     FileTransferUploadBytes FileTransferDownloadBytes NumPendingClaimsInQueue
+    FileTransferUploadBytesPerSecond_1m FileTransferDownloadBytesPerSecond_1m
+    FileTransferUploadBytesPerSecond_5m FileTransferDownloadBytesPerSecond_5m
 """)
 
 NEGOTIATOR = DAEMON + tuple(
@@ -42,6 +45,7 @@ NEGOTIATOR = DAEMON + tuple(
 
 MASTER = DAEMON + _names("""
     STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime GLIDEIN_Site
+    GLIDEIN_ToDie IS_GLIDEIN IsAnnex
 """)
 
 COLLECTOR = DAEMON + _names("StatsLifetime")
