@@ -145,7 +145,7 @@ def _finding(
     return Finding(
         Kind.TRANSFER_STALLED,
         lane.files,
-        Party("schedd", schedd.name, schedd),
+        slot,
         since,
         f"The {lane.files} transfer of job {job.job_id} on {slot.name} does not move, and holds "
         f"up {amount(len(queued), 'slot')} in the transfer queue of {schedd.name}.",
@@ -163,7 +163,11 @@ def _finding(
                 f"{span(schedd.count('LastHeardFrom') - since)}; {limit} = {places}",
             ),
         ),
-        affected=(slot, *(_slot(waiter, snapshot) for waiter in queued)),
+        affected=(
+            slot,
+            *(_slot(waiter, snapshot) for waiter in queued),
+            Party("schedd", schedd.name, schedd),
+        ),
         targets=(slot,),
         sources=("collector", f"schedd:{schedd.name}"),
     )
