@@ -18,7 +18,6 @@ from healer.matching.ads import (
 )
 from healer.matching.syntax import Form, Reference, mentions, outline
 
-_DEEPEST = 40
 _NO_JOB = classad2.ClassAd()
 
 
@@ -82,16 +81,16 @@ def failing(job: Any, slot: Any) -> tuple[Pair, list[Clause]]:
     return pair, clauses
 
 
-def refuses_every_job(slot: Any, text: str = "MY.Start", depth: int = 0) -> bool:
+def refuses_every_job(slot: Any, text: str = "MY.Start", path: tuple[str, ...] = ()) -> bool:
     """Without a job, `TARGET.WantGPU =?= true` is false too; that does not count."""
     pair, shape = Pair(_NO_JOB, slot), outline(text)
-    if depth < _DEEPEST and shape.form in (Form.AND, Form.OR):
-        verdicts = (refuses_every_job(slot, part, depth + 1) for part in shape.parts)
+    if shape.form in (Form.AND, Form.OR):
+        verdicts = (refuses_every_job(slot, part, path) for part in shape.parts)
         return any(verdicts) if shape.form is Form.AND else all(verdicts)
-    if depth < _DEEPEST and shape.form is Form.REFERENCE:
+    if shape.form is Form.REFERENCE and shape.text not in path:
         (reference,) = mentions(shape.text)
         if reference.scope != "target" and (inner := source(slot, reference.name)):
-            return refuses_every_job(slot, inner, depth + 1)
+            return refuses_every_job(slot, inner, (*path, shape.text))
     return not truth(pair.value(text, Side.SLOT)) and not any(
         unknowable(name) or (owner is Side.JOB and name.scope != "()" and name.key != "currenttime")
         for owner, name in pair.reads(text, Side.SLOT)
@@ -106,11 +105,12 @@ def _blame(pair: Pair, clause: Clause) -> Iterator[Clause]:
         for part in shape.parts:
             yield from _blame(pair, Clause(clause.refuser, clause.side, clause.path, part))
         return
-    if shape.form is Form.REFERENCE and len(clause.path) < _DEEPEST:
+    if shape.form is Form.REFERENCE:
         (reference,) = mentions(shape.text)
         owner = pair.owner(reference, clause.side)
         inner = source(pair.ad(owner), reference.name)
-        if inner and any(name.scope != "()" for name in mentions(inner)):
+        circular = clause.path.count(reference.name) > 1  # both ads may have the name
+        if inner and not circular and any(name.scope != "()" for name in mentions(inner)):
             path = (*clause.path, reference.name)
             yield from _blame(pair, Clause(clause.refuser, owner, path, inner))
             return

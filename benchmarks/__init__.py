@@ -1,0 +1,1 @@
+"""What healer costs on large pools, as ratios to a baseline of the same run."""
