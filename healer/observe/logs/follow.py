@@ -77,6 +77,11 @@ class _File:
     def status(self) -> os.stat_result:
         return os.fstat(self.fd)
 
+    @property
+    def intact(self) -> bool:
+        """Not truncated since the last reading. If it was empty then, that cannot be told."""
+        return self.continues(self) if self.offset else self.status.st_nlink == 0
+
     def continues(self, other: "_File") -> bool:
         return os.pread(self.fd, len(other._tail), other.offset - len(other._tail)) == other._tail
 
@@ -115,12 +120,12 @@ class _Log:
 
     def advance(self, now: float) -> None:
         last = self._file
-        if last and last.continues(last):
+        if last and last.intact:
             self._read(last)
         if not stat.S_ISREG(self._path.stat().st_mode):  # /dev/null, or a container's stdout
             raise FileNotFoundError
         current = _File(self._path)
-        if last and os.path.samestat(last.status, current.status) and last.continues(last):
+        if last and os.path.samestat(last.status, current.status) and last.intact:
             return
         rotated = self._rotated(current)
         if last is None:
@@ -133,7 +138,7 @@ class _Log:
         self._finished = {(file.status.st_ino, file.status.st_mtime_ns) for file in rotated}
 
     def _missed(self, last: _File, rotated: list[_File]) -> Iterator[_File]:
-        truncated = not last.continues(last)
+        truncated = not last.intact
         if not truncated:
             yield last
         for file in rotated:
@@ -162,7 +167,7 @@ class _Log:
         scanner.log, scanner.lines, scanner.clock.written = file.name, file.lines, written
         for block in file.blocks(finished):
             if file.lines == 0 or not self.legible:
-                self.legible = any(scanner.stamps(part) for part in (block[:4096], block))
+                self.legible = any(scanner.last_stamp(part) for part in (block[:4096], block))
             self.window.extend(scanner.scan(block))
             file.lines = scanner.lines
         scanner.clock.passed(written)

@@ -13,7 +13,7 @@ from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.messages import MESSAGES, Message
 
-BLOCK = 1 << 20
+BLOCK = 1 << 18
 LONGEST_LINE = 16 << 20
 _KEPT = 2000  # characters of one message
 
@@ -36,6 +36,8 @@ class Table:
     def match(self, text: str, daemon: str = "") -> tuple[Message, re.Match[str]] | None:
         """The first row that fits; where daemons share a wording, this daemon's."""
         hits = self.find(f" {text} ".encode(errors="replace"), overlapping=True)
+        if not hits:
+            return None
         other = None
         for index in sorted({index for hit in hits for index in self._rows_of[hit[0]]}):
             message, pattern = self._rows[index]
@@ -90,7 +92,8 @@ class Scanner:
         daemon, host = line.daemon or message.daemon or writer, line.host or self.host
         return LogEvent(time, message.event, daemon, host, self.log, number, text, fields)
 
-    def stamps(self, block: bytes) -> list[re.Match[str]]:
-        """The stamps of a block's last lines, whether or not their messages are known."""
+    def last_stamp(self, block: bytes) -> re.Match[str] | None:
+        """That of a block's last line, whether or not its message is known."""
         lines = block[-4096:].decode(errors="replace").split("\n")[len(block) > 4096 :]
-        return [line.stamp for text in lines if (line := headers.parse(text)) and line.stamp]
+        stamps = (line.stamp for text in reversed(lines) if (line := headers.parse(text)))
+        return next(stamps, None)

@@ -44,7 +44,8 @@ def read_saved(
         if not spared and not reading.understands(given):
             raise BadInput(
                 f"{'stdin' if given == '-' else given}: no HTCondor output found. healer reads "
-                "daemon logs, the output of condor_status and condor_q, and mails that quote them."
+                "daemon logs, condor_status and condor_q (plain, -long, -json or -analyze), and "
+                "mails that quote them."
             )
     return reading.snapshot()
 
@@ -75,7 +76,7 @@ class _Reading:
         unpacker = files.Unpacker(source)
         for text in unpacker.texts():
             first = next(text.blocks, "")
-            if not first.strip():
+            if not first:
                 continue
             if first.count("\0") * 2 > len(first) or first.startswith("\x7fELF"):
                 self._skipped.append(text.name)

@@ -8,8 +8,8 @@ from typing import Any
 import classad2
 
 from healer import expressions
-from healer.condor.slots import reduce_slot
 from healer.errors import BadInput
+from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
 

@@ -8,6 +8,10 @@ _MEANINGS = {
     "unknown": re.compile(r"for unknown"),
     "available": re.compile(r"are (?:available|able) to|are willing to"),
 }
+_SUMMARY = re.compile(r"\s*(\d{1,12}\.\d{1,12}) +\d+/\d+ +\d+ +\d+ +[\d/]+ +\d+ +(\d{1,9}) \S+\s*$")
+_UNKNOWN_ALONE = re.compile(
+    r"\s*(\d{1,9}) (?:match,? )+but reject the job for unknown reasons\.?\s*$"
+)
 _OTHER = re.compile(
     r"\s*(?:The Requirements expression for |\d+\.\d+: +(?:Request|Job) "
     r"|Last (?:successful|failed) match|Reason for last match failure)"
@@ -27,6 +31,12 @@ class Analysis:
         if heading := _HEADING.match(text):
             job = f"{int(heading[1])}.{int(heading[2])}"
             self.found.append((number, [], {"job": job, "available": "0", "unknown": "0"}))
+        elif row := _SUMMARY.match(text):
+            fields = {"job": row[1], "available": row[2], "unknown": "0"}
+            self.found.append((number, [f"{row[2]} available"], fields))
+        elif self._distance > 3 and (alone := _UNKNOWN_ALONE.match(text)):
+            fields = {"job": "?", "available": "0", "unknown": alone[1]}
+            self.found.append((number, [" ".join(text.split())], fields))
         elif self._distance <= 3 and (count := _COUNT.match(text)):
             _, said, fields = self.found[-1]
             said += [" ".join(text.split())[:200]] * bool(int(count[1]) and len(said) < 9)

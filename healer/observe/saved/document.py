@@ -32,6 +32,7 @@ class Document:
         self._excerpts = Excerpts(headers.daemon_of(name.rpartition("/")[2]))
         self._analysis = Analysis()
         self._ad: ads.Printed | None = None
+        self._columns: list[str] = []
         self._after_log_line = False
 
     def read(self, block: str) -> None:
@@ -42,7 +43,9 @@ class Document:
             self.is_log = first is not None
         if begun and self.recognised and _is_verbatim(block):
             self._scan(block)
-        elif not (begun and not self.is_log and self._read_dump(block)):
+        elif begun and not (self.recognised or "MyType" in block or table().find(block.encode())):
+            self._scanner.lines += block.count("\n")
+        elif self.is_log or not begun or not (self._read_dump(block) or self._read_json(block)):
             self._study(block)
 
     def close(self) -> Iterator[LogEvent]:
@@ -60,7 +63,7 @@ class Document:
         events = list(scanner.scan(data))
         self.tally["messages"] += len(events)
         self._window.extend(events)
-        for stamp in scanner.stamps(data)[-1:]:
+        if stamp := scanner.last_stamp(data):
             self.latest = max(self.latest, scanner.clock.time(stamp) or 0)
 
     def _read_dump(self, block: str) -> bool:
@@ -75,6 +78,16 @@ class Document:
                 {name.lower(): text for name, text in record}, self._scanner.lines + 1
             )
         self._scanner.lines += block.count("\n")
+        return True
+
+    def _read_json(self, block: str) -> bool:
+        first, lines = self._scanner.lines + 1, block.count("\n")
+        found = list(ads.from_json(block, self._scanner.log, range(first, first + lines + 1)))
+        if sum(len(places) + 1 for places, _ in found) < lines - 1 or not found:
+            return False
+        for _, printed in found:
+            self._count("ads", self._inventory.add(printed))
+        self._scanner.lines += lines
         return True
 
     def _study(self, block: str) -> None:
@@ -152,6 +165,9 @@ class Document:
             if other.header or self._stands_alone(other):
                 break
             further.append(other)
+        if len(parts) > 1 and all(map(mail.may_continue, further[1:])):
+            at_header = any(other.header for other in following[len(further) - 1 :][:1])
+            parts = further if at_header or len(parts[-1].text) < 20 else parts
         for end in range(len(parts), len(further) + 1):
             for text in wrapping.joined(further[:end]):
                 line = row.header if end == 1 else headers.parse(text) if row.header else None
@@ -182,7 +198,8 @@ class Document:
                 self._excerpts.add_undated(row, event)
                 self.recognised = True
                 return used
-        if not self.is_log or mail.is_prose(row.text) or row.text.startswith("==>"):
+        heading = row.text.startswith("==>") or row.text.endswith(":")
+        if not self.is_log or heading or mail.is_prose(row.text):
             self._excerpts.interrupt(heading=row.text)
             self._scanner.clock.interrupt()
             self._after_log_line = False
@@ -192,6 +209,10 @@ class Document:
         if self._analysis.take(row.text, row.number):
             self.recognised = True
             return 1
+        if cells := tables.cells(row.text, self._columns):
+            self._add_attributes(cells, row.number)
+            return 1
+        self._columns = tables.columns(row.text) or self._columns
         if asked := headers.parse(tables.asked_at(row.text) or ""):
             self.latest = max(
                 self.latest, (asked.stamp and self._scanner.clock.time(asked.stamp)) or 0
@@ -254,10 +275,14 @@ class Document:
 
 def _is_verbatim(block: str) -> bool:
     """Neither quoted nor wrapped, by a sample of its lines."""
-    lines = block[: 1 << 13].split("\n")[:-1]
-    stamped = [line for line in lines if line[:1] != ">" and headers.parse(line)]
+    sample = block[: 1 << 13].rpartition("\n")[0]
+    alike = sample.count(f"\n{sample[:3]}") == sample.count("\n") > 0
+    if alike and headers.parse(sample.partition("\n")[0]):
+        return True
+    lines = sample.split("\n")
+    stamped = [line for line in lines if headers.parse(line)]
     too_wide_for_mail = max(map(len, stamped), default=0) > 140
-    return len(stamped) >= len(lines) * (0.05 if too_wide_for_mail else 0.98) > 0
+    return len(stamped) >= len(lines) * (0.05 if too_wide_for_mail else 0.98)
 
 
 def _is_whole(event: LogEvent, opens: bool) -> bool:

@@ -17,9 +17,10 @@ _ALIAS = re.compile(r"[?&]alias=([\w.-]+)")
 
 def sameness(event: LogEvent) -> Hashable:
     """Equal for two copies of one line. Wrapping may have cost or added a blank."""
-    fields = event.fields
-    whose = fields.get("slot"), fields.get("job"), fields.get("pid")
-    return event.time, event.event, event.text.replace(" ", ""), whose
+    told = [(name, value.replace(" ", "")) for name, value in event.fields.items()]
+    if event.daemon == "negotiator":  # its two logs may differ in their headers
+        told = [item for item in told if item[0] != "pid"]
+    return event.time, event.event, *told
 
 
 class Excerpts:

@@ -23,7 +23,7 @@ from charset_normalizer import from_bytes
 from healer.errors import BadInput
 from healer.observe.logs.scan import BLOCK, LONGEST_LINE
 
-MOST_UNPACKED = 8 << 30
+MOST_UNPACKED = 4 << 30
 HIGHEST_RATIO = 500  # of unpacked to packed size, beyond the first 64 MB; logs reach about 100
 DEEPEST_PACKING = 4
 MOST_FILES = 100_000
@@ -34,8 +34,8 @@ _PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 _BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_STAMPED = re.compile(r"\d")
 _ROTATION = re.compile(r"(?:[.-](old|\d{8}(?:T\d{6})?)|\.(\d{1,2}))?(?:\.(?:gz|bz2|xz))?$")
-_RECORD_START = re.compile(r"\n(?=\n| {0,4}\{)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,12 +157,25 @@ class Unpacker:
         if self._members > MOST_FILES:
             raise BadInput(f"{self._source.name}: holds more than {MOST_FILES:,} files.")
         if unpack := next((f for magic, f in _PACKINGS.items() if head.startswith(magic)), None):
-            yield from self._texts(name, written, unpack(stream), depth + 1)
+            yield from self._texts(name, written, self._tried(name, unpack(stream)), depth + 1)
         elif head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar":
             for member, changed, content in (_zip if head[:2] == b"PK" else _tar)(stream):
-                yield from self._texts(f"{name}/{member}", changed, content, depth + 1)
+                inner = f"{name}/{member}"
+                content = self._tried(inner, content) if head[:2] == b"PK" else content
+                yield from self._texts(inner, changed, content, depth + 1)
         else:
             yield Text(name, written, self._blocks(name, head, stream))
+
+    def _tried(self, name: str, stream: Any) -> Any:
+        """Unpacking is far quicker than reading, so what swells is measured before it is read."""
+        size = 0
+        while data := stream.read(1 << 20):
+            size += len(data)
+            _check(name, self.position, self._unpacked + size, 0)
+            if size > 16 << 20 and size < self.position * 50:
+                break
+        stream.seek(0)
+        return stream
 
     def _blocks(self, name: str, head: bytes, stream: IO[bytes]) -> Iterator[str]:
         guess = from_bytes(head, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
@@ -187,8 +200,11 @@ class Unpacker:
 
 def _cut(block: str) -> int:
     """Where a block may end: between two ads if there are any, else between two lines."""
-    starts = list(_RECORD_START.finditer(block, len(block) - (1 << 15)))
-    return starts[-1].end() if starts else block.rfind("\n") + 1
+    after = len(block) - (1 << 16)
+    if _STAMPED.match(block, block.rfind("\n", 0, -200) + 1):
+        after = len(block)
+    starts = (block.rfind(start, after) for start in ("\n\n", "\n{", "\n  {", "\n    {"))
+    return next((start for start in starts if start > 0), block.rfind("\n")) + 1
 
 
 def _tar(stream: IO[bytes]) -> Iterator[tuple[str, float, IO[bytes] | None]]:

@@ -10,7 +10,10 @@ from itertools import groupby, pairwise
 from healer.observe.logs import headers
 
 _QUOTE = re.compile(r"(?:[ \t\xa0]*(?:>|\|(?= )))+ ?")
-_GLUED = re.compile(r"(?=(\d\d?/\d\d?(?:/\d\d)?) \d\d:\d\d:\d\d(?:\.\d+)? \S)")
+_GLUED = re.compile(
+    r"(?<!touched )(?<!/)(?=(\d\d?/\d\d?(?:/\d\d)?) \d\d:\d\d:\d\d(?:\.\d+)?(?!\S))"
+)
+_SPLIT_STAMP = re.compile(r" (\d\d?/\d\d?(?:/\d\d)?) ?\n([> ]*)(?=\d\d:\d\d:\d\d\b)")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NOT_WRAPPED = re.compile(
     r"\s*(?:[A-Za-z_]\w* = \S+$|[$#%] |==> |```|[-=_*~.]{2,}\s*$"
@@ -30,15 +33,12 @@ class Row:
     number: int
     text: str  # without its quote marks
     indent: int  # the width of those marks
+    width: int  # of the line up to this row's end
     header: headers.Line | None
 
     @property
     def blank(self) -> bool:
         return not self.text.strip()
-
-    @property
-    def width(self) -> int:
-        return self.indent + len(self.text)
 
 
 def decoded(text: str) -> str:
@@ -53,12 +53,17 @@ def decoded(text: str) -> str:
 
 def rows(text: str, first: int) -> list[Row]:
     """The lines of a block, numbered from `first`, unquoted and single-spaced."""
-    found = []
+    found: list[Row] = []
+    date = ""  # of this paragraph's last log line
+    text = _SPLIT_STAMP.sub(r" \n\2\1 ", text)
     for number, line in enumerate(text.removesuffix("\n").split("\n"), first):
         line = _uncoloured(line).replace("\xa0", " ").lstrip("\0\ufeff")
-        indent = quote.end() if (quote := _QUOTE.match(line)) else 0
-        for part in _unglued(line[indent:]):
-            found.append(Row(number, part, indent, headers.parse(part)))
+        width = indent = quote.end() if (quote := _QUOTE.match(line)) else 0
+        date = date if line[indent:].strip() else ""
+        for part in _unglued(line[indent:], date):
+            width += len(part)
+            found.append(row := Row(number, part, indent, width, headers.parse(part)))
+            date = row.header.stamp["date"] if row.header and row.header.stamp else date
     filled = [not row.blank for row in found]
     if sum(a and b for a, b in pairwise(filled)) * 10 >= sum(filled):
         return found
@@ -71,15 +76,17 @@ def _uncoloured(line: str) -> str:
     return _COLOURS.sub("", line) if "\x1b[K" in line else line
 
 
-def _unglued(line: str) -> list[str]:
+def _unglued(line: str, date: str) -> list[str]:
     """Log lines that lost the line ends between them."""
-    if line.count(":") < 4:
+    stamps = list(_GLUED.finditer(line)) if "/" in line else []
+    if not stamps:
         return [line]
-    stamps = list(_GLUED.finditer(line))
-    if not stamps or line[: stamps[0].start()].strip():
-        return [line]
-    cuts = [found.start() for found in stamps if found[1] == stamps[0][1]]
-    return [line[start:end] for start, end in pairwise([*cuts, len(line)])]
+    own = headers.parse(line)
+    if own and own.stamp and own.stamp.start("date") == stamps[0].start():
+        date = own.stamp["date"]
+        stamps = [found for found in stamps if found.start() > own.stamp.end()]
+    cuts = [found.start() for found in stamps if found[1] == date]
+    return [line[start:end] for start, end in pairwise([0, *cuts, len(line)])]
 
 
 def is_prose(text: str) -> bool:
@@ -105,7 +112,7 @@ class Wrapping:
         if not may_continue(following):
             return False
         needed = row.width + 1 + len(following.text.split(None, 1)[0])
-        return needed > max(_NARROWEST, self._width - 8)
+        return row.text.endswith(" ") or needed > max(_NARROWEST, self._width - 8)
 
     def joined(self, parts: Sequence[Row]) -> Iterator[str]:
         """The ways to put a message together again, the likeliest first."""
@@ -124,4 +131,4 @@ def may_continue(row: Row) -> bool:
 def _margin(row: Row) -> int:
     text = row.text.rstrip()
     last = len(text) - text.rfind(" ")
-    return row.indent + len(text) - (last if last > 30 else 0)
+    return row.width - (last if last > 30 else 0)

@@ -4,17 +4,22 @@ heading, which people leave out."""
 import re
 from typing import NamedTuple
 
+from healer.expressions import quote
 from healer.model.ad import Ad
 
 _STATES = ("Owner", "Unclaimed", "Matched", "Claimed", "Preempting", "Backfill", "Drained")
 _ACTIVITIES = ("Idle", "Busy", "Suspended", "Retiring", "Vacating", "Killing", "Benchmarking")
-_SPAN = r"(?:(?P<days>\d+)\+(?P<hours>\d\d):(?P<minutes>\d\d):(?P<seconds>\d\d)|\[\S+\])"
+_SPAN = r"(?:(?P<days>\d{1,3})\+(?P<hours>\d\d):(?P<minutes>\d\d):(?P<seconds>\d\d)|\[\S+\])"
 _SUBMITTED = r"\d\d?/\d\d? +\d\d?:\d\d"
 # Before 8.x the columns are cut to a fixed width.
+_STATE = rf"(?P<state>{'|'.join(name[:5] for name in _STATES)})[a-z]*"
+_ACTIVITY = rf"(?P<activity>{'|'.join(name[:4] for name in _ACTIVITIES)})[a-z]*"
 _SLOT = re.compile(
-    rf"\s*(?P<name>\S+) +\S+ +\S+ +(?P<state>{'|'.join(name[:5] for name in _STATES)})[a-z]* +"
-    rf"(?P<activity>{'|'.join(name[:4] for name in _ACTIVITIES)})[a-z]* +\S+ +"
-    rf"(?P<memory>\d+?|\[\S+\]) *(?<![\d+](?=\d\+)){_SPAN}\s*$"
+    rf"\s*(?P<name>\S+) +\S+ +\S+ +{_STATE} +{_ACTIVITY} +\S+ +(?P<memory>\d+|\[\S+\]) +{_SPAN}\s*$"
+)
+# A three-digit number of days runs into the memory; -state has other columns.
+_OTHER_SLOT = re.compile(
+    rf"\s*(?P<name>\S+) +(?:\S+ +){{2,4}}{_STATE} +(?:\S+ +)?{_ACTIVITY} +(?:\S+ +\d*?)?{_SPAN}\s*$"
 )
 _JOB = re.compile(
     rf"\s*(?P<cluster>\d+)\.(?P<proc>\d+) +(?P<user>\S+) +{_SUBMITTED} +{_SPAN} +"
@@ -30,6 +35,7 @@ _FRAME = re.compile(
     r"|(?:Total|Machines) +Owner +Claimed|-- (?:Schedd|Submitter): \S+ : <"
     r"|(?:Total for .*: )?\d+ jobs; \d+ (?:completed|idle))"
 )
+_LITERAL = re.compile(r"-?\d+(?:\.\d+)?|true|false|undefined")
 _ASKED_AT = re.compile(r"\s*-- Schedd: .* @ (.+)")
 
 
@@ -39,7 +45,7 @@ class SlotRow(NamedTuple):
 
 
 def slot(text: str) -> SlotRow | None:
-    row = _SLOT.match(text)
+    row = _SLOT.match(text) or _OTHER_SLOT.match(text)
     if row is None:
         return None
     ad = Ad(
@@ -47,7 +53,7 @@ def slot(text: str) -> SlotRow | None:
         State=next(name for name in _STATES if name.startswith(row["state"])),
         Activity=next(name for name in _ACTIVITIES if name.startswith(row["activity"])),
     )
-    if row["memory"].isdecimal():
+    if row.re is _SLOT and row["memory"].isdecimal():
         ad["Memory"] = int(row["memory"][:18])
     if re.match(r"slot\d+_\d+", ad.name):
         ad["DynamicSlot"] = True
@@ -73,6 +79,21 @@ def job(text: str) -> Ad | None:
     else:
         ad["JobStatus"] = _STATUS[row["status"]]
     return ad
+
+
+def columns(text: str) -> list[str]:
+    """The attributes that head a table of `-af:h`."""
+    names = text.lower().split()
+    is_heading = {"name", "state", "activity"} <= set(names) and "actvtytime" not in names
+    return names if is_heading and all(map(str.isidentifier, names)) else []
+
+
+def cells(text: str, names: list[str]) -> dict[str, str] | None:
+    """A row of such a table, as expressions."""
+    row = dict(zip(names, text.split(), strict=False))
+    if len(text.split()) != len(names) or row.get("state") not in _STATES:
+        return None
+    return {name: cell if _LITERAL.fullmatch(cell) else quote(cell) for name, cell in row.items()}
 
 
 def is_row(text: str) -> bool:
