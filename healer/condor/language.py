@@ -11,7 +11,7 @@ from healer.condor.bindings import htcondor
 
 # No file is read, since a broken one would end the process, and no name is looked up.
 _UNCONFIGURED = {
-    "CONDOR_CONFIG": "ONLY_ENV",
+    "CONDOR_CONFIG": os.devnull,
     "_CONDOR_NO_DNS": "true",
     "_CONDOR_DEFAULT_DOMAIN_NAME": "invalid",
     "_CONDOR_NETWORK_HOSTNAME": "healer.invalid",
