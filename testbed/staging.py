@@ -1,6 +1,7 @@
 """Steps that many recipes share."""
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,6 +18,12 @@ PSLOT = "PartitionableSlot =?= true"
 LONG_CLAIMS: Knobs = {"CLAIM_WORKLIFE": -1}
 # Daemons under one master share a session, which no DENY_* setting touches.
 NO_FAMILY_SESSION: Knobs = {"SEC_USE_FAMILY_SESSION": False}
+
+VACATE = """
+import sys, htcondor2
+for slot in htcondor2.Collector().query(htcondor2.AdType.Startd, sys.argv[1]):
+    htcondor2.Startd(slot).vacateSlot(slot["Name"])
+"""
 
 
 @dataclass(frozen=True)
@@ -108,9 +115,14 @@ def submit_alone(pool: Pool, on: str, ap: str, **more: object) -> Job:
     return pool.submit(on=on, ap=ap, commands={"accounting_group_user": f"waits_for_{on}", **more})
 
 
-def wait_idle_jobs_advertised(pool: Pool, ap: str) -> None:
-    here = f'ScheddName == "{pool.host(ap).fqdn}" && IdleJobs > 0'
-    wait_for(lambda: pool.ads("submitters", here, ["Name"]), what="a submitter's ad", every=1)
+def wait_advertised(pool: Pool, job: Job) -> None:
+    """Until the collector knows that a schedd has idle jobs, unless this one starts first."""
+    here = f'ScheddName == "{pool.host(job.ap).fqdn}" && IdleJobs > 0'
+    wait_for(
+        lambda: job.started() or pool.ads("submitters", here, ["Name"]),
+        what="a submitter's ad",
+        every=1,
+    )
 
 
 def wait_cycles(pool: Pool, count: int = 2) -> None:
@@ -130,10 +142,10 @@ def restart_schedd(pool: Pool, ap: str) -> None:
 
 
 def release_idle_claims(pool: Pool, on: str) -> None:
-    """By the startd's own policy, since 23.x's condor_vacate does not find dynamic slots."""
-    policy = edit(pool, on, "startd", "release", {"START": f"!({CLAIMED_IDLE})"})
+    """Through the bindings, since 23.x's condor_vacate does not find dynamic slots."""
+    here = f'Machine == "{pool.host(on).fqdn}" && {CLAIMED_IDLE}'
+    pool.tool(sys.executable, "-c", VACATE, here, host="cm")
     wait_for(lambda: not slot_names(pool, on, CLAIMED_IDLE), what="idle claims to go", every=1)
-    policy.undo()
 
 
 def second_daemon(pool: Pool, host: str, name: str, daemon: str, knobs: Knobs) -> Edit:

@@ -2,6 +2,7 @@
 
 Two submitters each send `count` jobs of `seconds`. They may run on any node that `requirements`
 allows, and are retried until they succeed. Jobs that already run on the node are not touched.
+A recipe returns once the node has failed `failures` times.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,7 @@ def _black_hole(name: str, break_node: Breakage) -> Recipe[...]:
         count: int = 8,
         seconds: float = 15,
         requirements: str = "true",
+        failures: int = 12,
     ) -> Staged:
         # One job a claim, or the failures would come as fast as the machine can fork.
         broken = edit(pool, on, "startd", "hole", {**break_node(pool, on), "CLAIM_WORKLIFE": 0})
@@ -38,7 +40,7 @@ def _black_hole(name: str, break_node: Breakage) -> Recipe[...]:
             )
             for user in ("alice", "bob")
         ]
-        failed(12)
+        failed(failures)
         execute = pool.host(on).dir / "execute"
         return Staged(
             "black-hole",

@@ -1,19 +1,9 @@
 """Capacity that is gone while every signal looks legitimate."""
 
-import os
-
-from testbed.config import Knobs
 from testbed.pool import Pool
 from testbed.recipe import Staged, recipe
-from testbed.staging import CLAIMED_BUSY, edit, submit_alone, wait_slots
-from testbed.waiting import wait_for
-
-ONE_UPLOAD: Knobs = {
-    "MAX_CONCURRENT_UPLOADS": 1,
-    # Small sandboxes would skip the queue.
-    "BYTES_REQUIRED_TO_QUEUE_FOR_TRANSFER": 0,
-    "TRANSFER_IO_REPORT_INTERVAL": 2,
-}
+from testbed.staging import edit, submit_alone, wait_slots
+from testbed.transfers import ONE_UPLOAD, freeze_upload, queue_uploads
 
 
 @recipe()
@@ -52,30 +42,12 @@ def stalled_transfer(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
 
     `jobs[0]` and `slots[0]` are the frozen ones. A second attempt at that transfer succeeds.
     """
-    data = pool.account.write(pool.dir / f"input-{on}", "data\n" * 1000)
-    pipe = pool.dir / f"frozen-{on}"
-    os.mkfifo(pipe)
-    pipe.chmod(0o644)
-    upload: Knobs = {"should_transfer_files": "YES", "skip_filechecks": True}
-    frozen = pool.submit(on=on, ap=ap, commands=upload, transfer_input_files=pipe)
-    mine = f'RemoteScheddName == "{pool.host(ap).fqdn}"'
-    slots = wait_slots(pool, on, f'{CLAIMED_BUSY} && {mine} && JobId == "{frozen.id}"')
-    _wait_transfer_queue(pool, ap, "TransferQueueNumUploading == 1")
-    behind = pool.submit(count=2, on=on, ap=ap, commands=upload, transfer_input_files=data)
-    _wait_transfer_queue(pool, ap, "TransferQueueNumWaitingToUpload == 2")
-    # The shadow stays blocked in opening the pipe, even once the name means a plain file.
-    hidden = pipe.with_suffix(".pipe")
-    hidden.hardlink_to(pipe)
-    pool.account.write(pipe, "data\n")
+    frozen = freeze_upload(pool, on, ap)
+    behind = queue_uploads(pool, on, ap, 2)
     return Staged(
         "transfer-stalled",
         pool.host(on).fqdn,
-        mend=lambda: os.close(os.open(hidden, os.O_RDWR)),
-        slots=slots,
-        jobs=[frozen, behind],
+        mend=frozen.abort,
+        slots=[frozen.slot],
+        jobs=[frozen.job, behind],
     )
-
-
-def _wait_transfer_queue(pool: Pool, ap: str, constraint: str) -> None:
-    here = f'Name == "{pool.host(ap).fqdn}" && {constraint}'
-    wait_for(lambda: pool.ads("schedd", here, ["Name"]), what=constraint, every=1)

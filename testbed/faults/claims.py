@@ -15,7 +15,7 @@ from testbed.staging import (
     script,
     slot_names,
     submit_alone,
-    wait_idle_jobs_advertised,
+    wait_advertised,
     wait_slots,
 )
 from testbed.waiting import wait_for
@@ -46,7 +46,7 @@ def orphaned_claim(
     time.sleep(3)  # Ads give whole seconds, and the claims must be older than the new schedd.
     restart_schedd(pool, ap)
     waiting = submit_alone(pool, on, ap)
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, waiting)
     return Staged(
         "claimed-idle",
         pool.host(ap).fqdn,

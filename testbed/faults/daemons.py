@@ -28,7 +28,11 @@ def restarting_schedd(pool: Pool, on: str = "ep1", ap: str = "ap", lives: int = 
     """The schedd is killed `lives` seconds after each start. Returns after three deaths."""
     real = pool.binaries.release / "sbin/condor_schedd"
     body = f'(sleep {lives}; kill -KILL $$) &\nexec {real} "$@"'
-    knobs = {"SCHEDD": script(pool, f"schedd-{ap}", body), "MASTER_SCHEDD_BACKOFF_FACTOR": 1}
+    knobs = {
+        "SCHEDD": script(pool, f"schedd-{ap}", body),
+        "MASTER_SCHEDD_BACKOFF_FACTOR": 1,
+        "MASTER_NEW_BINARY_DELAY": 1,
+    }
     died = log_watch(pool, ap, "master", r"The SCHEDD \(pid \d+\) died")
     doomed = edit(pool, ap, "master", "doomed", knobs)
     pool.signal(ap, "schedd", signal.SIGKILL)

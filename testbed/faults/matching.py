@@ -12,6 +12,7 @@ from testbed.staging import (
     log_watch,
     slot_names,
     submit_and_see_matched,
+    wait_slots,
 )
 
 # The session that comes with a match would bypass DENY_DAEMON.
@@ -60,6 +61,10 @@ def late_claim(
 
     This is an event, not a lasting state: the jobs start a few seconds later.
     """
+    # With no session yet, several match notices at once block the negotiator and the startd.
+    for name in (on, hung):
+        pool.submit(0, on=name, ap=ap).wait_finished()
+    wait_slots(pool, on, 'State == "Unclaimed"', slots)
     timed_out = log_watch(pool, on, "startd", "match timed out")
     too_late = log_watch(pool, on, "startd", "can't find resource with ClaimId")
     first, rest = (f'TARGET.Machine == "{pool.host(name).fqdn}"' for name in (hung, on))

@@ -13,8 +13,8 @@ from testbed.staging import (
     log_watch,
     second_negotiator,
     submit_alone,
+    wait_advertised,
     wait_cycles,
-    wait_idle_jobs_advertised,
     wait_slots,
 )
 from testbed.waiting import wait_for
@@ -29,7 +29,7 @@ def missing_negotiation(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     gate = edit(pool, on, "startd", "gate", {"START": "($(START)) && TARGET.Gated =!= true"})
     wait_slots(pool, on, 'regexp("Gated", unparse(Start))')
     job = submit_alone(pool, on, ap, **{"MY.Gated": True})
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, job)
     wait_cycles(pool)
     interval = edit(pool, "cm", "negotiator", "interval", {"NEGOTIATOR_INTERVAL": 3600})
     _wait_until_cycles_stop(pool)
@@ -52,7 +52,7 @@ def aborting_negotiator(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     deny = edit(pool, "cm", "collector", "deny", {"COLLECTOR.DENY_NEGOTIATOR": "*"})
     aborted(1)
     job = submit_alone(pool, on, ap)
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, job)
     aborted(4)
     return Staged(
         "negotiator-stalled",
@@ -69,7 +69,7 @@ def hung_negotiator(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     """The negotiator is stopped. Its master would notice after an hour."""
     thaw = freeze(pool, "cm", "negotiator")
     job = submit_alone(pool, on, ap)
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, job)
     _wait_until_ad_is_stale(pool)
     return Staged(
         "negotiator-stalled",
@@ -86,7 +86,7 @@ def absent_negotiator(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     backoff = edit(pool, "cm", "master", "backoff", {"MASTER_NEGOTIATOR_BACKOFF_CONSTANT": 3600})
     pool.signal("cm", "negotiator", signal.SIGKILL)
     job = submit_alone(pool, on, ap)
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, job)
     _wait_until_ad_is_stale(pool)
     return Staged(
         "negotiator-stalled",

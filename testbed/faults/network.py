@@ -10,14 +10,15 @@ from testbed.staging import (
     second_daemon,
     submit_alone,
     submit_and_see_matched,
-    wait_idle_jobs_advertised,
+    wait_advertised,
     wait_slots,
 )
 from testbed.waiting import wait_for
 
 
 # A daemon behind a shared port advertises that port's address, whatever it is told itself.
-@recipe({"STARTD.USE_SHARED_PORT": False})
+# Without one, a 23.x daemon on loopback takes the collector for one of its own family.
+@recipe({**NO_FAMILY_SESSION, "STARTD.USE_SHARED_PORT": False})
 def bad_startd_address(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     """The startd advertises an address at which nothing listens; its master's is right."""
     nowhere = _unused_address(pool)
@@ -34,13 +35,13 @@ def bad_startd_address(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     )
 
 
-@recipe({"SCHEDD.USE_SHARED_PORT": False})
+@recipe({**NO_FAMILY_SESSION, "SCHEDD.USE_SHARED_PORT": False})
 def bad_schedd_address(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     """The schedd advertises an address at which nothing listens. Submitting fails too."""
     gate = edit(pool, on, "startd", "gate", {"START": "($(START)) && TARGET.Gated =!= true"})
     wait_slots(pool, on, 'regexp("Gated", unparse(Start))')
     job = submit_alone(pool, on, ap, **{"MY.Gated": True})
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, job)
     nowhere = _unused_address(pool)
     failed = log_watch(pool, "cm", "negotiator", rf"Failed to connect to \S+ \(<{nowhere}")
     forward = edit(pool, ap, "schedd", "forward", {"SCHEDD.TCP_FORWARDING_HOST": nowhere})

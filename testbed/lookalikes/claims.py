@@ -3,16 +3,15 @@
 import contextlib
 import threading
 import time
+from dataclasses import replace
 
 import psutil
 
 from testbed.config import static_slots
-from testbed.faults.capacity import ONE_UPLOAD
-from testbed.jobs import Code, Job
+from testbed.jobs import Code
 from testbed.pool import Pool
 from testbed.recipe import Staged, recipe
 from testbed.staging import (
-    CLAIMED_BUSY,
     CLAIMED_IDLE,
     LONG_CLAIMS,
     PSLOT,
@@ -21,9 +20,9 @@ from testbed.staging import (
     in_turn,
     release_idle_claims,
     restart_schedd,
-    script,
     wait_slots,
 )
+from testbed.transfers import ONE_UPLOAD, freeze_upload, queue_uploads
 from testbed.waiting import wait_for
 
 
@@ -31,24 +30,26 @@ from testbed.waiting import wait_for
 def kept_claim(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     """A finished job asked for its claim to be kept. A schedd restart would orphan it."""
     job = pool.submit(0, on=on, ap=ap, keep_claim_idle=86400, accounting_group_user=f"keep_{on}")
-    return _kept(pool, on, ap, job)
+    slots = wait_slots(pool, on, f'Name == "{job.wait_finished().slot()}" && {CLAIMED_IDLE}')
+    return Staged(
+        None, pool.host(ap).fqdn, lambda: release_idle_claims(pool, on), slots=slots, jobs=[job]
+    )
 
 
 @recipe(LONG_CLAIMS)
 def kept_claim_after_reconnect(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
-    """The same, from a job that outlived a schedd restart. The schedd never lists this claim."""
-    done = pool.dir / f"done-{on}"
-    job = pool.submit(
-        on=on,
-        ap=ap,
-        executable=script(pool, f"until-done-{on}", f"until [ -e {done} ]; do /bin/sleep 1; done"),
-        keep_claim_idle=86400,
-        accounting_group_user=f"reconnect_{on}",
+    """A kept claim, beside one that is older than its schedd and that the schedd never lists.
+
+    That one's job has reconnected after a restart and still runs. It cannot be made idle: a schedd
+    forgets keep_claim_idle when it reconnects, and releases the claim as soon as the job ends.
+    """
+    survivor = pool.submit(
+        on=on, ap=ap, keep_claim_idle=86400, accounting_group_user=f"reconnect_{on}"
     ).wait_running()
     restart_schedd(pool, ap)
-    wait_for(lambda: job.events(Code.RECONNECTED), what="the job to reconnect")
-    done.touch()
-    return _kept(pool, on, ap, job)
+    wait_for(lambda: survivor.events(Code.RECONNECTED), what="the job to reconnect")
+    kept = kept_claim(pool, on, ap)
+    return replace(kept, jobs=[survivor, *kept.jobs])
 
 
 @recipe({**static_slots(4), "UNUSED_CLAIM_TIMEOUT": 86400})
@@ -84,37 +85,11 @@ def claimed_pslot(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
 @recipe(ONE_UPLOAD)
 def slow_transfer(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     """A huge input file trickles to a node, and another job queues behind it."""
-    huge = pool.account.write(pool.dir / f"huge-{on}", "")
-    with huge.open("r+b") as sparse:
-        sparse.truncate(8 << 30)
-    upload = {"should_transfer_files": "YES"}
-    others = pool.host(on).find("starter")
-    job = pool.submit(on=on, ap=ap, commands=upload, transfer_input_files=huge)
-
-    def receiver() -> psutil.Process | None:
-        # A starter forks to receive files.
-        new = [each for each in pool.host(on).find("starter") if each not in others]
-        return new[1] if len(new) > 1 else None
-
-    process = wait_for(receiver, what="the transfer to begin", every=0.1)
-    threading.Thread(target=_throttle, args=[process], daemon=True).start()
-    small = pool.account.write(pool.dir / f"small-{on}", "data\n" * 1000)
-    behind = pool.submit(on=on, ap=ap, commands=upload, transfer_input_files=small)
-    queued = f'Name == "{pool.host(ap).fqdn}" && TransferQueueNumWaitingToUpload == 1'
-    wait_for(lambda: pool.ads("schedd", queued, ["Name"]), what="a queued transfer", every=1)
+    transfer = freeze_upload(pool, on, ap)
+    threading.Thread(target=_throttle, args=[transfer.receiver], daemon=True).start()
+    behind = queue_uploads(pool, on, ap, 1)
     return Staged(
-        None,
-        pool.host(ap).fqdn,
-        mend=in_turn(lambda: pool.remove(job), process.terminate),
-        slots=wait_slots(pool, on, f'{CLAIMED_BUSY} && JobId == "{job.id}"'),
-        jobs=[job, behind],
-    )
-
-
-def _kept(pool: Pool, on: str, ap: str, job: Job) -> Staged:
-    slots = wait_slots(pool, on, f'Name == "{job.wait_finished().slot()}" && {CLAIMED_IDLE}')
-    return Staged(
-        None, pool.host(ap).fqdn, lambda: release_idle_claims(pool, on), slots=slots, jobs=[job]
+        None, pool.host(ap).fqdn, transfer.abort, slots=[transfer.slot], jobs=[transfer.job, behind]
     )
 
 

@@ -7,7 +7,7 @@ from testbed.config import DOMAIN
 from testbed.jobs import Job
 from testbed.pool import Pool
 from testbed.recipe import Staged, recipe
-from testbed.staging import edit, submit_alone, wait_cycles, wait_idle_jobs_advertised, wait_slots
+from testbed.staging import edit, submit_alone, wait_advertised, wait_cycles, wait_slots
 
 
 @recipe()
@@ -75,6 +75,6 @@ def _one_runs_one_waits(
 
 
 def _waiting(pool: Pool, ap: str, mend: Callable[[], object], *jobs: Job) -> Staged:
-    wait_idle_jobs_advertised(pool, ap)
+    wait_advertised(pool, jobs[-1])
     wait_cycles(pool, 3)
     return Staged(None, pool.host(ap).fqdn, mend, jobs=jobs)

@@ -45,6 +45,7 @@ def desktop_in_use(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     os.utime(keyboard, (time.time() + 86400, time.time()))
     knobs = {
         "CONSOLE_DEVICES": os.path.relpath(keyboard, "/dev"),
+        "SLOTS_CONNECTED_TO_KEYBOARD": 1,
         "START": "($(START)) && KeyboardIdle > 15 * 60",
         "IS_OWNER": "START =?= false",
     }
