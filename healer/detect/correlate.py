@@ -28,11 +28,11 @@ _EXPLAINS: dict[Kind, tuple[Kind, ...]] = {
     Kind.DAEMON_DOWN: (*_SCHEDD_SUFFERS, Kind.OUT_OF_SERVICE, Kind.BAD_ADDRESS),
     Kind.BLACK_HOLE: (Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
     Kind.CLAIM_REFUSED: (Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
-    Kind.TRANSFER_STALLED: (Kind.IDLE_WITH_MATCHES,),
+    Kind.TRANSFER_STALLED: (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE),
     Kind.MATCH_CYCLING: (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED),
     Kind.AUTH_DENIED: (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE),
     Kind.CLAIMED_IDLE: (Kind.SCHEDD_UNRESPONSIVE,),
-    Kind.SCHEDD_UNRESPONSIVE: (Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING),
+    Kind.SCHEDD_UNRESPONSIVE: (Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING, Kind.DAEMON_RESTARTING),
 }
 _RANK = {kind: rank for rank, kind in enumerate(_EXPLAINS)}
 
@@ -75,6 +75,8 @@ def _machine(party: Party) -> str:
 def _may_fold(cause: Finding, symptom: Finding) -> bool:
     if symptom.cause == "orphaned" or (cause.lead and not symptom.lead):
         return False
+    if cause.lead and symptom.kind is Kind.IDLE_WITH_MATCHES:
+        return False  # one guess does not explain another
     if symptom.cause == "no-negotiation":  # a nudge cures it, unless no cycle could help
         return cause.kind not in (Kind.MATCH_CYCLING, Kind.CLAIM_REFUSED, Kind.BLACK_HOLE)
     match cause.kind, symptom.kind:
@@ -86,6 +88,12 @@ def _may_fold(cause: Finding, symptom: Finding) -> bool:
             return cause.cause in ("late-claim", "schedd-backlog")
         case Kind.SCHEDD_UNRESPONSIVE, Kind.MATCH_CYCLING:
             return symptom.cause != "late-claim"
+        case Kind.TRANSFER_STALLED, Kind.SCHEDD_UNRESPONSIVE:
+            return symptom.cause == "overloaded"
+        case Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPONSIVE:
+            return symptom.cause != "credmon"
+        case Kind.SCHEDD_UNRESPONSIVE, Kind.DAEMON_RESTARTING:
+            return cause.cause == "credmon"
         case Kind.SPLIT_POOL, _:
             return cause.cause != "rival-negotiators"
     return True
@@ -116,7 +124,7 @@ class _Causes:
                 found.kind, ()
             ):
                 self._spoiling[_machine(found.subject)].append(found)
-            elif found.kind in (Kind.AUTH_DENIED, Kind.NEGOTIATOR_STALLED):
+            elif found.kind in (Kind.AUTH_DENIED, Kind.NEGOTIATOR_STALLED, Kind.TRANSFER_STALLED):
                 for party in found.affected:
                     self._about[party].append(found)
 
@@ -127,9 +135,10 @@ class _Causes:
         if kind is not Kind.CUSTOM and (host := self._hosts.get(_machine(subject))):
             yield host
         for cause in self._about.get(subject, ()):
-            shut_out = cause.subject != subject  # the cause lists the subject as affected
+            # A daemon whose updates are denied seems gone.
+            shut_out = cause.kind is Kind.AUTH_DENIED and cause.subject != subject
             if kind in _EXPLAINS.get(cause.kind, ()) or (
-                shut_out and kind in (Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED)
+                shut_out and kind in (Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED, Kind.SPLIT_POOL)
             ):
                 yield cause
         if kind is Kind.AUTH_DENIED and subject.type == "startd":

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from healer.detect.parties import Directory, parent_slot
 from healer.detect.signs import (
+    after,
     cycle_period,
     grouped,
     in_order,
@@ -98,9 +99,9 @@ class Matches:
             if occasions(lost) >= ROUNDS and self._current(slot, lost):
                 yield self._streak(slot, occasions(lost), [*lost, *failed])
             elif rounds >= (ROUNDS if self.snapshot.live else 2):
-                yield self._streak(slot, rounds, [*failed, *_after(offers, claimed)])
+                yield self._streak(slot, rounds, [*failed, *after(offers, claimed)])
             elif not self.snapshot.live:
-                again = _after(unknown.get(slot, []), claimed)
+                again = after(unknown.get(slot, []), claimed)
                 if occasions(again) >= ROUNDS and self._current(slot, again):
                     yield self._streak(slot, occasions(again), again, proven=False)
                 elif failed and not self.claimed:  # an excerpt of a single round
@@ -161,10 +162,10 @@ class Matches:
         }
         never_started, unknown = [], []
         for (address, job), run in self._repeats.items():
-            run = _after(run, self._started.get(job, 0))
+            run = after(run, self._started.get(job, 0))
             ad = queues.get(address, saved).get(job)
             if ad is not None and ad.count("JobStatus") == IDLE:
-                never_started += _after(run, self._last_start(ad, address))
+                never_started += after(run, self._last_start(ad, address))
             elif ad is None and address not in queues and occasions(run) >= ROUNDS:
                 unknown += run
         return grouped(never_started, self.slot_of), grouped(in_order(unknown), self.slot_of)
@@ -181,16 +182,17 @@ class Matches:
             return []
         changed = ad.moment("EnteredCurrentState")
         if ad.flag("PartitionableSlot"):
-            changed = ad.moment("NumDynamicSlotsTime")  # 23.x has none
+            # A dynamic slot that lives for a moment leaves no trace but this count.
+            changed = None if ad.count("RecentJobStarts") or "JobStarts" not in ad else changed
         if changed is None:
             return []
-        offers = _after(offers, max(changed + 1, self.claimed.get(slot, 0)))
+        offers = after(offers, max(changed + 1, self.claimed.get(slot, 0)))
         if not self.snapshot.live:  # the ad may have been saved before the log
             offers = [event for event in offers if event.time <= ad.count("LastHeardFrom")]
         return offers if occasions(offers) >= ROUNDS and self._current(slot, offers) else []
 
     def _failures_since(self, failures: list[LogEvent], claimed: float) -> list[LogEvent]:
-        failures = _after(failures, claimed)
+        failures = after(failures, claimed)
         if self.snapshot.live:
             failures = last_run(failures, self._gap)
         going_on = failures and lately(self.snapshot, failures[-1].time, self._pace(failures))
@@ -202,7 +204,3 @@ class Matches:
 
     def _pace(self, run: list[LogEvent]) -> float:
         return max(self._period, pace(run) * 0.6)
-
-
-def _after(events: Sequence[LogEvent], time: float) -> list[LogEvent]:
-    return [event for event in events if event.time > time]

@@ -1,5 +1,6 @@
 """Slots whose matches come to nothing, as far as ads show it without any log."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from healer.detect.lost_matches import MATCH_TIMEOUT, ROUNDS, Streak
@@ -36,18 +37,16 @@ def timing_out(snapshot: Snapshot, timeouts: dict[str, float]) -> Iterator[Strea
     for ad in matched_lately(snapshot):
         matched = ad.count("TotalTimeMatchedIdle")
         claimed = ad.count("TotalTimeClaimedBusy") + ad.count("TotalTimeClaimedIdle")
+        if ad.flag("PartitionableSlot"):  # it is never Claimed itself
+            claimed = ad.count("JobStarts")
         entered = ad.moment("EnteredCurrentState") or snapshot.time
         life = [ad.count("DaemonStartTime"), claimed]
         if ad.name in known and known[ad.name][:2] == life:
             baseline, since = known[ad.name][2:]
-        elif claimed or (ad.count("JobStarts") and ad.flag("PartitionableSlot")):
+        elif claimed:
             baseline, since = matched, entered
         else:
             baseline, since = 0, min(entered, snapshot.time - matched)
-        if ad.flag("PartitionableSlot"):  # it is never Claimed itself
-            changed = ad.moment("NumDynamicSlotsTime")
-            if changed is None or changed > since:
-                baseline, since = matched, entered
         kept[ad.name] = [*life, baseline, since]
         rounds = int((matched - baseline) / max(timeouts.get(ad.machine, MATCH_TIMEOUT), 1))
         if rounds >= 2:
@@ -100,9 +99,11 @@ def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Mem
         slots = fitting_slots(snapshot)
     else:
         free = [ad for ad in snapshot.slots if ad.text("State") == "Unclaimed" and ad.count("Cpus")]
-        slots = [
-            ad for ad in free if "NumDynamicSlotsTime" in ad or not ad.flag("PartitionableSlot")
-        ]
+        # A dynamic slot that lives for a moment leaves no trace but the count of starts.
+        busy = Counter(ad.machine for ad in snapshot.slots if ad.text("Activity") == "Busy")
+        if any(ad.count("RecentJobStarts") > busy[ad.machine] for ad in free):
+            return
+        slots = free
     since = min(began, snapshot.memory.get(_FIRST_SEEN, began))
     yield Memo(_FIRST_SEEN, since)
     counts = [snapshot.negotiators[0].count(f"LastNegotiationCycleMatches{n}") for n in range(3)]

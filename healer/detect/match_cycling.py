@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from healer.detect import lost_matches_in_ads as in_ads
+from healer.detect.access import denies_all, deny_probe, deny_rule
+from healer.detect.claim_refused import counted
 from healer.detect.late_claims import LateClaim, late_claims
-from healer.detect.lost_matches import Matches, Streak
+from healer.detect.lost_matches import ROUNDS, Matches, Streak
 from healer.detect.parties import Directory, endpoint, fetch_command
-from healer.detect.signs import cite, grouped, in_order, lately, story
+from healer.detect.signs import cite, cycle_period, grouped, how_often, in_order, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -18,7 +20,6 @@ from healer.model.words import amount, some
 
 # When many nodes cycle at once, a sample shows what they have in common.
 MOST_NODES_ASKED = 20
-_DENY_KNOBS = ("STARTD.DENY_DAEMON", "DENY_DAEMON_STARTD", "DENY_DAEMON")
 _NO_ANSWER = (Failure.UNREACHABLE, Failure.TIMEOUT)
 _NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
 
@@ -41,9 +42,10 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield from in_ads.start_probes(snapshot, began)
         slots += in_ads.fitting_slots(snapshot)
     for machine in list(dict.fromkeys(ad.machine for ad in slots))[:MOST_NODES_ASKED]:
-        address = snapshot.nodes[machine][0].address
-        yield Probe(Ask.PING, address)
-        yield _settings(address)
+        node = directory.startd(machine)
+        yield Probe(Ask.PING, node.ad.address)
+        yield deny_probe(node, "DAEMON")
+        yield _timeout(node.ad.address)
     if slots:
         waiting = (ad for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
         yield from (_start_rule(ad.address) for ad in waiting)
@@ -80,7 +82,12 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         lambda event: directory.writer(event, "startd").name,
     )
     nodes = grouped(streaks.values(), lambda streak: streak.machine)
-    causes = {name: _cause(snapshot, name, nodes[name], denials.get(name, [])) for name in nodes}
+    refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
+    recent = (event for event in refusals if lately(snapshot, event.time, cycle_period(snapshot)))
+    refusing = {directory.machine(directory.slot_name(event)) for event in recent}
+    causes = {
+        name: _cause(snapshot, name, nodes[name], denials.get(name, []), refusing) for name in nodes
+    }
     for subject, machines in _blame(snapshot, directory, nodes, causes).items():
         cause = max((causes[name] for name in machines), key=lambda cause: cause.code != "unknown")
         cycling = [streak for name in machines for streak in nodes[name]]
@@ -90,8 +97,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             yield _finding(subject, cause, cycling)
 
 
-def _settings(address: str) -> Probe:
-    return Probe(Ask.KNOBS, address, names=("MATCH_TIMEOUT", *_DENY_KNOBS))
+def _timeout(address: str) -> Probe:
+    return Probe(Ask.KNOBS, address, names=("MATCH_TIMEOUT",))
 
 
 def _start_rule(address: str) -> Probe:
@@ -100,39 +107,43 @@ def _start_rule(address: str) -> Probe:
 
 def _knobs(snapshot: Snapshot, machine: str) -> Ad:
     slots = snapshot.nodes.get(machine)
-    answer = snapshot.answer(_settings(slots[0].address)) if slots else None
+    answer = snapshot.answer(_timeout(slots[0].address)) if slots else None
     return answer[0] if answer else Ad()
 
 
 def _cause(
-    snapshot: Snapshot, machine: str, streaks: list[Streak], denials: list[LogEvent]
+    snapshot: Snapshot,
+    machine: str,
+    streaks: list[Streak],
+    denials: list[LogEvent],
+    refusing: set[str],
 ) -> Cause:
     since = min(streak.since for streak in streaks)
-    knobs = _knobs(snapshot, machine)
-    denying = tuple(
-        Evidence(f"startd {machine}", f"{knob} = {knobs.text(knob)}")
-        for knob in _DENY_KNOBS
-        if knobs.text(knob)
-    )
+    node = Directory(snapshot).startd(machine)
+    denying = deny_rule(snapshot, node, "DAEMON")
     if denials := [event for event in denials if event.time >= since - 1]:
         by_rule = any("policy denies" in event.text or "DENY" in event.text for event in denials)
-        return Cause("denied", by_rule, denials, denying[:1])
-    address = snapshot.nodes.get(machine, [Ad()])[0].address
+        return Cause("denied", by_rule, denials, denying)
+    address = node.ad.address
     ping = snapshot.answers.get(Probe(Ask.PING, address))
     if ping and ping.failure in _NO_ANSWER:
         text = f"healer gets no answer at {address} either"
-        return Cause("unreachable", True, evidence=(Evidence(f"startd {machine}", text),))
+        return Cause("unreachable", True, evidence=(Evidence(f"startd:{machine}", text),))
     reasons = [e.fields.get("reason", "").lower() for streak in streaks for e in streak.events]
     if any(sign.lower() in reason for reason in reasons for sign in _NO_CONNECTION):
         return Cause("unreachable")
     if any("denied" in reason or "authenticate:" in reason for reason in reasons):
         return Cause("denied")
-    if denying and "startd" not in snapshot.logs:
-        return Cause("denied", True, evidence=denying[:1])
+    if denies_all(denying):
+        return Cause("denied", True, evidence=denying)
+    if counted(node.ad) >= ROUNDS or machine in refusing:
+        return Cause("refused", True)
+    if denying and machine != snapshot.host:
+        return Cause("denied", True, evidence=denying)
     for schedd in {schedd for streak in streaks for schedd in streak.schedds}:
         if queued := schedd.ad.count("NumPendingClaimsInQueue"):
             text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"
-            return Cause("late-claim", evidence=(Evidence(f"schedd {schedd.name}", text),))
+            return Cause("late-claim", evidence=(Evidence(f"schedd:{schedd.name}", text),))
     return Cause("unknown")
 
 
@@ -196,28 +207,31 @@ def _finding(subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
     slots = [streak.slot.name for streak in streaks]
     events = in_order(event for streak in streaks for event in streak.events)
     node = Party("startd", streaks[0].machine)
-    rounds = amount(max(streak.rounds for streak in streaks), "time")
+    rounds = how_often(max(streak.rounds for streak in streaks))
     proven = any(streak.proven for streak in streaks) or bool(cause.events)
     why = {
         "denied": "The startd denies the schedd's REQUEST_CLAIM.",
         "unreachable": "The schedd cannot reach the startd.",
+        "refused": "The claims arrive, and the startd turns them down.",
         "late-claim": "The schedd is behind with its claims; the nodes are fine.",
         "unknown": "What these nodes have in common is the schedd."
         if subject.type == "schedd"
         else "The reason is in the startd's or the schedd's log.",
     }[cause.code]
     host = shlex.quote(node.name)
+    read_logs = (
+        f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "
+        "REQUEST_CLAIM in the SchedLog."
+    )
     advice = {
         "denied": "The schedd's identity needs DAEMON access to the startd. On "
         f"{node.name}, see `condor_config_val -v -dump _DAEMON`; correct ALLOW_DAEMON or "
         "DENY_DAEMON, or the schedd's credential, then `condor_reconfig`.",
-        "unreachable": f"From the access point, try `condor_ping -type startd -name {host} DAEMON`. "
-        "Check that the startd runs, the firewall between the two, and the node's "
-        "NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS.",
+        "unreachable": "From the access point, try `condor_ping -type startd -name "
+        f"{host} DAEMON`. Check that the startd runs, the firewall between the two, and the "
+        "node's NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS.",
         "late-claim": _LATE_ADVICE,
-        "unknown": f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "
-        "REQUEST_CLAIM in the SchedLog.",
-    }[cause.code]
+    }.get(cause.code, read_logs)
     outcome = "never claimed" if proven else "no claim is seen"
     return Finding(
         Kind.MATCH_CYCLING,
@@ -228,7 +242,7 @@ def _finding(subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
         advice,
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
         affected=tuple(streak.slot for streak in streaks),
-        lead=not proven,
+        lead=not proven or cause.code == "refused",  # claim-refused weighs whose fault that is
         sources=("collector", "log:negotiator") if events else ("collector",),
         timeline=story(events, cause.events),
     )

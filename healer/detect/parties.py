@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from healer.detect.signs import stream
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Party
@@ -94,7 +96,7 @@ class Directory:
 
     def host(self, event: LogEvent) -> str:
         """The machine that wrote this line."""
-        return event.host or self._hosts.get((event.log, event.daemon)) or self._sole(event.daemon)
+        return event.host or self._hosts.get(stream(event)) or self._sole(event.daemon)
 
     def slot_name(self, event: LogEvent) -> str:
         """The full name of the slot that a line is about. One of a single slot has no prefix."""
@@ -110,13 +112,30 @@ class Directory:
         ad = self._snapshot.slot.get(slot) or self._snapshot.slot.get(parent_slot(slot))
         return ad.machine if ad else slot.rpartition("@")[2]
 
+    def host_at(self, address: str) -> str:
+        """The name of the one machine at this IP address, or else the address."""
+        host = endpoint(address).host if address.count(":") < 2 or "[" in address else address
+        machines = self._by_ip.get(host, set())
+        return next(iter(machines)) if len(machines) == 1 else host
+
     def _machine_at(self, address: str) -> str:
         place = endpoint(address)
-        return self._machines.get(place) or option(address, "alias") or place.host or UNNAMED
+        named = self._machines.get(place) or option(address, "alias")
+        return named or self.host_at(place.host) or UNNAMED
 
     def _sole(self, daemon: str) -> str:
         """Files that name one node are taken to be about that node."""
         return self._sole_node if daemon in ("startd", "starter") else UNNAMED
+
+    @cached_property
+    def _by_ip(self) -> dict[str, set[str]]:
+        snapshot = self._snapshot
+        machines = defaultdict(set)
+        for place, machine in self._machines.items():
+            machines[place.host].add(machine)
+        for ad in (*snapshot.masters, *snapshot.schedds, *snapshot.negotiators):
+            machines[endpoint(ad.address).host].add(ad.machine)
+        return dict(machines)
 
     @cached_property
     def _sole_node(self) -> str:
@@ -137,10 +156,10 @@ class Directory:
         return machines
 
     @cached_property
-    def _hosts(self) -> dict[tuple[str, str], str]:
+    def _hosts(self) -> dict[tuple[str, str, str], str]:
         """Saved logs whose writer gives its own address."""
         return {
-            (event.log, event.daemon): self._machine_at(address)
+            stream(event): self._machine_at(address)
             for event in self._snapshot.happened(Event.LISTENING, Event.MATCH_RECEIVED)
             if (address := event.fields.get("address") or event.fields.get("startd"))
         }

@@ -6,6 +6,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import TypeVar
 
+from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence
 from healer.model.snapshot import Snapshot
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 # Saved logs are not followed to the present, so "lately" is the last hour that they show.
 SAVED_LATELY = 3600
+EXCERPT = 300  # events
 TIMELINE = 40
 
 
@@ -31,22 +33,37 @@ def cycle_period(snapshot: Snapshot) -> float:
     return max([median_low(gaps) if gaps else 0, *published]) or 300
 
 
+def is_excerpt(snapshot: Snapshot) -> bool:
+    """Lines that somebody chose, perhaps from several hosts and days, with no ads to date them."""
+    return not (snapshot.live or snapshot.masters or len(snapshot.events) > EXCERPT)
+
+
 def lately(snapshot: Snapshot, time: float, pace: float) -> bool:
     """Whether something that recurs every `pace` seconds, last at `time`, is still going on."""
+    if is_excerpt(snapshot):
+        return True
     allowed = 2.5 * pace + 2
     return snapshot.time - time <= (allowed if snapshot.live else max(allowed, SAVED_LATELY))
 
 
 def pace(events: Sequence[LogEvent]) -> float:
     """The longest of the last few waits between these events."""
-    moments = sorted({event.time for event in events})[-4:]
-    return max((later - earlier for earlier, later in pairwise(moments)), default=0)
+    moments = list({event.time: event for event in events}.values())[-4:]
+    waits = ((later.time - earlier.time) / earlier.count for earlier, later in pairwise(moments))
+    return max(waits, default=0)
+
+
+def after(events: Iterable[LogEvent], time: float) -> list[LogEvent]:
+    return [event for event in events if event.time > time]
 
 
 def last_run(events: Sequence[LogEvent], longest_gap: float) -> list[LogEvent]:
     """The events since the last pause that was longer than `longest_gap`."""
     start = len(events) - 1
-    while start > 0 and events[start].time - events[start - 1].time <= longest_gap:
+    while start > 0:
+        earlier = events[start - 1]
+        if events[start].time - earlier.time > longest_gap * earlier.count:
+            break
         start -= 1
     return list(events[max(start, 0) :])
 
@@ -56,12 +73,16 @@ def occasions(events: Iterable[LogEvent]) -> int:
     found, last = 0, float("-inf")
     for event in events:
         if event.time - last >= 2:
-            found, last = found + 1, event.time
+            found, last = found + event.count, event.time
     return found
 
 
 def total(events: Iterable[LogEvent]) -> int:
     return sum(event.count for event in events)
+
+
+def how_often(count: float) -> str:
+    return {1: "once", 2: "twice"}.get(int(count), f"{count:,.0f} times")
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -75,6 +96,26 @@ def in_order(events: Iterable[LogEvent]) -> list[LogEvent]:
     """Oldest first, and each line once."""
     by_place = {(event.time, event.log, event.line): event for event in events}
     return [by_place[place] for place in sorted(by_place)]
+
+
+def stream(event: LogEvent) -> tuple[str, str, str]:
+    """What the lines of one daemon have in common, whichever rotated file they stand in."""
+    return event.host, event.daemon, event.log.rpartition("Log")[0] or event.log
+
+
+def heard_ago(snapshot: Snapshot, ad: Ad) -> float:
+    return snapshot.time - (ad.number("LastHeardFrom") or snapshot.time)
+
+
+def update_period(snapshot: Snapshot, ad: Ad, knob: str) -> float:
+    """How often a daemon sends its ad. Saved files have no knobs, but the ads are numbered."""
+    if snapshot.live:
+        return snapshot.interval(knob, 300)
+    for witness in (*snapshot.negotiators, *snapshot.masters, ad):  # these send few extra updates
+        age = witness.count("MyCurrentTime") - witness.count("DaemonStartTime")
+        if (updates := witness.count("UpdateSequenceNumber")) >= 4 and age > 0:
+            return 300 if age / updates > 20 else max(5, 1.5 * age / updates)
+    return 300
 
 
 def cite(*groups: Sequence[LogEvent]) -> tuple[Evidence, ...]:

@@ -8,7 +8,7 @@ def _names(text: str) -> tuple[str, ...]:
 
 DAEMON = _names("""
     Name Machine MyAddress CondorVersion DaemonStartTime DaemonLastReconfigTime
-    MyCurrentTime LastHeardFrom HealerOptOut
+    MyCurrentTime LastHeardFrom HealerOptOut UpdateSequenceNumber
 """)
 
 SLOT = DAEMON + _names("""
@@ -37,7 +37,7 @@ SCHEDD = DAEMON + _names("""
 NEGOTIATOR = DAEMON + tuple(
     f"LastNegotiationCycle{statistic}{age}"
     for statistic in _names("""
-        Time End Duration Period Matches Rejections NumIdleJobs CandidateSlots
+        Time End Duration Period TotalSlots Matches Rejections NumIdleJobs CandidateSlots
         SubmittersFailed SubmittersShareLimit SubmittersOutOfTime ScheddsOutOfTime
     """)
     for age in range(3)
@@ -66,6 +66,6 @@ JOB = _names("""
     NumShadowStarts NumJobStarts JobCurrentStartDate JobCurrentStartExecutingDate
     RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId KeepClaimIdle CompletionDate
     ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime HoldReasonCode
-    AutoClusterId ProjectName
+    AutoClusterId ProjectName GlobalJobId AcctGroupUser
     TransferringInput TransferringOutput TransferQueued
 """)

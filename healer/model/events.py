@@ -16,18 +16,19 @@ class Event(StrEnum):
     FATAL = auto()  # why
     DENIED = auto()  # user, peer, command, level, reason
     AUTHENTICATION_FAILED = auto()  # peer, reason
+    TURNED_AWAY = auto()  # the client's side of those two: peer and command, or user
     SESSION_UNKNOWN = auto()  # claim and startd, when the session was a claim's; peer
     CONNECT_FAILED = auto()  # address, reason
-    UPDATE_FAILED = auto()  # collector
     COMMAND_SENDER = auto()  # peer; before 7.2 the command stands on the next line
     CLAIM_REQUESTED = auto()  # peer, from 7.2 on
+    # The collector.
+    AD_EXPIRED = auto()  # name
     # The negotiator.
     CYCLE_STARTED = auto()
     CYCLE_FINISHED = auto()
     CYCLE_ABORTED = auto()
     FETCHING = auto()  # what
     FETCH_FAILED = auto()  # reason
-    ADS_COUNTED = auto()  # submitters, startds
     NEGOTIATING = auto()  # user, schedd
     SUBMITTER_IGNORED = auto()
     MATCHED = auto()  # job, user, schedd, victim, startd, slot, offline

@@ -30,7 +30,7 @@ _CLAIM = r"(?P<claim>(?P<startd><[^>]*>)(?:#\d+){1,2})"
 _MATCH = r"(?:startd )?(?:at |from )?(?:(?P<slot>[^\s<\"]+) )?\"?(?P<startd><[^>]*>)"
 _CHILD = r"The (?P<name>\S+) \(pid (?P<pid>\d+)\) "
 
-# Rows share a literal where they can: each distinct one is one more search of every log.
+# Every line that holds a literal is parsed, so a literal is as long and as rare as it can be.
 # fmt: off
 _ANY = _written_by(
     "",
@@ -50,13 +50,16 @@ _ANY = _written_by(
     (Event.AUTHENTICATION_FAILED, "authentication of ",
      r"DC_AUTHENTICATE: authentication of (?P<peer>\S+) (?P<reason>(?:did not result in|was "
      r"successful but) .*) \(\d+ (?P<command>\w+)\)"),
+    (Event.TURNED_AWAY, "authentication with ",
+     r"SECMAN: required authentication with (?P<peer>.+) failed, so aborting command "
+     r"(?P<command>\w+)"),
+    (Event.TURNED_AWAY, "SECMAN: FAILED: ",
+     r'SECMAN: FAILED: Received "DENIED" from server for user (?P<user>\S*)'),
     (Event.SESSION_UNKNOWN, "invalid session",
      rf"DC_AUTHENTICATE: attempt to open invalid session {_CLAIM}?"
      r"(?:.* with return address (?P<peer><[^>]*>))?"),
     (Event.CONNECT_FAILED, "attempt to connect to ",
      r"attempt to connect to .*?(?P<address><[^>]*>) failed(?:: (?P<reason>[^(.]*[^(. ]))?"),
-    (Event.UPDATE_FAILED, "update to ",
-     r"Failed to (?:send|start) (?:non-blocking )?update to (?P<collector>.+?)\.?$"),
     (Event.COMMAND_SENDER, "Command received via TCP",
      r"DaemonCore: Command received via TCP .*?from host (?P<peer><[^>]*>)"),
     (Event.CLAIM_REQUESTED, "REQUEST_CLAIM",
@@ -64,18 +67,24 @@ _ANY = _written_by(
      r"\(REQUEST_CLAIM\)(?: from .*?(?P<peer><[^>]*>))?"),
 )
 
+_COLLECTOR = _written_by(
+    "collector",
+    (Event.AD_EXPIRED, "Removing stale ad", r'\*+ Removing stale ad: "?< ?(?P<name>[^\s,>]+)'),
+)
+
 _NEGOTIATOR = _written_by(
     "negotiator",
     (Event.CYCLE_STARTED, "egotiation Cycle", r"-+ Started Negotiation Cycle"),
     (Event.CYCLE_FINISHED, "egotiation Cycle", r"-+ Finished Negotiation Cycle"),
     (Event.CYCLE_ABORTED, "Aborting negotiation", r"Aborting negotiation cycle"),
-    (Event.FETCHING, " ads ...", r"Getting (?P<what>.* ads) \.\.\."),
-    (Event.FETCH_FAILED, "Couldn't ", r"Couldn't fetch ads: ?(?P<reason>.*)"),
-    (Event.ADS_COUNTED, "Public ads include",
-     r"Public ads include (?P<submitters>\d+) submitter, (?P<startds>\d+) startd"),
+    (Event.FETCHING, "startd private ads", r"Getting (?P<what>startd private ads)"),
+    (Event.FETCHING, "all public ads", r"Getting (?P<what>all public ads)"),
+    (Event.FETCHING, "and Machine ads",
+     r"Getting (?P<what>Scheduler, Submitter and Machine ads)"),
+    (Event.FETCH_FAILED, "Couldn't fetch ads", r"Couldn't fetch ads: ?(?P<reason>.*)"),
     (Event.NEGOTIATING, "Negotiating with ",
      r"Negotiating with (?P<user>\S+) at (?P<schedd><[^>]*>)"),
-    (Event.SUBMITTER_IGNORED, "Error: ", r"Error: Ignoring (?:submitter|schedd) for this cycle"),
+    (Event.SUBMITTER_IGNORED, "Error: Ignoring s", r"Error: Ignoring (?:submitter|schedd) for this cycle"),
     (Event.MATCHED, " preempting ",
      r"Matched (?P<job>\d+\.\d+) (?P<user>\S+) (?P<schedd><\S+>) preempting (?P<victim>.+?)"
      r" (?P<startd><\S+>)(?: (?P<slot>[^\s(]+))?(?P<offline> \(offline\))?"),
@@ -83,12 +92,12 @@ _NEGOTIATOR = _written_by(
      r"Rejected (?P<job>\S+) (?P<user>\S+) (?P<schedd>\S+) ?: (?P<reason>.*)"),
     (Event.MATCH_LIST_EMPTY, "cached MatchList: Failed",
      r"Attempting to use cached MatchList: Failed \(MatchList length: 0\b"),
-    (Event.CEILING_REACHED, " skipped because ",
+    (Event.CEILING_REACHED, "submitterCeiling remaining",
      r"Negotiation with (?P<user>\S+) skipped because submitterCeiling"),
     (Event.OUT_OF_TIME, " skipped because ",
      r"Negotiation with (?P<user>\S+) skipped because (?:of time limits|MAX_TIME_PER_CYCLE)"),
-    (Event.QUOTA_REACHED, " quota ",
-     r"Group (?P<group>\S+) (?:is using its quota|- skipping, at or over quota)"),
+    (Event.QUOTA_REACHED, "is using its quota", r"Group (?P<group>\S+) is using its quota"),
+    (Event.QUOTA_REACHED, "at or over quota", r"Group (?P<group>\S+) - skipping, at or over quota"),
 )
 
 _SCHEDD = _written_by(
@@ -100,7 +109,7 @@ _SCHEDD = _written_by(
     (Event.CLAIM_FAILED, "requesting claim",
      rf"(?P<reason>[Tt]imed out|Response problem from startd) (?:when )?requesting claim {_MATCH}"),
     (Event.CLAIM_NOT_ACCEPTED, "NOT accepted", rf"Request was NOT accepted for claim {_MATCH}"),
-    (Event.SHADOW_STARTED, "Started ",
+    (Event.SHADOW_STARTED, "Started shadow",
      rf"Started shadow for job (?P<job>\d+\.\d+) on {_MATCH}.*\(shadow pid = (?P<pid>\d+)\)"),
     (Event.SHADOW_EXITED, "exited with status",
      r"Shadow pid (?P<pid>\d+) (?:for job (?P<job>\S+) )?exited with status (?P<status>\d+)"),
@@ -113,12 +122,13 @@ _SCHEDD = _written_by(
 
 _STARTD = _written_by(
     "startd",
-    (Event.STATE_CHANGED, "Changing ",
+    (Event.STATE_CHANGED, "Changing state",
      r"Changing state(?: and activity)?: (?P<old>\S+) -> (?P<new>\S+)"),
-    (Event.ACTIVITY_CHANGED, "Changing ", r"Changing activity: (?P<old>\S+) -> (?P<new>\S+)"),
+    (Event.ACTIVITY_CHANGED, "Changing activity",
+     r"Changing activity: (?P<old>\S+) -> (?P<new>\S+)"),
     (Event.MATCH_RECEIVED, "Received match ", rf"Received match {_CLAIM}?"),
     (Event.MATCH_TIMED_OUT, "match timed out", r"State change: match timed out"),
-    (Event.CLAIM_UNKNOWN, "Error: ",
+    (Event.CLAIM_UNKNOWN, "find resource with",
      rf"Error: can't find resource with (?:capability|ClaimId) \({_CLAIM}[^)]*\)"
      r"(?: for \d+ \((?P<command>\w+)\))?"),
     (Event.CLAIM_ACCEPTED, "laiming protocol ", r"State change: claiming protocol successful"),
@@ -127,8 +137,8 @@ _STARTD = _written_by(
     (Event.UNWILLING, "ments not satisfied",
      r"(?P<whose>Job|Slot|Machine) [Rr]equirements not satisfied"),
     (Event.STARTER_INVALID, "invalid starter", r".*ignoring invalid starter"),
-    (Event.CLAIMED_BY, "Remote ", r"Remote owner is (?P<user>\S+)"),
-    (Event.JOB_ASSIGNED, "Remote ", r"Remote job ID is (?P<job>\d+\.\d+)"),
+    (Event.CLAIMED_BY, "Remote owner", r"Remote owner is (?P<user>\S+)"),
+    (Event.JOB_ASSIGNED, "Remote job ID", r"Remote job ID is (?P<job>\d+\.\d+)"),
     (Event.SHADOW_CALLED, "request from shadow",
      r"Got activate_claim request from shadow \((?P<peer>[^)]*)\)"),
     (Event.STARTER_EXITED, "Starter pid ",
@@ -159,7 +169,7 @@ _STARTER = _written_by(
 
 _MASTER = _written_by(
     "master",
-    (Event.DAEMON_STARTED, "Started ",
+    (Event.DAEMON_STARTED, "pid and pgroup",
      r'Started (?:DaemonCore )?process "(?P<path>[^" ]+)[^"]*", pid and pgroup = (?P<pid>\d+)'),
     (Event.DAEMON_EXITED, "exited with status", rf"{_CHILD}exited with status (?P<status>0|99)\b"),
     (Event.DAEMON_DIED, "exited with status",
@@ -197,4 +207,6 @@ _HARMLESS = (
 )
 # fmt: on
 
-MESSAGES = _ANY + _NEGOTIATOR + _SCHEDD + _STARTD + _SHADOW + _STARTER + _MASTER + _HARMLESS
+MESSAGES = (
+    _ANY + _COLLECTOR + _NEGOTIATOR + _SCHEDD + _STARTD + _SHADOW + _STARTER + _MASTER + _HARMLESS
+)

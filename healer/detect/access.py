@@ -1,0 +1,26 @@
+"""Asking a daemon whom it denies, for when its log is on another host."""
+
+from healer.model.findings import Evidence, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+
+
+def deny_probe(daemon: Party, level: str) -> Probe:
+    # The running values are kept under the spelling that the file used.
+    knob, subsystem = f"DENY_{level}", daemon.type.upper()
+    names = (f"{subsystem}.{knob}", f"{knob}_{subsystem}", knob)
+    return Probe(Ask.KNOBS, daemon.ad.address, names=names)
+
+
+def deny_rule(snapshot: Snapshot, daemon: Party, level: str) -> tuple[Evidence, ...]:
+    """The DENY_ list that the daemon applies at this level, if it has one."""
+    probe = deny_probe(daemon, level)
+    for knobs in snapshot.answer(probe) or ():
+        for name in probe.names:
+            if knobs.text(name):
+                return (Evidence(f"{daemon.type}:{daemon.name}", f"{name} = {knobs.text(name)}"),)
+    return ()
+
+
+def denies_all(rule: tuple[Evidence, ...]) -> bool:
+    return any(line.text.partition(" = ")[2].strip() in ("*", "*/*") for line in rule)

@@ -1,0 +1,225 @@
+"""Daemons that refuse each other. What a user or a tool is denied is no fault of the pool's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from healer.detect.access import denies_all, deny_probe, deny_rule
+from healer.detect.parties import UNNAMED, Directory
+from healer.detect.signs import (
+    after,
+    cite,
+    grouped,
+    how_often,
+    in_order,
+    last_run,
+    lately,
+    occasions,
+    pace,
+    story,
+    total,
+)
+from healer.detect.skipped_schedds import skipped_schedds
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Finding, Kind, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some
+
+_BETWEEN_DAEMONS = re.compile(
+    r"UPDATE_\w*AD\w*|\w+_PVT_ADS|NEGOTIATE\w*|(?:REQUEST|ACTIVATE|DEACTIVATE|RELEASE)_CLAIM\w*"
+    r"|MATCH_INFO|ALIVE|DC_CHILDALIVE|CCB_REGISTER|FILETRANS_\w+"
+)
+_UPDATE = re.compile(r"UPDATE_(STARTD|SCHEDD|MASTER|NEGOTIATOR)_AD")
+_LONGEST_PACE = 1500  # a child's keep-alive, by default
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    for schedd in skipped_schedds(snapshot, Directory(snapshot)):
+        if schedd.name in snapshot.queues:  # it is there, yet the negotiator fails
+            yield deny_probe(schedd, "NEGOTIATOR")
+            if schedd.ad.machine != snapshot.host:
+                yield Probe(Ask.LOG, schedd.ad.address, names=("SCHEDD",))
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
+    directory = Directory(snapshot)
+    found = {finding.subject: finding for finding in _by_the_negotiator(snapshot, directory)}
+    denials = [
+        event
+        for event in snapshot.happened(Event.DENIED, Event.AUTHENTICATION_FAILED)
+        if _BETWEEN_DAEMONS.fullmatch(event.fields.get("command", ""))
+    ]
+    for daemon, events in grouped(denials, lambda event: _denier(directory, event)).items():
+        if standing := _standing(snapshot, directory, daemon, events):
+            found[daemon] = _denying(directory, daemon, standing)
+    yield from found.values()
+    if not found:
+        yield from _unauthenticated(snapshot, directory)
+
+
+def _denier(directory: Directory, event: LogEvent) -> Party:
+    """In a pasted line, the command shows who received it."""
+    command = event.fields["command"]
+    guess = "startd"
+    if command.startswith(("UPDATE", "QUERY", "CCB")):
+        guess = "collector"
+    elif command.startswith(("NEGOTIATE", "ALIVE", "FILETRANS")):
+        guess = "schedd"
+    elif command == "DC_CHILDALIVE":
+        guess = "master"
+    party = directory.writer(event, guess)
+    # Shadows and starters come and go, under their parent's configuration.
+    parent = {"shadow": "schedd", "starter": "startd"}.get(party.type)
+    return directory.daemon(parent, party.name) if parent else party
+
+
+def _sender(directory: Directory, event: LogEvent) -> Party:
+    host = directory.host_at(event.fields["peer"])
+    update = _UPDATE.match(event.fields.get("command", ""))
+    if update and update[1] != "MASTER":
+        return directory.daemon(update[1].lower(), host)
+    return Party("host", host)
+
+
+def _standing(
+    snapshot: Snapshot, directory: Directory, daemon: Party, denials: list[LogEvent]
+) -> list[LogEvent]:
+    """The denials that recur, and that nothing shows to have ended."""
+    fresh_starts = snapshot.happened(Event.RECONFIGURED, Event.STARTING_UP)
+    reread = max((e.time for e in fresh_starts if directory.writer(e) == daemon), default=0)
+    standing = []
+    alike = grouped(denials, lambda event: (event.fields["command"], _sender(directory, event)))
+    for (command, sender), events in alike.items():
+        events = last_run(events, 2.5 * _LONGEST_PACE)
+        events = after(events, _last_success(snapshot, directory, daemon, command, sender))
+        if not events or (reread > events[-1].time and not _UPDATE.match(command)):
+            continue  # whether the new files are right shows at the next attempt
+        if occasions(events) > 1:
+            if lately(snapshot, events[-1].time, pace(events) * 0.6):
+                standing += events
+        elif not snapshot.live and lately(snapshot, events[-1].time, 0):
+            standing += events
+    return in_order(standing)
+
+
+def _last_success(
+    snapshot: Snapshot, directory: Directory, daemon: Party, command: str, sender: Party
+) -> float:
+    if command == "UPDATE_MASTER_AD" and sender.name in snapshot.master:
+        return snapshot.master[sender.name].count("LastHeardFrom")
+    if _UPDATE.match(command):
+        return sender.ad.count("LastHeardFrom")
+    if command.endswith("PVT_ADS"):
+        return max((event.time for event in snapshot.happened(Event.CYCLE_FINISHED)), default=0)
+    return 0
+
+
+def _denying(directory: Directory, daemon: Party, events: list[LogEvent]) -> Finding:
+    def all_of(field: str) -> list[str]:
+        return sorted({event.fields[field] for event in events if event.fields.get(field)})
+
+    senders = list(dict.fromkeys(_sender(directory, event) for event in events))
+    hosts = sorted({sender.name for sender in senders})
+    users, level = all_of("user"), (all_of("level") or ["DAEMON"])[0]
+    who = f"{some(users)} at {some(hosts)}" if users else some(hosts)
+    where = "Its" if daemon.name == UNNAMED else f"On {daemon.ad.machine or daemon.name},"
+    advice = (
+        f"{where} ALLOW_{level} must admit this peer, and DENY_{level} must not name it: "
+        f"`condor_config_val -v -dump _{level}`, then `condor_reconfig`."
+    )
+    if any("unauthenticated" in user or "unmapped" in user for user in users):
+        advice += " The peer has no identity: give it a token, rather than widen the list."
+    if any(peer.lstrip("<").startswith("127.0.0.1") for peer in all_of("peer")):
+        advice += (
+            " It came over loopback: if the master started before the network was up, only a "
+            "restart gives it the right address."
+        )
+    return Finding(
+        Kind.AUTH_DENIED,
+        "authorization",
+        daemon,
+        events[0].time,
+        f"The {daemon.type} denied {some(all_of('command'))} to {who}, {how_often(total(events))}.",
+        advice,
+        cite(*list(grouped(events, lambda event: event.fields["command"]).values())[:5]),
+        affected=tuple(senders),
+        lead=total(events) == 1,
+        sources=(f"log:{daemon.type}",),
+        timeline=story(events),
+    )
+
+
+def _by_the_negotiator(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
+    for schedd, skips in skipped_schedds(snapshot, directory).items():
+        rule = deny_rule(snapshot, schedd, "NEGOTIATOR")
+        told = skips.shows(Event.TURNED_AWAY)
+        if (told or rule) and (skips.cycles > 1 or not snapshot.live):
+            yield Finding(
+                Kind.AUTH_DENIED,
+                "authorization",
+                schedd,
+                skips.since,
+                f"The schedd turned the negotiator away in {amount(skips.cycles, 'cycle')}, so "
+                "its jobs are not matched.",
+                f"On {schedd.ad.machine or schedd.name}, ALLOW_NEGOTIATOR must admit the "
+                "negotiator, and DENY_NEGOTIATOR must not name it: `condor_config_val -v -dump "
+                "_NEGOTIATOR`, then `condor_reconfig`.",
+                (*skips.evidence, *rule),
+                lead=not (told or denies_all(rule)),
+                timeline=story(skips.events),
+            )
+
+
+def _unauthenticated(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
+    """Daemons that cannot prove who they are, by their own logs or by the collector's."""
+    explained = {
+        (event.log, event.time + delay)
+        for event in snapshot.happened(
+            Event.CLAIM_FAILED, Event.FETCH_FAILED, Event.SUBMITTER_IGNORED, Event.CYCLE_ABORTED
+        )
+        for delay in (-1, 0)
+    }
+    own = (
+        event
+        for event in snapshot.happened(Event.TURNED_AWAY)
+        if (event.log, event.time) not in explained
+        if _BETWEEN_DAEMONS.fullmatch(event.fields.get("command", "UPDATE_AD"))
+    )
+    groups = grouped(own, directory.writer)
+    # The collector cannot say whether a daemon or a tool failed, but a host that it has no ad of,
+    # and that tries again and again, is most likely a daemon's.
+    failed = (e for e in snapshot.happened(Event.AUTHENTICATION_FAILED) if e.daemon == "collector")
+    strangers = grouped(failed, lambda event: _sender(directory, event)) if not groups else {}
+    for party, events in {**strangers, **groups}.items():
+        events = last_run(events, 2.5 * _LONGEST_PACE)
+        stranger = party in strangers
+        heard = _last_heard(snapshot, party) if stranger else party.ad.count("LastHeardFrom")
+        if stranger and heard and lately(snapshot, heard, 300) and heard >= events[0].time:
+            continue
+        events = after(events, heard)
+        enough = 3 if stranger else 2 if snapshot.live or heard else 1
+        if occasions(events) >= enough and lately(snapshot, events[-1].time, pace(events)):
+            yield replace(_unproven(party, events), lead=stranger or total(events) == 1)
+
+
+def _last_heard(snapshot: Snapshot, host: Party) -> float:
+    ads = (*snapshot.masters, *snapshot.schedds, *snapshot.nodes.get(host.name, ()))
+    return max((ad.count("LastHeardFrom") for ad in ads if ad.machine == host.name), default=0)
+
+
+def _unproven(party: Party, events: list[LogEvent]) -> Finding:
+    denied = bool(events[-1].fields.get("user"))
+    return Finding(
+        Kind.AUTH_DENIED,
+        "authorization" if denied else "authentication",
+        party,
+        events[0].time,
+        f"This {party.type} was turned away {how_often(total(events))}"
+        + (f" as {events[-1].fields['user']}." if denied else ": it could not authenticate."),
+        "On that host, `condor_ping -verbose -type collector DAEMON` shows the methods tried and "
+        "the identity. Give it a valid token (`condor_token_list`), make "
+        "SEC_DEFAULT_AUTHENTICATION_METHODS agree, and see the peer's ALLOW_DAEMON.",
+        cite(events),
+        timeline=story(events),
+    )

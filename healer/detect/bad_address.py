@@ -1,0 +1,244 @@
+"""A daemon that is alive, and advertises an address that its peers cannot use."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from healer.detect import schedd_unresponsive
+from healer.detect.lost_matches import Matches
+from healer.detect.parties import Directory, endpoint, option
+from healer.detect.signs import (
+    after,
+    cite,
+    grouped,
+    heard_ago,
+    how_often,
+    lately,
+    occasions,
+    pace,
+    story,
+)
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Ask, Failure, Probe
+from healer.model.snapshot import Snapshot
+
+_MEMO = "bad-address"
+_PINGS_A_PASS = 20
+_NOWHERE = re.compile(r"(?:^<|addrs=|\+)(?:0\.0\.0\.0|\[(?:::|--)\])[:-]")
+_ADVICE = (
+    "On {host}, `condor_config_val -v NETWORK_INTERFACE TCP_FORWARDING_HOST` (and their "
+    "{daemon}. forms) must give an address that the pool can reach, and so must /etc/hosts. "
+    "A host behind NAT needs CCB_ADDRESS. Then `condor_reconfig`; a new NETWORK_INTERFACE takes "
+    "a restart."
+)
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    cause: str
+    why: str
+    since: float
+    evidence: tuple[Evidence, ...] = ()
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    suspects = [party.ad for party in _daemons(snapshot) if _strays(snapshot, party.ad)]
+    turn = int(snapshot.time) % len(suspects) if suspects else 0
+    known = snapshot.memory.get(_MEMO, {})
+    suspects = sorted(suspects[turn:] + suspects[:turn], key=lambda ad: ad.address not in known)
+    for ad in suspects[:_PINGS_A_PASS]:
+        yield Probe(Ask.PING, ad.address)
+        yield Probe(Ask.PING, snapshot.master[ad.machine].address)
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    directory = Directory(snapshot)
+    daemons = _daemons(snapshot)
+    connects = grouped(
+        snapshot.happened(Event.CONNECT_FAILED), lambda event: endpoint(event.fields["address"])[:2]
+    )
+    cycling = {}
+    if any(answer.failure for answer in snapshot.answers.values()):
+        cycling = {s.machine: s.since for s in Matches(snapshot, directory).streaks()}
+    networked = {party.ad.machine for party in daemons if _scope(party.ad.address) != "loopback"}
+    known, since = snapshot.memory.get(_MEMO, {}), {}
+    for party in daemons:
+        ad = party.ad
+        failures = connects.get(endpoint(ad.address)[:2], []) if connects else []
+        failures = after(failures, ad.moment("DaemonStartTime") or 0)
+        trouble = [event.time for event in failures[:1]]
+        if party.type == "startd" and ad.machine in cycling:
+            trouble.append(cycling[ad.machine])
+        if party.type == "schedd" and not snapshot.was_read(f"schedd:{party.name}"):
+            trouble.append(snapshot.memory.get(schedd_unresponsive.SINCE, {}).get(party.name, 0))
+        verdict = _unusable(snapshot, ad, networked) or _unreachable(
+            snapshot, party, failures, min(filter(None, trouble), default=None)
+        )
+        if verdict:
+            since[ad.address] = min(verdict.since, known.get(ad.address, verdict.since))
+            yield _finding(snapshot, party, verdict, since[ad.address], failures)
+    yield Memo(_MEMO, since)
+    if not snapshot.live and not daemons:
+        yield from _in_logs(snapshot, directory)
+
+
+def _daemons(snapshot: Snapshot) -> list[Party]:
+    """Those that others connect to. One behind CCB connects back instead."""
+    daemons = [Party("startd", machine, ads[0]) for machine, ads in snapshot.nodes.items()]
+    daemons += [Party("schedd", ad.name, ad) for ad in snapshot.schedds]
+    return [
+        party
+        for party in daemons
+        if party.ad.address and "CCBID=" not in party.ad.address and not party.ad.flag("Offline")
+    ]
+
+
+def _scope(address: str) -> str:
+    return _scope_of(endpoint(address).host)
+
+
+@lru_cache(maxsize=1 << 16)
+def _scope_of(host: str) -> str:
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return "named"
+    return "loopback" if ip.is_loopback else "private" if ip.is_private else "public"
+
+
+def _configured(snapshot: Snapshot, ad: Ad) -> float:
+    """A daemon chooses its address when it starts or is reconfigured."""
+    return ad.moment("DaemonLastReconfigTime") or ad.moment("DaemonStartTime") or snapshot.time
+
+
+def _strays(snapshot: Snapshot, ad: Ad) -> bool:
+    master = snapshot.master.get(ad.machine, Ad()).address
+    return bool(master) and endpoint(master).host != endpoint(ad.address).host
+
+
+def _unusable(snapshot: Snapshot, ad: Ad, networked: set[str]) -> _Verdict | None:
+    """What the address itself gives away."""
+    if _NOWHERE.search(ad.address):
+        return _Verdict("unspecified", "which names no host at all", _configured(snapshot, ad))
+    others = len(networked) > (ad.machine in networked)
+    if others and _scope(ad.address) == "loopback":
+        why = "which no other host of the pool can reach"
+        return _Verdict("loopback", why, _configured(snapshot, ad))
+    return None
+
+
+def _unreachable(
+    snapshot: Snapshot, party: Party, failures: list[LogEvent], trouble: float | None
+) -> _Verdict | None:
+    """A dead or hung daemon does not answer either, but it sends no new ads."""
+    ad, strays = party.ad, _strays(snapshot, party.ad)
+    if not strays and trouble is None:
+        return None
+    master = snapshot.master.get(ad.machine, Ad())
+    alive = trouble is not None and ad.count("LastHeardFrom") > trouble + 1
+    if snapshot.live:
+        failure = _failure(snapshot, party)
+        beside = snapshot.answers.get(Probe(Ask.PING, master.address))
+        knob = "UPDATE_INTERVAL" if party.type == "startd" else "SCHEDD_INTERVAL"
+        fresh = heard_ago(snapshot, ad) <= 1.5 * snapshot.interval(knob, 300) + 2
+        if strays and beside and not beside.failure:
+            proven = fresh and failure in (Failure.UNREACHABLE, Failure.TIMEOUT)
+        else:
+            proven = fresh and alive and failure is Failure.UNREACHABLE
+    else:
+        current = bool(failures) and failures[-1].time + 3 * pace(failures) >= snapshot.time - 2
+        proven = occasions(failures) > 1 and current and (alive or strays)
+    if not proven:
+        return None
+    evidence = [Evidence("collector", f"its ad is only {heard_ago(snapshot, ad):.0f}s old")]
+    if strays:
+        evidence.append(Evidence("collector", f"its master is at {master.address}"))
+    if snapshot.live:
+        evidence.append(Evidence(f"{party.type}:{party.name}", "no answer to healer either"))
+    since = trouble or _configured(snapshot, ad)
+    return _Verdict("unreachable", "where nothing answers", since, tuple(evidence))
+
+
+def _failure(snapshot: Snapshot, party: Party) -> Failure | None:
+    if ping := snapshot.answers.get(Probe(Ask.PING, party.ad.address)):
+        return ping.failure
+    source = f"{party.type}:{party.name}"
+    return next((unread.reason for unread in snapshot.unread if unread.source == source), None)
+
+
+def _finding(
+    snapshot: Snapshot, party: Party, verdict: _Verdict, since: float, failures: list[LogEvent]
+) -> Finding:
+    ad = party.ad
+    slots = snapshot.nodes[ad.machine] if party.type == "startd" else []
+    shown = option(ad.address, "addrs") if verdict.cause == "unspecified" else ""
+    place = endpoint(ad.address)
+    return Finding(
+        Kind.BAD_ADDRESS,
+        verdict.cause,
+        party,
+        since,
+        f"The {party.type} advertises {shown or f'{place.host}:{place.port}'}, {verdict.why}.",
+        _ADVICE.format(host=ad.machine, daemon=party.type.upper()),
+        (Evidence("collector", f"MyAddress = {ad.address}"), *verdict.evidence, *cite(failures)),
+        affected=tuple(Party("slot", slot.name, slot) for slot in slots),
+        timeline=story(failures),
+    )
+
+
+def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Note]:
+    """Without ads, the addresses are those in the negotiator's matches and in failed connects."""
+    odd = [
+        event
+        for event in snapshot.happened(Event.MATCHED)
+        if any(_NOWHERE.search(event.fields[end]) for end in ("schedd", "startd"))
+        or [_scope(event.fields[end]) for end in ("schedd", "startd")].count("loopback") == 1
+    ]
+    if odd and snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_ACCEPTED):
+        text = (
+            f"{odd[-1].source} shows an address that no other host could use. The claim did reach "
+            "the startd, so that is not the cause; it may be a mask put on by whoever sent this."
+        )
+        yield Note("odd-address", directory.slot(directory.slot_name(odd[-1])), text)
+        return
+
+    def owner(event: LogEvent) -> Party:
+        startd = event.fields["startd"]
+        if _NOWHERE.search(startd) or _scope(startd) == "loopback":
+            return directory.startd(directory.machine(directory.slot_name(event)))
+        return directory.schedd_at(event.fields["schedd"])
+
+    for party, events in grouped(odd, owner).items():
+        times = how_often(len(events))
+        yield _lead(party, f"It was matched {times} at an address that others cannot use.", events)
+    # A starter connects back to the address that the schedd's host gave out.
+    private = (
+        event
+        for event in snapshot.happened(Event.CONNECT_FAILED)
+        if event.daemon == "starter" and _scope(event.fields["address"]) == "private"
+        if re.search("timed out|No route|unreachable", event.text)
+        if lately(snapshot, event.time, 0)
+    )
+    for party, events in grouped(
+        private, lambda e: directory.schedd_at(e.fields["address"])
+    ).items():
+        yield _lead(party, "A starter was given a private address that it cannot reach.", events)
+
+
+def _lead(party: Party, summary: str, events: list[LogEvent]) -> Finding:
+    return Finding(
+        Kind.BAD_ADDRESS,
+        "unknown",
+        party,
+        events[0].time,
+        summary,
+        "Collect `condor_status -any -af MyType Name MyAddress`. "
+        + _ADVICE.format(host=party.name, daemon=party.type.upper()),
+        cite(events),
+        lead=True,
+        timeline=story(events),
+    )

@@ -1,0 +1,178 @@
+"""A startd that receives claims and turns them down, while its ad invites the next match."""
+
+from collections.abc import Iterator, Sequence
+
+from healer.detect.lost_matches import ROUNDS, Matches, Streak
+from healer.detect.parties import Directory, fetch_command, parent_slot
+from healer.detect.signs import (
+    after,
+    cite,
+    cycle_period,
+    grouped,
+    in_order,
+    last_run,
+    lately,
+    occasions,
+    pace,
+    story,
+)
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some
+
+_LOGS_A_PASS = 3
+
+
+def counted(ad: Ad) -> float:
+    """The claims that a startd's own counters show it to have refused of late."""
+    unanswered = ad.count("RecentClaimRequests") - ad.count("RecentJobStarts")
+    return max(ad.count("RecentNewDSlotNotMatch"), unanswered)
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    """The counters say that it refuses; only its log says whether the job is to blame."""
+    refusing = {m: ads[0] for m, ads in snapshot.nodes.items() if counted(ads[0]) >= ROUNDS}
+    if refusing:
+        directory = Directory(snapshot)
+        cycling = {directory.machine(slot) for slot in Matches(snapshot, directory).suspects()}
+        for machine in sorted((cycling & refusing.keys()) - {snapshot.host})[:_LOGS_A_PASS]:
+            yield Probe(Ask.LOG, refusing[machine].address, names=("STARTD",))
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
+    directory = Directory(snapshot)
+    refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
+    counting = {m for m, ads in snapshot.nodes.items() if counted(ads[0]) >= ROUNDS}
+    if not refusals and not counting:
+        return
+    matches = Matches(snapshot, directory)
+
+    def machine_of(event: LogEvent) -> str:
+        return directory.machine(directory.slot_name(event))
+
+    logged = grouped(refusals, machine_of)
+    streaks = grouped(matches.streaks(), lambda streak: streak.machine)
+    reasons = grouped(snapshot.happened(Event.UNWILLING, Event.STARTER_INVALID), directory.host)
+    # The schedd is also told "no" when its claim is stale or late.
+    stale = grouped(snapshot.happened(Event.CLAIM_UNKNOWN), directory.host)
+    heard = {directory.host(event) for event in snapshot.events if event.daemon == "startd"}
+    refusing = {}
+    for machine in sorted(logged.keys() | counting):
+        events = logged.get(machine, [])
+        if any(event.event is Event.CLAIM_REFUSED for event in events):
+            events = [event for event in events if event.event is Event.CLAIM_REFUSED]
+        elif machine in stale:
+            continue
+        events = _standing(snapshot, matches, events)
+        by_ads = machine in counting and machine in streaks and machine not in heard
+        if events or (by_ads and not _otherwise_lost(streaks[machine])):
+            refusing[machine] = events
+    for machine, events in refusing.items():
+        yield _finding(
+            snapshot,
+            directory,
+            directory.startd(machine),
+            events,
+            streaks.get(machine, []),
+            reasons.get(machine, []),
+            _same_job_elsewhere(machine, {name: streaks.get(name, []) for name in refusing}),
+        )
+
+
+def _standing(snapshot: Snapshot, matches: Matches, refusals: list[LogEvent]) -> list[LogEvent]:
+    """The refusals of slots that have not been claimed since, if they amount to a pattern."""
+    period, standing = cycle_period(snapshot), []
+    # A schedd tries a partitionable slot's leftovers on the off chance, so one refusal is normal.
+    enough = ROUNDS if snapshot.live or matches.claimed else 1
+    for slot, events in grouped(refusals, matches.slot_of).items():
+        events = after(events, matches.claimed.get(slot, 0))
+        events = last_run(events, 120 + 3 * period) if snapshot.live else events
+        rhythm = max(period, 0.6 * pace(events))
+        if occasions(events) >= enough and lately(snapshot, events[-1].time, rhythm):
+            standing += events
+    return in_order(standing)
+
+
+def _otherwise_lost(streaks: Sequence[Streak]) -> bool:
+    return any(event.event is Event.CLAIM_FAILED for streak in streaks for event in streak.events)
+
+
+def _same_job_elsewhere(machine: str, streaks: dict[str, list[Streak]]) -> bool:
+    """Whether every job that this node refuses is refused by another node too."""
+
+    def jobs(name: str) -> set[tuple[str, str]]:
+        events = (e for streak in streaks[name] for e in streak.events if e.event is Event.MATCHED)
+        return {(event.fields["schedd"], event.fields["job"].partition(".")[0]) for event in events}
+
+    here = jobs(machine)
+    others = [name for name in streaks if name != machine][:50]
+    return len(here) == 1 and any(here <= jobs(name) for name in others)
+
+
+def _finding(
+    snapshot: Snapshot,
+    directory: Directory,
+    node: Party,
+    refusals: list[LogEvent],
+    streaks: list[Streak],
+    reasons: list[LogEvent],
+    everywhere: bool,
+) -> Finding:
+    since = min([*(event.time for event in refusals[:1]), *(streak.since for streak in streaks)])
+    invalid = [event for event in reasons if event.event is Event.STARTER_INVALID]
+    unwilling = [event for event in after(reasons, since - 1) if event.event is Event.UNWILLING]
+    names = [directory.slot_name(event) for event in refusals] or [s.slot.name for s in streaks]
+    slots = sorted({parent_slot(name) for name in names})
+    dynamic = any(parent_slot(name) != name for name in names) or bool(
+        node.ad.count("RecentNewDSlotNotMatch")
+    )
+    by_job = bool(unwilling) and all(event.fields["whose"] == "Job" for event in unwilling)
+    if invalid:
+        cause, why = "no-starter", "It has discarded an invalid starter, and so fits no job."
+        advice = "Run `condor_starter -classad` on the node: it must print a ClassAd and no more."
+    elif by_job:
+        cause, why = "job-requirements", "The job's Requirements do not hold for the slot it gets."
+        advice = (
+            "Compare the job's Requirements and request_* with the slot that is cut for it: "
+            "`condor_q -better-analyze` sees only the partitionable slot."
+        )
+    elif dynamic:
+        cause = "dynamic-slot"
+        why = "The partitionable slot matches, but the dynamic slot cut from it does not."
+        advice = (
+            "START and the job's Requirements are judged again on the new slot, which has only "
+            "the Cpus, Memory and Disk asked for. See `condor_config_val -v START` and "
+            "MODIFY_REQUEST_EXPR_* on the node; its StartLog has the analysis (with "
+            "STARTD_DEBUG = D_FULLDEBUG in old releases)."
+        )
+    else:
+        cause, why = "unknown", "What it judges differs from what it advertises."
+        advice = "See `condor_config_val -v START` on the node, and the analysis in its StartLog."
+    evidence = [*cite(refusals, invalid, unwilling)]
+    if not refusals:
+        advice += f" To fetch that: {fetch_command(node, 'STARTD')}."
+        evidence += [Evidence("collector", f"{node.ad.name} has refused {counted(node.ad):.0f}")]
+    evidence += cite([e for s in streaks for e in s.events if e.event is Event.MATCHED])
+    for analysis in snapshot.happened(Event.ANALYZED)[-1:]:
+        if analysis.fields.get("available", "0") != "0":
+            why += " condor_q -analyze calls it available, since it sees only the advertised slot."
+    times = occasions(refusals) or max(streak.rounds for streak in streaks)
+    # Quarantine follows, so the node must be of no use to anybody.
+    started = (ad.moment("JobStart") or 0 for ad in snapshot.nodes.get(node.name, ()))
+    changed = node.ad.moment("NumDynamicSlotsTime") or 0
+    useful = max(started, default=0) > since or (not refusals and changed > since + 1)
+    return Finding(
+        Kind.CLAIM_REFUSED,
+        cause,
+        node,
+        since,
+        f"{some(slots)} refused {amount(times, 'claim')} that had been matched to it. {why}",
+        advice,
+        tuple(evidence),
+        affected=tuple(map(directory.slot, slots)),
+        lead=cause == "job-requirements" or (snapshot.live and (everywhere or useful)),
+        timeline=story(refusals, invalid, unwilling, *(streak.events for streak in streaks)),
+    )

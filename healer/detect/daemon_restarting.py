@@ -1,0 +1,171 @@
+"""A daemon that dies again and again, or that its master kills as hung."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from healer.detect.parties import Directory, fetch_command
+from healer.detect.signs import (
+    after,
+    cite,
+    cycle_period,
+    grouped,
+    how_often,
+    last_run,
+    lately,
+    pace,
+    story,
+    total,
+)
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import span
+
+_MEMO = "daemon-restarting"
+_LASTING = ("master", "collector", "negotiator", "schedd", "startd")
+_LONGEST_BACKOFF = 3700  # MASTER_BACKOFF_CEILING, and a short life
+_RESTARTS = 3  # seen in ads, which cannot tell a crash from a condor_restart
+_WATCHED = 600  # seconds for which a newly started daemon is remembered
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    for party, starts in _starts(snapshot).items():
+        master = snapshot.master.get(party.ad.machine)
+        if len(starts) > _RESTARTS and master and master.machine != snapshot.host:
+            yield Probe(Ask.LOG, master.address, names=("MASTER",))
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    directory = Directory(snapshot)
+    fatal = grouped(
+        (event for event in snapshot.happened(Event.FATAL) if event.daemon in _LASTING),
+        directory.writer,
+    )
+    deaths = _deaths(snapshot, directory)
+    for party, events in deaths.items():
+        yield from _by_master(snapshot, party, last_run(events, _LONGEST_BACKOFF), fatal)
+    logged = {directory.host(event) for event in snapshot.happened(Event.DAEMON_STARTED)}
+    for party, events in fatal.items():
+        if not snapshot.live and all(party.type != other.type for other in deaths):
+            yield from _by_own_log(snapshot, party, last_run(events, _LONGEST_BACKOFF))
+    starts = _starts(snapshot)
+    yield Memo(_MEMO, {f"{party.type} {party.name}": times for party, times in starts.items()})
+    for party, times in starts.items():
+        if len(times) > _RESTARTS and party not in deaths and party.ad.machine not in logged:
+            yield from _by_ads(snapshot, party, times)
+
+
+def _deaths(snapshot: Snapshot, directory: Directory) -> dict[Party, list[LogEvent]]:
+    """A daemon that was told to stop, and did so badly, has not died."""
+    stopping = {(e.log, e.fields["pid"]) for e in snapshot.happened(Event.DAEMON_SIGNALLED)}
+
+    def daemon(event: LogEvent) -> Party:
+        name = event.fields.get("name") or event.fields["path"].rpartition("condor_")[2]
+        return directory.daemon(name.lower(), directory.host(event))
+
+    events = snapshot.happened(
+        Event.DAEMON_DIED, Event.DAEMON_UNSTARTABLE, Event.SHUTDOWN_TIMED_OUT
+    )
+    return grouped(
+        (e for e in events if (e.log, e.fields.get("pid")) not in stopping or e.fields.get("hung")),
+        daemon,
+    )
+
+
+def _by_master(
+    snapshot: Snapshot, party: Party, deaths: list[LogEvent], fatal: dict[Party, list[LogEvent]]
+) -> Iterator[Finding | Note]:
+    last = deaths[-1]
+    hung = bool(last.fields.get("hung")) or last.event is Event.SHUTDOWN_TIMED_OUT
+    # The master waits longer after each death, and the next life may be as long as the last.
+    rhythm = pace(deaths) or 4 * cycle_period(snapshot)
+    if not lately(snapshot, last.time, max(rhythm, cycle_period(snapshot))):
+        return
+    errors = after(fatal.get(party, []), deaths[0].time - 60)
+    how = last.fields.get("how") or (
+        "did not obey a fast shutdown" if hung else "cannot be executed"
+    )
+    if total(deaths) == 1 and not hung and (snapshot.live or snapshot.slots or snapshot.schedds):
+        yield Note("daemon-died", party, f"The {party.type} {how}, once. ({last.source})")
+        return
+    knob = party.type.upper()
+    if hung:
+        cause = "hung"
+        advice = (
+            "The end of its own log, before each kill, shows what it waited for: usually a disk, "
+            f"NFS or a name server. Raise {knob}_NOT_RESPONDING_TIMEOUT only if it was making "
+            "progress."
+        )
+    elif last.event is Event.DAEMON_UNSTARTABLE:
+        cause, advice = "unstartable", f"Check the file that `condor_config_val -v {knob}` names."
+    else:
+        killed = "signal 9" in how
+        cause = "killed" if killed else "crashing"
+        advice = (
+            "Signal 9 comes from outside: look for the out-of-memory killer in `dmesg`. "
+            if killed
+            else ""
+        ) + f"The end of each life in {fetch_command(party, knob)} shows the rest."
+    said = f" Its last words: {errors[-1].fields['why']}" if errors else ""
+    yield Finding(
+        Kind.DAEMON_RESTARTING,
+        cause,
+        party,
+        deaths[0].time,
+        f"The {party.type} {how}, {how_often(total(deaths))}.{said}",
+        advice,
+        cite(deaths, errors),
+        sources=("log:master",),
+        timeline=story(deaths, errors),
+    )
+
+
+def _by_own_log(snapshot: Snapshot, party: Party, errors: list[LogEvent]) -> Iterator[Finding]:
+    if lately(snapshot, errors[-1].time, pace(errors)):
+        yield Finding(
+            Kind.DAEMON_RESTARTING,
+            "crashing",
+            party,
+            errors[0].time,
+            f"The {party.type} exited on an error {how_often(total(errors))}: "
+            f"{errors[-1].fields['why']}",
+            "Correct what the error names. The MasterLog shows whether it was started again.",
+            cite(errors),
+            lead=total(errors) == 1,
+            timeline=story(errors),
+        )
+
+
+def _starts(snapshot: Snapshot) -> dict[Party, list[float]]:
+    """The start times that passes have seen of each daemon, since its master's own."""
+    known = snapshot.memory.get(_MEMO, {})
+    daemons = [("schedd", ad.name, ad) for ad in snapshot.schedds]
+    daemons += [("negotiator", ad.name, ad) for ad in snapshot.negotiators]
+    daemons += [("startd", machine, ads[0]) for machine, ads in snapshot.nodes.items()]
+    starts = {}
+    for kind, name, ad in daemons:
+        started, earlier = ad.count("DaemonStartTime"), known.get(f"{kind} {name}", [])
+        if snapshot.time + ad.skew - started < (_LONGEST_BACKOFF if earlier[1:] else _WATCHED):
+            boot = snapshot.master.get(ad.machine, Ad()).count("DaemonStartTime")
+            times = sorted(time for time in {*earlier, started} if time >= boot)
+            starts[Party(kind, name, ad)] = times[-10:]
+    return starts
+
+
+def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[Finding]:
+    lives = [later - earlier for earlier, later in pairwise(starts)]
+    if lately(snapshot, starts[-1] - party.ad.skew, max(lives[-_RESTARTS:])):
+        times = f"{how_often(len(lives))} in {span(sum(lives))}"
+        yield Finding(
+            Kind.DAEMON_RESTARTING,
+            "unknown",
+            party,
+            starts[1] - party.ad.skew,
+            f"The {party.type} has started anew {times}, and its master has not.",
+            f"Unless somebody restarts it on purpose, {fetch_command(party, 'MASTER')} says how "
+            "it ends.",
+            (Evidence("collector", f"its DaemonStartTime changed {times}"),),
+            lead=True,
+        )

@@ -1,0 +1,169 @@
+"""How the jobs that started on each node ended, from its history or from logs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from healer.detect.parties import Directory
+from healer.detect.signs import grouped, stream
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.snapshot import Snapshot
+
+AT_ONCE = 30  # seconds
+HISTORY = ("CompletionDate", "StarterExitStatus", "JobDuration", "JobPid", "ExitSignal")
+_STOPPED = (9, 15)  # the signals of a removal or an eviction
+_FIRST_VACATE_CODE = 1000  # below are the reasons for a hold, which lie in the job
+_DEACTIVATED = 1009
+
+
+class End(Enum):
+    WELL = auto()  # it succeeded, or lived long enough to be at fault itself
+    FAILED = auto()  # it ran and failed at once, which may be the job's doing
+    UNSTARTED = auto()  # the node did not get as far as running it
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    machine: str
+    time: float  # of its end
+    end: End
+    user: str = ""
+    cluster: str = ""
+    how: str = ""
+    lines: tuple[LogEvent, ...] = ()
+
+
+def submitter(job: Ad) -> str:
+    return job.text("AcctGroupUser") or job.text("User")
+
+
+def cluster(job: Ad) -> str:
+    return f"{job.count('ClusterId'):.0f}"
+
+
+def from_history(machine: str, jobs: Iterable[Ad], skew: float) -> Iterator[Start]:
+    """A startd records every activation; a schedd only the last of a finished job."""
+    for job in jobs:
+        time = job.count("CompletionDate") - skew
+        lived = job.number("JobDuration") or job.count("RemoteWallClockTime")
+        code, vacated = job.number("ExitCode"), job.count("VacateReasonCode")
+        if code == 0 or lived > AT_ONCE:
+            end, how = End.WELL, ""
+        elif job.count("StarterExitStatus"):
+            end, how = End.UNSTARTED, "the starter failed"
+        elif code is not None:
+            end, how = End.FAILED, f"exit code {code:.0f}"
+        elif job.flag("ExitBySignal") and job.count("ExitSignal") not in _STOPPED:
+            end, how = End.FAILED, f"signal {job.count('ExitSignal'):.0f}"
+        elif "JobPid" in job or 0 < vacated < _FIRST_VACATE_CODE or vacated == _DEACTIVATED:
+            continue
+        elif job.count("NumJobMatches") > 1:  # a job that is at fault is held, not tried again
+            end, how = End.UNSTARTED, "the job was never executed"
+        else:
+            continue
+        yield Start(machine, time, end, submitter(job), cluster(job), how)
+
+
+def from_logs(snapshot: Snapshot, directory: Directory) -> dict[str, list[Start]]:
+    """By machine, oldest first. A starter's log tells most, and a shadow's least."""
+    users = {cluster(job): submitter(job) for job in snapshot.jobs}
+    by_startd = grouped(_by_startds(snapshot, directory), lambda start: start.machine)
+    by_starter = grouped(_by_starters(snapshot, directory), lambda start: start.machine)
+    starts = grouped(_by_shadows(snapshot, directory), lambda start: start.machine) | by_startd
+    for machine, told in by_starter.items():
+        seen = by_startd.get(machine, [])
+        users = {start.cluster: start.user for start in seen if start.user} | users
+        # The startd takes a starter that exits with 0 for a success, whatever became of its job.
+        known = {round(start.time) + delay for start in told for delay in (-1, 0, 1, 2)}
+        starts[machine] = told + [start for start in seen if round(start.time) not in known]
+    return {
+        machine: sorted(
+            (replace(start, user=users.get(start.cluster) or start.user) for start in listed),
+            key=lambda start: start.time,
+        )
+        for machine, listed in starts.items()
+    }
+
+
+def _cluster_of(event: LogEvent | None) -> str:
+    return event.fields.get("job", "").partition(".")[0] if event else ""
+
+
+def _by_startds(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
+    """The line with a starter's status names no slot; the next slot to stop being Busy is its."""
+    events = snapshot.happened(
+        Event.CLAIMED_BY, Event.JOB_ASSIGNED, Event.STARTER_EXITED, Event.ACTIVITY_CHANGED
+    )
+    for lines in grouped(events, stream).values():
+        users: dict[str, str] = {}
+        running: dict[str, LogEvent] = {}
+        exited = None
+        for event in lines:
+            slot = event.fields.get("slot", "")
+            if event.event is Event.CLAIMED_BY:
+                users[slot] = event.fields["user"]
+            elif event.event is Event.JOB_ASSIGNED:
+                running[slot] = event
+            elif event.event is Event.STARTER_EXITED:
+                exited = event
+            elif event.fields["old"] == "Busy" and slot in running:
+                began = running.pop(slot)
+                last = exited if exited and event.time - exited.time <= 1 else None
+                failed = last and last.fields.get("status") != "0"
+                bad = failed and event.time - began.time <= AT_ONCE
+                yield Start(
+                    directory.host(event),
+                    event.time,
+                    End.UNSTARTED if bad else End.WELL,
+                    users.get(slot, ""),
+                    _cluster_of(began),
+                    "the starter failed",
+                    (began, last) if last else (),
+                )
+                exited = None
+
+
+def _by_starters(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
+    events = snapshot.happened(
+        Event.JOB_BEGUN,
+        Event.JOB_WRAPPED,
+        Event.JOB_PROCESS_EXITED,
+        Event.JOB_SETUP_FAILED,
+        Event.FATAL,
+    )
+    of_starters = (event for event in events if event.daemon == "starter")
+    for lines in grouped(of_starters, lambda event: (event.host, event.log)).values():
+        began, wrapped = None, None
+        for event in lines:
+            if event.event is Event.JOB_BEGUN:
+                began, wrapped = event, None
+                continue
+            if event.event is Event.JOB_WRAPPED:
+                wrapped = event
+                continue
+            status, signal = event.fields.get("status"), event.fields.get("signal")
+            if began and (status == "0" or event.time - began.time > AT_ONCE):
+                end, how = End.WELL, ""
+            elif event.event is not Event.JOB_PROCESS_EXITED:
+                end, how = End.UNSTARTED, event.fields.get("why", event.text)
+            elif began and int(signal or 0) not in _STOPPED:
+                end, how = End.FAILED, f"exit code {status}" if status else f"signal {signal}"
+            else:
+                continue
+            told = tuple(line for line in (wrapped, event) if line)
+            yield Start(directory.host(event), event.time, end, "", _cluster_of(began), how, told)
+            began = None
+
+
+def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
+    lost = grouped(snapshot.happened(Event.STARTER_LOST), lambda e: (e.log, e.fields.get("job")))
+    for run in snapshot.happened(Event.RUN_ACCEPTED):
+        losses = lost.get((run.log, run.fields.get("job")), ())
+        loss = next((event for event in losses if 0 <= event.time - run.time <= AT_ONCE), None)
+        machine = directory.machine(directory.slot_name(run))
+        if loss:
+            how = "the shadow lost the starter"
+            yield Start(machine, loss.time, End.UNSTARTED, "", _cluster_of(run), how, (run, loss))
+        else:
+            yield Start(machine, run.time, End.WELL)

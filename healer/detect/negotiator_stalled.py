@@ -1,0 +1,289 @@
+"""A negotiator that finishes no cycle: its cycles abort, it hangs, or it is gone."""
+
+import shlex
+from collections.abc import Iterator
+
+from healer.detect import cadence
+from healer.detect.access import denies_all, deny_probe, deny_rule
+from healer.detect.parties import Directory
+from healer.detect.signs import (
+    after,
+    cite,
+    cycle_period,
+    grouped,
+    heard_ago,
+    lately,
+    story,
+    stream,
+    total,
+    update_period,
+)
+from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Memo, Party
+from healer.model.probes import Ask, Failure, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, span
+
+_MEMO = "negotiator-stalled.missing"
+_ACTIVITY = (
+    Event.CYCLE_STARTED,
+    Event.CYCLE_FINISHED,
+    Event.CYCLE_ABORTED,
+    Event.NEGOTIATING,
+    Event.SUBMITTER_IGNORED,
+    Event.MATCHED,
+    Event.REJECTED,
+)
+# It waits for a silent schedd while prefetching, and again to negotiate, answering nobody.
+_WAITING_ON_A_SCHEDD = 120
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
+    for ad in overdue:
+        yield Probe(Ask.PING, ad.address)
+    if overdue and len(snapshot.negotiators) > 1:
+        yield from (cadence.knobs_probe(ad) for ad in snapshot.negotiators if ad not in overdue)
+    if overdue or _aborts(snapshot):
+        yield from (deny_probe(party, "NEGOTIATOR") for party in _collectors(snapshot))
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
+    directory = Directory(snapshot)
+    aborting = set()
+    for aborts in _aborts(snapshot):
+        aborting.add(directory.writer(aborts[-1]))
+        yield _aborting(snapshot, directory, aborts)
+    overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
+    for ad in overdue:
+        party = Party("negotiator", ad.name, ad)
+        if party not in aborting and not _replaced(snapshot, overdue):
+            yield from _silent(snapshot, party)
+    if snapshot.live and not snapshot.negotiators and not aborting:
+        yield from _missing(snapshot, directory)
+
+
+def _collectors(snapshot: Snapshot) -> list[Party]:
+    return [Party("collector", ad.machine, ad) for ad in snapshot.collectors if ad.address]
+
+
+def _aborts(snapshot: Snapshot) -> list[list[LogEvent]]:
+    """For each negotiator's log, the aborted cycles since it last finished one."""
+    runs = []
+    ends = snapshot.happened(Event.CYCLE_ABORTED, Event.CYCLE_FINISHED)
+    for events in grouped(ends, stream).values():
+        finished = [n for n, event in enumerate(events) if event.event is Event.CYCLE_FINISHED]
+        aborts = events[finished[-1] + 1 :] if finished else events
+        # One is lost whenever the collector restarts.
+        enough = 2 if finished or snapshot.live else 1
+        if total(aborts) >= enough and lately(snapshot, aborts[-1].time, cycle_period(snapshot)):
+            runs.append(aborts)
+    return runs
+
+
+def _aborting(snapshot: Snapshot, directory: Directory, aborts: list[LogEvent]) -> Finding:
+    first, last, negotiator = aborts[0], aborts[-1], directory.writer(aborts[-1])
+    steps = [
+        event
+        for event in snapshot.happened(
+            Event.FETCHING, Event.FETCH_FAILED, Event.CONNECT_FAILED, Event.TURNED_AWAY
+        )
+        if stream(event) == stream(last) and first.time - 1 <= event.time <= last.time
+    ]
+    fetching = [event.fields["what"] for event in steps if event.event is Event.FETCHING]
+    denials = [
+        event
+        for event in after(snapshot.happened(Event.DENIED), first.time - 2)
+        if "PVT_ADS" in event.fields.get("command", "")
+        or (event.daemon == "collector" and event.fields.get("level") == "NEGOTIATOR")
+    ]
+    collectors = _collectors(snapshot)
+    rules = [(party, deny_rule(snapshot, party, "NEGOTIATOR")) for party in collectors]
+    collector, rule = max(rules, key=lambda pair: bool(pair[1]), default=(None, ()))
+    unconnected = any(e.event is Event.CONNECT_FAILED for e in after(steps, last.time - 2))
+    private = bool(fetching) and "private" in fetching[-1]
+    subject, advice = negotiator, _ADVICE_ON_ACCESS
+    if unconnected:
+        why = "It cannot connect to the collector."
+        advice = "Check COLLECTOR_HOST on the negotiator's host, and that the collector runs."
+    elif denials:
+        subject = directory.writer(denials[-1], "collector")
+        why = "The collector denies it NEGOTIATOR access."
+    elif private:
+        why = "These need NEGOTIATOR access, so the collector most likely denies it."
+        advice += " The CollectorLog's PERMISSION DENIED lines name the identity."
+        # healer has just read this collector, so it is up.
+        subject = collector if collector and (snapshot.live or rule) else negotiator
+    else:
+        why = "The collector does not give it the ads."
+        advice = (
+            f"Read the CollectorLog at these times. If it is slow, raise QUERY_TIMEOUT. {advice}"
+        )
+    doing = f" while fetching {fetching[-1]}" if fetching else ""
+    return Finding(
+        Kind.NEGOTIATOR_STALLED,
+        "aborting",
+        subject,
+        first.time,
+        f"{amount(total(aborts), 'negotiation cycle')} in a row aborted{doing}, so no job is "
+        f"matched. {why}",
+        advice,
+        (*cite([e for e in steps if e.event is not Event.FETCHING], aborts, denials), *rule),
+        affected=(negotiator,),
+        sources=("collector", "log:negotiator"),
+        timeline=story(steps, aborts, denials),
+    )
+
+
+_ADVICE_ON_ACCESS = (
+    "On the collector's host, ALLOW_NEGOTIATOR (HOSTALLOW_NEGOTIATOR in old releases) must admit "
+    "the negotiator, and DENY_NEGOTIATOR must not name it: `condor_config_val -v -dump "
+    "_NEGOTIATOR`, then `condor_reconfig -collector`. If this host is not the central manager, "
+    "take NEGOTIATOR and COLLECTOR out of its DAEMON_LIST instead."
+)
+
+
+def _own_lines(snapshot: Snapshot, ad: Ad) -> list[LogEvent]:
+    events = snapshot.happened(*_ACTIVITY)
+    if len(snapshot.negotiators) == 1:
+        return [event for event in events if not snapshot.live or event.host == ad.machine]
+    # A second negotiator on a host has a name and a log of its own.
+    return [event for event in events if event.host == ad.name]
+
+
+def _last_sign(snapshot: Snapshot, ad: Ad) -> float:
+    return max([ad.count("LastHeardFrom"), *(e.time for e in _own_lines(snapshot, ad)[-1:])])
+
+
+def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
+    """Its ad is sent only every 300 s, however many cycles it runs; its log shows each."""
+    if snapshot.live and _stopped(snapshot, ad):
+        return True
+    lines = _own_lines(snapshot, ad)
+    rhythm = update_period(snapshot, ad, "NEGOTIATOR_UPDATE_INTERVAL")
+    if lines and snapshot.live:
+        rhythm = min(rhythm, cycle_period(snapshot))
+    longest = max(ad.count(f"LastNegotiationCycleDuration{age}") for age in range(3))
+    allowed = (2.5 if rhythm < 60 else 1.5) * rhythm + 2 + 3 * longest
+    if lines:
+        in_cycle = lines[-1].event not in (Event.CYCLE_FINISHED, Event.CYCLE_ABORTED)
+    else:
+        in_cycle = any(u.source.startswith("schedd:") for u in snapshot.unread)
+    allowed += _WAITING_ON_A_SCHEDD if in_cycle else 0
+    return "LastHeardFrom" in ad and snapshot.time - _last_sign(snapshot, ad) > allowed
+
+
+def _stopped(snapshot: Snapshot, ad: Ad) -> bool:
+    master = snapshot.master.get(ad.machine, Ad())
+    newer = master.count("LastHeardFrom") > ad.count("LastHeardFrom")
+    return newer and ad.name == ad.machine and master.number("NEGOTIATOR_StartTime") == 0
+
+
+def _replaced(snapshot: Snapshot, overdue: list[Ad]) -> bool:
+    """After a failover the old ad lingers, while another negotiator serves the whole pool."""
+    return any(
+        not any(map(cadence.knobs_of(snapshot, ad).text, cadence.CONSTRAINTS))
+        for ad in snapshot.negotiators
+        if ad not in overdue
+    )
+
+
+def _end(snapshot: Snapshot) -> list[LogEvent]:
+    """The master's last words on its negotiator, if they say that it does not run."""
+    life = [
+        event
+        for event in snapshot.happened(
+            Event.DAEMON_STARTED, Event.DAEMON_DIED, Event.DAEMON_EXITED, Event.DAEMON_UNSTARTABLE
+        )
+        if "negotiator" in (event.fields.get("name") or event.fields["path"]).lower()
+    ]
+    return [event for event in life[-1:] if event.event is not Event.DAEMON_STARTED]
+
+
+def _silent(snapshot: Snapshot, negotiator: Party) -> Iterator[Finding]:
+    ad, since = negotiator.ad, _last_sign(snapshot, negotiator.ad)
+    lines, end = _own_lines(snapshot, ad), _end(snapshot)
+    seen = (
+        Evidence("collector", f"its ad is {span(heard_ago(snapshot, ad))} old"),
+        *cite(lines[-1:], end),
+    )
+    ping = snapshot.answers.get(Probe(Ask.PING, ad.address))
+    if ping and ping.failure:
+        seen += (Evidence(f"negotiator:{ad.name}", f"no answer at {ad.address}"),)
+    if ping and not ping.failure:
+        yield from _unheard(snapshot, negotiator, seen)
+    elif _stopped(snapshot, ad) or end or (ping and ping.failure is not Failure.TIMEOUT):
+        yield _absent(negotiator, since, seen, story(lines[-6:], end))
+    elif ping or not snapshot.live:
+        yield Finding(
+            Kind.NEGOTIATOR_STALLED,
+            "hung",
+            negotiator,
+            since,
+            f"The negotiator has shown no sign of life for {span(snapshot.time - since)}.",
+            f"On {ad.machine}, see what it waits for (`ps -o stat,wchan -C condor_negotiator`) and "
+            "the end of the NegotiatorLog. Killing it disturbs no job; its master does so only "
+            "after NEGOTIATOR_NOT_RESPONDING_TIMEOUT.",
+            seen,
+            lead=not (ping or lines),
+            timeline=story(lines[-10:]),
+        )
+
+
+def _unheard(
+    snapshot: Snapshot, negotiator: Party, seen: tuple[Evidence, ...]
+) -> Iterator[Finding]:
+    """It answers, yet its ad has frozen: a collector that denies it takes no updates either."""
+    for collector in _collectors(snapshot):
+        rule = deny_rule(snapshot, collector, "NEGOTIATOR")
+        if rule and not _own_lines(snapshot, negotiator.ad):
+            yield Finding(
+                Kind.NEGOTIATOR_STALLED,
+                "aborting",
+                collector,
+                negotiator.ad.count("LastHeardFrom"),
+                "The negotiator runs, but the collector denies it, so its cycles abort.",
+                _ADVICE_ON_ACCESS,
+                (*seen, *rule),
+                affected=(negotiator,),
+                lead=not denies_all(rule),
+            )
+
+
+def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Memo]:
+    """No ad at all. A pool with nothing to match may well have no negotiator."""
+    cycles, end = snapshot.happened(*_ACTIVITY), _end(snapshot)
+    waiting = any(queue.idle for queue in snapshot.queues.values())
+    died = any(event.event is not Event.DAEMON_EXITED for event in end)
+    cycling = cycles and not end and lately(snapshot, cycles[-1].time, cycle_period(snapshot))
+    if snapshot.refilling or not snapshot.was_read("collector") or cycling or not (waiting or died):
+        return
+    homes = [ad for ad in snapshot.masters if "NEGOTIATOR_StartTime" in ad]
+    started = max((ad.moment("NEGOTIATOR_StartTime") or 0 for ad in homes), default=0)
+    if started and lately(snapshot, started, cycle_period(snapshot)):
+        return
+    idle = [shape.job.count("EnteredCurrentStatus") for shape in snapshot.shapes]
+    guess = min([snapshot.time, *filter(None, idle)])
+    since = max((e.time for e in (*cycles[-1:], *end)), default=snapshot.memory.get(_MEMO, guess))
+    yield Memo(_MEMO, since)
+    machine = next((ad.machine for ad in (*homes, *snapshot.collectors)), snapshot.host)
+    seen = (Evidence("collector", "there is no negotiator ad"), *cite(cycles[-1:], end))
+    yield _absent(directory.daemon("negotiator", machine), since, seen, story(cycles[-6:], end))
+
+
+def _absent(
+    negotiator: Party, since: float, seen: tuple[Evidence, ...], timeline: tuple[LogEvent, ...]
+) -> Finding:
+    machine = negotiator.ad.machine
+    return Finding(
+        Kind.NEGOTIATOR_STALLED,
+        "absent",
+        negotiator,
+        since,
+        "No negotiator is at work in this pool, so no job is matched.",
+        f"The MasterLog on {machine} says why it stopped; DAEMON_LIST must include NEGOTIATOR. "
+        f"To start it: `condor_on -daemon negotiator -name {shlex.quote(machine)}`.",
+        seen,
+        timeline=timeline,
+    )

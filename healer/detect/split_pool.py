@@ -1,0 +1,242 @@
+"""One pool that has become two: daemons that report elsewhere, or negotiators that compete."""
+
+import re
+from collections.abc import Iterator
+
+from healer.detect import cadence
+from healer.detect.parties import Directory, endpoint
+from healer.detect.signs import cite, cycle_period, heard_ago, story, update_period
+from healer.model.ad import Ad
+from healer.model.events import Event
+from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.probes import Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import some, span
+
+_ASKED_A_PASS = 20
+_KNOB = "COLLECTOR_HOST"
+_INTERVALS = {
+    "master": "MASTER_UPDATE_INTERVAL",
+    "startd": "UPDATE_INTERVAL",
+    "schedd": "SCHEDD_INTERVAL",
+    "negotiator": "NEGOTIATOR_UPDATE_INTERVAL",
+}
+_IDLE = 1
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    for party, asked in _unheard(snapshot)[:_ASKED_A_PASS]:
+        yield _question(party, asked)
+    if len(snapshot.negotiators) > 1:
+        yield from map(cadence.knobs_probe, _active(snapshot))
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
+    yield from _rivals(snapshot)
+    if snapshot.live:
+        yield from _reporting_elsewhere(snapshot)
+    else:
+        yield from _disagreeing(snapshot)
+        yield from _second_manager(snapshot)
+
+
+def _collectors(text: str) -> set[tuple[str, str]]:
+    """A host is written with its domain or without, and with the default port or without."""
+    places = map(endpoint, text.lower().replace(",", " ").split())
+    return {(re.sub(r"^([a-z][^.]*)\..*", r"\1", at.host), at.port or "9618") for at in places}
+
+
+def _advertised(ad: Ad) -> str:
+    return ad.text("CollectorHost") or ad.text("COLLECTOR_HOST_STRING")
+
+
+def _ours(snapshot: Snapshot) -> set[tuple[str, str]]:
+    names = [snapshot.pool]
+    for ad in snapshot.collectors:
+        place = endpoint(ad.address)
+        names += [f"{place.host}:{place.port}", f"{ad.machine}:{place.port}"]
+    # Whatever a daemon that is heard from calls the collector is one of its names.
+    names += {_advertised(ad) for ad in (*snapshot.schedds, *snapshot.slots)}
+    return _collectors(" ".join(names))
+
+
+def _overdue(snapshot: Snapshot, kind: str, ad: Ad) -> bool:
+    return heard_ago(snapshot, ad) > 1.5 * update_period(snapshot, ad, _INTERVALS[kind]) + 2
+
+
+def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
+    """Daemons that send no ads here though they may well run, each with the daemon to ask."""
+    if snapshot.refilling or not snapshot.was_read("collector"):
+        return []
+    directory, unheard = Directory(snapshot), []
+    daemons = [
+        Party("schedd", ad.name, ad) for ad in snapshot.schedds if ad.name in snapshot.queues
+    ]
+    daemons += [Party("negotiator", ad.name, ad) for ad in snapshot.negotiators]
+    daemons += [Party("startd", machine, ads[0]) for machine, ads in snapshot.nodes.items()]
+    daemons += [Party("master", ad.name, ad) for ad in snapshot.masters]
+    known = snapshot.memory.get("lost-hosts", {}).get("lost", {})
+    for party in daemons:
+        ad = party.ad
+        master = snapshot.master.get(ad.machine, Ad())
+        runs = master.number(f"{party.type.upper()}_StartTime") != 0 and ad.machine not in known
+        if runs and _overdue(snapshot, party.type, ad) and not ad.flag("Offline"):
+            unheard.append((party, ad))
+    present = {(party.type, party.ad.machine) for party in daemons}
+    present |= {("schedd", ad.machine) for ad in snapshot.schedds}
+    for master in snapshot.masters:
+        for kind in ("schedd", "startd", "negotiator"):
+            started = master.moment(f"{kind.upper()}_StartTime")
+            settled = started and snapshot.time - started > 3 * cycle_period(snapshot)
+            if settled and (kind, master.machine) not in present:
+                unheard.append((directory.daemon(kind, master.machine), master))
+    # The freshest first: the long silent are more likely dead than elsewhere.
+    return sorted(unheard, key=lambda pair: heard_ago(snapshot, pair[1]))
+
+
+def _question(party: Party, asked: Ad) -> Probe:
+    return Probe(Ask.KNOBS, asked.address, names=(f"{party.type.upper()}.{_KNOB}", _KNOB))
+
+
+def _reporting_elsewhere(snapshot: Snapshot) -> Iterator[Finding]:
+    unheard = _unheard(snapshot)[:_ASKED_A_PASS]
+    ours = _ours(snapshot) if unheard else set()
+    for party, asked in unheard:
+        question = _question(party, asked)
+        knobs = (snapshot.answer(question) or (Ad(),))[0]
+        knob = next((name for name in question.names if knobs.text(name)), "")
+        theirs = knobs.text(knob)
+        if not theirs or "$(" in theirs or _collectors(theirs) & ours:
+            continue
+        since = party.ad.number("LastHeardFrom") or asked.moment(f"{party.type.upper()}_StartTime")
+        seen = (
+            f"its ad here is {span(heard_ago(snapshot, party.ad))} old"
+            if party.ad.address
+            else "its master runs it, but it has no ad here"
+        )
+        evidence = (
+            Evidence(f"{party.type}:{party.name}", f"{knob} = {theirs}"),
+            Evidence("collector", seen),
+        )
+        summary = f"The {party.type} reports to {theirs}, not to {snapshot.pool}."
+        yield _elsewhere(party, since or snapshot.time, summary, evidence)
+
+
+def _elsewhere(
+    party: Party, since: float, summary: str, evidence: tuple[Evidence, ...], lead: bool = False
+) -> Finding:
+    return Finding(
+        Kind.SPLIT_POOL,
+        "other-collector",
+        party,
+        since,
+        summary,
+        f"On {party.ad.machine or party.name}, `condor_config_val -v -dump COLLECTOR_HOST "
+        "CONDOR_HOST` shows where each is set. Point them at this pool's central manager, then "
+        "`condor_reconfig`. Only that host should have COLLECTOR and NEGOTIATOR in DAEMON_LIST.",
+        evidence,
+        lead=lead,
+    )
+
+
+def _disagreeing(snapshot: Snapshot) -> Iterator[Finding]:
+    """Saved ads: a schedd that names another collector than the slots, or has stopped reporting."""
+    slots = {_advertised(ad) for ad in snapshot.slots} - {""}
+    for ad in snapshot.schedds:
+        party, heard = Party("schedd", ad.name, ad), ad.count("LastHeardFrom")
+        theirs = _advertised(ad)
+        if theirs and slots and not _collectors(theirs) & _collectors(" ".join(slots)):
+            summary = f"The schedd reports to {theirs}, and the slots to {some(sorted(slots))}."
+            seen = Evidence("collector", f"CollectorHost = {theirs}")
+            # The two may be names of one host.
+            yield _elsewhere(party, heard or snapshot.time, summary, (seen,), lead=True)
+            continue
+        # A schedd sends its ad within seconds of a submission.
+        untold = [
+            job
+            for job in snapshot.jobs
+            if job.text("GlobalJobId").partition("#")[0] == ad.name
+            and job.count("JobStatus") == _IDLE
+            and heard <= job.count("QDate") - ad.skew < job.count("ServerTime") - 10
+        ]
+        newest = max((other.count("LastHeardFrom") for other in snapshot.slots), default=0)
+        if heard and untold and newest > untold[0].count("QDate") + 5:
+            summary = "The schedd answers and has new jobs, but has not told this collector."
+            text = f"its ad is {span(heard_ago(snapshot, ad))} old; job {untold[0].job_id} is newer"
+            yield _elsewhere(party, heard, summary, (Evidence("collector", text),), lead=True)
+
+
+def _second_manager(snapshot: Snapshot) -> Iterator[Finding]:
+    """Saved logs of one host: its negotiator never finishes a cycle, yet its startd gets jobs."""
+    aborts, shadows = snapshot.happened(Event.CYCLE_ABORTED), snapshot.happened(Event.SHADOW_CALLED)
+    banners = [e for e in snapshot.happened(Event.STARTING_UP) if e.fields["name"] == "NEGOTIATOR"]
+    if not (aborts and shadows and banners) or snapshot.happened(Event.CYCLE_FINISHED):
+        return
+    directory = Directory(snapshot)
+    negotiator, peer = directory.writer(aborts[-1]), directory.host_at(shadows[-1].fields["peer"])
+    if shadows[-1].time > aborts[0].time and peer != negotiator.name:
+        yield Finding(
+            Kind.SPLIT_POOL,
+            "second-manager",
+            Party("host", negotiator.name),
+            banners[0].time,
+            f"This negotiator has never finished a cycle, yet the startd runs jobs from {peer}. So "
+            "another central manager matches them, and this host is a worker that runs a collector "
+            "and a negotiator of its own.",
+            "Collect `condor_config_val -v DAEMON_LIST CONDOR_HOST COLLECTOR_HOST` from both "
+            "hosts. A worker needs DAEMON_LIST = MASTER, STARTD (and SCHEDD, to submit), with "
+            "CONDOR_HOST set to the central manager.",
+            cite(banners, aborts, shadows),
+            lead=True,
+            timeline=story(banners, aborts, shadows),
+        )
+
+
+def _active(snapshot: Snapshot) -> list[Ad]:
+    return [
+        ad
+        for ad in snapshot.negotiators
+        if ad.count("LastNegotiationCycleEnd0") and not _overdue(snapshot, "negotiator", ad)
+    ]
+
+
+def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
+    """Negotiators that divide a pool each have a constraint of their own."""
+    shares: dict[tuple[str, ...], list[Ad]] = {}
+    for ad in _active(snapshot) if len(snapshot.negotiators) > 1 else ():
+        if knobs := snapshot.answer(cadence.knobs_probe(ad)):
+            share = tuple("".join(knobs[0].text(knob).split()) for knob in cadence.CONSTRAINTS)
+            shares.setdefault(share, []).append(ad)
+        elif not snapshot.live and ad.count("LastNegotiationCycleTotalSlots0") >= max(
+            1, sum(not slot.flag("DynamicSlot") for slot in snapshot.slots), len(snapshot.slots) - 1
+        ):
+            shares.setdefault((), []).append(ad)  # it fetched every slot
+    managers = {ad.machine for ad in snapshot.collectors}
+    for ads in shares.values():
+        ads.sort(
+            key=lambda ad: (
+                ad.machine not in managers,
+                ad.name != ad.machine,
+                ad.count("DaemonStartTime"),
+            )
+        )
+        for rival in ads[1:]:
+            since = max(ad.moment("DaemonStartTime") or snapshot.time for ad in (ads[0], rival))
+            if min(ad.moment("LastNegotiationCycleEnd0") or 0 for ad in (ads[0], rival)) < since:
+                continue  # one has taken over from the other
+            yield Finding(
+                Kind.SPLIT_POOL,
+                "rival-negotiators",
+                Party("negotiator", rival.name, rival),
+                since,
+                f"The negotiators {ads[0].name} and {rival.name} hand out the same slots. Each "
+                "keeps its own priorities and limits, and their matches collide.",
+                f"Take the second out of DAEMON_LIST on {rival.machine}, or give each a "
+                "NEGOTIATOR_SLOT_CONSTRAINT that excludes the other's slots. Under condor_had, "
+                "see why the central managers cannot reach each other.",
+                tuple(
+                    Evidence("collector", f"{ad.name} at {ad.address} runs cycles")
+                    for ad in (ads[0], rival)
+                ),
+                lead=not snapshot.live,  # saved ads do not show a constraint on jobs
+            )
