@@ -78,6 +78,10 @@ class Job:
         starts = self.events(Code.EXECUTE)
         return starts[-1].slot if starts else None
 
+    def cores(self) -> int:
+        """How many the latest start was given."""
+        return int(re.findall(r"\bCpus = (\d+)", self.events(Code.EXECUTE)[-1].text)[0])
+
     def undisturbed(self) -> bool:
         """Each job has executed exactly once, and none was evicted, held or lost."""
         once = len(self.events(Code.EXECUTE)) == self.started() == self.count

@@ -20,6 +20,7 @@ class Staged:
     subject: the full name of the host at fault, or of the one that looks it.
     slots: the slots that are stuck, or look it.
     jobs: every job submitted for it; `waiting` is the one that it holds up.
+    since: when it began, if that was not when its job was submitted.
     correct_file: for a fault in a file, corrects that and tells no daemon.
     mend: ends the state as an admin would, and leaves the jobs to run.
     """
@@ -30,6 +31,7 @@ class Staged:
     cause: str | None = None
     slots: Sequence[str] = ()
     jobs: Sequence[Job] = ()
+    since: float | None = None
     correct_file: Callable[[], object] = field(default=lambda: _no_file())
 
     @property

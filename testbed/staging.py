@@ -129,8 +129,8 @@ def wait_cycles(pool: Pool, count: int = 2) -> None:
     log_watch(pool, "cm", "negotiator", "Finished Negotiation Cycle")(count)
 
 
-def restart_schedd(pool: Pool, ap: str) -> None:
-    """Restart a schedd as an admin would; running jobs reconnect."""
+def restart_schedd(pool: Pool, ap: str) -> int:
+    """Restart a schedd as an admin would, and say when it started. Running jobs reconnect."""
 
     def born() -> set[int]:
         ads = pool.ads("schedd", f'Name == "{pool.host(ap).fqdn}"', ["DaemonStartTime"])
@@ -138,7 +138,7 @@ def restart_schedd(pool: Pool, ap: str) -> None:
 
     before = born()
     pool.tool("condor_restart", "-schedd", host=ap)
-    wait_for(lambda: born() - before, what=f"the schedd on {ap} to come back")
+    return max(wait_for(lambda: born() - before, what=f"the schedd on {ap} to come back"))
 
 
 def release_idle_claims(pool: Pool, on: str) -> None:

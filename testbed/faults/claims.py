@@ -44,7 +44,7 @@ def orphaned_claim(
     slots = [str(job.wait_finished().slot()) for job in keepers]
     wait_for(lambda: set(slots) <= set(slot_names(pool, on, CLAIMED_IDLE)), what="kept claims")
     time.sleep(3)  # Ads give whole seconds, and the claims must be older than the new schedd.
-    restart_schedd(pool, ap)
+    restarted = restart_schedd(pool, ap)
     waiting = submit_alone(pool, on, ap)
     wait_advertised(pool, waiting)
     return Staged(
@@ -54,6 +54,7 @@ def orphaned_claim(
         cause="orphaned",
         slots=slots,
         jobs=[*keepers, waiting],
+        since=restarted,
     )
 
 

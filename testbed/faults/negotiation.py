@@ -34,6 +34,7 @@ def missing_negotiation(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     interval = edit(pool, "cm", "negotiator", "interval", {"NEGOTIATOR_INTERVAL": 3600})
     _wait_until_cycles_stop(pool)
     gate.undo()
+    since = time.time()
     wait_slots(pool, on, 'State == "Unclaimed" && !regexp("Gated", unparse(Start))')
     return Staged(
         "idle-with-matches",
@@ -41,6 +42,7 @@ def missing_negotiation(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
         mend=in_turn(interval.undo, lambda: _reschedule(pool)),
         cause="no-negotiation",
         jobs=[job],
+        since=since,
         correct_file=interval.correct_file,
     )
 

@@ -1,0 +1,28 @@
+"""Three rounds of the drill, on real clusters. The full one is `make drill`."""
+
+import pytest
+
+from testbed.drill import schedule, timers
+from testbed.drill.judge import judge, totals
+from testbed.drill.run import run
+
+GROUPS = [
+    ["orphaned_claim", "cycling_partitionable", "concurrency_limit"],
+    ["missing_negotiation", "kept_claim"],
+    ["exiting_wrapper", "draining"],
+]
+
+
+@pytest.mark.timeout(600)
+def test_healer_names_and_cures_the_faults_and_harms_nothing(tmp_path):
+    rounds = schedule.plan(GROUPS, seed=1, horizon=35 * timers.MINUTE)
+
+    played = run(rounds, pools=6, evidence=tmp_path)
+
+    rows = judge(played)
+    for name in ("unstaged", "harm", "false", "named", "cured", "boasts"):
+        assert not rows[name].cases, f"{rows[name]}; logs are in {tmp_path}"
+    assert rows["cured"].result == "4 of 4"
+    # The two ratios have their targets at the full horizon, on an idle machine.
+    with_healer, alone = totals(played, lambda truth: truth.waited)
+    assert with_healer < alone
