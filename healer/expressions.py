@@ -9,6 +9,7 @@ from typing import Any
 import classad2
 
 from healer.model.ad import Ad, Value
+from healer.model.policies import Policy
 
 _PLAIN = (str, int, bool)
 _CLOCK = re.compile(r'("(?:[^"\\]|\\.)*")|\btime\(\)|\b(?:MY\.)?CurrentTime\b', re.IGNORECASE)
@@ -21,7 +22,13 @@ def quote(text: str) -> str:
 
 def one_of(attribute: str, names: Iterable[str]) -> str:
     """A test for any number of names: 400 terms joined by || silently match nothing."""
-    return f"member({attribute}, {{{', '.join(quote(name) for name in sorted(set(names)))}}})"
+    quoted = [quote(name) for name in sorted(set(names))]
+    if len(quoted) <= 50:
+        return f"member({attribute}, {{{', '.join(quoted)}}})"
+    # `member` walks its list for every ad; a record is a hash table.
+    keys = (name[1:-1].replace("'", "\\'") for name in quoted if len(name) > 2)
+    record = "; ".join(f"'{key}' = 0.5" for key in keys)
+    return f"([{record}][{attribute}] =?= 0.5)"
 
 
 @lru_cache(maxsize=256)
@@ -39,6 +46,12 @@ def references(expression: str) -> tuple[str, ...]:
     names = classad2.ClassAd().externalRefs(parse(expression))
     scoped = (re.sub(r"(?i)^(my|target)\.", "", name).partition(".")[0] for name in names)
     return tuple(sorted({name for name in scoped if name.lower() != "currenttime"}))
+
+
+def named_by(policies: Iterable[Policy]) -> tuple[str, ...]:
+    """The attributes that these policies' expressions read."""
+    texts = [text for policy in policies for text in (policy.where, policy.unless) if text]
+    return tuple(sorted({name for text in texts for name in references(text)}))
 
 
 def evaluate(expression: str, ad: Ad, now: float) -> bool | None:

@@ -107,4 +107,4 @@ def read(call: Callable[[], T]) -> T:
         wait=tenacity.wait_random(0.05, 0.25),
         reraise=True,
     )
-    return retrying(explained, call)
+    return retrying(lambda: explained(call))

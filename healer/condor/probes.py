@@ -81,6 +81,12 @@ def _users(probe: Probe) -> tuple[Ad, ...]:
     return _ads(call, ("User", "MaxJobsRunning", "Enabled", *probe.names))
 
 
+def _projects(probe: Probe) -> tuple[Ad, ...]:
+    """Ask only a schedd whose jobs name a project: an older one does not know the command."""
+    call = partial(_schedd(probe).queryProjectAds, probe.constraint)
+    return _ads(call, ("Name", "MaxJobsRunning", "NumRunning", *probe.names))
+
+
 def _slots(probe: Probe) -> tuple[Ad, ...]:
     return collector.query(probe.address, "Startd", attributes.SLOT + probe.names, probe.constraint)
 
@@ -110,6 +116,7 @@ _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.JOBS: _jobs,
     Ask.HISTORY: lambda probe: _history(_schedd(probe), probe),
     Ask.USERS: _users,
+    Ask.PROJECTS: _projects,
     Ask.STARTD_HISTORY: lambda probe: _history(htcondor().Startd(location(probe.address)), probe),
     Ask.SLOTS: _slots,
     Ask.KNOBS: _knobs,

@@ -140,7 +140,7 @@ def _serve(
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         if timeout is not None:
             signal.alarm(math.ceil(timeout) + 1)
-        with open(sink, "wb") as pipe:  # noqa: PTH123
+        with open(sink, "wb") as pipe:
 
             def put(data: bytes) -> None:
                 pipe.write(len(data).to_bytes(8))

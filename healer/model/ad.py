@@ -45,7 +45,8 @@ class Ad(dict[str, Value]):
     def skew(self) -> float:
         """How far the daemon's clock is ahead of the collector's."""
         own, heard = self.number("MyCurrentTime"), self.number("LastHeardFrom")
-        return own - heard if own and heard else 0
+        # Both are whole seconds, and the ad took a moment to arrive.
+        return own - heard if own and heard and abs(own - heard) > 1 else 0
 
     def moment(self, attribute: str) -> float | None:
         """A time that the daemon wrote, moved to the collector's clock."""

@@ -59,6 +59,16 @@ class Reason(StrEnum):
     SEND_FAILED = "send-failed"
 
 
+# What `healer approve` lifts.
+APPROVABLE = (
+    Reason.NEEDS_APPROVAL,
+    Reason.HARM,
+    Reason.STORM,
+    Reason.MAX_ATTEMPTS,
+    Reason.HOST_LOST,
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Block:
     """A guard's refusal."""

@@ -40,6 +40,10 @@ class Party:
     ad: Ad = field(default_factory=Ad, compare=False)
     since: float | None = field(default=None, compare=False)  # when not the finding's own
 
+    @property
+    def machine(self) -> str:
+        return self.ad.machine or self.name.rpartition("@")[2]
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -70,6 +74,14 @@ class Finding:
     def key(self) -> str:
         """One incident is open per kind and subject."""
         return f"{self.kind} {self.subject.type} {self.subject.name}"
+
+    @property
+    def orphaned(self) -> bool:
+        return self.kind is Kind.CLAIMED_IDLE and self.cause == "orphaned"
+
+    @property
+    def cores(self) -> float:
+        return sum(party.ad.count("Cpus") for party in self.affected if party.type == "slot")
 
 
 @dataclass(frozen=True, slots=True)

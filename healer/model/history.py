@@ -5,8 +5,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from functools import cached_property
+from hashlib import sha256
 
-from healer.model.findings import Finding, Party
+from healer.model.decisions import Outcome, Reason
+from healer.model.findings import Finding, Kind, Party
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A decision, as it is remembered."""
+
+    policy: str | None
+    action: str | None
+    target: Party
+    identity: str
+    outcome: Outcome
+    reason: Reason
+    text: str = ""
+    until: float | None = None
+    command: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +31,9 @@ class Incident:
     id: str
     finding: Finding  # as last seen, with its lists cut short
     opened: float
+    seen: float = 0  # the last pass that found it
+    cores: float = 0
+    verdicts: tuple[Verdict, ...] = ()  # of that pass
     closed: float | None = None
     result: str = ""  # once closed: healed, cleared or superseded
 
@@ -39,6 +59,10 @@ class Attempt:
     progress: Progress = Progress.INTENDED
     worked: float | None = None  # when the good state was first seen
     proven: bool = False  # the release of a proven orphan
+    kind: Kind | None = None
+    subject: Party | None = None  # of the finding: its good state is the test of success
+    jobs: tuple[str, ...] = ()  # some that waited
+    back: bool = False  # the daemon has answered since
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +76,7 @@ class Hold:
     until: float
     how: str  # "flag", "drain" or "off"
     released: float | None = None
+    by_person: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +114,15 @@ class History:
     silences: tuple[Silence, ...] = ()
     approvals: tuple[Approval, ...] = ()
     pause: Pause | None = None
+    episodes: Mapping[str, int] = field(default_factory=dict)  # how many have closed, by key
     budgets_lost: float | None = None  # when a damaged state took the record of attempts with it
+
+    def incident_id(self, finding: Finding) -> str:
+        """That of its open incident, or the one it will get."""
+        if incident := self.incidents.get(finding.key):
+            return incident.id
+        seed = f"{finding.key} {self.episodes.get(finding.key, 0)}"
+        return "i-" + sha256(seed.encode(errors="replace")).hexdigest()[:10]
 
     def attempts_on(self, action: str, identity: str) -> list[Attempt]:
         return self._by_target.get((action, identity), [])

@@ -11,6 +11,7 @@ class Ask(StrEnum):
     JOBS = auto()  # a schedd's queue: attributes.JOB
     HISTORY = auto()  # a schedd's finished jobs, newest first: attributes.JOB
     USERS = auto()  # a schedd's user records: User, MaxJobsRunning, Enabled
+    PROJECTS = auto()  # a schedd's project records: Name, MaxJobsRunning, NumRunning
     STARTD_HISTORY = auto()  # the jobs that ended on a startd, newest first: attributes.JOB
     SLOTS = auto()  # a startd's own view of its slots: attributes.SLOT
     KNOBS = auto()  # one ad with the running values of `names`, as text; unset ones left out

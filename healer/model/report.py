@@ -1,7 +1,9 @@
 """The result of a pass, as every kind of output receives it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from healer.model.decisions import Decision
 from healer.model.findings import Finding, Note, Unread
@@ -49,9 +51,15 @@ class Report:
     cores: Cores | None = None
     history: History = field(default_factory=History)  # after the pass
 
-    def incident(self, finding: Finding) -> str | None:
-        incident = self.history.incidents.get(finding.key)
-        return incident.id if incident else None
+    def incident(self, finding: Finding) -> str:
+        return self.history.incident_id(finding)
 
     def decisions_on(self, finding: Finding) -> list[Decision]:
-        return [decision for decision in self.decisions if decision.finding is finding]
+        return self._decisions.get(id(finding), [])
+
+    @cached_property
+    def _decisions(self) -> Mapping[int, list[Decision]]:
+        decisions = defaultdict(list)
+        for decision in self.decisions:
+            decisions[id(decision.finding)].append(decision)
+        return decisions

@@ -69,8 +69,8 @@ class Snapshot:
 
     def happened(self, *kinds: Event) -> list[LogEvent]:
         """The log events of these kinds, oldest first."""
-        found = [event for kind in kinds for event in self._events_by_kind.get(kind, ())]
-        return sorted(found, key=lambda event: (event.time, event.log, event.line))
+        found = [place for kind in kinds for place in self._events_by_kind.get(kind, ())]
+        return [self.events[index] for _, index in sorted(found)]
 
     def fitting(self, fits: int) -> Iterator[Ad]:
         """The slots that a bit set such as `Shape.fits` stands for."""
@@ -115,8 +115,8 @@ class Snapshot:
         return dict(nodes)
 
     @cached_property
-    def _events_by_kind(self) -> Mapping[Event, list[LogEvent]]:
+    def _events_by_kind(self) -> Mapping[Event, list[tuple[float, int]]]:
         events = defaultdict(list)
-        for event in self.events:
-            events[event.event].append(event)
+        for index, event in enumerate(self.events):
+            events[event.event].append((event.time, index))
         return events

@@ -1,0 +1,96 @@
+"""What every action is made of, and the second look that it takes before it sends."""
+
+from healer import expressions
+from healer.condor import collector
+from healer.decide import guards
+from healer.decide.rules import Rules
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.decisions import Block, Move, Reason
+from healer.model.findings import Party
+from healer.model.history import Hold
+from healer.model.situation import Situation
+
+
+class Refused(Exception):
+    """The second look says no."""
+
+    def __init__(self, reason: Reason, text: str) -> None:
+        super().__init__(text)
+        self.block = Block(reason, text)
+
+
+class Action(Rules):
+    """The methods added here, but for `receivers` and `hold`, run in a worker."""
+
+    def receivers(self, move: Move, situation: Situation) -> list[str]:
+        """The addresses that must grant healer ADMINISTRATOR."""
+        return [move.target.ad.address]
+
+    def recheck(self, move: Move, situation: Situation) -> None:
+        """Raise Refused unless it is still the same claim or process, in the same state."""
+        raise NotImplementedError
+
+    def send(self, move: Move, situation: Situation) -> None:
+        raise NotImplementedError
+
+    def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold | None:
+        """What healer will have to take back. It is on disk before anything is sent."""
+        return None
+
+    def undo(self, hold: Hold, situation: Situation) -> None:
+        raise NotImplementedError
+
+
+def unfit(text: str) -> Block:
+    return Block(Reason.NOT_APPLICABLE, text)
+
+
+_ADS = {
+    "slot": ("Startd", attributes.SLOT),
+    "startd": ("Startd", attributes.SLOT),
+    "schedd": ("Schedd", attributes.SCHEDD),
+    "negotiator": ("Negotiator", attributes.NEGOTIATOR),
+    "collector": ("Collector", attributes.COLLECTOR),
+    "master": ("Master", attributes.MASTER),
+}
+_ANSWER_FOR_THEMSELVES = ("slot", "startd", "schedd")
+
+
+def look(party: Party, move: Move, situation: Situation, *, direct: bool = True) -> Ad:
+    """The party's ad as it is now, judged again by the policy; empty if it has none.
+
+    Only a startd and a schedd serve their own ads. For the others, and for a daemon that is known
+    not to answer, the collector's is the newest there is.
+    """
+    if party.type not in _ADS or not party.ad.name:
+        return Ad()
+    ad_type, wanted = _ADS[party.type]
+    policy = move.policy
+    wanted += expressions.named_by([policy])
+    source = party.ad.address if direct and party.type in _ANSWER_FOR_THEMSELVES else situation.pool
+    found = collector.query(source, ad_type, wanted, f"Name == {expressions.quote(party.ad.name)}")
+    ad = next((ad for ad in found if ad.name == party.ad.name), Ad())
+    if block := guards.opts_out(ad):
+        raise Refused(block.reason, block.text)
+    if ad and party == move.chosen_for:
+        if block := guards.excepted(policy, ad, situation.time):
+            raise Refused(block.reason, block.text)
+        if policy.where and not _still_selected(policy.where, ad, party, situation):
+            raise Refused(Reason.CHANGED, "the policy's `where` no longer holds")
+    return ad
+
+
+def _still_selected(where: str, ad: Ad, party: Party, situation: Situation) -> bool:
+    # A daemon's own ad lacks what the collector adds, such as LastHeardFrom.
+    added = {name: party.ad[name] for name in ("LastHeardFrom",) if name in party.ad}
+    return expressions.evaluate(where, Ad({**added, **ad}), situation.time) is True
+
+
+def same(before: Ad, now: Ad, *names: str) -> None:
+    """Raise Refused if one of these attributes, where it was known, has changed."""
+    if not now:
+        raise Refused(Reason.CHANGED, f"{before.name} is gone")
+    for name in names:
+        if name in before and now.get(name) != before[name]:
+            raise Refused(Reason.CHANGED, f"its {name} has changed since it was seen")

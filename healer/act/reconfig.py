@@ -1,0 +1,163 @@
+"""`reconfig`: have one daemon read its configuration again.
+
+A broken file kills the daemon that reads it, and a good one may evict jobs. So healer sends it by
+itself only where it can see that neither will happen.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from healer.act.base import Refused, look, same, unfit
+from healer.act.recovery import DaemonCure
+from healer.condor import commands, probes
+from healer.decide.rules import Aim
+from healer.decide.situate import is_claimed
+from healer.expressions import quote
+from healer.model.ad import Ad
+from healer.model.decisions import Block, Move, Reason
+from healer.model.findings import Finding, Party
+from healer.model.probes import Answer, Ask, Failure, Probe
+from healer.model.situation import Situation
+from healer.model.words import some
+
+_DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
+# Security, addresses and collectors. None of them can make a startd evict a job.
+_HARMLESS = re.compile(
+    r"(?:\w+\.)*(?:(?:HOST)?(?:ALLOW|DENY)_(?:READ|WRITE|DAEMON|NEGOTIATOR|ADMINISTRATOR|OWNER"
+    r"|CONFIG|CLIENT|ADVERTISE)\w*|(?:SEC|AUTH_SSL|KERBEROS|CCB)_\w+|CERTIFICATE_MAPFILE"
+    r"|TRUST_DOMAIN|TCP_FORWARDING_HOST|NETWORK_INTERFACE|BIND_ALL_INTERFACES|HOST_ALIAS"
+    r"|PRIVATE_NETWORK_(?:NAME|INTERFACE)|(?:PREFER|ADVERTISE)_\w*IPV4\w*"
+    r"|COLLECTOR_HOST|CONDOR_HOST|UPDATE_COLLECTOR_WITH_TCP)"
+)
+_PLACE = re.compile(r"<(\[[^\]]*\]|[^:]*):(\d+)")
+
+
+def _daemon(finding: Finding, situation: Situation) -> Party | None:
+    """The subject's daemon, at an address that is likely to reach it."""
+    subject, host = finding.subject, situation.host(finding.subject)
+    daemon = host.daemon("startd") if subject.type == "slot" else subject
+    if daemon and not daemon.ad.address:
+        daemon = host.daemon(daemon.type)
+    if daemon is None or daemon.type not in _DAEMONS:
+        return None
+    master = host.daemon("master")
+    own, good = _PLACE.match(daemon.ad.address), master and _PLACE.match(master.ad.address)
+    if not own or not good or own[1] == good[1]:
+        return daemon
+    # It advertises another host than its master does, but it listens where its master does.
+    socket = re.search(r"[?&](sock=[\w.-]+)", daemon.ad.address)
+    address = f"<{good[1]}:{own[2]}{'?' + socket[1] if socket else ''}>"
+    return replace(daemon, ad=Ad(daemon.ad, MyAddress=address))
+
+
+def _drift(daemon: Party) -> Probe:
+    return Probe(Ask.DRIFT, daemon.ad.address, names=(daemon.type.upper(),))
+
+
+def _knobs(drift: Ad) -> list[str]:
+    names = drift.get("Knobs")
+    return [str(name) for name in names] if isinstance(names, list) else []
+
+
+def _judge_files(drift: Ad, move: Move, situation: Situation) -> Block | None:
+    if broken := drift.text("Broken"):
+        return Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
+    if move.approved:
+        return None
+    settled = drift.count("Changed") + situation.limits.config_settle
+    if situation.limits.config_settle and situation.time < settled:
+        return Block(Reason.CONFIG_SETTLING, "someone may still be editing the files", settled)
+    if others := [name for name in _knobs(drift) if not _HARMLESS.fullmatch(name)]:
+        return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(others, 5)}")
+    return None
+
+
+class Reconfig(DaemonCure):
+    name = "reconfig"
+
+    def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
+        daemon = _daemon(finding, situation)
+        if daemon and situation.host(daemon).local:
+            yield _drift(daemon)
+
+    def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
+        daemon = _daemon(finding, situation)
+        if daemon is None:
+            return unfit("the subject is no daemon with a known address")
+        identity = f"{daemon.type} {daemon.name}"
+        if not situation.host(daemon).local:
+            return Aim(daemon, identity)
+        answer = situation.answer.get(_drift(daemon), Answer(failure=Failure.STALE))
+        if answer.failure is Failure.TIMEOUT:
+            return unfit("the daemon does not answer")
+        if answer.failure:
+            return Aim(daemon, identity)
+        drift = answer.ads[0]
+        # A newer file is a new target, which re-arms the step once.
+        identity += f" {drift.count('Changed'):.3f}"
+        sent = situation.history.attempts_on(self.name, identity)
+        if _knobs(drift) or "Broken" in drift or sent:
+            return Aim(daemon, identity)
+        return Block(Reason.NOTHING_CHANGED, "the files say what the daemon already runs with")
+
+    def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
+        machine, host = move.target.machine, situation.host(move.target)
+        answer = situation.answer.get(_drift(move.target))
+        if host.local and answer and answer.ads:
+            drift = answer.ads[0]
+            if not _knobs(drift) and "Broken" not in drift:
+                return Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
+            block = _judge_files(drift, move, situation)
+        elif host.local and not move.approved:
+            block = Block(Reason.NEEDS_APPROVAL, "its running values could not be read")
+        elif host.busy and not move.approved:
+            text = "healer cannot see that host's files, and it has jobs that a bad one could harm"
+            block = Block(Reason.NEEDS_APPROVAL, text)
+        else:
+            block = None
+        if block:
+            return block
+        for attempt in situation.history.attempts:
+            other = attempt.target.machine
+            if attempt.action != self.name or attempt.back or other == machine:
+                continue
+            if situation.time < attempt.time + attempt.wait:
+                text = f"waiting for {other} to come back from its own"
+                return Block(Reason.ONE_AT_A_TIME, text, attempt.time + attempt.wait)
+            if not move.approved:
+                return Block(Reason.HOST_LOST, f"{other} has not answered since its reconfig")
+        if any(earlier.target.machine != machine for earlier in planned):
+            return Block(Reason.ONE_AT_A_TIME, f"{planned[0].target.machine} goes first")
+        return None
+
+    def command(self, move: Move) -> str:
+        on = f"Machine == {quote(move.target.machine)}"
+        return shlex.join(["condor_reconfig", f"-{move.target.type}", "-constraint", on])
+
+    def recheck(self, move: Move, situation: Situation) -> None:
+        daemon, host = move.target, situation.host(move.target)
+        same(daemon.ad, look(daemon, move, situation), "DaemonStartTime")
+        answer = situation.answer.get(_drift(daemon))
+        if host.local and answer and answer.ads:
+            if probes.ask(_drift(daemon)) != answer.ads:
+                raise Refused(Reason.CHANGED, "the files have changed again")
+        elif not move.approved:
+            for other in host.daemons:
+                _refuse_if_busy(daemon if other == daemon else other)
+
+    def send(self, move: Move, situation: Situation) -> None:
+        commands.reconfig(move.target.ad.address)
+
+
+def _refuse_if_busy(daemon: Party) -> None:
+    if daemon.type == "startd":
+        busy = any(map(is_claimed, probes.ask(Probe(Ask.SLOTS, daemon.ad.address))))
+    elif daemon.type == "schedd":
+        running = "JobStatus == 2 || JobStatus == 6 || JobStatus == 7"
+        busy = bool(probes.ask(Probe(Ask.JOBS, daemon.ad.address, running, limit=1)))
+    else:
+        return
+    if busy:
+        raise Refused(Reason.CHANGED, "the host has started a job")

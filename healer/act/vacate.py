@@ -1,0 +1,75 @@
+"""`vacate`: end one slot's claim, and the job on it."""
+
+import shlex
+from collections.abc import Sequence
+
+from healer.act.base import Refused, look, same, unfit
+from healer.act.recovery import ClaimEnder
+from healer.condor import commands
+from healer.decide.rules import Aim
+from healer.expressions import quote
+from healer.model.ad import Ad
+from healer.model.decisions import Block, Move, Reason
+from healer.model.findings import Finding, Party
+from healer.model.situation import Situation
+from healer.model.words import span
+
+
+def aim_at_claim(party: Party) -> Aim | Block:
+    if party.type != "slot":
+        return unfit("it applies to a slot")
+    if "@" not in party.name:
+        return unfit("a name without @ would mean the whole machine")
+    if not party.ad.text("PublicClaimId") or not party.ad.address:
+        return unfit("the slot shows no claim")
+    return Aim(party, f"{party.name} {party.ad['PublicClaimId']} {party.ad.text('JobId')}".strip())
+
+
+def guarded_command(slot: Party, also: str, *options: str) -> str:
+    """`condor_vacate -constraint` would vacate whole machines, so the names are listed first."""
+    claim = quote(slot.ad.text("PublicClaimId"))
+    still = f"Name == {quote(slot.name)} && PublicClaimId == {claim} && {also}"
+    listing = shlex.join(["condor_status", "-constraint", still, "-af", "Name"])
+    return f"{listing} | xargs -r -n1 {shlex.join(['condor_vacate', *options, '-name'])}"
+
+
+def _harm(move: Move, slot: Ad, now: float) -> Block | None:
+    if move.approved:
+        return None
+    limit = move.policy.max_lost_work
+    if limit is None:
+        return Block(Reason.HARM, "it may evict a job, and the policy sets no max_lost_work")
+    if slot.flag("PartitionableSlot") and slot.count("NumDynamicSlots"):
+        return Block(Reason.HARM, "the work of the slots carved from it is unknown")
+    if slot.get("Activity") == "Idle":
+        return None
+    started = slot.moment("JobStart")
+    if started is None:
+        return Block(Reason.HARM, "it is unknown how long its job has run")
+    if now - started > limit:
+        return Block(Reason.HARM, f"its job would lose {span(now - started)} of work")
+    return None
+
+
+class Vacate(ClaimEnder):
+    name = "vacate"
+
+    def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
+        return aim_at_claim(party)
+
+    def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
+        return _harm(move, move.target.ad, situation.time)
+
+    def command(self, move: Move) -> str:
+        job = move.target.ad.text("JobId")
+        same_job = f"JobId =?= {quote(job) if job else 'undefined'}"
+        return guarded_command(move.target, same_job, "-fast" if move.step.fast else "-graceful")
+
+    def recheck(self, move: Move, situation: Situation) -> None:
+        now = look(move.target, move, situation)
+        same(move.target.ad, now, "PublicClaimId", "JobId", "JobStart", "State", "Activity")
+        if block := _harm(move, now, now.count("MyCurrentTime") or situation.time):
+            raise Refused(block.reason, block.text)
+
+    def send(self, move: Move, situation: Situation) -> None:
+        commands.vacate(move.target.ad.address, move.target.name, fast=move.step.fast)

@@ -1,0 +1,66 @@
+"""The `healer` command. Each command is a module, imported only when it is used."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from healer.errors import HealerError
+from healer.model.words import printable, redact
+
+# The command, and the module that has a click command of that name.
+COMMANDS = {
+    "report": "passes",
+    "run-once": "passes",
+    "policies": "policies",
+    "explain": "explain",
+    "status": "status",
+    "audit": "audit",
+    "pause": "controls",
+    "resume": "controls",
+    "silence": "controls",
+    "approve": "controls",
+    "undo": "controls",
+    "replay": "replay",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            from healer.config.files import suggest
+
+            raise click.UsageError(
+                f"No such command `{cmd_name}`. {suggest(cmd_name, COMMANDS)}", ctx
+            )
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "-help", "--help"]})
+@click.version_option(package_name="htcondor-healer", prog_name="healer")
+def healer() -> None:
+    """Find stuck states in an HTCondor pool, say why, and cure them.
+
+    Start with `healer report`, which changes nothing.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(healer.main(prog_name="healer", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    except HealerError as error:
+        lines = (printable(redact(line)) for line in str(error).splitlines())
+        click.echo("healer: " + "\n".join(lines), err=True)
+        sys.exit(error.exit_code)

@@ -1,0 +1,108 @@
+"""The options that commands share, and the way out for their results."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import structlog
+
+from healer import settings as settings_file
+from healer.config.values import duration
+from healer.model.report import Report
+from healer.present import json, text
+
+_PATH = click.Path(path_type=Path)
+_SETTINGS = ("pool", "policies", "state_dir", "fetch_logs")
+
+Command = Callable[..., Any]
+
+fetch_logs = click.option(
+    "--fetch-logs", is_flag=True, default=None, help="Fetch a suspect's log with condor_fetchlog."
+)
+everything = click.option("--all", "everything", is_flag=True, help="Show every finding and note.")
+
+
+def common(*formats: str) -> Callable[[Command], Command]:
+    """The command gets `settings` and `output_format`; `formats` are those beside text and json."""
+
+    def decorate(command: Command) -> Command:
+        @click.option("--pool", "-pool", metavar="HOST[:PORT]", help="The pool's collector.")
+        @click.option("--config", type=_PATH, metavar="FILE", help="The settings file.")
+        @click.option("--policies", type=_PATH, metavar="DIR", help="Changes to the policies.")
+        @click.option("--state-dir", type=_PATH, metavar="DIR", help="State and audit log.")
+        @click.option(
+            "--format",
+            "output_format",
+            type=click.Choice(["text", "json", *formats], case_sensitive=False),
+            default="text",
+        )
+        @functools.wraps(command)
+        def with_settings(config: Path | None, **arguments: Any) -> Any:
+            _log_to_stderr()
+            given = {name: arguments.pop(name, None) for name in _SETTINGS}
+            load = functools.partial(settings_file.load, config, **given)
+            click.get_current_context().obj = load
+            return command(settings=load(), **arguments)
+
+        return with_settings
+
+    return decorate
+
+
+def settings_loader() -> Callable[[], settings_file.Settings]:
+    """Reads the settings anew, with this command line's options."""
+    load: Callable[[], settings_file.Settings] = click.get_current_context().obj
+    return load
+
+
+def _log_to_stderr() -> None:
+    # The journal has a clock of its own.
+    clock = [] if "JOURNAL_STREAM" in os.environ else [structlog.processors.TimeStamper("iso")]
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            *clock,
+            structlog.processors.format_exc_info,
+            structlog.processors.LogfmtRenderer(
+                key_order=["timestamp", "level", "event"], drop_missing=True
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        try:
+            return duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def emit(report: Report, output_format: str, *, everything: bool = False) -> int:
+    """Print a report. Returns the exit code of `report` and `diagnose`."""
+    if output_format == "html":
+        from healer.present import html
+
+        click.echo(html.render(report))
+    elif output_format == "json":
+        click.echo(json.render(report))
+    else:
+        click.echo(text.render(report, everything=everything))
+    return 1 if report.findings else 3 if report.unread else 0
+
+
+def answer(output_format: str, document: dict[str, Any], lines: list[str]) -> None:
+    """Print any other result."""
+    as_json = output_format == "json"
+    click.echo(json.dumps({"schema": json.SCHEMA, **document}) if as_json else text.safe(lines))

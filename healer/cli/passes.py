@@ -1,0 +1,46 @@
+"""`healer report` and `healer run-once`."""
+
+import click
+
+from healer.cli import options
+from healer.cycle import Mode, run_pass
+from healer.model.decisions import Outcome, Reason
+from healer.settings import Settings
+from healer.site import Site
+
+
+@click.command()
+@options.common("html")
+@options.fetch_logs
+@options.everything
+def report(settings: Settings, output_format: str, everything: bool) -> int:
+    """Say what is stuck, why, and what would be done. Changes nothing.
+
+    Exits 0 if nothing is stuck, 1 with a finding, and 3 if something could not be read.
+    """
+    found = run_pass(Site.open(settings, writable=False), Mode.REPORT)
+    return options.emit(found, output_format, everything=everything)
+
+
+@click.command("run-once")
+@options.common()
+@options.fetch_logs
+@options.everything
+@click.option("--apply", is_flag=True, help="Carry the decisions out.")
+@click.option("--dry-run", is_flag=True, help="Only record them. This is the default.")
+def run_once(
+    settings: Settings, output_format: str, everything: bool, apply: bool, dry_run: bool
+) -> int:
+    """Make one pass, and record it. Acts only with --apply.
+
+    Exits 1 if an action failed, and 3 if something could not be read or another healer is acting.
+    """
+    if apply and dry_run:
+        raise click.UsageError("give --apply or --dry-run, not both")
+    site = Site.open(settings, writable=True)
+    found = run_pass(site, Mode.APPLY if apply else Mode.DRY_RUN)
+    options.emit(found, output_format, everything=everything)
+    if any(decision.outcome is Outcome.FAILED for decision in found.decisions):
+        return 1
+    unseen = any(decision.reason is Reason.NO_RECHECK for decision in found.decisions)
+    return 3 if found.unread or unseen else 0

@@ -1,0 +1,111 @@
+"""`healer status`: open incidents, budgets and controls, from the state alone."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from healer.cli import options
+from healer.cli.incident import as_json
+from healer.decide.guards import Tally
+from healer.model.decisions import APPROVABLE
+from healer.model.history import History
+from healer.model.situation import Situation
+from healer.model.words import amount, span, stamp
+from healer.present import json, text
+from healer.settings import Settings
+from healer.site import Site
+
+_SHOWN = 20
+
+
+@click.command()
+@options.common()
+@options.everything
+def status(settings: Settings, output_format: str, everything: bool) -> None:
+    """Show open incidents, budgets, quarantines, silences and any pause."""
+    site, now = Site.open(settings, writable=False), time.time()
+    history, last = site.store.history(now), site.store.value("last-pass")
+    tally = Tally.of(Situation(now, history=history), 0)
+    budgets = [{"name": "pool", "spent": len(tally.pool), "limit": settings.max_per_hour}] + [
+        {"name": p.name, "spent": len(tally.by_policy[p.name]), "limit": p.max_per_hour}
+        for p in site.policies
+    ]
+    pause = history.pause
+    document = {
+        "time": stamp(now),
+        "pool": site.store.value("pool"),
+        "last_pass": last and stamp(last),
+        "paused": pause
+        and {
+            "actor": pause.actor,
+            "reason": pause.reason,
+            "until": pause.until and stamp(pause.until),
+        },
+        "incidents": [as_json(incident) for incident in history.incidents.values()],
+        "budgets": budgets,
+        "holds": [
+            {"action": h.action, "target": json.party(h.target), "until": stamp(h.until)}
+            for h in history.standing
+        ],
+        "silences": [
+            {
+                "id": s.id,
+                s.scope: s.name,
+                "until": stamp(s.until),
+                "reason": s.reason,
+                "actor": s.actor,
+            }
+            for s in history.silences
+        ],
+        "approvals": [
+            {"incident": a.incident, "action": a.action, "until": stamp(a.until), "actor": a.actor}
+            for a in history.approvals
+        ],
+    }
+    first = (
+        f"Last pass {span(now - last)} ago."
+        if last
+        else f"No pass is recorded in {settings.state_dir}."
+    )
+    lines = [first, *_controls(history, budgets, now), *_incidents(history, now, everything)]
+    options.answer(output_format, document, lines)
+
+
+def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> Iterator[str]:
+    if pause := history.pause:
+        ends = f" for another {span(pause.until - now)}" if pause.until else ""
+        yield f"Paused by {pause.actor}{ends}: {pause.reason or 'no reason given'}"
+    used = [budgets[0], *(budget for budget in budgets[1:] if budget["spent"])]
+    yield "Actions in the last hour: " + ", ".join(
+        f"{budget['name']} {budget['spent']:,} of {budget['limit']:,}" for budget in used
+    )
+    for hold in history.standing:
+        state = "in quarantine" if hold.action == "quarantine" else "still to be switched on"
+        yield f"{hold.target.name} is {state}, for another {span(hold.until - now)}"
+    for quiet in history.silences:
+        yield (
+            f"{quiet.id}: {quiet.scope} {quiet.name} is silenced by {quiet.actor} for another "
+            f"{span(quiet.until - now)}: {quiet.reason}"
+        )
+    for incident, action, who in dict.fromkeys(
+        (a.incident, a.action, a.actor) for a in history.approvals
+    ):
+        yield f"{incident}: {action} is approved by {who}"
+
+
+def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
+    incidents = sorted(history.incidents.values(), key=lambda incident: incident.opened)
+    yield f"{amount(len(incidents), 'open incident')}."
+    for incident in incidents if everything else incidents[:_SHOWN]:
+        finding = incident.finding
+        yield ""
+        age = span(now - incident.opened)
+        yield f"{incident.id}  {finding.kind}  {finding.subject.name}  open for {age}"
+        yield from text.row("Why", finding.summary)
+        yield from text.steps(incident.verdicts, now)
+        if any(verdict.reason in APPROVABLE for verdict in incident.verdicts):
+            yield from text.row("To act", f"healer approve {incident.id}")
+    if not everything and len(incidents) > _SHOWN:
+        yield "--all shows the rest."

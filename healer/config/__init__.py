@@ -1,0 +1,1 @@
+"""Reading the files that an admin writes: settings and policies."""

@@ -1,0 +1,81 @@
+"""TOML as people save and type it, and errors that name the file, the key and the cause."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+from pydantic import ValidationError
+
+from healer.errors import BadInput
+
+MAX_BYTES = 1 << 20
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{path}: larger than the limit of 1 MiB")
+    decoded = charset_normalizer.from_bytes(data).best()
+    if decoded is None:
+        raise BadInput(f"{path}: not a text file")
+    lines = str(decoded).splitlines()
+    try:
+        return tomllib.loads("\n".join(lines))
+    except RecursionError as error:
+        raise BadInput(f"{path}: nested too deeply") from error
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path}: {error}{_hint(str(error), lines)}") from error
+
+
+def _hint(error: str, lines: list[str]) -> str:
+    """The line itself, and the slips that TOML's own message does not name."""
+    place = error.rpartition("at line ")[2].partition(",")[0]
+    line = lines[int(place) - 1] if place.isdecimal() else lines[-1]
+    key = line.partition("=")[0].strip()[:60]
+    where = f", at `{key}`" if key else ""  # not the value: a webhook's address may be a secret
+    if any(quote in line for quote in "\u201c\u201d\u2018\u2019"):
+        return f'{where}. Use straight quotes ("), not curly ones'
+    if "\u00a0" in line:
+        return f"{where}. The line holds a no-break space"
+    if "=" in line and '"' not in line:
+        return f'{where}. Text and durations need quotes ("5m"); true and false are lower case'
+    return where
+
+
+def spelled(name: str) -> str:
+    """A key as healer spells it."""
+    return name.strip().lower().replace("-", "_")
+
+
+def known_keys(table: Mapping[str, Any], valid: Iterable[str], place: str) -> dict[str, Any]:
+    valid = list(valid)
+    result = {}
+    for written, value in table.items():
+        key = spelled(written)
+        if key not in valid:
+            raise BadInput(f"{place}: unknown key `{written}`. {suggest(key, valid)}")
+        if key in result:
+            raise BadInput(f"{place}: `{key}` is given twice")
+        result[key] = value
+    return result
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    valid = sorted(valid)
+    if nearest := difflib.get_close_matches(name, valid, n=1, cutoff=0.5):
+        return f"Did you mean `{nearest[0]}`?"
+    return f"Valid names: {', '.join(valid)}"
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """The key, and what is wrong with its value."""
+    problem = error.errors()[0]
+    key = next((part for part in problem["loc"] if isinstance(part, str)), "")
+    return key, problem["msg"].removeprefix("Value error, ")

@@ -1,0 +1,150 @@
+"""The shipped policies, and an admin's changes to them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from healer.act import ACTIONS
+from healer.config.files import first_problem, known_keys, read_toml, suggest
+from healer.config.values import Count, Duration, Expression, Mode, choice
+from healer.detect.causes import CAUSES
+from healer.errors import BadInput
+from healer.model.findings import Kind
+from healer.model.policies import Policy, Step
+from healer.settings import DEFAULT_POLICIES, Settings
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# The one copy lies beside the package in a checkout, and inside it in a wheel.
+SHIPPED = next(
+    path for path in (_PACKAGE / "policies", _PACKAGE.parent / "policies") if path.is_dir()
+)
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class _Step(BaseModel):
+    action: Annotated[str, BeforeValidator(partial(choice, ACTIONS))]
+    wait: Duration | None = None
+    approve: bool | None = None
+    fast: bool | None = None
+    command: tuple[str, ...] | None = None
+    timeout: Duration | None = Field(None, gt=0)
+
+
+class _Table(BaseModel):
+    kind: Annotated[Kind, BeforeValidator(partial(choice, Kind))] | None = None
+    cause: str | None = None
+    lasting: Duration | None = Field(None, alias="for")
+    where: Expression | None = None
+    unless: Expression | None = None
+    enabled: bool | None = None
+    mode: Mode | None = None
+    cooldown: Duration | None = None
+    max_attempts: Count | None = None
+    max_per_hour: Count | None = None
+    max_lost_work: Duration | None = None
+    steps: list[dict[str, Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    policies: tuple[Policy, ...]
+    origins: Mapping[str, Mapping[str, Path]]  # by policy and field
+
+
+def load(settings: Settings) -> Loaded:
+    values: dict[str, dict[str, Any]] = {}
+    origins: dict[str, dict[str, Path]] = {}
+    for path in _files(SHIPPED) + _local_files(settings.policies):
+        for written, table in read_toml(path).items():
+            name = written.strip().lower().replace("_", "-")
+            given = _table(table, f"{path}: [{written}]")
+            if name not in values and "kind" not in given:
+                raise BadInput(
+                    f"{path}: [{written}] is no known policy, and a new one needs `kind`. "
+                    + suggest(name, values)
+                )
+            values.setdefault(name, {}).update(given)
+            origins.setdefault(name, {}).update(dict.fromkeys(given, path))
+    for name in settings.armed or ():
+        if name not in values:
+            raise BadInput(f"setting `armed`: no policy is named `{name}`. {suggest(name, values)}")
+    return Loaded(tuple(_policy(name, values[name], origins[name]) for name in values), origins)
+
+
+def _local_files(folder: Path | None) -> list[Path]:
+    if folder is None:
+        return _files(DEFAULT_POLICIES) if os.path.lexists(DEFAULT_POLICIES) else []
+    return [] if folder.resolve() == SHIPPED else _files(folder)
+
+
+def _files(folder: Path) -> list[Path]:
+    """Editors' and packages' leftovers end in something else, or begin with a dot or a hash."""
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise BadInput(
+            f"{folder}: cannot read this folder of policies: {error.strerror}"
+        ) from error
+    paths = [path for path in paths if path.name[0] not in ".#"]
+    for path in paths:
+        if path.suffix.lower() in ("", ".txt", ".conf", ".tml") and _looks_meant(path):
+            raise BadInput(f"{path}: a policy file's name must end in .toml")
+    return [path for path in paths if path.suffix.lower() == ".toml"]
+
+
+def _looks_meant(path: Path) -> bool:
+    """Silently skipping a file of policies could leave healer doing what its admin forbade."""
+    if path.name.endswith("~"):
+        return False
+    try:
+        return any(isinstance(table, dict) for table in read_toml(path).values())
+    except BadInput:
+        return False
+
+
+def _table(table: Any, place: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise BadInput(f"{place}: a key must stand under a policy's name, such as [orphaned-claim]")
+    given = _checked(_Table, table, place)
+    if "steps" in given:
+        steps = enumerate(given["steps"], 1)
+        given["steps"] = tuple(_step(step, f"{place} step {number}") for number, step in steps)
+    return given
+
+
+def _step(table: dict[str, Any], place: str) -> Step:
+    given = _checked(_Step, table, place)
+    for key, action in (("fast", "vacate"), ("command", "run"), ("timeout", "run")):
+        if key in given and given["action"] != action:
+            raise BadInput(f"{place}: `{key}` belongs to the action `{action}` alone")
+    if given["action"] == "run" and not given.get("command"):
+        raise BadInput(f'{place}: `run` needs `command`, such as ["/usr/local/bin/fix", "--now"]')
+    return Step(**given)
+
+
+def _checked(model: type[M], table: dict[str, Any], place: str) -> dict[str, Any]:
+    keys = [field.alias or name for name, field in model.model_fields.items()]
+    try:
+        return model.model_validate(known_keys(table, keys, place)).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        key, problem = first_problem(error)
+        raise BadInput(f"{place}: `{key}`: {problem}") from error
+
+
+def _policy(name: str, values: dict[str, Any], origins: Mapping[str, Path]) -> Policy:
+    kind = values["kind"]
+    if kind is Kind.CUSTOM and "where" not in values:
+        raise BadInput(f"{origins['kind']}: [{name}]: a policy of kind `custom` needs `where`")
+    if "cause" in values:
+        valid = [name] if kind is Kind.CUSTOM else [*CAUSES[kind], "unknown"]
+        try:
+            values["cause"] = choice(valid, values["cause"])
+        except ValueError as error:
+            raise BadInput(f"{origins['cause']}: [{name}]: `cause`: {error}") from error
+    return Policy(name, **values)

@@ -1,0 +1,1 @@
+"""Findings, policies and history -> decisions. Pure: no I/O and no clock."""

@@ -1,0 +1,84 @@
+"""Cutting a snapshot down to what decisions depend on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from healer.model.ad import Ad
+from healer.model.findings import Finding, Party
+from healer.model.history import History
+from healer.model.situation import Host, Situation
+from healer.model.snapshot import Snapshot
+
+
+def is_quarantined(slot: Ad) -> bool:
+    drained = slot.flag("Draining") and slot.text("DrainReason").startswith("healer")
+    return slot.flag("HealerQuarantine") or drained
+
+
+def situate(
+    base: Situation, snapshot: Snapshot, findings: Sequence[Finding], history: History
+) -> Situation:
+    """`base` has the mode and the limits."""
+    findings = (*findings, *_held(findings, snapshot, history))
+    negotiators = tuple(Party("negotiator", ad.name, ad) for ad in snapshot.negotiators)
+    parties = [party for finding in findings for party in (finding.subject, *finding.targets)]
+    parties += [*negotiators, *(hold.target for hold in history.standing)]
+    held = {hold.target.name for hold in history.standing if hold.action == "quarantine"}
+    flagged = {machine for machine, slots in snapshot.nodes.items() if is_quarantined(slots[0])}
+    return replace(
+        base,
+        time=snapshot.time,
+        findings=findings,
+        history=history,
+        pool=snapshot.pool,
+        unread=frozenset(unread.source for unread in snapshot.unread),
+        doubts=snapshot.doubts,
+        nodes=len(snapshot.nodes),
+        quarantined=frozenset(held | flagged),
+        negotiators=negotiators,
+        hosts=_hosts({party.machine for party in parties}, snapshot),
+    )
+
+
+def _held(findings: Sequence[Finding], snapshot: Snapshot, history: History) -> Iterator[Finding]:
+    """A quarantined node shows no fault, because it gets no jobs; it is no more mended for that."""
+    held = {hold.incident for hold in history.standing if hold.action == "quarantine"}
+    present = {finding.key for finding in findings}
+    for key, incident in history.incidents.items():
+        if incident.id in held and key not in present:
+            subject = incident.finding.subject
+            slots = snapshot.nodes.get(subject.name, [subject.ad])
+            yield replace(incident.finding, subject=replace(subject, ad=slots[0]), symptoms=())
+
+
+def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
+    daemons = defaultdict(list)
+    for kind, ads in (
+        ("master", snapshot.masters),
+        ("schedd", snapshot.schedds),
+        ("negotiator", snapshot.negotiators),
+        ("collector", snapshot.collectors),
+    ):
+        for ad in ads:
+            if ad.machine in machines:
+                daemons[ad.machine].append(Party(kind, ad.name, ad))
+    hosts = {}
+    for machine in machines:
+        slots = snapshot.nodes.get(machine, [])
+        # A schedd that did not answer may have shadows.
+        queues = [snapshot.queues.get(d.name) for d in daemons[machine] if d.type == "schedd"]
+        busy = any(map(is_claimed, slots)) or any(not queue or queue.running for queue in queues)
+        startd = [Party("startd", machine, slot) for slot in slots[:1]]
+        local = machine.lower() == snapshot.host.lower()
+        hosts[machine] = Host((*daemons[machine], *startd), busy, local)
+    return hosts
+
+
+def is_claimed(slot: Ad) -> bool:
+    """It, or a slot carved from it, has a claim and so may have a starter."""
+    return (
+        slot.get("State") in ("Claimed", "Preempting", "Backfill")
+        or slot.get("Activity") not in ("Idle", "Benchmarking")
+        or bool(slot.count("NumDynamicSlots") or slot.count("NumCODClaims"))
+    )

@@ -1,0 +1,69 @@
+"""All that `decide` is given. It is small enough to record, so that a pass can be replayed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from healer.model.findings import Finding, Kind, Note, Party
+from healer.model.history import History
+from healer.model.probes import Answer, Probe
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """The settings that bear on decisions."""
+
+    armed: tuple[str, ...] | None = None
+    config_settle: float = 300
+    max_per_hour: int = 100
+    storm_floor: int = 5
+    storm_share: float = 0.02
+    quarantine_share: float = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    daemons: tuple[Party, ...] = ()
+    busy: bool = False  # it has a claim or a shadow
+    local: bool = False
+
+    def daemon(self, kind: str) -> Party | None:
+        return next((daemon for daemon in self.daemons if daemon.type == kind), None)
+
+
+@dataclass(frozen=True)
+class Situation:
+    time: float
+    findings: tuple[Finding, ...] = ()  # young ones too: `for` is a policy's
+    history: History = field(default_factory=History)
+    limits: Limits = Limits()
+    apply: bool = False
+    notify: bool = False  # the service tells people in a dry run too
+    pool: str = ""
+    unread: frozenset[str] = frozenset()
+    doubts: tuple[Note, ...] = ()
+    nodes: int = 0
+    quarantined: frozenset[str] = frozenset()
+    negotiators: tuple[Party, ...] = ()
+    under_had: bool = False
+    hosts: Mapping[str, Host] = field(default_factory=dict)  # those that findings name
+    answers: tuple[tuple[Probe, Answer], ...] = ()  # to the actions' own probes
+
+    def host(self, party: Party) -> Host:
+        return self.hosts.get(party.machine, Host())
+
+    @cached_property
+    def answer(self) -> Mapping[Probe, Answer]:
+        return dict(self.answers)
+
+    @cached_property
+    def unwanted_claims(self) -> Mapping[str, Finding]:
+        """The slots whose idle claim is known to have no job and no reason to be kept."""
+        return {
+            slot.name: finding
+            for finding in self.findings
+            if finding.kind is Kind.CLAIMED_IDLE
+            and finding.cause != "schedd-backlog"
+            and not finding.lead
+            for slot in finding.targets
+        }

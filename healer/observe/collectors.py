@@ -1,0 +1,120 @@
+"""Which collector to believe, and when to believe none enough to act."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from healer.condor import workers
+from healer.condor.collector import Daemons, read_daemons
+from healer.model.findings import Memo, Note, Party, Unread
+from healer.model.probes import Failure
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, span
+from healer.settings import Settings
+
+_ENOUGH = 0.9  # of the daemons that another collector has, or that this one had
+_MEMO = "pool-size"
+
+
+@dataclass(frozen=True)
+class View:
+    address: str | None = None
+    daemons: Daemons = field(default_factory=Daemons)
+    age: float | None = None  # of the collector's process
+    unread: tuple[Unread, ...] = ()
+    doubts: tuple[Note, ...] = ()
+
+
+def addresses(text: str) -> list[str]:
+    """HOST:PORT for each entry of a COLLECTOR_HOST."""
+    hosts = (host if "?" in host else host.lower() for host in re.findall(r"[^\s,]+", text))
+    return [host if re.search(r":\d+(\?.*)?>?$|\?", host) else f"{host}:9618" for host in hosts]
+
+
+def read(
+    listed: Sequence[str], extra: tuple[str, ...], settings: Settings, snapshot: Snapshot
+) -> View:
+    """Each is asked by itself: given a list, the bindings return whichever answers first."""
+    task = partial(read_daemons, extra=extra, schedd_constraint=settings.schedd_constraint)
+    tasks = {address: partial(task, address, with_nodes=len(listed) > 1) for address in listed}
+    results = workers.run_all(tasks, settings.timeout)
+    answered = {address: got for address, got in results.items() if isinstance(got, Daemons)}
+    unread = tuple(
+        Unread(
+            f"collector:{address}" if answered else "collector",
+            got.failure,
+            f"{address}: {got.text}",
+        )
+        for address, got in results.items()
+        if isinstance(got, workers.Failed)
+    )
+    if not answered:
+        return View(unread=unread)
+    heard = {address: _heard(got, snapshot) for address, got in answered.items()}
+    best = max(heard, key=lambda address: len(heard[address]))
+    known = {address: _heard(got, None) for address, got in answered.items()}
+    everyone = set().union(*heard.values())
+    doubts = tuple(
+        Note(
+            "collectors-disagree",
+            Party("collector", address),
+            f"{address} lacks {len(everyone - names)} of the {len(everyone)} schedds and nodes "
+            "that report to the pool's collectors. Nothing is acted on until they agree.",
+        )
+        for address, names in known.items()
+        if len(everyone & names) < _ENOUGH * len(everyone)
+    )
+    # The collector's own ad has no start time, and is the first to be there.
+    ages = [
+        age for ad in answered[best].collectors if (age := ad.number("StatsLifetime")) is not None
+    ]
+    return View(best, answered[best], min(ages, default=None), unread, doubts)
+
+
+def _heard(daemons: Daemons, snapshot: Snapshot | None) -> set[str]:
+    """With a snapshot, only those heard lately: a dead host lingers in one collector alone."""
+    after = snapshot.time - 2 * _update_interval(snapshot) if snapshot else 0
+    ads = (*daemons.schedds, *daemons.nodes)
+    return {ad.name for ad in ads if ad.count("LastHeardFrom") >= after}
+
+
+def _update_interval(snapshot: Snapshot) -> float:
+    return max(snapshot.interval("UPDATE_INTERVAL", 300), snapshot.interval("SCHEDD_INTERVAL", 300))
+
+
+def _size(snapshot: Snapshot) -> list[int]:
+    return [len(snapshot.nodes), len(snapshot.schedds), len(snapshot.negotiators)]
+
+
+def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
+    """A collector forgets everything when it restarts, and each daemon reports in its own time."""
+    size = _size(snapshot)
+    before = snapshot.memory.get(_MEMO)
+    young = age is None or age < snapshot.interval("CLASSAD_LIFETIME", 900)
+    started = snapshot.time - (age or 0)
+    if not any(size):
+        half_empty = True
+    elif before and before["time"] <= started + 1:
+        half_empty = young and any(
+            now < _ENOUGH * then for now, then in zip(size, before["size"], strict=True)
+        )
+    else:
+        # When the whole pool has just started, every daemon has reported at its start.
+        ads = (*snapshot.schedds, *snapshot.negotiators, *snapshot.slots)
+        older = any((ad.moment("DaemonStartTime") or started) < started - 30 for ad in ads)
+        half_empty = age is not None and age < _update_interval(snapshot) and older
+    if not half_empty:
+        return snapshot
+    text = f"The collector knows {amount(size[0], 'node')} and {amount(size[1], 'schedd')}"
+    text += f"; it started {span(age)} ago and may still be refilling." if young and age else "."
+    return replace(
+        snapshot,
+        doubts=(*snapshot.doubts, Note("collector-refilling", Party("pool", snapshot.pool), text)),
+        unread=(*snapshot.unread, Unread("collector", Failure.STALE, text)),
+    )
+
+
+def remember(snapshot: Snapshot) -> Memo:
+    """The pool's size when it was last seen whole."""
+    return Memo(_MEMO, {"time": snapshot.time, "size": _size(snapshot)})

@@ -1,0 +1,103 @@
+"""Reports as JSON. Fields may be added; none is ever changed or taken away."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from healer.model.decisions import Decision
+from healer.model.findings import Finding, Party
+from healer.model.history import Verdict
+from healer.model.report import Report
+from healer.model.words import redact, stamp
+
+SCHEMA = 1
+D = TypeVar("D", Decision, Verdict)
+
+
+def dumps(document: Any) -> str:
+    return redact(json.dumps(document, indent=2))
+
+
+def party(who: Party) -> dict[str, str]:
+    return {"type": who.type, "name": who.name}
+
+
+def grouped(decisions: Iterable[D]) -> list[list[D]]:
+    """By equal result, in the order of the ladder."""
+    groups = defaultdict(list)
+    for decision in decisions:
+        groups[decision.policy, decision.action, decision.outcome, decision.reason].append(decision)
+    return list(groups.values())
+
+
+def decisions(made: Iterable[D]) -> list[dict[str, Any]]:
+    result = []
+    for group in grouped(made):
+        first, until = group[0], max(decision.until or 0 for decision in group)
+        result.append(
+            {
+                "policy": first.policy,
+                "action": first.action,
+                "outcome": first.outcome,
+                "reason": first.reason,
+                "until": stamp(until) if until else None,
+                "text": first.text,
+                "command": first.command or None,  # for the first of the targets
+                "targets": [party(who) for who in dict.fromkeys(d.target for d in group)],
+            }
+        )
+    return result
+
+
+def finding(
+    found: Finding, incident: str | None = None, made: Iterable[Decision] = ()
+) -> dict[str, Any]:
+    return {
+        "incident": incident,
+        "kind": found.kind,
+        "cause": found.cause,
+        "certainty": "lead" if found.lead else "confirmed",
+        "subject": party(found.subject),
+        "affected": [party(who) for who in found.affected],
+        "since": stamp(found.since),
+        "summary": found.summary,
+        "advice": found.advice,
+        "symptoms": [finding(symptom, incident) for symptom in found.symptoms],
+        "evidence": [{"source": item.source, "text": item.text} for item in found.evidence],
+        "decisions": decisions(made),
+    }
+
+
+def render(report: Report) -> str:
+    cores = report.cores
+    return dumps(
+        {
+            "schema": SCHEMA,
+            "time": stamp(report.time),
+            "pool": report.pool or None,
+            "complete": not report.unread,
+            "unread": [
+                {"source": item.source, "reason": item.reason, "text": item.text}
+                for item in report.unread
+            ],
+            "cores": cores
+            and {
+                "total": cores.total,
+                "working": cores.working,
+                "free": cores.free,
+                "waiting": cores.waiting,
+                "stuck": cores.stuck,
+                "out_of_service": sum(cores.out_of_service.values()),
+                "out_of_service_by_reason": dict(cores.out_of_service),
+            },
+            "findings": [
+                finding(found, report.incident(found), report.decisions_on(found))
+                for found in report.findings
+            ],
+            "notes": [
+                {"code": note.code, "subject": party(note.subject), "text": note.text}
+                for note in report.notes
+            ],
+        }
+    )

@@ -1,0 +1,160 @@
+"""Reports as a colleague's note: one screen, however large the pool."""
+
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
+from healer.model.findings import Finding
+from healer.model.history import Verdict
+from healer.model.report import Cores, Report
+from healer.model.words import amount, figure, printable, redact, some, span, stamp
+from healer.present.json import D, grouped
+
+IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
+_LABELS = {
+    Outcome.WOULD_ACT: "Would",
+    Outcome.ACTED: "Did",
+    Outcome.BLOCKED: "Held",
+    Outcome.FAILED: "Failed",
+    Outcome.NONE: "Step",
+}
+
+
+def safe(lines: Iterable[str]) -> str:
+    return "\n".join(printable(redact(line)) for line in lines)
+
+
+def row(label: str, text: str, indent: int = 9) -> Iterator[str]:
+    """Wrapped for a terminal; left whole for a pipe, so that grep finds it."""
+    width = shutil.get_terminal_size((100_000, 0)).columns
+    yield from textwrap.wrap(
+        printable(text),
+        max(40, width),
+        initial_indent=f"  {label}".ljust(indent),
+        subsequent_indent=" " * 9,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def render(report: Report, *, everything: bool = False) -> str:
+    return safe(_lines(report, everything))
+
+
+def _lines(report: Report, everything: bool) -> Iterator[str]:
+    if report.cores:
+        yield cores_line(report.cores)
+    yield verdict(report)
+    if pause := report.history.pause:
+        yield f"healer is paused by {pause.actor}; `healer resume` lets it act again."
+    unread = report.unread if everything else report.unread[:NOTES]
+    for item in unread:
+        yield from row("Unread", f"{item.source}: {item.text}")
+    hidden = len(report.unread) - len(unread)
+
+    # The largest loss first, and what is proven before what is not.
+    findings = sorted(report.findings, key=lambda finding: (finding.lead, -finding.cores))
+    full = len(findings) if everything or len(findings) <= IN_FULL + 2 else IN_FULL
+    for finding in findings[:full]:
+        yield ""
+        yield from describe(finding, report)
+    if rest := findings[full:]:
+        yield ""
+        yield from (headline(finding, report) for finding in rest[:IN_BRIEF])
+        if counts := Counter(finding.kind for finding in rest[IN_BRIEF:]):
+            yield "and " + ", ".join(f"{count:,} more {kind}" for kind, count in counts.items())
+        hidden += len(rest)
+
+    notes = report.notes
+    if not everything and len(notes) > NOTES:  # one of each sort
+        notes = tuple({note.code: note for note in reversed(notes)}.values())[::-1][:NOTES]
+    if notes:
+        yield ""
+        yield "Notes"
+    for note in notes:
+        yield from row("", f"{note.code}  {note.subject.name}: {note.text}", indent=2)
+    if hidden or len(notes) < len(report.notes):
+        yield ""
+        yield "--all, or --format json, shows the rest."
+
+
+def cores_line(cores: Cores) -> str:
+    return (
+        f"{amount(cores.total, 'core')}: {figure(cores.working)} working, "
+        f"{figure(cores.free)} free with nothing that fits, "
+        f"{figure(cores.waiting)} waiting legitimately, {figure(cores.stuck)} stuck, "
+        f"{figure(sum(cores.out_of_service.values()))} out of service"
+    )
+
+
+def verdict(report: Report) -> str:
+    leads = sum(finding.lead for finding in report.findings)
+    counts = ((len(report.findings) - leads, "finding"), (leads, "lead"))
+    found = " and ".join(amount(count, noun) for count, noun in counts if count)
+    if report.unread:
+        unread = f"{amount(len(report.unread), 'source')} could not be read"
+        return f"{found}; {unread}." if found else f"Unknown: {unread}."
+    if found:
+        return f"{found}."
+    return "Nothing is stuck." if report.live else "These files show nothing stuck."
+
+
+def headline(finding: Finding, report: Report) -> str:
+    counts = Counter(party.type for party in finding.affected)
+    size = [amount(count, kind) for kind, count in counts.items()]
+    if finding.cores:
+        size.append(amount(finding.cores, "core"))
+    size.append(
+        f"for {span(report.time - finding.since)}"
+        if report.live
+        else f"from {stamp(finding.since)}"
+    )
+    kind = f"{finding.kind}{' (lead)' if finding.lead else ''}"
+    return f"{kind}  {finding.subject.name}  {', '.join(size)}"
+
+
+def describe(finding: Finding, report: Report) -> Iterator[str]:
+    yield headline(finding, report) + (f"  [{report.incident(finding)}]" if report.live else "")
+    yield from story(finding)
+    made = report.decisions_on(finding)
+    yield from steps(made, report.time)
+    if any(decision.reason in APPROVABLE for decision in made):
+        yield from row("To act", f"healer approve {report.incident(finding)}")
+    elif not report.applied and any(
+        d.reason is Reason.DRY_RUN and d.action != "notify" for d in made
+    ):
+        yield from row("To act", "healer run-once --apply")
+
+
+def story(finding: Finding) -> Iterator[str]:
+    cause = "" if finding.cause == "unknown" else f" ({finding.cause})"
+    yield from row("Why", finding.summary + cause)
+    for index, item in enumerate(finding.evidence[:3]):
+        more = len(finding.evidence) - 3
+        tail = f" (+{more} more)" if index == 2 and more else ""
+        yield from row("" if index else "Seen", f"{item.source}: {item.text}{tail}")
+    if finding.symptoms:
+        effects = [f"{symptom.kind} {symptom.subject.name}" for symptom in finding.symptoms]
+        yield from row("Causes", some(effects))
+    yield from row("Advice", finding.advice)
+
+
+def steps(made: Iterable[D], now: float) -> Iterator[str]:
+    for group in grouped(made):
+        if group[0].reason is not Reason.LEAD:
+            yield from row(_LABELS[group[0].outcome], _step(group, now))
+
+
+def _step(group: Sequence[Decision] | Sequence[Verdict], now: float) -> str:
+    first = group[0]
+    targets = list(dict.fromkeys(decision.target for decision in group))
+    whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
+    text = "notify a person" if first.action == "notify" else f"{first.action or 'none'} on {whom}"
+    if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
+        gentle = first.action in ("release-claim", "nudge", "quarantine")
+        return text + ("; no running job is touched" if gentle else "")
+    until = max(decision.until or 0 for decision in group)
+    lifts = f", for another {span(until - now)}" if until > now else ""
+    return f"{text}: {first.text} ({first.reason}{lifts})"

@@ -1,0 +1,97 @@
+"""Settings: options first, then HEALER_* variables, the settings file, and the defaults."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ByteSize, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from healer.config.files import first_problem, known_keys, read_toml, spelled
+from healer.config.values import Count, Duration, Expression, Mode
+from healer.errors import BadInput
+
+PREFIX = "HEALER_"
+DEFAULT_FILE = Path("/etc/healer/healer.toml")
+DEFAULT_POLICIES = Path("/etc/healer/policies.d")
+_SYSTEM_STATE = Path("/var/lib/healer")
+
+
+def _state_dir() -> Path:
+    if os.geteuid() == 0 or _SYSTEM_STATE.exists():
+        return _SYSTEM_STATE
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "healer")
+
+
+def _listed(value: Any) -> Any:
+    """A variable holds a list as words, or as JSON."""
+    if isinstance(value, str):
+        return re.findall(r'"([^"]*)"', value) if value.startswith("[") else value.split()
+    return value
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)]
+
+
+class Settings(BaseSettings):
+    """docs/reference.md says what each one means."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    pool: str | None = Field(None, pattern=r"^[\w.:\[\]<>?&=+%, -]+$")
+    policies: Path | None = None
+    state_dir: Path = Field(default_factory=_state_dir)
+    mode: Mode = "dry-run"
+    armed: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_listed)] = None
+    interval: Duration = Field(60, gt=0)
+    timeout: Duration = Field(20, gt=0)
+    config_settle: Duration = 300
+    fetch_logs: bool = False
+    slot_constraint: Expression = "true"
+    schedd_constraint: Expression = "true"
+    max_per_hour: Count = 100
+    storm_floor: Count = 5
+    storm_share: float = Field(0.02, ge=0, le=1)
+    quarantine_share: float = Field(0.05, ge=0, le=1)
+    audit_limit: ByteSize = Field(ByteSize(1 << 30), ge=1 << 16)
+    recording_limit: ByteSize = ByteSize(256 << 20)
+    webhooks: Words = ()
+    notify_urls: Words = ()
+    metrics_file: Path | None = None
+    metrics_listen: str | None = None
+
+
+def load(config: Path | None = None, **options: Any) -> Settings:
+    """`options` are the command line's; None means not given."""
+    named = config or os.environ.get(f"{PREFIX}CONFIG")
+    path = Path(named or DEFAULT_FILE)
+    keys = Settings.model_fields
+    written = known_keys(read_toml(path), keys, str(path)) if named or path.exists() else {}
+    _check_variables()
+    sources = {
+        f"{path}: `{{key}}`": written,
+        f"{PREFIX}{{KEY}}": EnvSettingsSource(Settings)(),
+        "--{option}": {key: value for key, value in options.items() if value is not None},
+    }
+    try:
+        return Settings(
+            **{key: value for given in sources.values() for key, value in given.items()}
+        )
+    except ValidationError as error:
+        key, problem = first_problem(error)
+        place = [place for place, given in sources.items() if key in given][-1]
+        for mark, text in (("key", key), ("KEY", key.upper()), ("option", key.replace("_", "-"))):
+            place = place.replace(f"{{{mark}}}", text)
+        raise BadInput(f"{place}: {problem}") from error
+
+
+def _check_variables() -> None:
+    """Refuse a misspelt setting, but not a variable that merely shares the prefix."""
+    valid = [*Settings.model_fields, "config"]
+    for name in os.environ:
+        key = spelled(name.upper().removeprefix(PREFIX))
+        if name.upper().startswith(PREFIX) and key not in valid:
+            for nearest in difflib.get_close_matches(key, valid, n=1, cutoff=0.75):
+                raise BadInput(f"{name}: unknown setting. Did you mean {PREFIX}{nearest.upper()}?")

@@ -1,0 +1,1 @@
+"""The state folder: the SQLite state, the audit log and the recordings."""

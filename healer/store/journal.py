@@ -1,0 +1,130 @@
+"""One pass's dealings with the store. A pass that is not recorded reads, and writes nothing."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from healer import expressions
+from healer.errors import BadInput, StoreError
+from healer.model.decisions import Decision
+from healer.model.findings import Kind, Memo, Note, Party
+from healer.model.history import Attempt, History, Hold, Incident
+from healer.model.policies import Policy
+from healer.model.situation import Situation
+from healer.store import recordings, rescue
+from healer.store.ledger import Ledger
+from healer.store.state import Store
+
+
+def boot_clock() -> tuple[str, float]:
+    """A clock that nobody can set, and the boot that it counts from."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return boot.read_text() if boot.exists() else "", time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Journal:
+    def __init__(
+        self, store: Store, actor: str = "", *, recording: bool = True, notify: bool = False
+    ) -> None:
+        self.store = store
+        self.ledger = Ledger(store, actor, notify=notify) if recording else None
+        self.notes: tuple[Note, ...] = ()
+        self._history = History()
+        self._values: dict[str, Any] = {}
+
+    def begin(self, now: float) -> History:
+        try:
+            if self.ledger:
+                rescue.prepare(self.store)
+                with self.store.transaction():
+                    self.store.follow_clock(now, *boot_clock())
+                    self.store.forget_expired(now)
+                    self.store.forget_attempts(now)
+            self._values = {key: self.store.value(key) for key in ("memory", "pool")}
+            self._history = self.store.history(now)
+        except StoreError as error:
+            if self.ledger:
+                raise
+            text = f"Earlier actions and controls are not taken into account: {error}"
+            self.notes += (Note("state-unread", Party("state", str(self.store.folder.path)), text),)
+        return self._history
+
+    def history(self) -> History:
+        return self.store.history(time.time())
+
+    def memory(self) -> dict[str, Any]:
+        return self._values.get("memory") or {}
+
+    def belongs_to(self, pool: str) -> None:
+        """Attempts and quarantines mean nothing in another pool. Collectors may come and go."""
+        known = self._values.get("pool")
+        if not pool or known == pool:
+            return
+        if known and not set(known.split(",")) & set(pool.split(",")):
+            raise BadInput(
+                f"{self.store.folder.path} holds the state of the pool {known}, not of {pool}. "
+                "Give each pool its own --state-dir"
+            )
+        if self.ledger:
+            with self.store.transaction():
+                self.store.set_value("pool", pool)
+
+    def reviewed(self, attempts: Sequence[Attempt], lapsed: Iterable[tuple[Hold, str]]) -> History:
+        history, gone = self._history, {}
+        for hold, why in lapsed:
+            gone[hold.target, hold.time] = hold
+            self.notes += (
+                Note(f"{hold.action}-dropped", hold.target, f"{hold.target.name}: {why}."),
+            )
+            if self.ledger:
+                self.ledger.release(hold, "lapsed", why)
+        if self.ledger and attempts:
+            self.ledger.progress(attempts)
+        changed = {attempt.id: attempt for attempt in attempts}
+        self._history = replace(
+            history,
+            attempts=tuple(changed.get(attempt.id, attempt) for attempt in history.attempts),
+            holds=tuple(gone.get((hold.target, hold.time), hold) for hold in history.holds),
+        )
+        return self._history
+
+    def opened_and_closed(self, changed: Sequence[Incident], decisions: Sequence[Decision]) -> None:
+        if self.ledger and changed:
+            policies = {decision.finding.key: decision.policy for decision in decisions}
+            self.ledger.incidents(changed, self._history, policies)
+
+    def record(
+        self,
+        situation: Situation,
+        decisions: Sequence[Decision],
+        policies: Sequence[Policy],
+        limit: int,
+    ) -> None:
+        if not (self.ledger and situation.findings and limit):
+            return
+        recording = recordings.Recording(
+            recordings.FORMAT,
+            situation,
+            tuple(map(recordings.Decided.of, decisions)),
+            expressions.named_by(policies),
+            tuple(p.where for p in policies if p.kind is Kind.CUSTOM and p.enabled and p.where),
+        )
+        if dropped := recordings.write(self.store.folder, recording, limit):
+            with self.store.transaction():
+                text = f"recordings/{', '.join(dropped)} exceeded recording_limit"
+                self.ledger.audit("dropped", text=text)
+
+    def end(
+        self, decisions: Sequence[Decision], memos: Sequence[Memo], audit_limit: int
+    ) -> History:
+        if self.ledger and decisions:
+            self.ledger.verdicts(decisions, self.history())
+        if memos:
+            with self.store.transaction():
+                self.store.set_value("memory", {memo.key: memo.data for memo in memos})
+        with self.store.transaction():
+            self.store.set_value("last-pass", time.time())
+        self.store.rotate_audit(audit_limit, time.time())
+        return self.history()

@@ -1,0 +1,249 @@
+"""state.db: what healer must remember, in SQLite.
+
+Audit lines are queued in the same transaction as the change that they tell of, and then moved to
+the audit log, so that no crash leaves one without the other.
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from healer.errors import BadInput, StoreError
+from healer.model.history import Approval, Attempt, History, Hold, Incident, Silence
+from healer.model.report import Notice
+from healer.store import audit, codec
+from healer.store.folder import Folder
+
+T = TypeVar("T")
+Row = Incident | Attempt | Hold | Silence | Approval
+
+FORMAT = 1
+NAME = "state.db"
+DAY = 86400
+_TABLES = f"""
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS records (
+        kind TEXT, key TEXT, expires REAL, body TEXT NOT NULL, PRIMARY KEY (kind, key));
+    CREATE TABLE IF NOT EXISTS notices (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS unwritten (number INTEGER PRIMARY KEY, line TEXT NOT NULL);
+    PRAGMA user_version = {FORMAT};
+    COMMIT;
+"""
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Damaged(StoreError):
+    """state.db is not what healer wrote."""
+
+
+class Store:
+    """Opened at first use. A store that is not `writable` never changes the folder."""
+
+    def __init__(self, path: Path, *, writable: bool) -> None:
+        self.folder = Folder(path)
+        self.writable = writable
+        self._connection: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            self.close()
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            if code in _DAMAGE or "no such" in str(error):
+                raise Damaged(f"{self.folder.path / NAME} is damaged: {error}") from error
+            raise StoreError(
+                f"cannot use {self.folder.path / NAME}: {error}. Without its record healer sends "
+                "nothing; mend the folder, or name another with --state-dir"
+            ) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        path = self.folder.path / NAME
+        if self.writable:
+            with self.folder.writing():
+                os.close(self.folder.open(NAME))
+        try:
+            there = path.stat().st_size > 0
+        except FileNotFoundError:
+            there = False
+        except OSError as error:
+            raise StoreError(f"cannot read {path}: {error.strerror}") from error
+        mode = "rw" if self.writable else "ro"
+        uri = f"{path.absolute().as_uri()}?mode={mode}" if there or self.writable else ":memory:"
+        db = sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None)
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT:
+            raise BadInput(
+                f"{path} has format {version}, from a newer healer; this one reads {FORMAT}"
+            )
+        db.execute("PRAGMA synchronous = EXTRA")
+        if version == 0:
+            db.executescript(_TABLES)
+        return db
+
+    def _sql(self, statement: str, *values: Any) -> list[Any]:
+        with self._errors():
+            self._connection = self._connection or self._connect()
+            return self._connection.execute(statement, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Durable, and in the audit log, once it ends."""
+        with self._atomic():
+            yield
+        if self._sql("SELECT 1 FROM unwritten LIMIT 1"):
+            with self._atomic():
+                lines = self._sql("SELECT line FROM unwritten ORDER BY number")
+                audit.append(self.folder, [line for (line,) in lines])
+                self._sql("DELETE FROM unwritten")
+
+    @contextlib.contextmanager
+    def _atomic(self) -> Iterator[None]:
+        try:
+            self._sql("BEGIN IMMEDIATE")
+            yield
+            self._sql("COMMIT")
+        except BaseException:
+            self.close()  # which rolls back
+            raise
+
+    def audit(self, line: str) -> None:
+        self._sql("INSERT INTO unwritten (line) VALUES (?)", line)
+
+    def rotate_audit(self, limit: int, now: float) -> None:
+        with self.transaction():
+            if not self._sql("SELECT 1 FROM unwritten LIMIT 1"):
+                for line in audit.rotate(self.folder, limit, now):
+                    self.audit(line)
+
+    def _put(self, kind: str, key: str, body: str, expires: float | None = None) -> None:
+        self._sql("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", kind, key, expires, body)
+
+    def _all(self, kind: str, model: type[T], now: float) -> list[T]:
+        query = "SELECT body FROM records WHERE kind = ? AND (expires IS NULL OR expires > ?)"
+        return [_load(body, model) for (body,) in self._sql(query, kind, now)]
+
+    def save(self, row: Row) -> None:
+        kind, key, expires = _place(row)
+        if isinstance(row, Incident) and row.closed is not None:
+            self._sql("DELETE FROM records WHERE kind = 'incident' AND key = ?", key)
+            name = row.finding.key
+            before = self._sql("SELECT body FROM records WHERE kind = 'episodes' AND key = ?", name)
+            count = int(before[0][0]) + 1 if before else 1
+            self._put("episodes", name, str(count), row.closed + 400 * DAY)
+        self._put(kind, key, codec.dumps(row), expires)
+
+    def delete(self, row: Row) -> None:
+        self._sql("DELETE FROM records WHERE kind = ? AND key = ?", *_place(row)[:2])
+
+    def forget_expired(self, now: float) -> None:
+        self._sql("DELETE FROM records WHERE expires < ?", now)
+
+    def value(self, key: str) -> Any:
+        found = self._sql("SELECT body FROM records WHERE kind = 'value' AND key = ?", key)
+        return _load(found[0][0], Any) if found else None
+
+    def set_value(self, key: str, value: Any) -> None:
+        self._put("value", key, json.dumps(value, separators=(",", ":")))
+
+    def history(self, now: float) -> History:
+        incidents = self._all("incident", Incident, now)
+        is_open = {incident.id for incident in incidents}
+        # What was tried in an open incident is its place on the ladder, however long ago.
+        attempts = self._all("attempt", Attempt, now)
+        attempts = [a for a in attempts if a.time > now - DAY or a.incident in is_open]
+        episodes = self._sql("SELECT key, body FROM records WHERE kind = 'episodes'")
+        return History(
+            {incident.finding.key: incident for incident in incidents},
+            tuple(sorted(attempts, key=lambda attempt: attempt.time)),
+            tuple(sorted(self._all("hold", Hold, now), key=lambda hold: hold.time)),
+            tuple(self._all("silence", Silence, now)),
+            tuple(self._all("approval", Approval, now)),
+            self.folder.pause(now),
+            {key: _load(count, int) for key, count in episodes},
+            self.value("budgets-lost"),
+        )
+
+    def forget_attempts(self, now: float) -> None:
+        """Those that no budget, cooldown or ladder needs. The audit log keeps them."""
+        self._sql(
+            "DELETE FROM records WHERE kind = 'attempt' AND json_extract(body, '$.time') < "
+            "CASE WHEN json_extract(body, '$.proven') THEN ? ELSE ? END "
+            "AND json_extract(body, '$.incident') NOT IN "
+            "(SELECT key FROM records WHERE kind = 'incident')",
+            now - 2 * 3600,
+            now - 2 * DAY,
+        )
+
+    def incident(self, name: str) -> Incident | None:
+        query = "SELECT body FROM records WHERE kind IN ('incident', 'closed') AND key = ?"
+        return next((_load(body, Incident) for (body,) in self._sql(query, name)), None)
+
+    def follow_clock(self, now: float, boot: str, uptime: float) -> None:
+        """Move the record with the wall clock, so that setting the clock refills no budget."""
+        last = self.value("clock")
+        self.set_value("clock", {"time": now, "boot": boot, "uptime": uptime})
+        if last is None:
+            return
+        passed = uptime - last["uptime"] if boot == last["boot"] else max(0, now - last["time"])
+        jump = now - last["time"] - passed
+        if abs(jump) < 5:
+            return
+        for attempt in self._all("attempt", Attempt, 0):
+            worked = attempt.worked and attempt.worked + jump
+            self.save(replace(attempt, time=attempt.time + jump, worked=worked))
+        if lost := self.value("budgets-lost"):
+            self.set_value("budgets-lost", lost + jump)
+        self.audit(audit.line(now, "clock-set", "healer", text=f"the clock moved by {jump:+.0f} s"))
+
+    def add_notice(self, notice: Notice) -> None:
+        self._sql("INSERT INTO notices (body) VALUES (?)", codec.dumps(notice))
+
+    def notices(self, after: int) -> list[tuple[int, Notice]]:
+        found = self._sql(
+            "SELECT number, body FROM notices WHERE number > ? ORDER BY number", after
+        )
+        return [(number, _load(body, Notice)) for number, body in found]
+
+    def forget_notices(self, upto: int) -> None:
+        self._sql("DELETE FROM notices WHERE number <= ?", upto)
+
+    def check(self) -> None:
+        """Raise Damaged unless all of it can be read."""
+        if (verdict := self._sql("PRAGMA quick_check")[0][0]) != "ok":
+            raise Damaged(f"{self.folder.path / NAME} is damaged: {verdict}")
+        self.history(time.time())
+
+
+def _load(body: str, model: type[T]) -> T:
+    try:
+        return codec.loads(body, model)
+    except Exception as error:
+        raise Damaged(f"a record in {NAME} is damaged: {error}") from error
+
+
+def _place(row: Row) -> tuple[str, str, float | None]:
+    """Its kind, its key, and when it may be forgotten."""
+    if isinstance(row, Incident):
+        if row.closed is None:
+            return "incident", row.id, None
+        return "closed", row.id, row.closed + 90 * DAY
+    if isinstance(row, Attempt):
+        return "attempt", row.id, None
+    if isinstance(row, Hold):
+        key = f"{row.action} {row.target.name} {row.time}"
+        return "hold", key, None if row.released is None else row.released + 7 * DAY
+    return type(row).__name__.lower(), row.id, row.until
