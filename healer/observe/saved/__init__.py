@@ -8,13 +8,14 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from healer.condor import language
 from healer.errors import BadInput
 from healer.model import words
 from healer.model.events import LogEvent
 from healer.model.findings import Note, Party
 from healer.model.snapshot import Snapshot
 from healer.observe.logs.window import MOST_EVENTS, Window
-from healer.observe.saved import files
+from healer.observe.saved import bundle, files
 from healer.observe.saved.circumstances import Circumstances
 from healer.observe.saved.document import Document
 from healer.observe.saved.excerpts import sameness
@@ -30,6 +31,7 @@ def read_saved(
     paths: Sequence[str | Path], progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Snapshot:
     """Files, folders or "-". `progress` is told the bytes that are done, and their total."""
+    language.load()
     with ExitStack() as stack:
         sources = files.sources(paths, stack)
         reading, done, total = _Reading(sources), 0, sum(source.size for source in sources)
@@ -37,6 +39,13 @@ def read_saved(
             for position in reading.read(source):
                 progress(done + position, total)
             done += source.size
+    if reading.bundle:
+        source, snapshot = reading.bundle
+        if any(Path(given) != Path(source.given) for given in paths):
+            raise BadInput(
+                f"{source.given}: a bundle's names are stand-ins; diagnose it by itself."
+            )
+        return snapshot
     for given in map(str, paths):
         spared = reading.understood and (
             given in reading.empty or _COMPANION.search(Path(given).name)
@@ -53,6 +62,7 @@ def read_saved(
 class _Reading:
     def __init__(self, sources: Sequence[files.Source]) -> None:
         self.understood: list[files.Source] = []
+        self.bundle: tuple[files.Source, Snapshot] | None = None
         self.empty = {source.given for source in sources if not source.size}
         self._circumstances, self._inventory = Circumstances(), Inventory()
         self._logs: dict[str, Window] = {}
@@ -81,6 +91,9 @@ class _Reading:
             if first.count("\0") * 2 > len(first) or first.startswith("\x7fELF"):
                 self._skipped.append(text.name)
                 continue
+            if bundle.begins(first):
+                self.bundle = source, bundle.loads(first + "".join(text.blocks), text.name)
+                return
             self._circumstances.learn(first)
             clock = self._circumstances.clock(first, text.written)
             window = self._logs.setdefault(files.log_of(text.name), Window(self._most))

@@ -1,0 +1,81 @@
+"""`healer bundle`."""
+
+import io
+import time
+from pathlib import Path
+
+import click
+
+from healer import detect
+from healer.bundle import archive
+from healer.bundle.anonymous import anonymous
+from healer.cli import options
+from healer.cycle import examine
+from healer.errors import BadInput
+from healer.model.probes import Ask, Probe
+from healer.model.report import Report
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some
+from healer.settings import Settings
+from healer.site import Site
+from healer.store.journal import Journal
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE.tar.gz",
+    help="Where to write it.",
+)
+@options.common()
+@options.fetch_logs
+def bundle(settings: Settings, output_format: str, output: Path) -> int:
+    """Write a support archive, with stand-ins for users, hosts and addresses.
+
+    `healer diagnose` reads it. Exits 3 if it was written, but something could not be read.
+    """
+    site = Site.open(settings, writable=False)
+    real = _observe(site)
+    copy = anonymous(real)
+    report = examine(copy, site.policies)
+    packed = io.BytesIO()
+    archive.write(copy, report, packed)
+    try:
+        output.write_bytes(packed.getvalue())
+    except OSError as error:
+        raise BadInput(f"{output}: {error.strerror}.") from error
+
+    lost = sorted(_causes(examine(real, site.policies)) - _causes(report))
+    counts = {"finding": len(report.findings), "slot": len(copy.slots), "line": len(copy.events)}
+    lines = [f"Wrote {output}: {', '.join(amount(n, noun) for noun, n in counts.items())}."]
+    lines += [f"Could not read {unread.source}: {unread.text}" for unread in real.unread]
+    if lost:
+        lines += [f"With stand-ins, these no longer show: {some(lost)}. Describe them in words."]
+    if not settings.fetch_logs and not any(event.daemon == "schedd" for event in copy.events):
+        lines += ["It has no schedd's log: --fetch-logs adds those of other hosts."]
+    document = {
+        "file": str(output),
+        **{f"{noun}s": count for noun, count in counts.items()},
+        "unread": [unread.source for unread in real.unread],
+        "lost": lost,
+    }
+    options.answer(output_format, document, lines)
+    return 3 if real.unread else 0
+
+
+def _observe(site: Site) -> Snapshot:
+    journal = Journal(site.store, recording=False)
+    journal.begin(time.time())
+    snapshot = site.observer.survey(site.settings, site.policies, time.time(), journal.memory())
+    journal.belongs_to(snapshot.pool)
+    # A maintainer wants the schedd's side of each cycle too.
+    waiting = (ad for ad in snapshot.schedds if ad.name in {s.schedd for s in snapshot.shapes})
+    logs = [Probe(Ask.LOG, ad.address, names=("SCHEDD",)) for ad in waiting]
+    return site.observer.probe(snapshot, [*detect.probes(snapshot), *logs], site.settings)
+
+
+def _causes(report: Report) -> set[str]:
+    return {f"{finding.kind}/{finding.cause}" for finding in report.findings}
