@@ -13,6 +13,7 @@ COMMANDS = {
     "report": "passes",
     "run-once": "passes",
     "policies": "policies",
+    "diagnose": "diagnose",
     "explain": "explain",
     "status": "status",
     "audit": "audit",
@@ -21,6 +22,7 @@ COMMANDS = {
     "silence": "controls",
     "approve": "controls",
     "undo": "controls",
+    "bundle": "bundle",
     "replay": "replay",
 }
 
