@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import classad2
+
 from healer.condor.bindings import htcondor, location, read
 from healer.condor.workers import CallError
 from healer.expressions import reduce
@@ -13,10 +15,11 @@ from healer.model.ad import Ad
 from healer.model.probes import Failure
 from healer.model.snapshot import Queue
 
-__all__ = ["Demand", "QueueReading", "read_queue"]
+__all__ = ["Demand", "QueueReading", "read_job", "read_queue"]
 
 FEW_JOBS = 400  # up to here every idle job is matched by itself
 MOST_GROUPS = 10_000  # beyond these, the youngest groups are left out
+_HISTORY = 86400  # seconds
 _IDLE = "JobStatus == 1"
 # An autocluster holds jobs of any user and state, and only one of them is told why it waits.
 _WITHIN_AUTOCLUSTER = ("User", "AccountingGroup", "JobUniverse", "LastRejMatchReason")
@@ -36,7 +39,22 @@ def read_queue(schedd: Ad) -> QueueReading:
     return read(lambda: _read(schedd))
 
 
-def connect(schedd: Ad) -> Any:
+def read_job(
+    schedd: Ad, job_id: JobId, extra: Sequence[str] = (), *, history: bool = False
+) -> Demand | None:
+    """One job in any state, from the queue or from the latest of its history."""
+    daemon, constraint = _connect(schedd), _among([job_id])
+    if history:
+        # Without a limit, a job that never existed costs a scan of every history file.
+        since = classad2.ExprTree(f"EnteredCurrentStatus < time() - {_HISTORY}")
+        jobs = read(lambda: daemon.history(constraint, [], match=1, since=since))
+    else:
+        jobs = read(lambda: daemon.query(constraint, limit=1))
+    names = (*extra, *knobs.read_by(htcondor().param, "JOB"))
+    return next((demand_of(schedd.name, job, 1, names) for job in jobs), None)
+
+
+def _connect(schedd: Ad) -> Any:
     if not schedd.address.startswith("<"):
         # The bindings would take an empty address to mean the local schedd.
         raise CallError(Failure.UNREACHABLE, "its ad has no usable address")
@@ -44,7 +62,7 @@ def connect(schedd: Ad) -> Any:
 
 
 def _read(schedd: Ad) -> QueueReading:
-    daemon, extra = connect(schedd), knobs.read_by(htcondor().param, "JOB")
+    daemon, extra = _connect(schedd), knobs.read_by(htcondor().param, "JOB")
     (summary,) = daemon.query("true", opts=htcondor().QueryOpt.SummaryOnly)
     totals = reduce(summary, ("Idle", "Running", "Held", "ServerTime"))
     idle, running, held = (int(totals.count(name)) for name in ("Idle", "Running", "Held"))

@@ -20,7 +20,8 @@ from healer.model.snapshot import Shape
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
 _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true || State =!= "Claimed"'
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
-_MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources", *_RESOURCES)
+_MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
+_REQUEST = re.compile(r" Request(\w+) = ")
 _NO_JOB = classad2.ClassAd()
 
 
@@ -78,10 +79,10 @@ def _read_by(demand: Sequence[Demand]) -> set[str]:
         for reference in mentions(item.classad)
         if reference.scope in ("", "target") and reference.name.isidentifier()
     }
-    custom = {name[7:] for item in demand for name in _requests(item.classad)}
-    consumption = {f"Consumption{name}" for name in (*_RESOURCES, *custom)}
-    return {*_MATCHING, *named, *custom, *consumption}
+    resources = requested(demand)
+    return {*_MATCHING, *named, *resources, *(f"Consumption{name}" for name in resources)}
 
 
-def _requests(classad: str) -> list[str]:
-    return re.findall(r"\bRequest\w+(?= = )", classad)
+def requested(demand: Sequence[Demand]) -> set[str]:
+    """The usual resources, and the site's own that these jobs ask for."""
+    return {*_RESOURCES, *(name for item in demand for name in _REQUEST.findall(item.classad))}

@@ -41,6 +41,13 @@ class Matcher:
         except RecursionError:
             return Fit(unknown="its requirements are nested too deeply")
 
+    def where(self, text: str, classad: Any) -> int:
+        """The slots on which a part of a job's requirements is true."""
+        try:
+            return self._evaluator.truth(text, Side.JOB, Job(classad)).true
+        except (_TooCostly, RecursionError):
+            return 0
+
     def _fit(self, job: Job) -> Fit:
         fits, hidden, timed = 0, set[str](), False
         for (requirements, resources), kind in self._kinds.items():

@@ -1,0 +1,61 @@
+"""An explanation, and its two forms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from healer.model.findings import Evidence, Party, Unread
+from healer.present import json, text
+
+
+class Outlook(StrEnum):
+    NEVER = "never"  # not until someone changes the job or the pool
+    LATER = "later"  # when a slot frees up or a limit lifts
+    SOON = "soon"
+    STUCK = "stuck"  # it should be running
+    NOT_WAITING = "not-waiting"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    subject: Party
+    verdict: str  # a stable code
+    outlook: Outlook
+    summary: str
+    remedy: str = ""
+    evidence: tuple[Evidence, ...] = ()
+    unread: tuple[Unread, ...] = ()
+
+
+def as_json(answer: Explanation) -> str:
+    return json.dumps(
+        {
+            "schema": json.SCHEMA,
+            "subject": json.party(answer.subject),
+            "verdict": answer.verdict,
+            "outlook": answer.outlook,
+            "summary": answer.summary,
+            "evidence": [{"source": item.source, "text": item.text} for item in answer.evidence],
+            "advice": answer.remedy,
+            "complete": not answer.unread,
+            "unread": [
+                {"source": item.source, "reason": item.reason, "text": item.text}
+                for item in answer.unread
+            ],
+        }
+    )
+
+
+def as_text(answer: Explanation) -> str:
+    return text.safe(_lines(answer))
+
+
+def _lines(answer: Explanation) -> Iterator[str]:
+    yield f"{answer.summary} ({answer.verdict})"
+    for index, item in enumerate(answer.evidence):
+        yield from text.row("" if index else "Seen", f"{item.source}: {item.text}")
+    for missed in answer.unread[: text.NOTES]:
+        yield from text.row("Unread", f"{missed.source}: {missed.text}")
+    if answer.remedy:
+        yield from text.row("Next", answer.remedy)

@@ -1,0 +1,208 @@
+"""The reading behind an explanation: a report's two rounds, and the whole ads in question."""
+
+import difflib
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import classad2
+
+from healer import detect
+from healer.condor import workers
+from healer.condor.queue import read_job
+from healer.condor.slots import query_slots, requested
+from healer.errors import BadInput
+from healer.explain import fit, job, slot
+from healer.explain.answer import Explanation, Outlook
+from healer.expressions import quote
+from healer.matching import Demand
+from healer.matching.bits import bits
+from healer.matching.shapes import DISTINCT
+from healer.matching.slot import reduce_slot
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.findings import Party, Unread
+from healer.model.probes import Failure
+from healer.model.snapshot import Shape
+from healer.model.words import some
+from healer.observe.pool import Observer
+from healer.settings import Settings
+
+T = TypeVar("T")
+
+_JOBS_TRIED = 3  # on a slot that nothing fits
+
+
+class Unreadable(Exception):
+    def __init__(self, unread: Iterable[Unread]) -> None:
+        self.unread = tuple(unread)
+
+
+class Inquiry:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._observer = Observer()
+        self._snapshot = self._observer.survey(settings, (), time.time())
+
+    def about_job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
+        subject = Party("job", f"{job_id[0]}.{job_id[1]}")
+        try:
+            return self._finished(self._job(job_id, schedd, slot_name))
+        except Unreadable as error:
+            return self._unknown(subject, error.unread)
+
+    def about_slot(self, name: str) -> Explanation:
+        try:
+            return self._finished(self._slot(name))
+        except Unreadable as error:
+            return self._unknown(Party("slot", name), error.unread)
+
+    def _job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
+        demand = self._find(job_id, schedd)
+        ad, schedd_ad = demand.shape.job, self._snapshot.schedd[demand.shape.schedd]
+        if ad.count("JobStatus") != 1:
+            return job.not_idle(ad, schedd_ad, self._detected().findings)
+        among = "DynamicSlot =!= true || GPUs > 0"
+        fitting = self._run(
+            partial(self._fitting, demand, _named(slot_name) if slot_name else among)
+        )
+        if slot_name and not fitting.slots:
+            raise _no_such("slot", slot_name, self._snapshot.slot)
+        shape = self._shape_of(demand.shape, fitting, alone=bool(slot_name))
+        if shape not in self._snapshot.shapes:
+            self._snapshot = replace(self._snapshot, shapes=(*self._snapshot.shapes, shape))
+        findings = self._detected().findings
+        return job.idle(ad, shape, fitting, self._snapshot, findings, slot_name)
+
+    def _slot(self, name: str) -> Explanation:
+        self._need_collector()
+        snapshot = self._snapshot
+        shapes = sorted(snapshot.shapes, key=lambda shape: -shape.count)[:_JOBS_TRIED]
+        tasks = {
+            index: partial(read_job, snapshot.schedd[shape.schedd], _id_of(shape.job))
+            for index, shape in enumerate(shapes)
+        }
+        jobs = workers.run_all(tasks, self._settings.timeout).values()
+        demand = [found for found in jobs if isinstance(found, Demand)]
+        ad, mismatches = self._run(partial(self._mismatches, name, demand))
+        if ad is None:
+            raise _no_such("slot or machine", name, [*snapshot.slot, *snapshot.nodes])
+        detected = self._detected()
+        return slot.unused(snapshot.slot.get(ad.name, ad), self._snapshot, detected, mismatches)
+
+    def _find(self, job_id: tuple[int, int], name: str) -> Demand:
+        """In the schedd that is named, or this host's, or the only one that has such a job."""
+        self._need_collector()
+        snapshot, known = self._snapshot, self._snapshot.schedds
+        named = [ad for ad in known if ad.name.lower() == name.lower()]
+        named = named or [ad for ad in known if ad.name.lower().startswith(f"{name.lower()}.")]
+        if name and not named:
+            raise _no_such("schedd", name, snapshot.schedd)
+        schedds = named or [ad for ad in known if ad.machine == snapshot.host] or known
+        sources = {f"schedd:{ad.name}" for ad in schedds}
+        unread = [item for item in snapshot.unread if item.source in sources]
+        for history in (False, True):
+            tasks = {
+                ad.name: partial(read_job, ad, job_id, job.ATTRIBUTES, history=history)
+                for ad in schedds
+                if ad.name in snapshot.queues
+            }
+            found = {}
+            for schedd, result in workers.run_all(tasks, self._settings.timeout).items():
+                if isinstance(result, workers.Failed):
+                    unread.append(Unread(f"schedd:{schedd}", result.failure, result.text))
+                elif result:
+                    found[schedd] = result
+            if len(found) > 1:
+                raise BadInput(f"{some(sorted(found))} each have such a job: add --schedd NAME")
+            if found:
+                return found.popitem()[1]
+            if unread:
+                raise Unreadable(unread)
+        if snapshot.refilling and not schedds:
+            raise Unreadable(snapshot.unread)
+        where = some([ad.name for ad in schedds]) or "this pool, which has no schedd"
+        others = "; --schedd NAME asks another schedd" * (len(schedds) < len(known))
+        raise BadInput(f"there is no job {job_id[0]}.{job_id[1]} in {where}{others}")
+
+    def _shape_of(self, own: Shape, fitting: fit.Fitting, *, alone: bool) -> Shape:
+        """The survey's shape, since only one job of an autocluster is told why it waits."""
+        names = set(fitting.now)
+        fits = bits(index for index, ad in enumerate(self._snapshot.slots) if ad.name in names)
+        alike = [
+            shape
+            for shape in self._snapshot.shapes
+            if shape.schedd == own.schedd
+            and all(shape.job.get(name) == own.job.get(name) for name in DISTINCT)
+            and (shape.fits & fits == fits if alone else shape.fits == fits)
+        ]
+        alike.sort(key=lambda shape: (shape.job.job_id != own.job.job_id, -shape.count))
+        unknown = "" if fitting.emptied or fitting.mismatch else fitting.unknown
+        return replace(alike[0] if alike else own, fits=fits, unknown=unknown, timed=fitting.timed)
+
+    def _fitting(self, demand: Demand, constraint: str) -> fit.Fitting:
+        classads = self._whole_slots(constraint, [demand])
+        slots = [reduce_slot(classad, attributes.SLOT) for classad in classads]
+        return fit.fitting(classad2.ClassAd(demand.classad), classads, slots)
+
+    def _mismatches(
+        self, name: str, demand: Sequence[Demand]
+    ) -> tuple[Ad | None, dict[str, fit.Mismatch]]:
+        classads = self._whole_slots(_named(name), demand)
+        slots = [(reduce_slot(classad, attributes.SLOT), classad) for classad in classads]
+        if not slots:
+            return None, {}
+        # Of a machine's slots, one that is unused.
+        ad, classad = min(slots, key=lambda p: (p[0].text("Activity") != "Idle", p[0].name))
+        found = {
+            item.shape.job.job_id: fit.nearest(classad2.ClassAd(item.classad), {0: classad}, "slot")
+            for item in demand
+        }
+        return ad, {job_id: mismatch for job_id, mismatch in found.items() if mismatch}
+
+    def _whole_slots(self, constraint: str, demand: Sequence[Demand]) -> list[Any]:
+        constraint = f"({constraint}) && ({self._settings.slot_constraint})"
+        totals = (total + name for name in requested(demand) for total in ("Total", "TotalSlot"))
+        names = (*attributes.SLOT, "WithinResourceLimits", *totals)
+        snapshot = self._snapshot
+        collector = next(a for a in snapshot.pool.split(",") if snapshot.was_read(f"collector:{a}"))
+        return query_slots(collector, constraint, names, demand)
+
+    def _run(self, task: Callable[[], T]) -> T:
+        result = workers.run(task, self._settings.timeout)
+        if isinstance(result, workers.Failed):
+            raise Unreadable([Unread("collector", result.failure, result.text)])
+        return result
+
+    def _need_collector(self) -> None:
+        failed = [item for item in self._snapshot.unread if item.source == "collector"]
+        if any(item.reason is not Failure.STALE for item in failed) or not self._snapshot.pool:
+            raise Unreadable(failed)
+
+    def _detected(self) -> detect.Detected:
+        probes = detect.probes(self._snapshot)
+        self._snapshot = self._observer.probe(self._snapshot, probes, self._settings)
+        return detect.run(self._snapshot)
+
+    def _finished(self, answer: Explanation) -> Explanation:
+        return replace(answer, unread=self._snapshot.unread)
+
+    def _unknown(self, subject: Party, unread: tuple[Unread, ...]) -> Explanation:
+        summary = f"Nothing can be said of {subject.name}: {unread[0].source} could not be read."
+        return Explanation(subject, "unreadable", Outlook.UNKNOWN, summary, unread=unread)
+
+
+def _id_of(ad: Ad) -> tuple[int, int]:
+    return int(ad.count("ClusterId")), int(ad.count("ProcId"))
+
+
+def _named(name: str) -> str:
+    return f"Name == {quote(name)} || Machine == {quote(name)}"
+
+
+def _no_such(what: str, name: str, known: Iterable[str]) -> BadInput:
+    nearest = difflib.get_close_matches(name, list(known)[:5000], n=1, cutoff=0.3)
+    hint = f". Did you mean {nearest[0]}?" if nearest else ""
+    return BadInput(f"the collector knows no {what} named {name}{hint}")

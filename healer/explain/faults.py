@@ -1,0 +1,64 @@
+"""Which of the pool's findings is the reason that one job, or one slot, waits."""
+
+from collections.abc import Iterator, Sequence
+
+from healer.detect.waiting import Standing, Verdict
+from healer.model.ad import Ad
+from healer.model.findings import Finding, Kind, Party
+from healer.model.snapshot import Shape
+
+_ON_A_NODE = (
+    *(Kind.DAEMON_DOWN, Kind.BAD_ADDRESS, Kind.CLAIM_REFUSED, Kind.MATCH_CYCLING),
+    *(Kind.BLACK_HOLE, Kind.DAEMON_RESTARTING),
+)
+_ON_A_SCHEDD = (Kind.SPLIT_POOL, Kind.BAD_ADDRESS, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED)
+_HOLDING_SLOTS = (Kind.CLAIMED_IDLE, Kind.TRANSFER_STALLED, Kind.MATCH_CYCLING)
+
+
+def fault_behind(
+    findings: Sequence[Finding], shape: Shape, slots: Sequence[Ad], verdict: Verdict
+) -> Finding | None:
+    """`slots` are those that fit the job now, or else those that would once they are empty."""
+    schedd, machines = Party("schedd", shape.schedd), {slot.machine for slot in slots}
+
+    def explains(finding: Finding) -> bool:
+        if verdict.standing is Standing.NO_FIT:
+            return finding.kind in _HOLDING_SLOTS and bool(machines & _machines(finding))
+        if verdict.code == "curbed":
+            return finding.kind is Kind.TRANSFER_STALLED and schedd in finding.affected
+        if finding.kind in _ON_A_NODE and finding.subject.type in ("startd", "slot", "host"):
+            # While a sound node fits too, a job that is not yet overdue may well start there.
+            hit = machines & _machines(finding)
+            return bool(hit) and (hit == machines or verdict.standing is Standing.STUCK)
+        if finding.subject == schedd:
+            return finding.kind in (*_ON_A_SCHEDD, *_ON_A_NODE)
+        return finding.kind is Kind.NEGOTIATOR_STALLED
+
+    for finding in findings:
+        told = list(_with_symptoms(finding))
+        folded = any(f.kind is Kind.IDLE_WITH_MATCHES and f.subject == schedd for f in told[1:])
+        if any(map(explains, told)) or (folded and verdict.standing is Standing.STUCK):
+            return finding
+    return None
+
+
+def fault_on(findings: Sequence[Finding], slot: Ad) -> Finding | None:
+    """The finding that names this slot or its node, other than as a place where jobs could run."""
+    for finding in findings:
+        for told in _with_symptoms(finding):
+            named = Party("slot", slot.name) in (told.subject, *told.affected, *told.targets)
+            node = told.subject.type in ("startd", "host") and told.subject.name == slot.machine
+            if told.kind is not Kind.IDLE_WITH_MATCHES and (named or node):
+                return finding
+    return None
+
+
+def _with_symptoms(finding: Finding) -> Iterator[Finding]:
+    yield finding
+    for symptom in finding.symptoms:
+        yield from _with_symptoms(symptom)
+
+
+def _machines(finding: Finding) -> set[str]:
+    parties = (finding.subject, *finding.affected, *finding.targets)
+    return {p.name.rpartition("@")[2] for p in parties if p.type in ("startd", "slot", "host")}

@@ -1,0 +1,133 @@
+"""Whether a job fits a slot now, once the slot is empty, or never; and if not, why not."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import classad2
+
+from healer.detect.withheld import withheld
+from healer.explain import clauses
+from healer.matching.ads import Side, is_free, source
+from healer.matching.bits import members
+from healer.matching.blame import Clause, Pair, failing
+from healer.matching.matcher import Fit, Matcher
+from healer.matching.syntax import Form, outline
+from healer.model.ad import Ad
+from healer.model.findings import Evidence
+from healer.model.words import amount
+
+_EXAMINED = 2000  # slots that are taken apart clause by clause
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """What keeps the job from the slot that comes nearest."""
+
+    slot: str
+    text: str
+    evidence: tuple[Evidence, ...]
+    by_policy: bool  # the job would take the slot, and the slot will not have the job
+    passing: bool  # it may end by itself
+
+
+@dataclass(frozen=True, slots=True)
+class Fitting:
+    slots: int  # how many were looked at
+    now: tuple[str, ...]  # the free slots that fit
+    emptied: tuple[Ad, ...]  # those that would, once empty and in service
+    mismatch: Mismatch | None  # with the free slots if one would fit once empty, else with all
+    unknown: str
+    timed: bool
+
+
+def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
+    """`slots` are `classads`, reduced."""
+    free = {index: classads[index] for index, slot in enumerate(slots) if is_free(slot)}
+    now = Matcher(free).fit(job)
+    names = tuple(slots[index].name for index in members(now.slots))
+    if names or now.unknown:
+        return Fitting(len(slots), names, (), None, now.unknown, now.timed)
+    empty = dict(enumerate(map(_emptied, classads, slots)))
+    later: Fit = Matcher(empty).fit(job)
+    emptied = tuple(slots[index] for index in members(later.slots))
+    if emptied:
+        near = {i: free[i] for i in members(later.slots) if i in free and not withheld(slots[i])}
+        mismatch = nearest(job, near, "free slot")
+    else:
+        mismatch = nearest(job, empty, "slot")
+    return Fitting(len(slots), (), emptied, mismatch, later.unknown, timed=False)
+
+
+def nearest(job: Any, slots: dict[int, Any], which: str) -> Mismatch | None:
+    """Of the slots that the job likes best, the one with the least against it."""
+    liked = [slots[index] for index in _liked(job, slots)]
+    examined = [found for slot in liked[:_EXAMINED] if (found := failing(job, slot))[1]]
+    if not examined:
+        return None
+    pair, failed = min(examined, key=lambda found: _distance(*found))
+    failed.sort(key=clauses.is_shortage)
+    refusing = [other.slot for other, found in examined if not all(map(clauses.is_shortage, found))]
+    skipped = set(map(id, refusing))
+    peers = [slot for slot in liked if id(slot) not in skipped] or [pair.slot]
+    which += " that it could use" * (len(peers) < len(slots))
+    lacking = [clauses.shortage(pair, c, peers, which) for c in failed if clauses.is_shortage(c)]
+    text = "; ".join(dict.fromkeys(filter(None, lacking)))
+    if not text or not clauses.is_shortage(failed[0]):
+        text = clauses.brief(pair, failed[0])
+    name = str(pair.value("MY.Name", Side.SLOT))
+    evidence = [clauses.evidence(pair, clause) for clause in failed[:4]]
+    if len(slots) > 1:
+        alike = Counter(clause.text for _, found in examined for clause in set(found))
+        seen = f"{name} comes nearest of {amount(len(slots), 'slot')}"
+        seen += f"; the first clause below fails on {alike[failed[0].text]:,}"
+        evidence.insert(0, Evidence("collector", seen + " or more" * (len(examined) < len(slots))))
+    return Mismatch(
+        name,
+        text,
+        tuple(evidence),
+        by_policy=all(c.refuser is Side.SLOT and not clauses.is_shortage(c) for c in failed),
+        passing=all(clauses.is_passing(pair, clause) for clause in failed),
+    )
+
+
+def _liked(job: Any, slots: dict[int, Any]) -> list[int]:
+    """The slots that are left when the job's own wishes are applied, as long as any is left."""
+    matcher, left = Matcher(slots), -1
+    shape = outline(source(job, "Requirements") or "true")
+    parts = list(shape.parts if shape.form is Form.AND else (shape.text,))
+    for part in parts:
+        if outline(part).form is Form.AND:
+            parts += outline(part).parts
+        elif not clauses.is_shortage(Clause(Side.JOB, Side.JOB, (), part)):
+            left = left & matcher.where(part, job) or left
+    return list(slots) if left == -1 else list(members(left))
+
+
+def _distance(pair: Pair, failed: list[Clause]) -> tuple[object, ...]:
+    wishes = [clause for clause in failed if not clauses.is_shortage(clause)]
+    lasting = sum(not clauses.is_passing(pair, clause) for clause in wishes)
+    sizes = (pair.value(f"MY.{name}", Side.SLOT) for name in ("Memory", "Cpus"))
+    return lasting, len(wishes), len(failed), [-n if type(n) is int else 0 for n in sizes]
+
+
+def _emptied(classad: Any, slot: Ad) -> Any:
+    """The ad that a slot would send with nothing running on it, and no drain or quarantine."""
+    ad = classad2.ClassAd()
+    for name in classad:
+        ad[name] = classad.lookup(name)
+    # A dynamic slot is here for its GPUs, whose properties leave its parent's ad while in use.
+    total = "Total" if slot.flag("DynamicSlot") else "TotalSlot"
+    if slot.flag("PartitionableSlot") or slot.flag("DynamicSlot"):
+        for resource in re.findall(r"\w+", source(classad, "MachineResources") or ""):
+            if source(classad, total + resource):
+                ad[resource] = classad.lookup(total + resource)
+    ad.update({"State": "Unclaimed", "Activity": "Idle", "HealerQuarantine": False})
+    if withheld(slot) == "drained" and source(ad, "Start") == "false":
+        ad["Start"] = True
+    # A startd advertises plain `false` while a slot is matched, draining or broken.
+    if source(ad, "Requirements") == "false" and source(ad, "Start"):
+        ad["Requirements"] = classad2.ExprTree("Start && (WithinResourceLimits ?: true)")
+    return ad

@@ -1,0 +1,182 @@
+"""One job, followed through each gate to the first that is shut."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from healer.detect.waiting import Standing, Verdict, Waiting
+from healer.detect.withheld import withheld
+from healer.explain.answer import Explanation, Outlook
+from healer.explain.faults import fault_behind
+from healer.explain.fit import Fitting
+from healer.model.ad import Ad
+from healer.model.findings import Evidence, Finding, Party
+from healer.model.snapshot import Shape, Snapshot
+from healer.model.words import amount, some, span, stamp
+
+ATTRIBUTES = ("HoldReason", "RemoveReason", "VacateReason", "JobDisconnectedDate")
+OUTLOOKS = {
+    Standing.LIMITED: Outlook.LATER,
+    Standing.UNKNOWN: Outlook.UNKNOWN,
+    Standing.PENDING: Outlook.SOON,
+    Standing.STUCK: Outlook.STUCK,
+}
+_FAILED_STARTS = 3
+
+
+def not_idle(job: Ad, schedd: Ad, findings: Sequence[Finding]) -> Explanation:
+    verdict, outlook, text, remedy = _state(job, schedd)
+    since = stamp(job.count("EnteredCurrentStatus"))
+    seen = Evidence(f"schedd:{schedd.name}", f"JobStatus = {job.get('JobStatus')} since {since}")
+    answer = Explanation(
+        Party("job", job.job_id), verdict, outlook, f"Job {job.job_id} {text}.", remedy, (seen,)
+    )
+    kind = {"start-delayed": "claimed-idle", "transfer-queued": "transfer-stalled"}.get(verdict)
+    for finding in findings:
+        parties = (finding.subject, *finding.affected)
+        if finding.kind == kind and Party("schedd", schedd.name) in parties:
+            evidence = (seen, Evidence(finding.kind, finding.summary), *finding.evidence[:3])
+            return replace(answer, outlook=Outlook.STUCK, remedy=finding.advice, evidence=evidence)
+    return answer
+
+
+def _state(job: Ad, schedd: Ad) -> tuple[str, Outlook, str, str]:
+    status, slot = job.count("JobStatus"), job.text("RemoteHost")
+    if status == 5:
+        text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
+        return "held", Outlook.NEVER, text, f"Mend the cause, then condor_release {job.job_id}"
+    if status == 3:
+        return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
+    if status == 4:
+        code = f" with exit code {job['ExitCode']}" if "ExitCode" in job else ""
+        return "completed", Outlook.NOT_WAITING, f"has completed{code}", ""
+    if status == 7:
+        return "suspended", Outlook.LATER, f"is suspended on {slot}", "condor_continue resumes it."
+    if status not in (2, 6):
+        return "blocked", Outlook.LATER, "waits for its common files to be staged", ""
+    if job.flag("TransferQueued"):
+        text = f"holds {slot}, and waits for its turn in the schedd's file transfer queue"
+        return "transfer-queued", Outlook.LATER, text, "See MAX_CONCURRENT_UPLOADS on the schedd."
+    if job.flag("TransferringInput"):
+        return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
+    if job.count("JobDisconnectedDate"):
+        return "disconnected", Outlook.LATER, f"has lost touch with {slot}, and reconnects", ""
+    if not slot and job.count("JobUniverse") not in (7, 9, 12):
+        text = f"is listed as running, but {schedd.name} has not started its shadow"
+        remedy = "See JOB_START_DELAY and JOB_START_COUNT on the schedd."
+        return "start-delayed", Outlook.LATER, text, remedy
+    return "running", Outlook.NOT_WAITING, f"is running on {slot or schedd.name}", ""
+
+
+def idle(
+    job: Ad, shape: Shape, fit: Fitting, snapshot: Snapshot, findings: Sequence[Finding], only: str
+) -> Explanation:
+    """`shape` is the one that the job belongs to, so that the detector's verdict is this one.
+
+    `only` names the slot or machine that `fit` was confined to, if it was.
+    """
+    waiting = Waiting(snapshot)
+    verdict = waiting.verdict(shape)
+    if verdict.standing is Standing.NO_FIT:
+        answer = _unfit(job, fit, only)
+    else:
+        opening = {Standing.STUCK: "should be running, but", Standing.PENDING: "is about to start:"}
+        summary = (
+            f"Job {job.job_id} {opening.get(verdict.standing, 'waits because')} {verdict.text}."
+        )
+        outlook = OUTLOOKS[verdict.standing]
+        answer = Explanation(
+            Party("job", job.job_id), verdict.code, outlook, summary, verdict.remedy
+        )
+        if fit.mismatch and not fit.emptied and verdict.code not in ("deferral", "not-matched"):
+            also = Evidence("match", f"besides, no slot would ever fit it: {fit.mismatch.text}")
+            answer = replace(answer, evidence=(also,))
+    answer = replace(answer, evidence=(*_seen(job, shape, verdict, waiting), *answer.evidence))
+    if verdict.standing is Standing.LIMITED and verdict.code != "curbed":
+        return answer
+    if verdict.standing is Standing.PENDING and job.count("NumShadowStarts") >= _FAILED_STARTS:
+        starts = amount(job.count("NumShadowStarts"), "time")
+        why = job.text("VacateReason").rstrip(".") or "no reason is recorded"
+        answer = replace(
+            answer,
+            verdict="start-failing",
+            outlook=Outlook.STUCK,
+            summary=f"Job {job.job_id} has been started {starts}, and came back each time: {why}.",
+            remedy=f"Read the StarterLog of {job.text('LastRemoteHost') or 'its last slot'}.",
+        )
+    slots = list(snapshot.fitting(shape.fits)) or fit.emptied
+    fault = fault_behind(findings, shape, slots, verdict)
+    if fault is None:
+        return answer
+    evidence = (*answer.evidence, Evidence(fault.kind, fault.summary), *fault.evidence[:3])
+    if verdict.standing is Standing.NO_FIT and len(slots) > len(fault.affected):
+        return replace(answer, evidence=evidence)
+    summary = f"Job {job.job_id} should be running, but is held up by {fault.subject.name}: "
+    return Explanation(
+        answer.subject, fault.kind, Outlook.STUCK, summary + fault.summary, fault.advice, evidence
+    )
+
+
+def _unfit(job: Ad, fit: Fitting, only: str) -> Explanation:
+    mismatch = fit.mismatch
+    why = f": {mismatch.text}" if mismatch else ""
+    reasons = sorted({withheld(slot).replace("owner", "") for slot in fit.emptied})
+    names = some([slot.name for slot in fit.emptied])
+    if not fit.slots:
+        said = "no-slots", Outlook.NEVER, "cannot start: the pool has no slots", "Start a startd."
+    elif reasons and all(reasons):
+        code = "draining" if reasons == ["drained"] else "slot-unavailable"
+        text = f"fits only slots that are {' or '.join(reasons)}: {names}"
+        said = code, Outlook.LATER, text, "It can start when they are back in service."
+    elif reasons:
+        remedy = f"It can start on {names} when jobs there end."
+        said = (
+            "fits-when-free",
+            Outlook.LATER,
+            f"fits when {only or 'a slot'} frees up{why}",
+            remedy,
+        )
+    elif fit.unknown:
+        said = "match-unknown", Outlook.UNKNOWN, f"fits no free slot, and {fit.unknown}", ""
+    elif mismatch and mismatch.passing:
+        remedy = "That depends on the time, the keyboard or the load, and may change by itself."
+        said = (
+            "not-now",
+            Outlook.LATER,
+            f"does not fit {only or 'any slot'} at present{why}",
+            remedy,
+        )
+    elif mismatch and mismatch.by_policy:
+        remedy = f"Give the job what START asks for, or ask the admin of {mismatch.slot}."
+        said = (
+            "refused-by-slots",
+            Outlook.NEVER,
+            f"is refused by {only or 'every slot it fits'}{why}",
+            remedy,
+        )
+    else:
+        remedy = "Change the job with condor_qedit, or add a slot that suits it."
+        said = (
+            "never-fits",
+            Outlook.NEVER,
+            f"can never fit {only or 'a slot of this pool'}{why}",
+            remedy,
+        )
+    code, outlook, text, remedy = said
+    evidence = mismatch.evidence if mismatch else ()
+    summary = f"Job {job.job_id} {text}."
+    return Explanation(Party("job", job.job_id), code, outlook, summary, remedy, evidence)
+
+
+def _seen(job: Ad, shape: Shape, verdict: Verdict, waiting: Waiting) -> Iterator[Evidence]:
+    snapshot, case = waiting.snapshot, waiting.case(shape)
+    waited = span(snapshot.time + case.schedd.skew - job.count("EnteredCurrentStatus"))
+    yield Evidence(f"schedd:{shape.schedd}", f"idle for {waited}, for {job.text('User')}")
+    if count := shape.fits.bit_count():
+        names = [slot.name for slot in islice(snapshot.fitting(verdict.slots or shape.fits), 3)]
+        yield Evidence("collector", f"it matches {amount(count, 'free slot')}: {some(names)}")
+    if verdict.standing is not Standing.NO_FIT and (last := waiting.cadence.last):
+        yield Evidence("negotiator", f"the last cycle ended {span(snapshot.time - last)} ago")
+    if reason := shape.job.text("LastRejMatchReason").strip():
+        ago = span(snapshot.time - case.moment("LastRejMatchTime"))
+        yield Evidence("negotiator", f'it said "{reason}" {ago} ago')

@@ -1,0 +1,106 @@
+"""Why one slot is unused."""
+
+from collections.abc import Mapping, Sequence
+
+from healer.detect import Detected
+from healer.detect.waiting import Standing, Waiting
+from healer.detect.withheld import withheld
+from healer.explain.answer import Explanation, Outlook
+from healer.explain.faults import fault_behind, fault_on
+from healer.explain.fit import Mismatch
+from healer.explain.job import OUTLOOKS
+from healer.model.ad import Ad
+from healer.model.findings import Evidence, Finding, Party
+from healer.model.snapshot import Shape, Snapshot
+from healer.model.words import amount, figure, span
+
+_URGENCY = (Standing.STUCK, Standing.PENDING, Standing.UNKNOWN, Standing.LIMITED)
+_BACK_IN_SERVICE = {
+    "drained": "condor_drain -cancel ends the drain.",
+    "quarantined": "healer undo lifts the quarantine.",
+    "hibernating": "condor_power wakes the machine.",
+    "broken": "Mend the cause, and restart the startd.",
+}
+
+Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the slot's name, remedy
+
+
+def unused(
+    slot: Ad, snapshot: Snapshot, detected: Detected, mismatches: Mapping[str, Mismatch]
+) -> Explanation:
+    """`mismatches` are with a few idle jobs, by their ids."""
+    age = span(snapshot.time - (slot.moment("EnteredCurrentActivity") or snapshot.time))
+    state = f"{slot.text('State')}/{slot.text('Activity')} for {age}"
+    size = f"{amount(slot.count('Cpus'), 'core')} and {figure(slot.count('Memory'))} MB"
+    evidence = [Evidence("collector", f"{state}, with {size}")]
+    fault = None if slot.text("Activity") == "Busy" else fault_on(detected.findings, slot)
+    said = _own_state(slot, detected)
+    if said is None and fault is None:
+        said, fault = _demand(slot, snapshot, detected.findings, mismatches, evidence)
+    if fault is not None:
+        evidence += fault.evidence[:3]
+        said = fault.kind, Outlook.STUCK, f"is stuck: {fault.summary.rstrip('.')}", fault.advice
+    assert said is not None
+    verdict, outlook, text, remedy = said
+    subject = Party("slot", slot.name)
+    return Explanation(subject, verdict, outlook, f"{slot.name} {text}.", remedy, tuple(evidence))
+
+
+def _own_state(slot: Ad, detected: Detected) -> Said | None:
+    state, user = slot.text("State"), slot.text("RemoteUser")
+    if state == "Claimed" and slot.text("Activity") != "Idle":
+        return "in-use", Outlook.NOT_WAITING, f"runs job {slot.text('JobId')} of {user}", ""
+    if (reason := withheld(slot)) in _BACK_IN_SERVICE:
+        why = slot.text("DrainReason") or slot.text("SlotBrokenReason")
+        text = f"is {reason}" + f": {why}" * bool(why)
+        return reason, Outlook.LATER, text, _BACK_IN_SERVICE[reason]
+    if state == "Claimed":
+        notes = (note.text for note in detected.notes if note.subject.name == slot.name)
+        text = f"is claimed by {user}, whose schedd has no job on it at present"
+        return "claimed", Outlook.LATER, text, next(notes, "")
+    if state in ("Matched", "Preempting"):
+        return state.lower(), Outlook.SOON, f"is changing hands: it is {state}", ""
+    spent = [name for name in ("Cpus", "Memory", "Disk") if slot.number(name) == 0]
+    if spent and slot.flag("PartitionableSlot"):
+        children = amount(slot.count("NumDynamicSlots"), "dynamic slot")
+        text = f"has given all its {' and '.join(spent)} to {children}"
+        return "exhausted", Outlook.NOT_WAITING, text, ""
+    if slot.get("Start") is False:
+        text = f"turns every job down at present: START = {slot.text('StartText') or 'false'}"
+        return "refuses-all", Outlook.NEVER, text, "See START in the node's configuration."
+    return None
+
+
+def _demand(
+    slot: Ad,
+    snapshot: Snapshot,
+    findings: Sequence[Finding],
+    mismatches: Mapping[str, Mismatch],
+    evidence: list[Evidence],
+) -> tuple[Said, Finding | None]:
+    waiting = Waiting(snapshot)
+    judged = [(waiting.verdict(shape), shape) for shape in wanting(slot, snapshot)]
+    if judged:
+        verdict, shape = min(judged, key=lambda pair: _URGENCY.index(pair[0].standing))
+        jobs = amount(sum(shape.count for _, shape in judged), "idle job")
+        text = f"fits {jobs}, such as {shape.job.job_id}, which waits because {verdict.text}"
+        said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
+        limited = verdict.standing is Standing.LIMITED
+        return said, None if limited else fault_behind(findings, shape, [slot], verdict)
+    for job, mismatch in mismatches.items():
+        evidence.append(Evidence(f"job {job}", mismatch.text))
+    idle = sum(shape.count for shape in snapshot.shapes)
+    unseen = [shape.unknown for shape in snapshot.shapes if shape.unknown]
+    unseen += [f"{name} did not answer" for name in snapshot.schedd if name not in snapshot.queues]
+    if unseen:
+        return ("unknown", Outlook.UNKNOWN, f"fits no job that was seen, but {unseen[0]}", ""), None
+    if not idle:
+        return ("no-demand", Outlook.LATER, "is free because no job is waiting", ""), None
+    text = f"is free because none of the {amount(idle, 'idle job')} fits it"
+    return ("nothing-fits", Outlook.LATER, text, "healer explain JOB --slot NAME says more."), None
+
+
+def wanting(slot: Ad, snapshot: Snapshot) -> list[Shape]:
+    """The shapes that fit the slot."""
+    bit = sum(1 << index for index, ad in enumerate(snapshot.slots) if ad.name == slot.name)
+    return [shape for shape in snapshot.shapes if shape.fits & bit]
