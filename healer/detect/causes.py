@@ -15,6 +15,6 @@ CAUSES: dict[Kind, tuple[str, ...]] = {
     Kind.DAEMON_RESTARTING: ("crashing", "killed", "hung", "unstartable"),
     Kind.DAEMON_DOWN: ("died", "silent", "vanished"),
     Kind.BLACK_HOLE: ("starter-fails", "jobs-fail"),
-    Kind.TRANSFER_STALLED: (),
-    Kind.OUT_OF_SERVICE: (),
+    Kind.TRANSFER_STALLED: ("input", "output"),
+    Kind.OUT_OF_SERVICE: ("drained", "broken", "refusing"),
 }

@@ -7,10 +7,11 @@ from itertools import chain
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from healer.model.decisions import Decision, Outcome
+from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, span, stamp
+from healer.present.json import grouped
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
@@ -82,13 +83,7 @@ def _timeline(report: Report, finding: Finding) -> Timeline:
 
 
 def _alike(decisions: Sequence[Decision]) -> list[list[Decision]]:
-    groups = defaultdict(list)
-    for decision in decisions:
-        if decision.outcome is not Outcome.NONE or decision.text:
-            groups[decision.policy, decision.action, decision.outcome, decision.reason].append(
-                decision
-            )
-    return list(groups.values())
+    return grouped(d for d in decisions if d.reason is not Reason.NOT_APPLICABLE)
 
 
 def _by_code(notes: Sequence[Note]) -> dict[str, list[Note]]:
