@@ -25,14 +25,16 @@ _RECENT = 1200  # the window of a startd's Recent* counters
 _NODES_A_PASS = 20
 _SCHEDDS_A_PASS = 10
 _RUNNING = 2
-_OUTLIVES = 5  # seconds by which a running job shows that it has not failed at once
+_OUTLIVES = 12  # seconds; a starter that could not start its job lingers for about 5
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     suspects = _suspects(snapshot)
-    for ad in suspects:
-        yield from (_history(ad), _busy(ad))
     sound = snapshot.memory.get(_MEMO, {}).get("sound", {})
+    for ad in suspects:
+        yield from (_history(ad), job_starts.busy_probe(ad))
+        if ad.machine not in sound:
+            yield _wrapper(ad)
     if len(snapshot.nodes) > 1 and any(ad.machine not in sound for ad in suspects):
         for schedd in _schedds(snapshot):
             yield from _elsewhere(snapshot, schedd)
@@ -101,8 +103,8 @@ def _history(startd: Ad) -> Probe:
     return Probe(Ask.STARTD_HISTORY, startd.address, names=job_starts.HISTORY, limit=40)
 
 
-def _busy(startd: Ad) -> Probe:
-    return Probe(Ask.SLOTS, startd.address, 'Activity == "Busy"')
+def _wrapper(startd: Ad) -> Probe:
+    return Probe(Ask.KNOBS, startd.address, names=("USER_JOB_WRAPPER",))
 
 
 def _schedds(snapshot: Snapshot) -> list[Ad]:
@@ -125,11 +127,8 @@ def _failing(snapshot: Snapshot, machine: str, starts: list[Start], after: float
     """The node's failures since a job last fared well on it."""
     slots = snapshot.nodes.get(machine, [Ad()])
     after = max([after, *(start.time for start in starts if start.end is End.WELL)])
-    busy = snapshot.answer(_busy(slots[0])) or slots
-    for ad in busy:
-        began = ad.count("JobStart") - slots[0].skew
-        if ad.text("Activity") == "Busy" and snapshot.time - began > _OUTLIVES:
-            after = max(after, began)
+    running = job_starts.running_since(snapshot, machine)
+    after = max([after, *(began for began in running if snapshot.time - began > _OUTLIVES)])
     run = [start for start in starts if start.time > after]
     if not run or not lately(snapshot, run[-1].time, _RECENT / 2.5):
         return []
@@ -177,6 +176,7 @@ def _judge(
     enough = len(own) >= _FAILURES or (not snapshot.live and len(unstarted) > 1)
     alone = len(runs) == 1
     wrapped = any(line.event is Event.JOB_WRAPPED for start in own for line in start.lines)
+    wrapped |= any(ad.text("USER_JOB_WRAPPER") for ad in snapshot.answer(_wrapper(node.ad)) or ())
     proof, lead = "", False
     if enough and len(users) > 1:
         proof = f"They belong to {amount(len(users), 'user')}."

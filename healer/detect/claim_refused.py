@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from healer.detect.job_starts import running_since
 from healer.detect.lost_matches import ROUNDS, Matches, Streak
 from healer.detect.parties import Directory, fetch_command, parent_slot
 from healer.detect.signs import (
@@ -161,9 +162,7 @@ def _finding(
             why += " condor_q -analyze calls it available, since it sees only the advertised slot."
     times = occasions(refusals) or max(streak.rounds for streak in streaks)
     # Quarantine follows, so the node must be of no use to anybody.
-    started = (ad.moment("JobStart") or 0 for ad in snapshot.nodes.get(node.name, ()))
-    changed = node.ad.moment("NumDynamicSlotsTime") or 0
-    useful = max(started, default=0) > since or (not refusals and changed > since + 1)
+    useful = max(running_since(snapshot, node.name), default=0) > since + 1
     return Finding(
         Kind.CLAIM_REFUSED,
         cause,

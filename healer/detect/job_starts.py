@@ -8,6 +8,7 @@ from healer.detect.parties import Directory
 from healer.detect.signs import grouped, stream
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
 AT_ONCE = 30  # seconds
@@ -40,6 +41,18 @@ def submitter(job: Ad) -> str:
 
 def cluster(job: Ad) -> str:
     return f"{job.count('ClusterId'):.0f}"
+
+
+def busy_probe(startd: Ad) -> Probe:
+    """A snapshot leaves out the dynamic slots that are at work."""
+    return Probe(Ask.SLOTS, startd.address, 'Activity == "Busy"')
+
+
+def running_since(snapshot: Snapshot, machine: str) -> list[float]:
+    """When each job that is now running on this node began."""
+    slots = snapshot.nodes.get(machine, [Ad()])
+    busy = snapshot.answer(busy_probe(slots[0])) or slots
+    return [ad.count("JobStart") - slots[0].skew for ad in busy if ad.text("Activity") == "Busy"]
 
 
 def from_history(machine: str, jobs: Iterable[Ad], skew: float) -> Iterator[Start]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from healer.detect import lost_matches_in_ads as in_ads
 from healer.detect.access import denies_all, deny_probe, deny_rule
 from healer.detect.claim_refused import counted
+from healer.detect.job_starts import busy_probe, running_since
 from healer.detect.late_claims import LateClaim, late_claims
 from healer.detect.lost_matches import ROUNDS, Matches, Streak
 from healer.detect.parties import Directory, endpoint, fetch_command
@@ -46,6 +47,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield Probe(Ask.PING, node.ad.address)
         yield deny_probe(node, "DAEMON")
         yield _timeout(node.ad.address)
+        yield busy_probe(node.ad)
     if slots:
         waiting = (ad for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
         yield from (_start_rule(ad.address) for ad in waiting)
@@ -94,7 +96,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if cause.code == "unknown" and (note := _turned_down(snapshot, cycling)):
             yield note
         else:
-            yield _finding(subject, cause, cycling)
+            yield _finding(snapshot, subject, cause, cycling)
 
 
 def _timeout(address: str) -> Probe:
@@ -203,7 +205,7 @@ def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
     return Note("start-vanilla-universe", schedd, text)
 
 
-def _finding(subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
+def _finding(snapshot: Snapshot, subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
     slots = [streak.slot.name for streak in streaks]
     events = in_order(event for streak in streaks for event in streak.events)
     node = Party("startd", streaks[0].machine)
@@ -232,17 +234,24 @@ def _finding(subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
         "node's NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS.",
         "late-claim": _LATE_ADVICE,
     }.get(cause.code, read_logs)
+    since = min(streak.since for streak in streaks)
+    # Quarantine may follow. `claim-refused` weighs whose fault a refusal is, and a node that has
+    # taken other jobs meanwhile is of use, whatever keeps these from it.
+    useful = max(running_since(snapshot, subject.name), default=0) > since + 1
+    doubtful = cause.code == "refused" or (
+        cause.code == "unknown" and subject.type == "startd" and useful
+    )
     outcome = "never claimed" if proven else "no claim is seen"
     return Finding(
         Kind.MATCH_CYCLING,
         cause.code,
         subject,
-        min(streak.since for streak in streaks),
+        since,
         f"{some(slots)}: matched {rounds}, and {outcome}. {why}",
         advice,
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
         affected=tuple(streak.slot for streak in streaks),
-        lead=not proven or cause.code == "refused",  # claim-refused weighs whose fault that is
+        lead=not proven or doubtful,
         sources=("collector", "log:negotiator") if events else ("collector",),
         timeline=story(events, cause.events),
     )
@@ -273,7 +282,7 @@ def _late(
     slots = sorted({claim.slot for claim in shown})
     summary = (
         f"{amount(len(shown), 'claim')} from the schedd at {schedd.name} came {after} s after the "
-        f"match, but {some(slots)} times out of Matched after {shown[-1].patience:.0f} s. The "
+        f"match, but {some(slots)} timed out of Matched after {shown[-1].patience:.0f} s. The "
         "schedd is late; the node is fine."
     )
     if not current:

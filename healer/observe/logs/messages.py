@@ -84,7 +84,8 @@ _NEGOTIATOR = _written_by(
     (Event.FETCH_FAILED, "Couldn't fetch ads", r"Couldn't fetch ads: ?(?P<reason>.*)"),
     (Event.NEGOTIATING, "Negotiating with ",
      r"Negotiating with (?P<user>\S+) at (?P<schedd><[^>]*>)"),
-    (Event.SUBMITTER_IGNORED, "Error: Ignoring s", r"Error: Ignoring (?:submitter|schedd) for this cycle"),
+    (Event.SUBMITTER_IGNORED, "Error: Ignoring s",
+     r"Error: Ignoring (?:submitter|schedd) for this cycle"),
     (Event.MATCHED, " preempting ",
      r"Matched (?P<job>\d+\.\d+) (?P<user>\S+) (?P<schedd><\S+>) preempting (?P<victim>.+?)"
      r" (?P<startd><\S+>)(?: (?P<slot>[^\s(]+))?(?P<offline> \(offline\))?"),
