@@ -16,6 +16,7 @@ from healer.model.words import amount, figure, span
 
 _MEMO = "transfer-stalled"
 _REPORTS = "TRANSFER_IO_REPORT_INTERVAL"
+_USUAL_REPORTS = 10  # seconds; socket buffers make a slow transfer move in bursts, so never less
 _MISSED_REPORTS = 3
 _STILL = 1000  # bytes a second: what is left of earlier traffic in a moving average
 _BYPASS_MB = 100  # smaller sandboxes do not queue, by default
@@ -115,7 +116,7 @@ def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> F
     queued = [job for job in jobs if job.flag("TransferQueued")]
     active = [job for job in jobs if not job.flag("TransferQueued")]
     knobs = snapshot.answer(_reporting(schedd)) or (Ad(),)
-    every = int(text) if (text := knobs[0].text(_REPORTS)).isdecimal() else 10
+    every = int(text) if (text := knobs[0].text(_REPORTS)).isdecimal() else _USUAL_REPORTS
     if not (queued and active and every):  # with no reports, every transfer looks frozen
         return None
 
@@ -126,7 +127,7 @@ def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> F
     large = [job for job in active if job.count("TransferInputSizeMB") > _BYPASS_MB]
     blocker = min(large if large and lane.files == "input" else active, key=began)
     since = max(still_since, began(blocker))
-    if schedd.count("LastHeardFrom") - since < _MISSED_REPORTS * every:
+    if schedd.count("LastHeardFrom") - since < _MISSED_REPORTS * max(every, _USUAL_REPORTS):
         return None
     return _finding(snapshot, schedd, lane, blocker, queued, since)
 

@@ -27,7 +27,6 @@ _LOOKS = {
     Event.DENIED: ("denies a command", "bad"),
     Event.AUTHENTICATION_FAILED: ("cannot authenticate", "bad"),
     Event.CONNECT_FAILED: ("cannot connect", "bad"),
-    Event.UPDATE_FAILED: ("cannot send its ad", "bad"),
     Event.ALIVE_FAILED: ("cannot reach the schedd", "bad"),
     Event.FETCH_FAILED: ("cannot fetch ads", "bad"),
     Event.CYCLE_ABORTED: ("aborts the cycle", "bad"),
