@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ByteSize, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, HttpUrl, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from healer.config.files import first_problem, known_keys, read_toml, spelled
@@ -30,6 +30,29 @@ def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return re.findall(r'"([^"]*)"', value) if value.startswith("[") else value.split()
     return value
+
+
+def _webhooks(urls: tuple[str, ...]) -> tuple[str, ...]:
+    """The message gives an entry's place, because its text may be a secret."""
+    for place, url in enumerate(urls, 1):
+        try:
+            HttpUrl(url)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"]
+            raise ValueError(
+                f"entry {place} is not an http:// or https:// URL ({problem})"
+            ) from None
+    return tuple(url.strip() for url in urls)
+
+
+def _listen(value: Any) -> tuple[str, int] | None:
+    """Loopback, unless a host is named."""
+    if value is None or isinstance(value, tuple):
+        return value
+    host, _, port = str(value).strip().rpartition(":")
+    if not (port.isdecimal() and 0 < int(port) < 65536) or "/" in host:
+        raise ValueError(f'{value!r} is not a port, or "HOST:PORT"')
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)]
@@ -57,10 +80,10 @@ class Settings(BaseSettings):
     quarantine_share: float = Field(0.05, ge=0, le=1)
     audit_limit: ByteSize = Field(ByteSize(1 << 30), ge=1 << 16)
     recording_limit: ByteSize = ByteSize(256 << 20)
-    webhooks: Words = ()
-    notify_urls: Words = ()
+    webhooks: Annotated[Words, AfterValidator(_webhooks)] = Field((), repr=False)
+    notify_urls: Words = Field((), repr=False)
     metrics_file: Path | None = None
-    metrics_listen: str | None = None
+    metrics_listen: Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_listen)] = None
 
 
 def load(config: Path | None = None, **options: Any) -> Settings:

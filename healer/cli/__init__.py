@@ -12,6 +12,7 @@ from healer.model.words import printable, redact
 COMMANDS = {
     "report": "passes",
     "run-once": "passes",
+    "run": "run",
     "policies": "policies",
     "diagnose": "diagnose",
     "explain": "explain",

@@ -40,6 +40,10 @@ def run_once(
     site = Site.open(settings, writable=True)
     found = run_pass(site, Mode.APPLY if apply else Mode.DRY_RUN)
     options.emit(found, output_format, everything=everything)
+    if all(unread.source != "state" for unread in found.unread):  # or the acting healer does it
+        from healer.outlets.publisher import publish_once
+
+        publish_once(site.store, settings, found)
     if any(decision.outcome is Outcome.FAILED for decision in found.decisions):
         return 1
     unseen = any(decision.reason is Reason.NO_RECHECK for decision in found.decisions)

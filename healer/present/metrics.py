@@ -73,13 +73,11 @@ class Metrics:
 
 def _of_healer(report: Report) -> Iterator[Metric]:
     history = report.history
-    pause = history.pause
-    paused = pause is not None and (pause.until is None or pause.until > report.time)
     yield _gauge("applying", "1 when decisions are carried out, 0 in a dry run.", report.applied)
-    yield _gauge("paused", "1 while a person has paused all actions.", paused)
+    yield _gauge("paused", "1 while a person has paused all actions.", bool(history.pause))
     yield _gauge(
         "standby",
-        "1 unless this host leads under condor_had, or there is no condor_had.",
+        "1 under condor_had, unless this host is the undoubted leader.",
         any(note.code == "standby" for note in report.notes),
     )
     unread = Counter(dict.fromkeys(_SOURCES, 0))

@@ -1,0 +1,86 @@
+"""What follows each pass: its notices are sent, and its metrics shown."""
+
+import select
+import time
+from typing import TYPE_CHECKING
+
+import structlog
+
+from healer.condor import workers
+from healer.errors import StoreError
+from healer.model.report import Report
+from healer.outlets.courier import Courier
+from healer.outlets.receivers import receivers
+from healer.settings import Settings
+from healer.store.state import Store
+
+if TYPE_CHECKING:
+    from healer.outlets.exporter import Exporter
+
+BACKGROUND_WAIT = 60
+RUN_ONCE_WAIT = 5
+
+
+class Publisher:
+    def __init__(self, store: Store, settings: Settings, patience: float = BACKGROUND_WAIT) -> None:
+        self.settings = settings
+        self.reloaded = True
+        self._store = store
+        self._courier = Courier(store, patience)
+        self._exporter: Exporter | None = None
+
+    @property
+    def sending(self) -> bool:
+        return bool(self._courier.workers)
+
+    def passed(self, report: Report | None) -> None:
+        """None is a pass that failed."""
+        if exporter := self._metrics():
+            exporter.count(report)
+        self._dispatch()
+
+    def wait(self, seconds: float, *others: int) -> None:
+        """Until a message ends, one of these descriptors is readable, or the time is up."""
+        sending = self._courier.workers
+        limit = min([seconds, *(worker.deadline - time.monotonic() for worker in sending)])
+        select.select([*(worker.fileno() for worker in sending), *others], [], [], max(0, limit))
+        if self.collect():
+            self._dispatch()
+
+    def collect(self) -> bool:
+        """Whether a receiver has just taken a message."""
+        try:
+            return self._courier.collect()
+        except StoreError as error:
+            structlog.get_logger().error("cannot record a delivery", error=str(error))
+            return False
+
+    def show(self) -> None:
+        if exporter := self._metrics():
+            file, listen = self.settings.metrics_file, self.settings.metrics_listen
+            exporter.show(file, listen, self._courier.backlog, self.reloaded)
+
+    def _dispatch(self) -> None:
+        try:
+            self._courier.dispatch(receivers(self.settings))
+        except StoreError as error:
+            structlog.get_logger().error("cannot send notices", error=str(error))
+        self.show()
+
+    def _metrics(self) -> "Exporter | None":
+        if not self._exporter and (self.settings.metrics_file or self.settings.metrics_listen):
+            from healer.outlets.exporter import Exporter
+
+            self._exporter = Exporter(self._store)
+        return self._exporter
+
+
+def publish_once(store: Store, settings: Settings, report: Report) -> None:
+    """For `run-once`, which serves no HTTP. What is not taken soon waits for the next run."""
+    patience = min(RUN_ONCE_WAIT, settings.timeout)
+    publisher = Publisher(store, settings.model_copy(update={"metrics_listen": None}), patience)
+    publisher.passed(report)
+    end = time.monotonic() + patience + 0.1
+    while publisher.sending and (left := end - time.monotonic()) > 0:
+        publisher.wait(left)
+    workers.kill_all()

@@ -1,0 +1,113 @@
+"""Notices as one message: what needs a person first, and a storm as a count, not a flood."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from healer.model.report import Notice
+from healer.model.words import amount, some, stamp
+from healer.present import json
+from healer.present.text import safe
+
+_HEADINGS = {
+    "escalated": "Needs a person",
+    "opened": "Opened",
+    "healed": "Healed",
+    "cleared": "Cleared",
+    "superseded": "Superseded",
+}
+_TOLD_IN_FULL = 3  # of each event and kind; the others are named
+_EVIDENCE_LINES = 3
+
+
+@dataclass(frozen=True)
+class Message:
+    notices: Sequence[Notice]  # oldest first
+    pool: str
+    host: str
+
+    @property
+    def needs_a_person(self) -> bool:
+        return any(notice.event == "escalated" for notice in self._current())
+
+    @property
+    def all_over(self) -> bool:
+        return all(notice.event not in ("opened", "escalated") for notice in self._current())
+
+    @property
+    def title(self) -> str:
+        current = self._current()
+        if not current:
+            what = "a test"
+        elif len(current) == 1:
+            what = f"{_name(current[0])}: {_HEADINGS[current[0].event].lower()}"
+        else:
+            counts = Counter(notice.event for notice in current)
+            what = ", ".join(f"{counts[event]} {event}" for event in _HEADINGS if counts[event])
+        return safe([f"[healer {self.host}] {what}"])[:200]
+
+    @property
+    def body(self) -> str:
+        return safe(line[:1000] for line in self._lines())
+
+    def document(self) -> dict[str, Any]:
+        """What a webhook receives. Unlike the body, it has every event."""
+        return {
+            "schema": 1,
+            "pool": self.pool,
+            "host": self.host,
+            "title": self.title,
+            "body": self.body,
+            "notices": [
+                {
+                    "event": notice.event,
+                    "time": stamp(notice.time),
+                    "incident": notice.incident,
+                    "text": notice.text,
+                    "finding": json.finding(notice.finding, notice.incident),
+                }
+                for notice in self.notices
+            ],
+        }
+
+    def _current(self) -> list[Notice]:
+        """Each incident's last word: nobody is called out for what is over by now."""
+        return list({notice.incident: notice for notice in self.notices}.values())
+
+    def _lines(self) -> Iterator[str]:
+        for event, heading in _HEADINGS.items():
+            kinds = defaultdict(list)
+            for notice in self._current():
+                if notice.event == event:
+                    kinds[notice.finding.kind].append(notice)
+            for kind, notices in kinds.items():
+                for notice in notices[:_TOLD_IN_FULL]:
+                    yield f"{heading}: {_name(notice)}"
+                    yield from _details(notice)
+                    yield ""
+                if rest := [notice.finding.subject.name for notice in notices[_TOLD_IN_FULL:]]:
+                    yield f"{heading}: {amount(len(rest), f'more {kind} incident')}"
+                    yield f"  {some(rest, 20)}"
+                    yield ""
+        yield f"From healer on {self.host}, for the pool {self.pool}."
+
+
+def _name(notice: Notice) -> str:
+    return f"{notice.finding.kind} on {notice.finding.subject.name}"
+
+
+def _details(notice: Notice) -> Iterator[str]:
+    finding = notice.finding
+    if notice.event in ("opened", "escalated"):
+        yield f"  Since  {stamp(finding.since)}"
+        yield f"  {'Lead ' if finding.lead else 'Why  '}  {finding.summary}"
+        for evidence in finding.evidence[:_EVIDENCE_LINES]:
+            yield f"  Seen   {evidence.source}: {evidence.text}"
+        yield f"  Fix    {finding.advice}"
+    else:
+        yield f"  Was    {finding.summary}"
+        yield f"  From   {stamp(finding.since)} to {stamp(notice.time)}"
+    if notice.text:
+        yield f"  Note   {notice.text}"
+    yield f"  More   healer explain {notice.incident}"
