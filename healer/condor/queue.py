@@ -1,6 +1,7 @@
 """A schedd's idle jobs, as one real job for each group that matches alike."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +19,13 @@ from healer.model.snapshot import Queue
 __all__ = ["Demand", "QueueReading", "read_job", "read_queue"]
 
 FEW_JOBS = 400  # up to here every idle job is matched by itself
+COMPARED_JOBS = 20_000  # up to here, jobs that have no autocluster are all compared
 MOST_GROUPS = 10_000  # beyond these, the youngest groups are left out
 _HISTORY = 86400  # seconds
 _IDLE = "JobStatus == 1"
 # An autocluster holds jobs of any user and state, and only one of them is told why it waits.
-_WITHIN_AUTOCLUSTER = ("User", "AccountingGroup", "JobUniverse", "LastRejMatchReason")
+_AUTOCLUSTER = ("AutoClusterId", "User", "AccountingGroup", "JobUniverse", "LastRejMatchReason")
+_SAMPLE = "(ProcId ?: 0) < 10 || ProcId % 101 == 0"
 _NOT_SIGNIFICANT = frozenset({"autoclusterid", "jobcount", "jobids"})
 
 JobId = tuple[int, int]
@@ -43,7 +46,7 @@ def read_job(
     schedd: Ad, job_id: JobId, extra: Sequence[str] = (), *, history: bool = False
 ) -> Demand | None:
     """One job in any state, from the queue or from the latest of its history."""
-    daemon, constraint = _connect(schedd), _among([job_id])
+    daemon, constraint = _connect(schedd), "ClusterId == {} && ProcId == {}".format(*job_id)
     if history:
         # Without a limit, a job that never existed costs a scan of every history file.
         since = classad2.ExprTree(f"EnteredCurrentStatus < time() - {_HISTORY}")
@@ -69,7 +72,8 @@ def _read(schedd: Ad) -> QueueReading:
     counts: Mapping[JobId, int] = {}
     if idle > FEW_JOBS:
         counts = _groups(daemon)
-        jobs = daemon.query(f"{_among(sorted(counts))} && {_IDLE}") if counts else []
+        firsts = _lookup((f"{c}.{p}" for c, p in counts), 'strcat(ClusterId, ".", ProcId)')
+        jobs = daemon.query(f"{_IDLE} && {firsts}") if counts else []
     else:
         jobs = daemon.query(_IDLE, limit=2 * FEW_JOBS) if idle else []
     demand = (
@@ -81,25 +85,42 @@ def _read(schedd: Ad) -> QueueReading:
 
 def _groups(daemon: Any) -> dict[JobId, int]:
     """The number of idle jobs in each group, by the group's first job."""
-    # Grouping by an autocluster's id costs the schedd far less than grouping by Requirements,
-    # but a job has none until the negotiator has asked for it.
+    # Grouping by an autocluster's id costs the schedd a third of grouping by Requirements, but a
+    # job has none until the negotiator has asked for it.
     autoclusters = daemon.query("true", opts=htcondor().QueryOpt.AutoCluster, limit=1)
-    groups = []
-    if autoclusters:
-        groups = _group_by(daemon, _IDLE, ["AutoClusterId", *_WITHIN_AUTOCLUSTER])
+    groups = _group_by(daemon, _IDLE, _AUTOCLUSTER) if autoclusters else []
     clustered = [group for group in groups if "AutoClusterId" in group]
     if not autoclusters or len(clustered) < len(groups):
         significant = [n for ad in autoclusters for n in ad if n.lower() not in _NOT_SIGNIFICANT]
-        names = ["AutoClusterId", "Requirements", *DISTINCT, *significant]
-        clustered += _group_by(daemon, f"{_IDLE} && AutoClusterId is undefined", names)
+        clustered += _unnegotiated(daemon, ["Requirements", *DISTINCT, *significant])
     counts = {_first(group["JobIds"]): group["JobCount"] for group in clustered}
     return dict(sorted(counts.items())[:MOST_GROUPS])
 
 
-def _group_by(daemon: Any, constraint: str, names: Sequence[str]) -> list[Any]:
-    # The constraint is applied to the groups as well, so its attributes must be among theirs.
+def _unnegotiated(daemon: Any, names: Sequence[str]) -> list[Any]:
+    """A large cluster is one group if a sample of its jobs is. All other jobs are compared."""
+    waiting = f"{_IDLE} && AutoClusterId is undefined"
+    clusters = _group_by(daemon, waiting, ["AutoClusterId", "ClusterId"], MOST_GROUPS)
+    names = ["AutoClusterId", *names]
+    if len(clusters) == MOST_GROUPS:
+        return _group_by(daemon, waiting, names)
+    names.append("ClusterId")  # which stands for attributes that only a slot's START reads
+    uniform = {}
+    if sum(group["JobCount"] for group in clusters) > COMPARED_JOBS:
+        sampled = _group_by(daemon, f"{waiting} && ({_SAMPLE})", names)
+        kinds = Counter(group["ClusterId"] for group in sampled)
+        uniform = {g["ClusterId"]: g for g in clusters if kinds[g["ClusterId"]] == 1}
+    others = [str(group["ClusterId"]) for group in clusters if group["ClusterId"] not in uniform]
+    if not others:
+        return clusters
+    among = _lookup(others, "string(ClusterId)")
+    return [*uniform.values(), *_group_by(daemon, f"{waiting} && {among}", names)]
+
+
+def _group_by(daemon: Any, constraint: str, names: Sequence[str], limit: int = -1) -> list[Any]:
+    # The constraint is applied to the groups as well, so it must hold for them too.
     projection = sorted({name.lower(): name for name in ("JobStatus", *names)}.values())
-    return list(daemon.query(constraint, projection, opts=htcondor().QueryOpt.GroupBy))
+    return list(daemon.query(constraint, projection, limit=limit, opts=htcondor().QueryOpt.GroupBy))
 
 
 def _first(job_ids: str) -> JobId:
@@ -107,13 +128,7 @@ def _first(job_ids: str) -> JobId:
     return int(cluster), int(proc)
 
 
-def _among(ids: Sequence[JobId]) -> str:
-    """A binary search as an expression: the schedd evaluates it for every job in the queue."""
-    if len(ids) == 1:
-        return f"(ProcId == {ids[0][1]} && ClusterId == {ids[0][0]})"
-    half = len(ids) // 2
-    cluster, proc = ids[half]
-    lower = f"ClusterId < {cluster}"
-    if ids[half - 1][0] == cluster:
-        lower = f"({lower} || ClusterId == {cluster} && ProcId < {proc})"
-    return f"({lower} ? {_among(ids[:half])} : {_among(ids[half:])})"
+def _lookup(keys: Iterable[str], key: str) -> str:
+    """The schedd evaluates this for every job in its queue, and a record is a hash table."""
+    record = "; ".join(f"'{each}' = true" for each in keys)
+    return f"[{record}][{key}]"

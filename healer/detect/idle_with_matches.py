@@ -1,6 +1,6 @@
 """Jobs wait while a free slot fits them, and no legitimate limit says why."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import islice
@@ -35,7 +35,19 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         yield _finding(waiting, sorted(judged, key=lambda pair: pair[1].since))
     for judged in explained.values():
         yield from _notes(judged)
+    yield from _left_out(snapshot)
     yield waiting.memo()
+
+
+def _left_out(snapshot: Snapshot) -> Iterator[Note]:
+    judged = Counter[str]()
+    for shape in snapshot.shapes:
+        judged[shape.schedd] += shape.count
+    for name, queue in snapshot.queues.items() if snapshot.was_read("collector") else ():
+        # The totals and the jobs are read a moment apart.
+        if queue.idle - judged[name] > max(_JOBS, queue.idle / 50):
+            text = f"Only the oldest {judged[name]:,} of its {queue.idle:,} idle jobs were judged."
+            yield Note("jobs-left-out", Party("schedd", name), text)
 
 
 def _finding(waiting: Waiting, judged: Judged) -> Finding:

@@ -95,7 +95,8 @@ class Waiting:
         user = limits.submitter_of(shape.job)
         submitter = self._submitters.get((shape.schedd, user), Ad())
         account = self._accounts.get(submitter.name.lower()) or self._accounts.get(user, Ad())
-        return Case(self.snapshot, shape, self.cadence, submitter, account, self._slots_changed)
+        changed = self._slots_changed if "LastRejMatchTime" in shape.job else 0
+        return Case(self.snapshot, shape, self.cadence, submitter, account, changed)
 
     def _unfit(self, shape: Shape) -> Verdict:
         if shape.unknown:
@@ -212,7 +213,7 @@ class Waiting:
     @cached_property
     def _changes(self) -> list[tuple[float, list[int]]]:
         return [
-            (max(slot.count(name) for name in _SLOT_CHANGES) - slot.skew, [index])
+            (max(map(slot.count, _SLOT_CHANGES)) - slot.skew, [index])
             for index, slot in enumerate(self.snapshot.slots)
             if is_free(slot)
         ]

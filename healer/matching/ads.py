@@ -30,6 +30,13 @@ class Side(Enum):
         return Side.SLOT if self is Side.JOB else Side.JOB
 
 
+def names_of(classad: Any) -> tuple[str, ...]:
+    try:
+        return tuple(classad)
+    except (ValueError, SystemError):  # one of them is not UTF-8
+        return tuple(re.findall(r"(\w+) = ", repr(classad)))
+
+
 def source(classad: Any, name: str) -> str | None:
     """An attribute's expression as text. Bytes that are not UTF-8 come as escapes."""
     try:

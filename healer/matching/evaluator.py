@@ -78,11 +78,22 @@ class Evaluator:
         return known
 
     def values(self, text: str, side: Side, job: Job) -> Values:
+        if (known := self._plain_values(text, side)) is not None:
+            return known
         inputs = self.inputs(text, side, job)
         if inputs.key not in self._values:
             groups = self.table.groups(inputs.slot)
             self._values[inputs.key] = Values(self._results(text, side, job, groups))
         return self._values[inputs.key]
+
+    def _plain_values(self, text: str, side: Side) -> Values | None:
+        """For `TARGET.Disk` in a job or `MY.Disk` in a slot, nothing has to be evaluated."""
+        scope, _, name = text.lower().partition(".")
+        if scope != ("target" if side is Side.JOB else "my") or not name.isidentifier():
+            return None
+        if name not in self._values and (literals := self.table.literals(name)):
+            self._values[name] = Values(literals)
+        return self._values.get(name)
 
     def _judge(self, shape: Outline, side: Side, job: Job, inputs: Inputs, depth: int) -> Truth:
         everywhere = self.table.all

@@ -1,10 +1,11 @@
 """A slot's ClassAd as plain values, with what only its expressions can tell."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from healer.expressions import reduce
-from healer.matching.ads import source
+from healer.matching.ads import names_of, source
 from healer.matching.blame import refuses_every_job
 from healer.matching.start import describe_start
 from healer.model.ad import Ad
@@ -12,7 +13,7 @@ from healer.model.ad import Ad
 
 def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
     """`Start` is false only when it is so for every job."""
-    slot = reduce(classad, names)
+    slot = reduce(classad, _present(tuple(names), names_of(classad)))
     slot.update(describe_start(classad, slot))
     if (
         slot.get("Start") is False
@@ -21,3 +22,10 @@ def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
     ):
         del slot["Start"]
     return slot
+
+
+@lru_cache(maxsize=1024)
+def _present(wanted: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Asking for an attribute that is not there costs more than reading one that is."""
+    lowered = {name.lower() for name in names}
+    return tuple(name for name in wanted if name.lower() in lowered)

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from healer.matching.ads import Side, reads_clock, source, unknowable
+from healer.matching.ads import Side, names_of, reads_clock, source, unknowable
 from healer.matching.bits import bits
 from healer.matching.syntax import mentions
 
@@ -25,6 +26,7 @@ class Table:
     def __init__(self, slots: Mapping[int, Any]) -> None:
         self.slots = slots
         self.all = bits(slots)
+        self._indexes = list(slots)
         self._columns: dict[str, dict[str | None, list[int]]] = {}
         self._groups: dict[frozenset[str], list[list[int]]] = {}
         self._reads: dict[tuple[str, Side], Reads] = {}
@@ -32,6 +34,8 @@ class Table:
 
     def column(self, name: str) -> dict[str | None, list[int]]:
         """The slots by the text of one attribute; None for those without it."""
+        if name not in self._names:
+            return {None: self._indexes}
         if name not in self._columns:
             column = defaultdict(list)
             for index, slot in self.slots.items():
@@ -42,7 +46,7 @@ class Table:
     def groups(self, names: frozenset[str]) -> list[list[int]]:
         """The slots that are alike in all these attributes."""
         if names not in self._groups:
-            groups = [list(self.slots)]
+            groups = [self._indexes]
             for name in names:
                 if len(column := self.column(name)) > 1:
                     groups = _refine(groups, list(column.values()))
@@ -54,6 +58,17 @@ class Table:
         if (text, side) not in self._reads:
             self._reads[text, side] = self._follow(text, side)
         return self._reads[text, side]
+
+    def literals(self, name: str) -> Iterator[tuple[Any, list[int]]] | None:
+        """An attribute's values, if no slot needs a job to work it out."""
+        column = self.column(name)
+        if None in column or self._formulas(name):
+            return None
+        return ((self.slots[group[0]][name], group) for group in column.values())
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {name.lower() for name in set().union(*map(names_of, self.slots.values()))}
 
     def _follow(self, text: str, side: Side) -> Reads:
         job, slot, hidden = set[str](), set[str](), set[str]()
