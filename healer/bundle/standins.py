@@ -41,7 +41,7 @@ _CLASSES = [
         "fc00::/7": "fdff::/64",
     }.items()
 ]
-_PUBLIC = {4: ip_network("44.128.0.0/16"), 6: ip_network("2001:2f::/64")}
+_PUBLIC = {4: ip_network("44.128.0.0/16"), 6: ip_network("2d00::/64")}
 _RESERVED = {4: ip_network("198.18.0.0/15"), 6: ip_network("2001:db8:ffff::/64")}
 
 

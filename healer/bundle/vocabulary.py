@@ -22,6 +22,8 @@ _REASONS = """
     matching method methods munge negotiate notification original packageid password peer permitted
     policy preemption priority protocol pvt query reached recv remaining requested retry sbin
     scitokens secman seconds segmentation ssl successful supported terminated tmp total transfer
+    ccbid privaddr privnet condor_collector condor_master condor_schedd condor_shadow condor_startd
+    condor_starter condor_shared_port condor_read condor_write
     trying udp unable unexpected update upload used usr valid var will
 """
 

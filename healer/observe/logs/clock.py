@@ -40,7 +40,7 @@ class Clock:
         if not same_hour and not self._enter(*hour):
             return None
         self._hour = hour
-        seconds = float(f"{clock[-2:]}.{fraction[1:]}" if fraction else clock[-2:])
+        seconds = float(f"{clock[-2:]}.{fraction.strip(' .,')}" if fraction else clock[-2:])
         within = int(clock[-4:-2]) * 60 + seconds
         time = self._starts[0] + within + self._shift
         if self._last is not None and time < self._last - 120:

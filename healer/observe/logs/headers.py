@@ -12,9 +12,10 @@ _DATE = (
     r"|\d{4}-\d\d-\d\d)|20\d{6}"
 )
 # DEBUG_TIME_FORMAT takes any strftime format; D_TIMESTAMP writes the epoch, in 7.x in brackets.
+# D_SUB_SECOND adds its digits after the whole format, even after a blank that ends it.
 _STAMP = (
     rf"\[?(?:(?P<date>{_DATE})[\sT_:-]+)?(?P<time>\d\d?:\d\d:\d\d|(?<=\d{{8}}[T_-])\d{{6}})"
-    r"(?P<fraction>[.,]\d+)?(?P<half> [AP]M\b)?"
+    r"(?P<fraction>[.,]\d+| \.\d{3})?(?P<half> [AP]M\b)?"
     r"(?P<zone>Z\b| ?[+-][01]\d:?[0134][05]\b| (?:UTC|GMT|[ECMP][SD]T|[CEW]ES?T|[BIJK]ST)\b)?"
     r"(?P<year> 20\d\d(?= ))?\]?"
     r"|\(?(?P<epoch>[12]\d{9}(?:\.\d+)?)\)?(?=\s)"
@@ -25,7 +26,7 @@ _HEAD = re.compile(rf"\s*{_LEAD}(?<![\w/.])(?:{_STAMP})(?![\d:]\d)")
 _BARE = re.compile(rf"(?P<lead>)(?:{_STAMP})(?=\s)")
 _JOURNAL = re.compile(r"\s+(?:(?P<host>[\w.-]+) (?P<unit>[\w./-]+)(?:\[\d+\])?:|std(?:out|err) F) ")
 _REST = re.compile(
-    r"\s*(?:\{(?P<tag>[\w.]+)\}\s*)?"
+    r"\s*(?:\.\d{3} +)?(?:\{(?P<tag>[\w.]+)\}\s*)?"
     r"(?P<marks>(?:\((?:pid:(?P<pid>\d+)|(?:fd|tid|cid|bt):[\w:]+|D_[\w:|]+)\)\s*)*)"
     r"(?:\((?:(?P<job>\d+\.\d+)|\?\.\?)\) \((?P<shadow>\d+)\):\s*)?"
     r"(?:(?P<slot>(?:slot|vm|data|backfill)\d+(?:_\d+)?)(?:\[[\d.]+\])?:\s+)?"
