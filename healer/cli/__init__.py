@@ -16,6 +16,7 @@ COMMANDS = {
     "policies": "policies",
     "diagnose": "diagnose",
     "explain": "explain",
+    "doctor": "doctor",
     "status": "status",
     "audit": "audit",
     "pause": "controls",

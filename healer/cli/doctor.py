@@ -1,0 +1,44 @@
+"""`healer doctor`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+import click
+
+from healer.cli import options
+from healer.doctor import examine
+from healer.doctor.check import Check, Status
+from healer.model.words import amount
+from healer.present.text import row
+from healer.settings import Settings
+from healer.site import Site
+
+
+@click.command()
+@options.common()
+@options.fetch_logs
+@click.option("--all", "every_daemon", is_flag=True, help="Ask every daemon, not a sample.")
+@click.option("--test-notice", is_flag=True, help="Send each receiver a test message.")
+def doctor(settings: Settings, output_format: str, every_daemon: bool, test_notice: bool) -> int:
+    """Check settings, clocks, logs, versions, and each right that an armed action needs.
+
+    Changes nothing. Exits 1 if a check fails.
+    """
+    site = Site.open(settings, writable=False)
+    checks = list(examine(site, every_daemon=every_daemon, test_notice=test_notice))
+    passed = all(check.status is not Status.FAIL for check in checks)
+    document = {"ok": passed, "checks": [asdict(check) for check in checks]}
+    options.answer(output_format, document, list(_lines(checks)))
+    return 0 if passed else 1
+
+
+def _lines(checks: Sequence[Check]) -> Iterator[str]:
+    for check, following in zip(checks, [*checks[1:], None], strict=True):
+        label = "FAIL" if check.status is Status.FAIL else check.status
+        yield from row(label, f"{check.name}: {check.text}")
+        if check.fix and not (following and following.fix == check.fix):
+            yield from row("", f"Fix: {check.fix}")
+    counts = Counter(check.status for check in checks)
+    yield ""
+    yield f"{amount(counts[Status.FAIL], 'failure')}, {amount(counts[Status.WARN], 'warning')}."

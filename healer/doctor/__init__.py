@@ -1,0 +1,35 @@
+"""Whether healer can do its work here, found out before an incident and without acting."""
+
+import time
+from collections.abc import Iterator
+
+from healer.doctor import local, pool, rights
+from healer.doctor.check import Check
+from healer.site import Site
+
+
+def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Check]:
+    settings = site.settings
+    acting = [
+        policy
+        for policy in site.policies
+        if policy.enabled
+        and policy.mode == "apply"
+        and (settings.armed is None or policy.name in settings.armed)
+    ]
+    actions = {step.action for policy in acting for step in policy.steps}
+    snapshot = site.observer.survey(settings, site.policies, time.time())
+
+    yield local.mode(site, acting)
+    yield local.state(site, snapshot.pool)
+    yield from pool.sources(snapshot)
+    if snapshot.collectors or snapshot.masters or snapshot.slots:
+        yield from pool.clocks(snapshot, settings.timeout)
+        yield pool.versions(snapshot)
+        yield from pool.leadership(snapshot)
+        yield from local.tools(snapshot, actions, settings)
+        yield from rights.check(snapshot, actions, settings, every_daemon=every_daemon)
+        yield from pool.drop_in(snapshot, actions, settings.timeout)
+    yield from local.commands(acting)
+    yield from local.notices(settings, snapshot.pool, send=test_notice)
+    yield from local.metrics(settings)

@@ -1,0 +1,146 @@
+"""Checks of the pool as healer sees it: sources, clocks, versions, the leader, the drop-in."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from importlib.metadata import version
+
+from healer.condor import collector, workers
+from healer.doctor.check import Check, Status
+from healer.model.ad import Ad
+from healer.model.findings import Unread
+from healer.model.probes import Failure
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some, span
+from healer.observe.leader import under_had
+
+SKEW = 30
+OLDEST_TRIED = 23
+_CLOCK_FIX = "Run chrony or another NTP client there."
+_FIXES = {
+    Failure.DENIED: "Give healer a token with -authz READ, and let ALLOW_READ match it.",
+    Failure.STALE: "Try again once every daemon has reported.",
+}
+
+
+def sources(snapshot: Snapshot) -> Iterator[Check]:
+    groups: dict[tuple[str, Failure], list[Unread]] = defaultdict(list)
+    for unread in snapshot.unread:
+        groups[unread.source.partition(":")[0], unread.reason].append(unread)
+    for (kind, reason), group in groups.items():
+        names = tuple(unread.source for unread in group)
+        where = "" if names[0] == kind else f"{some(names)}: "
+        fix = _FIXES.get(reason, "Check that the daemon runs, and that this host can reach it.")
+        if kind == "log":
+            fix = (
+                "Let healer's account read it: setfacl -m u:healer:r, and as its folder's default."
+            )
+        yield Check(kind, Status.FAIL, f"{where}{group[0].text}", fix, names)
+    if snapshot.was_read("collector"):
+        nodes, schedds = (
+            amount(len(snapshot.nodes), "node"),
+            amount(len(snapshot.schedds), "schedd"),
+        )
+        yield Check("collector", Status.OK, f"{snapshot.pool} knows {nodes} and {schedds}.")
+    if snapshot.queues:
+        text = f"{len(snapshot.queues)} of {amount(len(snapshot.schedds), 'queue')} can be read."
+        yield Check("schedd", Status.OK, text)
+    if "negotiator" in snapshot.logs:
+        yield Check("log", Status.OK, f"Readable: {', '.join(sorted(snapshot.logs))}.")
+    elif snapshot.pool and snapshot.was_read("log:negotiator"):
+        text = "The negotiator's log is not on this host, so some causes will stay unknown."
+        yield Check("log", Status.WARN, text, "Run healer on the central manager.")
+
+
+def _daemons(snapshot: Snapshot) -> list[Ad]:
+    first_slots = (slots[0] for slots in snapshot.nodes.values())
+    return [*snapshot.masters, *snapshot.schedds, *snapshot.negotiators, *first_slots]
+
+
+def _collectors(snapshot: Snapshot) -> list[str]:
+    return [each for each in snapshot.pool.split(",") if snapshot.was_read(f"collector:{each}")]
+
+
+def clocks(snapshot: Snapshot, timeout: float) -> Iterator[Check]:
+    skewed = {ad.machine: ad.skew for ad in _daemons(snapshot) if abs(ad.skew) > SKEW}
+    if skewed:
+        shown = [
+            f"{host} ({span(abs(s))} {'ahead' if s > 0 else 'behind'})"
+            for host, s in skewed.items()
+        ]
+        text = f"Clocks differ from the collector's: {some(shown)}. Their logs will not line up."
+        yield Check("clock", Status.WARN, text, _CLOCK_FIX, tuple(skewed))
+    tasks = {address: partial(_differs, address) for address in _collectors(snapshot)}
+    answers = workers.run_all(tasks, timeout)
+    if apart := tuple(address for address, differs in answers.items() if differs is True):
+        text = f"This host's clock is more than {SKEW} s from that of {some(apart)}."
+        yield Check("clock", Status.FAIL, text, "Run chrony or another NTP client on both.", apart)
+    elif False not in answers.values():
+        yield Check("clock", Status.WARN, "The collector's clock could not be read.", "Try again.")
+    elif not skewed:
+        yield Check("clock", Status.OK, f"All clocks agree to within {SKEW} s.")
+
+
+def _differs(address: str) -> bool:
+    """No ad says what time it is now, but a constraint is judged on the collector's clock."""
+    now = int(time.time())
+    constraint = f"time() < {now - SKEW} || time() > {now + SKEW}"
+    return bool(collector.query(address, "Collector", ("Name",), constraint))
+
+
+def versions(snapshot: Snapshot) -> Check:
+    hosts = defaultdict(set)
+    for ad in _daemons(snapshot):
+        if found := re.search(r"(\d+)\.(\d+)\.(\d+)", ad.text("CondorVersion")):
+            hosts[tuple(map(int, found.groups()))].add(ad.machine)
+    shown = [
+        f"{'.'.join(map(str, number))} on {amount(len(hosts[number]), 'host')}"
+        for number in sorted(hosts, reverse=True)
+    ]
+    text = f"HTCondor {some(shown, 5)}; bindings {version('htcondor')}."
+    if old := sorted(h for number in hosts if number[0] < OLDEST_TRIED for h in hosts[number]):
+        text += f" No action has been tried before {OLDEST_TRIED}.x, as on {some(old)}."
+        fix = "Upgrade them, or set HealerOptOut = true in their ads."
+        return Check("version", Status.WARN, text, fix, tuple(old))
+    return Check("version", Status.OK, text)
+
+
+def leadership(snapshot: Snapshot) -> Iterator[Check]:
+    for doubt in snapshot.doubts:
+        if doubt.code == "standby":
+            fix = "Nothing, if the healer on the other central manager leads."
+            yield Check("leader", Status.WARN, doubt.text, fix)
+        elif doubt.code == "collectors-disagree":
+            fix = "List every collector in each host's COLLECTOR_HOST."
+            yield Check("collector", Status.WARN, doubt.text, fix)
+    if under_had(snapshot.knobs):
+        if snapshot.was_read("collector") and all(d.code != "standby" for d in snapshot.doubts):
+            yield Check("leader", Status.OK, "This host leads under condor_had.")
+    elif len(snapshot.pool.split(",")) > 1:
+        text = "The pool has several collectors, and this host follows no condor_had election."
+        yield Check("leader", Status.WARN, text, "Let only one healer act on this pool.")
+
+
+def drop_in(snapshot: Snapshot, actions: set[str], timeout: float) -> Iterator[Check]:
+    if "quarantine" not in actions or not snapshot.nodes:
+        return
+    honours = 'DynamicSlot =!= true && regexp("HealerQuarantine", unparse(Start), "i")'
+    task = partial(
+        collector.query, _collectors(snapshot)[0], "Startd", ("Name", "Machine"), honours
+    )
+    slots = workers.run(task, timeout)
+    if isinstance(slots, workers.Failed):
+        yield Check(
+            "quarantine", Status.WARN, f"START could not be read: {slots.text}", "Try again."
+        )
+        return
+    having = snapshot.nodes.keys() & {slot.machine for slot in slots}
+    text = f"{len(having):,} of {amount(len(snapshot.nodes), 'node')} honour HealerQuarantine."
+    if lacking := tuple(sorted(snapshot.nodes.keys() - having)):
+        text += f" Not {some(lacking)}: these can be quarantined only while idle."
+        fix = "Put deploy/condor/99-healer-quarantine.conf in their config.d, and condor_reconfig."
+        yield Check("quarantine", Status.WARN, text, fix, lacking)
+    else:
+        yield Check("quarantine", Status.OK, text)
