@@ -8,6 +8,8 @@ from enum import Enum, auto
 from testbed import faults, lookalikes
 from testbed.config import DOMAIN
 from testbed.drill import timers
+from testbed.faults.black_holes import submit_victims
+from testbed.jobs import Job
 from testbed.pool import Pool
 from testbed.recipe import Recipe, Staged
 
@@ -37,6 +39,7 @@ class Entry:
     central: it changes how the whole pool negotiates; its round has only `settled` others.
     settled: once staged, it no longer depends on the negotiator.
     kills_jobs: its own jobs fail or are evicted by design.
+    feed: submits more jobs for it, again and again.
     """
 
     recipe: Recipe[...]
@@ -50,6 +53,7 @@ class Entry:
     kills_jobs: bool = False
     node_config: Mapping[str, object] = field(default_factory=dict)
     variant: Stage | None = None
+    feed: Callable[[Pool, str, str], Job] | None = None
 
     def stage(self, pool: Pool, on: str, ap: str) -> Staged:
         return (self.variant or self.recipe)(pool, on, ap)
@@ -87,8 +91,11 @@ def _black_hole(recipe: Recipe[...]) -> Entry:
     def stage(pool: Pool, on: str, ap: str) -> Staged:
         return recipe(pool, on, ap, count=3, seconds=3, requirements=_either_node(on), failures=3)
 
+    def feed(pool: Pool, on: str, ap: str) -> Job:
+        return submit_victims(pool, f"carol_{on}", ap, 2, 3, _either_node(on))
+
     entry = Entry(recipe, "black-hole", End.NODE_AVOIDED, curable=True, kills_jobs=True)
-    return replace(entry, variant=stage)
+    return replace(entry, variant=stage, feed=feed)
 
 
 def _named(*entries: Entry) -> dict[str, Entry]:

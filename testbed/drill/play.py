@@ -110,6 +110,7 @@ def _inject(pool: Pool, round: Round) -> tuple[list[Truth], list[Watch]]:
             watch.staged.correct_file()
         while _someone_has_time(truths, round.injections):
             watch.look()
+            watch.feed()
             time.sleep(0.5 if entry.end is End.CLAIM_GONE else 2)
 
     with ThreadPoolExecutor(len(round.injections)) as threads:

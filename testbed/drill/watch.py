@@ -13,20 +13,22 @@ from testbed.recipe import Staged
 
 # Beyond a policy's `for`, for a fault that only has to be named.
 TIME_TO_NAME = 15 * timers.MINUTE
+FEED_INTERVAL = 3 * timers.MINUTE
 
 
 class Watch:
     """Stages an injection when it is made."""
 
     def __init__(self, pool: Pool, injection: Injection, truth: Truth, horizon: float) -> None:
-        self.pool, self.truth, self.horizon = pool, truth, horizon
+        self.pool, self.truth, self.injection = pool, truth, injection
         self.entry, self.node = ENTRIES[injection.name], pool.host(injection.on).fqdn
         self.staged: Staged = self.entry.stage(pool, injection.on, injection.ap)
+        self.jobs, self.fed = list(self.staged.jobs), time.time()
         self.claims = self._claims()
         truth.kind, truth.subject = self.staged.kind, self.staged.subject
         truth.curable = self.entry.curable
         if truth.curable:
-            truth.until = self._onset(self.staged.waiting) + horizon
+            truth.until = self._onset() + horizon
         else:
             truth.until = time.time() + timers.threshold(self.entry.policy) + TIME_TO_NAME
 
@@ -34,6 +36,12 @@ class Watch:
         """Note the end of a fault, the first time that it shows."""
         if self.truth.ended is None:
             self.truth.ended = self._end()
+
+    def feed(self) -> None:
+        """Keep new jobs coming, for a fault that would otherwise run out of victims."""
+        if self.entry.feed and self.fed + FEED_INTERVAL <= time.time() < self.truth.until:
+            self.fed = time.time()
+            self.jobs.append(self.entry.feed(self.pool, self.injection.on, self.injection.ap))
 
     def close(self) -> None:
         self.look()
@@ -66,14 +74,16 @@ class Watch:
         return time.time() if over else None
 
     def _waits(self) -> Iterator[float]:
-        held_up = self.staged.jobs if self.entry.kills_jobs else [self.staged.waiting]
-        for job in held_up:
-            onset = self._onset(job)
-            for start in good_starts(job):
-                yield min(max(0, start - onset), self.horizon) if start else self.horizon
+        """A job that a node has failed waits from that failure; any other, from the onset."""
+        if self.entry.kills_jobs:
+            spells = [spell for job in self.jobs for spell in _setbacks(job)]
+        else:
+            spells = [(self._onset(), start) for start in good_starts(self.staged.waiting)]
+        until = self.truth.until
+        return (max(0, min(start or until, until) - since) for since, start in spells)
 
-    def _onset(self, job: Job) -> float:
-        return max(job.events(Code.SUBMIT)[0].time, self.staged.since or 0)
+    def _onset(self) -> float:
+        return max(self.staged.waiting.events(Code.SUBMIT)[0].time, self.staged.since or 0)
 
     def _claims(self) -> dict[str, Ad]:
         if self.staged.kind is not None or not self.staged.slots:
@@ -92,3 +102,10 @@ def good_starts(job: Job) -> list[float | None]:
     for event in job.events(Code.EXECUTE, *HARM):
         starts[event.proc] = event.time if event.code == Code.EXECUTE else None
     return starts
+
+
+def _setbacks(job: Job) -> list[tuple[float, float | None]]:
+    """For each job of a cluster that has failed, its first failure and its good start."""
+    first = {event.proc: event.time for event in reversed(job.events(*HARM))}
+    starts = good_starts(job)
+    return [(failed, starts[proc]) for proc, failed in first.items()]

@@ -8,6 +8,7 @@ A recipe returns once the node has failed `failures` times.
 from collections.abc import Callable
 
 from testbed.config import Knobs
+from testbed.jobs import Job
 from testbed.pool import Pool
 from testbed.recipe import Recipe, Staged, recipe
 from testbed.staging import edit, in_turn, log_watch, script, slot_names
@@ -16,6 +17,19 @@ from testbed.staging import edit, in_turn, log_watch, script, slot_names
 STATISTICS: Knobs = {"STATISTICS_TO_PUBLISH_LIST": "JobBusyTime JobDuration"}
 
 Breakage = Callable[[Pool, str], Knobs]
+
+
+def submit_victims(
+    pool: Pool, user: str, ap: str, count: int, seconds: float, requirements: str
+) -> Job:
+    return pool.submit(
+        seconds,
+        count,
+        ap=ap,
+        accounting_group_user=user,
+        requirements=requirements,
+        on_exit_remove="ExitCode =?= 0",
+    )
 
 
 def _black_hole(name: str, break_node: Breakage) -> Recipe[...]:
@@ -32,12 +46,7 @@ def _black_hole(name: str, break_node: Breakage) -> Recipe[...]:
         broken = edit(pool, on, "startd", "hole", {**break_node(pool, on), "CLAIM_WORKLIFE": 0})
         failed = log_watch(pool, on, "startd", r"Starter pid \d+ exited")
         jobs = [
-            pool.submit(
-                *(seconds, count, None, ap),
-                accounting_group_user=f"{user}_{on}",
-                requirements=requirements,
-                on_exit_remove="ExitCode =?= 0",
-            )
+            submit_victims(pool, f"{user}_{on}", ap, count, seconds, requirements)
             for user in ("alice", "bob")
         ]
         failed(failures)
