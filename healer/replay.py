@@ -72,7 +72,7 @@ def _unknown(
     known = _RECORDED | {name.lower() for name in recording.attributes}
     for policy in policies:
         if missing := [n for n in expressions.named_by([policy]) if n.lower() not in known]:
-            yield f"[{policy.name}] reads {', '.join(missing)}: not recorded, so taken as undefined."
+            yield f"[{policy.name}] reads {', '.join(missing)}: not recorded, so undefined here."
         if (
             policy.kind is Kind.CUSTOM
             and policy.enabled

@@ -70,7 +70,7 @@ class Dispatcher:
 
     def _proven(self, attempts: Sequence[Attempt]) -> bool:
         end = time.monotonic() + _PROOF_TIME
-        while attempts and time.monotonic() < end:
+        while attempts:
             now = Snapshot(time.time())
             asked = [probe for a in attempts for probe in ACTIONS[a.action].watch(a, now)]
             now = replace(now, answers=probes.answer_all(asked, self.timeout))
@@ -80,8 +80,10 @@ class Dispatcher:
                 replace(a, progress=Progress.WORKED, worked=seen[a.id]) for a in worked
             )
             attempts = [attempt for attempt in attempts if seen[attempt.id] is None]
+            if attempts and time.monotonic() >= end:
+                return False
             time.sleep(0.2 if attempts else 0)
-        return not attempts
+        return True
 
     def _batch(self, moves: Sequence[Move]) -> tuple[dict[int, Block | None], list[Attempt]]:
         """None for each move that was sent, and the attempts that they made."""

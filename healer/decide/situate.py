@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from healer.detect.withheld import withheld
 from healer.model.ad import Ad
-from healer.model.findings import Finding, Party
+from healer.model.findings import Finding, Kind, Party
 from healer.model.history import History
 from healer.model.situation import Host, Situation
 from healer.model.snapshot import Snapshot
 
 
 def is_quarantined(slot: Ad) -> bool:
-    drained = slot.flag("Draining") and slot.text("DrainReason").startswith("healer")
-    return slot.flag("HealerQuarantine") or drained
+    return withheld(slot) == "quarantined"
 
 
 def situate(
@@ -26,6 +26,12 @@ def situate(
     parties += [*negotiators, *(hold.target for hold in history.standing)]
     held = {hold.target.name for hold in history.standing if hold.action == "quarantine"}
     flagged = {machine for machine, slots in snapshot.nodes.items() if is_quarantined(slots[0])}
+    out = held | flagged | {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
+    serving = sum(
+        any(withheld(slot) in ("", "owner") for slot in slots if not slot.flag("DynamicSlot"))
+        for machine, slots in (snapshot.nodes.items() if findings else ())
+        if machine not in out
+    )
     return replace(
         base,
         time=snapshot.time,
@@ -35,6 +41,7 @@ def situate(
         unread=frozenset(unread.source for unread in snapshot.unread),
         doubts=snapshot.doubts,
         nodes=len(snapshot.nodes),
+        serving=serving,
         quarantined=frozenset(held | flagged),
         negotiators=negotiators,
         hosts=_hosts({party.machine for party in parties}, snapshot),

@@ -1,5 +1,7 @@
 """What detectors say about a snapshot."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -68,7 +70,7 @@ class Finding:
     # While one of these is unread, the finding's absence does not close its incident.
     sources: tuple[str, ...] = ("collector",)
     timeline: tuple[LogEvent, ...] = ()  # the few dozen events that tell its story
-    symptoms: tuple["Finding", ...] = ()
+    symptoms: tuple[Finding, ...] = ()
 
     @property
     def key(self) -> str:

@@ -43,6 +43,7 @@ class Situation:
     unread: frozenset[str] = frozenset()
     doubts: tuple[Note, ...] = ()
     nodes: int = 0
+    serving: int = 0  # of them, those that still take jobs
     quarantined: frozenset[str] = frozenset()
     negotiators: tuple[Party, ...] = ()
     under_had: bool = False

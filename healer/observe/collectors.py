@@ -91,12 +91,13 @@ def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
     """A collector forgets everything when it restarts, and each daemon reports in its own time."""
     size = _size(snapshot)
     before = snapshot.memory.get(_MEMO)
-    young = age is None or age < snapshot.interval("CLASSAD_LIFETIME", 900)
+    # A collector has its own ad from its start, so one whose ad has expired is not new.
+    young = age is not None and age < snapshot.interval("CLASSAD_LIFETIME", 900)
     started = snapshot.time - (age or 0)
     if not any(size):
         half_empty = True
-    elif before and before["time"] <= started + 1:
-        half_empty = young and any(
+    elif before and young and before["time"] <= started + 1:
+        half_empty = any(
             now < _ENOUGH * then for now, then in zip(size, before["size"], strict=True)
         )
     else:

@@ -1,0 +1,21 @@
+import pytest
+from freezegun import freeze_time
+
+from healer import detect
+from healer.condor import language
+from healer.detect import claimed_idle
+from tests.core.fake_pool import FakePool
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    language.load()
+    monkeypatch.setattr(detect, "DETECTORS", (claimed_idle,))
+    return FakePool(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def clock():
+    """`clock.tick(seconds)`."""
+    with freeze_time("2030-01-01", tick=True) as frozen:
+        yield frozen

@@ -1,0 +1,221 @@
+"""Thresholds, ladders, verification and the guards, over time."""
+
+import pytest
+from click.testing import CliRunner
+
+from healer.cli import healer
+from healer.cycle import Mode
+from healer.store.state import Store
+
+
+def said(report):
+    return sorted({(d.action, d.outcome, d.reason) for d in report.decisions})
+
+
+def person(fake, *arguments):
+    where = ["--state-dir", str(fake.state), "--policies", str(fake.policy_dir)]
+    result = CliRunner().invoke(healer, [*arguments, *where], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def notices(fake):
+    return [notice.event for _, notice in Store(fake.state, writable=False).notices(0)]
+
+
+@pytest.mark.parametrize(
+    ("state", "threshold", "policy"),
+    [("orphan", 60, "orphaned-claim"), ("backlog", 900, "schedd-backlog"), ("", 1800, "claimed-idle")],
+)
+def test_a_state_is_a_finding_only_after_its_for(clock, fake, state, threshold, policy):
+    fake.backlog = state == "backlog"
+    fake.claim(orphan=state == "orphan")
+    clock.tick(threshold - 20)
+    assert fake.run(Mode.REPORT).findings == ()
+    clock.tick(21)
+    assert {decision.policy for decision in fake.run(Mode.REPORT).decisions} == {policy}
+
+
+def test_each_slot_has_its_own_age(clock, fake):
+    old, _ = fake.claim(idle=2000), fake.claim(idle=200)
+    (finding,) = fake.run().findings
+    assert [slot.name for slot in finding.affected] == [old]
+    assert [sent["target"] for sent in fake.wire()] == [old]
+
+
+def test_healed_needs_the_good_state_to_last_another_wait(clock, fake):
+    fake.claim(idle=100, orphan=True)
+    fake.run()
+    clock.tick(100)
+    fake.run()
+    assert fake.events() == ["detected", "intent", "sent"]
+    clock.tick(25)
+    fake.run()
+    assert fake.events()[-1] == "healed"
+    assert notices(fake) == ["opened", "healed"]
+
+
+def test_a_step_that_does_not_help_is_followed_by_one_notice(clock, fake):
+    fake.deaf = True
+    fake.claim(idle=100, orphan=True)
+    fake.run()
+    clock.tick(60)
+    assert said(fake.run()) == [("release-claim", "none", "verifying")]
+    for _ in range(3):
+        clock.tick(86400)
+        fake.run()
+    assert fake.events() == ["detected", "intent", "sent", "escalated"]
+    fake.claims.clear()
+    fake.run()
+    assert notices(fake) == ["opened", "escalated", "cleared"]
+
+
+def test_orphans_stop_at_the_first_that_is_not_seen_to_go(clock, fake):
+    fake.deaf = True
+    for _ in range(5):
+        fake.claim(idle=100, orphan=True)
+    assert ("release-claim", "blocked", "batch") in said(fake.run())
+    assert len(fake.wire()) == 1
+
+
+def test_orphans_go_in_growing_batches_past_the_pool_budget(clock, fake):
+    fake.settings = {"max_per_hour": 0}
+    for number in range(30):
+        fake.claim(f"node{number % 7}", idle=100, orphan=True)
+    fake.run()
+    assert sorted({len(sent["intents"]) for sent in fake.wire()}) == [1, 5, 21, 30]
+
+
+def test_cooldown_and_attempts_outlive_incidents(clock, fake):
+    fake.deaf = True
+    name = fake.claim(idle=2000)
+    claim = fake.claims[name]
+
+    def recur(after):
+        del fake.claims[name]
+        clock.tick(130)
+        fake.run()
+        fake.claims[name] = claim
+        clock.tick(after)
+        return said(fake.run())
+
+    fake.run()
+    assert recur(0) == [("release-claim", "blocked", "cooldown")]
+    assert recur(900) == recur(900) == [("release-claim", "acted", "sent")]
+    assert recur(900) == [("notify", "acted", "sent"), ("release-claim", "blocked", "max-attempts")]
+    assert recur(86400) == [("release-claim", "acted", "sent")]
+
+
+def test_missing_evidence_opens_closes_and_sends_nothing(clock, fake):
+    fake.claim(idle=100, orphan=True)
+    fake.down = {"schedd:ap"}
+    assert fake.run().findings == ()
+    fake.down = set()
+    fake.run(Mode.DRY_RUN)
+    for source in ("schedd:ap", "collector"):
+        fake.down = {source}
+        clock.tick(3600)
+        fake.run()
+    assert fake.events() == ["detected", "would-act"]
+
+
+def test_a_dry_run_is_no_attempt_and_no_cure(clock, fake):
+    fake.claim(idle=100, orphan=True)
+    for _ in range(3):
+        fake.run(Mode.DRY_RUN, service=True)
+        clock.tick(600)
+    fake.claims.clear()
+    fake.run(Mode.DRY_RUN, service=True)
+    assert fake.events() == ["detected", "would-act", "cleared"]
+    assert notices(fake) == ["opened", "cleared"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "ad", "reason"),
+    [
+        ("", {"HealerOptOut": True}, "opted-out"),
+        ("", {"HealerOptOut": "TRUE"}, "opted-out"),
+        ("unless = 'TotalGPUs > 0'", {"TotalGPUs": 1}, "unless"),
+        ("unless = 'TotalGPUs > 0'", {}, "unless"),
+        ("unless = 'Name > 0'", {}, "unless"),
+        ("unless = '(TotalGPUs ?: 0) > 0'", {}, "sent"),
+        ("mode = 'dry-run'", {}, "dry-run"),
+        ("enabled = false", {}, "disabled"),
+        ("max_per_hour = 0", {}, "policy-budget"),
+        ("steps = [{action = 'release-claim', approve = true}]", {}, "needs-approval"),
+        ("steps = [{action = 'vacate'}]", {}, "harm"),
+        ("steps = [{action = 'vacate'}]\nmax_lost_work = '1m'", {}, "sent"),
+        ("steps = [{action = 'quarantine'}]", {}, "pool-share"),
+        ("max_per_hour = 0\nsteps = [{action = 'release-claim'}, {action = 'vacate'}]", {}, "policy-budget"),
+    ],
+)
+def test_guards(clock, fake, policy, ad, reason):
+    fake.policies(f"[orphaned-claim]\n{policy}")
+    fake.claim(idle=4000, orphan=True, **ad)
+    assert [d.reason for d in fake.run().decisions if d.action != "notify"] == [reason]
+    assert len(fake.wire()) == (reason == "sent")
+
+
+def test_only_armed_policies_act(clock, fake):
+    fake.settings = {"armed": ("claimed-idle",)}
+    fake.claim(idle=4000, orphan=True)
+    unknown = fake.claim(idle=2000)
+    fake.run()
+    assert [sent["target"] for sent in fake.wire()] == [unknown]
+
+
+def test_the_most_particular_policy_is_chosen(clock, fake):
+    fake.policies(
+        "[gpu]\nkind = 'claimed-idle'\nwhere = 'GPUs > 0'\nfor = 0\n"
+        "[off]\nkind = 'claimed-idle'\nwhere = 'true'\nenabled = false\n"
+    )
+    gpu, plain = fake.claim(idle=100, orphan=True, GPUs=1), fake.claim(idle=100, orphan=True)
+    chosen = {d.move.chosen_for.name: d.policy for d in fake.run(Mode.REPORT).decisions}
+    assert chosen == {gpu: "gpu", plain: "orphaned-claim"}
+
+
+def test_pause_and_silences_end(clock, fake):
+    fake.claim(idle=100, orphan=True)
+    person(fake, "pause", "--for", "10m")
+    person(fake, "silence", "--host", "NODE*", "--for", "20m", "--reason", "work")
+    person(fake, "silence", "--schedd", "ap", "--for", "30m", "--reason", "work")
+    person(fake, "silence", "--policy", "orphaned-claim", "--for", "40m", "--reason", "work")
+    clock.tick(300)
+    for reason in ("paused", "silenced", "silenced", "silenced", "sent"):
+        assert {decision.reason for decision in fake.run().decisions} == {reason}
+        clock.tick(600)
+    assert notices(fake) == []
+    assert fake.events()[:4] == ["pause", "silence", "silence", "silence"]
+
+
+def test_an_approval_is_for_the_targets_shown_and_expires(clock, fake):
+    fake.policies("[orphaned-claim]\nsteps = [{action = 'release-claim', approve = true}]")
+    shown = fake.claim(idle=100, orphan=True)
+    report = fake.run()
+    incident = report.incident(report.findings[0])
+    assert f"healer approve {incident}" in person(fake, "status")
+    person(fake, "approve", incident, "--for", "5m")
+    clock.tick(301)
+    fake.run()
+    assert fake.wire() == []
+    person(fake, "approve", incident)
+    fake.claim(idle=500, orphan=True)
+    fake.run()
+    assert [sent["target"] for sent in fake.wire()] == [shown]
+    story = person(fake, "explain", incident)
+    assert "storm passed, harm passed, approval blocked, recheck not asked" in story
+    assert "A person decides" in story
+
+
+def test_replay_repeats_the_record_and_shows_a_changed_threshold(clock, fake):
+    fake.claim(idle=100)
+    for _ in range(5):
+        fake.run(Mode.DRY_RUN)
+        clock.tick(600)
+    assert "5 passes" in person(fake, "replay")
+    assert "no difference" in person(fake, "replay")
+    fake.policies("[claimed-idle]\nfor = '10m'\nunless = 'Rack =?= 7'")
+    output = person(fake, "replay")
+    assert "2 would have gone otherwise" in output
+    assert "Decided now, and not then\n  2030-01-01T00:10" in output
+    assert "Rack: not recorded" in output
