@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from healer import detect
 from healer.act import ACTIONS
-from healer.act.dispatch import Dispatcher, take_back
+from healer.act.dispatch import Dispatcher, switch_on, take_back
 from healer.decide import ladder, review
 from healer.decide.choice import cases
 from healer.decide.situate import situate
@@ -46,6 +46,8 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
     settings, policies, observer = site.settings, site.policies, site.observer
     deadline = time.monotonic() + max(settings.interval, 3 * settings.timeout)
     history = journal.begin(time.time())
+    if journal.ledger:
+        switch_on(history, journal.ledger, settings.timeout)
 
     snapshot = observer.survey(settings, policies, time.time(), journal.memory())
     journal.belongs_to(snapshot.pool)

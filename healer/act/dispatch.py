@@ -8,11 +8,11 @@ from functools import partial
 
 from healer.act import ACTIONS
 from healer.act.base import Refused
-from healer.condor import commands, probes, workers
+from healer.condor import commands, config, probes, workers
 from healer.decide.guards import is_proven
 from healer.model.decisions import Block, Decision, Move, Outcome, Reason
 from healer.model.findings import Note
-from healer.model.history import Attempt, Hold, Progress
+from healer.model.history import Attempt, History, Hold, Progress
 from healer.model.probes import Failure
 from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
@@ -179,6 +179,13 @@ def _concluded(decision: Decision, block: Block | None) -> Decision:
     return replace(
         decision, outcome=outcome, reason=block.reason, text=block.text, until=block.until
     )
+
+
+def switch_on(history: History, ledger: Ledger, timeout: float) -> None:
+    """Pay what a crash left owing, before anything else can go wrong."""
+    owed = [hold for hold in history.standing if hold.how == "off"]
+    if owed and not isinstance(config.load(timeout), workers.Failed):
+        take_back(owed, Situation(time.time()), ledger, timeout)
 
 
 def take_back(

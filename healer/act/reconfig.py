@@ -12,6 +12,7 @@ from dataclasses import replace
 from healer.act.base import Refused, look, same, unfit
 from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
+from healer.decide.review import awaits_return
 from healer.decide.rules import Aim
 from healer.decide.situate import is_claimed
 from healer.expressions import quote
@@ -121,7 +122,7 @@ class Reconfig(DaemonCure):
             return block
         for attempt in situation.history.attempts:
             other = attempt.target.machine
-            if attempt.action != self.name or attempt.back or other == machine:
+            if not awaits_return(attempt, situation.time) or other == machine:
                 continue
             if situation.time < attempt.time + attempt.wait:
                 text = f"waiting for {other} to come back from its own"

@@ -84,14 +84,14 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     if incident.closed is not None:
         return f"Nothing: it ended as {incident.result} at {stamp(incident.closed)}.", None
     made = [a for a in history.attempts if a.incident == incident.id and a.action != "notify"]
+    reasons = {verdict.reason for verdict in incident.verdicts}
+    if reasons.intersection(APPROVABLE):
+        return f"A person decides: healer approve {incident.id}", None
     if made and made[-1].worked and incident.seen <= made[-1].time + made[-1].wait:
         last = made[-1]
         if last.action != "quarantine":
             when = max(made[-1].worked, incident.seen) + last.wait
             return f"{last.action} worked. If that lasts until {stamp(when)}, it is healed.", when
-    reasons = {verdict.reason for verdict in incident.verdicts}
-    if reasons.intersection(APPROVABLE):
-        return f"A person decides: healer approve {incident.id}", None
     if timed := [verdict for verdict in incident.verdicts if verdict.until]:
         first = min(timed, key=lambda verdict: verdict.until or 0)
         when = first.until or now

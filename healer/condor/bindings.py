@@ -21,13 +21,13 @@ _TOKEN = (
 # The bindings raise the same words whatever went wrong; the cause is in their debug output.
 _CAUSES = (
     (
-        r"(?i)channel.binding",
+        r"doesn't match (expected prefix|server's network address)",
         Failure.DENIED,
         "authentication failed: these bindings demand channel binding for the FS method, which "
         f"this older daemon lacks. {_TOKEN}",
     ),
     (
-        r"AUTHENTICATE:100[34]|(?i:required authentication .* failed|no methods in common)",
+        r"AUTHENTICATE:100[34]|(?i:required authentication .* failed|no methods in common|no auth methods)",
         Failure.DENIED,
         f"authentication failed. {_TOKEN}",
     ),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from healer.decide.choice import Case
+from healer.decide.guards import DAY
 from healer.decide.rules import Rules
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, History, Hold, Incident, Progress
@@ -16,18 +17,20 @@ _PENDING = (Progress.INTENDED, Progress.SENT)
 _KEPT = 20  # of an incident's lists
 
 
-def _ping(attempt: Attempt) -> Probe | None:
+def awaits_return(attempt: Attempt, now: float) -> bool:
     """A broken file kills the daemon that reads it, so a reconfig must be followed by an answer."""
-    if attempt.action == "reconfig" and not attempt.back:
-        return Probe(Ask.PING, attempt.target.ad.address)
-    return None
+    return attempt.action == "reconfig" and not attempt.back and now < attempt.time + DAY
+
+
+def _ping(attempt: Attempt, now: float) -> Probe | None:
+    return Probe(Ask.PING, attempt.target.ad.address) if awaits_return(attempt, now) else None
 
 
 def probes(history: History, snapshot: Snapshot, rules: Mapping[str, Rules]) -> Iterator[Probe]:
     for attempt in history.attempts:
-        if attempt.progress in _PENDING:
+        if attempt.progress in _PENDING and snapshot.time < attempt.time + attempt.wait + DAY:
             yield from rules[attempt.action].watch(attempt, snapshot)
-        if ping := _ping(attempt):
+        if ping := _ping(attempt, snapshot.time):
             yield ping
     for hold in history.standing:
         yield from rules[hold.action].watch_hold(hold, snapshot)
@@ -40,7 +43,7 @@ def attempts(history: History, snapshot: Snapshot, rules: Mapping[str, Rules]) -
 
 
 def _reviewed(attempt: Attempt, snapshot: Snapshot, rules: Mapping[str, Rules]) -> Attempt:
-    if (ping := _ping(attempt)) and snapshot.time > attempt.time + 1:
+    if (ping := _ping(attempt, snapshot.time)) and snapshot.time > attempt.time + 1:
         ads = (*snapshot.schedds, *snapshot.negotiators, *snapshot.slots, *snapshot.masters)
         restarted = any(
             ad.machine == attempt.target.machine

@@ -62,6 +62,7 @@ class Attempt:
     kind: Kind | None = None
     subject: Party | None = None  # of the finding: its good state is the test of success
     jobs: tuple[str, ...] = ()  # some that waited
+    mark: tuple[str, float] | None = None  # `time` on the clock that cannot be set
     back: bool = False  # the daemon has answered since
 
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from healer import expressions
@@ -16,12 +15,6 @@ from healer.model.situation import Situation
 from healer.store import recordings, rescue
 from healer.store.ledger import Ledger
 from healer.store.state import Store
-
-
-def boot_clock() -> tuple[str, float]:
-    """A clock that nobody can set, and the boot that it counts from."""
-    boot = Path("/proc/sys/kernel/random/boot_id")
-    return boot.read_text() if boot.exists() else "", time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class Journal:
@@ -38,10 +31,6 @@ class Journal:
         try:
             if self.ledger:
                 rescue.prepare(self.store)
-                with self.store.transaction():
-                    self.store.follow_clock(now, *boot_clock())
-                    self.store.forget_expired(now)
-                    self.store.forget_attempts(now)
             self._values = {key: self.store.value(key) for key in ("memory", "pool")}
             self._history = self.store.history(now)
         except StoreError as error:
@@ -126,5 +115,7 @@ class Journal:
                 self.store.set_value("memory", {memo.key: memo.data for memo in memos})
         with self.store.transaction():
             self.store.set_value("last-pass", time.time())
+            self.store.forget_expired(time.time())
+            self.store.forget_attempts(self._history, time.time())
         self.store.rotate_audit(audit_limit, time.time())
         return self.history()

@@ -16,7 +16,7 @@ from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, History, Hold, Incident, Progress, Verdict
 from healer.model.report import Notice
 from healer.model.words import printable
-from healer.store import audit, codec
+from healer.store import audit, clock, codec
 from healer.store.state import Store
 
 log = structlog.get_logger()
@@ -110,6 +110,7 @@ class Ledger:
             move.identity,
             move.step.wait,
             proven=is_proven(move),
+            mark=clock.mark(),
             kind=finding.kind,
             subject=None if finding.targets else _slim(finding.subject),
             jobs=tuple(party.name for party in finding.affected[:200] if party.type == "job"),

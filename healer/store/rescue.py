@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from healer.model.history import Attempt, Hold, Silence
-from healer.store import audit, codec
+from healer.store import audit, clock, codec
 from healer.store.state import NAME, Damaged, Row, Store
 
 _ROWS: dict[str, type[Row]] = {"attempt": Attempt, "hold": Hold, "silence": Silence}
@@ -43,7 +43,7 @@ def _rebuild(store: Store, damage: str | None) -> None:
                 store.set_value("pool", record["pool"])
         store.set_value("created", now)
         if damage and not records:
-            store.set_value("budgets-lost", now)
+            store.set_value("budgets-lost", {"time": now, "mark": clock.mark()})
         if damage or records:
             text = f"{damage or f'{NAME} was missing'}; attempts, quarantines and silences were "
             text += (

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from healer.errors import BadInput, StoreError
 from healer.model.history import Approval, Attempt, History, Hold, Incident, Silence
 from healer.model.report import Notice
-from healer.store import audit, codec
+from healer.store import audit, clock, codec
 from healer.store.folder import Folder
 
 T = TypeVar("T")
@@ -89,7 +89,9 @@ class Store:
             raise BadInput(
                 f"{path} has format {version}, from a newer healer; this one reads {FORMAT}"
             )
-        db.execute("PRAGMA synchronous = EXTRA")
+        if self.writable:  # not WAL, whose readers must be able to write to the folder
+            db.execute("PRAGMA journal_mode = TRUNCATE")
+            db.execute("PRAGMA synchronous = FULL")
         if version == 0:
             db.executescript(_TABLES)
         return db
@@ -161,10 +163,8 @@ class Store:
 
     def history(self, now: float) -> History:
         incidents = self._all("incident", Incident, now)
-        is_open = {incident.id for incident in incidents}
-        # What was tried in an open incident is its place on the ladder, however long ago.
-        attempts = self._all("attempt", Attempt, now)
-        attempts = [a for a in attempts if a.time > now - DAY or a.incident in is_open]
+        attempts = map(_on_todays_clock, self._all("attempt", Attempt, now))
+        lost = self.value("budgets-lost")
         episodes = self._sql("SELECT key, body FROM records WHERE kind = 'episodes'")
         return History(
             {incident.finding.key: incident for incident in incidents},
@@ -174,40 +174,20 @@ class Store:
             tuple(self._all("approval", Approval, now)),
             self.folder.pause(now),
             {key: _load(count, int) for key, count in episodes},
-            self.value("budgets-lost"),
+            lost and lost["time"] + clock.moved_since(lost["time"], lost["mark"]),
         )
 
-    def forget_attempts(self, now: float) -> None:
+    def forget_attempts(self, history: History, now: float) -> None:
         """Those that no budget, cooldown or ladder needs. The audit log keeps them."""
-        self._sql(
-            "DELETE FROM records WHERE kind = 'attempt' AND json_extract(body, '$.time') < "
-            "CASE WHEN json_extract(body, '$.proven') THEN ? ELSE ? END "
-            "AND json_extract(body, '$.incident') NOT IN "
-            "(SELECT key FROM records WHERE kind = 'incident')",
-            now - 2 * 3600,
-            now - 2 * DAY,
-        )
+        is_open = {incident.id for incident in history.incidents.values()}
+        for attempt in history.attempts:
+            kept = 2 * 3600 if attempt.proven else 7 * DAY
+            if attempt.time < now - kept and attempt.incident not in is_open:
+                self.delete(attempt)
 
     def incident(self, name: str) -> Incident | None:
         query = "SELECT body FROM records WHERE kind IN ('incident', 'closed') AND key = ?"
         return next((_load(body, Incident) for (body,) in self._sql(query, name)), None)
-
-    def follow_clock(self, now: float, boot: str, uptime: float) -> None:
-        """Move the record with the wall clock, so that setting the clock refills no budget."""
-        last = self.value("clock")
-        self.set_value("clock", {"time": now, "boot": boot, "uptime": uptime})
-        if last is None:
-            return
-        passed = uptime - last["uptime"] if boot == last["boot"] else max(0, now - last["time"])
-        jump = now - last["time"] - passed
-        if abs(jump) < 5:
-            return
-        for attempt in self._all("attempt", Attempt, 0):
-            worked = attempt.worked and attempt.worked + jump
-            self.save(replace(attempt, time=attempt.time + jump, worked=worked))
-        if lost := self.value("budgets-lost"):
-            self.set_value("budgets-lost", lost + jump)
-        self.audit(audit.line(now, "clock-set", "healer", text=f"the clock moved by {jump:+.0f} s"))
 
     def add_notice(self, notice: Notice) -> None:
         self._sql("INSERT INTO notices (body) VALUES (?)", codec.dumps(notice))
@@ -233,6 +213,13 @@ def _load(body: str, model: type[T]) -> T:
         return codec.loads(body, model)
     except Exception as error:
         raise Damaged(f"a record in {NAME} is damaged: {error}") from error
+
+
+def _on_todays_clock(attempt: Attempt) -> Attempt:
+    if moved := clock.moved_since(attempt.time, attempt.mark):
+        worked = attempt.worked and attempt.worked + moved
+        return replace(attempt, time=attempt.time + moved, worked=worked)
+    return attempt
 
 
 def _place(row: Row) -> tuple[str, str, float | None]:

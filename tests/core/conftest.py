@@ -17,5 +17,5 @@ def fake(tmp_path, monkeypatch):
 @pytest.fixture
 def clock():
     """`clock.tick(seconds)`."""
-    with freeze_time("2030-01-01", tick=True) as frozen:
+    with freeze_time("2030-01-01", tick=True, ignore=["_pytest.timing"]) as frozen:
         yield frozen

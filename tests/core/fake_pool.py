@@ -16,7 +16,7 @@ from healer.model.findings import Unread
 from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue, Snapshot
 from healer.site import Site
-from healer.store import audit, journal
+from healer.store import audit, clock
 
 SCHEDD, MASTER = "<127.0.0.1:2>", "<127.0.0.1:3>"
 
@@ -38,7 +38,7 @@ class FakePool:
         self.clock_error = 0  # how far the wall clock has been set, in all
         self.settings = {}
         self._serial = 0
-        monkeypatch.setattr(journal, "boot_clock", lambda: ("", time.time() - self.clock_error))
+        monkeypatch.setattr(clock, "mark", lambda: ("", time.time() - self.clock_error))
         monkeypatch.setattr(probes, "ask", self._ask)
         monkeypatch.setattr(probes, "answer_all", lambda asked, _: self._answers(asked))
         monkeypatch.setattr(collector, "query", self._query)
@@ -84,6 +84,8 @@ class FakePool:
             return run_pass(site, mode, **options)
         finally:
             site.store.close()
+            if mode is Mode.APPLY:
+                site.store.folder.take_turn(acting=False)
 
     def wire(self, command=None):
         lines = self.wire_file.read_text().splitlines() if self.wire_file.exists() else []
@@ -94,7 +96,9 @@ class FakePool:
 
     def _sender(self, command):
         def send(address, target, **_):
-            intents = [r["target"]["name"] for r in audit.read(self.state) if r["event"] == "intent"]
+            intents = [
+                r["target"]["name"] for r in audit.read(self.state) if r["event"] == "intent"
+            ]
             sent = {"command": command, "target": target, "time": time.time() - self.clock_error}
             with self.wire_file.open("a") as file:
                 file.write(json.dumps({**sent, "intents": intents}) + "\n")

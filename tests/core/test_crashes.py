@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import sys
 import time
+import traceback
 from collections import Counter
 from dataclasses import replace
 
@@ -43,47 +44,54 @@ def in_child(work):
     if pid == 0:
         code = 1
         try:
-            code = work() or 0
+            work()
+            code = 0
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(code)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def traced_pass(fake, kill_at, count_file=None):
+def traced_pass(fake, kill_at):
     """A pass that gets SIGKILL at the given line of dispatching and storing."""
-    main, lines = os.getpid(), 0
+    lines = 0
 
     def trace(frame, event, _):
         nonlocal lines
         if event == "call":
             name = frame.f_code.co_filename
-            watched = name.endswith(("dispatch.py", "ledger.py", "folder.py", "store/audit.py"))
+            watched = name.endswith(
+                ("act/dispatch.py", "/ledger.py", "/folder.py", "store/audit.py")
+            )
             return trace if watched and frame.f_code.co_name not in ("read", "_record") else None
         lines += 1
         if lines == kill_at:
-            os.kill(main, signal.SIGKILL)
+            os.kill(os.getpid(), signal.SIGKILL)
         return trace
 
+    before = sys.gettrace()
     sys.settrace(trace)
-    fake.run()
-    if count_file:
-        count_file.write_text(str(lines))
+    try:
+        fake.run()
+    finally:
+        sys.settrace(before)
+    return lines
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_kill_at_seeded_points(fake, tmp_path, monkeypatch, part):
     troubled(fake)
-    assert in_child(lambda: traced_pass(fake, None, tmp_path / "lines")) == 0
+    lines = traced_pass(fake, None)
     assert Counter(sent["command"] for sent in fake.wire()) == {
         "vacate": BUDGET, "switch_off": 1, "switch_on": 1
     }  # fmt: skip
-    lines = int((tmp_path / "lines").read_text())
 
     for point in random.Random(1).sample(range(1, lines), POINTS)[part::4]:
         pool = FakePool(tmp_path / str(point), monkeypatch)
         troubled(pool)
         assert in_child(lambda p=pool, at=point: traced_pass(p, at)) == -signal.SIGKILL
-        assert in_child(lambda p=pool: p.run() and 0) == 0
+        pool.run()
 
         wire = pool.wire()
         for sent in wire:
@@ -160,7 +168,7 @@ def test_a_damaged_state_is_kept_aside_and_budgets_go_on(fake, damage):
     assert "policy-budget" in {decision.reason for decision in fake.run().decisions}
     assert len(fake.wire()) == 2
     assert "state-rebuilt" in fake.events()
-    assert len(list(fake.state.glob("state.db.damaged-*"))) == (damage is not os.unlink)
+    assert len(list(fake.state.glob("state.db.damaged-*[0-9]"))) == (damage is not os.unlink)
 
 
 def test_with_no_record_at_all_the_budget_counts_as_spent(fake):

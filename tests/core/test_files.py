@@ -51,7 +51,10 @@ def test_the_same_however_it_is_saved(tmp_path, save):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("[orphaned-claim]\ncooldwn = '1m'", r"\[orphaned-claim\]: unknown key `cooldwn`.*`cooldown`"),
+        (
+            "[orphaned-claim]\ncooldwn = '1m'",
+            r"\[orphaned-claim\]: unknown key `cooldwn`.*`cooldown`",
+        ),
         ("[orphaned-claims]\nfor = '1m'", "Did you mean `orphaned-claim`"),
         ("[orphaned-claim]\nfor = '5 fortnights'", "`for`: '5 fortnights' is not a duration"),
         ("[orphaned-claim]\nfor = -5", "`for`: -5 is not a duration"),
@@ -79,7 +82,14 @@ def test_a_wrong_policy_is_named(tmp_path, text, said):
 
 
 def test_leftovers_are_skipped_and_a_misnamed_file_is_not(tmp_path):
-    for name in ("a.toml~", "a.toml.rpmnew", "a.toml.dpkg-old", ".a.toml.swp", "#a.toml#", "README"):
+    for name in (
+        "a.toml~",
+        "a.toml.rpmnew",
+        "a.toml.dpkg-old",
+        ".a.toml.swp",
+        "#a.toml#",
+        "README",
+    ):
         load_policies(tmp_path, b"not toml", name)
     with pytest.raises(BadInput, match="must end in .toml"):
         load_policies(tmp_path, POLICY.encode(), "50.toml.txt")

@@ -12,25 +12,20 @@ from tests.core.live import found
 ROOT = Path(__file__).parents[2]
 
 
-def install(source, folder):
-    """A virtual environment with healer alone in it, and this one's libraries behind."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    (site,) = folder.glob("lib/*/site-packages")
-    libraries = [path for path in sys.path if path.endswith("site-packages")]
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
-    subprocess.run([*pip, "install", "--quiet", "--no-deps", source], check=True)
-    (site / "libraries.pth").write_text("\n".join(libraries))
-    return folder / "bin/healer"
+def pip(command, *arguments):
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([sys.executable, "-m", "pip", command, *options, *arguments], check=True)
 
 
 def test_from_a_wheel_and_from_a_git_url(start_pool, tmp_path):
     pool = start_pool(faults.orphaned_claim)
     stuck = faults.orphaned_claim(pool, on="ep1", claims=2)
     began = time.monotonic()
-    build = [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
+    pip("wheel", "--wheel-dir", tmp_path, ROOT)
     sources = {"wheel": next(tmp_path.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
-    commands = [install(source, tmp_path / name) for name, source in sources.items()]
+    for name, source in sources.items():
+        pip("install", "--target", tmp_path / name, source)
+    commands = [tmp_path / name / "bin/healer" for name in sources]
     found(pool, stuck)
     time.sleep(max(0, began + 60 - time.monotonic()))  # the shipped `for`
 
@@ -39,6 +34,7 @@ def test_from_a_wheel_and_from_a_git_url(start_pool, tmp_path):
         def healer(*arguments, command=command, slot=slot):
             state = ["--state-dir", command.parent / "state", "--format", "json"]
             env = pool.env | {"HEALER_SLOT_CONSTRAINT": f'Name == "{slot}"'}
+            env["PYTHONPATH"] = str(command.parents[1])
             done = subprocess.run(
                 [command, *arguments, *state], env=env, cwd="/", capture_output=True, text=True
             )

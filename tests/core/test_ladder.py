@@ -25,7 +25,11 @@ def notices(fake):
 
 @pytest.mark.parametrize(
     ("state", "threshold", "policy"),
-    [("orphan", 60, "orphaned-claim"), ("backlog", 900, "schedd-backlog"), ("", 1800, "claimed-idle")],
+    [
+        ("orphan", 60, "orphaned-claim"),
+        ("backlog", 900, "schedd-backlog"),
+        ("", 1800, "claimed-idle"),
+    ],
 )
 def test_a_state_is_a_finding_only_after_its_for(clock, fake, state, threshold, policy):
     fake.backlog = state == "backlog"
@@ -146,7 +150,11 @@ def test_a_dry_run_is_no_attempt_and_no_cure(clock, fake):
         ("steps = [{action = 'vacate'}]", {}, "harm"),
         ("steps = [{action = 'vacate'}]\nmax_lost_work = '1m'", {}, "sent"),
         ("steps = [{action = 'quarantine'}]", {}, "pool-share"),
-        ("max_per_hour = 0\nsteps = [{action = 'release-claim'}, {action = 'vacate'}]", {}, "policy-budget"),
+        (
+            "max_per_hour = 0\nsteps = [{action = 'release-claim'}, {action = 'vacate'}]",
+            {},
+            "policy-budget",
+        ),
     ],
 )
 def test_guards(clock, fake, policy, ad, reason):

@@ -52,7 +52,8 @@ def test_new_bindings_against_an_old_pools_fs_method(start_pool):
     assert "condor_token_create" in unread["text"]
 
 
-def test_no_token_odd_ads_and_another_pools_state(pool):
+def test_no_token_odd_ads_and_another_pools_state(start_pool):
+    pool = start_pool(config={"ALLOW_ADVERTISE_STARTD": "*"})
     (unread,) = pool.healer("report", token="none").json["unread"]
     assert unread["reason"] == "denied"
     assert "condor_token_create" in unread["text"]
@@ -69,7 +70,7 @@ def test_no_token_odd_ads_and_another_pools_state(pool):
     ]
     file = pool.dir / "odd.ads"
     file.write_bytes(b"\n".join(common + ad for ad in ads))
-    pool.tool("condor_advertise", "-multiple", "UPDATE_STARTD_AD", str(file), token="daemon")
+    pool.tool("condor_advertise", "-multiple", "UPDATE_STARTD_AD", str(file))
     wait_for(lambda: pool.healer("report").findings("custom"), every=2)
     text = pool.healer("run-once", format="text")
     assert "slot1@\\x1b[2Jstuck" in text.stdout
