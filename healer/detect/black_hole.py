@@ -11,7 +11,7 @@ from dataclasses import replace
 from healer.detect import job_starts
 from healer.detect.job_starts import End, Start
 from healer.detect.parties import Directory, fetch_command
-from healer.detect.signs import cite, grouped, lately, story
+from healer.detect.signs import cite, grouped, is_excerpt, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -137,7 +137,7 @@ def _failing(snapshot: Snapshot, machine: str, starts: list[Start], after: float
         return []
     unstarted = sum(start.end is End.UNSTARTED for start in run)
     # An excerpt in which no job fares well is short, not ambiguous.
-    excerpt = not snapshot.live and not after and unstarted
+    excerpt = is_excerpt(snapshot) and not after and unstarted
     return run if len(run) >= _FAILURES or excerpt else []
 
 

@@ -1,4 +1,7 @@
-"""A startd that receives claims and turns them down, while its ad invites the next match."""
+"""A startd that receives claims and turns them down, while its ad invites the next match.
+
+Such a node is also cycling, so `match_cycling` has asked it what there is to ask.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,27 +23,14 @@ from healer.detect.signs import (
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
-from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
-
-_LOGS_A_PASS = 3
 
 
 def counted(ad: Ad) -> float:
     """The claims that a startd's own counters show it to have refused of late."""
     unanswered = ad.count("RecentClaimRequests") - ad.count("RecentJobStarts")
     return max(ad.count("RecentNewDSlotNotMatch"), unanswered)
-
-
-def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    """The counters say that it refuses; only its log says whether the job is to blame."""
-    refusing = {m: ads[0] for m, ads in snapshot.nodes.items() if counted(ads[0]) >= ROUNDS}
-    if refusing:
-        directory = Directory(snapshot)
-        cycling = {directory.machine(slot) for slot in Matches(snapshot, directory).suspects()}
-        for machine in sorted((cycling & refusing.keys()) - {snapshot.host})[:_LOGS_A_PASS]:
-            yield Probe(Ask.LOG, refusing[machine].address, names=("STARTD",))
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
@@ -59,7 +49,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
     reasons = grouped(snapshot.happened(Event.UNWILLING, Event.STARTER_INVALID), directory.host)
     # The schedd is also told "no" when its claim is stale or late.
     stale = grouped(snapshot.happened(Event.CLAIM_UNKNOWN), directory.host)
-    heard = {directory.host(event) for event in snapshot.events if event.daemon == "startd"}
+    followed = {snapshot.host} if snapshot.live and "startd" in snapshot.logs else set()
     refusing = {}
     for machine in sorted(logged.keys() | counting):
         events = logged.get(machine, [])
@@ -68,7 +58,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
         elif machine in stale:
             continue
         events = _standing(snapshot, matches, events)
-        by_ads = machine in counting and machine in streaks and machine not in heard
+        by_ads = machine in counting and machine in streaks and machine not in followed
         if events or (by_ads and not _otherwise_lost(streaks[machine])):
             refusing[machine] = events
     for machine, events in refusing.items():

@@ -25,7 +25,7 @@ _EXPLAINS: dict[Kind, tuple[Kind, ...]] = {
     Kind.BAD_ADDRESS: (*_SCHEDD_SUFFERS, Kind.DAEMON_DOWN, Kind.AUTH_DENIED),
     Kind.NEGOTIATOR_STALLED: (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.AUTH_DENIED),
     Kind.DAEMON_RESTARTING: (*_SCHEDD_SUFFERS, Kind.DAEMON_DOWN),
-    Kind.DAEMON_DOWN: (*_SCHEDD_SUFFERS, Kind.OUT_OF_SERVICE, Kind.BAD_ADDRESS),
+    Kind.DAEMON_DOWN: (*_SCHEDD_SUFFERS, Kind.OUT_OF_SERVICE, Kind.BAD_ADDRESS, Kind.BLACK_HOLE),
     Kind.BLACK_HOLE: (Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
     Kind.CLAIM_REFUSED: (Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
     Kind.TRANSFER_STALLED: (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE),
@@ -146,6 +146,9 @@ class _Causes:
             yield from (cause for cause in cycling if cause.kind is Kind.MATCH_CYCLING)
         elif kind in (Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING):
             yield from self._on_every_node(symptom)
+        elif kind is Kind.CLAIMED_IDLE:  # by the last ads of a startd that is gone
+            causes = self._on_every_node(symptom)
+            yield from (cause for cause in causes if cause.kind is Kind.DAEMON_DOWN)
 
     def _on_every_node(self, symptom: Finding) -> list[Finding]:
         """The causes that spoil the symptom's slots, if none of its slots is sound."""

@@ -81,7 +81,9 @@ class Matches:
 
     def suspects(self) -> set[str]:
         """The slots that may turn out to be cycling, once the probes are answered."""
-        repeated = {self.slot_of(event) for run in self._repeats.values() for event in run}
+        matches = in_order(event for run in self._repeats.values() for event in run)
+        by_slot = grouped(matches, self.slot_of)
+        repeated = {slot for slot, run in by_slot.items() if occasions(run) >= ROUNDS}
         return repeated | {slot for slot, run in self._offers.items() if self._unclaimed(slot, run)}
 
     def streaks(self) -> Iterator[Streak]:

@@ -1,7 +1,7 @@
 """Slots whose matches come to nothing, as far as ads show it without any log."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from healer.detect.lost_matches import MATCH_TIMEOUT, ROUNDS, Streak
 from healer.detect.parties import Directory
@@ -13,6 +13,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import span
 
 _BASELINES = "match-cycling.matched"
+_SHORTEST = 4  # seconds in Matched
 _FIRST_SEEN = "match-cycling.since"
 
 
@@ -31,23 +32,37 @@ def matched_lately(snapshot: Snapshot) -> list[Ad]:
     ]
 
 
+def long_matched(snapshot: Snapshot) -> list[Ad]:
+    """Those worth a question: a healthy slot is claimed within a second or two."""
+    known = snapshot.memory.get(_BASELINES, {})
+    return [
+        ad
+        for ad in matched_lately(snapshot)
+        if ad.count("TotalTimeMatchedIdle") - _baseline(snapshot, ad, known)[2] >= _SHORTEST
+    ]
+
+
+def _baseline(snapshot: Snapshot, ad: Ad, known: Mapping[str, list[float]]) -> list[float]:
+    """What marks its last claim; its time in Matched by then; and when that was."""
+    matched = ad.count("TotalTimeMatchedIdle")
+    claimed = ad.count("TotalTimeClaimedBusy") + ad.count("TotalTimeClaimedIdle")
+    if ad.flag("PartitionableSlot"):  # it is never Claimed itself
+        claimed = ad.count("JobStarts")
+    mark = [ad.count("DaemonStartTime"), claimed]
+    if known.get(ad.name, [])[:2] == mark:
+        return known[ad.name]
+    entered = ad.moment("EnteredCurrentState") or snapshot.time
+    return (
+        [*mark, matched, entered] if claimed else [*mark, 0, min(entered, snapshot.time - matched)]
+    )
+
+
 def timing_out(snapshot: Snapshot, timeouts: dict[str, float]) -> Iterator[Streak | Memo]:
     """No single ad of such a slot looks old, but its time in Matched grows and no other does."""
     known, kept = snapshot.memory.get(_BASELINES, {}), {}
     for ad in matched_lately(snapshot):
-        matched = ad.count("TotalTimeMatchedIdle")
-        claimed = ad.count("TotalTimeClaimedBusy") + ad.count("TotalTimeClaimedIdle")
-        if ad.flag("PartitionableSlot"):  # it is never Claimed itself
-            claimed = ad.count("JobStarts")
-        entered = ad.moment("EnteredCurrentState") or snapshot.time
-        life = [ad.count("DaemonStartTime"), claimed]
-        if ad.name in known and known[ad.name][:2] == life:
-            baseline, since = known[ad.name][2:]
-        elif claimed:
-            baseline, since = matched, entered
-        else:
-            baseline, since = 0, min(entered, snapshot.time - matched)
-        kept[ad.name] = [*life, baseline, since]
+        kept[ad.name] = _baseline(snapshot, ad, known)
+        matched, (baseline, since) = ad.count("TotalTimeMatchedIdle"), kept[ad.name][2:]
         rounds = int((matched - baseline) / max(timeouts.get(ad.machine, MATCH_TIMEOUT), 1))
         if rounds >= 2:
             text = f"{ad.name} has spent {span(matched - baseline)} in Matched, with no claim"

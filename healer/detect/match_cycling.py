@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from healer.detect import lost_matches_in_ads as in_ads
 from healer.detect.access import denies_all, deny_probe, deny_rule
 from healer.detect.claim_refused import counted
+from healer.detect.exclusions import schedd_probe
 from healer.detect.job_starts import busy_probe, running_since
 from healer.detect.late_claims import LateClaim, late_claims
 from healer.detect.lost_matches import ROUNDS, Matches, Streak
 from healer.detect.parties import Directory, endpoint, fetch_command
 from healer.detect.signs import cite, cycle_period, grouped, how_often, in_order, lately, story
+from healer.detect.waiting import Waiting
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -21,6 +23,9 @@ from healer.model.words import amount, some
 
 # When many nodes cycle at once, a sample shows what they have in common.
 MOST_NODES_ASKED = 20
+_LOGS_A_PASS = 3
+_DECIDED = "match-cycling.decided"
+_SCHEDD_LIMITS = ("user-limit", "max-jobs-running", "cool-down")
 _NO_ANSWER = (Failure.UNREACHABLE, Failure.TIMEOUT)
 _NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
 
@@ -38,7 +43,12 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     matches = Matches(snapshot, directory)
     yield from matches.probes()
     slots = [snapshot.slot[name] for name in sorted(matches.suspects()) if name in snapshot.slot]
-    slots += in_ads.matched_lately(snapshot)
+    # A node's log is fetched only while nothing else has shown the cause.
+    decided = {snapshot.host, *snapshot.memory.get(_DECIDED, ())}
+    undecided = {ad.machine: ad for ad in slots if ad.machine not in decided}
+    for ad in list(undecided.values())[:_LOGS_A_PASS]:
+        yield Probe(Ask.LOG, ad.address, names=("STARTD",))
+    slots += in_ads.long_matched(snapshot)
     if began := in_ads.fruitless_since(snapshot):
         yield from in_ads.start_probes(snapshot, began)
         slots += in_ads.fitting_slots(snapshot)
@@ -50,7 +60,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield busy_probe(node.ad)
     if slots:
         waiting = (ad for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
-        yield from (_start_rule(ad.address) for ad in waiting)
+        yield from map(schedd_probe, waiting)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
@@ -59,7 +69,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     streaks: dict[str, Streak] = {}
     timeouts = {
         machine: float(value)
-        for machine in {ad.machine for ad in in_ads.matched_lately(snapshot)}
+        for machine in {ad.machine for ad in in_ads.long_matched(snapshot)}
         if (value := _knobs(snapshot, machine).text("MATCH_TIMEOUT")).isdecimal()
     }
     for found in (
@@ -90,6 +100,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     causes = {
         name: _cause(snapshot, name, nodes[name], denials.get(name, []), refusing) for name in nodes
     }
+    sure = (name for name, cause in causes.items() if cause.own and not cause.events)
+    yield Memo(_DECIDED, [name for name in sure if causes[name].code != "refused"])
     for subject, machines in _blame(snapshot, directory, nodes, causes).items():
         cause = max((causes[name] for name in machines), key=lambda cause: cause.code != "unknown")
         cycling = [streak for name in machines for streak in nodes[name]]
@@ -101,10 +113,6 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
 
 def _timeout(address: str) -> Probe:
     return Probe(Ask.KNOBS, address, names=("MATCH_TIMEOUT",))
-
-
-def _start_rule(address: str) -> Probe:
-    return Probe(Ask.KNOBS, address, names=("START_VANILLA_UNIVERSE",))
 
 
 def _knobs(snapshot: Snapshot, machine: str) -> Ad:
@@ -191,18 +199,22 @@ def _fails_mostly(snapshot: Snapshot, schedd: Party, machines: list[str]) -> boo
 
 
 def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
-    """A schedd drops the matches that START_VANILLA_UNIVERSE forbids, and they are made again."""
+    """A schedd drops the matches that its own rules forbid, and they are made again."""
     schedds = {schedd for streak in streaks for schedd in streak.schedds}
     if len(schedds) != 1 or any(e.event is Event.CLAIM_FAILED for s in streaks for e in s.events):
         return None
     schedd = schedds.pop()
-    answer = snapshot.answer(_start_rule(schedd.ad.address))
+    answer = snapshot.answer(schedd_probe(schedd.ad))
     rule = answer[0].text("START_VANILLA_UNIVERSE") if answer else ""
-    if rule.lower() in ("", "true"):
-        return None
-    slots = some([streak.slot.name for streak in streaks])
-    text = f"Matches with {slots} are dropped; this schedd has START_VANILLA_UNIVERSE = {rule}."
-    return Note("start-vanilla-universe", schedd, text)
+    dropped = f"Matches with {some([streak.slot.name for streak in streaks])} are dropped"
+    if rule.lower() not in ("", "true"):
+        return Note("dropped-matches", schedd, f"{dropped}: START_VANILLA_UNIVERSE = {rule}.")
+    waiting = Waiting(snapshot)
+    shapes = [shape for shape in snapshot.shapes if shape.schedd == schedd.name and shape.fits]
+    verdicts = [waiting.verdict(shape) for shape in shapes]
+    if verdicts and all(verdict.code in _SCHEDD_LIMITS for verdict in verdicts):
+        return Note("dropped-matches", schedd, f"{dropped}: {verdicts[0].text}.")
+    return None
 
 
 def _finding(snapshot: Snapshot, subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:

@@ -157,9 +157,9 @@ class Directory:
 
     @cached_property
     def _hosts(self) -> dict[tuple[str, str, str], str]:
-        """Saved logs whose writer gives its own address."""
+        """Saved logs whose writer gives its own address; the public one comes first."""
         return {
             stream(event): self._machine_at(address)
-            for event in self._snapshot.happened(Event.LISTENING, Event.MATCH_RECEIVED)
+            for event in self._snapshot.happened(Event.LISTENING, Event.MATCH_RECEIVED)[::-1]
             if (address := event.fields.get("address") or event.fields.get("startd"))
         }

@@ -14,6 +14,7 @@ from healer.model.words import amount, some, span
 
 # A claim is idle for seconds between jobs, and DAGMan keeps one for 20. Only keep_claim_idle
 # gives more, and nothing in a slot's ad shows that.
+_BETWEEN_JOBS = 10
 _SUSPICIOUS = 300
 _TOO_LONG = 900
 _EXCEPTION = "4"  # a shadow's exit status
@@ -125,7 +126,8 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
     orphans = [claim for claim in claims if claim.unacknowledged or claim.since < started]
     orphans = [claim for claim in orphans if not _assigned(snapshot, claim)]
     long = [claim for claim in claims if claim.idle >= _SUSPICIOUS]
-    delayed = schedd.ad.count("NumJobStartsDelayed")
+    waiting = [claim for claim in claims if claim.idle >= _BETWEEN_JOBS]
+    delayed = schedd.ad.count("NumJobStartsDelayed") if waiting else 0
     shadows = [
         e for e in snapshot.happened(Event.SHADOW_EXITED) if e.fields["status"] == _EXCEPTION
     ]
@@ -159,7 +161,7 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
         yield _finding(
             "schedd-backlog",
             schedd,
-            claims if delayed else long,
+            waiting if delayed else long,
             "The schedd keeps them, but is slow to start jobs on them: it is overloaded or "
             f'throttled, while its queue calls those jobs "running".{queue}',
             "On the access point, see JOB_START_DELAY, JOB_START_COUNT and the schedd's load, and "

@@ -35,7 +35,8 @@ _CHILD = r"The (?P<name>\S+) \(pid (?P<pid>\d+)\) "
 _ANY = _written_by(
     "",
     (Event.STARTING_UP, ") STARTING UP", r"\*\* \S+ \(CONDOR_(?P<name>\w+)\) STARTING UP"),
-    (Event.LISTENING, "ocket at <", r"DaemonCore: [Cc]ommand [Ss]ocket at (?P<address><[^>]*>)"),
+    (Event.LISTENING, "ocket at <",
+     r"DaemonCore: (?:private )?[Cc]ommand [Ss]ocket at (?P<address><[^>]*>)"),
     (Event.RECONFIGURED, "Got SIGHUP", r"Got SIGHUP"),
     (Event.FATAL, 'ERROR "', r'ERROR "(?P<why>.*?)(?:" at line \d+|$)'),
     (Event.DENIED, "PERMISSION DENIED",
