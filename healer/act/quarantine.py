@@ -4,6 +4,7 @@ It sets HealerQuarantine, which the drop-in makes START honour. Without the drop
 since a drain evicts, only a node that the startd itself confirms to be idle.
 """
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,7 @@ from healer.condor import commands, probes
 from healer.decide.rules import Aim
 from healer.decide.situate import is_claimed, is_quarantined
 from healer.expressions import quote
+from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, Hold
@@ -22,6 +24,16 @@ from healer.model.words import amount
 
 LONGEST_PROBATION = 86400
 _IDLE = 'Activity == "Idle" && State != "Claimed" && State != "Preempting"'
+# A slot or a slot type may have a START of its own, which the drop-in does not reach.
+_STARTS = (
+    "START",
+    "STARTD.START",
+    *(f"SLOT{t}{n}_START" for t in ("", "_TYPE_") for n in range(1, 11)),
+)
+_EVICTIONS = tuple(
+    f"{own}{knob}" for knob in ("PREEMPT", "SUSPEND", "WANT_HOLD") for own in ("", "STARTD.")
+)
+_FOLLOWS_START = re.compile(r"(?i)(?<!target\.)\b(start|requirements|healerquarantine)\b")
 
 
 def _node(party: Party, situation: Situation) -> Party | None:
@@ -29,15 +41,33 @@ def _node(party: Party, situation: Situation) -> Party | None:
     return node if node and node.ad.address else None
 
 
-def _start(node: Party) -> Probe:
-    return Probe(Ask.KNOBS, node.ad.address, names=("START",))
+def _policy(node: Party) -> Probe:
+    return Probe(Ask.KNOBS, node.ad.address, names=(*_STARTS, *_EVICTIONS))
 
 
-def _honours_flag(node: Party, situation: Situation) -> bool | None:
-    answer = situation.answer.get(_start(node))
-    if answer is None or not answer.ads:
-        return None
-    return "healerquarantine" in answer.ads[0].text("START").lower()
+def _knobs(node: Party, situation: Situation) -> Ad:
+    answer = situation.answer.get(_policy(node))
+    return answer.ads[0] if answer and answer.ads else Ad()
+
+
+def _honours_flag(knobs: Ad) -> bool:
+    starts = {knob: knobs.text(knob).lower() for knob in _STARTS if knobs.text(knob)}
+    if "STARTD.START" in starts:
+        starts.pop("START", None)
+    return bool(starts) and all("healerquarantine" in start for start in starts.values())
+
+
+def _obstacle(knobs: Ad) -> str:
+    """Why a quarantine would touch this node's jobs, if it has any."""
+    if not _honours_flag(knobs):
+        return (
+            "its START does not honour HealerQuarantine, and a drain would evict its jobs. "
+            "Install the drop-in 99-healer-quarantine.conf in its config.d"
+        )
+    for knob in _EVICTIONS:
+        if _FOLLOWS_START.search(knobs.text(knob)):
+            return f"its {knob} depends on START, so the flag would stop its running jobs too"
+    return ""
 
 
 def _slots(node: Party, snapshot: Snapshot) -> Probe:
@@ -55,7 +85,7 @@ class Quarantine(Action):
         for party in finding.targets or (finding.subject,):
             node = _node(party, situation)
             if node and node.name not in situation.quarantined:
-                yield _start(node)
+                yield _policy(node)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         node = _node(party, situation)
@@ -71,19 +101,19 @@ class Quarantine(Action):
                 return Block(Reason.COOLDOWN, "a person has just lifted its quarantine", until)
         taken = len(situation.quarantined) + len(planned)
         share = situation.limits.quarantine_share
-        most = min(situation.nodes - 1, max(1 if share else 0, int(share * situation.nodes)))
+        most = max(1 if share else 0, int(share * situation.nodes))
         if taken >= most:
             text = f"at most {most:,} of the pool's {amount(situation.nodes, 'node')} may be out"
             return Block(Reason.POOL_SHARE, text)
-        honours = _honours_flag(node, situation)
-        if honours is None:
+        if situation.serving - len(planned) <= 1:
+            return Block(Reason.POOL_SHARE, "no other node of the pool still takes jobs")
+        knobs = _knobs(node, situation)
+        if not knobs:
             return Block(Reason.NO_RECHECK, "the startd did not say what its START is")
-        if not honours and (situation.host(node).busy or node.ad.flag("Draining")):
-            return Block(
-                Reason.NO_DROP_IN,
-                "its START does not honour HealerQuarantine, and a drain would evict its jobs. "
-                "Install the drop-in 99-healer-quarantine.conf in its config.d",
-            )
+        if not _honours_flag(knobs) and node.ad.flag("Draining"):
+            return Block(Reason.NO_DROP_IN, "someone else is draining it already")
+        if situation.host(node).busy and (obstacle := _obstacle(knobs)):
+            return Block(Reason.NO_DROP_IN, obstacle)
         return None
 
     def command(self, move: Move) -> str:
@@ -97,7 +127,7 @@ class Quarantine(Action):
         )
         longest = max(LONGEST_PROBATION, move.step.wait)
         probation = min(move.step.wait * 2 ** min(relapses, 30), longest)
-        how = "flag" if _honours_flag(move.target, situation) else "drain"
+        how = "flag" if _honours_flag(_knobs(move.target, situation)) else "drain"
         return Hold(self.name, move.target, incident, now, now + probation, how)
 
     def recheck(self, move: Move, situation: Situation) -> None:
@@ -105,14 +135,13 @@ class Quarantine(Action):
         if move.chosen_for != node:
             look(move.chosen_for, move, situation)
         same(node.ad, look(node, move, situation), "DaemonStartTime")
-        if not _honours_flag(node, situation) and any(
-            map(is_claimed, probes.ask(Probe(Ask.SLOTS, node.ad.address)))
-        ):
-            raise Refused(Reason.NO_DROP_IN, "it has a claim, which a drain would evict")
+        obstacle = _obstacle(_knobs(node, situation))
+        if obstacle and any(map(is_claimed, probes.ask(Probe(Ask.SLOTS, node.ad.address)))):
+            raise Refused(Reason.NO_DROP_IN, obstacle)
 
     def send(self, move: Move, situation: Situation) -> None:
         address = move.target.ad.address
-        if _honours_flag(move.target, situation):
+        if _honours_flag(_knobs(move.target, situation)):
             values = {"HealerQuarantine": "true", "HealerQuarantineReason": quote(_why(move))}
             commands.update_machine_ad(address, values)
         else:
