@@ -100,15 +100,13 @@ class Dispatcher:
             hold = action.hold(move, self.situation, incident, now)
             intents.append(Ledger.intent(move, incident, now, hold, action.command(move)))
         self.ledger.intend(intents)
-        results |= self._each(cleared, send=True)
         try:
+            results |= self._each(cleared, send=True)
             sent = self.ledger.conclude((intent, results[id(intent.move)]) for intent in intents)
-        finally:  # also when the disk has just filled up
-            owed = [i.hold for i in intents if i.hold and i.hold.until <= now]
-            refused = {id(i.hold) for i in intents if _withheld(results[id(i.move)])}
-            take_back(
-                [h for h in owed if id(h) not in refused], self.situation, self.ledger, self.timeout
-            )
+        finally:  # also when the disk has just filled up, or healer is told to stop
+            holds = (i.hold for i in intents if i.hold and not _withheld(results[id(i.move)]))
+            owed = [hold for hold in holds if hold.how == "off"]
+            take_back(owed, self.situation, self.ledger, self.timeout)
         return results, sent
 
     def _each(self, moves: Sequence[Move], *, send: bool) -> dict[int, Block | None]:

@@ -53,11 +53,11 @@ def _daemon(finding: Finding, situation: Situation) -> Party | None:
     return replace(daemon, ad=Ad(daemon.ad, MyAddress=address))
 
 
-def _drift(daemon: Party) -> Probe:
+def drift_of(daemon: Party) -> Probe:
     return Probe(Ask.DRIFT, daemon.ad.address, names=(daemon.type.upper(),))
 
 
-def _knobs(drift: Ad) -> list[str]:
+def changed_knobs(drift: Ad) -> list[str]:
     names = drift.get("Knobs")
     return [str(name) for name in names] if isinstance(names, list) else []
 
@@ -70,7 +70,7 @@ def _judge_files(drift: Ad, move: Move, situation: Situation) -> Block | None:
     settled = drift.count("Changed") + situation.limits.config_settle
     if situation.limits.config_settle and situation.time < settled:
         return Block(Reason.CONFIG_SETTLING, "someone may still be editing the files", settled)
-    if others := [name for name in _knobs(drift) if not _HARMLESS.fullmatch(name)]:
+    if others := [name for name in changed_knobs(drift) if not _HARMLESS.fullmatch(name)]:
         return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(others, 5)}")
     return None
 
@@ -81,7 +81,7 @@ class Reconfig(DaemonCure):
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
         daemon = _daemon(finding, situation)
         if daemon and situation.host(daemon).local:
-            yield _drift(daemon)
+            yield drift_of(daemon)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         daemon = _daemon(finding, situation)
@@ -90,7 +90,7 @@ class Reconfig(DaemonCure):
         identity = f"{daemon.type} {daemon.name}"
         if not situation.host(daemon).local:
             return Aim(daemon, identity)
-        answer = situation.answer.get(_drift(daemon), Answer(failure=Failure.STALE))
+        answer = situation.answer.get(drift_of(daemon), Answer(failure=Failure.STALE))
         if answer.failure is Failure.TIMEOUT:
             return unfit("the daemon does not answer")
         if answer.failure:
@@ -99,16 +99,16 @@ class Reconfig(DaemonCure):
         # A newer file is a new target, which re-arms the step once.
         identity += f" {drift.count('Changed'):.3f}"
         sent = situation.history.attempts_on(self.name, identity)
-        if _knobs(drift) or "Broken" in drift or sent:
+        if changed_knobs(drift) or "Broken" in drift or sent:
             return Aim(daemon, identity)
         return Block(Reason.NOTHING_CHANGED, "the files say what the daemon already runs with")
 
     def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
         machine, host = move.target.machine, situation.host(move.target)
-        answer = situation.answer.get(_drift(move.target))
+        answer = situation.answer.get(drift_of(move.target))
         if host.local and answer and answer.ads:
             drift = answer.ads[0]
-            if not _knobs(drift) and "Broken" not in drift:
+            if not changed_knobs(drift) and "Broken" not in drift:
                 return Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
             block = _judge_files(drift, move, situation)
         elif host.local and not move.approved:
@@ -140,9 +140,9 @@ class Reconfig(DaemonCure):
     def recheck(self, move: Move, situation: Situation) -> None:
         daemon, host = move.target, situation.host(move.target)
         same(daemon.ad, look(daemon, move, situation), "DaemonStartTime")
-        answer = situation.answer.get(_drift(daemon))
+        answer = situation.answer.get(drift_of(daemon))
         if host.local and answer and answer.ads:
-            if probes.ask(_drift(daemon)) != answer.ads:
+            if probes.ask(drift_of(daemon)) != answer.ads:
                 raise Refused(Reason.CHANGED, "the files have changed again")
         elif not move.approved:
             for other in host.daemons:

@@ -5,10 +5,11 @@ is a debt: it is on disk before the Off leaves, and is sent past every guard and
 """
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from healer.act.base import Refused, look, same, unfit
 from healer.act.nudge import live_negotiators
+from healer.act.reconfig import changed_knobs, drift_of
 from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
 from healer.condor.workers import CallError
@@ -20,6 +21,7 @@ from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Hold
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Situation
+from healer.model.words import some
 
 
 def _master(daemon: Party, situation: Situation) -> str:
@@ -35,6 +37,11 @@ def _is_down(finding: Finding) -> bool:
 
 class Restart(DaemonCure):
     name = "restart"
+
+    def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
+        aim = self.aim(finding, finding.subject, situation)
+        if isinstance(aim, Aim) and aim.target.type == "negotiator" and not _is_down(finding):
+            yield from [drift_of(aim.target)] if situation.host(aim.target).local else ()
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         daemon = finding.subject
@@ -54,9 +61,18 @@ class Restart(DaemonCure):
         return Aim(daemon, f"{daemon.type} {daemon.name}")
 
     def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
-        if move.approved or move.target.type == "negotiator":
+        if move.approved:
             return None
-        return Block(Reason.NEEDS_APPROVAL, "only the negotiator is restarted without approval")
+        if move.target.type != "negotiator":
+            return Block(Reason.NEEDS_APPROVAL, "only the negotiator is restarted without approval")
+        # A new process reads the files, and a negotiator can be told to preempt running jobs.
+        answer = situation.answer.get(drift_of(move.target))
+        drift = answer.ads[0] if answer and answer.ads else Ad()
+        if broken := drift.text("Broken"):
+            return Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
+        if evicting := [name for name in changed_knobs(drift) if "PREEMPTION" in name]:
+            return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(evicting)}")
+        return None
 
     def command(self, move: Move) -> str:
         daemon = move.target

@@ -1,5 +1,6 @@
 """The daemons that one collector knows. Call from a worker."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ class Daemons:
     submitters: tuple[Ad, ...] = ()
     accounting: tuple[Ad, ...] = ()
     nodes: tuple[Ad, ...] = ()  # one slot of each machine, where collectors must be compared
+    asked: tuple[float, float] = (0, 0)  # healer's clock before and after
 
 
 def query(
@@ -34,6 +36,7 @@ def read_daemons(
     address: str, extra: tuple[str, ...], schedd_constraint: str, *, with_nodes: bool
 ) -> Daemons:
     first_slot = "SlotID == 1 && DynamicSlot =!= true"
+    before = time.time()
     return Daemons(
         query(address, "Schedd", attributes.SCHEDD + extra, schedd_constraint),
         query(address, "Negotiator", attributes.NEGOTIATOR + extra),
@@ -42,4 +45,5 @@ def read_daemons(
         query(address, "Submitter", attributes.SUBMITTER),
         query(address, "Accounting", attributes.ACCOUNTING),
         query(address, "Startd", ("Name", "LastHeardFrom"), first_slot) if with_nodes else (),
+        (before, time.time()),
     )

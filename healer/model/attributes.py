@@ -48,7 +48,7 @@ MASTER = DAEMON + _names("""
     GLIDEIN_ToDie IS_GLIDEIN IsAnnex
 """)
 
-COLLECTOR = DAEMON + _names("StatsLifetime")
+COLLECTOR = DAEMON + _names("StatsLifetime StatsLastUpdateTime")
 
 SUBMITTER = DAEMON + _names("ScheddName IdleJobs RunningJobs SkipMatchmaking")
 

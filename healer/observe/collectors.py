@@ -1,12 +1,13 @@
 """Which collector to believe, and when to believe none enough to act."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from healer.condor import workers
 from healer.condor.collector import Daemons, read_daemons
+from healer.model.ad import Ad
 from healer.model.findings import Memo, Note, Party, Unread
 from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
@@ -14,6 +15,7 @@ from healer.model.words import amount, span
 from healer.settings import Settings
 
 _ENOUGH = 0.9  # of the daemons that another collector has, or that this one had
+_TOLERANCE = 10
 _MEMO = "pool-size"
 
 
@@ -65,11 +67,30 @@ def read(
         for address, names in known.items()
         if len(everyone & names) < _ENOUGH * len(everyone)
     )
-    # The collector's own ad has no start time, and is the first to be there.
-    ages = [
-        age for ad in answered[best].collectors if (age := ad.number("StatsLifetime")) is not None
-    ]
-    return View(best, answered[best], min(ages, default=None), unread, doubts)
+    return View(
+        best, answered[best], _own_ad(answered[best]).number("StatsLifetime"), unread, doubts
+    )
+
+
+def _own_ad(daemons: Daemons) -> Ad:
+    """A collector has no start time in its ad, but brings the ad's statistics up to date for each
+    query. So its own is the one that is no older than anything that it has heard."""
+    ads = (*daemons.collectors, *daemons.schedds, *daemons.negotiators, *daemons.masters)
+    heard = max((ad.count("LastHeardFrom") for ad in ads), default=0)
+    newest = max(daemons.collectors, key=lambda ad: ad.count("StatsLastUpdateTime"), default=Ad())
+    return newest if newest.count("StatsLastUpdateTime") >= heard - _TOLERANCE else Ad()
+
+
+def on_our_clock(ads: Iterable[Ad], view: View) -> None:
+    """Ages are reckoned from LastHeardFrom, which is wrong by any gap between the collector's clock
+    and healer's."""
+    theirs = _own_ad(view.daemons).count("StatsLastUpdateTime")
+    before, after = view.daemons.asked
+    if not theirs or before - _TOLERANCE <= theirs <= after + _TOLERANCE:
+        return
+    for ad in ads:
+        if heard := ad.number("LastHeardFrom"):
+            ad["LastHeardFrom"] = round(heard + (before + after) / 2 - theirs)
 
 
 def _heard(daemons: Daemons, snapshot: Snapshot | None) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -137,6 +138,10 @@ def _with_ads(
         unread = Unread("collector", slots.failure, f"{view.address}: slots: {slots.text}")
         return replace(snapshot, unread=(*snapshot.unread, unread))
     snapshot = replace(snapshot, slots=slots.slots, shapes=slots.shapes, selected=slots.selected)
+    daemons = (snapshot.schedds, snapshot.negotiators, snapshot.masters, snapshot.collectors)
+    collectors.on_our_clock(
+        chain(*daemons, snapshot.submitters, snapshot.accounting, slots.slots), view
+    )
     snapshot = collectors.check_refilled(snapshot, view.age)
     return replace(snapshot, doubts=snapshot.doubts + standby(snapshot, settings.timeout))
 

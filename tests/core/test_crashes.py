@@ -137,7 +137,7 @@ def test_a_read_only_folder_means_no_action(fake, tmp_path):
         if os.geteuid() == 0:
             tmp_path.chmod(0o755)
             os.setuid(65534)
-        with pytest.raises(StoreError, match="Permission denied.*sends nothing"):
+        with pytest.raises(StoreError, match=r"Permission denied.*sends nothing"):
             run_pass(site, Mode.APPLY)
 
     assert in_child(unprivileged) == 0

@@ -1,12 +1,33 @@
 """The whole loop on real 25.x and 23.x daemons, always beside a job that must not notice."""
 
+import json
 import subprocess
+import sys
+from datetime import datetime
 
 import pytest
 
 from testbed import faults, wait_for
 from testbed.staging import CLAIMED_IDLE
 from tests.core.live import SETTLED, apply_until, decisions, events, found, patient
+
+AHEAD = """
+import time
+now = time.time
+time.time = lambda: now() + 3600
+from healer.cli import main
+main()
+"""
+
+
+def age(report):
+    since = next(f["since"] for f in report["findings"] if f["kind"] == "claimed-idle")
+    return (datetime.fromisoformat(report["time"]) - datetime.fromisoformat(since)).total_seconds()
+
+
+def age_seen_with_a_clock_an_hour_ahead(pool):
+    command = [sys.executable, "-c", AHEAD, *pool.healer_command("report", "--format", "json")[1:]]
+    return age(json.loads(subprocess.run(command, env=pool.env, capture_output=True).stdout))
 
 
 def test_orphans_are_released_and_a_waiting_job_starts(start_pool, series):
@@ -18,6 +39,7 @@ def test_orphans_are_released_and_a_waiting_job_starts(start_pool, series):
     assert (finding["cause"], finding["certainty"]) == ("orphaned", "confirmed")
     assert {slot["name"] for slot in finding["affected"]} == set(fault.slots)
     assert not pool.state_dir.exists()
+    assert abs(age_seen_with_a_clock_an_hour_ahead(pool) - age(pool.healer("report").json)) < 60
 
     for _ in range(2):
         assert decisions(pool.healer("run-once"), "release-claim") == [("would-act", "dry-run")]

@@ -91,7 +91,7 @@ def test_leftovers_are_skipped_and_a_misnamed_file_is_not(tmp_path):
         "README",
     ):
         load_policies(tmp_path, b"not toml", name)
-    with pytest.raises(BadInput, match="must end in .toml"):
+    with pytest.raises(BadInput, match=r"must end in \.toml"):
         load_policies(tmp_path, POLICY.encode(), "50.toml.txt")
 
 
