@@ -25,6 +25,11 @@ class Reason:
     job: Job
     verdict: str
     says: str = ""  # in the summary
+    proc: int = 0
+
+    @property
+    def job_id(self) -> str:
+        return f"{self.job.cluster}.{self.proc}"
 
 
 @dataclass(frozen=True)
@@ -69,8 +74,6 @@ def _limits(pool: Pool) -> Iterator[list[Reason]]:
         job("NEGOTIATOR_JOB_CONSTRAINT", "negotiator-constraint", "Skipped", MY_Skipped=True),
         job("START_VANILLA_UNIVERSE", "start-vanilla-universe", "Barred", MY_Barred=True),
     ]
-    if pool.series == "23":  # which knows no cool-down
-        reasons = [reason for reason in reasons if reason.verdict != "cool-down"]
     wait_cycles(pool, 3)
     yield reasons
 
@@ -79,7 +82,12 @@ def _schedd_limits(pool: Pool) -> Iterator[list[Reason]]:
     pool.submit().wait_running()
     waiting = pool.submit()
     yield [Reason("MAX_JOBS_RUNNING", waiting, "max-jobs-running")]
-    edit(pool, "ap", "schedd", "curb", {"MAX_JOBS_RUNNING": 9, "CURB_MATCHMAKING": True})
+    user = f"{pool.account.name}@{DOMAIN}"
+    pool.tool("condor_qusers", user, "-edit", "MaxJobsRunning=1")
+    edit(pool, "ap", "schedd", "curb", {"MAX_JOBS_RUNNING": 9})
+    yield [Reason("User's MaxJobsRunning", waiting, "user-limit")]
+    edit(pool, "ap", "schedd", "curb", {"CURB_MATCHMAKING": True})
+    pool.tool("condor_qusers", user, "-edit", "MaxJobsRunning=9")
     yield [Reason("Curbed schedd", waiting, "curbed")]
     pool.tool("condor_drain", "-graceful", pool.host("ep1").fqdn)
     wait_slots(pool, "ep1", "Draining")
@@ -95,7 +103,8 @@ def _faults(pool: Pool) -> Iterator[list[Reason]]:
         ("No shadow is started", faults.schedd_backlog, "start-delayed"),
     ):
         staged = recipe(pool)
-        yield [Reason(what, staged.waiting, verdict)]
+        unplaced = pool.queue("RemoteHost is undefined", ["ProcId"])
+        yield [Reason(what, staged.waiting, verdict, proc=unplaced[-1]["ProcId"])]
         pool.remove(*staged.jobs)
         staged.mend()
 
@@ -127,7 +136,7 @@ def explained(pool: Pool, reason: Reason, patience: float = 90) -> dict[str, Any
     answer: dict[str, Any] = {}
 
     def agrees() -> bool:
-        answer.update(pool.healer("explain", reason.job.id, token="read").json)
+        answer.update(pool.healer("explain", reason.job_id, token="read").json)
         return bool(answer["verdict"] == reason.verdict)
 
     with suppress(WaitTimeout):
@@ -135,11 +144,12 @@ def explained(pool: Pool, reason: Reason, patience: float = 90) -> dict[str, Any
     return answer
 
 
-def _analyzed(pool: Pool, job: Job) -> str:
+def _analyzed(pool: Pool, reason: Reason) -> str:
     """The lines of condor_q's answer that give a verdict."""
-    said = pool.tool("condor_q", "-better-analyze", job.id, check=False)
+    said = pool.tool("condor_q", "-better-analyze", reason.job_id, check=False)
     verdicts = (
-        r"Job is \w+|Reason for last match failure: .*|No machines matched the job.s constraints"
+        r"Job is (?:held|running|in cool.*)|Reason for last match failure: .*"
+        r"|No machines matched the job.s constraints"
         r"|Job did not match any machines.s constraints|\b[1-9]\d* slots? (?:match|would|rej|are).*"
         r"|Job has not yet been considered.*|This schedd's \w+ evaluates to \w+"
     )
@@ -154,9 +164,7 @@ def main() -> int:
             for reason in (reason for reasons in scene.stage(pool) for reason in reasons):
                 verdict = explained(pool, reason)["verdict"]
                 wrong += verdict != reason.verdict
-                print(
-                    f"| {reason.what} | `{verdict}` | {_analyzed(pool, reason.job)} |", flush=True
-                )
+                print(f"| {reason.what} | `{verdict}` | {_analyzed(pool, reason)} |", flush=True)
     return 1 if wrong else 0
 
 

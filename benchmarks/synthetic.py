@@ -1,6 +1,6 @@
 """Fills a throw-away pool with slot ads and idle jobs. The bindings need a process of their own:
 
-    python -m benchmarks.synthetic slots|jobs FIRST LAST [PORT|SHAPES] ...
+    python -m benchmarks.synthetic slots MACHINES PORT STUCK | jobs SHAPES EACH
 
 A machine has a partitionable slot with resources left, and nine claimed children. `Disk` and
 `Machine` differ for each, and do decide matches.
@@ -43,15 +43,15 @@ def machine(number: int) -> str:
     return f"node{number:06}.pool.test"
 
 
-def advertise(first: int, last: int, port: int, stuck: int) -> None:
-    """Machines `first` to `last`, with `stuck` slots in a hundred Claimed/Idle for two hours."""
+def advertise(machines: int, port: int, stuck: int) -> None:
+    """`stuck` slots in a hundred have been Claimed/Idle for two hours."""
     collector, batch = htcondor2.Collector(), []
     schedd = collector.query(htcondor2.AdType.Schedd, projection=["Name"])[0]["Name"]
-    for number in range(first, last):
+    for number in range(machines):
         for values in _slots(number, port, stuck, schedd):
             batch.append(classad2.ClassAd(f"[{_EVERY_SLOT}{_FILLER}]"))
             batch[-1].update(values)
-        if len(batch) >= _BATCH or number == last - 1:
+        if len(batch) >= _BATCH or number == machines - 1:
             collector.advertise(batch, "UPDATE_STARTD_AD")
             batch = []
 
@@ -100,10 +100,10 @@ def _slots(number: int, port: int, stuck: int, schedd: str) -> Iterator[dict[str
     }
 
 
-def submit(first: int, last: int, each: int) -> None:
-    """Shapes `first` to `last`, as one cluster of `each` jobs apiece. Some fit no slot."""
+def submit(shapes: int, each: int) -> None:
+    """One cluster of `each` jobs for every shape. Some fit no slot."""
     schedd = htcondor2.Schedd()
-    for shape in range(first, last):
+    for shape in range(shapes):
         rng = random.Random(shape)
         node = f'"{machine(rng.randrange(1000))}"'
         wishes = (

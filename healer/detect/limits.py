@@ -33,6 +33,7 @@ class Case:
     submitter: Ad  # empty when the schedd has not advertised this user
     account: Ad  # the negotiator's record of the user, likewise
     slots_changed: float  # when any slot last did
+    recent: dict[Event, list[LogEvent]]  # shared by all cases, and filled by `logged`
 
     @property
     def job(self) -> Ad:
@@ -62,9 +63,22 @@ class Case:
         """Jobs whose place under a cap is not filled until the next cycle."""
         return self.snapshot.answer(history_probe(self.snapshot, self.schedd)) or ()
 
+    @property
+    def matched(self) -> bool:
+        """The negotiator has found the job a slot, and yet it is idle."""
+        if "negotiator" in self.snapshot.logs:
+            job, user = self.job.job_id, self.submitter.name
+            fields = (event.fields for event in self.logged(Event.MATCHED))
+            return any((each.get("job"), each.get("user")) == (job, user) for each in fields)
+        # The date belongs to the cluster, so it may be a sibling's that is running.
+        first = self.job.count("ProcId") == 0 and not self.job.count("NumJobMatches")
+        return first and bool(self.job.count("FirstJobMatchDate"))
+
     def logged(self, kind: Event) -> list[LogEvent]:
-        recent = self.snapshot.time - self.cadence.grace
-        return [event for event in self.snapshot.happened(kind)[-200:] if event.time >= recent]
+        if kind not in self.recent:
+            start = self.snapshot.time - self.cadence.grace
+            self.recent[kind] = [e for e in self.snapshot.happened(kind)[-200:] if e.time >= start]
+        return self.recent[kind]
 
     def named_in(self, statistic: str, name: str) -> bool:
         lists = (ad.text(f"LastNegotiationCycle{statistic}0") for ad in self.snapshot.negotiators)
@@ -78,6 +92,10 @@ def submitter_of(job: Ad) -> str:
 
 def users_probe(schedd: Ad) -> Probe:
     return Probe(Ask.USERS, schedd.address, "MaxJobsRunning isnt undefined", ("NumRunning",))
+
+
+def projects_probe(schedd: Ad) -> Probe:
+    return Probe(Ask.PROJECTS, schedd.address, "MaxJobsRunning isnt undefined")
 
 
 def history_probe(snapshot: Snapshot, schedd: Ad) -> Probe:
@@ -140,16 +158,8 @@ def _schedd(case: Case) -> Iterator[Limit]:
             f"{schedd.name} runs as many jobs as MAX_JOBS_RUNNING = {most:.0f} allows",
             "It starts when others end, or when MAX_JOBS_RUNNING is raised on the schedd.",
         )
-    user = case.job.text("User")
-    for record in case.snapshot.answer(users_probe(schedd)) or ():
-        ended = sum(job.text("User") == user for job in case.just_finished)
-        cap = record.count("MaxJobsRunning")
-        if record.text("User") == user and record.count("NumRunning") + ended >= cap:
-            yield Limit(
-                "user-limit",
-                f"the schedd lets {user} run {amount(cap, 'job')} at a time",
-                "It starts when others end; condor_qusers can raise the user's MaxJobsRunning.",
-            )
+    yield from _cap(case, "user", "User", "User", users_probe(schedd))
+    yield from _cap(case, "project", "ProjectName", "Name", projects_probe(schedd))
     # A user with many jobs in the transfer queue is curbed too, which no ad shows.
     backlog = schedd.count("TransferQueueNumWaitingToUpload") and case.cadence.cycling
     if schedd.flag("CurbMatchmaking") or (backlog and case.shape.fits):
@@ -170,6 +180,21 @@ def _schedd(case: Case) -> Iterator[Limit]:
             f"the schedd has set SkipMatchmaking for {case.submitter.name}",
             "Ask the schedd's admin.",
         )
+
+
+def _cap(case: Case, noun: str, in_job: str, in_record: str, probe: Probe) -> Iterator[Limit]:
+    name = case.job.text(in_job)
+    for record in case.snapshot.answer(probe) or ():
+        if not name or record.text(in_record).lower() != name.lower():
+            continue
+        cap = record.count("MaxJobsRunning")
+        ended = sum(job.text(in_job) == name for job in case.just_finished)
+        if record.count("NumRunning") + ended >= cap:
+            yield Limit(
+                f"{noun}-limit",
+                f"the schedd lets {noun} {name} run {amount(cap, 'job')} at a time",
+                f"It starts when others end; condor_qusers can raise the {noun}'s MaxJobsRunning.",
+            )
 
 
 def _ceiling(case: Case) -> Iterator[Limit]:
@@ -215,9 +240,9 @@ def _negotiator(case: Case) -> Iterator[Limit]:
     if not case.shape.fits:
         return  # a full pool turns everybody down for their share
     user = case.submitter.name
-    if case.rejection.startswith(_SHARE_REASONS) or (
-        case.cadence.cycling and case.named_in("SubmittersShareLimit", user)
-    ):
+    # A user is listed as limited even in a cycle that hands the job a slot.
+    listed = case.cadence.cycling and case.named_in("SubmittersShareLimit", user)
+    if not case.matched and (case.rejection.startswith(_SHARE_REASONS) or listed):
         yield Limit(
             "fair-share",
             f"{user or 'its user'} has had a fair share of the pool for now",

@@ -16,6 +16,7 @@ from healer.detect.withheld import withheld
 from healer.matching.ads import is_free
 from healer.matching.bits import Values
 from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Shape, Snapshot
@@ -54,6 +55,7 @@ class Waiting:
         self.cadence = cadence(snapshot)
         self._exclusions = Exclusions(snapshot)
         self._before = snapshot.memory.get(_MEMO) or {}
+        self._recent: dict[Event, list[LogEvent]] = {}
         self._seen: dict[str, dict[str, float]] = {}
 
     def verdict(self, shape: Shape) -> Verdict:
@@ -87,6 +89,8 @@ class Waiting:
                 continue
             yield from map(knobs_probe, self.snapshot.negotiators)
             yield from (limits.users_probe(case.schedd), schedd_probe(case.schedd))
+            if case.job.text("ProjectName"):
+                yield limits.projects_probe(case.schedd)
             # A history query starts a process on the schedd's host.
             if self.snapshot.time - self._both_waiting(case, shape.fits) > self.cadence.period:
                 yield limits.history_probe(self.snapshot, case.schedd)
@@ -96,7 +100,7 @@ class Waiting:
         submitter = self._submitters.get((shape.schedd, user), Ad())
         account = self._accounts.get(submitter.name.lower()) or self._accounts.get(user, Ad())
         changed = self._slots_changed if "LastRejMatchTime" in shape.job else 0
-        return Case(self.snapshot, shape, self.cadence, submitter, account, changed)
+        return Case(self.snapshot, shape, self.cadence, submitter, account, changed, self._recent)
 
     def _unfit(self, shape: Shape) -> Verdict:
         if shape.unknown:
@@ -188,7 +192,7 @@ class Waiting:
         if case.rejection.startswith(_NO_MATCH):
             text = "the negotiator finds no match, although by their ads a free slot fits"
             return "rejected", text, "Look for the slot's name and the job's in the NegotiatorLog."
-        if case.job.count("FirstJobMatchDate") or case.schedd.count("NumPendingClaims"):
+        if case.matched or case.schedd.count("NumPendingClaims"):
             text = "it is matched, but the schedd's claim on the slot does not succeed"
             return "claim-failing", text, "Look for REQUEST_CLAIM in the SchedLog and the StartLog."
         text = "cycles run and pass it over, for no reason that the ads show"

@@ -19,7 +19,7 @@ from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
 from healer.matching import Demand
 from healer.matching.bits import bits
-from healer.matching.shapes import DISTINCT
+from healer.matching.shapes import likeness
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -131,11 +131,12 @@ class Inquiry:
         """The survey's shape, since only one job of an autocluster is told why it waits."""
         names = set(fitting.now)
         fits = bits(index for index, ad in enumerate(self._snapshot.slots) if ad.name in names)
+        mine = likeness(Ad(item for item in own.job.items() if item[0] not in job.ATTRIBUTES))
         alike = [
             shape
             for shape in self._snapshot.shapes
             if shape.schedd == own.schedd
-            and all(shape.job.get(name) == own.job.get(name) for name in DISTINCT)
+            and likeness(shape.job) == mine
             and (shape.fits & fits == fits if alone else shape.fits == fits)
         ]
         alike.sort(key=lambda shape: (shape.job.job_id != own.job.job_id, -shape.count))

@@ -12,6 +12,8 @@ _ON_A_NODE = (
     *(Kind.BLACK_HOLE, Kind.DAEMON_RESTARTING),
 )
 _ON_A_SCHEDD = (Kind.SPLIT_POOL, Kind.BAD_ADDRESS, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED)
+# These say that a slot is unused, and not why.
+_NO_REASON = (Kind.IDLE_WITH_MATCHES, Kind.OUT_OF_SERVICE, Kind.CUSTOM)
 _HOLDING_SLOTS = (Kind.CLAIMED_IDLE, Kind.TRANSFER_STALLED, Kind.MATCH_CYCLING)
 
 
@@ -43,12 +45,12 @@ def fault_behind(
 
 
 def fault_on(findings: Sequence[Finding], slot: Ad) -> Finding | None:
-    """The finding that names this slot or its node, other than as a place where jobs could run."""
+    """The finding that names this slot or its node."""
     for finding in findings:
         for told in _with_symptoms(finding):
             named = Party("slot", slot.name) in (told.subject, *told.affected, *told.targets)
             node = told.subject.type in ("startd", "host") and told.subject.name == slot.machine
-            if told.kind is not Kind.IDLE_WITH_MATCHES and (named or node):
+            if told.kind not in _NO_REASON and (named or node):
                 return finding
     return None
 

@@ -128,6 +128,7 @@ def _emptied(classad: Any, slot: Ad) -> Any:
     if withheld(slot) == "drained" and source(ad, "Start") == "false":
         ad["Start"] = True
     # A startd advertises plain `false` while a slot is matched, draining or broken.
-    if source(ad, "Requirements") == "false" and source(ad, "Start"):
-        ad["Requirements"] = classad2.ExprTree("Start && (WithinResourceLimits ?: true)")
+    if source(ad, "Requirements") == "false" and (withheld(slot) or not is_free(slot)):
+        parts = [name for name in ("Start", "WithinResourceLimits") if source(ad, name)]
+        ad["Requirements"] = classad2.ExprTree(" && ".join(parts) or "true")
     return ad

@@ -111,10 +111,11 @@ def idle(
     evidence = (*answer.evidence, Evidence(fault.kind, fault.summary), *fault.evidence[:3])
     if verdict.standing is Standing.NO_FIT and len(slots) > len(fault.affected):
         return replace(answer, evidence=evidence)
-    summary = f"Job {job.job_id} should be running, but is held up by {fault.subject.name}: "
-    return Explanation(
-        answer.subject, fault.kind, Outlook.STUCK, summary + fault.summary, fault.advice, evidence
-    )
+    held = f"{'may be' if fault.lead else 'is'} held up by {fault.kind} on {fault.subject.name}"
+    summary = f"Job {job.job_id} should be running, but {held}."
+    if verdict.standing is not Standing.STUCK and fault.lead:
+        return replace(answer, evidence=evidence)
+    return Explanation(answer.subject, fault.kind, Outlook.STUCK, summary, fault.advice, evidence)
 
 
 def _unfit(job: Ad, fit: Fitting, only: str) -> Explanation:

@@ -39,7 +39,8 @@ def unused(
         said, fault = _demand(slot, snapshot, detected.findings, mismatches, evidence)
     if fault is not None:
         evidence += fault.evidence[:3]
-        said = fault.kind, Outlook.STUCK, f"is stuck: {fault.summary.rstrip('.')}", fault.advice
+        text = f"{'may be' if fault.lead else 'is'} stuck: {fault.summary.rstrip('.')}"
+        said = fault.kind, Outlook.UNKNOWN if fault.lead else Outlook.STUCK, text, fault.advice
     assert said is not None
     verdict, outlook, text, remedy = said
     subject = Party("slot", slot.name)

@@ -19,6 +19,7 @@ DISTINCT = (
     *("JobCoolDownExpiration", "WantParallelScheduling", "Managed", "IsNoopJob", "ProjectName"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
 )
+_INCIDENTAL = frozenset(attributes.JOB) - frozenset(DISTINCT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,6 @@ def match_shapes(
 ) -> tuple[Shape, ...]:
     """`slots` are those of the snapshot, and `classads` the same slots before they were reduced."""
     matcher = Matcher({i: classads[i] for i, slot in enumerate(slots) if is_free(slot)})
-    usual = frozenset(attributes.JOB)
     shapes: dict[tuple[object, ...], Shape] = {}
     for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
         try:
@@ -47,10 +47,14 @@ def match_shapes(
         except (classad2.ClassAdException, ValueError):
             fits, unknown, timed = 0, "its ad cannot be parsed", False
         shape = replace(item.shape, fits=fits, unknown=unknown, timed=timed)
-        names = (*DISTINCT, *(name for name in shape.job if name not in usual))
-        key = (shape.schedd, fits, unknown, *(str(shape.job.get(name)) for name in names))
+        key = (shape.schedd, fits, unknown, likeness(shape.job))
         shapes[key] = _merge(shapes[key], shape) if key in shapes else shape
     return tuple(shapes.values())
+
+
+def likeness(job: Ad) -> str:
+    """Equal for jobs that meet the same limits. It includes attributes that a site's knobs read."""
+    return str(sorted(item for item in job.items() if item[0] not in _INCIDENTAL))
 
 
 def _merge(first: Shape, other: Shape) -> Shape:

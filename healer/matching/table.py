@@ -46,7 +46,7 @@ class Table:
     def groups(self, names: frozenset[str]) -> list[list[int]]:
         """The slots that are alike in all these attributes."""
         if names not in self._groups:
-            groups = [self._indexes]
+            groups = [self._indexes] if self._indexes else []
             for name in names:
                 if len(column := self.column(name)) > 1:
                     groups = _refine(groups, list(column.values()))

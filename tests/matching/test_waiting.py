@@ -1,0 +1,180 @@
+"""When a wait is a fault, and since when. Times are made up; the real pools are in test_reasons."""
+
+from dataclasses import replace
+
+import pytest
+
+from healer.detect import idle_with_matches
+from healer.detect.cadence import knobs_probe
+from healer.detect.limits import history_probe, projects_probe
+from healer.detect.waiting import Standing, Waiting
+from healer.model.ad import Ad
+from healer.model.findings import Finding, Memo, Note
+from healer.model.probes import Answer, Failure
+from healer.model.snapshot import Queue, Shape, Snapshot
+
+NOW = 1_800_000_000
+OLD = NOW - 7200
+
+
+def pool(job=(), slots=({},), schedd=(), negotiator=(), knobs=(), cycle=NOW - 30, **changes):
+    """HTCondor's default timers, with a job and a slot that have waited for two hours."""
+    negotiator = Ad(
+        Name="cm", MyAddress="<10.0.0.1:1>", LastHeardFrom=NOW - 200, **dict(negotiator)
+    )
+    idle = Ad(ClusterId=7, ProcId=0, User="ann@x", EnteredCurrentStatus=OLD, AutoClusterId=1)
+    free = Ad(State="Unclaimed", EnteredCurrentState=OLD, LastHeardFrom=NOW - 5)
+    snapshot = Snapshot(
+        NOW,
+        slots=tuple(Ad(free | {"Name": f"slot{i}@ep"} | slot) for i, slot in enumerate(slots)),
+        schedds=(Ad({"Name": "ap", "MyAddress": "<10.0.0.2:1>"} | dict(schedd)),),
+        negotiators=(negotiator,),
+        submitters=(Ad(Name="ann@x", ScheddName="ap", IdleJobs=1),),
+        accounting=(Ad(Name="ann@x", Ceiling=-1, LastHeardFrom=cycle),),
+        queues={"ap": Queue(1, 0, 0, NOW)},
+        shapes=(Shape("ap", Ad(idle | dict(job)), 1, fits=2 ** len(slots) - 1),),
+        answers={knobs_probe(negotiator): Answer((Ad(knobs),))},
+    )
+    return replace(snapshot, **changes)
+
+
+def verdict(snapshot):
+    return Waiting(snapshot).verdict(snapshot.shapes[0])
+
+
+def said(snapshot, sort):
+    return [item for item in idle_with_matches.detect(snapshot) if isinstance(item, sort)]
+
+
+def after(earlier, snapshot):
+    return replace(snapshot, memory={memo.key: memo.data for memo in said(earlier, Memo)})
+
+
+def test_since_is_when_both_the_job_and_a_fitting_slot_were_waiting():
+    slots = [{"NumDynamicSlotsTime": NOW - age} for age in (10, 900, 400)]
+    (finding,) = said(pool(slots=slots), Finding)
+    assert (finding.since, finding.cause) == (NOW - 900, "unknown")
+    (finding,) = said(pool({"EnteredCurrentStatus": NOW - 300}, slots), Finding)
+    assert finding.since == NOW - 300
+
+
+def test_each_daemons_times_are_on_its_own_clock():
+    ahead = {"MyCurrentTime": NOW + 3595, "EnteredCurrentState": NOW + 3000}
+    behind = {"MyCurrentTime": NOW - 3600, "LastHeardFrom": NOW}
+    assert verdict(pool(slots=[ahead])).since == NOW - 600
+    young = pool({"EnteredCurrentStatus": NOW - 3610}, schedd=behind)
+    assert verdict(young).standing is Standing.PENDING
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "code"),
+    [
+        (pool(slots=[{"EnteredCurrentState": NOW - 150}]), "next-cycle"),
+        (pool(slots=[{"DaemonLastReconfigTime": NOW - 20}]), "next-cycle"),
+        (pool({"DeferralTime": NOW + 290, "DeferralPrepTime": 300}), "next-cycle"),
+        (
+            pool(
+                slots=[{"EnteredCurrentState": NOW - 900}],
+                negotiator={"LastNegotiationCycleDuration1": 400},
+            ),
+            "next-cycle",
+        ),
+        (pool(cycle=NOW - 600), "no-negotiation"),
+        (pool(negotiators=(), accounting=()), "no-negotiation"),
+        (
+            pool(slots=[{"EnteredCurrentState": NOW - 30}], knobs={"NEGOTIATOR_INTERVAL": "3600"}),
+            "no-negotiation",
+        ),
+        # The negotiator's own ad is 200 s old, and says nothing of the time since.
+        (pool(negotiator={"LastNegotiationCycleEnd0": NOW - 230}, accounting=()), "cannot-judge"),
+        (pool(negotiator={"LastNegotiationCycleSubmittersFailed0": "ann@x"}), "schedd-unreachable"),
+        (pool(negotiator={"LastNegotiationCycleScheddsOutOfTime0": "b, ap"}), "out-of-time"),
+        (pool(negotiator={"LastNegotiationCycleSubmittersShareLimit0": "ann@x"}), "fair-share"),
+        (
+            pool(
+                {"FirstJobMatchDate": OLD},
+                negotiator={"LastNegotiationCycleSubmittersShareLimit0": "ann@x"},
+            ),
+            "claim-failing",
+        ),
+        (pool({"ConcurrencyLimits": "lic"}), "concurrency-limit"),
+        (pool({"Managed": "External"}), "not-matched"),
+        (pool(submitters=()), "not-advertised"),
+        (
+            pool(submitters=(Ad(Name="ann@x", ScheddName="ap", SkipMatchmaking=True),)),
+            "skipped-submitter",
+        ),
+        (pool(slots=[{"Offline": True}, {"Healthy": False}]), "slot-unavailable"),
+        (pool(slots=[{"Offline": True}, {}]), "passed-over"),
+        (pool(slots=[{"MyAddress": "<[::1]:1?addrs=[--1]-1>"}]), "ip-family"),
+        (pool(slots=[{"MyAddress": "<[::1]:1?addrs=[--1]-1+10.0.0.3-1>"}]), "passed-over"),
+        (pool(knobs={"NEGOTIATOR_SLOT_CONSTRAINT": 'Name != "slot0@ep"'}), "negotiator-constraint"),
+        (pool(knobs={"NEGOTIATOR_SLOT_CONSTRAINT": 'name == "slot0@ep"'}), "passed-over"),
+        (pool(knobs={"NEGOTIATOR_SUBMITTER_CONSTRAINT": "IdleJobs > 5"}), "negotiator-constraint"),
+        (pool(knobs={"NEGOTIATOR_SLOT_CONSTRAINT": "NotFetched"}), "cannot-judge"),
+        (pool(knobs={"NEGOTIATOR_JOB_CONSTRAINT": "((("}), "cannot-judge"),
+    ],
+)
+def test_verdicts(snapshot, code):
+    found = verdict(snapshot)
+    assert found.code == code
+    assert bool(said(snapshot, Finding)) == (found.standing is Standing.STUCK)
+    if found.standing in (Standing.LIMITED, Standing.UNKNOWN):
+        assert [note.code for note in said(snapshot, Note)] == [code]
+
+
+def test_limits_that_could_not_be_read_are_not_taken_for_absent():
+    snapshot = pool()
+    silent = {knobs_probe(snapshot.negotiators[0]): Answer((), Failure.TIMEOUT)}
+    assert verdict(replace(snapshot, answers=silent)).standing is Standing.UNKNOWN
+
+
+def test_a_reason_that_the_negotiator_gave_long_ago_does_not_hide_its_silence():
+    job = {"LastRejMatchReason": "concurrency limit lic reached", "LastRejMatchTime": OLD}
+    assert verdict(pool(job, cycle=OLD)).code == "concurrency-limit"
+    freed = [{"NumDynamicSlotsTime": NOW - 900}]
+    assert verdict(pool(job, freed, cycle=OLD)).code == "no-negotiation"
+
+
+def test_the_negotiators_no_is_believed_until_it_contradicts_what_healer_saw():
+    def refused(at, **more):
+        return pool({"LastRejMatchReason": "no match found ", "LastRejMatchTime": at}, **more)
+
+    first = refused(NOW - 30)
+    assert verdict(first).standing is Standing.PENDING
+    assert verdict(after(first, refused(NOW + 30, time=NOW + 60))).code == "rejected"
+    same_ads = refused(NOW - 30, slots=[{"LastHeardFrom": NOW - 100}])
+    assert verdict(same_ads).code == "rejected"
+    timed = replace(same_ads, shapes=(replace(same_ads.shapes[0], timed=True),))
+    assert verdict(timed).standing is Standing.PENDING
+
+
+def test_the_wait_starts_anew_when_a_limit_lifts():
+    curbed = pool(schedd={"CurbMatchmaking": True})
+    assert verdict(after(curbed, pool(time=NOW + 60))).standing is Standing.PENDING
+
+
+def test_a_job_that_has_just_ended_still_counts_against_a_cap():
+    snapshot = pool(schedd={"MaxJobsRunning": 1})
+    ended = {history_probe(snapshot, snapshot.schedds[0]): Answer((Ad(User="ann@x"),))}
+    assert set(ended) <= set(idle_with_matches.probes(snapshot))
+    assert verdict(replace(snapshot, answers=ended)).code == "max-jobs-running"
+
+
+def test_a_projects_cap():
+    snapshot = pool({"ProjectName": "atlas"})
+    record = Ad(Name="Atlas", MaxJobsRunning=2, NumRunning=2)
+    full = {projects_probe(snapshot.schedds[0]): Answer((record,))}
+    assert set(full) <= set(idle_with_matches.probes(snapshot))
+    assert verdict(replace(snapshot, answers=full)).code == "project-limit"
+
+
+def test_slots_that_come_and_go_while_no_cycle_runs_do_not_make_the_finding_flap():
+    first = pool(cycle=OLD - 60)
+    later = pool(slots=[{"NumDynamicSlotsTime": NOW + 55}], cycle=OLD - 60, time=NOW + 60)
+    assert [finding.since for finding in said(after(first, later), Finding)] == [OLD]
+
+
+def test_jobs_that_were_left_out_are_counted():
+    notes = said(pool(queues={"ap": Queue(5000, 0, 0, NOW)}), Note)
+    assert [note.code for note in notes] == ["jobs-left-out"]
