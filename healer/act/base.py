@@ -92,5 +92,8 @@ def same(before: Ad, now: Ad, *names: str) -> None:
     if not now:
         raise Refused(Reason.CHANGED, f"{before.name} is gone")
     for name in names:
+        # Before 25.x, DaemonStartTime is added on the way to the collector.
+        if name == "DaemonStartTime" and name not in now:
+            continue
         if name in before and now.get(name) != before[name]:
             raise Refused(Reason.CHANGED, f"its {name} has changed since it was seen")

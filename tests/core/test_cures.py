@@ -121,7 +121,8 @@ def test_a_reconfig_ends_cycling_once_the_file_is_corrected(start_pool, series, 
     apply_until(pool, "sent", "reconfig", SETTLED)
     fault.waiting.wait_running()
     apply_until(pool, "healed", "reconfig", SETTLED)
-    assert events(pool).count("escalated") == events(pool).count("sent") == 1
+    told = [(r["event"], r["kind"]) for r in pool.audit() if r["event"] in ("escalated", "sent")]
+    assert told == [("escalated", "match-cycling"), ("sent", "match-cycling")], pool.audit()
     assert bystander.undisturbed()
 
 
