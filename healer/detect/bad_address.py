@@ -125,10 +125,17 @@ def _unusable(snapshot: Snapshot, ad: Ad, networked: set[str]) -> _Verdict | Non
     if _NOWHERE.search(ad.address):
         return _Verdict("unspecified", "which names no host at all", _configured(snapshot, ad))
     others = len(networked) > (ad.machine in networked)
-    if others and _scope(ad.address) == "loopback":
+    if others and _scope(ad.address) == "loopback" and not _on_loopback(snapshot, ad.machine):
         why = "which no other host of the pool can reach"
         return _Verdict("loopback", why, _configured(snapshot, ad))
     return None
+
+
+def _on_loopback(snapshot: Snapshot, machine: str) -> bool:
+    """Whether this host belongs to a personal pool, whose collector is on loopback too."""
+    local = [ad for ad in snapshot.collectors if _scope(ad.address) == "loopback"]
+    master = snapshot.master.get(machine, Ad()).address
+    return any(ad.machine == machine or _scope(master) == "loopback" for ad in local)
 
 
 def _unreachable(

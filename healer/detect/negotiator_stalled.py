@@ -158,12 +158,14 @@ def _last_sign(snapshot: Snapshot, ad: Ad) -> float:
 
 def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
     """Its ad is sent only every 300 s, however many cycles it runs; its log shows each."""
-    if snapshot.live and _stopped(snapshot, ad):
+    if _stopped(snapshot, ad):
         return True
     lines = _own_lines(snapshot, ad)
     rhythm = update_period(snapshot, ad, "NEGOTIATOR_UPDATE_INTERVAL")
     if lines and snapshot.live:
         rhythm = min(rhythm, cycle_period(snapshot))
+    elif not lines and not snapshot.live:
+        rhythm = max(rhythm, 300)
     longest = max(ad.count(f"LastNegotiationCycleDuration{age}") for age in range(3))
     allowed = (2.5 if rhythm < 60 else 1.5) * rhythm + 2 + 3 * longest
     if lines:

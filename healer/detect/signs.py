@@ -111,11 +111,16 @@ def update_period(snapshot: Snapshot, ad: Ad, knob: str) -> float:
     """How often a daemon sends its ad. Saved files have no knobs, but the ads are numbered."""
     if snapshot.live:
         return snapshot.interval(knob, 300)
-    for witness in (*snapshot.negotiators, *snapshot.masters, ad):  # these send few extra updates
-        age = witness.count("MyCurrentTime") - witness.count("DaemonStartTime")
-        if (updates := witness.count("UpdateSequenceNumber")) >= 4 and age > 0:
-            return 300 if age / updates > 20 else max(5, 1.5 * age / updates)
-    return 300
+    # Only these send few ads between their timer's.
+    witnesses = filter(None, map(_mean_period, (*snapshot.negotiators, *snapshot.masters)))
+    mean = max(next(witnesses, 300), _mean_period(ad))
+    return 300 if mean > 20 else max(5, 1.5 * mean)
+
+
+def _mean_period(ad: Ad) -> float:
+    updates = ad.count("UpdateSequenceNumber")
+    age = ad.count("MyCurrentTime") - ad.count("DaemonStartTime")
+    return max(age, 0) / updates if updates >= 3 else 0
 
 
 def cite(*groups: Sequence[LogEvent]) -> tuple[Evidence, ...]:

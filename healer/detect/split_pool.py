@@ -80,6 +80,8 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
         ad = party.ad
         master = snapshot.master.get(ad.machine, Ad())
         runs = master.number(f"{party.type.upper()}_StartTime") != 0 and ad.machine not in known
+        if party.type == "startd":  # if its master is unheard too, that is the one to ask
+            runs = runs and bool(master) and not _overdue(snapshot, "master", master)
         if runs and _overdue(snapshot, party.type, ad) and not ad.flag("Offline"):
             unheard.append((party, ad))
     present = {(party.type, party.ad.machine) for party in daemons}

@@ -6,7 +6,8 @@ On a cluster healer reads only the central manager's logs.
 import pytest
 
 from testbed import CLUSTER, Staged, faults, holds_for, lookalikes, wait_for
-from testbed.staging import NO_FAMILY_SESSION, edit, submit_alone
+from testbed.faults.matching import DENIABLE
+from testbed.staging import edit, submit_alone
 from tests.causes.staged import cured, diagnose, found, found_again, gone, named, symptoms
 
 
@@ -106,9 +107,10 @@ def test_a_remote_schedd_that_is_out_of_reach(start_pool, tmp_path, recipe):
 
 
 def test_denials_are_blamed_on_the_daemon_that_denies(start_pool, tmp_path):
-    pool = start_pool(faults.auth_denied, hosts=("cm", "ap", "ep1"), config=NO_FAMILY_SESSION)
+    pool = start_pool(faults.auth_denied, hosts=("cm", "ap", "ep1"), config=DENIABLE)
     collector = faults.auth_denied(pool)
     deny = edit(pool, "ap", "schedd", "deny", {"SCHEDD.DENY_NEGOTIATOR": "*"})
+    pool.tool("condor_restart", "-daemon", "negotiator", host="cm")  # its socket is authorised
     job = submit_alone(pool, "ep1", "ap")
     schedd = Staged("auth-denied", pool.host("ap").fqdn, deny.undo, jobs=[job])
 
@@ -161,7 +163,7 @@ def test_lookalikes_are_quiet(start_pool, tmp_path):
     assert diagnose(pool.save(tmp_path)) == []
 
 
-def test_a_healthy_pools_logs_give_no_finding_at_full_debug(start_pool, tmp_path, series):
+def test_a_healthy_pools_logs_give_no_finding_at_full_debug(start_pool, tmp_path):
     pool = start_pool(config={"ALL_DEBUG": "D_FULLDEBUG D_COMMAND D_SECURITY"})
     lookalikes.old_negotiator_ad(pool, age=0)
     pool.submit(0, 6).wait_finished()

@@ -1,0 +1,238 @@
+"""Decisions that take HTCondor's default timers, or hosts that a test pool cannot have."""
+
+import pytest
+
+from healer.model.ad import Ad
+from healer.model.findings import Unread
+from healer.model.probes import Answer, Ask, Failure
+from healer.model.snapshot import Queue
+from tests.causes.lines import (
+    START,
+    brief,
+    cycles,
+    findings,
+    live,
+    log,
+    matched,
+    memory,
+    notes,
+    saved,
+    schedd,
+    slot,
+    startd,
+)
+
+NODE = "n1.example.net"
+CM = Ad(Name="cm", Machine="cm", MyAddress="<192.0.2.1:9618>")
+QUEUES = {"ap.example.net": Queue(1, 0, 0, START)}
+
+
+def answering(**by_ask):
+    def answer(probe):
+        given = by_ask.get(probe.ask, ())
+        return Answer(failure=given) if isinstance(given, Failure) else Answer(tuple(given))
+
+    return answer
+
+
+@pytest.fixture
+def rematched(tmp_path):
+    """Job 7.0 is matched with a slot that ran jobs a while ago, at 0, 60, 120 and 180 s."""
+    logs = saved(tmp_path, NegotiatorLog=cycles(4, lambda n: [matched("7.0", 1)]))
+    slots = (slot(1, PartitionableSlot=True, JobStarts=2, RecentJobStarts=2),)
+
+    def snapshot(at=200, job=(), **answers):
+        jobs = [Ad(Ad(ClusterId=7, ProcId=0, JobStatus=1) | dict(job))]
+        return live(logs, at, answering(jobs=jobs, **answers), slots=slots, schedds=(schedd(),))
+
+    return snapshot
+
+
+def test_cycling_dates_from_the_first_match_and_ends_with_the_last(rematched):
+    (finding,) = findings(rematched())
+    assert (finding.subject.name, finding.since, finding.lead) == (NODE, START, False)
+    assert brief(rematched(at=300)) != []
+    assert brief(rematched(at=400)) == []
+
+
+@pytest.mark.parametrize("job", [{"JobStatus": 2}, {"LastMatchTime": START + 121}])
+def test_a_job_that_has_started_is_not_cycling(rematched, job):
+    assert brief(rematched(job=job)) == []
+
+
+def test_a_schedd_that_drops_matches_on_purpose(rematched):
+    snapshot = rematched(knobs=[Ad(START_VANILLA_UNIVERSE="SLOT.Cpus > 8")])
+    assert brief(snapshot) == []
+    assert "dropped-matches" in notes(snapshot)
+
+
+def test_a_node_that_takes_other_jobs_is_not_quarantined(rematched):
+    busy = [Ad(Activity="Busy", JobStart=START + 100)]
+    assert brief(rematched(slots=busy)) == [f"match-cycling/unknown {NODE}?"]
+
+
+def test_time_in_matched_shows_cycling_without_a_log():
+    def ads(at, in_matched, claimed, **parts):
+        ad = slot(
+            1, State="Matched", EnteredCurrentState=START + at, TotalTimeMatchedIdle=in_matched
+        )
+        return live(at=at, slots=(Ad(ad | {"TotalTimeClaimedBusy": claimed}),), **parts)
+
+    assert brief(ads(0, 600, 0)) == [f"match-cycling/unknown {NODE}"]
+    worker = ads(0, 600, 9000)
+    assert brief(worker) == []
+    assert brief(ads(400, 900, 9000, memory=memory(worker))) == [f"match-cycling/unknown {NODE}"]
+    assert brief(ads(400, 900, 9050, memory=memory(worker))) == []
+
+
+@pytest.mark.parametrize(
+    ("age", "ping", "expected"),
+    [
+        (300, Failure.TIMEOUT, []),  # it may be in a cycle
+        (700, None, []),
+        (700, Failure.TIMEOUT, ["negotiator-stalled/hung cm"]),
+        (700, Failure.UNREACHABLE, ["negotiator-stalled/absent cm"]),
+    ],
+)
+def test_a_negotiator_with_an_old_ad(age, ping, expected):
+    negotiators = (Ad(CM | {"LastHeardFrom": START}),)
+    assert brief(live(None, age, answering(ping=ping or ()), negotiators=negotiators)) == expected
+
+
+def test_the_ad_that_a_failover_leaves_behind():
+    standby = Ad(Name="cm2", Machine="cm2", MyAddress="<192.0.2.2:9618>", LastHeardFrom=START + 690)
+    negotiators = (Ad(CM | {"LastHeardFrom": START}), standby)
+    answer = answering(ping=Failure.UNREACHABLE, knobs=[Ad()])
+    assert brief(live(None, 700, answer, negotiators=negotiators)) == []
+
+
+def test_no_negotiator_matters_only_while_jobs_wait():
+    assert brief(live(collectors=(CM,))) == []
+    assert brief(live(collectors=(CM,), queues=QUEUES)) == ["negotiator-stalled/absent cm"]
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("<127.0.0.1:9618>", [f"bad-address/loopback {NODE}"]),
+        ("<192.0.2.11:9618?addrs=0.0.0.0-9618>", [f"bad-address/unspecified {NODE}"]),
+        ("<10.0.0.7:9618?CCBID=192.0.2.1:9618#44>", []),
+        ("<10.0.0.7:9618>", []),  # its schedds may well reach it
+        ("<[2001:db8::7]:9618?addrs=[2001-db8--7]-9618>", []),
+    ],
+)
+def test_addresses_in_a_networked_pool(address, expected):
+    slots = (slot(1, MyAddress=address), slot(2))
+    answer = answering(ping=Failure.UNREACHABLE)
+    assert brief(live(None, 0, answer, slots=slots, collectors=(CM,))) == expected
+
+
+def test_a_personal_pool_on_loopback():
+    here = {"Machine": "cm", "MyAddress": "<127.0.0.1:9618>"}
+    parts = {"slots": (slot(1, **here),), "schedds": (schedd(**here),)}
+    assert brief(live(collectors=(Ad(CM | here),), **parts)) == []
+
+
+def test_a_daemon_that_its_master_runs_for_another_pool():
+    master = Ad(Name=NODE, Machine=NODE, MyAddress=startd(1), STARTD_StartTime=START - 900)
+
+    def reporting_to(host):
+        answer = answering(knobs=[Ad({"COLLECTOR_HOST": "cm", "STARTD.COLLECTOR_HOST": host})])
+        return brief(live(None, 0, answer, pool="cm", masters=(master,), collectors=(CM,)))
+
+    assert reporting_to("old-cm.example.net") == [f"split-pool/other-collector {NODE}"]
+    assert reporting_to("cm.example.net:9618") == reporting_to("192.0.2.1") == []
+
+
+def test_a_schedd_that_only_healer_cannot_read():
+    def unread(reason, age):
+        failure = (Unread("schedd:ap.example.net", reason, "no answer"),)
+        return brief(live(at=age, schedds=(schedd(LastHeardFrom=START),), unread=failure))
+
+    assert unread(Failure.DENIED, 400) == []
+    assert unread(Failure.TIMEOUT, 30) == ["schedd-unresponsive/hung ap.example.net?"]
+    assert unread(Failure.TIMEOUT, 400) == ["schedd-unresponsive/hung ap.example.net"]
+
+
+def test_an_overloaded_schedd():
+    ad = schedd(RecentDaemonCoreDutyCycle=0.99, MyCurrentTime=START, DaemonStartTime=START - 900)
+    assert brief(live(schedds=(ad,))) == ["schedd-unresponsive/overloaded ap.example.net"]
+
+
+def test_one_crash_is_a_note_and_a_loop_ends_when_the_daemon_lasts(tmp_path):
+    def deaths(count, at):
+        lines = ((30 * n, f"The SCHEDD (pid {n}) exited with status 4") for n in range(count))
+        return live(saved(tmp_path, MasterLog=log(*lines)), at)
+
+    assert brief(deaths(1, 5)) == []
+    assert "daemon-died" in notes(deaths(1, 5))
+    assert [finding.kind for finding in findings(deaths(3, 70))] == ["daemon-restarting"]
+    assert brief(deaths(3, 400)) == []
+
+
+def test_restarts_of_a_remote_daemon_are_counted_across_passes():
+    remembered, seen = {}, []
+    for at in range(0, 400, 100):
+        snapshot = live(at=at + 9, schedds=(schedd(DaemonStartTime=START + at),), memory=remembered)
+        remembered = memory(snapshot)
+        seen.append(brief(snapshot))
+    assert seen == [[], [], [], ["daemon-restarting/unknown ap.example.net?"]]
+
+
+def ended(user, code, count=6, ago=0, **more):
+    cluster = {"ann": 1, "bob": 2}[user]
+    job = Ad(User=user, ClusterId=cluster, ExitCode=code, JobDuration=0.1, **more)
+    return [Ad(job | {"CompletionDate": START - ago - n}) for n in range(count)]
+
+
+def histories(n1, n2, first=(), running=(), **parts):
+    def answer(probe):
+        if probe.ask is Ask.STARTD_HISTORY:
+            return Answer(tuple(n1 if probe.address == startd(1) else n2))
+        return Answer(tuple(running) if probe.ask is Ask.JOBS else ())
+
+    slots = (slot(1, RecentJobStarts=20, **dict(first)), slot(2, RecentJobStarts=20))
+    return live(
+        None,
+        10,
+        answer,
+        slots=slots,
+        schedds=(schedd(),),
+        queues=QUEUES,
+        negotiators=(CM,),
+        **parts,
+    )
+
+
+HOLE = [f"black-hole/jobs-fail {NODE}"]
+BOTH = ended("ann", 1) + ended("bob", 1, ago=10)
+
+
+@pytest.mark.parametrize(
+    ("n1", "n2", "expected"),
+    [
+        (BOTH, [], HOLE),
+        (ended("ann", 1), ended("ann", 0), HOLE),
+        (BOTH, BOTH, [*HOLE, "black-hole/jobs-fail n2.example.net"]),
+        (ended("ann", 1), ended("ann", 1), []),
+        (ended("ann", 1), ended("bob", 0), []),
+        (ended("ann", 1, 4), ended("ann", 0), []),
+        (ended("ann", 0, 1, ago=-1) + BOTH, [], []),
+        # Two users' jobs fail on a sound node too.
+        (BOTH, ended("ann", 0, 1, ago=-1) + BOTH, []),
+    ],
+)
+def test_failures_must_go_with_the_node(n1, n2, expected):
+    assert brief(histories(n1, n2)) == expected
+
+
+def test_jobs_of_the_same_cluster_that_keep_running_elsewhere_are_proof():
+    job = Ad(User="ann", ClusterId=1, JobStatus=2, RemoteHost="slot1@n2.example.net")
+    job.update(ServerTime=START, JobCurrentStartDate=START - 60)
+    assert brief(histories(ended("ann", 1), [], running=[job])) == HOLE
+
+
+def test_failures_from_before_a_quarantine_are_not_held_against_a_node():
+    closed = histories(BOTH, [], first={"HealerQuarantine": True})
+    assert [finding for finding in findings(closed) if finding.kind == "black-hole"] == []
+    assert brief(histories(BOTH, [], memory=memory(closed))) == []
