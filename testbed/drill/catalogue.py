@@ -35,7 +35,8 @@ class Entry:
     """policy: the shipped policy that should find it, or that it could deceive.
     curable: healer is expected to end it with no person.
     corrected: an admin soon corrects its file, and tells no daemon.
-    own_ap: it disturbs or configures its schedd, so it gets one of its own.
+    own_ap: it gets a schedd of its own, because it disturbs or configures it, or because its jobs'
+        waiting is measured: a busy schedd advertises a new job only with its next update.
     central: it changes how the whole pool negotiates; its round has only `settled` others.
     settled: once staged, it no longer depends on the negotiator.
     kills_jobs: its own jobs fail or are evicted by design.
@@ -84,7 +85,7 @@ def _failing_user(pool: Pool, on: str, ap: str) -> Staged:
 
 
 def _corrected(recipe: Recipe[...], policy: str) -> Entry:
-    return Entry(recipe, policy, End.JOB_STARTS, curable=True, corrected=True)
+    return Entry(recipe, policy, End.JOB_STARTS, curable=True, corrected=True, own_ap=True)
 
 
 def _black_hole(recipe: Recipe[...]) -> Entry:
@@ -95,7 +96,7 @@ def _black_hole(recipe: Recipe[...]) -> Entry:
         return submit_victims(pool, f"carol_{on}", ap, 2, 3, _either_node(on))
 
     entry = Entry(recipe, "black-hole", End.NODE_AVOIDED, curable=True, kills_jobs=True)
-    return replace(entry, variant=stage, feed=feed)
+    return replace(entry, own_ap=True, variant=stage, feed=feed)
 
 
 def _named(*entries: Entry) -> dict[str, Entry]:
@@ -120,8 +121,8 @@ FAULTS = {
         _corrected(faults.cycling_static, "match-cycling"),
         _corrected(faults.claim_refused, "claim-refused"),
         _corrected(faults.bad_startd_address, "bad-address"),
-        replace(_corrected(faults.bad_schedd_address, "bad-address"), own_ap=True),
-        replace(_corrected(faults.schedd_on_another_collector, "split-pool"), own_ap=True),
+        _corrected(faults.bad_schedd_address, "bad-address"),
+        _corrected(faults.schedd_on_another_collector, "split-pool"),
         replace(_corrected(faults.aborting_negotiator, "negotiator-stalled"), central=True),
         replace(_corrected(faults.auth_denied, "auth-denied"), end=End.MASTER_HEARD),
         _black_hole(faults.exiting_wrapper),
@@ -146,6 +147,7 @@ FAULTS = {
         "claim-refused",
         End.NODE_AVOIDED,
         curable=True,
+        own_ap=True,
         variant=_refusing_node,
     ),
 }
