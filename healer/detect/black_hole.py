@@ -25,6 +25,10 @@ _RECENT = 1200  # the window of a startd's Recent* counters
 _NODES_A_PASS = 20
 _SCHEDDS_A_PASS = 10
 _RUNNING = 2
+_DROP_IN = (
+    ". A busy node can be quarantined only if its START honours HealerQuarantine (the drop-in "
+    "99-healer-quarantine.conf)."
+)
 _OUTLIVES = 12  # seconds; a starter that could not start its job lingers for about 5
 
 
@@ -221,7 +225,7 @@ def _finding(node: Party, run: list[Start], proof: str, lead: bool) -> Finding:
         run[0].time,
         f"{amount(len(run), 'job')} in a row failed at once on this node: {how}. {proof}",
         f"On the node, check {look}. The reason is at the end of its StarterLog.slot* files"
-        + (". A job of another user, sent there, would settle it." if lead else "."),
+        + (". A job of another user, sent there, would settle it." if lead else _DROP_IN),
         (*tally, *cite(lines)),
         affected=(Party("slot", node.ad.name, node.ad),) if node.ad.name else (),
         lead=lead,

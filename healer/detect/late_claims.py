@@ -57,8 +57,9 @@ def late_claims(snapshot: Snapshot, directory: Directory) -> Iterator[LateClaim]
                 sender[event.log] = event
             case Event.CLAIM_UNKNOWN | Event.SESSION_UNKNOWN if (
                 event.fields.get("claim") in expired
-                and event.fields.get("command", "REQUEST_CLAIM") == "REQUEST_CLAIM"
             ):
+                if not _is_request(event, expired[event.fields["claim"]][2]):
+                    continue
                 slot, match, timeout, address = expired.pop(event.fields["claim"])
                 last = sender.get(event.log)
                 just_now = last.fields["peer"] if last and event.time - last.time <= 1 else ""
@@ -67,3 +68,13 @@ def late_claims(snapshot: Snapshot, directory: Directory) -> Iterator[LateClaim]
                     directory.schedd_at(address) if address else directory.daemon("schedd", UNNAMED)
                 )
                 yield LateClaim(slot, schedd, match, timeout, event)
+
+
+def _is_request(complaint: LogEvent, timeout: LogEvent) -> bool:
+    """A negotiator that has not yet seen the slot's new ad sends the expired id too."""
+    if command := complaint.fields.get("command"):
+        return command == "REQUEST_CLAIM"
+    if complaint.event is Event.CLAIM_UNKNOWN and "?addrs=" in complaint.text:
+        return False  # a release this new names REQUEST_CLAIM
+    from_negotiator = "negotiator" in complaint.text.lower()
+    return complaint.time - timeout.time > 2 and not from_negotiator

@@ -49,9 +49,14 @@ def diagnose(folder):
 
 def found_again(pool, folder, *faults):
     """`diagnose` names these faults, and is sure of nothing else."""
-    findings = diagnose(pool.save(folder))
-    hits = [finding for fault in faults for finding in findings if fault.is_named_by(finding)]
-    assert len(hits) == len(faults), findings
+    findings = []
+
+    def all_named():  # saved files need a longer silence than a ping does
+        findings[:] = diagnose(pool.save(folder))
+        hits = [finding for fault in faults for finding in findings if fault.is_named_by(finding)]
+        return hits if len(hits) == len(faults) else None
+
+    hits = wait_for(all_named, 60, "the findings in saved files", every=3)
     assert [f for f in findings if f not in hits and f["certainty"] != "lead"] == []
     return hits
 

@@ -57,6 +57,12 @@ def test_one_late_claim_among_many_good_ones_is_a_note(tmp_path):
     assert "late-claim" in notes(snapshot)
 
 
+def test_a_second_match_with_the_expired_id_is_no_late_claim(tmp_path):
+    complaint = "Error: can't find resource with ClaimId ({}#...)"
+    lines = log(*late(0, 1, 120, complaint), *late(600, 2, 120, complaint))
+    assert brief(saved(tmp_path, StartLog=lines)) == [f"match-cycling/unknown {NODE}"]
+
+
 def test_two_hundred_slots_of_one_schedd_are_one_finding(tmp_path):
     lines = cycles(4, lambda n: [matched(f"7.{i}", (i + n) % 200) for i in range(200)])
     (finding,) = findings(saved(tmp_path, NegotiatorLog=lines))
