@@ -1,7 +1,7 @@
 """Carrying decisions out: look again, write the intent, look once more, send."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +19,8 @@ from healer.model.snapshot import Snapshot
 from healer.store.ledger import Ledger
 
 FRESH = 2  # seconds from the start of the last look to the command
-_GROWTH, _LARGEST_BATCH, _PROOF_TIME = 4, 1024, 5
+_GROWTH, _LARGEST_BATCH, _PER_DAEMON = 4, 1024, 16
+_PROOF_TIME = 5
 _FAILURES = (Reason.NOT_AUTHORIZED, Reason.SEND_FAILED)
 
 
@@ -51,7 +52,7 @@ class Dispatcher:
         results: dict[int, Block | None] = {}
         size, why = 1, "the pass ran out of time; the next one goes on"
         while moves and (not results or time.monotonic() < self.deadline):
-            batch, moves = moves[:size], moves[size:]
+            batch = _first(moves, size)
             outcome, sent = self._batch(batch)
             results |= outcome
             # A startd that does not answer is not asked again for each of its slots.
@@ -60,7 +61,9 @@ class Dispatcher:
                 for move in batch
                 if (block := outcome[id(move)]) and block.reason is Reason.NO_RECHECK
             }
-            results |= {id(m): lost[a] for m in moves if (a := m.target.ad.address) in lost}
+            results = {
+                id(m): lost[a] for m in moves if (a := m.target.ad.address) in lost
+            } | results
             moves = [move for move in moves if id(move) not in results]
             if not self._proven(sent):
                 why = "an earlier release has not been seen to work yet"
@@ -126,7 +129,11 @@ class Dispatcher:
             for index, move in enumerate(group):
                 result = streams[key][min(index, len(streams[key]) - 1)]
                 if isinstance(result, workers.Failed):
-                    result = Block(Reason.SEND_FAILED if send else Reason.NO_RECHECK, result.text)
+                    # Only the move that the worker was at when it ended may have left.
+                    reached = send and index < len(streams[key])
+                    result = Block(
+                        Reason.SEND_FAILED if reached else Reason.NO_RECHECK, result.text
+                    )
                 results[id(move)] = result
         return results
 
@@ -164,6 +171,17 @@ class Dispatcher:
         if time.monotonic() - started > FRESH:
             return Block(Reason.NO_RECHECK, f"the second look took more than {FRESH} s")
         return None
+
+
+def _first(moves: Sequence[Move], size: int) -> list[Move]:
+    """One daemon's commands go in turn, and must fit into one deadline."""
+    counts: Counter[str] = Counter()
+    batch = []
+    for move in moves:
+        counts[move.target.ad.address] += 1
+        if counts[move.target.ad.address] <= _PER_DAEMON:
+            batch.append(move)
+    return batch[:size]
 
 
 def _withheld(block: Block | None) -> bool:
