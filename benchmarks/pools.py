@@ -11,12 +11,11 @@ from pathlib import Path
 from testbed import Pool
 
 SLOTS_PER_MACHINE = 10
-# HTCondor's own timers, so that the daemons are idle but for what is measured.
+# The daemons are idle but for what is measured, and no synthetic ad grows stale.
 _CONFIG = {
     "CLASSAD_LIFETIME": 86400,
     "MAX_JOBS_PER_OWNER": 1_000_000,
-    "NEGOTIATOR_INTERVAL": 60,
-    "UPDATE_INTERVAL": 300,
+    "UPDATE_INTERVAL": 86400,
     "SCHEDD_INTERVAL": 300,
     "PERIODIC_EXPR_INTERVAL": 0,
 }

@@ -102,6 +102,7 @@ def _compare(filled: Synthetic, slots: int) -> tuple[Cost, Cost]:
     filled.advertise(slots)
     filled.submit(SHAPES, slots // SHAPES)
     pool, ours, theirs = filled.pool, [], []
+    wait_for(lambda: "idle-with-matches" in pool.healer("report").stdout, 300, "overdue jobs", 5)
     for _ in range(ROUNDS):
         theirs.append(reduce(Cost.then, (measure(pool, line.split()) for line in BASELINE)))
         ours.append(measure(pool, pool.healer_command("report")))

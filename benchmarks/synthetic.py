@@ -62,8 +62,9 @@ def _slots(number: int, port: int, stuck: int, schedd: str) -> Iterator[dict[str
     shared = {
         **dict.fromkeys(("Machine", "FileSystemDomain"), name),
         **dict.fromkeys(("MyAddress", "StartdIpAddr"), address),
-        **dict.fromkeys(("DaemonStartTime", "DaemonLastReconfigTime"), now - 86400 - number),
-        "MyCurrentTime": now,
+        # An older startd would tell healer that the collector has restarted, and is half empty.
+        **dict.fromkeys(("DaemonStartTime", "MyCurrentTime"), now),
+        "DaemonLastReconfigTime": now - 86400 - number,
         "OpSysMajorVer": rng.choice((12, 13)),
     }
     idle = (number + 1) * stuck // 10 - number * stuck // 10

@@ -1,5 +1,6 @@
 """The one query for slots, matched and reduced before they leave the worker."""
 
+import gc
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ def read_slots(
     constraint: str = "true",
 ) -> SlotReading:
     """Runs in a worker, and raises when the collector cannot be read."""
+    gc.disable()  # it would walk the ads again and again, in a process that is about to end
     kept = tuple(
         dict.fromkeys((*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT")))
     )

@@ -1,15 +1,11 @@
 """Slots that fit a job and still will not get it: by their state, or by a daemon's knobs."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator
 from itertools import islice
 
 from healer.detect.cadence import CONSTRAINTS, knobs_of
+from healer.detect.free_slots import FreeSlots
 from healer.detect.limits import Case, Limit
-from healer.detect.withheld import withheld
-from healer.matching.ads import is_free
 from healer.matching.bits import bits
 from healer.matching.knobs import START_VANILLA, holds, names_in
 from healer.model import attributes
@@ -18,8 +14,6 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
 _SAMPLE = 50  # slots that START_VANILLA_UNIVERSE is tried on
-_IPV4 = re.compile(r"[<=+]\d+\.\d+\.\d+\.\d+[:-]")
-_IPV6 = re.compile(r"[<=+]\[")
 
 
 def schedd_probe(schedd: Ad) -> Probe:
@@ -29,25 +23,25 @@ def schedd_probe(schedd: Ad) -> Probe:
 class Exclusions:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
+        self._free = FreeSlots.among(snapshot.slots)
         self._admitted: dict[str, int] = {}
 
     def narrow(self, case: Case) -> int | Limit:
         """The fitting slots that are left, or what took the last of them."""
         slots = case.shape.fits
-        for reason, excluded in self._unavailable.items():
+        for reason, excluded in self._free.unavailable.items():
             if not (slots := slots & ~excluded):
                 return Limit(
                     "draining" if reason == "drained" else "slot-unavailable",
                     f"the free slots that fit it are {reason}",
                     "It starts when they are back in service.",
                 )
-        for family, lacking in self._lacking.items():
-            if _families(case.schedd.address) == {family} and not (slots := slots & ~lacking):
-                return Limit(
-                    "ip-family",
-                    f"its schedd has only {family}, and the slots that fit it do not",
-                    "Give both a common protocol: see ENABLE_IPV4 and ENABLE_IPV6.",
-                )
+        if not (slots := slots & ~self._free.out_of_reach(case.schedd.address)):
+            return Limit(
+                "ip-family",
+                "its schedd and the slots that fit it have no version of IP in common",
+                "See ENABLE_IPV4 and ENABLE_IPV6.",
+            )
         served = self._served(case, slots)
         if isinstance(served, Limit):
             return served
@@ -62,29 +56,6 @@ class Exclusions:
                     yield f"{knob} = {knobs.text(knob)}"
         if not self._can_judge(START_VANILLA, start := self._start_vanilla(case)):
             yield f"{START_VANILLA} = {start}"
-
-    @cached_property
-    def _free(self) -> Sequence[tuple[int, Ad]]:
-        return [(index, slot) for index, slot in enumerate(self._snapshot.slots) if is_free(slot)]
-
-    @cached_property
-    def _unavailable(self) -> dict[str, int]:
-        found = defaultdict(list)
-        for index, slot in self._free:
-            # A slot is Owner while it turns some jobs down, and is matched with the others.
-            if (reason := withheld(slot)) not in ("", "owner"):
-                found[reason].append(index)
-            elif slot.get("WantMatching") is False or slot.text("WorkingCM"):
-                found["kept from this negotiator"].append(index)
-        return {reason: bits(indexes) for reason, indexes in found.items()}
-
-    @cached_property
-    def _lacking(self) -> dict[str, int]:
-        single = [(index, _families(slot.address)) for index, slot in self._free]
-        return {
-            family: bits(index for index, has in single if has and family not in has)
-            for family in ("IPv4", "IPv6")
-        }
 
     def _served(self, case: Case, slots: int) -> int | Limit:
         """Each of several negotiators may serve its own users, jobs and slots."""
@@ -108,7 +79,8 @@ class Exclusions:
 
     def _slots_under(self, constraint: str) -> int:
         if constraint not in self._admitted:
-            self._admitted[constraint] = bits(i for i, ad in self._free if holds(constraint, ad))
+            free = self._free.ads.items()
+            self._admitted[constraint] = bits(i for i, ad in free if holds(constraint, ad))
         return self._admitted[constraint]
 
     def _refused_by_schedd(self, case: Case, slots: int) -> Limit | None:
@@ -143,7 +115,3 @@ class Exclusions:
             {name.lower() for name in names} <= {name.lower() for name in fetched.get(ad, ())}
             for ad, names in names_in(knob, text).items()
         )
-
-
-def _families(address: str) -> set[str]:
-    return {name for name, pattern in (("IPv4", _IPV4), ("IPv6", _IPV6)) if pattern.search(address)}

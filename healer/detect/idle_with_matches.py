@@ -14,6 +14,8 @@ from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span
 
 _JOBS, _SLOTS, _NOTES = 200, 20, 3  # shown for one schedd
+# These are another daemon's fault. Saved ads, which leave most limits unseen, give leads too.
+_NO_CYCLE_HELPS = ("claim-failing", "schedd-unreachable")
 
 Judged = Sequence[tuple[Shape, Verdict]]
 
@@ -32,7 +34,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         elif verdict.standing is not Standing.PENDING:
             explained[shape.schedd, verdict.code].append((shape, verdict))
     for judged in stuck.values():
-        yield _finding(waiting, sorted(judged, key=lambda pair: pair[1].since))
+        yield _finding(waiting, sorted(judged, key=_precedence))
     for judged in explained.values():
         yield from _notes(judged)
     yield from _left_out(snapshot)
@@ -48,6 +50,10 @@ def _left_out(snapshot: Snapshot) -> Iterator[Note]:
         if queue.idle - judged[name] > max(_JOBS, queue.idle / 50):
             text = f"Only the oldest {judged[name]:,} of its {queue.idle:,} idle jobs were judged."
             yield Note("jobs-left-out", Party("schedd", name), text)
+
+
+def _precedence(judged: tuple[Shape, Verdict]) -> tuple[bool, float]:
+    return judged[1].code in _NO_CYCLE_HELPS, judged[1].since
 
 
 def _finding(waiting: Waiting, judged: Judged) -> Finding:
@@ -79,7 +85,7 @@ def _finding(waiting: Waiting, judged: Judged) -> Finding:
             *(Party("job", s.job.job_id, s.job, v.since) for s, v in judged[:_JOBS]),
             *(Party("slot", slot.name, slot) for slot in slots),
         ),
-        lead=not snapshot.live and waiting.cadence.cycling,  # saved ads leave most limits unseen
+        lead=verdict.code in _NO_CYCLE_HELPS or (not snapshot.live and waiting.cadence.cycling),
         sources=("collector", f"schedd:{first.schedd}"),
     )
 

@@ -63,13 +63,18 @@ class Case:
         """Jobs whose place under a cap is not filled until the next cycle."""
         return self.snapshot.answer(history_probe(self.snapshot, self.schedd)) or ()
 
+    @cached_property
+    def matched_with(self) -> set[str]:
+        """The slots that the negotiator's log has lately given this job."""
+        job = (self.job.job_id, self.submitter.name)
+        fields = (event.fields for event in self.logged(Event.MATCHED))
+        return {f.get("slot", "") for f in fields if (f.get("job"), f.get("user")) == job}
+
     @property
     def matched(self) -> bool:
         """The negotiator has found the job a slot, and yet it is idle."""
         if "negotiator" in self.snapshot.logs:
-            job, user = self.job.job_id, self.submitter.name
-            fields = (event.fields for event in self.logged(Event.MATCHED))
-            return any((each.get("job"), each.get("user")) == (job, user) for each in fields)
+            return bool(self.matched_with)
         # The date belongs to the cluster, so it may be a sibling's that is running.
         first = self.job.count("ProcId") == 0 and not self.job.count("NumJobMatches")
         return first and bool(self.job.count("FirstJobMatchDate"))
@@ -168,12 +173,12 @@ def _schedd(case: Case) -> Iterator[Limit]:
             f"{schedd.name} is overloaded or behind with file transfers, and takes no matches",
             "It resumes by itself; see the schedd's CURB_MATCHMAKING and its transfer queue.",
         )
-    for kind, code, text in (
-        (Event.SWAP_EXHAUSTED, "swap-exhausted", "the schedd has too little swap for a shadow"),
-        (Event.STARTUP_BLOCKED, "startup-limit", "a start-up limit in the schedd holds jobs back"),
-    ):
-        if any(event.host in ("", schedd.machine) for event in case.logged(kind)):
-            yield Limit(code, text, "The SchedLog has the details.")
+    if any(event.host in ("", schedd.machine) for event in case.logged(Event.SWAP_EXHAUSTED)):
+        yield Limit(
+            "swap-exhausted",
+            "the schedd has too little swap for another shadow",
+            "Add swap, or set RESERVED_SWAP = 0 on the schedd.",
+        )
     if case.submitter.flag("SkipMatchmaking"):
         yield Limit(
             "skipped-submitter",

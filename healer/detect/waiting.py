@@ -11,10 +11,8 @@ from functools import cached_property
 from healer.detect import limits
 from healer.detect.cadence import cadence, knobs_probe
 from healer.detect.exclusions import Exclusions, schedd_probe
+from healer.detect.free_slots import FreeSlots
 from healer.detect.limits import Case, Limit
-from healer.detect.withheld import withheld
-from healer.matching.ads import is_free
-from healer.matching.bits import Values
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo
@@ -25,7 +23,6 @@ from healer.model.words import amount, span
 _MEMO = "waiting"
 _REMEMBERED = 2000  # shapes
 _NO_MATCH = "no match found"
-_SLOT_CHANGES = ("EnteredCurrentState", "NumDynamicSlotsTime", "DaemonLastReconfigTime")
 _JOB_CHANGES = ("QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "LastVacateTime")
 
 
@@ -53,6 +50,7 @@ class Waiting:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.cadence = cadence(snapshot)
+        self._free = FreeSlots.among(snapshot.slots)
         self._exclusions = Exclusions(snapshot)
         self._before = snapshot.memory.get(_MEMO) or {}
         self._recent: dict[Event, list[LogEvent]] = {}
@@ -75,6 +73,8 @@ class Waiting:
             return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
         if doubt := next(self._doubts(case), None):
             return Verdict(Standing.UNKNOWN, doubt.code, doubt.text, doubt.remedy)
+        # A job that is matched again and again waits for those slots, whatever else fits it.
+        slots = slots & self._free.named(case.matched_with) or slots
         return Verdict(Standing.STUCK, *self._fault(case), slots, since)
 
     def memo(self) -> Memo:
@@ -99,16 +99,16 @@ class Waiting:
         user = limits.submitter_of(shape.job)
         submitter = self._submitters.get((shape.schedd, user), Ad())
         account = self._accounts.get(submitter.name.lower()) or self._accounts.get(user, Ad())
-        changed = self._slots_changed if "LastRejMatchTime" in shape.job else 0
+        changed = self._free.last_change if "LastRejMatchTime" in shape.job else 0
         return Case(self.snapshot, shape, self.cadence, submitter, account, changed, self._recent)
 
     def _unfit(self, shape: Shape) -> Verdict:
         if shape.unknown:
             remedy = "The negotiator's own verdict is in the job's LastRejMatchReason."
             return Verdict(Standing.UNKNOWN, "match-unknown", shape.unknown, remedy)
-        if self._draining:
-            text = f"no free slot fits it, while {amount(self._draining, 'slot')} drain"
-            text += "s" * (self._draining == 1)
+        if self._free.draining:
+            text = f"no free slot fits it, while {amount(self._free.draining, 'slot')} drain"
+            text += "s" * (self._free.draining == 1)
             return Verdict(Standing.NO_FIT, "draining", text, "It may start when the drain ends.")
         remedy = "healer explain says whether a slot ever will."
         return Verdict(Standing.NO_FIT, "no-free-slot", "no free slot fits it", remedy)
@@ -119,7 +119,7 @@ class Waiting:
         times += [
             case.schedd.moment(f"Daemon{what}Time") or 0 for what in ("Start", "LastReconfig")
         ]
-        return min(self.snapshot.time, max(*times, self._free_since.lowest(slots)))
+        return min(self.snapshot.time, max(*times, self._free.since.lowest(slots)))
 
     def _since(self, case: Case, slots: int) -> float:
         now, before = self.snapshot.time, self._before.get(_key(case.shape), {})
@@ -136,7 +136,7 @@ class Waiting:
         same_ads = (
             not case.shape.timed
             and "AutoClusterId" in case.job  # editing a job takes this away
-            and self._heard.lowest(slots) < refused - 1
+            and self._free.heard.lowest(slots) < refused - 1
         )
         return since if same_ads or seen < refused - 1 else min(refused, now)
 
@@ -189,7 +189,7 @@ class Waiting:
         if case.named_in("SubmittersFailed", case.submitter.name):
             text = f"the negotiator fails to negotiate with {case.shape.schedd}"
             return "schedd-unreachable", text, "The NegotiatorLog says what goes wrong."
-        if case.rejection.startswith(_NO_MATCH):
+        if case.rejection.startswith(_NO_MATCH) and not case.matched:
             text = "the negotiator finds no match, although by their ads a free slot fits"
             return "rejected", text, "Look for the slot's name and the job's in the NegotiatorLog."
         if case.matched or case.schedd.count("NumPendingClaims"):
@@ -213,32 +213,6 @@ class Waiting:
         users = [ad for ad in self.snapshot.accounting if "@" in ad.name]
         short = {ad.name.rpartition("@")[0].lower(): ad for ad in users}
         return short | {ad.name.lower(): ad for ad in users}
-
-    @cached_property
-    def _changes(self) -> list[tuple[float, list[int]]]:
-        return [
-            (max(map(slot.count, _SLOT_CHANGES)) - slot.skew, [index])
-            for index, slot in enumerate(self.snapshot.slots)
-            if is_free(slot)
-        ]
-
-    @cached_property
-    def _free_since(self) -> Values:
-        return Values(self._changes)
-
-    @cached_property
-    def _slots_changed(self) -> float:
-        return max((time for time, _ in self._changes), default=0)
-
-    @cached_property
-    def _heard(self) -> Values:
-        slots = enumerate(self.snapshot.slots)
-        return Values((slot.count("LastHeardFrom"), [index]) for index, slot in slots)
-
-    @cached_property
-    def _draining(self) -> int:
-        slots = (slot for slot in self.snapshot.slots if not slot.flag("DynamicSlot"))
-        return sum(withheld(slot) == "drained" for slot in slots)
 
 
 def _key(shape: Shape) -> str:

@@ -84,8 +84,10 @@ class Values:
         whole = count // _STRIDE
         return self._running[whole] | self._any_of(self._order[whole * _STRIDE : count])
 
-    def _any_of(self, numbers: Iterable[float]) -> int:
-        return reduce(or_, map(self.having, numbers), 0)
+    def _any_of(self, numbers: Sequence[float]) -> int:
+        rare = [self.numbers[n] for n in numbers if len(self.numbers[n]) < _STRIDE]
+        common = (n for n in numbers if len(self.numbers[n]) >= _STRIDE)
+        return reduce(or_, map(self.having, common), bits(chain.from_iterable(rare)))
 
     @cached_property
     def _order(self) -> list[float]:

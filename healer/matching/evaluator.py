@@ -92,7 +92,7 @@ class Evaluator:
         if scope != ("target" if side is Side.JOB else "my") or not name.isidentifier():
             return None
         if name not in self._values and (literals := self.table.literals(name)):
-            self._values[name] = Values(literals)
+            self._values[name] = Values(literals.items())
         return self._values.get(name)
 
     def _judge(self, shape: Outline, side: Side, job: Job, inputs: Inputs, depth: int) -> Truth:

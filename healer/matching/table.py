@@ -1,8 +1,9 @@
 """Slots by column, so that those which an expression cannot tell apart are evaluated once."""
 
+import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ class Table:
         self.all = bits(slots)
         self._indexes = list(slots)
         self._columns: dict[str, dict[str | None, list[int]]] = {}
+        self._literals: dict[str, dict[Any, list[int]] | None] = {}
         self._groups: dict[frozenset[str], list[list[int]]] = {}
         self._reads: dict[tuple[str, Side], Reads] = {}
         self._expressions: dict[str, list[str]] = {}
@@ -37,18 +39,30 @@ class Table:
         if name not in self._names:
             return {None: self._indexes}
         if name not in self._columns:
-            column = defaultdict(list)
-            for index, slot in self.slots.items():
-                column[source(slot, name)].append(index)
-            self._columns[name] = dict(column)
+            if literals := self.literals(name):
+                column = {source(self.slots[group[0]], name): group for group in literals.values()}
+            else:
+                column = self._by(source(slot, name) for slot in self.slots.values())
+            self._columns[name] = column
         return self._columns[name]
+
+    def literals(self, name: str) -> dict[Any, list[int]] | None:
+        """The slots by an attribute's value, if all have one, and of the same plain type."""
+        if name not in self._literals:
+            self._literals[name] = None
+            with contextlib.suppress(LookupError, ValueError, SystemError):
+                if type(self.slots[self._indexes[0]][name]) in (int, str, bool):
+                    values = [slot[name] for slot in self.slots.values()]
+                    if len(set(map(type, values))) == 1:
+                        self._literals[name] = self._by(values)
+        return self._literals[name]
 
     def groups(self, names: frozenset[str]) -> list[list[int]]:
         """The slots that are alike in all these attributes."""
         if names not in self._groups:
             groups = [self._indexes] if self._indexes else []
             for name in names:
-                if len(column := self.column(name)) > 1:
+                if len(column := self.literals(name) or self.column(name)) > 1:
                     groups = _refine(groups, list(column.values()))
             self._groups[names] = groups
         return self._groups[names]
@@ -59,12 +73,11 @@ class Table:
             self._reads[text, side] = self._follow(text, side)
         return self._reads[text, side]
 
-    def literals(self, name: str) -> Iterator[tuple[Any, list[int]]] | None:
-        """An attribute's values, if no slot needs a job to work it out."""
-        column = self.column(name)
-        if None in column or self._formulas(name):
-            return None
-        return ((self.slots[group[0]][name], group) for group in column.values())
+    def _by(self, keys: Iterable[Any]) -> dict[Any, list[int]]:
+        groups = defaultdict(list)
+        for index, key in zip(self._indexes, keys, strict=True):
+            groups[key].append(index)
+        return dict(groups)
 
     @cached_property
     def _names(self) -> set[str]:
@@ -91,7 +104,7 @@ class Table:
 
     def _formulas(self, name: str) -> list[str]:
         if name not in self._expressions:
-            texts = self.column(name)
+            texts = () if self.literals(name) else self.column(name)
             self._expressions[name] = [t for t in texts if t and not _LITERAL.fullmatch(t)]
         return self._expressions[name]
 

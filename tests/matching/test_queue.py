@@ -30,7 +30,7 @@ def test_grouping_before_and_after_negotiation(series, start_pool):
     )
     pool.submit(count=30, accounting_group_user="other")
     pool.submit(count=5, hold=True)
-    pool.tool("condor_hold", "2.0")
+    pool.tool("condor_hold", "2.0", token="user")
     expected = {"1.0": 400, "1.400": 20, "2.1": 29}
     assert groups(pool) == expected
     assert groups(pool, compared=0) == expected  # by a sample of each cluster
