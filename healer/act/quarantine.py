@@ -162,7 +162,9 @@ class Quarantine(Action):
         slots = snapshot.answer(_slots(hold.target, snapshot))
         if not slots or any(map(is_quarantined, slots)):
             return None
-        if slots[0].get("DaemonStartTime") != hold.target.ad.get("DaemonStartTime"):
+        # A 23.x startd tells only the collector when it started.
+        ads = (*slots, *snapshot.nodes.get(hold.target.name, ()))
+        if any((ad.moment("DaemonStartTime") or 0) > hold.time for ad in ads):
             return "the startd restarted, which dropped the quarantine"
         return "the startd no longer shows the quarantine"
 
