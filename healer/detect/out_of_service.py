@@ -18,6 +18,7 @@ from healer.model.words import amount, some, span
 
 _MEMO = "out-of-service"
 _FAULTS = ("drained", "broken", "refusing")
+_LONGEST_DRAIN = 3 * 86400  # until then, one that waits for jobs to end is doing its work
 _NAMES_ASKED = 5
 _WELL_KNOWN = {
     name.lower(): name
@@ -59,22 +60,28 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if is_glidein(slots[0]):
             continue
         for reason in _FAULTS:
-            # While a drain waits for its jobs to end, it is doing what it was meant to.
-            idle = [slot for slot in by_reason.get(reason, ()) if _is_idle(slot, reason)]
-            if idle:
+            if not (idle := [slot for slot in by_reason.get(reason, ()) if _is_idle(slot, reason)]):
+                continue
+            if reason == "drained":
+                since = _since(idle, reason, 0)
+                if any(map(_awaits_jobs, slots)) and snapshot.time - since < _LONGEST_DRAIN:
+                    break
+            else:
                 key = f"{reason} {machine}"
-                ages[key] = before["since"].get(key) or _since(idle, reason, before["time"])
-                if reason == "drained":
-                    ages[key] = _since(idle, reason, 0)
-                yield _finding(node, idle, reason, ages[key], typos.get(idle[0].name, ()), snapshot)
-                break
+                since = ages[key] = before["since"].get(key) or _since(idle, reason, before["time"])
+            yield _finding(node, idle, reason, since, typos.get(idle[0].name, ()), snapshot)
+            break
     yield Memo(_MEMO, {"time": snapshot.time, "since": ages})
 
 
 def _is_idle(slot: Ad, reason: str) -> bool:
-    if reason == "drained":
-        return slot.text("State") == "Drained" and slot.text("Activity") == "Idle"
-    return slot.text("State") != "Claimed" and (reason == "broken" or slot.count("Cpus") > 0)
+    return slot.text("State") not in ("Claimed", "Preempting") and (
+        reason == "broken" or slot.count("Cpus") > 0
+    )
+
+
+def _awaits_jobs(slot: Ad) -> bool:
+    return slot.text("Activity") != "Idle" or slot.count("NumDynamicSlots") > 0
 
 
 def _since(slots: Sequence[Ad], reason: str, last_seen_well: float) -> float:
@@ -140,7 +147,7 @@ def _finding(
     since = min(since or snapshot.time, snapshot.time)
     if reason == "drained":
         state = "drained"
-        seen = f"Drained/Idle; the reason given: {slot.text('DrainReason') or 'none'}"
+        seen = f"Drained; the reason given: {slot.text('DrainReason') or 'none'}"
         request = shlex.quote(slot.text("DrainingRequestId"))
         advice = (
             "healer never lifts a drain that is not its own. If the work on this node is done: "

@@ -70,7 +70,12 @@ WAITING = {
         ("true", {"SlotBrokenReason": "GPU fell off the bus"}, "broken"),
         ("true", {"State": "Drained", "DrainReason": "kernel"}, "drained"),
         ("true", {}, None),
-        ("true", {"State": "Drained", "Activity": "Retiring"}, None),
+        (
+            "true",
+            {"State": "Drained", "Activity": "Retiring", "LastDrainStartTime": NOW - DAY},
+            None,
+        ),
+        ("true", {"State": "Drained", "Activity": "Retiring"}, "drained"),
         ("true", {"State": "Drained", "DrainReason": "healer: black-hole"}, None),
         ("true", {"HealerQuarantine": True}, None),
         ('TARGET.Owner == "ann"', {}, None),
