@@ -54,6 +54,7 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
     asked = [*detect.probes(snapshot), *review.probes(history, snapshot, ACTIONS)]
     snapshot = observer.probe(snapshot, asked, settings)
     detected = detect.run(snapshot)
+    snapshot = replace(snapshot, unread=snapshot.unread + detected.failures)
 
     history = journal.reviewed(
         review.attempts(history, snapshot, ACTIONS), review.lapsed(history, snapshot, ACTIONS)
@@ -115,6 +116,6 @@ def examine(snapshot: Snapshot, policies: Sequence[Policy]) -> Report:
         live=False,
         findings=findings,
         notes=detected.notes,
-        unread=snapshot.unread,
+        unread=snapshot.unread + detected.failures,
         cores=account(snapshot, findings) if snapshot.slots else None,
     )

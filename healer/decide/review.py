@@ -108,6 +108,7 @@ def incidents(found: Sequence[Case], situation: Situation) -> list[Incident]:
         if attempt.action != "notify":
             made[attempt.incident].append(attempt)
     doubted = any(doubt.code != "standby" for doubt in situation.doubts)
+    doubted |= any(source.startswith("detector:") for source in situation.unread)
     for key, incident in history.incidents.items():
         if key in by_key or doubted or situation.unread.intersection(incident.finding.sources):
             continue

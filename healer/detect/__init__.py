@@ -4,13 +4,16 @@ A detector is a module with `detect(snapshot)`, which yields Findings, Notes and
 `probes(snapshot)`, which yields the questions whose answers `detect` will look for.
 """
 
+import contextlib
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
+from types import ModuleType
 
 from healer.detect.correlate import correlate
-from healer.model.findings import Finding, Memo, Note
-from healer.model.probes import Probe
+from healer.model.findings import Finding, Memo, Note, Unread
+from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
 
 DETECTORS = tuple(
@@ -43,20 +46,32 @@ class Detected:
     findings: tuple[Finding, ...]
     notes: tuple[Note, ...]
     memos: tuple[Memo, ...]
+    failures: tuple[Unread, ...] = ()  # of detectors, which leave the pool partly unjudged
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     for detector in DETECTORS:
-        if hasattr(detector, "probes"):
-            yield from detector.probes(snapshot)
+        # Without its answers, it will find the state unknown or fail again in `run`.
+        with contextlib.suppress(Exception):
+            yield from detector.probes(snapshot) if hasattr(detector, "probes") else ()
+
+
+def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:
+    try:
+        yield from detector.detect(snapshot)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"a bug in healer: {error!r} in {place.name}, line {place.lineno}"
+        yield Unread(f"detector:{detector.__name__.rpartition('.')[2]}", Failure.ERROR, text)
 
 
 def run(snapshot: Snapshot) -> Detected:
-    said = [item for detector in DETECTORS for item in detector.detect(snapshot)]
+    said = [item for detector in DETECTORS for item in _said(detector, snapshot)]
     findings = correlate([item for item in said if isinstance(item, Finding)], snapshot)
     notes = (*snapshot.doubts, *snapshot.notes, *(n for n in said if isinstance(n, Note)))
     return Detected(
         tuple(findings),
         tuple(dict.fromkeys(notes)),
         tuple(item for item in said if isinstance(item, Memo)),
+        tuple(item for item in said if isinstance(item, Unread)),
     )
