@@ -2,6 +2,7 @@
 
 import gc
 import re
+import signal
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,7 @@ def read_slots(
 ) -> SlotReading:
     """Runs in a worker, and raises when the collector cannot be read."""
     gc.disable()  # it would walk the ads again and again, in a process that is about to end
+    reserve = _seconds_left() / 4  # a pass can do without some matches, but not without the slots
     kept = tuple(
         dict.fromkeys((*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT")))
     )
@@ -59,7 +61,13 @@ def read_slots(
         )
         for policy, where in selectors.items()
     }
-    return SlotReading(slots, match_shapes(demand, classads, slots), selected)
+    shapes = match_shapes(demand, classads, slots, lambda: _seconds_left() >= reserve)
+    return SlotReading(slots, shapes, selected)
+
+
+def _seconds_left() -> float:
+    """Until the worker's own alarm, a second after its deadline; 0 outside a worker."""
+    return max(0, signal.getitimer(signal.ITIMER_REAL)[0] - 1)
 
 
 def query_slots(

@@ -104,8 +104,9 @@ class Waiting:
 
     def _unfit(self, shape: Shape) -> Verdict:
         if shape.unknown:
+            text = f"of something that cannot be told: {shape.unknown}"
             remedy = "The negotiator's own verdict is in the job's LastRejMatchReason."
-            return Verdict(Standing.UNKNOWN, "match-unknown", shape.unknown, remedy)
+            return Verdict(Standing.UNKNOWN, "match-unknown", text, remedy)
         if self._free.draining:
             text = f"no free slot fits it, while {amount(self._free.draining, 'slot')} drain"
             text += "s" * (self._free.draining == 1)

@@ -14,14 +14,36 @@ import classad2
 _STRIDE = 64  # one set for every value would take memory in the square of the slots
 
 
+class Group(list[int]):
+    """Slots that are alike in something. Thousands of results may share one, and its bit set."""
+
+    __slots__ = ("_bits",)
+    _bits: int
+
+    def bits(self) -> int:
+        if not hasattr(self, "_bits"):
+            self._bits = bits(self)
+        return self._bits
+
+
 def bits(indexes: Iterable[int]) -> int:
     indexes = list(indexes)
-    if len(indexes) < 4:
-        return sum(1 << index for index in indexes)
+    if len(indexes) < 8:
+        return sum(1 << index for index in set(indexes))
     flags = bytearray(max(indexes) // 8 + 1)
     for index in indexes:
         flags[index >> 3] |= 1 << (index & 7)
     return int.from_bytes(flags, "little")
+
+
+def union(groups: Iterable[Sequence[int]]) -> int:
+    large, small = 0, list[int]()
+    for group in groups:
+        if len(group) >= _STRIDE and isinstance(group, Group):
+            large |= group.bits()
+        else:
+            small += group
+    return large | bits(small)
 
 
 def members(slots: int) -> Iterator[int]:
@@ -36,20 +58,19 @@ class Values:
     """What one expression comes to on each slot."""
 
     def __init__(self, results: Iterable[tuple[Any, Sequence[int]]]) -> None:
-        self.numbers: dict[float, list[int]] = defaultdict(list)
-        self.strings: dict[str, list[int]] = defaultdict(list)
-        self._sets: dict[float | str, int] = {}
-        undefined: list[int] = []
-        for result, indexes in results:
-            if type(result) in (int, float) and math.isfinite(result):
-                self.numbers[result] += indexes
+        self.numbers: dict[float, list[Sequence[int]]] = {}
+        self.strings: dict[str, list[Sequence[int]]] = {}
+        undefined = []
+        for result, group in results:
+            if type(result) is int or (type(result) is float and math.isfinite(result)):
+                self.numbers.setdefault(result, []).append(group)
             elif type(result) is str:
-                self.strings[result] += indexes
+                self.strings.setdefault(result, []).append(group)
             elif result is classad2.Value.Undefined:
-                undefined += indexes
-        self.undefined = bits(undefined)
-        self.numeric = bits(chain.from_iterable(self.numbers.values()))
-        self.textual = bits(chain.from_iterable(self.strings.values()))
+                undefined.append(group)
+        self.undefined = union(undefined)
+        self.numeric = union(chain.from_iterable(self.numbers.values()))
+        self.textual = union(chain.from_iterable(self.strings.values()))
 
     def __len__(self) -> int:
         return len(self.numbers) + len(self.strings)
@@ -62,12 +83,10 @@ class Values:
 
     def having(self, value: float | str) -> int:
         """The slots with exactly this value."""
-        indexes = self.strings.get(value) if isinstance(value, str) else self.numbers.get(value)
-        if indexes is None or len(indexes) < _STRIDE:
-            return bits(indexes or ())
-        if value not in self._sets:
-            self._sets[value] = bits(indexes)
-        return self._sets[value]
+        groups = self.strings.get(value) if isinstance(value, str) else self.numbers.get(value)
+        if groups and len(groups) > 1:  # joined once, since it may be asked for again and again
+            groups[:] = [Group(chain.from_iterable(groups))]
+        return union(groups or ())
 
     def like(self, text: str) -> int:
         """The slots for which `value == text` holds."""
@@ -85,9 +104,7 @@ class Values:
         return self._running[whole] | self._any_of(self._order[whole * _STRIDE : count])
 
     def _any_of(self, numbers: Sequence[float]) -> int:
-        rare = [self.numbers[n] for n in numbers if len(self.numbers[n]) < _STRIDE]
-        common = (n for n in numbers if len(self.numbers[n]) >= _STRIDE)
-        return reduce(or_, map(self.having, common), bits(chain.from_iterable(rare)))
+        return union(chain.from_iterable(self.numbers[number] for number in numbers))
 
     @cached_property
     def _order(self) -> list[float]:

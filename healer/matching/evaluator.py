@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import classad2
 
 from healer.matching.ads import Side, source, truth, value
-from healer.matching.bits import Values, bits, members
+from healer.matching.bits import Group, Values, members, union
 from healer.matching.syntax import Form, Outline, mentions, outline
 from healer.matching.table import Table
 
@@ -136,7 +136,7 @@ class Evaluator:
     def _variants_of(self, name: str) -> list[tuple[str | None, int]]:
         if name not in self._variants:
             column = self.table.column(name)
-            self._variants[name] = [(text, bits(indexes)) for text, indexes in column.items()]
+            self._variants[name] = [(text, union([indexes])) for text, indexes in column.items()]
         self._spend(len(self._variants[name]))
         return self._variants[name]
 
@@ -152,14 +152,14 @@ class Evaluator:
             return result
         groups = self.table.groups(inputs.slot)
         if odd.bit_count() < len(groups):
-            groups = [[index] for index in members(odd)]
+            groups = [Group([index]) for index in members(odd)]
         return _combine(
             [(result, ~odd), (_sort(self._results(shape.text, side, job, groups)), odd)]
         )
 
     def _results(
-        self, text: str, side: Side, job: Job, groups: Sequence[list[int]]
-    ) -> Iterator[tuple[Any, list[int]]]:
+        self, text: str, side: Side, job: Job, groups: Sequence[Group]
+    ) -> Iterator[tuple[Any, Group]]:
         self._spend(len(groups))
         for group in groups:
             yield value(text, side, job.classad, self.table.slots[group[0]]), group
@@ -206,12 +206,12 @@ def _either(left: Truth, right: Truth) -> Truth:
     return Truth(left.true | (goes_on & right.true), false, undefined, unsure)
 
 
-def _sort(results: Iterable[tuple[Any, list[int]]]) -> Truth:
-    found: dict[bool | None, list[int]] = {True: [], False: [], None: []}
+def _sort(results: Iterable[tuple[Any, Group]]) -> Truth:
+    found: dict[bool | None, list[Group]] = {True: [], False: [], None: []}
     for result, indexes in results:
         if (holds := truth(result)) is not None or result is classad2.Value.Undefined:
-            found[holds] += indexes
-    return Truth(bits(found[True]), bits(found[False]), bits(found[None]))
+            found[holds].append(indexes)
+    return Truth(union(found[True]), union(found[False]), union(found[None]))
 
 
 def _combine(pieces: Iterable[tuple[Truth, int]]) -> Truth:

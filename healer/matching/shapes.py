@@ -1,6 +1,6 @@
 """From the ads of idle jobs and of slots to the shapes of a snapshot."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import classad2
 
 from healer.expressions import reduce
 from healer.matching.ads import is_free
-from healer.matching.matcher import Matcher
+from healer.matching.matcher import Fit, Matcher
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.snapshot import Shape
@@ -36,20 +36,28 @@ def demand_of(schedd: str, job: Any, count: int = 1, extra: Sequence[str] = ()) 
 
 
 def match_shapes(
-    demand: Iterable[Demand], classads: Sequence[Any], slots: Sequence[Ad]
+    demand: Iterable[Demand],
+    classads: Sequence[Any],
+    slots: Sequence[Ad],
+    in_time: Callable[[], bool] = lambda: True,
 ) -> tuple[Shape, ...]:
     """`slots` are those of the snapshot, and `classads` the same slots before they were reduced."""
     matcher = Matcher({i: classads[i] for i, slot in enumerate(slots) if is_free(slot)})
     shapes: dict[tuple[object, ...], Shape] = {}
     for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
-        try:
-            fits, unknown, timed = matcher.fit(classad2.ClassAd(item.classad))
-        except (classad2.ClassAdException, ValueError):
-            fits, unknown, timed = 0, "its ad cannot be parsed", False
+        late = Fit(unknown="healer ran out of time before it came to match it")
+        fits, unknown, timed = _fit(matcher, item) if in_time() else late
         shape = replace(item.shape, fits=fits, unknown=unknown, timed=timed)
         key = (shape.schedd, fits, unknown, likeness(shape.job))
         shapes[key] = _merge(shapes[key], shape) if key in shapes else shape
     return tuple(shapes.values())
+
+
+def _fit(matcher: Matcher, item: Demand) -> Fit:
+    try:
+        return matcher.fit(classad2.ClassAd(item.classad))
+    except (classad2.ClassAdException, ValueError):
+        return Fit(unknown="its ad cannot be parsed")
 
 
 def likeness(job: Ad) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from healer.matching.ads import Side, names_of, reads_clock, source, unknowable
-from healer.matching.bits import bits
+from healer.matching.bits import Group, bits
 from healer.matching.syntax import mentions
 
 _LITERAL = re.compile(r'-?\d[\d.]*(?:E[-+]\d+)?|"[^"\\]*"')
@@ -27,14 +27,14 @@ class Table:
     def __init__(self, slots: Mapping[int, Any]) -> None:
         self.slots = slots
         self.all = bits(slots)
-        self._indexes = list(slots)
-        self._columns: dict[str, dict[str | None, list[int]]] = {}
-        self._literals: dict[str, dict[Any, list[int]] | None] = {}
-        self._groups: dict[frozenset[str], list[list[int]]] = {}
+        self._indexes = Group(slots)
+        self._columns: dict[str, dict[str | None, Group]] = {}
+        self._literals: dict[str, dict[Any, Group] | None] = {}
+        self._groups: dict[frozenset[str], list[Group]] = {}
         self._reads: dict[tuple[str, Side], Reads] = {}
         self._expressions: dict[str, list[str]] = {}
 
-    def column(self, name: str) -> dict[str | None, list[int]]:
+    def column(self, name: str) -> dict[str | None, Group]:
         """The slots by the text of one attribute; None for those without it."""
         if name not in self._names:
             return {None: self._indexes}
@@ -46,7 +46,7 @@ class Table:
             self._columns[name] = column
         return self._columns[name]
 
-    def literals(self, name: str) -> dict[Any, list[int]] | None:
+    def literals(self, name: str) -> dict[Any, Group] | None:
         """The slots by an attribute's value, if all have one, and of the same plain type."""
         if name not in self._literals:
             self._literals[name] = None
@@ -57,7 +57,7 @@ class Table:
                         self._literals[name] = self._by(values)
         return self._literals[name]
 
-    def groups(self, names: frozenset[str]) -> list[list[int]]:
+    def groups(self, names: frozenset[str]) -> list[Group]:
         """The slots that are alike in all these attributes."""
         if names not in self._groups:
             groups = [self._indexes] if self._indexes else []
@@ -73,8 +73,8 @@ class Table:
             self._reads[text, side] = self._follow(text, side)
         return self._reads[text, side]
 
-    def _by(self, keys: Iterable[Any]) -> dict[Any, list[int]]:
-        groups = defaultdict(list)
+    def _by(self, keys: Iterable[Any]) -> dict[Any, Group]:
+        groups = defaultdict[Any, Group](Group)
         for index, key in zip(self._indexes, keys, strict=True):
             groups[key].append(index)
         return dict(groups)
@@ -109,11 +109,11 @@ class Table:
         return self._expressions[name]
 
 
-def _refine(groups: list[list[int]], parts: list[list[int]]) -> list[list[int]]:
+def _refine(groups: list[Group], parts: list[Group]) -> list[Group]:
     if len(groups) == 1:
         return parts
     part_of = {index: number for number, part in enumerate(parts) for index in part}
-    refined = defaultdict(list)
+    refined = defaultdict[Any, Group](Group)
     for number, group in enumerate(groups):
         for index in group:
             refined[number, part_of[index]].append(index)

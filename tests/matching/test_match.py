@@ -184,6 +184,17 @@ def test_jobs_that_match_alike_are_one_shape_with_the_latest_reason():
     assert shapes[0].job["LastRejMatchReason"] == "why"
 
 
+def test_jobs_that_there_is_no_time_for_are_unknown():
+    classads = [ClassAd('[State = "Unclaimed"; Requirements = true]')]
+    slots = [reduce_slot(classads[0], attributes.SLOT)]
+    demand = [demand_of("ap", ClassAd("[Requirements = true]"))] * 3
+    shapes = match_shapes(demand, classads, slots, iter([True, False, False]).__next__)
+    assert [(s.count, s.fits, "out of time" in s.unknown) for s in shapes] == [
+        (1, 1, False),
+        (2, 0, True),
+    ]
+
+
 def test_the_lowest_value_among_some_slots():
     rng = random.Random(1)
     numbers = [rng.randrange(1, 400) for _ in range(600)]
