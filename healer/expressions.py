@@ -22,13 +22,16 @@ def quote(text: str) -> str:
 
 def one_of(attribute: str, names: Iterable[str]) -> str:
     """A test for any number of names: 400 terms joined by || silently match nothing."""
-    quoted = [quote(name) for name in sorted(set(names))]
-    if len(quoted) <= 50:
-        return f"member({attribute}, {{{', '.join(quoted)}}})"
-    # `member` walks its list for every ad; a record is a hash table.
-    keys = (name[1:-1].replace("'", "\\'") for name in quoted if len(name) > 2)
-    record = "; ".join(f"'{key}' = 0.5" for key in keys)
-    return f"([{record}][{attribute}] =?= 0.5)"
+
+    def tree(part: list[str]) -> str:
+        if len(part) <= 16:
+            return f"member({attribute}, {{{', '.join(part)}}})"
+        half = len(part) // 2
+        return f"({attribute} < {part[half]} ? {tree(part[:half])} : {tree(part[half:])})"
+
+    # `member` walks its whole list for every ad. Like it, `<` ignores the case of ASCII letters.
+    folded = {name.encode(errors="replace").lower(): name for name in sorted(names)}
+    return tree([quote(folded[key]) for key in sorted(folded)])
 
 
 @lru_cache(maxsize=256)

@@ -37,6 +37,9 @@ class Questions:
         left = one_of("LastPublicClaimId", (slot.text("PublicClaimId") for slot in slots))
         parallel = f"JobUniverse == {PARALLEL} && JobStatus == {RUNNING}"
         first = min(slot.count("EnteredCurrentActivity") - slot.skew for slot in slots)
+        since = max(first + schedd.skew, schedd.count("DaemonStartTime"))
+        # A schedd hands a history query to a helper as arguments, which have a size limit.
+        ended = left if len(left) < 50_000 else "KeepClaimIdle > 0"
         return cls(
             Probe(Ask.CLAIMS, schedd.address, one_of("Name", names)),
             Probe(
@@ -46,7 +49,7 @@ class Questions:
                 ("RemoteHosts",),
             ),
             Probe(Ask.JOBS, schedd.address, WAITING_FOR_SHADOW, limit=3),
-            Probe(Ask.HISTORY, schedd.address, left, since=first + schedd.skew - 120),
+            Probe(Ask.HISTORY, schedd.address, ended, since=since - 120),
             Probe(Ask.KNOBS, schedd.address, names=_THROTTLES),
         )
 
@@ -196,10 +199,8 @@ def _finding(
     slots = sorted(slots, key=lambda slot: _since(slot, snapshot))
     targets = tuple(Party("slot", slot.name, slot, _since(slot, snapshot)) for slot in slots)
     summary, advice, seen, more = _story(verdict, subject, schedd)
-    evidence = [
-        Evidence("collector", f"{slot.name} Claimed/Idle since {stamp(slot.since or 0)}{seen}")
-        for slot in targets[:5]
-    ]
+    others = f" (+{len(slots) - 1:,} more)" if len(slots) > 1 else ""
+    oldest = f"{targets[0].name} Claimed/Idle since {stamp(targets[0].since or 0)}{seen}{others}"
     source = f"schedd:{subject.name}"
     return Finding(
         Kind.CLAIMED_IDLE,
@@ -208,7 +209,7 @@ def _finding(
         _since(slots[0], snapshot),
         summary,
         advice,
-        (*evidence, *(Evidence(source, text) for text in more)),
+        (Evidence("collector", oldest), *(Evidence(source, text) for text in more)),
         affected=targets,
         targets=targets,
         lead=verdict in ("absent", "unproven"),

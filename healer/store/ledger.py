@@ -15,7 +15,7 @@ from healer.model.decisions import Block, Decision, Move, Outcome, Reason
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, History, Hold, Incident, Progress, Verdict
 from healer.model.report import Notice
-from healer.model.words import printable
+from healer.model.words import printable, stamp
 from healer.store import audit, clock, codec
 from healer.store.state import Store
 
@@ -39,8 +39,12 @@ def _named(party: Party) -> dict[str, str]:
     return {"type": party.type, "name": party.name}
 
 
-def _about(finding: Finding) -> dict[str, Any]:
+def _about(finding: Finding, target: Party | None = None) -> dict[str, Any]:
     evidence = [{"source": item.source, "text": item.text} for item in finding.evidence[:5]]
+    if target and target.type == "slot" and target.since and len(finding.targets) > 1:
+        state = f"{target.ad.text('State')}/{target.ad.text('Activity')}"
+        text = f"{target.name} {state} since {stamp(target.since)}"
+        evidence.insert(0, {"source": "collector", "text": text})
     subject = _named(finding.subject)
     return {"kind": finding.kind, "cause": finding.cause, "subject": subject, "evidence": evidence}
 
@@ -126,7 +130,7 @@ class Ledger:
             policy=attempt.policy,
             action=attempt.action,
             command=intent.command,
-            **_about(intent.move.finding),
+            **_about(intent.move.finding, intent.move.target),
             **fields,
         )
 
@@ -225,7 +229,7 @@ class Ledger:
                             reason=verdict.reason,
                             text=verdict.text,
                             command=verdict.command,
-                            **_about(decision.finding),
+                            **_about(decision.finding, decision.target),
                         )
 
     def release(self, hold: Hold, event: str, text: str) -> None:

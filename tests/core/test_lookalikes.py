@@ -35,3 +35,11 @@ def test_legitimate_idle_claims_are_kept(start_pool, series, recipe, note):
     assert_quiet(pool, note)
     assert set(staged.slots) <= {slot["Name"] for slot in pool.slots(CLAIMED_IDLE)}
     assert staged.jobs[0].undisturbed()
+
+
+def test_many_kept_claims_are_all_recognised(start_pool):
+    pool = start_pool(lookalikes.kept_claim, config={"NUM_CPUS": 20})
+    pool.submit(10, count=20, keep_claim_idle=86400).wait_finished(timeout=200)
+    assert_quiet(pool, "kept-claim")
+    assert pool.healer("report").note_codes() == {"kept-claim"}
+    assert len(pool.slots(CLAIMED_IDLE)) > 16  # more than one list of a constraint holds
