@@ -1,15 +1,18 @@
 import io
 import re
+import tarfile
 from ipaddress import ip_address
 
 import pytest
 
+from healer import detect
 from healer.bundle import archive
 from healer.bundle.anonymous import anonymous
 from healer.bundle.standins import StandIns
 from healer.cycle import examine
 from healer.errors import BadInput
 from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
 from healer.model.findings import Unread
 from healer.model.probes import Failure
 from healer.model.snapshot import Shape, Snapshot
@@ -89,7 +92,22 @@ def test_a_bundle_is_read_back_whole(written):
 def test_a_bundle_is_not_mixed_with_real_names(written, tmp_path):
     (tmp_path / "log").write_text("03/05/24 14:07:09 Aborting negotiation cycle\n")
     with pytest.raises(BadInput, match="by itself"):
-        read_saved([written[1], tmp_path / "log"])
+        read_saved([tmp_path])
+
+
+def test_an_unpacked_bundle(written, tmp_path):
+    with tarfile.open(written[1]) as packed:
+        packed.extractall(tmp_path / "unpacked", filter="data")
+    assert read_saved([tmp_path / "unpacked"]) == written[0]
+
+
+def test_a_host_that_only_the_last_pass_saw_is_still_lost():
+    slot = Ad(Name="slot1@n9.lab.test", State="Owner", LastHeardFrom=1e9)
+    memory = {memo.key: memo.data for memo in detect.run(Snapshot(1e9, slots=(slot,))).memos}
+    gone = LogEvent(1e9 + 9, Event.AD_EXPIRED, "collector", "", "log", 1, "", {"name": slot.name})
+    copy = anonymous(Snapshot(1e9 + 10, events=(gone,), memory=memory))
+    [finding] = detect.run(copy).findings
+    assert (finding.cause, finding.subject.name) == ("vanished", "host-x1.domain-x1.domain-x2")
 
 
 @pytest.mark.parametrize(

@@ -147,6 +147,18 @@ def test_a_log_with_unknown_stamps_is_not_taken_for_a_quiet_one(daemon):
     assert "DEBUG_TIME_FORMAT" in unread.text
 
 
+@pytest.mark.parametrize("logs", [("MatchLog",), ("NegotiatorLog", "MatchLog")])
+def test_a_match_counts_once_wherever_it_is_logged(tmp_path, logs):
+    path, follower = tmp_path / "NegotiatorLog", Follower()
+    path.touch()
+    for count in (1, 2):
+        line = f"{time.strftime('%m/%d/%y %H:%M:%S')} Rejected 1.0 a@b <c>: no match found\n"
+        for name in logs:
+            with (tmp_path / name).open("a") as file:
+                file.write(line)
+        assert len(follower.read({"negotiator": path}, "cm", time.time()).events) == count
+
+
 def test_a_pipe_is_no_log(daemon):
     daemon.path.unlink()
     os.mkfifo(daemon.path)

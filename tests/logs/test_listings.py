@@ -119,6 +119,12 @@ def test_a_row_of_condor_status(read, row, age):
     assert slot.get("EnteredCurrentActivity") == (age and snapshot.time - age)
 
 
+def test_a_wrapped_table(read):
+    heading = "Name OpSys Arch State Activity LoadAv Mem\nActvtyTime\n\n"
+    snapshot = read(f"{heading}slot1@n9 LINUX X86_64 Claimed Idle 0.000 491\n0+00:00:09\n")
+    assert snapshot.slots[0]["EnteredCurrentActivity"] == snapshot.time - 9
+
+
 def test_a_table_with_attributes_for_headings(read):
     [slot] = read("Name State Activity EnteredCurrentActivity\nslot1@n9 Claimed Idle 17\n").slots
     assert (slot["State"], slot["EnteredCurrentActivity"]) == ("Claimed", 17)

@@ -209,3 +209,11 @@ def test_a_long_log_is_read_as_a_short_one_is(save):
     assert len(snapshot.events) == 20 * len(MESSAGES)
     assert all(log[event.line - 1].endswith(event.text) for event in snapshot.events)
     assert time.localtime(snapshot.time)[:4] == (2024, 3, 6, 10)
+
+
+def test_long_logs_and_a_table_in_one_file(save):
+    filler, denied = list(NOISE * 3000), MESSAGES[8]
+    log = log_of([MESSAGES[0], *filler, denied, MESSAGES[6], *filler, denied], step=1)
+    snapshot = read_saved([save([*log, "slot1@n9 LINUX X86_64 Claimed Idle 0.0 491 0+00:16:02"])])
+    assert [event.daemon for event in snapshot.happened(Event.DENIED)] == ["negotiator", "startd"]
+    assert [slot.name for slot in snapshot.slots] == ["slot1@n9"]

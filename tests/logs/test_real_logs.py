@@ -45,7 +45,7 @@ def test_followed_fetched_and_saved(start_pool, series, tmp_path):
         paths = {"negotiator": folder / "NegotiatorLog"}
         followed = follower.read(paths, host.fqdn, time.time())
         assert followed.unread == ()
-        return [(event.time, event.text) for event in followed.events]
+        return followed.events
 
     def rotated():
         return sorted(folder.glob("NegotiatorLog.*"))
@@ -54,8 +54,10 @@ def test_followed_fetched_and_saved(start_pool, series, tmp_path):
     before = len(rotated())
     wait_for(lambda: follow() and len(rotated()) >= before + 3, 120)
     written = read_saved(rotated()).events
-    assert follow()[: len(written)] == [(event.time, event.text) for event in written]
-    assert {Event.MATCHED, Event.CYCLE_FINISHED} <= {event.event for event in written}
+    own = [(event.time, event.text) for event in follow() if event.log != "MatchLog"]
+    assert own[: len(written)] == [(event.time, event.text) for event in written]
+    assert Event.CYCLE_FINISHED in {event.event for event in written}
+    assert [event.log for event in follow() if event.event is Event.MATCHED] == ["MatchLog"]
 
     def fetch(token):
         command = [sys.executable, "-c", FETCH, host.fqdn]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from healer.model.events import LogEvent
+from healer.model.events import Event, LogEvent
 from healer.model.findings import Unread
 from healer.model.probes import Failure
 from healer.observe.logs.clock import Clock
@@ -17,7 +17,7 @@ from healer.observe.logs.scan import BLOCK, LONGEST_LINE, Scanner
 from healer.observe.logs.window import Window
 
 WINDOW = 2 * 3600
-LOOK_BACK = 24 << 20  # bytes of each log: by default it and its .old hold 10 MB each
+LOOK_BACK = 12 << 20  # bytes of each log; by default one rotates at 10 MB
 _COUNTED = 256 << 20  # bytes that are read merely to number the lines
 _ROTATED = r"[.-](?:old|\d{8}T\d{6}|\d{1,8})"
 
@@ -32,6 +32,7 @@ class Followed:
 class Follower:
     def __init__(self) -> None:
         self._logs: dict[tuple[str, Path], _Log] = {}
+        self._match_log: _Log | None = None
 
     def read(self, paths: Mapping[str, Path], host: str, now: float) -> Followed:
         """The trailing window of each daemon's log. The first call looks back."""
@@ -52,7 +53,22 @@ class Follower:
                     unread.append(Unread(f"log:{daemon}", Failure.ERROR, text))
             log.window.forget(before=now - WINDOW)
         events = tuple(event for log in self._logs.values() for event in log.window.events)
+        if "negotiator" in logs:
+            events += self._matches(paths["negotiator"].with_name("MatchLog"), events, host, now)
         return Followed(events, frozenset(logs), tuple(unread))
+
+    def _matches(
+        self, path: Path, events: tuple[LogEvent, ...], host: str, now: float
+    ) -> tuple[LogEvent, ...]:
+        """A site that sets NEGOTIATOR_DEBUG loses D_MATCH with it, and only MatchLog has those."""
+        verdicts = (e.time for e in reversed(events) if e.event in (Event.MATCHED, Event.REJECTED))
+        last = next(verdicts, 0)
+        self._match_log = log = self._match_log or _Log("negotiator", path, host)
+        with suppress(OSError):
+            if path.stat().st_mtime > last + 2:
+                log.advance(now)
+        log.window.forget(before=max(now - WINDOW, last + 2))
+        return tuple(log.window.events)
 
 
 def _unreadable(daemon: str, path: Path, error: OSError) -> Unread:

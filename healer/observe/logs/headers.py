@@ -53,7 +53,7 @@ class Line(NamedTuple):
 
 def parse(text: str) -> Line | None:
     """None for a line without a header, such as the second line of a message."""
-    stamp = _stamp(text)
+    stamp = _BARE.match(text) or _prefixed(text)
     if stamp is None:
         return None
     daemon, host, label = _origin(stamp["lead"])
@@ -96,9 +96,7 @@ def daemon_of(name: str) -> str:
     return _DAEMONS.get(stem, stem)
 
 
-def _stamp(text: str) -> re.Match[str] | None:
-    if bare := _BARE.match(text):
-        return bare
+def _prefixed(text: str) -> re.Match[str] | None:
     found = _HEAD.match(text, 0, 400) if _CLOCK.search(text, 0, 400) else None
     if found is None or (found["lead"] and not (found["date"] or found["epoch"])):
         return None

@@ -61,8 +61,12 @@ def tidy(message: str) -> str:
 class Scanner:
     """Reads one log, a block of whole lines at a time."""
 
-    def __init__(self, log: str, clock: Clock, daemon: str = "", host: str = "") -> None:
+    def __init__(
+        self, log: str, clock: Clock, daemon: str = "", host: str = "", *, merged: bool = False
+    ) -> None:
+        """`merged`: another daemon's log may follow in the same file."""
         self.log, self.clock, self.daemon, self.host = log, clock, daemon, host
+        self._merged = merged
         self.lines = 0
 
     def scan(self, block: bytes) -> Iterator[LogEvent]:
@@ -77,6 +81,8 @@ class Scanner:
             line = headers.parse(block[start:end].decode(errors="replace"))
             time = self.clock.time(line.stamp) if line and line.stamp else None
             if line and time is not None and (event := self.event(line, time, self.lines + 1)):
+                if self._merged:
+                    self.daemon = event.daemon
                 yield event
         self.lines += block.count(b"\n", counted)
 

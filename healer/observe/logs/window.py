@@ -40,7 +40,7 @@ class Window:
         places: dict[Event, list[int]] = defaultdict(list)
         for place, event in enumerate(self.events):
             places[event.event].append(place)
-        room, kept = self._most * 2 // 3, []
+        room, kept = self._most // 2, []
         for rank, of_kind in enumerate(sorted(places.values(), key=len)):
             share = room // (len(places) - rank)
             chosen = of_kind if len(of_kind) <= share else self._choose(of_kind, share)
@@ -56,7 +56,7 @@ class Window:
         counts: Counter[int] = Counter()
         for identity, group in groups.items():
             again = self._dropped[identity % _REMEMBERED] == identity
-            counts[identity] = sum(self.events[place].count for place in group) + again
+            counts[identity] = len(group) - 1 + self.events[group[0]].count + again
             self._dropped[identity % _REMEMBERED] = identity
         first, *others = groups
         others.sort(key=lambda identity: (counts[identity] > 1, groups[identity][-1]), reverse=True)
@@ -73,5 +73,5 @@ class Window:
 
 
 def _identity(event: LogEvent) -> int:
-    lasting = (item for item in event.fields.items() if item[0] not in _VOLATILE)
+    lasting = [value for name, value in event.fields.items() if name not in _VOLATILE]
     return hash((event.event, event.host, event.daemon, *lasting))

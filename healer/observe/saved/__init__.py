@@ -41,7 +41,9 @@ def read_saved(
             done += source.size
     if reading.bundle:
         source, snapshot = reading.bundle
-        if any(Path(given) != Path(source.given) for given in paths):
+        # Unpacked, a bundle's own logs and ads lie beside its snapshot.
+        own = source.path.parent if source.path.name == "snapshot.json" else source.path
+        if any(not other.path.is_relative_to(own) for other in reading.understood):
             raise BadInput(
                 f"{source.given}: a bundle's names are stand-ins; diagnose it by itself."
             )

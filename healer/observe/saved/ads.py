@@ -123,7 +123,7 @@ def from_json(text: str, log: str, numbers: Sequence[int]) -> Iterator[tuple[ran
                 place = f"{log}:{numbers[getattr(error, 'lineno', line + 1) - 1]}"
                 cause = getattr(error, "msg", error)
                 raise BadInput(f"{place}: the JSON is damaged or cut short: {cause}.") from None
-            position = start.end()
+            position = max(start.end(), getattr(error, "pos", 0) - 1)
         else:
             yield range(line, line + text.count("\n", counted, position) + 1), Printed(place, texts)
         start = _JSON_NEXT.match(text, position) or _JSON_START.search(text, position)

@@ -8,13 +8,14 @@ from itertools import groupby
 from healer.model.events import Event, LogEvent
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
-from healer.observe.logs.scan import Scanner, table, tidy
+from healer.observe.logs.scan import BLOCK, Scanner, table, tidy
 from healer.observe.logs.window import Window
 from healer.observe.saved import ads, mail, tables
 from healer.observe.saved.analyze import Analysis
 from healer.observe.saved.excerpts import Excerpts
 from healer.observe.saved.inventory import Inventory
 from healer.observe.saved.mail import Row
+from healer.observe.saved.verbatim import SAMPLE, is_verbatim
 
 _VOCABULARY = re.compile(r"(?i:condor)|DaemonCore|ClassAd|SECMAN|\b(?:schedd|startd)\b")
 _ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
@@ -27,7 +28,7 @@ class Document:
         self.tally: Counter[str] = Counter()
         self.is_log = False  # it begins as a daemon wrote it
         self.recognised = False
-        self._scanner = Scanner(name, clock)
+        self._scanner = Scanner(name, clock, merged=True)
         self._inventory, self._window = inventory, window
         self._excerpts = Excerpts(headers.daemon_of(name.rpartition("/")[2]))
         self._analysis = Analysis()
@@ -41,7 +42,10 @@ class Document:
         if not begun:
             first = headers.parse(block.lstrip("\n").partition("\n")[0])
             self.is_log = first is not None
-        if begun and self.recognised and _is_verbatim(block):
+            if self.is_log and len(block) > BLOCK // 2 and (cut := block.find("\n", SAMPLE) + 1):
+                self._study(block[:cut])
+                block, begun = block[cut:], True
+        if begun and self.recognised and is_verbatim(block):
             self._scan(block)
         elif begun and not (self.recognised or "MyType" in block or table().find(block.encode())):
             self._scanner.lines += block.count("\n")
@@ -61,6 +65,7 @@ class Document:
         scanner, data = self._scanner, block.encode(errors="replace")
         scanner.daemon, scanner.host = self._excerpts.daemon, self._excerpts.host
         events = list(scanner.scan(data))
+        self._excerpts.resume(scanner.daemon)
         self.tally["messages"] += len(events)
         self._window.extend(events)
         if stamp := scanner.last_stamp(data):
@@ -168,7 +173,7 @@ class Document:
         if len(parts) > 1 and all(map(mail.may_continue, further[1:])):
             at_header = any(other.header for other in following[len(further) - 1 :][:1])
             parts = further if at_header or len(parts[-1].text) < 20 else parts
-        for end in range(len(parts), len(further) + 1):
+        for end in range(len(parts), min(len(parts) + 3, len(further)) + 1):
             for text in wrapping.joined(further[:end]):
                 line = row.header if end == 1 else headers.parse(text) if row.header else None
                 line = line or headers.headless(text)
@@ -188,7 +193,9 @@ class Document:
         self, row: Row, following: Sequence[Row], wrapping: mail.Wrapping, opens: bool
     ) -> int:
         """Prose, or a message that was pasted without its time."""
-        if (opens or self._stands_alone(row)) and not mail.is_prose(row.text):
+        start = tidy(" ".join(part.text for part in (row, *following[:2])))
+        possible = table().find(f" {start} ".encode()) and not mail.is_prose(row.text)
+        if possible and (opens or self._stands_alone(row)):
             event, used = self._event(row, 0, following, wrapping)
             if (
                 event
@@ -271,18 +278,6 @@ class Document:
     def _count(self, what: str, understood: bool) -> None:
         self.tally[what] += understood
         self.recognised |= understood
-
-
-def _is_verbatim(block: str) -> bool:
-    """Neither quoted nor wrapped, by a sample of its lines."""
-    sample = block[: 1 << 13].rpartition("\n")[0]
-    alike = sample.count(f"\n{sample[:3]}") == sample.count("\n") > 0
-    if alike and headers.parse(sample.partition("\n")[0]):
-        return True
-    lines = sample.split("\n")
-    stamped = [line for line in lines if headers.parse(line)]
-    too_wide_for_mail = max(map(len, stamped), default=0) > 140
-    return len(stamped) >= len(lines) * (0.05 if too_wide_for_mail else 0.98)
 
 
 def _is_whole(event: LogEvent, opens: bool) -> bool:

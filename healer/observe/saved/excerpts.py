@@ -69,6 +69,10 @@ class Excerpts:
         self._seen_here.clear()
         self._heading = headers.daemon_of(heading[:200]) or self._heading
 
+    def resume(self, daemon: str) -> None:
+        """After lines that were read elsewhere, the last of them by this daemon."""
+        self.daemon = self._heading = daemon
+
     def take(self) -> list[LogEvent]:
         """The events since the last call."""
         self._close()

@@ -57,7 +57,7 @@ def rows(text: str, first: int) -> list[Row]:
     date = ""  # of this paragraph's last log line
     text = _SPLIT_STAMP.sub(r" \n\2\1 ", text)
     for number, line in enumerate(text.removesuffix("\n").split("\n"), first):
-        line = _uncoloured(line).replace("\xa0", " ").lstrip("\0\ufeff")
+        line = _uncoloured(line).replace("\xa0", " ").replace("\0", "").lstrip("\ufeff")
         width = indent = quote.end() if (quote := _QUOTE.match(line)) else 0
         date = date if line[indent:].strip() else ""
         for part in _unglued(line[indent:], date):

@@ -84,7 +84,7 @@ def job(text: str) -> Ad | None:
 def columns(text: str) -> list[str]:
     """The attributes that head a table of `-af:h`."""
     names = text.lower().split()
-    is_heading = {"name", "state", "activity"} <= set(names) and "actvtytime" not in names
+    is_heading = {"name", "state", "activity"} <= set(names) and "loadav" not in names
     return names if is_heading and all(map(str.isidentifier, names)) else []
 
 
