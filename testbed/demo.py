@@ -48,12 +48,22 @@ def demo() -> None:
             console.rule(f"{number}/{len(STORIES)}  {title}")
             with console.status("Breaking the pool"):
                 fault = recipe(pool)
+                wait_until_stuck(pool, fault)
             heal(pool, fault)
         console.rule("The audit trail")
         show(pool, "audit")
         console.rule("The healthy job")
         judge(healthy)
     console.print("All three were healed. The pool is gone.", style="bold green")
+
+
+def wait_until_stuck(pool: Pool, fault: Staged) -> None:
+    """For its first seconds, a job's wait is normal."""
+
+    def named() -> bool:
+        return any(map(fault.is_named_by, pool.healer("report").findings()))
+
+    wait_for(named, what=f"healer to find {fault.kind}", every=2)
 
 
 def heal(pool: Pool, fault: Staged) -> None:
