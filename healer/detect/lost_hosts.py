@@ -7,6 +7,7 @@ while fresh. Once they are gone, only the last pass or the collector's log can s
 import base64
 import zlib
 from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 
 from healer.detect.signs import cite, grouped
 from healer.detect.withheld import is_glidein
@@ -18,7 +19,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span
 
 _MEMO = "lost-hosts"
-_PINGS_A_PASS = 50
+_PINGS_A_PASS = 15
 _FORGOTTEN_AFTER = 7 * 86400  # by then a host has been retired, not lost
 _SILENT = (Failure.UNREACHABLE, Failure.TIMEOUT)
 
@@ -26,9 +27,10 @@ _SILENT = (Failure.UNREACHABLE, Failure.TIMEOUT)
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     lost = snapshot.memory.get(_MEMO, {}).get("lost", {})
     # Take turns, or hosts that are stale for another reason could use up every pass.
-    new = [ad for machine, (_, ad) in _stale(snapshot).items() if machine not in lost]
+    new = [(machine, ad) for machine, (_, ad) in _stale(snapshot).items() if machine not in lost]
     turn = int(snapshot.time) % len(new) if new else 0
-    for ad in (new[turn:] + new[:turn])[:_PINGS_A_PASS]:
+    staying = (ad for machine, ad in new[turn:] + new[:turn] if should_stay(snapshot, machine))
+    for ad in islice(staying, _PINGS_A_PASS):
         yield Probe(Ask.PING, ad.address)
 
 
@@ -47,7 +49,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     for machine, (daemon, ad) in _stale(snapshot).items():
         answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
         silent = answer.failure in _SILENT if answer else machine in before["lost"]
-        if silent and not (machine in explained and daemon != "host"):
+        if silent and machine in roster and not (machine in explained and daemon != "host"):
             lost[machine] = ad.count("LastHeardFrom")
             yield _silent(snapshot, daemon, ad, answer.text if answer else "")
 
@@ -91,32 +93,25 @@ def _roster(snapshot: Snapshot) -> set[str]:
 
 def should_stay(snapshot: Snapshot, machine: str) -> bool:
     """Glideins end with their batch job, and a hibernating machine has said that it will sleep."""
-    ads = (*snapshot.nodes.get(machine, ())[:1], snapshot.master.get(machine, Ad()))
-    return not any(
-        is_glidein(ad) or ad.flag("Offline") or ad.count("HibernationLevel") for ad in ads
-    )
+    ads = snapshot.nodes.get(machine) or [snapshot.master.get(machine, Ad())]
+    return not (is_glidein(ads[0]) or ads[0].get("Offline") or ads[0].get("HibernationLevel"))
 
 
 def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
     """The machines that have missed updates, with what has: the whole "host", or its "startd"."""
-
-    def overdue(ad: Ad, knob: str) -> bool:
-        heard = ad.number("LastHeardFrom")
-        return heard is not None and snapshot.time - heard > 2 * snapshot.interval(knob, 300) + 5
-
+    slots_due, master_due = (
+        snapshot.time - 2 * snapshot.interval(knob, 300) - 5
+        for knob in ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL")
+    )
     stale = {}
     for machine, slots in snapshot.nodes.items():
-        if all(overdue(slot, "UPDATE_INTERVAL") for slot in slots):
+        if all(0 < slot.count("LastHeardFrom") < slots_due for slot in slots):
             stale[machine] = ("startd", slots[0])
     for machine, master in snapshot.master.items():
         others_agree = machine in stale or machine not in snapshot.nodes
-        if others_agree and overdue(master, "MASTER_UPDATE_INTERVAL"):
+        if others_agree and 0 < master.count("LastHeardFrom") < master_due:
             stale[machine] = ("host", master)
-    return (
-        {machine: stale[machine] for machine in sorted(_roster(snapshot) & stale.keys())}
-        if stale
-        else {}
-    )
+    return stale
 
 
 def _expired_host(event: LogEvent) -> str:

@@ -49,13 +49,18 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     }
     ages = {}
     for machine, slots in snapshot.nodes.items():
+        if not typos and not any(map(withheld, slots)):
+            continue
         by_reason = defaultdict(list)
         for slot in slots:
             by_reason["refusing" if slot.name in typos else withheld(slot)].append(slot)
         node = Party("startd", machine, slots[0])
         if held := by_reason.get("quarantined"):
             why = held[0].text("HealerQuarantineReason") or held[0].text("DrainReason")
-            yield Note("quarantined", node, f"Takes no new job: {why or 'no reason was given'}")
+            why = why.removeprefix("healer: ") or "no reason was given"
+            yield Note(
+                "quarantined", node, f"It starts no new job ({why}); `healer undo` lifts that."
+            )
             continue
         if is_glidein(slots[0]):
             continue

@@ -8,11 +8,19 @@ from healer.model.ad import Ad
 _OWNER = re.compile(r"(keyboard|console)idle|.*loadavg|cpu(is)?busy.*|clock.*|(current)?time")
 # And this kind, when a job ends: it keeps resources back, or yields to another slot.
 _NEIGHBOURS = re.compile(r"slot\d+_.*|child.*|numdynamicslots")
+_SIGNS = ("Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText")
+_GLIDEIN = ("GLIDEIN_Site", "GLIDEIN_ToDie", "IS_GLIDEIN", "IsAnnex")
 _LEFT_OVER = ("cpus", "memory", "disk", "gpus")
 
 
 def withheld(slot: Ad) -> str:
     """The reason in a word, or "" for a slot that is in service."""
+    if (
+        slot.get("State") in ("Unclaimed", "Claimed")
+        and not any(map(slot.get, _SIGNS))
+        and slot.get("Healthy", True)
+    ):
+        return ""  # nearly every slot of a large pool
     drained = slot.flag("Draining") or slot.text("State") == "Drained"
     if slot.flag("HealerQuarantine") or (drained and slot.text("DrainReason").startswith("healer")):
         return "quarantined"
@@ -37,10 +45,7 @@ def withheld(slot: Ad) -> str:
 
 def is_glidein(ad: Ad) -> bool:
     """A glidein lives inside another system's job: it stops taking work, and ends, by design."""
-    marked = any(
-        ad.get(mark) for mark in ("GLIDEIN_Site", "GLIDEIN_ToDie", "IS_GLIDEIN", "IsAnnex")
-    )
-    return marked or "glidein" in ad.name.rpartition("@")[0]
+    return any(map(ad.get, _GLIDEIN)) or "glidein" in ad.name.rpartition("@")[0]
 
 
 def start_names(slot: Ad, attribute: str) -> list[str]:

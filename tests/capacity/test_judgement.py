@@ -190,7 +190,7 @@ def test_10000_hosts_cost_a_few_bytes_each_and_a_blackout_a_few_probes():
     assert not passes.asked
     assert len(json.dumps(passes.memory)) < 50_000
     passes(NOW + 700, **ads)
-    assert len(passes.asked) == 50
+    assert len(passes.asked) == 15
 
 
 def master_log(*events):
