@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from types import FrameType
+from typing import NoReturn
 
 import structlog
 
@@ -48,7 +49,7 @@ class Service:
         self._first = True
         self._said: set[str] = set()
 
-    def run(self) -> None:
+    def run(self) -> NoReturn:
         try:
             signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
             signal.signal(signal.SIGHUP, self._on_reload)
@@ -64,7 +65,10 @@ class Service:
                 progress = self._pass()
                 self._rest(started, progress)
         except _Stop:
-            self._stop()
+            try:
+                self._stop()
+            finally:
+                _leave()
         finally:
             workers.kill_all()
 
@@ -168,7 +172,8 @@ def _on_stop(number: int, frame: FrameType | None) -> None:
     raise _Stop
 
 
-def _leave(number: int, frame: FrameType | None) -> None:
+def _leave(*_: object) -> NoReturn:
+    """Without the interpreter's own shutdown, which is slow. Every line is flushed as written."""
     try:
         workers.kill_all()
     finally:

@@ -17,7 +17,7 @@ from healer.site import Site
 @options.fetch_logs
 @click.option("--apply", is_flag=True, help="Carry the decisions out, whatever `mode` says.")
 @click.option("--dry-run", is_flag=True, help="Only record them, whatever `mode` says.")
-def run(settings: Settings, output_format: str, apply: bool, dry_run: bool) -> int:
+def run(settings: Settings, output_format: str, apply: bool, dry_run: bool) -> None:
     """Make a pass every `interval`, as a service. The setting `mode` says whether it acts.
 
     SIGHUP reloads settings and policies. With --format json, each pass prints its report on one
@@ -34,4 +34,3 @@ def run(settings: Settings, output_format: str, apply: bool, dry_run: bool) -> i
 
     site = Site.open(settings.model_copy(update=forced), writable=True)
     Service(site, lambda: load().model_copy(update=forced), show).run()
-    return 0

@@ -126,20 +126,20 @@ def leadership(snapshot: Snapshot) -> Iterator[Check]:
 def drop_in(snapshot: Snapshot, actions: set[str], timeout: float) -> Iterator[Check]:
     if "quarantine" not in actions or not snapshot.nodes:
         return
-    honours = 'DynamicSlot =!= true && regexp("HealerQuarantine", unparse(Start), "i")'
-    task = partial(
-        collector.query, _collectors(snapshot)[0], "Startd", ("Name", "Machine"), honours
-    )
+    # A slot type may have a START of its own, so one deaf slot counts against its node.
+    deaf = 'DynamicSlot =!= true && regexp("HealerQuarantine", unparse(Start), "i") =!= true'
+    task = partial(collector.query, _collectors(snapshot)[0], "Startd", ("Name", "Machine"), deaf)
     slots = workers.run(task, timeout)
     if isinstance(slots, workers.Failed):
         yield Check(
             "quarantine", Status.WARN, f"START could not be read: {slots.text}", "Try again."
         )
         return
-    having = snapshot.nodes.keys() & {slot.machine for slot in slots}
-    text = f"{len(having):,} of {amount(len(snapshot.nodes), 'node')} honour HealerQuarantine."
+    having = snapshot.nodes.keys() - {slot.machine for slot in slots}
+    nodes = amount(len(snapshot.nodes), "node")
+    text = f"START honours HealerQuarantine on {len(having):,} of {nodes}."
     if lacking := tuple(sorted(snapshot.nodes.keys() - having)):
-        text += f" Not {some(lacking)}: these can be quarantined only while idle."
+        text += f" Not on {some(lacking)}: these can be quarantined only while idle."
         fix = "Put deploy/condor/99-healer-quarantine.conf in their config.d, and condor_reconfig."
         yield Check("quarantine", Status.WARN, text, fix, lacking)
     else:

@@ -81,7 +81,9 @@ def _of_healer(report: Report) -> Iterator[Metric]:
         any(note.code == "standby" for note in report.notes),
     )
     unread = Counter(dict.fromkeys(_SOURCES, 0))
-    unread.update(each.source.partition(":")[0] for each in report.unread)
+    for each in report.unread:
+        # "collector" alone means that none could be read.
+        unread[each.source.replace("collector:", "one-collector:", 1).partition(":")[0]] += 1
     yield _gauges("unread_sources", "Sources that the last pass could not read.", "source", unread)
     incidents = Counter(dict.fromkeys(map(str, Kind), 0))
     incidents.update(incident.finding.kind for incident in history.incidents.values())

@@ -1,0 +1,75 @@
+import time
+from pathlib import Path
+
+from healer.doctor import pool as pool_checks
+from healer.model.ad import Ad
+from healer.model.snapshot import Snapshot
+from testbed import CLUSTER, wait_for
+
+DROP_IN = Path(__file__).parents[2] / "deploy/condor/99-healer-quarantine.conf"
+
+
+def found(result, name, *statuses):
+    checks = result.json["checks"]
+    return [check for check in checks if check["name"] == name and check["status"] in statuses]
+
+
+def test_it_tells_hosts_apart_and_changes_nothing(series, start_pool):
+    name, _, start = DROP_IN.read_text().splitlines()[-1].partition(" = ")
+    hosts = {"ep1": {name: start}, "ap": {"DENY_ADMINISTRATOR": "healer@*"}}
+    pool = start_pool(hosts=CLUSTER, host_config=hosts, keyless=["ep2"])
+
+    result = pool.healer("doctor")
+    assert result.code == 1
+    refused = {
+        (check["text"].split()[0].strip(","), *check["names"])
+        for check in found(result, "rights", "fail")
+    }
+    assert refused == {("READ", "ep2.pool.test"), ("ADMINISTRATOR", "ap.pool.test")}
+    assert found(result, "quarantine", "warn")[0]["names"] == ["ep2.pool.test"]
+    assert found(result, "clock", "ok")
+    assert pool.binaries.version in found(result, "version", "ok")[0]["text"]
+    assert all(check["fix"] for check in result.json["checks"] if check["status"] != "ok")
+    assert not pool.state_dir.exists()
+
+    # Only the rights of armed policies are needed.
+    narrow = pool.healer("doctor", env={"HEALER_ARMED": "orphaned-claim"})
+    assert not [c for c in found(narrow, "rights", "fail") if "ADMINISTRATOR" in c["text"]]
+
+    (refusal,) = found(pool.healer("doctor", token="none"), "collector", "fail")
+    assert "token" in refusal["fix"]
+
+
+def test_it_names_each_local_fault(healer, tmp_path, start_webhook):
+    good, bad = start_webhook(), start_webhook()
+    bad.status = 403
+    healer.state.write_text("in the way")
+    (healer.policies / "10-site.toml").write_text(
+        '[black-hole]\nsteps = [{ action = "run", command = ["/no/such/program"] }]\n'
+    )
+    healer.configure(
+        webhooks=[good.url, bad.url],
+        notify_urls=["nothing://s3cret"],
+        metrics_file=tmp_path / "missing/healer.prom",
+        timeout="2m",
+    )
+    result = healer.run("doctor", "--format", "json")
+    failed = [check["name"] for check in result.json["checks"] if check["status"] == "fail"]
+    assert failed == ["state", "collector", "run", "notices", "metrics"]
+    assert not good.calls
+
+    result = healer.run("doctor", "--test-notice")
+    assert result.code == 1
+    assert "webhooks entry 2: HTTP status 403" in result.stdout
+    assert "s3cret" not in result.stdout + result.stderr
+    assert wait_for(lambda: good.taken)[0]["notices"] == []
+
+
+def test_it_names_a_skewed_clock_and_an_old_version():
+    now = time.time()
+    old = Ad(Machine="ep1", CondorVersion="$CondorVersion: 9.0.17 $", MyCurrentTime=now + 400)
+    snapshot = Snapshot(now, masters=(Ad(old, LastHeardFrom=now), Ad(Machine="ep2")))
+    skew = next(pool_checks.clocks(snapshot, 1))
+    assert (skew.status, skew.names) == ("warn", ("ep1",))
+    assert "6m ahead" in skew.text
+    assert pool_checks.versions(snapshot).names == ("ep1",)

@@ -1,0 +1,139 @@
+import time
+from base64 import b64encode
+
+from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.report import Notice
+from healer.outlets.courier import MOST_KEPT, PER_MESSAGE
+from healer.present.notices import Message
+from healer.store.state import Store
+from testbed import wait_for
+from testbed.product import read_audit
+
+
+def notice(event, incident, name="node07.pool.test", evidence="12 jobs failed"):
+    finding = Finding(
+        Kind.BLACK_HOLE,
+        "unknown",
+        Party("startd", name),
+        time.time() - 600,
+        "Every job fails here.",
+        "Read the StarterLog.",
+        (Evidence("StartLog:3", evidence),),
+    )
+    return Notice(event, time.time(), incident, finding)
+
+
+def queue(healer, *notices):
+    store = Store(healer.state, writable=True)
+    with store.transaction():
+        for each in notices:
+            store.add_notice(each)
+    store.close()
+
+
+def until_taken(healer, taken):
+    """`run-once` gives a receiver only seconds, which a loaded machine may use up."""
+    wait_for(lambda: healer.run("run-once") and taken(), 200)
+
+
+def test_a_storm_is_one_short_message_that_begins_with_what_needs_a_person():
+    storm = [notice("opened", f"i{n}", f"node{n}") for n in range(150)]
+    message = Message([*storm, notice("escalated", "i9", "node9")], "cm:9618", "cm")
+    assert message.title == "[healer cm] 1 escalated, 149 opened"
+    assert message.body.startswith("Needs a person: black-hole on node9\n")
+    assert "146 more black-hole incidents" in message.body
+    assert len(message.body.splitlines()) < 40
+    assert len(message.document()["notices"]) == 151
+
+
+def test_nobody_is_called_out_for_what_is_over():
+    message = Message([notice("escalated", "i1"), notice("healed", "i1")], "cm:9618", "cm")
+    assert message.all_over
+    assert not message.needs_a_person
+    assert "Needs a person" not in message.body
+
+
+def test_a_webhook_and_a_mail_server_get_each_notice_once(healer, start_webhook, mailbox):
+    hook = start_webhook()
+    url = hook.url.replace("//", "//bot:p%40ss@")
+    healer.configure(webhooks=[url], notify_urls=[mailbox.url], interval="1s")
+    odd = "nöde\r\nBcc: other@pool.test\x1b[31m"
+    queue(healer, notice("opened", "i1", odd, "claim <127.0.0.1:1>#17#2#0123456789abcdef"))
+    healer.serve()
+    wait_for(lambda: hook.taken and mailbox)
+    queue(healer, notice("escalated", "i1"), notice("opened", "i2"))
+    wait_for(lambda: len(hook.taken) > 1 and len(mailbox) > 1)
+    queue(healer, notice("healed", "i1"))
+    wait_for(lambda: len(hook.taken) > 2 and len(mailbox) > 2)
+
+    assert hook.events() == [
+        ("opened", "i1"),
+        ("escalated", "i1"),
+        ("opened", "i2"),
+        ("healed", "i1"),
+    ]
+    assert hook.calls[0]["Authorization"] == f"Basic {b64encode(b'bot:p@ss').decode()}"
+    assert hook.taken[0]["notices"][0]["finding"]["subject"]["name"] == odd
+    first, second, third = mailbox
+    assert "nöde" in first["Subject"]
+    assert first["Bcc"] is None
+    assert "\x1b" not in first.get_content()
+    assert "0123456789abcdef" not in first.get_content() + str(hook.taken)
+    assert "Read the StarterLog." in second.get_content()
+    assert third["Subject"].endswith("black-hole on node07.pool.test: healed")
+
+
+def test_a_hung_receiver_delays_no_pass_and_no_other(healer, manager, start_webhook):
+    hung, good = start_webhook(), start_webhook()
+    hung.status = None
+    healer.configure(webhooks=[hung.url, good.url], interval="1s")
+    queue(healer, notice("opened", "i1"))
+    process = healer.serve(NOTIFY_SOCKET=manager.address)
+    wait_for(lambda: hung.calls and good.taken)
+    queue(healer, notice("cleared", "i1"))
+    wait_for(lambda: healer.log.read_text().count("notices delivered") == 2)
+    assert len(hung.calls) == 1
+    process.terminate()
+    assert process.wait(30) == 0
+
+    hung.status = 200
+    until_taken(healer, lambda: hung.taken)
+    assert hung.events()[:2] == good.events() == [("opened", "i1"), ("cleared", "i1")]
+
+
+def test_what_is_refused_is_sent_later_and_the_url_stays_secret(healer, start_webhook, free_port):
+    hook, late = start_webhook(), start_webhook()
+    dead = f"http://127.0.0.1:{free_port}/s3cret"
+    urls = {"webhooks": [hook.url, dead], "notify_urls": ["nothing://s3cret", f"json{dead[4:]}"]}
+    healer.configure(**urls, interval="1s")
+    queue(healer, notice("opened", "i1"))
+    hook.status = 500
+    process = healer.serve()
+    wait_for(lambda: "HTTP status 500" in healer.log.read_text())
+    hook.status = 302
+    for words in ("HTTP status 302", "Connection refused", "does not accept", "not taken"):
+        wait_for(lambda words=words: words in healer.log.read_text(), what=words)
+    process.terminate()
+    process.wait(30)
+
+    healer.configure()
+    healer.run("run-once")  # by hand, without the service's receivers
+    hook.status = 200
+    healer.configure(webhooks=[hook.url, late.url])
+    until_taken(healer, lambda: hook.taken)
+    assert hook.events()[0] == ("opened", "i1")
+    assert not late.calls
+    files = [healer.log, *(file for file in healer.state.rglob("*") if file.is_file())]
+    assert not [file for file in files if b"s3cret" in file.read_bytes()]
+
+
+def test_a_backlog_has_a_limit_and_its_loss_is_audited(healer, start_webhook):
+    hook = start_webhook()
+    healer.configure(webhooks=[hook.url], interval="1h")
+    queue(healer, *(notice("opened", str(n)) for n in range(MOST_KEPT + 5)))
+    healer.serve()
+    wait_for(lambda: len(hook.events()) >= MOST_KEPT, 200)
+    assert [int(incident) for _, incident in hook.events()] == list(range(5, MOST_KEPT + 5))
+    assert len(hook.taken) == MOST_KEPT / PER_MESSAGE
+    (dropped,) = [record for record in read_audit(healer.state) if record["event"] == "dropped"]
+    assert dropped["text"].startswith("5 notices")
