@@ -54,7 +54,7 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
     asked = [*detect.probes(snapshot), *review.probes(history, snapshot, ACTIONS)]
     snapshot = observer.probe(snapshot, asked, settings)
     detected = detect.run(snapshot)
-    snapshot = replace(snapshot, unread=snapshot.unread + detected.failures)
+    snapshot = snapshot.but(unread=snapshot.unread + detected.failures)
 
     history = journal.reviewed(
         review.attempts(history, snapshot, ACTIONS), review.lapsed(history, snapshot, ACTIONS)
@@ -71,7 +71,7 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
         journal.opened_and_closed(review.incidents(found, situation), decisions)
         journal.record(situation, decisions, policies, settings.recording_limit)
         timeout = settings.timeout
-        doubts = lambda: standby(replace(snapshot, time=time.time()), timeout)  # noqa: E731
+        doubts = lambda: standby(snapshot.but(time=time.time()), timeout)  # noqa: E731
         decisions = Dispatcher(situation, ledger, timeout, deadline, doubts).carry_out(decisions)
         take_back(review.due(journal.history(), time.time()), situation, ledger, timeout)
         whole = snapshot.was_read("collector")

@@ -10,8 +10,7 @@ from dataclasses import replace
 from types import FrameType
 from typing import NoReturn
 
-import structlog
-
+from healer import log
 from healer.act.dispatch import take_back
 from healer.condor import workers
 from healer.config import policies
@@ -27,8 +26,6 @@ from healer.systemd import Manager
 
 STOP_WITHIN = 1.7
 _SHORTEST_REST = 1  # after a pass that took its whole interval
-
-log = structlog.get_logger()
 
 
 class _Stop(BaseException):

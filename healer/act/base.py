@@ -92,8 +92,10 @@ def same(before: Ad, now: Ad, *names: str) -> None:
     if not now:
         raise Refused(Reason.CHANGED, f"{before.name} is gone")
     for name in names:
-        # Before 25.x, DaemonStartTime is added on the way to the collector.
-        if name == "DaemonStartTime" and name not in now:
-            continue
-        if name in before and now.get(name) != before[name]:
+        changed = name in before and now.get(name) != before[name]
+        if changed and name == "DaemonStartTime":
+            # The collector's copy is stamped at the first update. A daemon's own is a little
+            # earlier, and a 23.x startd has none.
+            changed = now.count(name) > before.count(name) + 1
+        if changed:
             raise Refused(Reason.CHANGED, f"its {name} has changed since it was seen")

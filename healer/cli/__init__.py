@@ -1,5 +1,6 @@
 """The `healer` command. Each command is a module, imported only when it is used."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -55,6 +56,7 @@ def healer() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000, 10, 10)  # ads come by the ten thousand, and hold no cycles
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -1,15 +1,12 @@
 """The options that commands share, and the way out for their results."""
 
 import functools
-import logging
-import os
-import sys
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
-import structlog
 
 from healer import settings as settings_file
 from healer.config.values import duration
@@ -43,7 +40,7 @@ def common(*formats: str) -> Callable[[Command], Command]:
         )
         @functools.wraps(command)
         def with_settings(config: Path | None, **arguments: Any) -> Any:
-            _log_to_stderr()
+            gc.freeze()  # what the imports made is never garbage, and is shared with each fork
             given = {name: arguments.pop(name, None) for name in _SETTINGS}
             load = functools.partial(settings_file.load, config, **given)
             click.get_current_context().obj = load
@@ -58,23 +55,6 @@ def settings_loader() -> Callable[[], settings_file.Settings]:
     """Reads the settings anew, with this command line's options."""
     load: Callable[[], settings_file.Settings] = click.get_current_context().obj
     return load
-
-
-def _log_to_stderr() -> None:
-    # The journal has a clock of its own.
-    clock = [] if "JOURNAL_STREAM" in os.environ else [structlog.processors.TimeStamper("iso")]
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            *clock,
-            structlog.processors.format_exc_info,
-            structlog.processors.LogfmtRenderer(
-                key_order=["timestamp", "level", "event"], drop_missing=True
-            ),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )
 
 
 class Duration(click.ParamType[float]):

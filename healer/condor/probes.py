@@ -8,7 +8,7 @@ from typing import Any
 import classad2
 
 from healer.condor import collector, drift, workers
-from healer.condor.bindings import htcondor, location, read
+from healer.condor.bindings import explained, htcondor, location, read
 from healer.expressions import reduce
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -104,7 +104,7 @@ def _knobs(probe: Probe) -> tuple[Ad, ...]:
 
 def _ping(probe: Probe) -> tuple[Ad, ...]:
     try:
-        read(lambda: htcondor().ping(probe.address))
+        explained(lambda: htcondor().ping(probe.address))
     except workers.CallError as error:
         if error.failure is not Failure.DENIED:  # who refuses is there
             raise

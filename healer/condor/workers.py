@@ -7,6 +7,7 @@ daemon itself; it also gives each worker a fresh security session, on which a re
 
 import contextlib
 import ctypes
+import gc
 import math
 import os
 import pickle
@@ -139,6 +140,7 @@ def _serve(
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         if timeout is not None:
+            gc.disable()  # it would copy every page that it walks
             signal.alarm(math.ceil(timeout) + 1)
         with open(sink, "wb") as pipe:
 

@@ -202,7 +202,7 @@ class _Ladder:
         for hold in self.situation.history.standing:
             if hold.target == move.target and hold.action == last.action == "quarantine":
                 return Block(Reason.IN_FORCE, "on probation; `healer undo` lifts it", hold.until)
-        if last.action == "quarantine" and last.progress is Progress.WORKED:
+        if last.action == "quarantine" and last.progress is not Progress.FAILED:
             return None  # it has ended, and the node is bad again
         if now < last.time + last.wait and last.progress is not Progress.FAILED:
             return Block(Reason.VERIFYING, "waiting for it to work", last.time + last.wait)

@@ -112,6 +112,8 @@ def incidents(found: Sequence[Case], situation: Situation) -> list[Incident]:
     for key, incident in history.incidents.items():
         if key in by_key or doubted or situation.unread.intersection(incident.finding.sources):
             continue
+        if key not in explained and _unheard(incident.finding.subject, situation):
+            continue
         if key in explained:
             changed.append(replace(incident, closed=now, result="superseded"))
         elif (key, incident.finding.cause) not in young and (
@@ -119,6 +121,18 @@ def incidents(found: Sequence[Case], situation: Situation) -> list[Incident]:
         ):
             changed.append(replace(incident, closed=now, result=result))
     return changed
+
+
+def _unheard(subject: Party, situation: Situation) -> bool:
+    """Its ad has expired, though its master still runs it. That is no sign of recovery."""
+    host = situation.host(subject)
+    master = host.daemon("master")
+    runs = master is not None and master.ad.count(f"{subject.type.upper()}_StartTime") > 0
+    return (
+        runs
+        and subject.type in ("schedd", "startd", "negotiator")
+        and not host.daemon(subject.type)
+    )
 
 
 def _result(incident: Incident, made: Sequence[Attempt], now: float) -> str | None:

@@ -24,6 +24,7 @@ def situate(
     negotiators = tuple(Party("negotiator", ad.name, ad) for ad in snapshot.negotiators)
     parties = [party for finding in findings for party in (finding.subject, *finding.targets)]
     parties += [*negotiators, *(hold.target for hold in history.standing)]
+    parties += [incident.finding.subject for incident in history.incidents.values()]
     held = {hold.target.name for hold in history.standing if hold.action == "quarantine"}
     flagged = {machine for machine, slots in snapshot.nodes.items() if is_quarantined(slots[0])}
     out = held | flagged | {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
@@ -73,9 +74,13 @@ def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
     hosts = {}
     for machine in machines:
         slots = snapshot.nodes.get(machine, [])
-        # A schedd that did not answer may have shadows.
-        queues = [snapshot.queues.get(d.name) for d in daemons[machine] if d.type == "schedd"]
-        busy = any(map(is_claimed, slots)) or any(not queue or queue.running for queue in queues)
+        busy = any(map(is_claimed, slots)) or any(
+            queue.running
+            if (queue := snapshot.queues.get(d.name))
+            else d.ad.count("ShadowsRunning")
+            for d in daemons[machine]
+            if d.type == "schedd"
+        )
         startd = [Party("startd", machine, slot) for slot in slots[:1]]
         local = machine.lower() == snapshot.host.lower()
         hosts[machine] = Host((*daemons[machine], *startd), busy, local)

@@ -16,11 +16,12 @@ class Ad(dict[str, Value]):
 
     def number(self, attribute: str) -> float | None:
         value = self.get(attribute)
-        return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+        return value if type(value) is int or type(value) is float else None
 
     def count(self, attribute: str) -> float:
         """A quantity for which "not published" means none."""
-        return self.number(attribute) or 0
+        value = self.get(attribute)
+        return value if type(value) is int or type(value) is float else 0
 
     def flag(self, attribute: str) -> bool:
         return self.get(attribute) is True
@@ -44,7 +45,7 @@ class Ad(dict[str, Value]):
     @property
     def skew(self) -> float:
         """How far the daemon's clock is ahead of the collector's."""
-        own, heard = self.number("MyCurrentTime"), self.number("LastHeardFrom")
+        own, heard = self.count("MyCurrentTime"), self.count("LastHeardFrom")
         # Both are whole seconds, and the ad took a moment to arrive.
         return own - heard if own and heard and abs(own - heard) > 1 else 0
 

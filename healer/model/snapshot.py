@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,8 @@ from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Note, Unread
 from healer.model.probes import Answer, Probe
+
+_INDEXES = ("slot", "nodes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,13 @@ class Snapshot:
     unread: tuple[Unread, ...] = ()
     notes: tuple[Note, ...] = ()  # what the reading itself has to say
     doubts: tuple[Note, ...] = ()  # reasons to act on nothing in this pass
+
+    def but(self, **changes: Any) -> "Snapshot":
+        """A changed copy. It keeps the indexes of the slots, which are dear in a large pool."""
+        copy = replace(self, **changes)
+        if copy.slots is self.slots:
+            vars(copy).update({name: vars(self)[name] for name in vars(self).keys() & _INDEXES})
+        return copy
 
     def answer(self, probe: Probe) -> tuple[Ad, ...] | None:
         """The ads that a probe brought, or None when that is unknown."""

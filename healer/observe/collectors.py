@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from healer.condor import workers
@@ -130,8 +130,7 @@ def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
         return snapshot
     text = f"The collector knows {amount(size[0], 'node')} and {amount(size[1], 'schedd')}"
     text += f"; it started {span(age)} ago and may still be refilling." if young and age else "."
-    return replace(
-        snapshot,
+    return snapshot.but(
         doubts=(*snapshot.doubts, Note("collector-refilling", Party("pool", snapshot.pool), text)),
         unread=(*snapshot.unread, Unread("collector", Failure.STALE, text)),
     )

@@ -1,7 +1,6 @@
 """A live pool -> Snapshot: a broad survey, then the probes that suspects call for."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -64,7 +63,7 @@ class Observer:
         if "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
             text = "The negotiator's log is not on this host, so the ads alone were judged."
             note = Note("no-logs", Party("pool", snapshot.pool), text)
-            snapshot = replace(snapshot, notes=(*snapshot.notes, note))
+            snapshot = snapshot.but(notes=(*snapshot.notes, note))
         return snapshot
 
     def _with_logs(self, snapshot: Snapshot) -> Snapshot:
@@ -74,7 +73,7 @@ class Observer:
         paths = {daemon: Path(path) for daemon, path in named.items() if path.startswith("/")}
         followed = self._follower.read(paths, snapshot.host, snapshot.time)
         unread = snapshot.unread + followed.unread
-        return replace(snapshot, events=followed.events, logs=followed.logs, unread=unread)
+        return snapshot.but(events=followed.events, logs=followed.logs, unread=unread)
 
     def probe(self, snapshot: Snapshot, asked: Iterable[Probe], settings: Settings) -> Snapshot:
         """The snapshot with these questions answered, or named as unread."""
@@ -110,8 +109,7 @@ class Observer:
                 logs, machines, settings.timeout, snapshot.time, settings.pool or ""
             )
             events += fetched
-        return replace(
-            snapshot,
+        return snapshot.but(
             answers={**snapshot.answers, **answers},
             events=events,
             unread=(*snapshot.unread, *unread.values(), *unfetched),
@@ -123,7 +121,7 @@ def _with_ads(
 ) -> Snapshot:
     extra = expressions.named_by(policies)
     view = collectors.read(addresses, extra, settings, snapshot)
-    snapshot = replace(snapshot, unread=view.unread, doubts=view.doubts)
+    snapshot = snapshot.but(unread=view.unread, doubts=view.doubts)
     if view.address is None:
         return snapshot
     snapshot, demand = _with_queues(snapshot, view.daemons, settings.timeout)
@@ -136,14 +134,14 @@ def _with_ads(
     slots = workers.run(task, settings.timeout)
     if isinstance(slots, workers.Failed):
         unread = Unread("collector", slots.failure, f"{view.address}: slots: {slots.text}")
-        return replace(snapshot, unread=(*snapshot.unread, unread))
-    snapshot = replace(snapshot, slots=slots.slots, shapes=slots.shapes, selected=slots.selected)
+        return snapshot.but(unread=(*snapshot.unread, unread))
+    snapshot = snapshot.but(slots=slots.slots, shapes=slots.shapes, selected=slots.selected)
     daemons = (snapshot.schedds, snapshot.negotiators, snapshot.masters, snapshot.collectors)
     collectors.on_our_clock(
         chain(*daemons, snapshot.submitters, snapshot.accounting, slots.slots), view
     )
     snapshot = collectors.check_refilled(snapshot, view.age)
-    return replace(snapshot, doubts=snapshot.doubts + standby(snapshot, settings.timeout))
+    return snapshot.but(doubts=snapshot.doubts + standby(snapshot, settings.timeout))
 
 
 def standby(snapshot: Snapshot, timeout: float) -> tuple[Note, ...]:
@@ -164,8 +162,7 @@ def _with_queues(
         else:
             queues[name] = reading.queue
             demand += reading.demand
-    return replace(
-        snapshot,
+    return snapshot.but(
         schedds=daemons.schedds,
         negotiators=daemons.negotiators,
         masters=daemons.masters,

@@ -11,8 +11,7 @@ import time
 from functools import partial
 from typing import Any
 
-import structlog
-
+from healer import log
 from healer.condor.workers import Failed, Worker
 from healer.model.report import Notice
 from healer.model.words import amount
@@ -24,8 +23,6 @@ from healer.store.state import DAY, Store
 PER_MESSAGE = 200
 MOST_KEPT = 2000
 _PLACES = "receivers"
-
-log = structlog.get_logger()
 
 
 class Courier:

@@ -6,15 +6,12 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-import structlog
-
+from healer import log
 from healer.errors import StoreError
 from healer.model.report import Report
 from healer.outlets.endpoint import Endpoint
 from healer.present.metrics import Metrics, Tally
 from healer.store.state import Store
-
-log = structlog.get_logger()
 
 
 class Exporter:

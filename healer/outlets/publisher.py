@@ -4,8 +4,7 @@ import select
 import time
 from typing import TYPE_CHECKING
 
-import structlog
-
+from healer import log
 from healer.condor import workers
 from healer.errors import StoreError
 from healer.model.report import Report
@@ -52,7 +51,7 @@ class Publisher:
         try:
             return self._courier.collect()
         except StoreError as error:
-            structlog.get_logger().error("cannot record a delivery", error=str(error))
+            log.error("cannot record a delivery", error=str(error))
             return False
 
     def show(self) -> None:
@@ -64,7 +63,7 @@ class Publisher:
         try:
             self._courier.dispatch(receivers(self.settings))
         except StoreError as error:
-            structlog.get_logger().error("cannot send notices", error=str(error))
+            log.error("cannot send notices", error=str(error))
         self.show()
 
     def _metrics(self) -> "Exporter | None":

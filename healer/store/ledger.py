@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import structlog
-
+from healer import log
 from healer.decide.guards import covers, is_proven
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Decision, Move, Outcome, Reason
@@ -19,7 +18,6 @@ from healer.model.words import printable, stamp
 from healer.store import audit, clock, codec
 from healer.store.state import Store
 
-log = structlog.get_logger()
 _REMEMBERED = ("Name", "Machine", "MyAddress", "PublicClaimId", "Cpus", "JobStarts")
 
 

@@ -4,8 +4,7 @@ import contextlib
 import time
 from pathlib import Path
 
-import structlog
-
+from healer import log
 from healer.model.history import Attempt, Hold, Silence
 from healer.store import audit, clock, codec
 from healer.store.state import NAME, Damaged, Row, Store
@@ -52,4 +51,4 @@ def _rebuild(store: Store, damage: str | None) -> None:
                 "rebuilt from the audit log" if records else "lost, so nothing is sent for an hour"
             )
             store.audit(audit.line(now, "state-rebuilt", "healer", text=text))
-            structlog.get_logger().error("state rebuilt", text=text)
+            log.error("state rebuilt", text=text)

@@ -14,7 +14,9 @@ def said(report):
 
 def person(fake, *arguments):
     where = ["--state-dir", str(fake.state), "--policies", str(fake.policy_dir)]
-    result = CliRunner().invoke(healer, [*arguments, *where], catch_exceptions=False)
+    result = CliRunner().invoke(
+        healer, [*arguments, *where], catch_exceptions=False, env={"COLUMNS": "999"}
+    )
     assert result.exit_code == 0, result.output
     return result.output
 
