@@ -45,6 +45,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     present = {*snapshot.nodes, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
     roster = _roster(snapshot)
     lost: dict[str, float] = {}
+    overdue, was_overdue = {}, before.get("overdue", {})
 
     for machine, (daemon, ad) in _stale(snapshot).items():
         answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
@@ -52,6 +53,10 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
         if silent and machine in roster and not (machine in explained and daemon != "host"):
             lost[machine] = ad.count("LastHeardFrom")
             yield _silent(snapshot, daemon, ad, answer.text if answer else "")
+        elif machine in roster:
+            # 0 for one that answers: it lives, and reports to some other collector.
+            heard = was_overdue.get(machine, ad.count("LastHeardFrom"))
+            overdue[machine] = 0 if answer and not silent else heard
 
     for machine in before["lost"].keys() - lost.keys() - snapshot.nodes.keys():
         # A hung startd's ads expire too, while its master goes on vouching for it.
@@ -65,16 +70,20 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     left = []
     for machine in sorted(missing | (before["lost"].keys() - present)):
         lines = [e for e in expiries.get(machine, ()) if e.time >= before.get("time", 0) - 1]
-        since = before["lost"].get(machine) or (lines and lines[0].time)
+        since = before["lost"].get(machine) or was_overdue.get(machine, lines and lines[0].time)
         if not since:
             left.append(machine)
         elif snapshot.time - since < _FORGOTTEN_AFTER:
             lost[machine] = since
             yield _vanished(snapshot, Party("host", machine, Ad(Machine=machine)), since, lines)
     if left:
-        text = f"{amount(len(left), 'host')} left with no sign of a crash: {some(left)}"
+        text = (
+            f"{amount(len(left), 'host')} left this collector with no sign of a crash: {some(left)}"
+        )
         yield Note("hosts-left", Party("pool", snapshot.pool), text)
-    yield Memo(_MEMO, {"time": snapshot.time, "roster": _pack(roster), "lost": lost})
+    yield Memo(
+        _MEMO, {"time": snapshot.time, "roster": _pack(roster), "lost": lost, "overdue": overdue}
+    )
 
 
 def _roster(snapshot: Snapshot) -> set[str]:

@@ -8,9 +8,10 @@ from healer.model.ad import Ad
 _OWNER = re.compile(r"(keyboard|console)idle|.*loadavg|cpu(is)?busy.*|clock.*|(current)?time")
 # And this kind, when a job ends: it keeps resources back, or yields to another slot.
 _NEIGHBOURS = re.compile(r"slot\d+_.*|child.*|numdynamicslots")
+_LEFT_OVER = ("cpus", "memory", "disk", "gpus")
+
 _SIGNS = ("Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText")
 _GLIDEIN = ("GLIDEIN_Site", "GLIDEIN_ToDie", "IS_GLIDEIN", "IsAnnex")
-_LEFT_OVER = ("cpus", "memory", "disk", "gpus")
 
 
 def withheld(slot: Ad) -> str:

@@ -163,7 +163,10 @@ def test_glideins_and_sleepers_may_go(mark):
 
 
 def test_a_stale_host_that_answers_is_not_down():
-    assert not Passes(daemon_down)(NOW + 700, **hosts(NOW, "n1"))
+    passes = Passes(daemon_down)
+    assert not passes(NOW + 700, **hosts(NOW, "n1"))
+    expired = LogEvent(NOW + 900, Event.AD_EXPIRED, "collector", "cm", "", 1, "", {"name": "n1"})
+    assert not passes(NOW + 960, events=(expired,))
 
 
 def test_a_hung_startd_is_still_missed_when_its_ads_have_expired():
@@ -191,6 +194,7 @@ def test_10000_hosts_cost_a_few_bytes_each_and_a_blackout_a_few_probes():
     assert len(json.dumps(passes.memory)) < 50_000
     passes(NOW + 700, **ads)
     assert len(passes.asked) == 15
+    assert len(passes(NOW + 1000)) == 10000
 
 
 def master_log(*events):
