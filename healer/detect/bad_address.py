@@ -4,7 +4,6 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
 from healer.detect import schedd_unresponsive
 from healer.detect.lost_matches import Matches
@@ -46,7 +45,7 @@ class _Verdict:
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    suspects = [party.ad for party in _daemons(snapshot) if _strays(snapshot, party.ad)]
+    suspects = [ad for ad in _daemons(snapshot) if _strays(snapshot, ad)]
     turn = int(snapshot.time) % len(suspects) if suspects else 0
     known = snapshot.memory.get(_MEMO, {})
     suspects = sorted(suspects[turn:] + suspects[:turn], key=lambda ad: ad.address not in known)
@@ -64,11 +63,14 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     cycling = {}
     if any(answer.failure for answer in snapshot.answers.values()):
         cycling = {s.machine: s.since for s in Matches(snapshot, directory).streaks()}
-    networked = {party.ad.machine for party in daemons if _scope(party.ad.address) != "loopback"}
+    networked = {ad.machine for ad in daemons if not _is_loopback(ad.address)}
     known, since = snapshot.memory.get(_MEMO, {}), {}
-    for party in daemons:
-        ad = party.ad
+    for ad in daemons:
         failures = connects.get(endpoint(ad.address)[:2], []) if connects else []
+        odd = _NOWHERE.search(ad.address) or _is_loopback(ad.address) or _strays(snapshot, ad)
+        if not (odd or failures or ad.machine in cycling or ad.name in snapshot.schedd):
+            continue
+        party = _party(snapshot, ad)
         failures = after(failures, ad.moment("DaemonStartTime") or 0)
         trouble = [event.time for event in failures[:1]]
         if party.type == "startd" and ad.machine in cycling:
@@ -86,28 +88,29 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         yield from _in_logs(snapshot, directory)
 
 
-def _daemons(snapshot: Snapshot) -> list[Party]:
+def _daemons(snapshot: Snapshot) -> list[Ad]:
     """Those that others connect to. One behind CCB connects back instead."""
-    daemons = [Party("startd", machine, ads[0]) for machine, ads in snapshot.nodes.items()]
-    daemons += [Party("schedd", ad.name, ad) for ad in snapshot.schedds]
+    ads = (*(ads[0] for ads in snapshot.nodes.values()), *snapshot.schedds)
     return [
-        party
-        for party in daemons
-        if party.ad.address and "CCBID=" not in party.ad.address and not party.ad.flag("Offline")
+        ad for ad in ads if (at := ad.address) and "CCBID=" not in at and not ad.flag("Offline")
     ]
 
 
-def _scope(address: str) -> str:
-    return _scope_of(endpoint(address).host)
+def _party(snapshot: Snapshot, ad: Ad) -> Party:
+    if snapshot.schedd.get(ad.name) is ad:
+        return Party("schedd", ad.name, ad)
+    return Party("startd", ad.machine, ad)
 
 
-@lru_cache(maxsize=1 << 16)
-def _scope_of(host: str) -> str:
+def _is_loopback(address: str) -> bool:
+    return address.startswith(("<127.", "<[::1]"))
+
+
+def _is_private(address: str) -> bool:
     try:
-        ip = ipaddress.ip_address(host)
-    except ValueError:
-        return "named"
-    return "loopback" if ip.is_loopback else "private" if ip.is_private else "public"
+        return ipaddress.ip_address(endpoint(address).host).is_private
+    except ValueError:  # a name, or a mask
+        return False
 
 
 def _configured(snapshot: Snapshot, ad: Ad) -> float:
@@ -117,7 +120,9 @@ def _configured(snapshot: Snapshot, ad: Ad) -> float:
 
 def _strays(snapshot: Snapshot, ad: Ad) -> bool:
     master = snapshot.master.get(ad.machine, Ad()).address
-    return bool(master) and endpoint(master).host != endpoint(ad.address).host
+    if not master or (master[1:2] != "[" and ad.address.startswith(master.partition(":")[0] + ":")):
+        return False  # the usual case, without parsing
+    return endpoint(master).host != endpoint(ad.address).host
 
 
 def _unusable(snapshot: Snapshot, ad: Ad, networked: set[str]) -> _Verdict | None:
@@ -125,7 +130,7 @@ def _unusable(snapshot: Snapshot, ad: Ad, networked: set[str]) -> _Verdict | Non
     if _NOWHERE.search(ad.address):
         return _Verdict("unspecified", "which names no host at all", _configured(snapshot, ad))
     others = len(networked) > (ad.machine in networked)
-    if others and _scope(ad.address) == "loopback" and not _on_loopback(snapshot, ad.machine):
+    if others and _is_loopback(ad.address) and not _on_loopback(snapshot, ad.machine):
         why = "which no other host of the pool can reach"
         return _Verdict("loopback", why, _configured(snapshot, ad))
     return None
@@ -133,9 +138,9 @@ def _unusable(snapshot: Snapshot, ad: Ad, networked: set[str]) -> _Verdict | Non
 
 def _on_loopback(snapshot: Snapshot, machine: str) -> bool:
     """Whether this host belongs to a personal pool, whose collector is on loopback too."""
-    local = [ad for ad in snapshot.collectors if _scope(ad.address) == "loopback"]
+    local = [ad for ad in snapshot.collectors if _is_loopback(ad.address)]
     master = snapshot.master.get(machine, Ad()).address
-    return any(ad.machine == machine or _scope(master) == "loopback" for ad in local)
+    return any(ad.machine == machine or _is_loopback(master) for ad in local)
 
 
 def _unreachable(
@@ -203,7 +208,7 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
         event
         for event in snapshot.happened(Event.MATCHED)
         if any(_NOWHERE.search(event.fields[end]) for end in ("schedd", "startd"))
-        or [_scope(event.fields[end]) for end in ("schedd", "startd")].count("loopback") == 1
+        or _is_loopback(event.fields["schedd"]) != _is_loopback(event.fields["startd"])
     ]
     if odd and snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_ACCEPTED):
         text = (
@@ -215,7 +220,7 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
 
     def owner(event: LogEvent) -> Party:
         startd = event.fields["startd"]
-        if _NOWHERE.search(startd) or _scope(startd) == "loopback":
+        if _NOWHERE.search(startd) or _is_loopback(startd):
             return directory.startd(directory.machine(directory.slot_name(event)))
         return directory.schedd_at(event.fields["schedd"])
 
@@ -226,7 +231,7 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
     private = (
         event
         for event in snapshot.happened(Event.CONNECT_FAILED)
-        if event.daemon == "starter" and _scope(event.fields["address"]) == "private"
+        if event.daemon == "starter" and _is_private(event.fields["address"])
         if re.search("timed out|No route|unreachable", event.text)
         if lately(snapshot, event.time, 0)
     )

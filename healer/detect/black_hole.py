@@ -95,9 +95,11 @@ def _suspects(snapshot: Snapshot) -> list[Ad]:
     sound = snapshot.memory.get(_MEMO, {}).get("sound", {})
     suspects = []
     for ads in snapshot.nodes.values():
+        started = ads[0].count("RecentJobStarts")
+        if started < _FAILURES:
+            continue
         held = sum(ad.count("NumDynamicSlots") + (ad.text("State") == "Claimed") for ad in ads)
         held -= sum(ad.flag("DynamicSlot") for ad in ads)
-        started = ads[0].count("RecentJobStarts")
         if started - held >= _FAILURES and started >= 2 * held and not _closed(ads[0]):
             suspects.append((sound.get(ads[0].machine, 0), -started / (max(held, 0) + 1), ads[0]))
     return [ad for *_, ad in sorted(suspects, key=lambda suspect: suspect[:2])[:_NODES_A_PASS]]

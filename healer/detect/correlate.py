@@ -112,10 +112,11 @@ class _Causes:
             self._stalled = [found for found in self._stalled if found.subject.type == "collector"]
         for found in sorted(findings, key=_depth):
             self._about[found.subject].append(found)
-            if found.kind in (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SPLIT_POOL) and (
-                found.subject.type in ("host", "master")
+            if found.subject.type in ("host", "master") and (
+                found.kind in (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SPLIT_POOL)
+                or found.cause == "authentication"
             ):
-                self._hosts[_machine(found.subject)] = found
+                self._hosts.setdefault(_machine(found.subject), found)
                 self._spoiling[_machine(found.subject)].append(found)
             elif found.kind is Kind.MATCH_CYCLING:
                 for machine in {_machine(slot) for slot in found.affected}:

@@ -1,6 +1,7 @@
 """A daemon that dies again and again, or that its master kills as hung."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from healer.detect.parties import Directory, fetch_command
@@ -10,6 +11,7 @@ from healer.detect.signs import (
     cycle_period,
     grouped,
     how_often,
+    in_order,
     last_run,
     lately,
     pace,
@@ -68,6 +70,16 @@ def _deaths(snapshot: Snapshot, directory: Directory) -> dict[Party, list[LogEve
     events = snapshot.happened(
         Event.DAEMON_DIED, Event.DAEMON_UNSTARTABLE, Event.SHUTDOWN_TIMED_OUT
     )
+    # A daemon that gives up as it starts may exit with 0, just as on a condor_restart.
+    born = {(e.log, e.fields["pid"]): e.time for e in snapshot.happened(Event.DAEMON_STARTED)}
+    stillborn = [
+        replace(event, fields={**event.fields, "how": "exited as soon as it had started"})
+        for event in snapshot.happened(Event.DAEMON_EXITED)
+        if event.fields["status"] == "0"
+        and event.time - born.get((event.log, event.fields["pid"]), 0) <= 2
+        and event.fields["name"].lower() in _LASTING
+    ]
+    events = in_order([*events, *stillborn])
     return grouped(
         (e for e in events if (e.log, e.fields.get("pid")) not in stopping or e.fields.get("hung")),
         daemon,

@@ -23,7 +23,7 @@ def matched_lately(snapshot: Snapshot) -> list[Ad]:
     return [
         ad
         for ad in snapshot.slots
-        if ad.count("TotalTimeMatchedIdle") or ad.text("State") == "Matched"
+        if ad.get("TotalTimeMatchedIdle")
         if ad.text("State") == "Matched"
         or (
             ad.text("State") == "Unclaimed"

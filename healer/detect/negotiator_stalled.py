@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from healer.detect import cadence
 from healer.detect.access import denies_all, deny_probe, deny_rule
@@ -60,7 +61,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
         party = Party("negotiator", ad.name, ad)
         if party not in aborting and not _replaced(snapshot, overdue):
             yield from _silent(snapshot, party)
-    if snapshot.live and not snapshot.negotiators and not aborting:
+    off = any(ad.number("NEGOTIATOR_StartTime") == 0 for ad in snapshot.masters)
+    if (snapshot.live or off) and not snapshot.negotiators and not aborting:
         yield from _missing(snapshot, directory)
 
 
@@ -218,19 +220,29 @@ def _silent(snapshot: Snapshot, negotiator: Party) -> Iterator[Finding]:
     elif _stopped(snapshot, ad) or end or (ping and ping.failure is not Failure.TIMEOUT):
         yield _absent(negotiator, since, seen, story(lines[-6:], end))
     elif ping or not snapshot.live:
-        yield Finding(
-            Kind.NEGOTIATOR_STALLED,
-            "hung",
-            negotiator,
-            since,
-            f"The negotiator has shown no sign of life for {span(snapshot.time - since)}.",
-            f"On {ad.machine}, see what it waits for (`ps -o stat,wchan -C condor_negotiator`) and "
-            "the end of the NegotiatorLog. Killing it disturbs no job; its master does so only "
-            "after NEGOTIATOR_NOT_RESPONDING_TIMEOUT.",
-            seen,
-            lead=not (ping or lines),
-            timeline=story(lines[-10:]),
-        )
+        hung = _hung(snapshot, negotiator, since, seen, story(lines[-10:]))
+        yield replace(hung, lead=not (ping or lines))
+
+
+def _hung(
+    snapshot: Snapshot,
+    negotiator: Party,
+    since: float,
+    seen: tuple[Evidence, ...],
+    timeline: tuple[LogEvent, ...],
+) -> Finding:
+    return Finding(
+        Kind.NEGOTIATOR_STALLED,
+        "hung",
+        negotiator,
+        since,
+        f"The negotiator has shown no sign of life for {span(snapshot.time - since)}.",
+        f"On {negotiator.ad.machine}, see what it waits for (`ps -o stat,wchan -C "
+        "condor_negotiator`) and the end of the NegotiatorLog. Killing it disturbs no job; its "
+        "master does so only after NEGOTIATOR_NOT_RESPONDING_TIMEOUT.",
+        seen,
+        timeline=timeline,
+    )
 
 
 def _unheard(
@@ -257,12 +269,16 @@ def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Mem
     """No ad at all. A pool with nothing to match may well have no negotiator."""
     cycles, end = snapshot.happened(*_ACTIVITY), _end(snapshot)
     waiting = any(queue.idle for queue in snapshot.queues.values())
+    waiting |= any(ad.count("TotalIdleJobs") for ad in snapshot.schedds if not snapshot.live)
     died = any(event.event is not Event.DAEMON_EXITED for event in end)
+    runs = any(ad.count("NEGOTIATOR_StartTime") for ad in snapshot.masters)
+    matters = waiting or died or (runs and bool(cycles))
     cycling = cycles and not end and lately(snapshot, cycles[-1].time, cycle_period(snapshot))
-    if snapshot.refilling or not snapshot.was_read("collector") or cycling or not (waiting or died):
+    if snapshot.refilling or not snapshot.was_read("collector") or cycling or not matters:
         return
     homes = [ad for ad in snapshot.masters if "NEGOTIATOR_StartTime" in ad]
-    started = max((ad.moment("NEGOTIATOR_StartTime") or 0 for ad in homes), default=0)
+    homes.sort(key=lambda ad: -ad.count("NEGOTIATOR_StartTime"))
+    started = homes[0].moment("NEGOTIATOR_StartTime") if homes else None
     if started and lately(snapshot, started, cycle_period(snapshot)):
         return
     idle = [shape.job.count("EnteredCurrentStatus") for shape in snapshot.shapes]
@@ -271,7 +287,11 @@ def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Mem
     yield Memo(_MEMO, since)
     machine = next((ad.machine for ad in (*homes, *snapshot.collectors)), snapshot.host)
     seen = (Evidence("collector", "there is no negotiator ad"), *cite(cycles[-1:], end))
-    yield _absent(directory.daemon("negotiator", machine), since, seen, story(cycles[-6:], end))
+    negotiator = directory.daemon("negotiator", machine)
+    if started and not end:  # the ad of a hung one expires too
+        yield _hung(snapshot, negotiator, since, seen, story(cycles[-6:]))
+    else:
+        yield _absent(negotiator, since, seen, story(cycles[-6:], end))
 
 
 def _absent(

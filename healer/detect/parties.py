@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from healer.detect.signs import stream
@@ -31,6 +31,7 @@ def option(address: str, name: str) -> str:
     return found[1] if found else ""
 
 
+@lru_cache(maxsize=1 << 15)
 def endpoint(address: str) -> Endpoint:
     found = _ADDRESS.match(address)
     assert found  # every part is optional

@@ -30,7 +30,7 @@ _REASONS = {
 _MOST_NOTES = 5  # of one sort
 _COLLECT = (
     "Collect `condor_q -l JOB` and `condor_status -l` while it waits, and give them to `healer "
-    "diagnose`, with one whole cycle of the NegotiatorLog and the SchedLog at D_FULLDEBUG."
+    "diagnose`, with one whole cycle of the NegotiatorLog, MatchLog and SchedLog at D_FULLDEBUG."
 )
 
 

@@ -1,6 +1,6 @@
 """A schedd that does not answer healer or the negotiator, or has no time to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from healer.detect.parties import Directory, endpoint, fetch_command
@@ -15,6 +15,7 @@ from healer.detect.signs import (
     update_period,
 )
 from healer.detect.skipped_schedds import Skipped, skipped_schedds
+from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread
 from healer.model.probes import Failure
@@ -43,7 +44,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     unread = {unread.source: unread for unread in snapshot.unread}
     known, since = snapshot.memory.get(SINCE, {}), {}
     listed = (Party("schedd", ad.name, ad) for ad in snapshot.schedds)
-    for schedd in dict.fromkeys((*listed, *skipped, *blocked)):
+    for schedd in dict.fromkeys((*listed, *_unlisted(snapshot, known), *skipped, *blocked)):
         skips, waits = skipped.get(schedd), blocked.get(schedd, [])
         trouble = (
             _blocked(snapshot, waits)
@@ -51,14 +52,17 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
             or _overloaded(snapshot, schedd)
             or _skipped(snapshot, schedd, skips)
             or _stale(snapshot, schedd)
+            or _expired(snapshot, schedd, known)
         )
         if trouble:
-            since[schedd.name] = min(trouble.since, known.get(schedd.name, trouble.since))
+            began = min(trouble.since, known.get(schedd.name, trouble.since))
+            if schedd.ad.address or not trouble.lead:  # an unproven absence stays a lead
+                since[schedd.name] = began
             yield Finding(
                 Kind.SCHEDD_UNRESPONSIVE,
                 trouble.cause,
                 schedd,
-                since[schedd.name],
+                began,
                 trouble.summary,
                 trouble.advice,
                 (*trouble.evidence, *(skips.evidence if skips else ())),
@@ -66,6 +70,37 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
                 timeline=story(skips.events if skips else (), waits),
             )
     yield Memo(SINCE, since if snapshot.was_read("collector") else known)
+
+
+def _unlisted(snapshot: Snapshot, known: Mapping[str, float]) -> Iterator[Party]:
+    """Schedds that a master runs, and that have no ad: a hung one's expires like a dead one's."""
+    if not snapshot.live or snapshot.refilling:
+        return
+    listed = {ad.machine for ad in snapshot.schedds}
+    names = {name.rpartition("@")[2]: name for name in known}
+    settling = 3 * snapshot.interval("SCHEDD_INTERVAL", 300)
+    for master in snapshot.masters:
+        if "SCHEDD_StartTime" in master and master.machine not in listed:
+            started = master.moment("SCHEDD_StartTime")
+            if started and snapshot.time - started > settling:
+                machine = master.machine
+                yield Party("schedd", names.get(machine, machine), Ad(Machine=machine))
+
+
+def _expired(snapshot: Snapshot, schedd: Party, known: Mapping[str, float]) -> _Trouble | None:
+    master = snapshot.master.get(schedd.ad.machine, Ad())
+    if schedd.ad.address or not snapshot.live or not master.count("SCHEDD_StartTime"):
+        return None
+    # An ad that has expired was last sent a lifetime ago.
+    since = snapshot.time - snapshot.interval("CLASSAD_LIFETIME", 900)
+    return _Trouble(
+        "hung",
+        max(since, master.moment("SCHEDD_StartTime") or 0),
+        "Its master runs this schedd, but the collector has no ad of it.",
+        f"Try `condor_q -totals` on {master.machine}, and read {fetch_command(schedd, 'SCHEDD')}.",
+        (Evidence("collector", f"the master on {master.machine} has SCHEDD_StartTime set"),),
+        lead=schedd.name not in known,
+    )
 
 
 def _blocked(snapshot: Snapshot, waits: list[LogEvent]) -> _Trouble | None:

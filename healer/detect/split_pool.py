@@ -1,7 +1,7 @@
 """One pool that has become two: daemons that report elsewhere, or negotiators that compete."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from healer.detect import cadence
 from healer.detect.parties import Directory, endpoint
@@ -36,7 +36,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.live:
         yield from _reporting_elsewhere(snapshot)
     else:
-        yield from _disagreeing(snapshot)
+        by_subject = {f.subject: f for f in (*_disagreeing(snapshot), *_gone_quiet(snapshot))}
+        yield from by_subject.values()
         yield from _second_manager(snapshot)
 
 
@@ -60,8 +61,9 @@ def _ours(snapshot: Snapshot) -> set[tuple[str, str]]:
     return _collectors(" ".join(names))
 
 
-def _overdue(snapshot: Snapshot, kind: str, ad: Ad) -> bool:
-    return heard_ago(snapshot, ad) > 1.5 * update_period(snapshot, ad, _INTERVALS[kind]) + 2
+def _overdue(snapshot: Snapshot, kind: str, ads: Sequence[Ad]) -> list[Ad]:
+    allowed = 1.5 * update_period(snapshot, Ad(), _INTERVALS[kind]) + 2
+    return [ad for ad in ads if heard_ago(snapshot, ad) > allowed]
 
 
 def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
@@ -69,29 +71,36 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
     if snapshot.refilling or not snapshot.was_read("collector"):
         return []
     directory, unheard = Directory(snapshot), []
-    daemons = [
-        Party("schedd", ad.name, ad) for ad in snapshot.schedds if ad.name in snapshot.queues
-    ]
-    daemons += [Party("negotiator", ad.name, ad) for ad in snapshot.negotiators]
-    daemons += [Party("startd", machine, ads[0]) for machine, ads in snapshot.nodes.items()]
-    daemons += [Party("master", ad.name, ad) for ad in snapshot.masters]
-    known = snapshot.memory.get("lost-hosts", {}).get("lost", {})
-    for party in daemons:
-        ad = party.ad
-        master = snapshot.master.get(ad.machine, Ad())
-        runs = master.number(f"{party.type.upper()}_StartTime") != 0 and ad.machine not in known
-        if party.type == "startd":  # if its master is unheard too, that is the one to ask
-            runs = runs and bool(master) and not _overdue(snapshot, "master", master)
-        if runs and _overdue(snapshot, party.type, ad) and not ad.flag("Offline"):
-            unheard.append((party, ad))
-    present = {(party.type, party.ad.machine) for party in daemons}
-    present |= {("schedd", ad.machine) for ad in snapshot.schedds}
-    for master in snapshot.masters:
-        for kind in ("schedd", "startd", "negotiator"):
-            started = master.moment(f"{kind.upper()}_StartTime")
-            settled = started and snapshot.time - started > 3 * cycle_period(snapshot)
-            if settled and (kind, master.machine) not in present:
-                unheard.append((directory.daemon(kind, master.machine), master))
+    daemons = {
+        "schedd": snapshot.schedds,
+        "negotiator": snapshot.negotiators,
+        "startd": [ads[0] for ads in snapshot.nodes.values()],
+        "master": snapshot.masters,
+    }
+    dead = snapshot.memory.get("lost-hosts", {}).get("lost", {})
+    for kind, ads in daemons.items():
+        for ad in _overdue(snapshot, kind, ads):
+            master = snapshot.master.get(ad.machine, Ad())
+            runs = master.number(f"{kind.upper()}_StartTime") != 0 and ad.machine not in dead
+            if kind == "startd":  # if its master is unheard too, that is the one to ask
+                runs = runs and bool(master) and not _overdue(snapshot, "master", [master])
+            elif kind == "schedd":
+                runs = runs and ad.name in snapshot.queues
+            if runs and not ad.flag("Offline"):
+                unheard.append((Party(kind, ad.machine if kind == "startd" else ad.name, ad), ad))
+    present: dict[str, Collection[str]] = {
+        "schedd": {ad.machine for ad in snapshot.schedds},
+        "negotiator": {ad.machine for ad in snapshot.negotiators},
+        "startd": snapshot.nodes,
+    }
+    settling = 3 * cycle_period(snapshot)
+    for kind, machines in present.items():
+        attribute = f"{kind.upper()}_StartTime"
+        for machine, master in snapshot.master.items():
+            if attribute in master and machine not in machines:
+                started = master.moment(attribute)
+                if started and snapshot.time - started > settling:
+                    unheard.append((directory.daemon(kind, machine), master))
     # The freshest first: the long silent are more likely dead than elsewhere.
     return sorted(unheard, key=lambda pair: heard_ago(snapshot, pair[1]))
 
@@ -168,6 +177,21 @@ def _disagreeing(snapshot: Snapshot) -> Iterator[Finding]:
             yield _elsewhere(party, heard, summary, (Evidence("collector", text),), lead=True)
 
 
+def _gone_quiet(snapshot: Snapshot) -> Iterator[Finding]:
+    """Saved files: a daemon sends its ad after each reconfig, and this one's never came."""
+    directory = Directory(snapshot)
+    newest = max((ad.count("LastHeardFrom") for ad in snapshot.masters), default=0)
+    rereads = (e for e in snapshot.happened(Event.RECONFIGURED) if e.daemon in ("startd", "schedd"))
+    for party, event in {directory.writer(event): event for event in rereads}.items():
+        heard = party.ad.count("LastHeardFrom")
+        period = update_period(snapshot, party.ad, _INTERVALS[party.type])
+        told = party.ad.count("DaemonLastReconfigTime") >= event.time
+        if heard and not told and heard - 1 <= event.time < newest - 2 * period:
+            summary = f"The {party.type} has not reported here since it was reconfigured."
+            seen = Evidence("collector", f"its ad is {span(heard_ago(snapshot, party.ad))} old")
+            yield _elsewhere(party, event.time, summary, (*cite([event]), seen), lead=True)
+
+
 def _second_manager(snapshot: Snapshot) -> Iterator[Finding]:
     """Saved logs of one host: its negotiator never finishes a cycle, yet its startd gets jobs."""
     aborts, shadows = snapshot.happened(Event.CYCLE_ABORTED), snapshot.happened(Event.SHADOW_CALLED)
@@ -198,7 +222,7 @@ def _active(snapshot: Snapshot) -> list[Ad]:
     return [
         ad
         for ad in snapshot.negotiators
-        if ad.count("LastNegotiationCycleEnd0") and not _overdue(snapshot, "negotiator", ad)
+        if ad.count("LastNegotiationCycleEnd0") and not _overdue(snapshot, "negotiator", [ad])
     ]
 
 
@@ -213,6 +237,9 @@ def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
             1, sum(not slot.flag("DynamicSlot") for slot in snapshot.slots), len(snapshot.slots) - 1
         ):
             shares.setdefault((), []).append(ad)  # it fetched every slot
+    if (unbounded := ("", "", "")) in shares:  # it also serves the slots that another is given
+        for share in [share for share in shares if share[2] and not any(share[:2])]:
+            shares[unbounded] += shares.pop(share)
     managers = {ad.machine for ad in snapshot.collectors}
     for ads in shares.values():
         ads.sort(

@@ -67,7 +67,9 @@ def live(snapshot=None, at=0, answer=lambda probe: None, **parts):
 
 
 def findings(snapshot):
-    return list(detect.run(snapshot).findings)
+    detected = detect.run(snapshot)
+    assert detected.failures == ()
+    return list(detected.findings)
 
 
 def brief(snapshot):

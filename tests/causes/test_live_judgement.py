@@ -144,6 +144,25 @@ def test_a_daemon_that_its_master_runs_for_another_pool():
     assert reporting_to("cm.example.net:9618") == reporting_to("192.0.2.1") == []
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "rivals"), [("", "", True), ("", "GPUs", True), ("!GPUs", "GPUs", False)]
+)
+def test_two_negotiators(first, second, rivals):
+    times = {
+        "LastHeardFrom": START,
+        "LastNegotiationCycleEnd0": START,
+        "DaemonStartTime": START - 99,
+    }
+    other = Ad(times | {"Name": "two@cm", "Machine": "cm", "MyAddress": "<192.0.2.1:9>"})
+
+    def answer(probe):
+        constraint = first if probe.address == CM.address else second
+        return Answer((Ad(NEGOTIATOR_SLOT_CONSTRAINT=constraint),))
+
+    found = brief(live(None, 0, answer, negotiators=(Ad(CM | times), other)))
+    assert found == ["split-pool/rival-negotiators two@cm"] * rivals
+
+
 def test_a_schedd_that_only_healer_cannot_read():
     def unread(reason, age):
         failure = (Unread("schedd:ap.example.net", reason, "no answer"),)
@@ -152,6 +171,23 @@ def test_a_schedd_that_only_healer_cannot_read():
     assert unread(Failure.DENIED, 400) == []
     assert unread(Failure.TIMEOUT, 30) == ["schedd-unresponsive/hung ap.example.net?"]
     assert unread(Failure.TIMEOUT, 400) == ["schedd-unresponsive/hung ap.example.net"]
+
+
+def test_a_hung_schedd_is_still_found_once_its_ad_has_expired():
+    host = "ap.example.net"
+    masters = (Ad(Name=host, Machine=host, SCHEDD_StartTime=START - 5000),)
+    failure = (Unread(f"schedd:{host}", Failure.TIMEOUT, "no answer"),)
+    hung = live(at=800, schedds=(schedd(LastHeardFrom=START),), unread=failure, masters=masters)
+    assert brief(live(at=1000, masters=masters, memory=memory(hung))) == brief(hung)
+    stranger = live(at=1000, masters=masters)
+    assert brief(live(at=1060, masters=masters, memory=memory(stranger))) == [
+        f"schedd-unresponsive/hung {host}?"
+    ]
+
+
+def test_a_negotiator_that_its_master_runs_is_hung_though_its_ad_has_expired():
+    masters = (Ad(CM | {"NEGOTIATOR_StartTime": START - 5000}),)
+    assert brief(live(masters=masters, queues=QUEUES)) == ["negotiator-stalled/hung cm"]
 
 
 def test_an_overloaded_schedd():

@@ -32,6 +32,8 @@ LINES = [
      "UPDATE_STARTD_AD.", "turned_away", {"command": "UPDATE_STARTD_AD"}),
     ('SECMAN: FAILED: Received "DENIED" from server for user a@b using method FS.',
      "turned_away", {"user": "a@b"}),
+    ("SECMAN: no auth method!, failing.", "turned_away", {}),
+    ("SECMAN: ERROR: The security policy is invalid.", "turned_away", {}),
     (f"DC_AUTHENTICATE: attempt to open invalid session {A}#17#4, failing; this session was "
      f"requested by {A} with return address {B}", "session_unknown",
      {"claim": f"{A}#17#4", "peer": B}),

@@ -241,6 +241,15 @@ def test_a_crash_loop_quotes_the_daemons_last_words(tmp_path):
     assert "corrupt job queue" in finding.summary
 
 
+def test_a_daemon_that_exits_cleanly_as_soon_as_it_starts(tmp_path):
+    texts = (
+        'Started DaemonCore process "/s/condor_startd", pid and pgroup = {}',
+        "The STARTD (pid {}) exited with status 0",
+    )
+    lines = log(*((20 * n, text.format(n)) for n in range(3) for text in texts))
+    assert [f.kind for f in findings(saved(tmp_path, MasterLog=lines))] == ["daemon-restarting"]
+
+
 def test_a_daemon_that_was_told_to_stop_has_not_died(tmp_path):
     lines = log(
         (0, "Sent SIGQUIT to STARTD (pid 8)"),

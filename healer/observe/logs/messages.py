@@ -56,6 +56,8 @@ _ANY = _written_by(
      r"(?P<command>\w+)"),
     (Event.TURNED_AWAY, "SECMAN: FAILED: ",
      r'SECMAN: FAILED: Received "DENIED" from server for user (?P<user>\S*)'),
+    (Event.TURNED_AWAY, "SECMAN: no auth method", r"SECMAN: no auth method"),
+    (Event.TURNED_AWAY, "SECMAN: ERROR: The security", r"SECMAN: ERROR: The security policy is"),
     (Event.SESSION_UNKNOWN, "invalid session",
      rf"DC_AUTHENTICATE: attempt to open invalid session {_CLAIM}?"
      r"(?:.* with return address (?P<peer><[^>]*>))?"),
