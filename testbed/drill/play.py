@@ -26,6 +26,9 @@ from testbed.waiting import BedError, wait_for
 DROP_INS = Path(__file__).parents[2] / "deploy/condor"
 # Two long jobs and two streams of seven-core ones leave six cores, more than any other node has.
 HEALTHY_CORES = 22
+# The central manager takes no other of a recipe's needs. Without match passwords, for one, a 25.x
+# negotiator keeps trying a dead session on a schedd that has restarted: a fault nobody injected.
+CENTRAL_KNOBS = ("NEGOTIATOR_INFORM_STARTD", "SEC_USE_FAMILY_SESSION")
 
 
 def play(round: Round, with_healer: bool, evidence: Path) -> Facts:
@@ -61,7 +64,7 @@ def _cluster(round: Round) -> Pool:
     for each in round.injections:
         entry = ENTRIES[each.name]
         needs = {k: v for k, v in entry.recipe.needs.items() if k not in timers.CONDOR}
-        config["cm"] = {**config["cm"], **needs}
+        config["cm"] = {**config["cm"], **{k: needs[k] for k in CENTRAL_KNOBS if k in needs}}
         config[each.on] = {**needs, **entry.node_config}
         if entry.own_ap:
             config[each.ap] = needs
