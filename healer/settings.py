@@ -91,7 +91,7 @@ def load(config: Path | None = None, **options: Any) -> Settings:
     named = config or os.environ.get(f"{PREFIX}CONFIG")
     path = Path(named or DEFAULT_FILE)
     keys = Settings.model_fields
-    written = known_keys(read_toml(path), keys, str(path)) if named or path.exists() else {}
+    written = known_keys(read_toml(path), keys, str(path)) if named or _is_there(path) else {}
     _check_variables()
     sources = {
         f"{path}: `{{key}}`": written,
@@ -108,6 +108,20 @@ def load(config: Path | None = None, **options: Any) -> Settings:
         for mark, text in (("key", key), ("KEY", key.upper()), ("option", key.replace("_", "-"))):
             place = place.replace(f"{{{mark}}}", text)
         raise BadInput(f"{place}: {problem}") from error
+
+
+def _is_there(path: Path) -> bool:
+    """Settings that are closed to this account must not pass for none."""
+    try:
+        path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except PermissionError:
+        raise BadInput(
+            f"{path}: Permission denied. Run this with sudo -u healer, or give --config /dev/null "
+            "to use the defaults"
+        ) from None
+    return True
 
 
 def _check_variables() -> None:

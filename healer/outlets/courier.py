@@ -48,6 +48,10 @@ class Courier:
             busy = {receiver.key for receiver in self._sending}
             for receiver, lacking in self._sort(receivers).items():
                 if lacking and receiver.key not in busy:
+                    # This also loads apprise, once, and not on the receiver's time.
+                    if fault := receiver.fault():
+                        self._taken(receiver, fault)
+                        continue
                     numbers, notices = zip(*lacking[:PER_MESSAGE], strict=True)
                     send = partial(receiver.send, Message(notices, pool, socket.gethostname()))
                     self._sending[receiver] = Worker(send, self.timeout), numbers[-1]

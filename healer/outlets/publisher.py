@@ -76,10 +76,10 @@ class Publisher:
 
 def publish_once(store: Store, settings: Settings, report: Report) -> None:
     """For `run-once`, which serves no HTTP. What is not taken soon waits for the next run."""
-    patience = min(RUN_ONCE_WAIT, settings.timeout)
-    publisher = Publisher(store, settings.model_copy(update={"metrics_listen": None}), patience)
+    settings = settings.model_copy(update={"metrics_listen": None})
+    publisher = Publisher(store, settings, RUN_ONCE_WAIT)
     publisher.passed(report)
-    end = time.monotonic() + patience + 0.1
+    end = time.monotonic() + RUN_ONCE_WAIT + 0.1
     while publisher.sending and (left := end - time.monotonic()) > 0:
         publisher.wait(left)
     workers.kill_all()

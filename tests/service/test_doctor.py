@@ -1,3 +1,6 @@
+import json
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -7,6 +10,13 @@ from healer.model.snapshot import Snapshot
 from testbed import CLUSTER, wait_for
 
 DROP_IN = Path(__file__).parents[2] / "deploy/condor/99-healer-quarantine.conf"
+
+AN_HOUR_AHEAD = """
+import time, healer.cli
+real = time.time
+time.time = lambda: real() + 3600
+healer.cli.main()
+"""
 
 
 def found(result, name, *statuses):
@@ -35,6 +45,12 @@ def test_it_tells_hosts_apart_and_changes_nothing(series, start_pool):
     # Only the rights of armed policies are needed.
     narrow = pool.healer("doctor", env={"HEALER_ARMED": "orphaned-claim"})
     assert not [c for c in found(narrow, "rights", "fail") if "ADMINISTRATOR" in c["text"]]
+
+    command = [sys.executable, "-c", AN_HOUR_AHEAD, *pool.healer_command("doctor")[1:]]
+    skewed = subprocess.run([*command, "--format", "json"], env=pool.env, capture_output=True)
+    (clock,) = [c for c in json.loads(skewed.stdout)["checks"] if c["name"] == "clock"]
+    assert clock["status"] != "ok"
+    assert "This host's clock" in clock["text"]
 
     (refusal,) = found(pool.healer("doctor", token="none"), "collector", "fail")
     assert "token" in refusal["fix"]

@@ -83,6 +83,15 @@ def test_a_webhook_and_a_mail_server_get_each_notice_once(healer, start_webhook,
     assert third["Subject"].endswith("black-hole on node07.pool.test: healed")
 
 
+def test_pool_text_stays_text_in_html_mail(healer, mailbox):
+    healer.configure(notify_urls=[mailbox.url.replace("format=text", "format=html")])
+    queue(healer, notice("opened", "i1", evidence="<img src=x>"))
+    until_taken(healer, lambda: mailbox)
+    page = mailbox[0].get_body(("html",)).get_content()
+    assert "&lt;img" in page
+    assert "<img" not in page
+
+
 def test_a_hung_receiver_delays_no_pass_and_no_other(healer, manager, start_webhook):
     hung, good = start_webhook(), start_webhook()
     hung.status = None
