@@ -6,6 +6,7 @@ A machine has a partitionable slot with resources left, and nine claimed childre
 `Machine` differ for each, and do decide matches.
 """
 
+import os
 import random
 import sys
 import time
@@ -17,6 +18,7 @@ import htcondor2
 
 CHILDREN = 9
 _BATCH = 1000
+_SPARE: list[None] = []
 # The expressions are those of a 25.x startd.
 _EVERY_SLOT = """
     MyType = "Machine"; Arch = "X86_64"; OpSys = "LINUX"; UidDomain = "pool.test"; SlotID = 1;
@@ -104,6 +106,8 @@ def _slots(number: int, port: int, stuck: int, schedd: str) -> Iterator[dict[str
 def submit(shapes: int, each: int) -> None:
     """One cluster of `each` jobs for every shape. Some fit no slot."""
     schedd = htcondor2.Schedd()
+    # Each submission drops references to None, of which Python 3.11 dies when it has no more.
+    _SPARE.extend([None] * 100 * shapes)
     for shape in range(shapes):
         rng = random.Random(shape)
         node = f'"{machine(rng.randrange(1000))}"'
@@ -130,3 +134,4 @@ if __name__ == "__main__":
         advertise(*numbers)
     else:
         submit(*numbers)
+    os._exit(0)  # a tidy exit would free the spare references

@@ -70,3 +70,5 @@ def main() -> None:
         lines = (printable(redact(line)) for line in str(error).splitlines())
         click.echo("healer: " + "\n".join(lines), err=True)
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()  # or the interpreter would walk every ad and module once more as it ends

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from healer.matching.ads import Side, consumed_resources, requirements_of, with_requests
-from healer.matching.bits import bits
 from healer.matching.evaluator import Evaluator, Job
 from healer.matching.table import Table
 
 # Evaluations by the ClassAd library, a few seconds of CPU. A count gives the same answer each time.
 BUDGET = 600_000
+_SPECIAL = ("negotiatorrequirements", "consumption")  # attributes that change how a slot is matched
 
 
 class Fit(NamedTuple):
@@ -27,11 +27,15 @@ class Matcher:
     def __init__(self, slots: Mapping[int, Any], budget: int = BUDGET) -> None:
         """`slots` are ClassAds by their bit in the results."""
         self._left = budget
-        self._evaluator = Evaluator(Table(slots), self._spend)
-        kinds = defaultdict(list)
-        for index, slot in slots.items():
-            kinds[requirements_of(slot), consumed_resources(slot)].append(index)
-        self._kinds = {kind: bits(indexes) for kind, indexes in kinds.items()}
+        table = Table(slots)
+        self._evaluator = Evaluator(table, self._spend)
+        self._kinds: dict[tuple[str, tuple[str, ...]], int] = defaultdict(int)
+        special = [name for name in table.names if name.startswith(_SPECIAL)]
+        if any(name.startswith("consumption") for name in special):
+            special += ["partitionableslot", "machineresources"]
+        for group in table.groups(frozenset(special)):
+            slot = slots[group[0]]
+            self._kinds[requirements_of(slot), consumed_resources(slot)] |= group.bits()
 
     def fit(self, classad: Any) -> Fit:
         try:

@@ -36,7 +36,7 @@ class Table:
 
     def column(self, name: str) -> dict[str | None, Group]:
         """The slots by the text of one attribute; None for those without it."""
-        if name not in self._names:
+        if name not in self.names:
             return {None: self._indexes}
         if name not in self._columns:
             if literals := self.literals(name):
@@ -80,7 +80,8 @@ class Table:
         return dict(groups)
 
     @cached_property
-    def _names(self) -> set[str]:
+    def names(self) -> set[str]:
+        """Of the attributes that any slot has, in lower case."""
         return {name.lower() for name in set().union(*map(names_of, self.slots.values()))}
 
     def _follow(self, text: str, side: Side) -> Reads:

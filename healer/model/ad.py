@@ -36,7 +36,8 @@ class Ad(dict[str, Value]):
 
     @property
     def machine(self) -> str:
-        return self.text("Machine") or self.name.rpartition("@")[2]
+        machine = self.get("Machine")
+        return machine if machine and type(machine) is str else self.name.rpartition("@")[2]
 
     @property
     def job_id(self) -> str:
