@@ -1,9 +1,9 @@
 """Whether a job fits a slot now, once the slot is empty, or never; and if not, why not."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import classad2
@@ -11,15 +11,15 @@ import classad2
 from healer.detect.withheld import withheld
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
-from healer.matching.bits import members
+from healer.matching.bits import bits, members
 from healer.matching.blame import Clause, Pair, failing
-from healer.matching.matcher import Fit, Matcher
+from healer.matching.matcher import Matcher
 from healer.matching.syntax import Form, outline
 from healer.model.ad import Ad
 from healer.model.findings import Evidence
 from healer.model.words import amount
 
-_EXAMINED = 2000  # slots that are taken apart clause by clause
+_EXAMINED = 300  # slots that are taken apart clause by clause
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,27 +44,36 @@ class Fitting:
 
 
 def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
-    """`slots` are `classads`, reduced."""
+    """`slots` are `classads`, reduced. The ClassAds are changed."""
     free = {index: classads[index] for index, slot in enumerate(slots) if is_free(slot)}
     now = Matcher(free).fit(job)
     names = tuple(slots[index].name for index in members(now.slots))
     if names or now.unknown:
         return Fitting(len(slots), names, (), None, now.unknown, now.timed)
-    empty = dict(enumerate(map(_emptied, classads, slots)))
-    later: Fit = Matcher(empty).fit(job)
+    empty, before = dict(enumerate(classads)), list(map(_empty, classads, slots))
+    matcher = Matcher(empty)
+    later = matcher.fit(job)
     emptied = tuple(slots[index] for index in members(later.slots))
     if emptied:
         near = {i: free[i] for i in members(later.slots) if i in free and not withheld(slots[i])}
+        for index, classad in near.items():
+            classad.update(before[index])
         mismatch = nearest(job, near, "free slot")
     else:
-        mismatch = nearest(job, empty, "slot")
+        mismatch = nearest(job, empty, "slot", matcher)
     return Fitting(len(slots), (), emptied, mismatch, later.unknown, timed=False)
 
 
-def nearest(job: Any, slots: dict[int, Any], which: str) -> Mismatch | None:
+def nearest(
+    job: Any, slots: dict[int, Any], which: str, matcher: Matcher | None = None
+) -> Mismatch | None:
     """Of the slots that the job likes best, the one with the least against it."""
-    liked = [slots[index] for index in _liked(job, slots)]
-    examined = [found for slot in liked[:_EXAMINED] if (found := failing(job, slot))[1]]
+    wished, roomy = _liked(job, matcher or Matcher(slots), bits(slots))
+    liked = [slots[index] for index in members(wished)]
+    # In a large pool, a spread of those that also have room for most of its requests.
+    sample = liked if len(liked) <= _EXAMINED else [slots[index] for index in members(roomy)]
+    step = 1 + len(sample) // (_EXAMINED + 1)
+    examined = [found for slot in sample[::step] if (found := failing(job, slot))[1]]
     if not examined:
         return None
     pair, failed = min(examined, key=lambda found: _distance(*found))
@@ -80,10 +89,8 @@ def nearest(job: Any, slots: dict[int, Any], which: str) -> Mismatch | None:
     name = str(pair.value("MY.Name", Side.SLOT))
     evidence = [clauses.evidence(pair, clause) for clause in failed[:4]]
     if len(slots) > 1:
-        alike = Counter(clause.text for _, found in examined for clause in set(found))
-        seen = f"{name} comes nearest of {amount(len(slots), 'slot')}"
-        seen += f"; the first clause below fails on {alike[failed[0].text]:,}"
-        evidence.insert(0, Evidence("collector", seen + " or more" * (len(examined) < len(slots))))
+        seen = f"of {amount(len(slots), 'slot')}, {name} comes nearest"
+        evidence.insert(0, Evidence("collector", seen))
     return Mismatch(
         name,
         text,
@@ -93,17 +100,22 @@ def nearest(job: Any, slots: dict[int, Any], which: str) -> Mismatch | None:
     )
 
 
-def _liked(job: Any, slots: dict[int, Any]) -> list[int]:
-    """The slots that are left when the job's own wishes are applied, as long as any is left."""
-    matcher, left = Matcher(slots), -1
-    shape = outline(source(job, "Requirements") or "true")
-    parts = list(shape.parts if shape.form is Form.AND else (shape.text,))
-    for part in parts:
+def _liked(job: Any, matcher: Matcher, slots: int) -> tuple[int, int]:
+    """What is left after the job's wishes, and then its requests. None may take the last slot."""
+    pending, wishes, requests = [source(job, "Requirements") or "true"], [], []
+    for part in pending:
         if outline(part).form is Form.AND:
-            parts += outline(part).parts
-        elif not clauses.is_shortage(Clause(Side.JOB, Side.JOB, (), part)):
-            left = left & matcher.where(part, job) or left
-    return list(slots) if left == -1 else list(members(left))
+            pending += outline(part).parts
+        elif clauses.is_shortage(Clause(Side.JOB, Side.JOB, (), part)):
+            requests.append(part)
+        else:
+            wishes.append(part)
+
+    def narrowed(left: int, part: str) -> int:
+        return left & matcher.where(part, job) or left
+
+    wished = reduce(narrowed, wishes, slots)
+    return wished, reduce(narrowed, requests, wished)
 
 
 def _distance(pair: Pair, failed: list[Clause]) -> tuple[object, ...]:
@@ -113,22 +125,21 @@ def _distance(pair: Pair, failed: list[Clause]) -> tuple[object, ...]:
     return lasting, len(wishes), len(failed), [-n if type(n) is int else 0 for n in sizes]
 
 
-def _emptied(classad: Any, slot: Ad) -> Any:
-    """The ad that a slot would send with nothing running on it, and no drain or quarantine."""
-    ad = classad2.ClassAd()
-    for name in classad:
-        ad[name] = classad.lookup(name)
+def _empty(ad: Any, slot: Ad) -> dict[str, Any]:
+    """Make it the ad of a slot that runs nothing and is in service. Returns what was replaced."""
+    changes: dict[str, Any] = {"State": "Unclaimed", "Activity": "Idle", "HealerQuarantine": False}
     # A dynamic slot is here for its GPUs, whose properties leave its parent's ad while in use.
     total = "Total" if slot.flag("DynamicSlot") else "TotalSlot"
     if slot.flag("PartitionableSlot") or slot.flag("DynamicSlot"):
-        for resource in re.findall(r"\w+", source(classad, "MachineResources") or ""):
-            if source(classad, total + resource):
-                ad[resource] = classad.lookup(total + resource)
-    ad.update({"State": "Unclaimed", "Activity": "Idle", "HealerQuarantine": False})
+        for resource in re.findall(r"\w+", source(ad, "MachineResources") or "Cpus Memory Disk"):
+            if source(ad, total + resource):
+                changes[resource] = ad.lookup(total + resource)
     if withheld(slot) == "drained" and source(ad, "Start") == "false":
-        ad["Start"] = True
+        changes["Start"] = True
     # A startd advertises plain `false` while a slot is matched, draining or broken.
-    if source(ad, "Requirements") == "false" and (withheld(slot) or not is_free(slot)):
+    if (withheld(slot) or not is_free(slot)) and source(ad, "Requirements") == "false":
         parts = [name for name in ("Start", "WithinResourceLimits") if source(ad, name)]
-        ad["Requirements"] = classad2.ExprTree(" && ".join(parts) or "true")
-    return ad
+        changes["Requirements"] = classad2.ExprTree(" && ".join(parts) or "true")
+    before = {name: ad.lookup(name) for name in changes if name in ad}
+    ad.update(changes)
+    return before
