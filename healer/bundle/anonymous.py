@@ -105,7 +105,7 @@ class _Copier:
         return value
 
     def _roster(self, packed: str) -> str:
-        return lost_hosts._pack([self._name(host) for host in lost_hosts._unpack(packed)])
+        return lost_hosts.pack([self._name(host) for host in lost_hosts.unpack(packed)])
 
     def _event(self, event: LogEvent) -> LogEvent:
         fields = {k: self._value(v, _ROLES.get(k, "")) for k, v in event.fields.items()}

@@ -36,7 +36,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
     """`explained` names the machines whose master itself says that a daemon is not running."""
-    before = snapshot.memory.get(_MEMO, {"roster": _pack(()), "lost": {}})
+    before = snapshot.memory.get(_MEMO, {"roster": pack(()), "lost": {}})
     if not snapshot.live:
         return
     if snapshot.refilling or not snapshot.was_read("collector"):
@@ -66,7 +66,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
             yield _vanished(snapshot, Party("startd", machine, Ad(Machine=machine)), heard, [])
 
     expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
-    missing = _unpack(before["roster"]) - present
+    missing = unpack(before["roster"]) - present
     left = []
     for machine in sorted(missing | (before["lost"].keys() - present)):
         lines = [e for e in expiries.get(machine, ()) if e.time >= before.get("time", 0) - 1]
@@ -82,7 +82,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
         )
         yield Note("hosts-left", Party("pool", snapshot.pool), text)
     yield Memo(
-        _MEMO, {"time": snapshot.time, "roster": _pack(roster), "lost": lost, "overdue": overdue}
+        _MEMO, {"time": snapshot.time, "roster": pack(roster), "lost": lost, "overdue": overdue}
     )
 
 
@@ -90,7 +90,7 @@ def _roster(snapshot: Snapshot) -> set[str]:
     """The machines whose going would be a loss."""
     hosts = {*snapshot.nodes, *(ad.machine for ad in snapshot.schedds)}
     before = snapshot.memory.get(_MEMO)
-    known = _unpack(before["roster"]) if before else snapshot.master.keys()
+    known = unpack(before["roster"]) if before else snapshot.master.keys()
     # A glidein's master may bear no mark, and its ad may outlast those of the slots that did.
     hosts.update(
         machine
@@ -165,10 +165,10 @@ def _vanished(snapshot: Snapshot, subject: Party, since: float, lines: list[LogE
     )
 
 
-def _pack(machines: Collection[str]) -> str:
+def pack(machines: Collection[str]) -> str:
     """A pool's names differ little from one another, so this is a few bytes a host."""
     return base64.b85encode(zlib.compress("\0".join(sorted(machines)).encode())).decode()
 
 
-def _unpack(packed: str) -> set[str]:
+def unpack(packed: str) -> set[str]:
     return set(zlib.decompress(base64.b85decode(packed)).decode().split("\0")) - {""}

@@ -65,6 +65,10 @@ def test_a_host_that_lost_power_is_missed_but_no_glidein_or_clean_shutdown(start
     fault.mend()
     assert not pool.healer("run-once").findings("daemon-down")
 
+    # A collector that restarts forgets every host for a while.
+    pool.signal("cm", "collector", signal.SIGKILL)
+    assert holds_for(lambda: not pool.healer("run-once").findings("daemon-down"), 10, every=2)
+
 
 def test_a_frozen_transfer_alone_is_vacated_and_a_slow_one_is_left(start_pool):
     pool = start_pool(faults.stalled_transfer)
@@ -119,6 +123,12 @@ def test_cores_out_of_service_are_told_by_reason_and_left_as_they_are(start_pool
     wait_slots(pool, "ep2", "Kept =!= undefined")
     wait_for(lambda: causes("report") == {(desktop.subject, "refusing")}, every=3)
     assert "is it Memory?" in pool.healer("report").stdout
+
+    pool.remove(*drain.jobs)
+    lookalikes.draining(pool, "ep1")
+    edit(pool, "ep2", "startd", "ill", {"STARTD_HEALTH_EXPRS": "Memory < 0"})
+    expected = {(desktop.subject, "refusing"), (typo.subject, "broken")}
+    wait_for(lambda: causes("report") == expected, every=3)
 
 
 def test_custom_policies_find_their_slots_and_keep_to_the_guards(start_pool):
