@@ -117,7 +117,8 @@ class Quarantine(Action):
         return None
 
     def command(self, move: Move) -> str:
-        update = shlex.join(["condor_update_machine_ad", "-name", move.target.ad.name])
+        # On 23.x the tool may not find a startd by a slot's name.
+        update = shlex.join(["condor_update_machine_ad", "-name", move.target.ad.address])
         return f"echo 'HealerQuarantine = true' | {update} /dev/stdin"
 
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold:
