@@ -14,7 +14,8 @@ from healer.model.ad import Ad
 
 _KNOB = re.compile(r"([\w.]+) (?:= ?|@=\w*$)(.*)")
 _SOURCE = re.compile(r"# from (.*)")
-_NOT_A_FILE = "<"  # <Environment>, <Detected>, <runtime>
+# <Environment>, <runtime>, and the file of the account that asks, which no daemon has read.
+_NOT_THE_DAEMONS = re.compile(r"<.*|.*/\.condor/user_config")
 
 
 def compare(address: str, subsystem: str) -> Ad:
@@ -30,8 +31,8 @@ def compare(address: str, subsystem: str) -> Ad:
         summary = run_tool([*local, "-summary"], env=env)
     except CallError as error:
         return Ad(Broken=str(error))
-    written, _ = _parse(summary)
-    names = (running.keys() | written.keys()) - fixed
+    written, own = _parse(summary)
+    names = (running.keys() | written.keys()) - fixed - own
     differing = sorted(name for name in names if running.get(name, "") != written.get(name, ""))
     return Ad(
         Knobs=list(differing), Changed=_newest(run_tool([*local, "-config"], env=env), summary)
@@ -45,7 +46,7 @@ def _parse(summary: str) -> tuple[dict[str, str], set[str]]:
     name, from_file = "", True
     for line in summary.splitlines():
         if source := _SOURCE.match(line):
-            from_file = not source[1].startswith(_NOT_A_FILE)
+            from_file = not _NOT_THE_DAEMONS.fullmatch(source[1])
         elif knob := _KNOB.match(line):
             name = knob[1].upper()
             values[name] = knob[2].strip()
@@ -60,6 +61,6 @@ def _newest(listing: str, summary: str) -> float:
     """Included files show in the summary alone; a deleted drop-in, in its folder's time alone."""
     names = [*re.findall(r"(?m)^\s+(/.*)$", listing), *_SOURCE.findall(summary)]
     folders = re.findall(r"(?m)^LOCAL_CONFIG_DIR = (/[^$\n]*)$", summary)
-    paths = [Path(name.strip()) for name in names + folders]
+    paths = [Path(name.strip()) for name in names + folders if not _NOT_THE_DAEMONS.fullmatch(name)]
     paths += [path.parent for path in paths if path.parent.name.endswith(".d")]
     return max((path.stat().st_mtime for path in paths if path.exists()), default=0)

@@ -11,7 +11,7 @@ from healer.decide import guards
 from healer.decide.choice import Case, cases
 from healer.decide.rules import Rules
 from healer.model.decisions import Block, Decision, Move, Outcome, Reason
-from healer.model.findings import Finding, Party
+from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Progress
 from healer.model.policies import Policy
 from healer.model.probes import Probe
@@ -48,7 +48,27 @@ REFUSALS = (Reason.NOT_AUTHORIZED, Reason.NO_RECHECK)
 def ripe(situation: Situation, policies: Sequence[Policy]) -> list[Case]:
     held = {hold.incident for hold in situation.history.standing}
     keys = (key for key, incident in situation.history.incidents.items() if incident.id in held)
-    return cases(situation.findings, policies, situation.time, frozenset(keys))
+    fading = _fading(situation)
+    findings = [finding for finding in situation.findings if finding.key not in fading]
+    return cases(findings, policies, situation.time, frozenset(keys))
+
+
+def _fading(situation: Situation) -> set[str]:
+    """The symptoms of a cause that has just been treated and is gone. They get the step's wait."""
+    history, present = situation.history, {finding.key for finding in situation.findings}
+    treated = {
+        attempt.incident
+        for attempt in history.attempts
+        if attempt.action not in ("notify", "quarantine")
+        and situation.time < attempt.time + attempt.wait
+    }
+    return {
+        symptom.key
+        for key, incident in history.incidents.items()
+        if incident.id in treated and key not in present
+        for symptom in incident.finding.symptoms
+        if symptom.kind is not Kind.CLAIMED_IDLE and symptom.key not in history.incidents
+    }
 
 
 def questions(

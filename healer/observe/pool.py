@@ -88,7 +88,16 @@ class Observer:
             p.address for p, got in snapshot.answers.items() if got.failure is Failure.TIMEOUT
         }
         asking = [probe for probe in new if probe.address not in silent]
-        answers = probes.answer_all((p for p in asking if p.ask is not Ask.LOG), settings.timeout)
+        # A negotiator waits for a hung schedd too, and answers nobody meanwhile.
+        waits = any(source.startswith("schedd:") for source in hung)
+        held_up = {ad.address for ad in snapshot.negotiators if waits}
+        direct = [probe for probe in asking if probe.ask is not Ask.LOG]
+        answers = probes.answer_all(
+            (p for p in direct if p.address in held_up), settings.timeout / 10
+        )
+        answers |= probes.answer_all(
+            (p for p in direct if p.address not in held_up), settings.timeout
+        )
         unread = {
             (source := f"{owners.get(probe.address, (probe.address,))[0]}:{probe.ask}"): Unread(
                 source, answer.failure, answer.text

@@ -5,6 +5,10 @@ from click.testing import CliRunner
 
 from healer.cli import healer
 from healer.cycle import Mode
+from healer.decide import ladder
+from healer.model.findings import Finding, Kind, Party
+from healer.model.history import Attempt, History, Incident
+from healer.model.situation import Situation
 from healer.store.state import Store
 
 
@@ -229,3 +233,14 @@ def test_replay_repeats_the_record_and_shows_a_changed_threshold(clock, fake):
     assert "2 would have gone otherwise" in output
     assert "Decided now, and not then\n  2030-01-01T00:10" in output
     assert "Rack: not recorded" in output
+
+
+@pytest.mark.parametrize(("after", "kinds"), [(100, []), (200, [Kind.AUTH_DENIED])])
+def test_the_symptom_of_a_cured_cause_gets_the_steps_wait_to_fade(after, kinds):
+    node = Party("startd", "node1")
+    symptom = Finding(Kind.AUTH_DENIED, "unknown", node, 0, "", "", ())
+    cause = Finding(Kind.MATCH_CYCLING, "denied", node, 0, "", "", (), symptoms=(symptom,))
+    attempt = Attempt("a", 1000, "i-1", "match-cycling", "reconfig", node, "", wait=180)
+    history = History({cause.key: Incident("i-1", cause, 900)}, (attempt,))
+    found = ladder.ripe(Situation(1000 + after, (symptom,), history), [])
+    assert [case.finding.kind for case in found] == kinds
