@@ -216,7 +216,8 @@ def _ceiling(case: Case) -> Iterator[Limit]:
         )
 
 
-def _quota(case: Case) -> Iterator[Limit]:
+def over_quota(case: Case, *, surplus: bool = False) -> Iterator[Limit]:
+    """With `surplus`, also of groups that may take what others leave, if others leave any."""
     path = f"{case.account.text('AccountingGroup').lower()}."
     for group in case.snapshot.accounting if path not in (".", "<none>.") else ():
         if not group.flag("IsAccountingGroup") or not path.startswith(f"{group.name.lower()}."):
@@ -224,7 +225,7 @@ def _quota(case: Case) -> Iterator[Limit]:
         used = max(group.count("WeightedResourcesUsed"), group.count("HierWeightedResourcesUsed"))
         quota = max(group.count("EffectiveQuota"), group.count("SubtreeQuota"))
         if used + max(1, case.job.count("RequestCpus")) > quota and (
-            group.text("SurplusPolicy") == "no"
+            surplus or group.text("SurplusPolicy") == "no"
         ):
             yield Limit(
                 "group-quota",
@@ -269,6 +270,6 @@ _GATES: tuple[Callable[[Case], Iterator[Limit]], ...] = (
     _time,
     _schedd,
     _ceiling,
-    _quota,
+    over_quota,
     _negotiator,
 )

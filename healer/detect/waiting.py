@@ -83,9 +83,10 @@ class Waiting:
 
     def probes(self) -> Iterator[Probe]:
         """Only a job that a slot fits, and that no limit in the ads explains, is asked about."""
+        asked: set[tuple[str, bool]] = set()
         for shape in self.snapshot.shapes:
-            case = self.case(shape)
-            if not shape.fits or limits.limit_on(case):
+            key = (shape.schedd, "ProjectName" in shape.job)
+            if not shape.fits or key in asked or limits.limit_on(case := self.case(shape)):
                 continue
             yield from map(knobs_probe, self.snapshot.negotiators)
             yield from (limits.users_probe(case.schedd), schedd_probe(case.schedd))
@@ -94,6 +95,7 @@ class Waiting:
             # A history query starts a process on the schedd's host.
             if self.snapshot.time - self._both_waiting(case, shape.fits) > self.cadence.period:
                 yield limits.history_probe(self.snapshot, case.schedd)
+                asked.add(key)
 
     def case(self, shape: Shape) -> Case:
         user = limits.submitter_of(shape.job)
@@ -156,6 +158,8 @@ class Waiting:
         if names := job.text("ConcurrencyLimits"):
             text = f"it is under the concurrency limit {names}, which may be used up"
             yield Limit("concurrency-limit", text, "condor_userprio -long shows the limit's use.")
+        if not case.matched:
+            yield from limits.over_quota(case, surplus=True)
         unseen = [f"the effect of {knob}" for knob in self._exclusions.unjudged(case)]
         if snapshot.live and not case.account:
             unseen.append("its user's ceiling and quota, for want of an Accounting ad")

@@ -2,7 +2,7 @@
 
 import difflib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from healer import detect
 from healer.condor import workers
 from healer.condor.queue import read_job
 from healer.condor.slots import query_slots, requested
-from healer.errors import BadInput
+from healer.errors import BadInput, HealerError
 from healer.explain import fit, job, slot
 from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
@@ -29,6 +29,8 @@ from healer.model.snapshot import Shape
 from healer.model.words import some
 from healer.observe.pool import Observer
 from healer.settings import Settings
+from healer.store.journal import Journal
+from healer.store.state import Store
 
 T = TypeVar("T")
 
@@ -44,7 +46,8 @@ class Inquiry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._observer = Observer()
-        self._snapshot = self._observer.survey(settings, (), time.time())
+        snapshot = self._observer.survey(settings, (), time.time())
+        self._snapshot = replace(snapshot, memory=_memory(settings, snapshot.pool))
 
     def about_job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
         subject = Party("job", f"{job_id[0]}.{job_id[1]}")
@@ -193,6 +196,19 @@ class Inquiry:
     def _unknown(self, subject: Party, unread: tuple[Unread, ...]) -> Explanation:
         summary = f"Nothing can be said of {subject.name}: {unread[0].source} could not be read."
         return Explanation(subject, "unreadable", Outlook.UNKNOWN, summary, unread=unread)
+
+
+def _memory(settings: Settings, pool: str) -> Mapping[str, Any]:
+    """What the service remembers, for those who may read it. A report uses it too."""
+    journal = Journal(Store(settings.state_dir, writable=False), recording=False)
+    try:
+        journal.begin(time.time())
+        journal.belongs_to(pool)
+    except (HealerError, OSError):
+        return {}
+    finally:
+        journal.store.close()
+    return journal.memory()
 
 
 def _id_of(ad: Ad) -> tuple[int, int]:

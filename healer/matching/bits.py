@@ -96,7 +96,11 @@ class Values:
         """The least number that one of these slots has, or 0 if none has one."""
         stride = bisect_left(self._running, True, key=lambda low: bool(low & slots)) - 1
         candidates = self._order[stride * _STRIDE : (stride + 1) * _STRIDE]
-        return next((number for number in candidates if self.having(number) & slots), 0)
+        flags = (slots & self.numeric).to_bytes(self.numeric.bit_length() // 8 + 1, "little")
+        for number in candidates:
+            if any(flags[i >> 3] >> (i & 7) & 1 for group in self.numbers[number] for i in group):
+                return number
+        return 0
 
     def _first(self, count: int) -> int:
         """The slots that have one of the `count` lowest values."""

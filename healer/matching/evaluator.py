@@ -15,6 +15,7 @@ from healer.matching.syntax import Form, Outline, mentions, outline
 from healer.matching.table import Table
 
 _MIRROR = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_VARIANTS = 256  # of one attribute; with more, the slots are better taken one by one
 _DEEPEST = 40  # beyond this it is a circular reference, which the library reports as Error
 
 
@@ -118,7 +119,7 @@ class Evaluator:
     def _follow(self, text: str, side: Side, job: Job, inputs: Inputs, depth: int) -> Truth | None:
         """The truth of what a name stands for: if it is bare, in its own ad or else the other."""
         (reference,) = mentions(text)
-        if reference.name in inputs.unknowable:
+        if reference.name in inputs.unknowable or len(self.table.column(reference.key)) > _VARIANTS:
             return None
         owners = {"my": (side,), "target": (side.other,)}.get(reference.scope, (side, side.other))
         pieces, rest = [], self.table.all

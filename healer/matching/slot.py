@@ -14,13 +14,14 @@ from healer.model.ad import Ad
 def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
     """`Start` is false only when it is so for every job."""
     slot = reduce(classad, _present(tuple(names), names_of(classad)))
-    slot.update(describe_start(classad, slot))
-    if (
-        slot.get("Start") is False
-        and source(classad, "Start") != "false"
-        and not refuses_every_job(classad)
-    ):
-        del slot["Start"]
+    try:
+        slot.update(describe_start(classad, slot))
+        unsure = slot.get("Start") is False and source(classad, "Start") != "false"
+        unsure = unsure and not refuses_every_job(classad)
+    except RecursionError:
+        unsure = True
+    if unsure:
+        slot.pop("Start", None)
     return slot
 
 

@@ -29,6 +29,8 @@ _LEVELS = (
     {"==", "!=", "=?=", "=!=", "is", "isnt"},
     {"<", "<=", ">", ">="},
 )
+# The library gives up on an expression that is too long or deep, so those are left to it.
+_MOST_TOKENS, _MOST_PARENTHESES = 600, 50
 _SPELLING = {"=?=": "is", "=!=": "isnt"}
 
 
@@ -62,6 +64,8 @@ def outline(text: str) -> Outline:
     """The outermost operation of an expression, as the ClassAd library printed it."""
     text = text.strip()
     tokens = _outer_tokens(text)
+    if len(tokens) > _MOST_TOKENS or text.startswith("(" * _MOST_PARENTHESES):
+        return Outline(Form.OTHER, text)
     if [token[0] for token in tokens] == ["(", ")"] and text[0] == "(" and text[-1] == ")":
         return outline(text[1:-1])
     for level in _LEVELS:

@@ -144,6 +144,7 @@ def test_a_costly_job_is_unknown_and_spoils_no_other():
         r'Requirements = Machine == "x"; Machine = "\377\376"',
         'Requirements = true; Disk = "much"',
         "Disk = 5",
+        pytest.param(f"Disk = 5; Requirements = {'(' * 60}false{')' * 60}", id="deep"),
     ],
 )
 def test_one_odd_slot_costs_that_slot_alone(odd):
@@ -166,6 +167,16 @@ def test_one_odd_slot_costs_that_slot_alone(odd):
 def test_start_is_false_only_when_it_is_so_for_every_job(start, value):
     slot = ClassAd(f'[State = "Unclaimed"; KeyboardIdle = 5; Start = {start}]')
     assert reduce_slot(slot, attributes.SLOT).get("Start") is value
+
+
+def test_a_start_of_its_own_on_every_slot_and_a_very_long_requirement():
+    slots = [
+        ClassAd(f"[Requirements = Start; Start = TARGET.N == {n}; N = {n}]") for n in range(600)
+    ]
+    for terms, expected in ((50, 1 << 7), (500, 0)):  # the library fails on some 400 terms
+        wish = " || ".join(f"TARGET.N == {n}" for n in range(terms))
+        job = ClassAd(f"[N = 7; Requirements = {wish}]")
+        assert Matcher(dict(enumerate(slots))).fit(job).slots == expected
 
 
 def test_jobs_that_match_alike_are_one_shape_with_the_latest_reason():
