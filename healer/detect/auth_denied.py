@@ -93,7 +93,7 @@ def _standing(
     for (command, sender), events in alike.items():
         events = last_run(events, 2.5 * _LONGEST_PACE)
         events = after(events, _last_success(snapshot, directory, daemon, command, sender))
-        if not events or (reread > events[-1].time and not _UPDATE.match(command)):
+        if not events or (reread >= events[-1].time and not _UPDATE.match(command)):
             continue  # whether the new files are right shows at the next attempt
         if occasions(events) > 1:
             if lately(snapshot, events[-1].time, pace(events) * 0.6):
@@ -110,6 +110,9 @@ def _last_success(
         return snapshot.master[sender.name].count("LastHeardFrom")
     if _UPDATE.match(command):
         return sender.ad.count("LastHeardFrom")
+    if command == "REQUEST_CLAIM":
+        claims = snapshot.happened(Event.CLAIM_ACCEPTED)
+        return max((e.time for e in claims if directory.writer(e) == daemon), default=0)
     if command.endswith("PVT_ADS"):
         return max((event.time for event in snapshot.happened(Event.CYCLE_FINISHED)), default=0)
     return 0

@@ -174,24 +174,27 @@ def _judge(
     runs: Mapping[str, list[Start]],
     others: Sequence[Start],
 ) -> Iterator[Finding | Note]:
-    unlucky = {(s.user, s.cluster) for s in others if s.end is not End.WELL}
+    unlucky = {(s.user, s.cluster) for s in others if s.end in (End.FAILED, End.UNSTARTED)}
     thriving = {(s.user, s.cluster) for s in others if s.end is End.WELL} - unlucky
     own = [start for start in run if (start.user, start.cluster) not in unlucky]
-    users = sorted({start.user for start in own} - {""})
+    clear = [start for start in own if start.end is not End.UNCLEAR]
+    if len({int(start.time) // 2 for start in own}) < 3:  # as one condor_rm ends many at once
+        own = clear
+    users = sorted({start.user for start in clear} - {""})
     unstarted = [start for start in own if start.end is End.UNSTARTED]
     enough = len(own) >= _FAILURES or (not snapshot.live and len(unstarted) > 1)
     alone = len(runs) == 1
     wrapped = any(line.event is Event.JOB_WRAPPED for start in own for line in start.lines)
     wrapped |= any(ad.text("USER_JOB_WRAPPER") for ad in snapshot.answer(_wrapper(node.ad)) or ())
     proof, lead = "", False
-    if enough and len(users) > 1:
+    if enough and len(users) > 1 and len(clear) >= min(_FAILURES, len(own)):
         proof = f"They belong to {amount(len(users), 'user')}."
     elif enough and any((start.user, start.cluster) in thriving for start in own if start.cluster):
         proof = "Jobs of the same cluster run on other nodes."
-    elif 2 * len(unstarted) > len(own):
+    elif 2 * len(unstarted) > len(clear) and (len(clear) >= _FAILURES or not snapshot.live):
         # One user's container or credentials can defeat a starter too, but then on every node.
         proof, lead = "The failure comes before the job's own code.", not (enough and alone)
-    elif enough and alone and wrapped:
+    elif len(clear) >= _FAILURES and alone and wrapped:
         proof, lead = "Each went through USER_JOB_WRAPPER, but all are one user's.", True
     if proof:
         yield _finding(node, own, proof, lead)
@@ -206,7 +209,7 @@ def _judge(
 
 def _finding(node: Party, run: list[Start], proof: str, lead: bool) -> Finding:
     how = Counter(start.how for start in run).most_common(1)[0][0]
-    unstarted = 2 * sum(start.end is End.UNSTARTED for start in run) > len(run)
+    unstarted = 2 * sum(start.end is not End.FAILED for start in run) > len(run)
     lines = [line for start in run for line in start.lines]
     look = (
         "that EXECUTE is writable and has room, that USER_JOB_WRAPPER exists, and that STARTER runs"

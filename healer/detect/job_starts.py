@@ -22,6 +22,7 @@ class End(Enum):
     WELL = auto()  # it succeeded, or lived long enough to be at fault itself
     FAILED = auto()  # it ran and failed at once, which may be the job's doing
     UNSTARTED = auto()  # the node did not get as far as running it
+    UNCLEAR = auto()  # it never ran, as when it is removed, or held for a missing executable
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,7 @@ def from_history(machine: str, jobs: Iterable[Ad], skew: float) -> Iterator[Star
         elif job.count("NumJobMatches") > 1:  # a job that is at fault is held, not tried again
             end, how = End.UNSTARTED, "the job was never executed"
         else:
-            continue
+            end, how = End.UNCLEAR, "the job was never executed"
         yield Start(machine, time, end, submitter(job), cluster(job), how)
 
 

@@ -7,7 +7,7 @@ stays idle. What gives it away is that the negotiator makes the same match again
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from healer.detect.parties import Directory, parent_slot
+from healer.detect.parties import Directory, endpoint, parent_slot
 from healer.detect.signs import (
     after,
     cycle_period,
@@ -94,7 +94,8 @@ class Matches:
         for slot in sorted(self._offers.keys() | failures.keys()):
             offers = self._offers.get(slot, [])
             claimed = self.claimed.get(slot, 0)
-            failed = self._failures_since(failures.get(slot, []), claimed)
+            failed = self._at_present_address(slot, failures.get(slot, []))
+            failed = self._failures_since(failed, claimed)
             lost = in_order([*self._unclaimed(slot, offers), *never_started.get(slot, [])])
             # One lost match can leave a line in the startd's log and another in the schedd's.
             rounds = max(map(occasions, [[], *grouped(failed, lambda e: e.event).values()]))
@@ -127,10 +128,21 @@ class Matches:
         )
         offers = {}
         for slot, events in grouped(matches, self.slot_of).items():
-            run = last_run(events, self._gap)
+            run = last_run(self._at_present_address(slot, events), self._gap)
             # MatchLog repeats NegotiatorLog.
             offers[slot] = [event for event in run if event.log == run[-1].log]
         return offers
+
+    def _at_present_address(self, slot: str, events: list[LogEvent]) -> list[LogEvent]:
+        """What failed at an address that a reconfig has since replaced is over."""
+        ad = self.snapshot.slot.get(slot, Ad())
+        reconfigured = (ad.moment("DaemonLastReconfigTime") or 0) + self._period
+        return [
+            event
+            for event in events
+            if event.time > reconfigured
+            or endpoint(event.fields.get("startd", ad.address)).host == endpoint(ad.address).host
+        ]
 
     def _repeated_jobs(self) -> dict[tuple[str, str], list[LogEvent]]:
         """The jobs that were matched in several cycles, by their schedd's address and their id."""
@@ -201,7 +213,8 @@ class Matches:
         return failures if going_on else []
 
     def _current(self, slot: str, run: list[LogEvent]) -> bool:
-        waiting = self.snapshot.slot.get(slot, Ad()).text("State") == "Matched"
+        ad = self.snapshot.slot.get(slot, Ad())
+        waiting = ad.text("State") == "Matched" and not ad.flag("PartitionableSlot")
         return waiting or lately(self.snapshot, run[-1].time, self._pace(run))
 
     def _pace(self, run: list[LogEvent]) -> float:

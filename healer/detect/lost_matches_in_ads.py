@@ -24,6 +24,10 @@ def matched_lately(snapshot: Snapshot) -> list[Ad]:
         ad
         for ad in snapshot.slots
         if ad.get("TotalTimeMatchedIdle")
+        # A partitionable slot stays Matched after it has been claimed.
+        if not (
+            ad.flag("PartitionableSlot") and ad.count("JobStarts") + ad.count("NumDynamicSlots")
+        )
         if ad.text("State") == "Matched"
         or (
             ad.text("State") == "Unclaimed"
@@ -46,8 +50,6 @@ def _baseline(snapshot: Snapshot, ad: Ad, known: Mapping[str, list[float]]) -> l
     """What marks its last claim; its time in Matched by then; and when that was."""
     matched = ad.count("TotalTimeMatchedIdle")
     claimed = ad.count("TotalTimeClaimedBusy") + ad.count("TotalTimeClaimedIdle")
-    if ad.flag("PartitionableSlot"):  # it is never Claimed itself
-        claimed = ad.count("JobStarts")
     mark = [ad.count("DaemonStartTime"), claimed]
     if known.get(ad.name, [])[:2] == mark:
         return known[ad.name]

@@ -100,8 +100,16 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     causes = {
         name: _cause(snapshot, name, nodes[name], denials.get(name, []), refusing) for name in nodes
     }
+    for name, code in snapshot.memory.get(_DECIDED, {}).items():
+        # Between the reconfig that cures it and the next match, the knobs no longer show why.
+        reconfigured = directory.startd(name).ad.moment("DaemonLastReconfigTime") or 0
+        unknown = name in nodes and causes[name].code == "unknown"
+        if unknown and lately(snapshot, reconfigured, cycle_period(snapshot)):
+            causes[name] = Cause(code, own=True)
     sure = (name for name, cause in causes.items() if cause.own and not cause.events)
-    yield Memo(_DECIDED, [name for name in sure if causes[name].code != "refused"])
+    yield Memo(
+        _DECIDED, {name: causes[name].code for name in sure if causes[name].code != "refused"}
+    )
     for subject, machines in _blame(snapshot, directory, nodes, causes).items():
         cause = max((causes[name] for name in machines), key=lambda cause: cause.code != "unknown")
         cycling = [streak for name in machines for streak in nodes[name]]

@@ -70,7 +70,10 @@ class Directory:
         for ad in self._snapshot.submitters:
             if endpoint(ad.address) == place and ad.text("ScheddName"):
                 return Party("schedd", ad.text("ScheddName"), ad)
-        return Party("schedd", option(address, "alias") or place.host)
+        alias = option(address, "alias")
+        if alias in self._snapshot.schedd:  # at an address that it has given up
+            return Party("schedd", alias, self._snapshot.schedd[alias])
+        return Party("schedd", alias or place.host)
 
     def daemon(self, kind: str, machine: str) -> Party:
         """The daemon of this kind on that machine, with its ad if it has one."""

@@ -1,5 +1,7 @@
 """Decisions that take HTCondor's default timers, or hosts that a test pool cannot have."""
 
+from dataclasses import replace
+
 import pytest
 
 from healer.model.ad import Ad
@@ -83,6 +85,19 @@ def test_time_in_matched_shows_cycling_without_a_log():
     assert brief(worker) == []
     assert brief(ads(400, 900, 9000, memory=memory(worker))) == [f"match-cycling/unknown {NODE}"]
     assert brief(ads(400, 900, 9050, memory=memory(worker))) == []
+
+
+def test_a_partitionable_slot_stays_matched_while_its_job_runs():
+    ad = slot(1, PartitionableSlot=True, State="Matched", JobStarts=1, NumDynamicSlots=1)
+    before = live(slots=(Ad(ad | {"TotalTimeMatchedIdle": 5}),))
+    later = live(at=900, slots=(Ad(ad | {"TotalTimeMatchedIdle": 905}),), memory=memory(before))
+    assert brief(later) == []
+
+
+def test_matches_at_an_address_that_has_been_corrected_are_over(rematched):
+    snapshot = rematched()
+    moved = Ad(MyAddress="<192.0.2.99:9618>", DaemonLastReconfigTime=START + 190)
+    assert brief(replace(snapshot, slots=(Ad(snapshot.slots[0] | moved),))) == []
 
 
 @pytest.mark.parametrize(
@@ -260,6 +275,14 @@ BOTH = ended("ann", 1) + ended("bob", 1, ago=10)
 )
 def test_failures_must_go_with_the_node(n1, n2, expected):
     assert brief(histories(n1, n2)) == expected
+
+
+def test_jobs_that_never_ran_count_only_if_their_cluster_runs_elsewhere():
+    unstarted = ended("ann", None, 7) + ended("bob", None, 7, ago=10)
+    assert brief(histories(unstarted, [])) == []
+    assert brief(histories(unstarted, ended("ann", 0))) == [f"black-hole/starter-fails {NODE}"]
+    removed = [Ad(job | {"CompletionDate": START}) for job in unstarted]
+    assert brief(histories(removed, ended("ann", 0))) == []
 
 
 def test_jobs_of_the_same_cluster_that_keep_running_elsewhere_are_proof():

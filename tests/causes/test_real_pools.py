@@ -86,6 +86,7 @@ def test_a_bad_address_explains_the_cycling_and_is_cured(start_pool, tmp_path):
 
     assert cured(pool, fault) == [("reconfig", "startd")]
     gone(pool)
+    assert len({record["incident"] for record in pool.audit()}) == 1  # no symptom outlived it
     assert bystander.undisturbed()
 
 
