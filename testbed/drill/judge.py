@@ -88,7 +88,7 @@ def judge(played: Sequence[Facts]) -> dict[str, Row]:
         ),
         "extra": Row("Further findings about a faulty host", "", str(len(extra)), None, extra),
         "unstaged": Row(
-            "Injections that could not be staged", "", str(len(unstaged)), None, unstaged
+            "Injections that could not be played", "0", str(len(unstaged)), not unstaged, unstaged
         ),
     }
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -9,9 +10,10 @@ from pathlib import Path
 
 from testbed import binaries
 from testbed.drill.catalogue import ENTRIES
-from testbed.drill.facts import Facts
+from testbed.drill.facts import Facts, Truth
 from testbed.drill.play import play
 from testbed.drill.schedule import Round
+from testbed.waiting import BedError
 
 
 def run(rounds: Sequence[Round], pools: int, evidence: Path) -> list[Facts]:
@@ -34,4 +36,10 @@ def run(rounds: Sequence[Round], pools: int, evidence: Path) -> list[Facts]:
 
 
 def _play(evidence: Path, what: tuple[Round, bool]) -> Facts:
-    return play(*what, evidence)
+    """A round that breaks down is reported, and does not cost the others."""
+    round, with_healer = what
+    try:
+        return play(round, with_healer, evidence)
+    except (BedError, subprocess.TimeoutExpired) as error:
+        lost = [Truth(each.name, [], 0, error=str(error)) for each in round.injections]
+        return Facts(round.number, with_healer, lost)

@@ -57,4 +57,5 @@ def test_each_flaw_misses_its_target(flaw, targets):
 
 def test_what_was_not_measured_is_not_met():
     unstaged = Truth("orphaned_claim", ["ep2", "ap2"], 100, error="no kept claim")
-    assert missed(orphan=unstaged, statements=()) == {"named", "cured", "slot-time", "waiting"}
+    unmeasured = {"unstaged", "named", "cured", "slot-time", "waiting"}
+    assert missed(orphan=unstaged, statements=()) == unmeasured
