@@ -24,7 +24,7 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
     yield local.state(site, snapshot.pool)
     yield from pool.sources(snapshot)
     if snapshot.collectors or snapshot.masters or snapshot.slots:
-        yield from pool.clocks(snapshot, settings.timeout)
+        yield pool.clocks(snapshot, settings.timeout)
         yield pool.versions(snapshot)
         yield from pool.leadership(snapshot)
         yield from local.tools(snapshot, actions, settings)

@@ -18,7 +18,6 @@ from healer.observe.leader import under_had
 
 SKEW = 30
 OLDEST_TRIED = 23
-_CLOCK_FIX = "Run chrony or another NTP client there."
 _FIXES = {
     Failure.DENIED: "Give healer a token with -authz READ, and let ALLOW_READ match it.",
     Failure.STALE: "Try again once every daemon has reported.",
@@ -63,24 +62,23 @@ def _collectors(snapshot: Snapshot) -> list[str]:
     return [each for each in snapshot.pool.split(",") if snapshot.was_read(f"collector:{each}")]
 
 
-def clocks(snapshot: Snapshot, timeout: float) -> Iterator[Check]:
-    skewed = {ad.machine: ad.skew for ad in _daemons(snapshot) if abs(ad.skew) > SKEW}
-    if skewed:
-        shown = [
-            f"{host} ({span(abs(s))} {'ahead' if s > 0 else 'behind'})"
-            for host, s in skewed.items()
-        ]
-        text = f"Clocks differ from the collector's: {some(shown)}. Their logs will not line up."
-        yield Check("clock", Status.WARN, text, _CLOCK_FIX, tuple(skewed))
+def clocks(snapshot: Snapshot, timeout: float) -> Check:
     tasks = {address: partial(_differs, address) for address in _collectors(snapshot)}
     answers = workers.run_all(tasks, timeout)
     if apart := tuple(address for address, differs in answers.items() if differs is True):
         text = f"This host's clock is more than {SKEW} s from that of {some(apart)}."
-        yield Check("clock", Status.FAIL, text, "Run chrony or another NTP client on both.", apart)
-    elif False not in answers.values():
-        yield Check("clock", Status.WARN, "The collector's clock could not be read.", "Try again.")
-    elif not skewed:
-        yield Check("clock", Status.OK, f"All clocks agree to within {SKEW} s.")
+        return Check("clock", Status.FAIL, text, "Run chrony or another NTP client on both.", apart)
+    if skewed := {ad.machine: ad.skew for ad in _daemons(snapshot) if abs(ad.skew) > SKEW}:
+        shown = [
+            f"{host} ({span(abs(skew))} {'ahead' if skew > 0 else 'behind'})"
+            for host, skew in skewed.items()
+        ]
+        text = f"Clocks differ from the collector's: {some(shown)}. Their logs will not line up."
+        fix = "Run chrony or another NTP client there."
+        return Check("clock", Status.WARN, text, fix, tuple(skewed))
+    if False not in answers.values():
+        return Check("clock", Status.WARN, "The collector's clock could not be read.", "Try again.")
+    return Check("clock", Status.OK, f"All clocks agree to within {SKEW} s.")
 
 
 def _differs(address: str) -> bool:

@@ -85,7 +85,7 @@ def test_it_names_a_skewed_clock_and_an_old_version():
     now = time.time()
     old = Ad(Machine="ep1", CondorVersion="$CondorVersion: 9.0.17 $", MyCurrentTime=now + 400)
     snapshot = Snapshot(now, masters=(Ad(old, LastHeardFrom=now), Ad(Machine="ep2")))
-    skew = next(pool_checks.clocks(snapshot, 1))
+    skew = pool_checks.clocks(snapshot, 1)
     assert (skew.status, skew.names) == ("warn", ("ep1",))
     assert "6m ahead" in skew.text
     assert pool_checks.versions(snapshot).names == ("ep1",)
