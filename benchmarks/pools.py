@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed import Pool
+from testbed import Pool, overlays
 
 SLOTS_PER_MACHINE = 10
 # The daemons are idle but for what is measured, and no synthetic ad grows stale.
@@ -33,6 +33,7 @@ class Synthetic:
 
     def submit(self, shapes: int, each: int, ap: str = "ap") -> None:
         self._fill(ap, self.pool.dir / "tokens/user", "jobs", shapes, each)
+        self.pool.reconfig(ap, "schedd")  # which has it advertise the jobs now
 
     def _fill(self, host: str, tokens: Path, *arguments: object) -> None:
         # A token's file must belong to the account that uses it.
@@ -50,6 +51,7 @@ def synthetic(schedds: int = 1) -> Iterator[Synthetic]:
     """There is no negotiator, which would match the jobs with slots that do not exist."""
     hosts = ("cm", *(f"ap{number}" for number in range(1, schedds + 1) if schedds > 1))
     pool = Pool(hosts=hosts, config=_CONFIG)
+    pool.policies(overlays.quick())  # the jobs have not waited for ten minutes
     manager = pool.host("cm")
     manager.daemons = tuple(name for name in manager.daemons if name in ("collector", "schedd"))
     pool.configure("cm", {"DAEMON_LIST": " ".join(("master", *manager.daemons)).upper()})
