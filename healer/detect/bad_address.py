@@ -97,7 +97,7 @@ def _daemons(snapshot: Snapshot) -> list[Ad]:
 
 
 def _party(snapshot: Snapshot, ad: Ad) -> Party:
-    if snapshot.schedd.get(ad.name) is ad:
+    if snapshot.schedd.get(ad.name) is ad or ad.machine not in snapshot.nodes:
         return Party("schedd", ad.name, ad)
     return Party("startd", ad.machine, ad)
 

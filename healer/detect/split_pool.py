@@ -238,7 +238,7 @@ def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
         ):
             shares.setdefault((), []).append(ad)  # it fetched every slot
     if (unbounded := ("", "", "")) in shares:  # it also serves the slots that another is given
-        for share in [share for share in shares if share[2] and not any(share[:2])]:
+        for share in [share for share in shares if any(share[2:]) and not any(share[:2])]:
             shares[unbounded] += shares.pop(share)
     managers = {ad.machine for ad in snapshot.collectors}
     for ads in shares.values():
