@@ -10,6 +10,7 @@ from healer.act import ACTIONS
 from healer.act.base import Refused
 from healer.condor import commands, config, probes, workers
 from healer.decide.guards import is_proven
+from healer.decide.ladder import REFUSALS
 from healer.model.decisions import Block, Decision, Move, Outcome, Reason
 from healer.model.findings import Note
 from healer.model.history import Attempt, History, Hold, Progress
@@ -52,14 +53,16 @@ class Dispatcher:
         results: dict[int, Block | None] = {}
         size, why = 1, "the pass ran out of time; the next one goes on"
         while moves and (not results or time.monotonic() < self.deadline):
-            batch = _first(moves, size)
-            outcome, sent = self._batch(batch)
+            # The first is looked for on many startds at once, or a few hung ones could use up
+            # the time of every pass.
+            batch = _first(moves, size) if size > 1 else _first(moves, workers.AT_ONCE, 1)
+            outcome, sent = self._batch(batch, size)
             results |= outcome
-            # A startd that does not answer is not asked again for each of its slots.
+            # A startd that does not answer, or refuses, is not asked again for each of its slots.
             lost = {
                 move.target.ad.address: block
                 for move in batch
-                if (block := outcome[id(move)]) and block.reason is Reason.NO_RECHECK
+                if (block := outcome.get(id(move))) and block.reason in REFUSALS
             }
             results = {
                 id(m): lost[a] for m in moves if (a := m.target.ad.address) in lost
@@ -88,12 +91,16 @@ class Dispatcher:
             time.sleep(0.2 if attempts else 0)
         return True
 
-    def _batch(self, moves: Sequence[Move]) -> tuple[dict[int, Block | None], list[Attempt]]:
-        """None for each move that was sent, and the attempts that they made."""
+    def _batch(
+        self, moves: Sequence[Move], most: int | None = None
+    ) -> tuple[dict[int, Block | None], list[Attempt]]:
+        """None for each move that was sent, and the attempts that they made. Those that pass the
+        first look but are beyond `most` get no result."""
         if not moves:
             return {}, []
-        results = self._each(moves, send=False)
-        cleared = [move for move in moves if results[id(move)] is None]
+        looks = self._each(moves, send=False)
+        cleared = [move for move in moves if looks[id(move)] is None][:most]
+        results: dict[int, Block | None] = {key: block for key, block in looks.items() if block}
         for doubt in self.standby() if cleared else ():
             return results | {id(move): Block(Reason.STANDBY, doubt.text) for move in cleared}, []
         now, history = time.time(), self.situation.history
@@ -107,7 +114,7 @@ class Dispatcher:
             results |= self._each(cleared, send=True)
             sent = self.ledger.conclude((intent, results[id(intent.move)]) for intent in intents)
         finally:  # also when the disk has just filled up, or healer is told to stop
-            holds = (i.hold for i in intents if i.hold and not _withheld(results[id(i.move)]))
+            holds = (i.hold for i in intents if i.hold and not _withheld(results.get(id(i.move))))
             owed = [hold for hold in holds if hold.how == "off"]
             take_back(owed, self.situation, self.ledger, self.timeout)
         return results, sent
@@ -173,13 +180,13 @@ class Dispatcher:
         return None
 
 
-def _first(moves: Sequence[Move], size: int) -> list[Move]:
+def _first(moves: Sequence[Move], size: int, per_daemon: int = _PER_DAEMON) -> list[Move]:
     """One daemon's commands go in turn, and must fit into one deadline."""
     counts: Counter[str] = Counter()
     batch = []
     for move in moves:
         counts[move.target.ad.address] += 1
-        if counts[move.target.ad.address] <= _PER_DAEMON:
+        if counts[move.target.ad.address] <= per_daemon:
             batch.append(move)
     return batch[:size]
 

@@ -140,13 +140,16 @@ class Reconfig(DaemonCure):
     def recheck(self, move: Move, situation: Situation) -> None:
         daemon, host = move.target, situation.host(move.target)
         same(daemon.ad, look(daemon, move, situation), "DaemonStartTime")
+        if move.chosen_for != daemon:
+            look(move.chosen_for, move, situation, direct=False)
         answer = situation.answer.get(drift_of(daemon))
         if host.local and answer and answer.ads:
             if probes.ask(drift_of(daemon)) != answer.ads:
                 raise Refused(Reason.CHANGED, "the files have changed again")
         elif not move.approved:
-            for other in host.daemons:
-                _refuse_if_busy(daemon if other == daemon else other)
+            # The daemon itself may be missing from the collector, and so from its host.
+            for each in dict.fromkeys((daemon, *host.daemons)):
+                _refuse_if_busy(each)
 
     def send(self, move: Move, situation: Situation) -> None:
         commands.reconfig(move.target.ad.address)

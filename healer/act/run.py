@@ -1,6 +1,5 @@
 """`run`: a site's own command, with the finding as JSON on its standard input."""
 
-import json
 import os
 import shlex
 
@@ -41,4 +40,4 @@ class Run(DaemonCure):
         # healer's own settings may hold the secrets of its receivers.
         env = {name: value for name, value in os.environ.items() if not name.startswith("HEALER_")}
         env.pop("NOTIFY_SOCKET", None)
-        run_program(move.step.command, move.step.timeout, env, json.dumps(finding))
+        run_program(move.step.command, move.step.timeout, env, as_json.dumps(finding))

@@ -58,7 +58,12 @@ def pause(
             raise
         click.echo(f"healer: paused, but that could not be audited: {error}", err=True)
     ends = f"until {stamp(until)}" if until else "until `healer resume`"
-    options.answer(output_format, {"paused": True}, [f"Paused {ends}. Nothing new will be sent."])
+    lines = [f"Paused {ends}. Nothing new will be sent."]
+    if not (folder.path / "pass.lock").exists():
+        lines.append(
+            f"But no healer has run on {folder.path}. One with another --state-dir is not paused."
+        )
+    options.answer(output_format, {"paused": True, "state_dir": str(folder.path)}, lines)
 
 
 @click.command()

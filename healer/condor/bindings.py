@@ -27,9 +27,10 @@ _CAUSES = (
         f"this older daemon lacks. {_TOKEN}",
     ),
     (
-        r"AUTHENTICATE:100[34]|(?i:required authentication .* failed|no methods in common|no auth methods)",
+        r"AUTHENTICATE:100[34]"
+        r"|(?i:required authentication .* failed|no methods in common|no auth methods)",
         Failure.DENIED,
-        f"authentication failed. {_TOKEN}",
+        f"authentication failed. {_TOKEN}. If it has one, this daemon lacks the key that signed it",
     ),
     (
         r'"DENIED"|SECMAN:2010',

@@ -3,6 +3,7 @@
 Nothing is carried over between passes. The place on the ladder follows from the attempts on record.
 """
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from healer.decide.rules import Rules
 from healer.model.decisions import Block, Decision, Move, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Progress
-from healer.model.policies import Policy
+from healer.model.policies import Policy, Step
 from healer.model.probes import Probe
 from healer.model.situation import Situation
 
@@ -84,12 +85,14 @@ def decide(
     found: Sequence[Case], situation: Situation, rules: Mapping[str, Rules]
 ) -> list[Decision]:
     ladder = _Ladder(found, situation, rules)
-    return [
-        decision
+    # A step that is aimed at a daemon comes up once for each of the finding's slots.
+    decisions = {
+        (id(d.finding), d.policy, d.action, d.target, d.move and d.move.identity, d.reason): d
         for case in found
         for party, policy in case.targets
-        for decision in ladder.climb(case.finding, party, policy)
-    ]
+        for d in ladder.climb(case.finding, party, policy)
+    }
+    return list(decisions.values())
 
 
 def _subjects(found: Sequence[Case], situation: Situation) -> int:
@@ -147,9 +150,10 @@ class _Ladder:
                 reason, text = aim.reason, aim.text
                 yield Decision(finding, policy.name, step.action, party, Outcome.NONE, reason, text)
                 continue
-            key = step.action, aim.identity
+            identity = aim.identity + _variant(step, policy)
+            key = step.action, identity
             approved = (incident, *key) in self.approved
-            move = Move(finding, policy, step, party, aim.target, aim.identity, approved)
+            move = Move(finding, policy, step, party, aim.target, identity, approved)
             if key in self.taken:  # for another target or finding, earlier in this pass
                 if step.action == "notify":
                     continue
@@ -157,7 +161,8 @@ class _Ladder:
             decision = self._judge(move, incident)
             yield decision
             if step.action == "notify":
-                self.taken.add(key)
+                if decision.reason is not Reason.SILENCED:  # another target's host may not be
+                    self.taken.add(key)
             elif decision.reason in _STAY and key not in self.refused:
                 return
             elif decision.reason not in _MOVE_ON or (step.approve and not approved):
@@ -183,25 +188,30 @@ class _Ladder:
             return replace(
                 base, outcome=outcome, reason=block.reason, text=block.text, until=block.until
             )
-        self.taken.add((action, move.identity))
         armed = self._armed(move)
         # A dry run spends too, so that it shows what an armed one would do; but a policy that is
-        # not armed must not use up the budget of those that are.
+        # not armed must not use up the budget, or the targets, of those that are.
         if action != "notify" and (armed or not self.situation.apply):
+            self.taken.add((action, move.identity))
             self.planned[action].append(move)
             self.tally.spend(move.policy.name, self.situation.time, proven=guards.is_proven(move))
         reason = Reason.READY if armed else Reason.DRY_RUN
-        return replace(base, outcome=Outcome.WOULD_ACT, reason=reason)
+        text = "" if action == "notify" or self._allowed(move.policy) else "its policy is not armed"
+        return replace(base, outcome=Outcome.WOULD_ACT, reason=reason, text=text)
 
     def _armed(self, move: Move) -> bool:
         if move.step.action == "notify":
             return self.situation.notify
+        return self.situation.apply and self._allowed(move.policy)
+
+    def _allowed(self, policy: Policy) -> bool:
         armed = self.situation.limits.armed
-        allowed = move.policy.mode == "apply" and (armed is None or move.policy.name in armed)
-        return self.situation.apply and allowed
+        return policy.mode == "apply" and (armed is None or policy.name in armed)
 
     def _blocked(self, move: Move, rules: Rules) -> Block | None:
         if move.step.action == "notify":
+            if "collector" in self.situation.unread and not self._opened(move):
+                return Block(Reason.STALE_EVIDENCE, "no incident opens until the pool can be read")
             return guards.silenced(move, self.situation, self.tally)
         for guard in guards.COMMON:
             if block := guard(move, self.situation, self.tally):
@@ -211,12 +221,19 @@ class _Ladder:
             return guards.approval(move) or own
         return own
 
+    def _opened(self, move: Move) -> float | None:
+        incident = self.situation.history.incidents.get(move.finding.key)
+        return incident.opened if incident else None
+
     def _done(self, move: Move, incident: str) -> Block | None:
-        """Each step is taken once in an incident."""
+        """Each step is taken once in an incident, for its own sake or for another's: the jobs of
+        ten schedds wait for the same negotiator."""
         attempts = self.situation.history.attempts_on(move.step.action, move.identity)
-        if not attempts or attempts[-1].incident != incident:
+        if not attempts:
             return None
-        last, now = attempts[-1], self.situation.time
+        last, now, opened = attempts[-1], self.situation.time, self._opened(move)
+        if last.incident != incident and (opened is None or last.time < opened):
+            return None
         if move.step.action == "notify":
             return Block(Reason.NOTIFIED, "a person has been told")
         for hold in self.situation.history.standing:
@@ -234,6 +251,14 @@ class _Ladder:
         if unsent and now >= last.time + move.policy.cooldown:
             return None
         return Block(Reason.TRIED, "it may not have been sent" if unsent else "it did not help")
+
+
+def _variant(step: Step, policy: Policy) -> str:
+    """Another command, or a fast vacate after a graceful one, is not the same step again."""
+    if step.command:
+        return " " + shlex.join(step.command)
+    gentler = any(other.action == step.action and not other.fast for other in policy.steps)
+    return " fast" if step.fast and gentler else ""
 
 
 def _inert(finding: Finding, policy: Policy | None) -> tuple[Reason, str]:

@@ -116,10 +116,10 @@ def incidents(found: Sequence[Case], situation: Situation) -> list[Incident]:
             continue
         if key in explained:
             changed.append(replace(incident, closed=now, result="superseded"))
-        elif (key, incident.finding.cause) not in young and (
-            result := _result(incident, made[incident.id], now)
-        ):
-            changed.append(replace(incident, closed=now, result=result))
+        elif (key, incident.finding.cause) not in young:
+            result = _result(incident, made[incident.id], now)
+            if result == "healed" or (result and incident.id not in situation.unread):
+                changed.append(replace(incident, closed=now, result=result))
     return changed
 
 

@@ -39,7 +39,7 @@ def situate(
         findings=findings,
         history=history,
         pool=snapshot.pool,
-        unread=frozenset(unread.source for unread in snapshot.unread),
+        unread=frozenset(u.source for u in snapshot.unread) | _awaited(snapshot, history),
         doubts=snapshot.doubts,
         nodes=len(snapshot.nodes),
         serving=serving,
@@ -47,6 +47,21 @@ def situate(
         negotiators=negotiators,
         hosts=_hosts({party.machine for party in parties}, snapshot),
     )
+
+
+def _awaited(snapshot: Snapshot, history: History) -> set[str]:
+    """The incidents with a host that has yet to report to a collector that has restarted. Masters
+    come last, minutes after the pool looks whole."""
+    age = min((ad.count("StatsLifetime") for ad in snapshot.collectors), default=None)
+    if age is None or age > 1.1 * snapshot.interval("MASTER_UPDATE_INTERVAL", 300):
+        return set()
+    return {
+        incident.id
+        for incident in history.incidents.values()
+        if incident.opened < snapshot.time - age
+        for party in (incident.finding.subject, *incident.finding.targets)
+        if party.machine not in snapshot.master
+    }
 
 
 def _held(findings: Sequence[Finding], snapshot: Snapshot, history: History) -> Iterator[Finding]:

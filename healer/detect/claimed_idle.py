@@ -202,6 +202,9 @@ def _finding(
     others = f" (+{len(slots) - 1:,} more)" if len(slots) > 1 else ""
     oldest = f"{targets[0].name} Claimed/Idle since {stamp(targets[0].since or 0)}{seen}{others}"
     source = f"schedd:{subject.name}"
+    asks = [Ask.CLAIMS, Ask.JOBS]
+    if verdict in ("unknown", "unproven") and any("TotalTimeClaimedBusy" in ad for ad in slots):
+        asks.append(Ask.HISTORY)  # without it they are not judged, which is not that they are gone
     return Finding(
         Kind.CLAIMED_IDLE,
         verdict if verdict in ("orphaned", "schedd-backlog") else "unknown",
@@ -213,7 +216,7 @@ def _finding(
         affected=targets,
         targets=targets,
         lead=verdict in ("absent", "unproven"),
-        sources=("collector", source, f"{source}:{Ask.CLAIMS}", f"{source}:{Ask.JOBS}"),
+        sources=("collector", source, *(f"{source}:{ask}" for ask in asks)),
     )
 
 

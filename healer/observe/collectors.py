@@ -105,7 +105,9 @@ def _update_interval(snapshot: Snapshot) -> float:
 
 
 def _size(snapshot: Snapshot) -> list[int]:
-    return [len(snapshot.nodes), len(snapshot.schedds), len(snapshot.negotiators)]
+    # A negotiator sends its accounting after every cycle, and its own ad only now and then.
+    negotiators = len(snapshot.negotiators) or int(bool(snapshot.accounting))
+    return [len(snapshot.nodes), len(snapshot.schedds), negotiators]
 
 
 def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
@@ -128,7 +130,8 @@ def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
         half_empty = age is not None and age < _update_interval(snapshot) and older
     if not half_empty:
         return snapshot
-    text = f"The collector knows {amount(size[0], 'node')} and {amount(size[1], 'schedd')}"
+    nodes, schedds, negotiators = map(amount, size, ("node", "schedd", "negotiator"))
+    text = f"The collector knows {nodes}, {schedds} and {negotiators}"
     text += f"; it started {span(age)} ago and may still be refilling." if young and age else "."
     return snapshot.but(
         doubts=(*snapshot.doubts, Note("collector-refilling", Party("pool", snapshot.pool), text)),

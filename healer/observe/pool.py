@@ -60,7 +60,8 @@ class Observer:
             ad.machine == snapshot.host for ad in snapshot.collectors
         ):
             snapshot = self._with_logs(snapshot)
-        if "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
+        judged = snapshot.slots or snapshot.schedds
+        if judged and "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
             text = "The negotiator's log is not on this host, so the ads alone were judged."
             note = Note("no-logs", Party("pool", snapshot.pool), text)
             snapshot = snapshot.but(notes=(*snapshot.notes, note))

@@ -15,8 +15,17 @@ SCHEMA = 1
 D = TypeVar("D", Decision, Verdict)
 
 
-def dumps(document: Any) -> str:
-    return redact(json.dumps(document, indent=2))
+def dumps(document: Any, indent: int | None = 2) -> str:
+    return json.dumps(_redacted(document), indent=indent)
+
+
+def _redacted(value: Any) -> Any:
+    """Text by text: in the whole document, a key that was cut short would run past its quote."""
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def party(who: Party) -> dict[str, str]:

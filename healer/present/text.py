@@ -123,7 +123,7 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     if any(decision.reason in APPROVABLE for decision in made):
         yield from row("To act", f"healer approve {report.incident(finding)}")
     elif not report.applied and any(
-        d.reason is Reason.DRY_RUN and d.action != "notify" for d in made
+        d.reason is Reason.DRY_RUN and d.action != "notify" and not d.text for d in made
     ):
         yield from row("To act", "healer run-once --apply")
 
@@ -154,7 +154,8 @@ def _step(group: Sequence[Decision] | Sequence[Verdict], now: float) -> str:
     text = "notify a person" if first.action == "notify" else f"{first.action or 'none'} on {whom}"
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
         gentle = first.action in ("release-claim", "nudge", "quarantine")
-        return text + ("; no running job is touched" if gentle else "")
+        remarks = ("no running job is touched" if gentle else "", first.text)
+        return "; ".join(filter(None, (text, *remarks)))
     until = max(decision.until or 0 for decision in group)
     lifts = f", for another {span(until - now)}" if until > now else ""
     return f"{text}: {first.text} ({first.reason}{lifts})"

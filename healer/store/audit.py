@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from healer.errors import BadInput
-from healer.model.words import redact, stamp
+from healer.model.words import stamp
+from healer.present.json import dumps
 from healer.store.folder import Folder
 
 SCHEMA = 1
@@ -20,7 +21,7 @@ _ALWAYS = ("incident", "policy", "action", "target", "command")
 def line(time: float, event: str, actor: str, **fields: Any) -> str:
     head = {"schema": SCHEMA, "id": uuid.uuid4().hex[:12], "time": stamp(time), "event": event}
     record = {**head, **dict.fromkeys(_ALWAYS), "actor": actor, "evidence": [], **fields}
-    return redact(json.dumps(record))
+    return dumps(record, indent=None)
 
 
 def append(folder: Folder, lines: Sequence[str]) -> None:

@@ -1,14 +1,23 @@
 """Thresholds, ladders, verification and the guards, over time."""
 
+import json
+
 import pytest
 from click.testing import CliRunner
 
+from healer.act import ACTIONS
 from healer.cli import healer
+from healer.condor import commands
+from healer.condor.workers import CallError
 from healer.cycle import Mode
 from healer.decide import ladder
+from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
-from healer.model.history import Attempt, History, Incident
-from healer.model.situation import Situation
+from healer.model.history import Attempt, History, Incident, Progress
+from healer.model.policies import Policy, Step
+from healer.model.probes import Failure
+from healer.model.situation import Host, Situation
+from healer.present.json import render
 from healer.store.state import Store
 
 
@@ -244,3 +253,101 @@ def test_the_symptom_of_a_cured_cause_gets_the_steps_wait_to_fade(after, kinds):
     history = History({cause.key: Incident("i-1", cause, 900)}, (attempt,))
     found = ladder.ripe(Situation(1000 + after, (symptom,), history), [])
     assert [case.finding.kind for case in found] == kinds
+
+
+def test_a_step_aimed_at_a_daemon_is_decided_and_audited_once(clock, fake):
+    fake.backlog = True
+    for _ in range(3):
+        fake.claim(idle=1000)
+    assert len(fake.run().decisions) == 2
+    assert fake.events() == ["detected", "escalated", "blocked"]
+
+
+def test_startds_that_do_not_answer_cost_one_look_together(clock, fake, monkeypatch):
+    for node in ("hung1", "hung2", "hung3", "well"):
+        last = fake.claim(node, idle=100, orphan=True)
+
+    def authorized(address):
+        if "hung" in address:
+            clock.tick(40)  # together, past the pass's deadline
+            raise CallError(Failure.TIMEOUT, "no answer")
+
+    monkeypatch.setattr(commands, "authorized", authorized)
+    fake.run()
+    assert [sent["target"] for sent in fake.wire()] == [last]
+
+
+def test_each_of_two_commands_has_its_turn(clock, fake):
+    files = [fake.folder / name for name in ("first", "second")]
+    steps = ", ".join(f'{{ action = "run", command = ["touch", "{file}"] }}' for file in files)
+    fake.policies(f"[orphaned-claim]\nsteps = [{steps}]")
+    fake.claim(idle=100, orphan=True)
+    fake.run()
+    assert [file.exists() for file in files] == [True, False]
+    clock.tick(301)
+    fake.run()
+    assert files[1].exists()
+
+
+def test_a_fast_vacate_follows_a_graceful_one(clock, fake):
+    fake.deaf = True
+    steps = '{ action = "vacate" }, { action = "vacate", fast = true }'
+    fake.policies(f'[claimed-idle]\nmax_lost_work = "1m"\nsteps = [{steps}]')
+    fake.claim(idle=2000)
+    for sent in (1, 2, 2):
+        fake.run()
+        assert len(fake.wire("vacate")) == sent
+        clock.tick(1000)
+
+
+def test_one_silenced_host_keeps_nobody_from_hearing_of_the_others(clock, fake):
+    fake.backlog = True
+    fake.claim("node1", idle=2000), fake.claim("node2", idle=1000)
+    person(fake, "silence", "--host", "node1", "--reason", "repairs")
+    fake.run()
+    assert notices(fake) == ["opened", "escalated"]
+
+
+def test_incidents_that_share_a_negotiator_restart_it_once():
+    negotiator = Party("negotiator", "cm", Ad(Machine="cm", MyAddress="<cm>", LastHeardFrom=1))
+    waiting = [
+        Finding(Kind.IDLE_WITH_MATCHES, "no-negotiation", Party("schedd", name), 0, "", "", ())
+        for name in ("ap1", "ap2")
+    ]
+    history = History(
+        {f.key: Incident(f.subject.name, f, 900) for f in waiting},
+        (
+            Attempt(
+                "a", 1000, "ap1", "p", "restart", negotiator, "negotiator cm", 300, Progress.SENT
+            ),
+        ),
+    )
+    hosts = {"cm": Host((Party("master", "cm", Ad(MyAddress="<master>")),))}
+    situation = Situation(5000, tuple(waiting), history, negotiators=(negotiator,), hosts=hosts)
+    policy = Policy("p", Kind.IDLE_WITH_MATCHES, (Step("restart"),))
+    decisions = ladder.decide(ladder.ripe(situation, [policy]), situation, ACTIONS)
+    assert [decision.reason for decision in decisions] == ["tried", "tried"]
+
+
+def test_text_like_a_cut_off_claim_id_leaves_the_json_whole(clock, fake):
+    name = fake.claim('node#1#2#[Encryption="YES";secret', idle=100, orphan=True)
+    (finding,) = json.loads(render(fake.run(Mode.DRY_RUN)))["findings"]
+    assert finding["affected"][0]["name"] == name.partition("[")[0] + "..."
+    assert fake.events() == ["detected", "would-act"]
+
+
+def test_a_pause_says_when_no_healer_uses_its_folder(clock, fake):
+    assert "no healer has run" in person(fake, "pause")
+    fake.run()
+    assert "no healer has run" not in person(fake, "pause")
+
+
+def test_an_incident_stays_until_its_hosts_could_report_to_a_restarted_collector(clock, fake):
+    name = fake.claim(idle=100, orphan=True)
+    fake.run(Mode.DRY_RUN)
+    del fake.claims[name]
+    for age, last in ((60, "would-act"), (400, "cleared")):
+        clock.tick(age + 10)
+        fake.collectors = (Ad(Name="cm", StatsLifetime=age),)
+        fake.run(Mode.DRY_RUN)
+        assert fake.events()[-1] == last
