@@ -232,5 +232,6 @@ def take_back(
             ledger.not_released(hold, result.text)
         else:
             released = replace(hold, released=time.time(), by_person=by_person)
-            ledger.release(released, "undo", "a person asked" if by_person else "its time had come")
+            why = "switched on again" if hold.how == "off" else "its time had come"
+            ledger.release(released, "undo", "a person asked" if by_person else why)
     return failures

@@ -12,6 +12,7 @@ from dataclasses import replace
 from healer.act.base import Refused, look, same, unfit
 from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
+from healer.decide.guards import HOUR
 from healer.decide.review import awaits_return
 from healer.decide.rules import Aim
 from healer.decide.situate import is_claimed
@@ -69,6 +70,8 @@ def _judge_files(drift: Ad, move: Move, situation: Situation) -> Block | None:
         return None
     settled = drift.count("Changed") + situation.limits.config_settle
     if situation.limits.config_settle and situation.time < settled:
+        if drift.count("Changed") > situation.time + HOUR:  # waiting would hold the ladder
+            return Block(Reason.NEEDS_APPROVAL, "a configuration file is dated in the future")
         return Block(Reason.CONFIG_SETTLING, "someone may still be editing the files", settled)
     if others := [name for name in changed_knobs(drift) if not _HARMLESS.fullmatch(name)]:
         return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(others, 5)}")

@@ -74,6 +74,10 @@ class Worker(Generic[T]):
             _running.add(self)
             os.close(sink)
             os.set_blocking(self._pipe, False)
+        except OSError:
+            os.close(self._pipe)
+            os.close(sink)
+            raise
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -188,10 +192,14 @@ def _drive(
         while waiting or active:
             while waiting and len(active) < AT_ONCE:
                 key = waiting.pop()
-                if time.monotonic() < last_start:
-                    active[key] = Worker(tasks[key], timeout, streaming=streaming)
-                else:
+                if time.monotonic() >= last_start:
                     results[key] = [Failed(Failure.STALE, "not asked: the pass ran out of time")]
+                    continue
+                try:
+                    active[key] = Worker(tasks[key], timeout, streaming=streaming)
+                except OSError as error:
+                    text = f"not asked: healer cannot start a process: {error.strerror}"
+                    results[key] = [Failed(Failure.ERROR, text)]
             if active:
                 _wait(list(active.values()))
             for key in [key for key, worker in active.items() if worker.done()]:

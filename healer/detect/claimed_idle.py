@@ -76,7 +76,7 @@ def _suspects(snapshot: Snapshot) -> dict[str, list[Ad]]:
     return suspects
 
 
-def _standing_reason(slot: Ad) -> str | None:
+def standing_reason(slot: Ad) -> str | None:
     """Why this claim is idle by design, as far as its own ad shows."""
     if slot.flag("IsDataSlot") or slot.name.startswith("data"):
         return "data-slot"
@@ -98,7 +98,7 @@ def _doubtful(slots: Sequence[Ad], schedd: Ad) -> list[Ad]:
     return [
         slot
         for slot in slots
-        if (reason := _standing_reason(slot)) is None
+        if (reason := standing_reason(slot)) is None
         or (_predates(slot, schedd) and reason != "data-slot" and not slot.count("NumDynamicSlots"))
     ]
 
@@ -140,7 +140,7 @@ class _Schedd:
         ended_since = last is not None and _ended(last) > self.ad.count("DaemonStartTime")
         if _predates(slot, self.ad) and not known and not ended_since:
             return "orphaned"
-        if reason := _standing_reason(slot):
+        if reason := standing_reason(slot):
             return reason
         if job is not None:
             return "common-files" if job.get("JobStatus") == BLOCKED else "schedd-backlog"
@@ -182,7 +182,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
         judged = {slot.name: schedd.verdict(slot) if schedd else "absent" for slot in doubtful}
         groups = defaultdict(list)
         for slot in slots:
-            groups[judged.get(slot.name) or _standing_reason(slot) or ""].append(slot)
+            groups[judged.get(slot.name) or standing_reason(slot) or ""].append(slot)
         subject = Party("schedd", name or slots[0].text("ClientMachine") or "unknown", ad)
         for verdict, group in groups.items():
             if verdict in _NOTES:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from healer.detect.claimed_idle import _standing_reason as standing_reason
+from healer.detect.claimed_idle import standing_reason as standing_reason
 from healer.detect.parties import UNNAMED, Directory
-from healer.detect.signs import after, cite, grouped, lately, story
+from healer.detect.signs import after, cite, grouped, is_excerpt, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
@@ -83,6 +83,7 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
         schedd = directory.daemon("schedd", UNNAMED)
         idle: list[LogEvent] = []
         spells, jobs, known = [], 0, False
+        wasted: list[LogEvent] = []  # a claim that ended with no job, and none has run since
         for event in lines:
             new = event.fields.get("new", "")
             if event.event is Event.SHADOW_CALLED:
@@ -101,6 +102,12 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
                 expired = any(e.event is Event.ALIVE_FAILED for e in idle) and new != "Busy"
                 if expired and _lease_expired(snapshot, event):
                     yield _unacknowledged(directory.slot(slot), schedd, idle, event.time)
+                elif new == "Busy":
+                    wasted = []
+                elif idle and (
+                    idle[0].fields.get("new") != "Idle" or _lease_expired(snapshot, event)
+                ):
+                    wasted = [idle[0], event]
                 idle, known = [], True
         party = directory.slot(slot)
         if idle and idle[-1].event is Event.ALIVE_FAILED:
@@ -110,6 +117,9 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
             waited = span(spell[-1].time - spell[0].time)
             seen = [Evidence(spell[-1].source, f"{slot} waited {waited} for its next job")]
             yield _Claim(party, spell[0].time, spell[-1].time, schedd, seen, spell, resumed=True)
+        elif wasted and is_excerpt(snapshot):
+            seen = [Evidence(wasted[-1].source, f"the claim on {slot} ended while it was idle")]
+            yield _Claim(party, wasted[0].time, wasted[-1].time, schedd, seen, wasted)
 
 
 def _lease_expired(snapshot: Snapshot, change: LogEvent) -> bool:
