@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 from healer import detect
 from healer.act import ACTIONS
@@ -71,7 +72,7 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
         journal.opened_and_closed(review.incidents(found, situation), decisions)
         journal.record(situation, decisions, policies, settings.recording_limit)
         timeout = settings.timeout
-        doubts = lambda: standby(snapshot.but(time=time.time()), timeout)  # noqa: E731
+        doubts = partial(standby, snapshot, timeout)
         decisions = Dispatcher(situation, ledger, timeout, deadline, doubts).carry_out(decisions)
         take_back(review.due(journal.history(), time.time()), situation, ledger, timeout)
         whole = snapshot.was_read("collector")

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from healer.errors import HealerError
+from healer.errors import HealerError, bug
 from healer.model.words import printable, redact
 
 # The command, and the module that has a click command of that name.
@@ -72,3 +72,7 @@ def main() -> None:
         sys.exit(error.exit_code)
     finally:
         gc.freeze()  # or the interpreter would walk every ad and module once more as it ends
+    except Exception as error:
+        # Python's own status would be 1, which means "a finding".
+        click.echo(f"healer: {printable(redact(bug(error)))}", err=True)
+        sys.exit(3)

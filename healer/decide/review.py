@@ -118,7 +118,7 @@ def incidents(found: Sequence[Case], situation: Situation) -> list[Incident]:
             changed.append(replace(incident, closed=now, result="superseded"))
         elif (key, incident.finding.cause) not in young:
             result = _result(incident, made[incident.id], now)
-            if result == "healed" or (result and incident.id not in situation.unread):
+            if result == "healed" or (result and incident.id not in situation.awaited):
                 changed.append(replace(incident, closed=now, result=result))
     return changed
 

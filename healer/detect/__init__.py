@@ -5,13 +5,13 @@ A detector is a module with `detect(snapshot)`, which yields Findings, Notes and
 """
 
 import contextlib
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
 from healer.detect.correlate import correlate
+from healer.errors import bug
 from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
@@ -60,9 +60,7 @@ def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:
     try:
         yield from detector.detect(snapshot)
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        text = f"a bug in healer: {error!r} in {place.name}, line {place.lineno}"
-        yield Unread(f"detector:{detector.__name__.rpartition('.')[2]}", Failure.ERROR, text)
+        yield Unread(f"detector:{detector.__name__.rpartition('.')[2]}", Failure.ERROR, bug(error))
 
 
 def run(snapshot: Snapshot) -> Detected:

@@ -41,6 +41,7 @@ class Situation:
     notify: bool = False  # the service tells people in a dry run too
     pool: str = ""
     unread: frozenset[str] = frozenset()
+    awaited: frozenset[str] = frozenset()  # incidents with a host that has yet to report again
     doubts: tuple[Note, ...] = ()
     nodes: int = 0
     serving: int = 0  # of them, those that still take jobs
