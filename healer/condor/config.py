@@ -1,7 +1,6 @@
 """This host's HTCondor configuration, found as HTCondor's own tools find it."""
 
 import os
-import sys
 from collections.abc import Iterator
 
 from healer.condor import workers
@@ -64,10 +63,9 @@ def _try(stderr: int) -> Ad:
 
 
 def _read_files() -> None:
-    if "htcondor2" in sys.modules:
-        htcondor().reload_config()
-    else:
-        htcondor()
+    # The first import reads them too, but then turns off the sharing of equal expressions between
+    # ads, which halves the memory of a large query. A reload turns it on.
+    htcondor().reload_config()
 
 
 def _values() -> Iterator[tuple[str, str]]:

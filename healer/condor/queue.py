@@ -25,7 +25,7 @@ _HISTORY = 86400  # seconds
 _IDLE = "JobStatus == 1"
 # An autocluster holds jobs of any user and state, and only one of them is told why it waits.
 _AUTOCLUSTER = ("AutoClusterId", "User", "AccountingGroup", "JobUniverse", "LastRejMatchReason")
-_SAMPLE = "(ProcId ?: 0) < 10 || ProcId % 101 == 0"
+_SAMPLE = "(ProcId ?: 0) % 101 < 3"  # a group has no ProcId, and must pass
 _NOT_SIGNIFICANT = frozenset({"autoclusterid", "jobcount", "jobids"})
 
 JobId = tuple[int, int]
@@ -73,7 +73,11 @@ def _read(schedd: Ad) -> QueueReading:
     if idle > FEW_JOBS:
         counts = _groups(daemon)
         firsts = _lookup((f"{c}.{p}" for c, p in counts), 'strcat(ClusterId, ".", ProcId)')
-        jobs = daemon.query(f"{_IDLE} && {firsts}") if counts else []
+        jobs = (
+            daemon.query(f"ProcId <= {max(proc for _, proc in counts)} && {firsts} && {_IDLE}")
+            if counts
+            else []
+        )
     else:
         jobs = daemon.query(_IDLE, limit=2 * FEW_JOBS) if idle else []
     demand = (
@@ -92,24 +96,24 @@ def _groups(daemon: Any) -> dict[JobId, int]:
     clustered = [group for group in groups if "AutoClusterId" in group]
     if not autoclusters or len(clustered) < len(groups):
         significant = [n for ad in autoclusters for n in ad if n.lower() not in _NOT_SIGNIFICANT]
-        clustered += _unnegotiated(daemon, ["Requirements", *DISTINCT, *significant])
+        clustered += _unnegotiated(daemon, ["Requirements", *DISTINCT, *significant], bool(groups))
     counts = {_first(group["JobIds"]): group["JobCount"] for group in clustered}
     return dict(sorted(counts.items())[:MOST_GROUPS])
 
 
-def _unnegotiated(daemon: Any, names: Sequence[str]) -> list[Any]:
+def _unnegotiated(daemon: Any, names: Sequence[str], mixed: bool) -> list[Any]:
     """A large cluster is one group if a sample of its jobs is. All other jobs are compared."""
-    waiting = f"{_IDLE} && AutoClusterId is undefined"
-    clusters = _group_by(daemon, waiting, ["AutoClusterId", "ClusterId"], MOST_GROUPS)
-    names = ["AutoClusterId", *names]
+    waiting = f"{_IDLE} && AutoClusterId is undefined" if mixed else _IDLE
+    clusters = _group_by(daemon, waiting, ["ClusterId"], MOST_GROUPS)
     if len(clusters) == MOST_GROUPS:
         return _group_by(daemon, waiting, names)
-    names.append("ClusterId")  # which stands for attributes that only a slot's START reads
+    names = [*names, "ClusterId"]  # which stands for attributes that only a slot's START reads
     uniform = {}
-    if sum(group["JobCount"] for group in clusters) > COMPARED_JOBS:
-        sampled = _group_by(daemon, f"{waiting} && ({_SAMPLE})", names)
+    large = [group for group in clusters if group["JobCount"] > FEW_JOBS]
+    if sum(group["JobCount"] for group in large) > COMPARED_JOBS:
+        sampled = _group_by(daemon, f"({_SAMPLE}) && {waiting}", names)
         kinds = Counter(group["ClusterId"] for group in sampled)
-        uniform = {g["ClusterId"]: g for g in clusters if kinds[g["ClusterId"]] == 1}
+        uniform = {g["ClusterId"]: g for g in large if kinds[g["ClusterId"]] == 1}
     others = [str(group["ClusterId"]) for group in clusters if group["ClusterId"] not in uniform]
     if not others:
         return clusters

@@ -1,6 +1,5 @@
 """The one query for slots, matched and reduced before they leave the worker."""
 
-import gc
 import re
 import signal
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +11,7 @@ import classad2
 from healer.condor.bindings import htcondor, read
 from healer.expressions import references
 from healer.matching import Demand, knobs, match_shapes
-from healer.matching.ads import Side, value
+from healer.matching.ads import Side, is_free, value
 from healer.matching.slot import reduce_slot
 from healer.matching.syntax import mentions
 from healer.model import attributes
@@ -20,7 +19,7 @@ from healer.model.ad import Ad
 from healer.model.snapshot import Shape
 
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
-_NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true || State =!= "Claimed"'
+_NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 _REQUEST = re.compile(r" Request(\w+) = ")
@@ -42,7 +41,6 @@ def read_slots(
     constraint: str = "true",
 ) -> SlotReading:
     """Runs in a worker, and raises when the collector cannot be read."""
-    gc.disable()  # it would walk the ads again and again, in a process that is about to end
     reserve = _seconds_left() / 4  # a pass can do without some matches, but not without the slots
     kept = tuple(
         dict.fromkeys((*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT")))
@@ -52,17 +50,16 @@ def read_slots(
     )
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
     classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
-    slots = tuple(reduce_slot(classad, kept) for classad in classads)
-    selected = {
-        policy: frozenset(
-            slot.name
-            for slot, classad in zip(slots, classads, strict=True)
-            if value(where, Side.SLOT, _NO_JOB, classad) is True
-        )
-        for policy, where in selectors.items()
-    }
+    slots, selected = [], {policy: set[str]() for policy in selectors}
+    for index, classad in enumerate(classads):
+        slots.append(slot := reduce_slot(classad, kept))
+        for policy, where in selectors.items():
+            if value(where, Side.SLOT, _NO_JOB, classad) is True:
+                selected[policy].add(slot.name)
+        if not is_free(slot):
+            classads[index] = None  # its memory serves the ads that follow
     shapes = match_shapes(demand, classads, slots, lambda: _seconds_left() >= reserve)
-    return SlotReading(slots, shapes, selected)
+    return SlotReading(tuple(slots), shapes, {key: frozenset(s) for key, s in selected.items()})
 
 
 def _seconds_left() -> float:

@@ -1,5 +1,6 @@
 """A slot's ClassAd as plain values, with what only its expressions can tell."""
 
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -10,10 +11,16 @@ from healer.matching.blame import refuses_every_job
 from healer.matching.start import describe_start
 from healer.model.ad import Ad
 
+# One copy of each value serves the whole pool, in the worker and in what it sends back.
+_ALIKE = ("State", "Activity", "SlotType", "CondorVersion", "COLLECTOR_HOST_STRING")
+
 
 def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
     """`Start` is false only when it is so for every job."""
     slot = reduce(classad, _present(tuple(names), names_of(classad)))
+    for name in _ALIKE:
+        if type(text := slot.get(name)) is str:
+            slot[name] = sys.intern(text)
     try:
         slot.update(describe_start(classad, slot))
         unsure = slot.get("Start") is False and source(classad, "Start") != "false"

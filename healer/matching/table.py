@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class Table:
             if literals := self.literals(name):
                 column = {source(self.slots[group[0]], name): group for group in literals.values()}
             else:
-                column = self._by(source(slot, name) for slot in self.slots.values())
+                column = self._by(self._texts(name))
             self._columns[name] = column
         return self._columns[name]
 
@@ -72,6 +72,19 @@ class Table:
         if (text, side) not in self._reads:
             self._reads[text, side] = self._follow(text, side)
         return self._reads[text, side]
+
+    def _texts(self, name: str) -> Iterator[str | None]:
+        """Comparing a long expression with the last slot's costs less than printing it."""
+        last = text = None
+        for slot in self.slots.values():
+            try:
+                tree = slot.lookup(name)
+            except KeyError:
+                yield None
+                continue
+            if last is None or tree != last:
+                last, text = tree, repr(tree)
+            yield text
 
     def _by(self, keys: Iterable[Any]) -> dict[Any, Group]:
         groups = defaultdict[Any, Group](Group)
