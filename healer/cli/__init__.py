@@ -70,9 +70,9 @@ def main() -> None:
         lines = (printable(redact(line)) for line in str(error).splitlines())
         click.echo("healer: " + "\n".join(lines), err=True)
         sys.exit(error.exit_code)
-    finally:
-        gc.freeze()  # or the interpreter would walk every ad and module once more as it ends
     except Exception as error:
         # Python's own status would be 1, which means "a finding".
         click.echo(f"healer: {printable(redact(bug(error)))}", err=True)
         sys.exit(3)
+    finally:
+        gc.freeze()  # or the interpreter would walk every ad and module once more as it ends
