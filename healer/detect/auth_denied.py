@@ -183,10 +183,12 @@ def _unauthenticated(snapshot: Snapshot, directory: Directory) -> Iterator[Findi
         )
         for delay in (-1, 0)
     }
+    # A daemon is turned away until its request for a token has been approved.
+    approved = {event.log: event.time for event in snapshot.happened(Event.TOKEN_APPROVED)}
     own = (
         event
         for event in snapshot.happened(Event.TURNED_AWAY)
-        if (event.log, event.time) not in explained
+        if (event.log, event.time) not in explained and event.time > approved.get(event.log, -1)
         if _BETWEEN_DAEMONS.fullmatch(event.fields.get("command", "UPDATE_AD"))
     )
     groups = grouped(own, directory.writer)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from healer.detect.hints import hints
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 
@@ -38,6 +39,7 @@ _RANK = {kind: rank for rank, kind in enumerate(_EXPLAINS)}
 
 
 def correlate(findings: Sequence[Finding], snapshot: Snapshot) -> list[Finding]:
+    findings = [*findings, *hints(snapshot, findings)]
     causes = _Causes(findings, snapshot)
     parent: dict[int, Finding] = {}
 

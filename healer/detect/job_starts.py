@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import zip_longest
 
 from healer.detect.parties import Directory
 from healer.detect.signs import grouped, stream
@@ -171,9 +172,15 @@ def _by_starters(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
 
 
 def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
-    lost = grouped(snapshot.happened(Event.STARTER_LOST), lambda e: (e.log, e.fields.get("job")))
+    events = snapshot.happened(Event.STARTER_LOST, Event.RECONNECTED)
+    lost = grouped(events, lambda event: (event.log, event.fields.get("job")))
     for run in snapshot.happened(Event.RUN_ACCEPTED):
-        losses = lost.get((run.log, run.fields.get("job")), ())
+        losses = lost.get((run.log, run.fields.get("job")), [])
+        losses = [
+            event
+            for event, then in zip_longest(losses, losses[1:])
+            if event.event is Event.STARTER_LOST and not (then and then.event is Event.RECONNECTED)
+        ]
         loss = next((event for event in losses if 0 <= event.time - run.time <= AT_ONCE), None)
         machine = directory.machine(directory.slot_name(run))
         if loss:

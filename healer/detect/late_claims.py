@@ -32,11 +32,13 @@ def late_claims(snapshot: Snapshot, directory: Directory) -> Iterator[LateClaim]
         return
     offered: dict[str, str] = {}  # by slot, the schedd's address
     waiting: dict[str, tuple[LogEvent, str]] = {}  # by slot
-    expired: dict[str, tuple[str, LogEvent, LogEvent, str]] = {}  # by claim id
+    expired: dict[str, tuple[str, LogEvent, LogEvent, str]] = {}  # by claim id, or by slot
     sender: dict[str, LogEvent] = {}  # by log
+    asked = 0.0
     for event in snapshot.happened(
         Event.MATCHED,
         Event.MATCH_RECEIVED,
+        Event.STATE_CHANGED,
         Event.MATCH_TIMED_OUT,
         Event.COMMAND_SENDER,
         Event.CLAIM_REQUESTED,
@@ -44,23 +46,32 @@ def late_claims(snapshot: Snapshot, directory: Directory) -> Iterator[LateClaim]
         Event.SESSION_UNKNOWN,
     ):
         slot = parent_slot(directory.slot_name(event))
+        claim = event.fields.get("claim", "")
+        if event.event is Event.CLAIM_UNKNOWN and claim not in expired and not snapshot.live:
+            # The sender has masked or left out the id, so only a single timeout can be its own.
+            unnumbered = [key for key, (name, *_) in expired.items() if key == name]
+            if len(unnumbered) == 1 and (event.time == asked or "command" in event.fields):
+                claim = unnumbered[0]
+        if event.event is Event.CLAIM_REQUESTED:
+            asked = event.time
         match event.event:
             case Event.MATCHED:
                 offered[slot] = event.fields["schedd"]
             case Event.MATCH_RECEIVED:
                 waiting[slot] = (event, offered.get(slot, ""))
+            case Event.STATE_CHANGED if event.fields["new"] == "Matched":
+                if slot not in waiting or event.time - waiting[slot][0].time > 2:
+                    waiting[slot] = (event, offered.get(slot, ""))
             case Event.MATCH_TIMED_OUT if slot in waiting:
                 match, address = waiting.pop(slot)
-                if claim := match.fields.get("claim"):
-                    expired[claim] = (slot, match, event, address or offered.get(slot, ""))
+                key = match.fields.get("claim", slot)
+                expired[key] = (slot, match, event, address or offered.get(slot, ""))
             case Event.COMMAND_SENDER | Event.CLAIM_REQUESTED if event.fields.get("peer"):
                 sender[event.log] = event
-            case Event.CLAIM_UNKNOWN | Event.SESSION_UNKNOWN if (
-                event.fields.get("claim") in expired
-            ):
-                if not _is_request(event, expired[event.fields["claim"]][2]):
+            case Event.CLAIM_UNKNOWN | Event.SESSION_UNKNOWN if claim in expired:
+                if not _is_request(event, expired[claim][2]):
                     continue
-                slot, match, timeout, address = expired.pop(event.fields["claim"])
+                slot, match, timeout, address = expired.pop(claim)
                 last = sender.get(event.log)
                 just_now = last.fields["peer"] if last and event.time - last.time <= 1 else ""
                 address = address or event.fields.get("peer") or just_now

@@ -58,7 +58,9 @@ class Matches:
     _started: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for event in self.snapshot.happened(*_CLAIMED):
+        for event in self.snapshot.happened(*_CLAIMED, Event.STATE_CHANGED):
+            if event.fields.get("new", "Claimed") != "Claimed":
+                continue
             self.claimed[self.slot_of(event)] = event.time
             self._started[event.fields.get("job", "")] = event.time
         self._period = cycle_period(self.snapshot)

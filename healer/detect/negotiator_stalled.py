@@ -73,9 +73,10 @@ def _collectors(snapshot: Snapshot) -> list[Party]:
 def _aborts(snapshot: Snapshot) -> list[list[LogEvent]]:
     """For each negotiator's log, the aborted cycles since it last finished one."""
     runs = []
-    ends = snapshot.happened(Event.CYCLE_ABORTED, Event.CYCLE_FINISHED)
+    # A cycle that gets as far as a match has its ads, though an excerpt may not show its end.
+    ends = snapshot.happened(Event.CYCLE_ABORTED, Event.CYCLE_FINISHED, Event.MATCHED)
     for events in grouped(ends, stream).values():
-        finished = [n for n, event in enumerate(events) if event.event is Event.CYCLE_FINISHED]
+        finished = [n for n, event in enumerate(events) if event.event is not Event.CYCLE_ABORTED]
         aborts = events[finished[-1] + 1 :] if finished else events
         # One is lost whenever the collector restarts.
         enough = 2 if finished or snapshot.live else 1

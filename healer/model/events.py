@@ -17,6 +17,11 @@ class Event(StrEnum):
     DENIED = auto()  # user, peer, command, level, reason
     AUTHENTICATION_FAILED = auto()  # peer, reason
     TURNED_AWAY = auto()  # the client's side of those two: peer and command, or user
+    NOT_AUTHENTICATED = auto()  # either side's, naming neither peer nor command
+    TOKEN_APPROVED = auto()
+    UPDATE_FAILED = auto()  # collector
+    CHILD_HUNG = auto()
+    CRASHED = auto()
     SESSION_UNKNOWN = auto()  # claim and startd, when the session was a claim's; peer
     CONNECT_FAILED = auto()  # address, reason
     COMMAND_SENDER = auto()  # peer; before 7.2 the command stands on the next line
@@ -33,6 +38,7 @@ class Event(StrEnum):
     SUBMITTER_IGNORED = auto()
     MATCHED = auto()  # job, user, schedd, victim, startd, slot, offline
     REJECTED = auto()  # job, user, schedd, reason
+    MATCH_UNDELIVERED = auto()  # slot or startd
     MATCH_LIST_EMPTY = auto()
     CEILING_REACHED = auto()  # user
     QUOTA_REACHED = auto()  # group
@@ -45,6 +51,7 @@ class Event(StrEnum):
     SHADOW_STARTED = auto()  # job, slot, startd, pid
     SHADOW_EXITED = auto()  # pid, job, status
     NEGOTIATION_REFUSED = auto()
+    NEGOTIATOR_UNKNOWN = auto()
     STARTUP_BLOCKED = auto()
     # The startd; "slot" is the line's prefix.
     STATE_CHANGED = auto()  # old, new
@@ -56,6 +63,8 @@ class Event(StrEnum):
     CLAIM_REFUSED = auto()
     UNWILLING = auto()  # whose
     STARTER_INVALID = auto()
+    NO_STARTER = auto()
+    NOT_SPLIT = auto()
     CLAIMED_BY = auto()  # user
     SHADOW_CALLED = auto()  # peer
     JOB_ASSIGNED = auto()  # job
@@ -64,7 +73,10 @@ class Event(StrEnum):
     LEASE_EXPIRED = auto()
     # Shadows and starters.
     RUN_ACCEPTED = auto()  # slot, startd
+    RUN_REFUSED = auto()  # slot, startd; the startd writes it too
+    STARTER_GAVE_UP = auto()
     STARTER_LOST = auto()
+    RECONNECTED = auto()
     JOB_BEGUN = auto()  # job
     JOB_PROCESS_EXITED = auto()  # status or signal
     JOB_WRAPPED = auto()  # wrapper
@@ -78,7 +90,8 @@ class Event(StrEnum):
     RESTART_PLANNED = auto()  # path, delay
     SHUTDOWN_TIMED_OUT = auto()  # name
     ADMIN_COMMAND = auto()  # command ("DAEMON_OFF"; old masters leave it out), name (or all)
-    # No log's: the summary of `condor_q -analyze`.
+    # No log's: what condor_q prints when it gets no answer, and the summary of its -analyze.
+    QUERY_FAILED = auto()  # schedd
     ANALYZED = auto()  # job, available, unknown
 
 

@@ -58,6 +58,17 @@ _ANY = _written_by(
      r'SECMAN: FAILED: Received "DENIED" from server for user (?P<user>\S*)'),
     (Event.TURNED_AWAY, "SECMAN: no auth method", r"SECMAN: no auth method"),
     (Event.TURNED_AWAY, "SECMAN: ERROR: The security", r"SECMAN: ERROR: The security policy is"),
+    (Event.NOT_AUTHENTICATED, ": authenticate failed", r"DC_AUTHENTICATE: authenticate failed"),
+    (Event.NOT_AUTHENTICATED, "ERROR: AUTHENTICATE:", r"ERROR: AUTHENTICATE:100\d"),
+    (Event.UPDATE_FAILED, "non-blocking update to",
+     r"Failed to (?:start|send) non-blocking update to (?P<collector><[^>]*>|\S*\w)"),
+    (Event.UPDATE_FAILED, "send UPDATE_MASTER_AD",
+     r"Can't send UPDATE_MASTER_AD to collector (?P<collector><[^>]*>|[\w.-]+)"),
+    (Event.TOKEN_APPROVED, "Token request approved", r"Token request approved"),
+    (Event.CHILD_HUNG, "appears hung!", r"ERROR: Child pid \d+ appears hung!"),
+    (Event.CRASHED, "Stack dump for", r"Stack dump for process \d+ at timestamp \d+"),
+    (Event.QUERY_FAILED, "to fetch ads from:",
+     r"-- Failed to fetch ads from: (?P<schedd><[^>]*>).*"),
     (Event.SESSION_UNKNOWN, "invalid session",
      rf"DC_AUTHENTICATE: attempt to open invalid session {_CLAIM}?"
      r"(?:.* with return address (?P<peer><[^>]*>))?"),
@@ -90,10 +101,15 @@ _NEGOTIATOR = _written_by(
     (Event.SUBMITTER_IGNORED, "Error: Ignoring s",
      r"Error: Ignoring (?:submitter|schedd) for this cycle"),
     (Event.MATCHED, " preempting ",
-     r"Matched (?P<job>\d+\.\d+) (?P<user>\S+) (?P<schedd><\S+>) preempting (?P<victim>.+?)"
-     r" (?P<startd><\S+>)(?: (?P<slot>[^\s(]+))?(?P<offline> \(offline\))?"),
+     r"Matched (?P<job>\d+\.\d+) (?P<user>\S+) (?P<schedd><[^>]*>) preempting (?P<victim>.+?)"
+     r" (?P<startd><[^>]*>)(?: (?P<slot>[^\s(]+))?(?P<offline> \(offline\))?"),
     (Event.REJECTED, "Rejected ",
      r"Rejected (?P<job>\S+) (?P<user>\S+) (?P<schedd>\S+) ?: (?P<reason>.*)"),
+    (Event.MATCH_UNDELIVERED, "send MATCH_INFO",
+     r"(?:Failed to initiate socket .*|Could not )send MATCH_INFO.*? to "
+     r"(?:(?P<startd><[^>]*>)|(?P<slot>\S+))"),
+    (Event.MATCH_UNDELIVERED, "Could not connect to <",
+     r"Could not connect to (?P<startd><[^>]*>)$"),
     (Event.MATCH_LIST_EMPTY, "cached MatchList: Failed",
      r"Attempting to use cached MatchList: Failed \(MatchList length: 0\b"),
     (Event.CEILING_REACHED, "submitterCeiling remaining",
@@ -120,6 +136,7 @@ _SCHEDD = _written_by(
     (Event.NEGOTIATION_REFUSED, "Aborting negotiation",
      r"(?:gethostbyname for local|Unknown) negotiator .*Aborting negotiation"),
     (Event.NEGOTIATION_REFUSED, "Negotiator command was", r"Negotiator command was \d+ \(not "),
+    (Event.NEGOTIATOR_UNKNOWN, "address for negotiator", r"Can't find address for negotiator"),
     (Event.STARTUP_BLOCKED, "credmon never", r"CREDMON: FAILURE: credmon never created"),
     (Event.STARTUP_BLOCKED, "credentials not up-to-date", r".*User credentials not up-to-date"),
 )
@@ -133,7 +150,7 @@ _STARTD = _written_by(
     (Event.MATCH_RECEIVED, "Received match ", rf"Received match {_CLAIM}?"),
     (Event.MATCH_TIMED_OUT, "match timed out", r"State change: match timed out"),
     (Event.CLAIM_UNKNOWN, "find resource with",
-     rf"Error: can't find resource with (?:capability|ClaimId) \({_CLAIM}[^)]*\)"
+     rf"Error: can't find resource with (?:capability|ClaimId) \({_CLAIM}?[^)]*\)"
      r"(?: for \d+ \((?P<command>\w+)\))?"),
     (Event.CLAIM_ACCEPTED, "laiming protocol ", r"State change: claiming protocol successful"),
     (Event.CLAIM_REFUSED, "resource refused",
@@ -141,6 +158,9 @@ _STARTD = _written_by(
     (Event.UNWILLING, "ments not satisfied",
      r"(?P<whose>Job|Slot|Machine) [Rr]equirements not satisfied"),
     (Event.STARTER_INVALID, "invalid starter", r".*ignoring invalid starter"),
+    (Event.NO_STARTER, "No valid starter", r"(?:WARNING:? )*No valid starters? (?:were )?found"),
+    (Event.NOT_SPLIT, "can't be split", r"Partitionable slot can't be split"),
+    (Event.RUN_REFUSED, "ments check failed", r"(?:Job|Machine) Requirements check failed"),
     (Event.CLAIMED_BY, "Remote owner", r"Remote owner is (?P<user>\S+)"),
     (Event.JOB_ASSIGNED, "Remote job ID", r"Remote job ID is (?P<job>\d+\.\d+)"),
     (Event.SHADOW_CALLED, "request from shadow",
@@ -158,6 +178,8 @@ _STARTD = _written_by(
 _SHADOW = _written_by(
     "shadow",
     (Event.RUN_ACCEPTED, "was ACCEPTED", rf"Request to run on {_MATCH} was ACCEPTED"),
+    (Event.RUN_REFUSED, "was REFUSED", rf"Request to run on {_MATCH} was REFUSED"),
+    (Event.RECONNECTED, "Reconnect SUCCESS", r"Reconnect SUCCESS"),
     (Event.STARTER_LOST, "no longer talk to", r".*Can no longer talk to (?:condor_)?starter"),
 )
 
@@ -169,6 +191,7 @@ _STARTER = _written_by(
     (Event.JOB_WRAPPED, "Using wrapper", r"Using wrapper (?P<wrapper>\S+) to exec"),
     (Event.JOB_SETUP_FAILED, "USER_JOB_WRAPPER", r"Cannot find/execute USER_JOB_WRAPPER"),
     (Event.JOB_SETUP_FAILED, "t create dir", r"couldn't create dir "),
+    (Event.STARTER_GAVE_UP, "JobInfoCommunicator,", r"Failed to initialize JobInfoCommunicator"),
 )
 
 _MASTER = _written_by(

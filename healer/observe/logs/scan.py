@@ -8,7 +8,7 @@ from functools import cache
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from healer.model import words
-from healer.model.events import LogEvent
+from healer.model.events import Event, LogEvent
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.messages import MESSAGES, Message
@@ -96,6 +96,8 @@ class Scanner:
         if message.harmless:
             fields["why"] = message.harmless
         daemon, host = line.daemon or message.daemon or writer, line.host or self.host
+        if not daemon and message.event is Event.FATAL:  # it names its source file
+            daemon = headers.daemon_of(text.partition(" in file ")[2])
         return LogEvent(time, message.event, daemon, host, self.log, number, text, fields)
 
     def last_stamp(self, block: bytes) -> re.Match[str] | None:

@@ -12,6 +12,9 @@ _SUMMARY = re.compile(r"\s*(\d{1,12}\.\d{1,12}) +\d+/\d+ +\d+ +\d+ +[\d/]+ +\d+ 
 _UNKNOWN_ALONE = re.compile(
     r"\s*(\d{1,9}) (?:match,? )+but reject the job for unknown reasons\.?\s*$"
 )
+_NOT_WAITING = re.compile(
+    r"\s*(\d{1,12})\.(\d{1,12}): +(?:Request|Job) is (?:running|being serviced|held|removed|compl)"
+)
 _OTHER = re.compile(
     r"\s*(?:The Requirements expression for |\d+\.\d+: +(?:Request|Job) "
     r"|Last (?:successful|failed) match|Reason for last match failure)"
@@ -23,11 +26,14 @@ class Analysis:
 
     def __init__(self) -> None:
         self.found: list[tuple[int, list[str], dict[str, str]]] = []  # line, words, fields
+        self.not_waiting: set[str] = set()  # machines are counted for these jobs too
         self._distance = 99
 
     def take(self, text: str, number: int) -> bool:
         """Whether this line is the tool's."""
         self._distance += 1
+        if state := _NOT_WAITING.match(text):
+            self.not_waiting.add(f"{int(state[1])}.{int(state[2])}")
         if heading := _HEADING.match(text):
             job = f"{int(heading[1])}.{int(heading[2])}"
             self.found.append((number, [], {"job": job, "available": "0", "unknown": "0"}))

@@ -58,6 +58,8 @@ class Document:
         self.tally["lines"] = self._scanner.lines
         yield from self._excerpts.undated
         for number, said, fields in self._analysis.found:
+            if fields["job"] in self._analysis.not_waiting:
+                continue
             text = tidy(f"Analysis of job {fields['job']}: {'; '.join(said)}")
             yield LogEvent(0, Event.ANALYZED, "", "", self._scanner.log, number, text, fields)
 

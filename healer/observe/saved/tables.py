@@ -33,7 +33,10 @@ _STATUS = {"I": 1, "R": 2, "<": 2, "X": 3, "C": 4, "H": 5, ">": 6, "S": 7}
 _FRAME = re.compile(
     r"\s*(?:Name +OpSys +Arch +State|ID +OWNER +SUBMITTED|OWNER +BATCH_NAME"
     r"|(?:Total|Machines) +Owner +Claimed|-- (?:Schedd|Submitter): \S+ : <"
-    r"|(?:Total for .*: )?\d+ jobs; \d+ (?:completed|idle))"
+    r"|(?:Total for .*: )?\d+ jobs; \d+ (?:completed|idle)"
+    # Output that is not judged: other ads' tables, condor_version, and a job's event log.
+    r"|Name +Machine +(?:Total)?Running|MyType +TargetType +Name|\$CondorVersion: \d"
+    r"|0\d\d \(\d+\.\d{3,}\.\d{3}\) [\d/-]+ \d\d:)"
 )
 _LITERAL = re.compile(r"-?\d+(?:\.\d+)?|true|false|undefined")
 _ASKED_AT = re.compile(r"\s*-- Schedd: .* @ (.+)")
