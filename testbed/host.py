@@ -1,9 +1,12 @@
 """One host of a test pool: a master with its own folder, loopback address and port."""
 
 import contextlib
+import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -16,8 +19,23 @@ from testbed.waiting import BedError
 LOG_NAMES = {"schedd": "SchedLog", "startd": "StartLog", "had": "HADLog"}
 
 
+@cache
+def _pid_namespace() -> tuple[str, ...]:
+    """The command that gives a process a /proc of its own, or none if this system forbids it."""
+    as_user = ("--map-current-user",) if os.getuid() else ()
+    command = ("unshare", *as_user, "--pid", "--fork", "--mount-proc")
+    allowed = shutil.which("unshare") and not subprocess.call(
+        [*command, "true"], stderr=subprocess.DEVNULL
+    )
+    return command if allowed else ()
+
+
 @dataclass
 class Host:
+    """own_pids: hide other hosts' processes from this one. condor_procd reads all of /proc several
+    times for each job, which beside a hundred other hosts takes more CPU than everything else.
+    """
+
     name: str
     daemons: tuple[str, ...]
     dir: Path
@@ -25,6 +43,7 @@ class Host:
     port: int
     account: Account
     binaries: Binaries
+    own_pids: bool = False
     _files: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
     _keeper: subprocess.Popen[bytes] | None = field(default=None, repr=False)
 
@@ -58,7 +77,8 @@ class Host:
     def start(self) -> None:
         """Start the master, after ending whatever is left of an earlier one."""
         self.stop()
-        keeper = [sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
+        namespace = _pid_namespace() if self.own_pids else ()
+        keeper = [*namespace, sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
         master = [str(self.binaries.release / "sbin/condor_master"), "-f"]
         with (self.dir / "master.out").open("a") as output:
             self._keeper = subprocess.Popen(

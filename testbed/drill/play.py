@@ -69,6 +69,9 @@ def _cluster(round: Round) -> Pool:
         if entry.own_ap:
             config[each.ap] = needs
     pool = Pool(round.series, list(config), {**timers.CONDOR, **STATISTICS}, config)
+    for host in pool.hosts.values():
+        # healer looks at the central manager's processes by the ids that they give themselves.
+        host.own_pids = host.name != "cm"
     for node in pool.running("startd"):
         for drop_in in DROP_INS.iterdir():
             pool.account.write(node.dir / "config.d" / f"99-{drop_in.name}", drop_in.read_text())
