@@ -11,8 +11,8 @@ import htcondor2
 from healer.condor.collector import query
 from healer.condor.queue import read_queue
 from healer.condor.slots import read_slots
-from healer.matching.bits import members
 from healer.model import attributes
+from healer.model.snapshot import members
 
 
 def compare(stride: int) -> dict[str, int]:

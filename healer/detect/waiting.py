@@ -67,15 +67,17 @@ class Waiting:
         if not slots:
             return self._unfit(shape)
         since = self._since(case, slots)
-        if self.snapshot.time - since < self.cadence.grace or self.snapshot.refilling:
+        young = self.snapshot.time - since < self.cadence.grace
+        # A job that is matched again and again waits for those slots, whatever else fits it. Once
+        # they are gone, as into quarantine, it has yet to be offered another.
+        given = slots & self._free.named(case.matched_with) if case.matched_with else slots
+        if young or self.snapshot.refilling or (not given and self.cadence.cycling):
             text = "the negotiator has not come to it since a slot that fits has been free"
             remedy = f"It should start with the next cycle; they come every {self._interval}."
             return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
         if doubt := next(self._doubts(case), None):
             return Verdict(Standing.UNKNOWN, doubt.code, doubt.text, doubt.remedy)
-        # A job that is matched again and again waits for those slots, whatever else fits it.
-        slots = slots & self._free.named(case.matched_with) or slots
-        return Verdict(Standing.STUCK, *self._fault(case), slots, since)
+        return Verdict(Standing.STUCK, *self._fault(case), given or slots, since)
 
     def memo(self) -> Memo:
         """What the verdicts given so far want to know in the next pass."""

@@ -11,12 +11,13 @@ import classad2
 from healer.detect.withheld import withheld
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
-from healer.matching.bits import bits, members
+from healer.matching.bits import bits
 from healer.matching.blame import Clause, Pair, failing
 from healer.matching.matcher import Matcher
 from healer.matching.syntax import Form, outline
 from healer.model.ad import Ad
 from healer.model.findings import Evidence
+from healer.model.snapshot import members
 from healer.model.words import amount
 
 _EXAMINED = 300  # slots that are taken apart clause by clause

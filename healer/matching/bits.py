@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from itertools import accumulate, chain
 from operator import or_
@@ -44,14 +44,6 @@ def union(groups: Iterable[Sequence[int]]) -> int:
         else:
             small += group
     return large | bits(small)
-
-
-def members(slots: int) -> Iterator[int]:
-    digits = f"{slots:b}"[::-1]
-    index = digits.find("1")
-    while index >= 0:
-        yield index
-        index = digits.find("1", index + 1)
 
 
 class Values:

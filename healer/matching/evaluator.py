@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import classad2
 
 from healer.matching.ads import Side, source, truth, value
-from healer.matching.bits import Group, Values, members, union
+from healer.matching.bits import Group, Values, union
 from healer.matching.syntax import Form, Outline, mentions, outline
 from healer.matching.table import Table
+from healer.model.snapshot import members
 
 _MIRROR = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _VARIANTS = 256  # of one attribute; with more, the slots are better taken one by one

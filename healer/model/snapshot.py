@@ -14,6 +14,14 @@ from healer.model.probes import Answer, Probe
 _INDEXES = ("slot", "nodes")
 
 
+def members(bit_set: int) -> Iterator[int]:
+    digits = f"{bit_set:b}"[::-1]
+    index = digits.find("1")
+    while index >= 0:
+        yield index
+        index = digits.find("1", index + 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Shape:
     """Idle jobs of one user that match alike, and the first of them."""
@@ -83,11 +91,7 @@ class Snapshot:
 
     def fitting(self, fits: int) -> Iterator[Ad]:
         """The slots that a bit set such as `Shape.fits` stands for."""
-        bits = f"{fits:b}"[::-1]
-        index = bits.find("1")
-        while index >= 0:
-            yield self.slots[index]
-            index = bits.find("1", index + 1)
+        return (self.slots[index] for index in members(fits))
 
     def was_read(self, source: str) -> bool:
         return all(unread.source != source for unread in self.unread)

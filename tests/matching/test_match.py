@@ -8,11 +8,12 @@ from classad2 import ClassAd
 from healer.condor import language
 from healer.matching import demand_of, match_shapes
 from healer.matching.ads import truth
-from healer.matching.bits import Values, bits, members
+from healer.matching.bits import Values, bits
 from healer.matching.blame import failing
 from healer.matching.matcher import Matcher
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
+from healer.model.snapshot import members
 
 NUMBERS = ["0", "1", "2", "4", "-1", "2.0", "2.5", "4096"]
 STRINGS = ['"a"', '"A"', '"b"', '""', '"x && (y"', r'"q\"?"', '"é"', '"É"']

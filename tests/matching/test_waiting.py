@@ -9,6 +9,7 @@ from healer.detect.cadence import knobs_probe
 from healer.detect.limits import history_probe, projects_probe
 from healer.detect.waiting import Standing, Waiting
 from healer.model.ad import Ad
+from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Memo, Note
 from healer.model.probes import Answer, Failure
 from healer.model.snapshot import Queue, Shape, Snapshot
@@ -159,6 +160,16 @@ def test_a_job_that_has_just_ended_still_counts_against_a_cap():
     ended = {history_probe(snapshot, snapshot.schedds[0]): Answer((Ad(User="ann@x"),))}
     assert set(ended) <= set(idle_with_matches.probes(snapshot))
     assert verdict(replace(snapshot, answers=ended)).code == "max-jobs-running"
+
+
+def test_a_job_that_is_matched_in_vain_is_a_lead_that_names_that_slot_alone():
+    fields = {"job": "7.0", "user": "ann@x", "slot": "slot1@ep"}
+    matched = LogEvent(NOW - 30, Event.MATCHED, "negotiator", "cm", "NegotiatorLog", 1, "", fields)
+    logged = {"events": (matched,), "logs": frozenset({"negotiator"})}
+    (finding,) = said(pool(slots=[{}, {}], **logged), Finding)
+    assert finding.lead
+    assert [party.name for party in finding.affected] == ["7.0", "slot1@ep"]
+    assert not said(pool(slots=[{}, {"HealerQuarantine": True}], **logged), Finding)
 
 
 def test_a_projects_cap():
