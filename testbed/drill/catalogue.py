@@ -90,7 +90,8 @@ def _corrected(recipe: Recipe[...], policy: str) -> Entry:
 
 def _black_hole(recipe: Recipe[...]) -> Entry:
     def stage(pool: Pool, on: str, ap: str) -> Staged:
-        return recipe(pool, on, ap, count=3, seconds=3, requirements=_either_node(on), failures=3)
+        # These few may all find the healthy node, so wait for no failure: the feed brings more.
+        return recipe(pool, on, ap, count=3, seconds=3, requirements=_either_node(on), failures=0)
 
     def feed(pool: Pool, on: str, ap: str) -> Job:
         return submit_victims(pool, f"carol_{on}", ap, 2, 3, _either_node(on))
