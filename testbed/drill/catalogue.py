@@ -84,6 +84,11 @@ def _failing_user(pool: Pool, on: str, ap: str) -> Staged:
     return lookalikes.failing_user(pool, on, ap, nodes=(on, HEALTHY_NODE))
 
 
+def _old_ad(pool: Pool, on: str, ap: str) -> Staged:
+    every = timers.CONDOR["NEGOTIATOR_UPDATE_INTERVAL"]
+    return lookalikes.old_negotiator_ad(pool, on, ap, age=every * 2 // 3, every=every)
+
+
 def _corrected(recipe: Recipe[...], policy: str) -> Entry:
     return Entry(recipe, policy, End.JOB_STARTS, curable=True, corrected=True, own_ap=True)
 
@@ -162,7 +167,8 @@ LOOKALIKES = _named(
         settled=True,
         node_config=_KEPT,
     ),
-    Entry(lookalikes.parallel_reservation, "claimed-idle", own_ap=True, settled=True),
+    # Its dedicated scheduler keeps asking for cycles.
+    Entry(lookalikes.parallel_reservation, "claimed-idle", own_ap=True),
     Entry(lookalikes.claimed_pslot, "claimed-idle", own_ap=True, settled=True),
     Entry(lookalikes.slow_transfer, "transfer-stalled", own_ap=True, settled=True),
     Entry(lookalikes.concurrency_limit, "idle-with-matches"),
@@ -177,7 +183,7 @@ LOOKALIKES = _named(
     Entry(lookalikes.departed_glidein, "daemon-down", variant=_glidein),
     Entry(lookalikes.clean_shutdown, "daemon-down", settled=True),
     Entry(lookalikes.divided_pool, "split-pool", central=True),
-    Entry(lookalikes.old_negotiator_ad, "negotiator-stalled", central=True),
+    Entry(lookalikes.old_negotiator_ad, "negotiator-stalled", central=True, variant=_old_ad),
 )
 
 ENTRIES = FAULTS | LOOKALIKES

@@ -26,8 +26,7 @@ from testbed.waiting import BedError, wait_for
 DROP_INS = Path(__file__).parents[2] / "deploy/condor"
 # Two long jobs and two streams of seven-core ones leave six cores, more than any other node has.
 HEALTHY_CORES = 22
-# The central manager takes no other of a recipe's needs. Without match passwords, for one, a 25.x
-# negotiator keeps trying a dead session on a schedd that has restarted: a fault nobody injected.
+# The central manager takes no other of a recipe's needs, since every injection shares it.
 CENTRAL_KNOBS = ("NEGOTIATOR_INFORM_STARTD", "SEC_USE_FAMILY_SESSION")
 
 
@@ -81,13 +80,12 @@ def _cluster(round: Round) -> Pool:
 
 
 def _steady_mix(pool: Pool) -> list[Job]:
-    jobs = [
-        pool.submit(86400, 2, HEALTHY_NODE, accounting_group_user="long"),
+    return [
+        # These first, or a third seven-core job could take their place.
+        pool.submit(86400, 2, HEALTHY_NODE, accounting_group_user="long").wait_running(),
         pool.submit(7, 80, HEALTHY_NODE, request_cpus=7, accounting_group_user="brief"),
         pool.submit(25, 30, HEALTHY_NODE, request_cpus=7, accounting_group_user="medium"),
     ]
-    jobs[0].wait_running()
-    return jobs
 
 
 def _inject(pool: Pool, round: Round) -> tuple[list[Truth], list[Watch]]:

@@ -20,9 +20,11 @@ def divided_pool(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
 
 
 @recipe()
-def old_negotiator_ad(pool: Pool, on: str = "ep1", ap: str = "ap", age: int = 15) -> Staged:
-    """The negotiator cycles, and updates its ad only at the default interval of 300 s."""
-    seldom = edit(pool, "cm", "negotiator", "seldom", {"NEGOTIATOR_UPDATE_INTERVAL": 300})
+def old_negotiator_ad(
+    pool: Pool, on: str = "ep1", ap: str = "ap", age: int = 15, every: int = 300
+) -> Staged:
+    """The negotiator cycles, and updates its ad only `every` so many seconds, as by default."""
+    seldom = edit(pool, "cm", "negotiator", "seldom", {"NEGOTIATOR_UPDATE_INTERVAL": every})
     old = f"time() - LastHeardFrom >= {age}"
     wait_for(lambda: pool.ads("negotiator", old, ["Name"]), age + 60, "an old ad", every=1)
     return Staged(None, pool.host("cm").fqdn, seldom.undo)
