@@ -27,6 +27,9 @@ class Action(Rules):
         """The addresses that must grant healer ADMINISTRATOR."""
         return [move.target.ad.address]
 
+    def precheck(self, move: Move, situation: Situation) -> None:
+        """The part of the recheck that is not about the target, and may take its time."""
+
     def recheck(self, move: Move, situation: Situation) -> None:
         """Raise Refused unless it is still the same claim or process, in the same state."""
         raise NotImplementedError

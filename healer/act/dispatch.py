@@ -39,11 +39,17 @@ class Dispatcher:
         acting = [move for move in moves if move.step.action != "notify"]
         results, _ = self._batch([move for move in acting if not is_proven(move)])
         results |= self._in_growing_batches([move for move in acting if is_proven(move)])
+        refused = {
+            id(move.finding)
+            for move in acting
+            if (block := results[id(move)]) and block.reason in REFUSALS
+        }
         done = [
             _concluded(decision, results.get(id(decision.move)))
             if decision.reason is Reason.READY
             else decision
             for decision in decisions
+            if not (decision.move and decision.move.fallback) or id(decision.finding) in refused
         ]
         self.ledger.escalate(done)
         return done
@@ -166,8 +172,9 @@ class Dispatcher:
                 return Block(Reason.NO_RECHECK, str(error))
             text = f"the daemon does not grant healer ADMINISTRATOR ({error}); see `healer doctor`"
             return Block(Reason.NOT_AUTHORIZED, text)
-        started = time.monotonic()
         try:
+            action.precheck(move, self.situation)
+            started = time.monotonic()
             action.recheck(move, self.situation)
         except Refused as refusal:
             return refusal.block

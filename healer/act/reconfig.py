@@ -58,6 +58,12 @@ def drift_of(daemon: Party) -> Probe:
     return Probe(Ask.DRIFT, daemon.ad.address, names=(daemon.type.upper(),))
 
 
+def seen_drift(daemon: Party, situation: Situation) -> Ad:
+    """Empty for a daemon on another host, or one that did not answer."""
+    answer = situation.answer.get(drift_of(daemon))
+    return answer.ads[0] if answer and answer.ads else Ad()
+
+
 def changed_knobs(drift: Ad) -> list[str]:
     names = drift.get("Knobs")
     return [str(name) for name in names] if isinstance(names, list) else []
@@ -108,9 +114,7 @@ class Reconfig(DaemonCure):
 
     def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
         machine, host = move.target.machine, situation.host(move.target)
-        answer = situation.answer.get(drift_of(move.target))
-        if host.local and answer and answer.ads:
-            drift = answer.ads[0]
+        if drift := seen_drift(move.target, situation):
             if not changed_knobs(drift) and "Broken" not in drift:
                 return Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
             block = _judge_files(drift, move, situation)
@@ -140,16 +144,17 @@ class Reconfig(DaemonCure):
         on = f"Machine == {quote(move.target.machine)}"
         return shlex.join(["condor_reconfig", f"-{move.target.type}", "-constraint", on])
 
+    def precheck(self, move: Move, situation: Situation) -> None:
+        drift = seen_drift(move.target, situation)
+        if drift and probes.ask(drift_of(move.target)) != (drift,):
+            raise Refused(Reason.CHANGED, "the files have changed again")
+
     def recheck(self, move: Move, situation: Situation) -> None:
         daemon, host = move.target, situation.host(move.target)
         same(daemon.ad, look(daemon, move, situation), "DaemonStartTime")
         if move.chosen_for != daemon:
             look(move.chosen_for, move, situation, direct=False)
-        answer = situation.answer.get(drift_of(daemon))
-        if host.local and answer and answer.ads:
-            if probes.ask(drift_of(daemon)) != answer.ads:
-                raise Refused(Reason.CHANGED, "the files have changed again")
-        elif not move.approved:
+        if not move.approved and not seen_drift(daemon, situation):
             # The daemon itself may be missing from the collector, and so from its host.
             for each in dict.fromkeys((daemon, *host.daemons)):
                 _refuse_if_busy(each)

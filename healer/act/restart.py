@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from healer.act.base import Refused, look, same, unfit
 from healer.act.nudge import live_negotiators
-from healer.act.reconfig import changed_knobs, drift_of
+from healer.act.reconfig import changed_knobs, drift_of, seen_drift
 from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
 from healer.condor.workers import CallError
@@ -66,8 +66,7 @@ class Restart(DaemonCure):
         if move.target.type != "negotiator":
             return Block(Reason.NEEDS_APPROVAL, "only the negotiator is restarted without approval")
         # A new process reads the files, and a negotiator can be told to preempt running jobs.
-        answer = situation.answer.get(drift_of(move.target))
-        drift = answer.ads[0] if answer and answer.ads else Ad()
+        drift = seen_drift(move.target, situation)
         if broken := drift.text("Broken"):
             return Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
         if evicting := [name for name in changed_knobs(drift) if "PREEMPTION" in name]:

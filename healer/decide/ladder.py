@@ -141,7 +141,7 @@ class _Ladder:
             yield Decision(finding, name, None, party, Outcome.NONE, *_inert(finding, policy))
             return
         incident = self.situation.history.incident_id(finding)
-        acting = True
+        acting, retrying = True, False
         for step in policy.steps:
             if not acting and step.action != "notify":
                 continue
@@ -153,7 +153,7 @@ class _Ladder:
             identity = aim.identity + _variant(step, policy)
             key = step.action, identity
             approved = (incident, *key) in self.approved
-            move = Move(finding, policy, step, party, aim.target, identity, approved)
+            move = Move(finding, policy, step, party, aim.target, identity, approved, retrying)
             if key in self.taken:  # for another target or finding, earlier in this pass
                 if step.action == "notify":
                     continue
@@ -166,7 +166,7 @@ class _Ladder:
             elif decision.reason in _STAY and key not in self.refused:
                 return
             elif decision.reason not in _MOVE_ON or (step.approve and not approved):
-                acting = False
+                acting, retrying = False, decision.outcome is Outcome.WOULD_ACT
 
     def _judge(self, move: Move, incident: str) -> Decision:
         action = move.step.action

@@ -90,6 +90,7 @@ class Move:
     # Names the claim or daemon: attempts, cooldowns and approvals belong to it and the action.
     identity: str
     approved: bool = False
+    fallback: bool = False  # a notice that is due only if the step before is refused again
 
 
 @dataclass(frozen=True, slots=True)

@@ -351,3 +351,19 @@ def test_an_incident_stays_until_its_hosts_could_report_to_a_restarted_collector
         fake.collectors = (Ad(Name="cm", StatsLifetime=age),)
         fake.run(Mode.DRY_RUN)
         assert fake.events()[-1] == last
+
+
+@pytest.mark.parametrize(("refusals", "last"), [(1, "sent"), (2, "escalated")])
+def test_a_person_is_told_of_a_refusal_only_if_it_recurs(clock, fake, monkeypatch, refusals, last):
+    answers = iter([False] * refusals)
+
+    def authorized(address):
+        if not next(answers, True):
+            raise CallError(Failure.DENIED, "no")
+
+    monkeypatch.setattr(commands, "authorized", authorized)
+    fake.claim(idle=100, orphan=True)
+    fake.run()
+    fake.run()
+    assert fake.events()[1] == "failed"
+    assert fake.events()[-1] == last
