@@ -8,7 +8,10 @@ import re
 import time
 from dataclasses import replace
 
+from click.testing import CliRunner
+
 from healer import settings
+from healer.cli import healer
 from healer.condor import collector, commands, probes, workers
 from healer.cycle import Mode, run_pass
 from healer.model.ad import Ad
@@ -17,6 +20,7 @@ from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue, Snapshot
 from healer.site import Site
 from healer.store import audit, clock
+from healer.store.state import Store
 
 SCHEDD, MASTER = "<127.0.0.1:2>", "<127.0.0.1:3>"
 
@@ -87,6 +91,17 @@ class FakePool:
             site.store.close()
             if mode is Mode.APPLY:
                 site.store.folder.take_turn(acting=False)
+
+    def person(self, *arguments):
+        """What a command that needs no pool prints."""
+        where = ["--state-dir", str(self.state), "--policies", str(self.policy_dir)]
+        runner = CliRunner(env={"COLUMNS": "999"}, catch_exceptions=False)
+        result = runner.invoke(healer, [*arguments, *where])
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    def notices(self):
+        return [notice.event for _, notice in Store(self.state, writable=False).notices(0)]
 
     def wire(self, command=None):
         lines = self.wire_file.read_text().splitlines() if self.wire_file.exists() else []

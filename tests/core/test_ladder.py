@@ -3,10 +3,8 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from healer.act import ACTIONS
-from healer.cli import healer
 from healer.condor import commands
 from healer.condor.workers import CallError
 from healer.cycle import Mode
@@ -18,24 +16,10 @@ from healer.model.policies import Policy, Step
 from healer.model.probes import Failure
 from healer.model.situation import Host, Situation
 from healer.present.json import render
-from healer.store.state import Store
 
 
 def said(report):
     return sorted({(d.action, d.outcome, d.reason) for d in report.decisions})
-
-
-def person(fake, *arguments):
-    where = ["--state-dir", str(fake.state), "--policies", str(fake.policy_dir)]
-    result = CliRunner().invoke(
-        healer, [*arguments, *where], catch_exceptions=False, env={"COLUMNS": "999"}
-    )
-    assert result.exit_code == 0, result.output
-    return result.output
-
-
-def notices(fake):
-    return [notice.event for _, notice in Store(fake.state, writable=False).notices(0)]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +55,7 @@ def test_healed_needs_the_good_state_to_last_another_wait(clock, fake):
     clock.tick(25)
     fake.run()
     assert fake.events()[-1] == "healed"
-    assert notices(fake) == ["opened", "healed"]
+    assert fake.notices() == ["opened", "healed"]
 
 
 def test_a_step_that_does_not_help_is_followed_by_one_notice(clock, fake):
@@ -86,7 +70,7 @@ def test_a_step_that_does_not_help_is_followed_by_one_notice(clock, fake):
     assert fake.events() == ["detected", "intent", "sent", "escalated"]
     fake.claims.clear()
     fake.run()
-    assert notices(fake) == ["opened", "escalated", "cleared"]
+    assert fake.notices() == ["opened", "escalated", "cleared"]
 
 
 def test_orphans_stop_at_the_first_that_is_not_seen_to_go(clock, fake):
@@ -146,7 +130,7 @@ def test_a_dry_run_is_no_attempt_and_no_cure(clock, fake):
     fake.claims.clear()
     fake.run(Mode.DRY_RUN, service=True)
     assert fake.events() == ["detected", "would-act", "cleared"]
-    assert notices(fake) == ["opened", "cleared"]
+    assert fake.notices() == ["opened", "cleared"]
 
 
 @pytest.mark.parametrize(
@@ -199,15 +183,15 @@ def test_the_most_particular_policy_is_chosen(clock, fake):
 
 def test_pause_and_silences_end(clock, fake):
     fake.claim(idle=100, orphan=True)
-    person(fake, "pause", "--for", "10m")
-    person(fake, "silence", "--host", "NODE*", "--for", "20m", "--reason", "work")
-    person(fake, "silence", "--schedd", "ap", "--for", "30m", "--reason", "work")
-    person(fake, "silence", "--policy", "orphaned-claim", "--for", "40m", "--reason", "work")
+    fake.person("pause", "--for", "10m")
+    fake.person("silence", "--host", "NODE*", "--for", "20m", "--reason", "work")
+    fake.person("silence", "--schedd", "ap", "--for", "30m", "--reason", "work")
+    fake.person("silence", "--policy", "orphaned-claim", "--for", "40m", "--reason", "work")
     clock.tick(300)
     for reason in ("paused", "silenced", "silenced", "silenced", "sent"):
         assert {decision.reason for decision in fake.run().decisions} == {reason}
         clock.tick(600)
-    assert notices(fake) == []
+    assert fake.notices() == []
     assert fake.events()[:4] == ["pause", "silence", "silence", "silence"]
 
 
@@ -216,16 +200,16 @@ def test_an_approval_is_for_the_targets_shown_and_expires(clock, fake):
     shown = fake.claim(idle=100, orphan=True)
     report = fake.run()
     incident = report.incident(report.findings[0])
-    assert f"healer approve {incident}" in person(fake, "status")
-    person(fake, "approve", incident, "--for", "5m")
+    assert f"healer approve {incident}" in fake.person("status")
+    fake.person("approve", incident, "--for", "5m")
     clock.tick(301)
     fake.run()
     assert fake.wire() == []
-    person(fake, "approve", incident)
+    fake.person("approve", incident)
     fake.claim(idle=500, orphan=True)
     fake.run()
     assert [sent["target"] for sent in fake.wire()] == [shown]
-    story = person(fake, "explain", incident)
+    story = fake.person("explain", incident)
     assert "storm passed, harm passed, approval blocked, recheck not asked" in story
     assert "A person decides" in story
 
@@ -235,10 +219,10 @@ def test_replay_repeats_the_record_and_shows_a_changed_threshold(clock, fake):
     for _ in range(5):
         fake.run(Mode.DRY_RUN)
         clock.tick(600)
-    assert "5 passes" in person(fake, "replay")
-    assert "no difference" in person(fake, "replay")
+    assert "5 passes" in fake.person("replay")
+    assert "no difference" in fake.person("replay")
     fake.policies("[claimed-idle]\nfor = '10m'\nunless = 'Rack =?= 7'")
-    output = person(fake, "replay")
+    output = fake.person("replay")
     assert "2 would have gone otherwise" in output
     assert "Decided now, and not then\n  2030-01-01T00:10" in output
     assert "Rack: not recorded" in output
@@ -303,9 +287,9 @@ def test_a_fast_vacate_follows_a_graceful_one(clock, fake):
 def test_one_silenced_host_keeps_nobody_from_hearing_of_the_others(clock, fake):
     fake.backlog = True
     fake.claim("node1", idle=2000), fake.claim("node2", idle=1000)
-    person(fake, "silence", "--host", "node1", "--reason", "repairs")
+    fake.person("silence", "--host", "node1", "--reason", "repairs")
     fake.run()
-    assert notices(fake) == ["opened", "escalated"]
+    assert fake.notices() == ["opened", "escalated"]
 
 
 def test_incidents_that_share_a_negotiator_restart_it_once():
@@ -337,9 +321,9 @@ def test_text_like_a_cut_off_claim_id_leaves_the_json_whole(clock, fake):
 
 
 def test_a_pause_says_when_no_healer_uses_its_folder(clock, fake):
-    assert "no healer has run" in person(fake, "pause")
+    assert "no healer has run" in fake.person("pause")
     fake.run()
-    assert "no healer has run" not in person(fake, "pause")
+    assert "no healer has run" not in fake.person("pause")
 
 
 def test_an_incident_stays_until_its_hosts_could_report_to_a_restarted_collector(clock, fake):
