@@ -43,6 +43,15 @@ class FreeSlots:
         )
 
     @cached_property
+    def exact(self) -> int:
+        """Those whose `since` cannot lag: nothing has ever been carved from them."""
+        return bits(
+            index
+            for index, slot in self.ads.items()
+            if not (slot.flag("PartitionableSlot") and slot.count("JobStarts"))
+        )
+
+    @cached_property
     def last_change(self) -> float:
         return max(self.since.numbers, default=0)
 

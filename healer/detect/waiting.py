@@ -67,7 +67,9 @@ class Waiting:
         if not slots:
             return self._unfit(shape)
         since = self._since(case, slots)
+        fault = self._fault(case)
         young = self.snapshot.time - since < self.cadence.grace
+        young |= fault[0] in ("rejected", "passed-over") and not self._settled(case, slots)
         # A job that is matched again and again waits for those slots, whatever else fits it. Once
         # they are gone, as into quarantine, it has yet to be offered another.
         given = slots & self._free.named(case.matched_with) if case.matched_with else slots
@@ -77,7 +79,7 @@ class Waiting:
             return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
         if doubt := next(self._doubts(case), None):
             return Verdict(Standing.UNKNOWN, doubt.code, doubt.text, doubt.remedy)
-        return Verdict(Standing.STUCK, *self._fault(case), given or slots, since)
+        return Verdict(Standing.STUCK, *fault, given or slots, since)
 
     def memo(self) -> Memo:
         """What the verdicts given so far want to know in the next pass."""
@@ -144,6 +146,13 @@ class Waiting:
             and self._free.heard.lowest(slots) < refused - 1
         )
         return since if same_ads or seen < refused - 1 else min(refused, now)
+
+    def _settled(self, case: Case, slots: int) -> bool:
+        """A partitionable slot advertises freed cores at once, but moves NumDynamicSlotsTime only
+        at its next poll. So its age is believed once it has outlasted a whole cycle."""
+        before = (self.cadence.last or 0) - self.cadence.period
+        seen: float = self._seen[_key(case.shape)]["seen"]
+        return bool(slots & self._free.exact) or min(seen, self._free.heard.lowest(slots)) < before
 
     def _doubts(self, case: Case) -> Iterator[Limit]:
         """What could explain the wait, and cannot be seen from here."""

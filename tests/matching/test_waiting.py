@@ -59,6 +59,15 @@ def test_since_is_when_both_the_job_and_a_fitting_slot_were_waiting():
     assert finding.since == NOW - 300
 
 
+def test_a_partitionable_slots_age_is_believed_once_it_has_outlasted_a_cycle():
+    freed = {"PartitionableSlot": True, "JobStarts": 9, "NumDynamicSlotsTime": OLD}
+    snapshot = pool(slots=[freed])
+    assert verdict(snapshot).code == "next-cycle"
+    assert verdict(pool(slots=[freed | {"LastHeardFrom": NOW - 100}])).code == "passed-over"
+    earlier = replace(pool(slots=[freed], cycle=NOW - 130), time=NOW - 120)
+    assert verdict(after(earlier, snapshot)).code == "passed-over"
+
+
 def test_each_daemons_times_are_on_its_own_clock():
     ahead = {"MyCurrentTime": NOW + 3595, "EnteredCurrentState": NOW + 3000}
     behind = {"MyCurrentTime": NOW - 3600, "LastHeardFrom": NOW}
