@@ -7,7 +7,7 @@ from typing import Any
 
 from healer import detect
 from healer.bundle.standins import StandIns
-from healer.detect import lost_hosts
+from healer.detect.clues import lost_hosts
 from healer.model.ad import Ad
 from healer.model.events import LogEvent
 from healer.model.findings import Note, Party, Unread

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.detect.access import denies_all, deny_probe, deny_rule
-from healer.detect.parties import UNNAMED, Directory
-from healer.detect.signs import (
+from healer.detect.clues.access import denies_all, deny_probe, deny_rule
+from healer.detect.clues.parties import UNNAMED, Directory
+from healer.detect.clues.signs import (
     after,
     cite,
     grouped,
@@ -19,7 +19,7 @@ from healer.detect.signs import (
     story,
     total,
 )
-from healer.detect.skipped_schedds import skipped_schedds
+from healer.detect.clues.skipped_schedds import skipped_schedds
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Kind, Party
 from healer.model.probes import Ask, Probe

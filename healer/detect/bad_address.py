@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from healer.detect import schedd_unresponsive
-from healer.detect.lost_matches import Matches
-from healer.detect.parties import Directory, endpoint, option
-from healer.detect.signs import (
+from healer.detect.clues.lost_matches import Matches
+from healer.detect.clues.parties import Directory, endpoint, option
+from healer.detect.clues.signs import (
     after,
     cite,
     grouped,

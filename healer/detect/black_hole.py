@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from healer.detect import job_starts
-from healer.detect.job_starts import End, Start
-from healer.detect.parties import Directory, fetch_command
-from healer.detect.signs import cite, grouped, is_excerpt, lately, story
+from healer.detect.clues import job_starts
+from healer.detect.clues.job_starts import End, Start
+from healer.detect.clues.parties import Directory, fetch_command
+from healer.detect.clues.signs import cite, grouped, is_excerpt, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party

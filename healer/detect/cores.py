@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 
-from healer.detect.parties import parent_slot
-from healer.detect.waiting import Standing, Waiting
-from healer.detect.withheld import withheld
+from healer.detect.clues.parties import parent_slot
+from healer.detect.clues.withheld import withheld
+from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.report import Cores

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.detect.hints import hints
+from healer.detect.saved.hints import hints
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 

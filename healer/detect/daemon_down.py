@@ -8,9 +8,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.detect import lost_hosts
-from healer.detect.parties import Directory
-from healer.detect.signs import cite, grouped, story
+from healer.detect.clues import lost_hosts
+from healer.detect.clues.parties import Directory
+from healer.detect.clues.signs import cite, grouped, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from healer.detect.parties import Directory, fetch_command
-from healer.detect.signs import (
+from healer.detect.clues.parties import Directory, fetch_command
+from healer.detect.clues.signs import (
     after,
     cite,
     cycle_period,

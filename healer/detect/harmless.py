@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from healer.detect.parties import Directory
-from healer.detect.signs import grouped, total
+from healer.detect.clues.parties import Directory
+from healer.detect.clues.signs import grouped, total
 from healer.model.events import Event
 from healer.model.findings import Note
 from healer.model.snapshot import Snapshot

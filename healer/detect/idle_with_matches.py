@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import islice
 from operator import or_
 
-from healer.detect.waiting import Standing, Verdict, Waiting
+from healer.detect.waits.waiting import Standing, Verdict, Waiting
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Probe

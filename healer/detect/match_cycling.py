@@ -4,16 +4,24 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.detect import lost_matches_in_ads as in_ads
-from healer.detect.access import denies_all, deny_probe, deny_rule
 from healer.detect.claim_refused import counted
-from healer.detect.exclusions import schedd_probe
-from healer.detect.job_starts import busy_probe, running_since
-from healer.detect.late_claims import LateClaim, late_claims
-from healer.detect.lost_matches import ROUNDS, Matches, Streak
-from healer.detect.parties import Directory, endpoint, fetch_command
-from healer.detect.signs import cite, cycle_period, grouped, how_often, in_order, lately, story
-from healer.detect.waiting import Waiting
+from healer.detect.clues import lost_matches_in_ads as in_ads
+from healer.detect.clues.access import denies_all, deny_probe, deny_rule
+from healer.detect.clues.job_starts import busy_probe, running_since
+from healer.detect.clues.late_claims import LateClaim, late_claims
+from healer.detect.clues.lost_matches import ROUNDS, Matches, Streak
+from healer.detect.clues.parties import Directory, endpoint, fetch_command
+from healer.detect.clues.signs import (
+    cite,
+    cycle_period,
+    grouped,
+    how_often,
+    in_order,
+    lately,
+    story,
+)
+from healer.detect.waits.exclusions import schedd_probe
+from healer.detect.waits.waiting import Waiting
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party

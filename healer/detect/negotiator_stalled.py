@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.detect import cadence
-from healer.detect.access import denies_all, deny_probe, deny_rule
-from healer.detect.parties import Directory
-from healer.detect.signs import (
+from healer.detect.clues.access import denies_all, deny_probe, deny_rule
+from healer.detect.clues.parties import Directory
+from healer.detect.clues.signs import (
     after,
     cite,
     cycle_period,
@@ -19,6 +18,7 @@ from healer.detect.signs import (
     total,
     update_period,
 )
+from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party

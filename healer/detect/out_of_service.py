@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import lru_cache, reduce
 from operator import or_
 
-from healer.detect.withheld import is_glidein, start_names, withheld
+from healer.detect.clues.withheld import is_glidein, start_names, withheld
 from healer.expressions import quote
 from healer.model import attributes
 from healer.model.ad import Ad

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from healer.detect.parties import Directory, endpoint, fetch_command
-from healer.detect.signs import (
+from healer.detect.clues.parties import Directory, endpoint, fetch_command
+from healer.detect.clues.signs import (
     after,
     cite,
     grouped,
@@ -14,7 +14,7 @@ from healer.detect.signs import (
     story,
     update_period,
 )
-from healer.detect.skipped_schedds import Skipped, skipped_schedds
+from healer.detect.clues.skipped_schedds import Skipped, skipped_schedds
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from healer.detect import cadence
-from healer.detect.parties import Directory, endpoint
-from healer.detect.signs import cite, cycle_period, heard_ago, story, update_period
+from healer.detect.clues.parties import Directory, endpoint
+from healer.detect.clues.signs import cite, cycle_period, heard_ago, story, update_period
+from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Party

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from healer.detect.waiting import Standing, Verdict
+from healer.detect.waits.waiting import Standing, Verdict
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Shape

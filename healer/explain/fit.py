@@ -8,7 +8,7 @@ from typing import Any
 
 import classad2
 
-from healer.detect.withheld import withheld
+from healer.detect.clues.withheld import withheld
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
 from healer.matching.bits import bits

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from healer.detect import Detected
-from healer.detect.waiting import Standing, Waiting
-from healer.detect.withheld import withheld
+from healer.detect.clues.withheld import withheld
+from healer.detect.waits.waiting import Standing, Waiting
 from healer.explain.answer import Explanation, Outlook
 from healer.explain.faults import fault_behind, fault_on
 from healer.explain.fit import Mismatch

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from healer.detect import idle_with_matches
-from healer.detect.cadence import knobs_probe
-from healer.detect.limits import history_probe, projects_probe
-from healer.detect.waiting import Standing, Waiting
+from healer.detect.waits.cadence import knobs_probe
+from healer.detect.waits.limits import history_probe, projects_probe
+from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Memo, Note

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from healer.detect.claimed_idle import standing_reason
-from healer.detect.parties import UNNAMED, Directory
-from healer.detect.signs import after, cite, grouped, is_excerpt, lately, story
+from healer.detect.clues.parties import UNNAMED, Directory
+from healer.detect.clues.signs import after, cite, grouped, is_excerpt, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Note, Party

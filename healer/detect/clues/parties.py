@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from healer.detect.signs import stream
+from healer.detect.clues.signs import stream
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Party

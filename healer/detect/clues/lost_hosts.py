@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
-from healer.detect.signs import cite, grouped
-from healer.detect.withheld import is_glidein
+from healer.detect.clues.signs import cite, grouped
+from healer.detect.clues.withheld import is_glidein
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party

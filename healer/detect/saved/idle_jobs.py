@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from healer.detect.parties import UNNAMED, Directory
-from healer.detect.signs import cite, grouped, how_often, story, total
+from healer.detect.clues.parties import UNNAMED, Directory
+from healer.detect.clues.signs import cite, grouped, how_often, story, total
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Kind, Note, Party
 from healer.model.snapshot import Snapshot

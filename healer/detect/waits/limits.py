@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from healer.detect.cadence import Cadence
+from healer.detect.waits.cadence import Cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.probes import Ask, Probe

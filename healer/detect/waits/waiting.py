@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
 
-from healer.detect import limits
-from healer.detect.cadence import cadence, knobs_probe
-from healer.detect.exclusions import Exclusions, schedd_probe
-from healer.detect.free_slots import FreeSlots
-from healer.detect.limits import Case, Limit
+from healer.detect.waits import limits
+from healer.detect.waits.cadence import cadence, knobs_probe
+from healer.detect.waits.exclusions import Exclusions, schedd_probe
+from healer.detect.waits.free_slots import FreeSlots
+from healer.detect.waits.limits import Case, Limit
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo

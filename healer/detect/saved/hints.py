@@ -8,8 +8,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.detect.parties import UNNAMED, Directory
-from healer.detect.signs import after, cite, grouped, how_often, is_excerpt, occasions, story, total
+from healer.detect.clues.parties import UNNAMED, Directory
+from healer.detect.clues.signs import (
+    after,
+    cite,
+    grouped,
+    how_often,
+    is_excerpt,
+    occasions,
+    story,
+    total,
+)
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot

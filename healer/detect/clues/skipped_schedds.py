@@ -2,8 +2,17 @@
 
 from dataclasses import dataclass
 
-from healer.detect.parties import Directory, endpoint
-from healer.detect.signs import after, cite, cycle_period, in_order, lately, occasions, pace, stream
+from healer.detect.clues.parties import Directory, endpoint
+from healer.detect.clues.signs import (
+    after,
+    cite,
+    cycle_period,
+    in_order,
+    lately,
+    occasions,
+    pace,
+    stream,
+)
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
 from healer.model.snapshot import Snapshot

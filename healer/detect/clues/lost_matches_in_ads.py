@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from healer.detect.lost_matches import MATCH_TIMEOUT, ROUNDS, Streak
-from healer.detect.parties import Directory
-from healer.detect.signs import cycle_period, lately
+from healer.detect.clues.lost_matches import MATCH_TIMEOUT, ROUNDS, Streak
+from healer.detect.clues.parties import Directory
+from healer.detect.clues.signs import cycle_period, lately
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Memo, Party
 from healer.model.probes import Ask, Probe

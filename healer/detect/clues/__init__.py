@@ -1,0 +1,1 @@
+"""What several detectors read from ads and logs."""

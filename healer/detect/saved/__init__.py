@@ -1,0 +1,1 @@
+"""What only saved files call for, where no daemon can be asked."""
