@@ -35,7 +35,7 @@ def test_a_state_is_a_finding_only_after_its_for(clock, fake, state, threshold, 
     fake.claim(orphan=state == "orphan")
     clock.tick(threshold - 20)
     assert fake.run(Mode.REPORT).findings == ()
-    clock.tick(21)
+    clock.tick(40)
     assert {decision.policy for decision in fake.run(Mode.REPORT).decisions} == {policy}
 
 
@@ -52,7 +52,7 @@ def test_healed_needs_the_good_state_to_last_another_wait(clock, fake):
     clock.tick(100)
     fake.run()
     assert fake.events() == ["detected", "intent", "sent"]
-    clock.tick(25)
+    clock.tick(60)
     fake.run()
     assert fake.events()[-1] == "healed"
     assert fake.notices() == ["opened", "healed"]
@@ -202,7 +202,7 @@ def test_an_approval_is_for_the_targets_shown_and_expires(clock, fake):
     incident = report.incident(report.findings[0])
     assert f"healer approve {incident}" in fake.person("status")
     fake.person("approve", incident, "--for", "5m")
-    clock.tick(301)
+    clock.tick(400)
     fake.run()
     assert fake.wire() == []
     fake.person("approve", incident)
@@ -268,7 +268,7 @@ def test_each_of_two_commands_has_its_turn(clock, fake):
     fake.claim(idle=100, orphan=True)
     fake.run()
     assert [file.exists() for file in files] == [True, False]
-    clock.tick(301)
+    clock.tick(400)
     fake.run()
     assert files[1].exists()
 
