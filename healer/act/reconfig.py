@@ -12,7 +12,6 @@ from dataclasses import replace
 from healer.act.base import Refused, look, same, unfit
 from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
-from healer.decide.guards import HOUR
 from healer.decide.review import awaits_return
 from healer.decide.rules import Aim
 from healer.decide.situate import is_claimed
@@ -22,7 +21,7 @@ from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.situation import Situation
-from healer.model.words import some
+from healer.model.words import HOUR, some
 
 _DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
 # Security, addresses and collectors. None of them can make a startd evict a job.

@@ -12,9 +12,7 @@ from healer.model.findings import Party
 from healer.model.history import Silence
 from healer.model.policies import Policy
 from healer.model.situation import Situation
-from healer.model.words import amount
-
-HOUR, DAY = 3600, 86400
+from healer.model.words import DAY, HOUR, amount
 
 
 def is_proven(move: Move) -> bool:

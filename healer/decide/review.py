@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from healer.decide.choice import Case
-from healer.decide.guards import DAY
 from healer.decide.rules import Rules
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, History, Hold, Incident, Progress
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
+from healer.model.words import DAY
 
 _PENDING = (Progress.INTENDED, Progress.SENT)
 _KEPT = 20  # of an incident's lists

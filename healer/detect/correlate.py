@@ -70,10 +70,6 @@ def _depth(finding: Finding) -> int:
     return _RANK.get(finding.kind, len(_RANK))
 
 
-def _machine(party: Party) -> str:
-    return party.ad.machine or party.name.rpartition("@")[2]
-
-
 def _may_fold(cause: Finding, symptom: Finding) -> bool:
     if symptom.cause == "orphaned" or (cause.lead and not symptom.lead):
         return False
@@ -118,15 +114,15 @@ class _Causes:
                 found.kind in (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SPLIT_POOL)
                 or found.cause == "authentication"
             ):
-                self._hosts.setdefault(_machine(found.subject), found)
-                self._spoiling[_machine(found.subject)].append(found)
+                self._hosts.setdefault(found.subject.machine, found)
+                self._spoiling[found.subject.machine].append(found)
             elif found.kind is Kind.MATCH_CYCLING:
-                for machine in {_machine(slot) for slot in found.affected}:
+                for machine in {slot.machine for slot in found.affected}:
                     self._spoiling[machine].append(found)
             elif found.subject.type == "startd" and Kind.MATCH_CYCLING in _EXPLAINS.get(
                 found.kind, ()
             ):
-                self._spoiling[_machine(found.subject)].append(found)
+                self._spoiling[found.subject.machine].append(found)
             elif found.kind in (Kind.AUTH_DENIED, Kind.NEGOTIATOR_STALLED, Kind.TRANSFER_STALLED):
                 for party in found.affected:
                     self._about[party].append(found)
@@ -135,7 +131,7 @@ class _Causes:
         kind, subject = symptom.kind, symptom.subject
         if kind is Kind.IDLE_WITH_MATCHES:
             yield from self._stalled
-        if kind is not Kind.CUSTOM and (host := self._hosts.get(_machine(subject))):
+        if kind is not Kind.CUSTOM and (host := self._hosts.get(subject.machine)):
             yield host
         for cause in self._about.get(subject, ()):
             # A daemon whose updates are denied seems gone.
@@ -145,7 +141,7 @@ class _Causes:
             ):
                 yield cause
         if kind is Kind.AUTH_DENIED and subject.type == "startd":
-            cycling = self._spoiling.get(_machine(subject), ())
+            cycling = self._spoiling.get(subject.machine, ())
             yield from (cause for cause in cycling if cause.kind is Kind.MATCH_CYCLING)
         elif kind in (Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING):
             yield from self._on_every_node(symptom)
@@ -155,7 +151,7 @@ class _Causes:
 
     def _on_every_node(self, symptom: Finding) -> list[Finding]:
         """The causes that spoil the symptom's slots, if none of its slots is sound."""
-        machines = sorted({_machine(party) for party in symptom.affected if party.type == "slot"})
+        machines = sorted({party.machine for party in symptom.affected if party.type == "slot"})
         if not machines and symptom.lead and symptom.kind is Kind.IDLE_WITH_MATCHES:
             machines = sorted(self._spoiling)
         causes = [

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from healer.errors import BadInput, StoreError
 from healer.model.history import Approval, Attempt, History, Hold, Incident, Silence
 from healer.model.report import Notice
+from healer.model.words import DAY, HOUR
 from healer.store import audit, clock, codec
 from healer.store.folder import Folder
 
@@ -25,7 +26,6 @@ Row = Incident | Attempt | Hold | Silence | Approval
 
 FORMAT = 1
 NAME = "state.db"
-DAY = 86400
 _TABLES = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS records (
@@ -181,7 +181,7 @@ class Store:
         """Those that no budget, cooldown or ladder needs. The audit log keeps them."""
         is_open = {incident.id for incident in history.incidents.values()}
         for attempt in history.attempts:
-            kept = 2 * 3600 if attempt.proven else 7 * DAY
+            kept = 2 * HOUR if attempt.proven else 7 * DAY
             if attempt.time < now - kept and attempt.incident not in is_open:
                 self.delete(attempt)
 
