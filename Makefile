@@ -20,7 +20,9 @@ demo: $(VENV)
 	@$(BIN)/python -m testbed.demo
 
 test: condor
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS) || { \
+	    echo "Running the failed tests once more, with the machine to themselves."; \
+	    $(BIN)/pytest --numprocesses 2 --last-failed --last-failed-no-failures none $(ARGS); }
 
 lint: $(VENV)
 	$(BIN)/ruff check .

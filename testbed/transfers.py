@@ -1,5 +1,6 @@
 """An input transfer caught in flight, and others queued behind it."""
 
+import os
 from dataclasses import dataclass
 
 import psutil
@@ -40,7 +41,8 @@ def freeze_upload(pool: Pool, on: str, ap: str) -> Upload:
     node = pool.host(on)
 
     def receiving() -> psutil.Process | None:
-        if not any((node.dir / "execute").rglob(huge.name)):
+        # Not rglob, which raises when another job's sandbox goes away under it.
+        if not any(huge.name in files for _, _, files in os.walk(node.dir / "execute")):
             return None
         # A starter forks to receive files.
         starters = node.find("starter")

@@ -14,11 +14,11 @@ from typing import Any
 from healer import log
 from healer.condor.workers import Failed, Worker
 from healer.model.report import Notice
-from healer.model.words import amount
+from healer.model.words import DAY, amount
 from healer.outlets.receivers import Receiver
 from healer.present.notices import Message
 from healer.store import audit
-from healer.store.state import DAY, Store
+from healer.store.state import Store
 
 PER_MESSAGE = 200
 MOST_KEPT = 2000

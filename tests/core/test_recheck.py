@@ -39,7 +39,11 @@ def test_a_claim_that_turns_busy_is_not_touched_and_an_idle_one_is(start_pool, s
     kept = lookalikes.kept_claim(pool)
 
     process = halted(pool, "incidents")
-    job = pool.submit(on="ep1", accounting_group_user="keep_ep1").wait_running()
+    job = pool.submit(
+        on="ep1",
+        accounting_group_user="keep_ep1",
+        requirements="TARGET.DynamicSlot =?= true",  # or the negotiator may find it another slot
+    ).wait_running()
     assert job.slot() == kept.slots[0]
     assert decisions(resume(process), "vacate") == [("blocked", "changed")]
     assert "intent" not in events(pool)
