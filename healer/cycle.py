@@ -1,7 +1,7 @@
 """One pass: observe, detect, decide, act. A report and a dry run are the same pass, cut shorter."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
@@ -16,7 +16,7 @@ from healer.detect.cores import account
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Unread
 from healer.model.policies import Policy
-from healer.model.probes import Failure
+from healer.model.probes import Failure, Probe
 from healer.model.report import Report
 from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
@@ -24,6 +24,7 @@ from healer.observe import collectors, leader
 from healer.observe.pool import standby
 from healer.site import Site
 from healer.store.journal import Journal
+from healer.store.ledger import Ledger
 
 
 class Mode(Enum):
@@ -35,25 +36,23 @@ class Mode(Enum):
 def run_pass(site: Site, mode: Mode, *, service: bool = False) -> Report:
     apply = mode is Mode.APPLY
     if mode is Mode.REPORT:
-        return _pass(site, Journal(site.store, recording=False), site.situation())
+        return _pass(site, Journal(site.store), site.situation())
     if not site.store.folder.take_turn(acting=apply):
         return _locked_out(run_pass(site, Mode.REPORT))
     with site.store.folder.locked("pass"):
-        journal = Journal(site.store, site.actor, notify=apply or service)
-        return _pass(site, journal, site.situation(apply=apply, notify=apply or service))
+        notify = apply or service
+        journal = Journal(site.store, Ledger(site.store, site.actor, notify=notify))
+        return _pass(site, journal, site.situation(apply=apply, notify=notify))
 
 
 def _pass(site: Site, journal: Journal, base: Situation) -> Report:
-    settings, policies, observer = site.settings, site.policies, site.observer
+    settings, policies = site.settings, site.policies
     deadline = time.monotonic() + max(settings.interval, 3 * settings.timeout)
-    history = journal.begin(time.time())
+    history = journal.history
     if journal.ledger:
         switch_on(history, journal.ledger, settings.timeout)
 
-    snapshot = observer.survey(settings, policies, time.time(), journal.memory())
-    journal.belongs_to(snapshot.pool)
-    asked = [*detect.probes(snapshot), *review.probes(history, snapshot, ACTIONS)]
-    snapshot = observer.probe(snapshot, asked, settings)
+    snapshot = observe(site, journal, partial(review.probes, history, rules=ACTIONS))
     detected = detect.run(snapshot)
     snapshot = snapshot.but(unread=snapshot.unread + detected.failures)
 
@@ -64,17 +63,19 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
     situation = situate(base, snapshot, detected.findings, history)
     found = ladder.ripe(situation, policies)
     if asked := list(dict.fromkeys(ladder.questions(found, situation, ACTIONS))):
-        snapshot = observer.probe(snapshot, asked, settings)
+        snapshot = site.observer.probe(snapshot, asked, settings)
         situation = replace(situation, answers=tuple((p, snapshot.answers[p]) for p in asked))
     decisions = ladder.decide(found, situation, ACTIONS)
 
     if ledger := journal.ledger:
-        journal.opened_and_closed(review.incidents(found, situation), decisions)
+        ledger.incidents(review.incidents(found, situation), history, decisions)
         journal.record(situation, decisions, policies, settings.recording_limit)
         timeout = settings.timeout
         doubts = partial(standby, snapshot, timeout)
         decisions = Dispatcher(situation, ledger, timeout, deadline, doubts).carry_out(decisions)
-        take_back(review.due(journal.history(), time.time()), situation, ledger, timeout)
+        take_back(
+            review.due(site.store.history(time.time()), time.time()), situation, ledger, timeout
+        )
         whole = snapshot.was_read("collector")
         memos = (*detected.memos, collectors.remember(snapshot)) if whole else ()
         history = journal.end(decisions, memos, settings.audit_limit)
@@ -91,6 +92,13 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
         cores=account(snapshot, findings) if snapshot.slots else None,
         history=history,
     )
+
+
+def observe(site: Site, journal: Journal, also: Callable[[Snapshot], Iterable[Probe]]) -> Snapshot:
+    """The survey, then the detectors' questions and those that `also` asks."""
+    snapshot = site.observer.survey(site.settings, site.policies, time.time(), journal.memory())
+    journal.belongs_to(snapshot.pool)
+    return site.observer.probe(snapshot, [*detect.probes(snapshot), *also(snapshot)], site.settings)
 
 
 def _locked_out(report: Report) -> Report:

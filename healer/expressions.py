@@ -11,8 +11,9 @@ import classad2
 from healer.model.ad import Ad, Value
 from healer.model.policies import Policy
 
+STRING = r'"(?:[^"\\]|\\.)*"'  # a literal, as a regular expression
 _PLAIN = (str, int, bool)
-_CLOCK = re.compile(r'("(?:[^"\\]|\\.)*")|\btime\(\)|\b(?:MY\.)?CurrentTime\b', re.IGNORECASE)
+_CLOCK = re.compile(rf"({STRING})|\btime\(\)|\b(?:MY\.)?CurrentTime\b", re.IGNORECASE)
 
 
 def quote(text: str) -> str:

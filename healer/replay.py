@@ -8,8 +8,7 @@ from healer.act import ACTIONS
 from healer.decide import ladder
 from healer.decide.choice import Case
 from healer.model import attributes
-from healer.model.findings import Kind
-from healer.model.policies import Policy
+from healer.model.policies import Policy, selectors
 from healer.store.recordings import Decided, Recording
 
 _RECORDED = {
@@ -73,12 +72,9 @@ def _unknown(
     for policy in policies:
         if missing := [n for n in expressions.named_by([policy]) if n.lower() not in known]:
             yield f"[{policy.name}] reads {', '.join(missing)}: not recorded, so undefined here."
-        if (
-            policy.kind is Kind.CUSTOM
-            and policy.enabled
-            and policy.where not in recording.selectors
-        ):
-            yield f"[{policy.name}] has a new `where`: which slots it selected then is unknown."
+    for name, where in selectors(policies).items():
+        if where not in recording.selectors:
+            yield f"[{name}] has a new `where`: which slots it selected then is unknown."
     for probe in ladder.questions(found, recording.situation, ACTIONS):
         if probe not in recording.situation.answer:
             yield f"A step needs a daemon's {probe.ask}, not asked for then: it shows as held."

@@ -155,7 +155,7 @@ class Service:
         # A restart that was cut short still owes its daemon the switching on.
         with contextlib.suppress(HealerError):
             standing = site.store.history(time.time()).standing
-            if owed := [hold for hold in standing if hold.how == "off"]:
+            if owed := [hold for hold in standing if hold.owed]:
                 take_back(owed, site.situation(), Ledger(site.store, site.actor), timeout=1)
         log.info("stopped")
 

@@ -1,17 +1,16 @@
 """Policy overlays that keep the shipped ladders and shorten only their times."""
 
 import json
-import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from healer.config.values import duration
 from healer.model.findings import Kind
 from healer.model.policies import Policy, Step
 
 SHIPPED = Path(__file__).parents[1] / "policies"
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def quick(lasted: int = 0, wait: int = 10, cooldown: int = 1) -> str:
@@ -39,7 +38,7 @@ def _seconds(table: dict[str, Any], key: str) -> float:
     if key not in table:
         policy = Policy("", Kind.CUSTOM)
         return {"for": policy.lasting, "cooldown": policy.cooldown, "wait": Step("").wait}[key]
-    return sum(int(n) * UNITS[unit] for n, unit in re.findall(r"(\d+)\s*([smhd])", table[key]))
+    return duration(table[key])
 
 
 def _overlay(shorten: Callable[[str, float], int]) -> str:

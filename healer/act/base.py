@@ -4,8 +4,8 @@ from healer import expressions
 from healer.condor import collector
 from healer.decide import guards
 from healer.decide.rules import Rules
-from healer.model import attributes
 from healer.model.ad import Ad
+from healer.model.attributes import KINDS
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
 from healer.model.history import Hold
@@ -49,14 +49,6 @@ def unfit(text: str) -> Block:
     return Block(Reason.NOT_APPLICABLE, text)
 
 
-_ADS = {
-    "slot": ("Startd", attributes.SLOT),
-    "startd": ("Startd", attributes.SLOT),
-    "schedd": ("Schedd", attributes.SCHEDD),
-    "negotiator": ("Negotiator", attributes.NEGOTIATOR),
-    "collector": ("Collector", attributes.COLLECTOR),
-    "master": ("Master", attributes.MASTER),
-}
 _ANSWER_FOR_THEMSELVES = ("slot", "startd", "schedd")
 
 
@@ -66,13 +58,13 @@ def look(party: Party, move: Move, situation: Situation, *, direct: bool = True)
     Only a startd and a schedd serve their own ads. For the others, and for a daemon that is known
     not to answer, the collector's is the newest there is.
     """
-    if party.type not in _ADS or not party.ad.name:
+    if party.type not in KINDS or not party.ad.name:
         return Ad()
-    ad_type, wanted = _ADS[party.type]
-    policy = move.policy
-    wanted += expressions.named_by([policy])
+    kind, policy = KINDS[party.type], move.policy
+    wanted = kind.names + expressions.named_by([policy])
     source = party.ad.address if direct and party.type in _ANSWER_FOR_THEMSELVES else situation.pool
-    found = collector.query(source, ad_type, wanted, f"Name == {expressions.quote(party.ad.name)}")
+    named = f"Name == {expressions.quote(party.ad.name)}"
+    found = collector.query(source, kind.query, wanted, named)
     ad = next((ad for ad in found if ad.name == party.ad.name), Ad())
     if block := guards.opts_out(ad):
         raise Refused(block.reason, block.text)

@@ -121,7 +121,7 @@ class Dispatcher:
             sent = self.ledger.conclude((intent, results[id(intent.move)]) for intent in intents)
         finally:  # also when the disk has just filled up, or healer is told to stop
             holds = (i.hold for i in intents if i.hold and not _withheld(results.get(id(i.move))))
-            owed = [hold for hold in holds if hold.how == "off"]
+            owed = [hold for hold in holds if hold.owed]
             take_back(owed, self.situation, self.ledger, self.timeout)
         return results, sent
 
@@ -213,7 +213,7 @@ def _concluded(decision: Decision, block: Block | None) -> Decision:
 
 def switch_on(history: History, ledger: Ledger, timeout: float) -> None:
     """Pay what a crash left owing, before anything else can go wrong."""
-    owed = [hold for hold in history.standing if hold.how == "off"]
+    owed = [hold for hold in history.standing if hold.owed]
     if owed and not isinstance(config.load(timeout), workers.Failed):
         take_back(owed, Situation(time.time()), ledger, timeout)
 
@@ -239,6 +239,6 @@ def take_back(
             ledger.not_released(hold, result.text)
         else:
             released = replace(hold, released=time.time(), by_person=by_person)
-            why = "switched on again" if hold.how == "off" else "its time had come"
+            why = "switched on again" if hold.owed else "its time had come"
             ledger.release(released, "undo", "a person asked" if by_person else why)
     return failures

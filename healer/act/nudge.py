@@ -8,6 +8,7 @@ from healer.condor import commands, probes
 from healer.decide.rules import Aim
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
+from healer.model.jobs import IS_IDLE
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Situation
 
@@ -43,7 +44,7 @@ class Nudge(DaemonCure):
         target = move.target
         same(target.ad, look(target, move, situation), "DaemonStartTime")
         if target.type == "schedd" and not probes.ask(
-            Probe(Ask.JOBS, target.ad.address, "JobStatus == 1", limit=1)
+            Probe(Ask.JOBS, target.ad.address, IS_IDLE, limit=1)
         ):
             raise Refused(Reason.CHANGED, "no job waits any more")
 

@@ -20,9 +20,9 @@ from healer.model.history import Attempt, Hold
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
-from healer.model.words import amount
+from healer.model.words import DAY, amount
 
-LONGEST_PROBATION = 86400
+LONGEST_PROBATION = DAY
 _IDLE = 'Activity == "Idle" && State != "Claimed" && State != "Preempting"'
 # A slot or a slot type may have a START of its own, which the drop-in does not reach.
 _STARTS = (
@@ -46,8 +46,7 @@ def _policy(node: Party) -> Probe:
 
 
 def _knobs(node: Party, situation: Situation) -> Ad:
-    answer = situation.answer.get(_policy(node))
-    return answer.ads[0] if answer and answer.ads else Ad()
+    return situation.record(_policy(node))
 
 
 def _honours_flag(knobs: Ad) -> bool:

@@ -19,11 +19,12 @@ from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
+from healer.model.jobs import JobStatus
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.situation import Situation
+from healer.model.snapshot import DAEMONS
 from healer.model.words import HOUR, some
 
-_DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
 # Security, addresses and collectors. None of them can make a startd evict a job.
 _HARMLESS = re.compile(
     r"(?:\w+\.)*(?:(?:HOST)?(?:ALLOW|DENY)_(?:READ|WRITE|DAEMON|NEGOTIATOR|ADMINISTRATOR|OWNER"
@@ -41,7 +42,7 @@ def _daemon(finding: Finding, situation: Situation) -> Party | None:
     daemon = host.daemon("startd") if subject.type == "slot" else subject
     if daemon and not daemon.ad.address:
         daemon = host.daemon(daemon.type)
-    if daemon is None or daemon.type not in _DAEMONS:
+    if daemon is None or daemon.type not in DAEMONS:
         return None
     master = host.daemon("master")
     own, good = _PLACE.match(daemon.ad.address), master and _PLACE.match(master.ad.address)
@@ -59,13 +60,7 @@ def drift_of(daemon: Party) -> Probe:
 
 def seen_drift(daemon: Party, situation: Situation) -> Ad:
     """Empty for a daemon on another host, or one that did not answer."""
-    answer = situation.answer.get(drift_of(daemon))
-    return answer.ads[0] if answer and answer.ads else Ad()
-
-
-def changed_knobs(drift: Ad) -> list[str]:
-    names = drift.get("Knobs")
-    return [str(name) for name in names] if isinstance(names, list) else []
+    return situation.record(drift_of(daemon))
 
 
 def _judge_files(drift: Ad, move: Move, situation: Situation) -> Block | None:
@@ -78,7 +73,7 @@ def _judge_files(drift: Ad, move: Move, situation: Situation) -> Block | None:
         if drift.count("Changed") > situation.time + HOUR:  # waiting would hold the ladder
             return Block(Reason.NEEDS_APPROVAL, "a configuration file is dated in the future")
         return Block(Reason.CONFIG_SETTLING, "someone may still be editing the files", settled)
-    if others := [name for name in changed_knobs(drift) if not _HARMLESS.fullmatch(name)]:
+    if others := [name for name in drift.texts("Knobs") if not _HARMLESS.fullmatch(name)]:
         return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(others, 5)}")
     return None
 
@@ -103,18 +98,18 @@ class Reconfig(DaemonCure):
             return unfit("the daemon does not answer")
         if answer.failure:
             return Aim(daemon, identity)
-        drift = answer.ads[0]
+        drift = answer.record
         # A newer file is a new target, which re-arms the step once.
         identity += f" {drift.count('Changed'):.3f}"
         sent = situation.history.attempts_on(self.name, identity)
-        if changed_knobs(drift) or "Broken" in drift or sent:
+        if drift.texts("Knobs") or "Broken" in drift or sent:
             return Aim(daemon, identity)
         return Block(Reason.NOTHING_CHANGED, "the files say what the daemon already runs with")
 
     def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
         machine, host = move.target.machine, situation.host(move.target)
         if drift := seen_drift(move.target, situation):
-            if not changed_knobs(drift) and "Broken" not in drift:
+            if not drift.texts("Knobs") and "Broken" not in drift:
                 return Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
             block = _judge_files(drift, move, situation)
         elif host.local and not move.approved:
@@ -166,7 +161,8 @@ def _refuse_if_busy(daemon: Party) -> None:
     if daemon.type == "startd":
         busy = any(map(is_claimed, probes.ask(Probe(Ask.SLOTS, daemon.ad.address))))
     elif daemon.type == "schedd":
-        running = "JobStatus == 2 || JobStatus == 6 || JobStatus == 7"
+        states = (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT, JobStatus.SUSPENDED)
+        running = " || ".join(f"JobStatus == {state}" for state in states)
         busy = bool(probes.ask(Probe(Ask.JOBS, daemon.ad.address, running, limit=1)))
     else:
         return

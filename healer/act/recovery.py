@@ -8,6 +8,7 @@ from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Kind, Party
 from healer.model.history import Attempt
+from healer.model.jobs import SLOTLESS
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
@@ -50,7 +51,8 @@ class DaemonCure(Action):
             yield Probe(Ask.SLOTS, ad.address, f"Machine == {quote(subject.machine)}")
         elif subject.type == "schedd":
             sent = int(attempt.time + ad.skew)
-            started = f"JobCurrentStartDate >= {sent} && JobUniverse =!= 7 && JobUniverse =!= 12"
+            started = f"JobCurrentStartDate >= {sent}"
+            started += "".join(f" && JobUniverse =!= {universe}" for universe in SLOTLESS)
             if clusters := sorted({int(job.partition(".")[0]) for job in attempt.jobs}):
                 started += f" && member(ClusterId, {{{', '.join(map(str, clusters))}}})"
             yield Probe(Ask.JOBS, ad.address, started, limit=20)

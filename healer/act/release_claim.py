@@ -5,10 +5,10 @@ from healer.act.recovery import ClaimEnder
 from healer.act.vacate import aim_at_claim, guarded_command
 from healer.condor import commands, probes
 from healer.decide.rules import Aim
-from healer.detect.claimed_idle import WAITING_FOR_SHADOW
 from healer.expressions import quote
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
+from healer.model.jobs import AWAITS_SHADOW
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Situation
 
@@ -29,7 +29,7 @@ class ReleaseClaim(ClaimEnder):
         found = situation.unwanted_claims[slot.name]
         # A schedd can never come to use a claim that it has forgotten.
         if not found.orphaned:
-            wanting = f"RemoteHost == {quote(slot.name)} || ({WAITING_FOR_SHADOW})"
+            wanting = f"RemoteHost == {quote(slot.name)} || ({AWAITS_SHADOW})"
             if probes.ask(Probe(Ask.JOBS, found.subject.ad.address, wanting, limit=1)):
                 raise Refused(Reason.CHANGED, "the schedd is about to start a job, perhaps here")
         # Dynamic slot names are reused within seconds, so only the claim id says "the same claim".

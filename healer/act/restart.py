@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from healer.act.base import Refused, look, same, unfit
 from healer.act.nudge import live_negotiators
-from healer.act.reconfig import changed_knobs, drift_of, seen_drift
+from healer.act.reconfig import drift_of, seen_drift
 from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
 from healer.condor.workers import CallError
@@ -69,7 +69,7 @@ class Restart(DaemonCure):
         drift = seen_drift(move.target, situation)
         if broken := drift.text("Broken"):
             return Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
-        if evicting := [name for name in changed_knobs(drift) if "PREEMPTION" in name]:
+        if evicting := [name for name in drift.texts("Knobs") if "PREEMPTION" in name]:
             return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(evicting)}")
         return None
 

@@ -8,6 +8,7 @@ from typing import Any
 from healer import detect
 from healer.bundle.standins import StandIns
 from healer.detect.clues import lost_hosts
+from healer.expressions import STRING
 from healer.model.ad import Ad
 from healer.model.events import LogEvent
 from healer.model.findings import Note, Party, Unread
@@ -42,7 +43,7 @@ def anonymous(snapshot: Snapshot) -> Snapshot:
 
 
 def _gist(probe: Probe, stand_ins: StandIns | None = None) -> Hashable:
-    parts = re.findall(r'"(?:[^"\\]|\\.)*"|\w+', probe.constraint)
+    parts = re.findall(rf"{STRING}|\w+", probe.constraint)
     if stand_ins:
         parts = [stand_ins.text(part) if part[0] == '"' else part for part in parts]
     return replace(probe, constraint=" ".join(sorted(parts)))

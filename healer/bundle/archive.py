@@ -11,6 +11,7 @@ from typing import IO
 
 from healer.model import words
 from healer.model.ad import Ad, Value
+from healer.model.attributes import KINDS
 from healer.model.events import LogEvent
 from healer.model.report import Report
 from healer.model.snapshot import Snapshot
@@ -32,15 +33,7 @@ that healer does not know has become word-xN. There are no keys, tokens, argumen
 Versions:
 {versions}
 """
-_TYPES = {
-    "slots": "Machine",
-    "schedds": "Scheduler",
-    "negotiators": "Negotiator",
-    "masters": "DaemonMaster",
-    "collectors": "Collector",
-    "submitters": "Submitter",
-    "accounting": "Accounting",
-}
+_TYPES = {kind.field: kind.my_type for kind in KINDS.values()}
 
 
 def write(snapshot: Snapshot, report: Report, out: IO[bytes]) -> None:

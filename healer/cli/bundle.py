@@ -1,16 +1,14 @@
 """`healer bundle`."""
 
 import io
-import time
 from pathlib import Path
 
 import click
 
-from healer import detect
 from healer.bundle import archive
 from healer.bundle.anonymous import anonymous
 from healer.cli import options
-from healer.cycle import examine
+from healer.cycle import examine, observe
 from healer.errors import BadInput
 from healer.model.probes import Ask, Probe
 from healer.model.report import Report
@@ -38,7 +36,7 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     `healer diagnose` reads it. Exits 3 if it was written, but something could not be read.
     """
     site = Site.open(settings, writable=False)
-    real = _observe(site)
+    real = observe(site, Journal(site.store), _schedd_logs)
     copy = anonymous(real)
     report = examine(copy, site.policies)
     packed = io.BytesIO()
@@ -66,15 +64,11 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     return 3 if real.unread else 0
 
 
-def _observe(site: Site) -> Snapshot:
-    journal = Journal(site.store, recording=False)
-    journal.begin(time.time())
-    snapshot = site.observer.survey(site.settings, site.policies, time.time(), journal.memory())
-    journal.belongs_to(snapshot.pool)
-    # A maintainer wants the schedd's side of each cycle too.
-    waiting = (ad for ad in snapshot.schedds if ad.name in {s.schedd for s in snapshot.shapes})
-    logs = [Probe(Ask.LOG, ad.address, names=("SCHEDD",)) for ad in waiting]
-    return site.observer.probe(snapshot, [*detect.probes(snapshot), *logs], site.settings)
+def _schedd_logs(snapshot: Snapshot) -> list[Probe]:
+    """A maintainer wants the schedd's side of each cycle too."""
+    waiting = {shape.schedd for shape in snapshot.shapes}
+    schedds = (ad for ad in snapshot.schedds if ad.name in waiting)
+    return [Probe(Ask.LOG, ad.address, names=("SCHEDD",)) for ad in schedds]
 
 
 def _causes(report: Report) -> set[str]:

@@ -12,6 +12,7 @@ from healer.config import policies as policy_files
 from healer.config.files import suggest
 from healer.decide.situate import situate
 from healer.errors import BadInput, HealerError, StoreError
+from healer.model.ad import host_in
 from healer.model.decisions import APPROVABLE
 from healer.model.findings import Party
 from healer.model.history import Approval, Hold, Pause, Silence
@@ -223,7 +224,7 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
 
 
 def _names(what: str, node: Party) -> bool:
-    return what.rpartition("@")[2].lower() in (
+    return host_in(what).lower() in (
         node.name.lower(),
         node.name.lower().partition(".")[0],
     )

@@ -7,6 +7,7 @@ from typing import Any
 from healer.cli import options
 from healer.cli.audit import as_line
 from healer.decide.guards import ORDER
+from healer.decide.review import healed_at
 from healer.errors import BadInput
 from healer.model.decisions import APPROVABLE, Outcome, Reason
 from healer.model.history import History, Incident, Verdict
@@ -39,7 +40,7 @@ def show(settings: Settings, incident_id: str, output_format: str) -> None:
     records = [r for r in audit.read(settings.state_dir) if r.get("incident") == incident.id]
     ahead, when = _next(incident, store.history(now), now)
     finding = incident.finding
-    judged = [group[0] for group in json.grouped(incident.verdicts) if _guards(group[0])]
+    judged = [group[0] for group in json.by_result(incident.verdicts) if _guards(group[0])]
     document = as_json(incident) | {
         "verdict": incident.result or "open",
         "next": {"text": ahead, "time": when and stamp(when)},
@@ -87,11 +88,8 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     reasons = {verdict.reason for verdict in incident.verdicts}
     if reasons.intersection(APPROVABLE):
         return f"A person decides: healer approve {incident.id}", None
-    if made and made[-1].worked and incident.seen <= made[-1].time + made[-1].wait:
-        last = made[-1]
-        if last.action != "quarantine":
-            when = max(made[-1].worked, incident.seen) + last.wait
-            return f"{last.action} worked. If that lasts until {stamp(when)}, it is healed.", when
+    if made and (when := healed_at(incident, made[-1])):
+        return f"{made[-1].action} worked. If that lasts until {stamp(when)}, it is healed.", when
     if timed := [verdict for verdict in incident.verdicts if verdict.until]:
         first = min(timed, key=lambda verdict: verdict.until or 0)
         when = first.until or now

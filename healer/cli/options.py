@@ -51,6 +51,12 @@ def common(*formats: str) -> Callable[[Command], Command]:
     return decorate
 
 
+def chosen_mode(apply: bool, dry_run: bool) -> str | None:
+    if apply and dry_run:
+        raise click.UsageError("give --apply or --dry-run, not both")
+    return "apply" if apply else "dry-run" if dry_run else None
+
+
 def settings_loader() -> Callable[[], settings_file.Settings]:
     """Reads the settings anew, with this command line's options."""
     load: Callable[[], settings_file.Settings] = click.get_current_context().obj

@@ -35,10 +35,9 @@ def run_once(
 
     Exits 1 if an action failed, and 3 if something could not be read or another healer is acting.
     """
-    if apply and dry_run:
-        raise click.UsageError("give --apply or --dry-run, not both")
+    mode = Mode.APPLY if options.chosen_mode(apply, dry_run) == "apply" else Mode.DRY_RUN
     site = Site.open(settings, writable=True)
-    found = run_pass(site, Mode.APPLY if apply else Mode.DRY_RUN)
+    found = run_pass(site, mode)
     options.emit(found, output_format, everything=everything)
     if all(unread.source != "state" for unread in found.unread):  # or the acting healer does it
         from healer.outlets.publisher import publish_once

@@ -1,7 +1,5 @@
 """`healer run`."""
 
-import json
-
 import click
 
 from healer.cli import options
@@ -23,14 +21,12 @@ def run(settings: Settings, output_format: str, apply: bool, dry_run: bool) -> N
     SIGHUP reloads settings and policies. With --format json, each pass prints its report on one
     line.
     """
-    if apply and dry_run:
-        raise click.UsageError("give --apply or --dry-run, not both")
-    forced = {"mode": "apply" if apply else "dry-run"} if apply or dry_run else {}
+    forced = {"mode": mode} if (mode := options.chosen_mode(apply, dry_run)) else {}
     load = options.settings_loader()
 
     def show(report: Report) -> None:
         if output_format == "json":
-            click.echo(json.dumps(json.loads(render(report))))
+            click.echo(render(report, indent=None))
 
     site = Site.open(settings.model_copy(update=forced), writable=True)
     Service(site, lambda: load().model_copy(update=forced), show).run()

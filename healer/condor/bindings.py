@@ -51,12 +51,18 @@ def htcondor() -> Any:
     return htcondor2
 
 
+def usable(address: str) -> str:
+    """An ad's address, checked: the bindings would take an empty one to mean the local daemon."""
+    if not address.startswith("<"):
+        raise CallError(Failure.UNREACHABLE, "its ad has no usable address")
+    return address
+
+
 def location(address: str) -> Any:
     """What the bindings take for any daemon. `send_command` refuses a startd's own ad, though the
     type changes nothing that is sent."""
-    return classad2.ClassAd(
-        {"MyAddress": address, "MyType": "DaemonMaster", "CondorVersion": htcondor().version()}
-    )
+    known = {"MyType": "DaemonMaster", "CondorVersion": htcondor().version()}
+    return classad2.ClassAd({"MyAddress": usable(address), **known})
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ Few of them are acknowledged, so that a call returns proves nothing.
 import os
 
 from healer import expressions
-from healer.condor.bindings import explained, htcondor, location, read
+from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.condor.tools import run_tool
 from healer.condor.workers import CallError
 from healer.model.probes import Failure
@@ -14,7 +14,7 @@ from healer.model.probes import Failure
 
 def authorized(address: str, level: str = "ADMINISTRATOR") -> None:
     """Raise CallError unless the daemon grants this level. Its refusal of a command is silent."""
-    reply = read(lambda: htcondor().ping(address, level))
+    reply = read(lambda: htcondor().ping(usable(address), level))
     if reply.get("AuthorizationSucceeded") is False:
         raise CallError(Failure.DENIED, f"the daemon does not grant healer {level}")
 

@@ -5,30 +5,22 @@ from collections.abc import Iterator
 
 from healer.condor import workers
 from healer.condor.bindings import htcondor
+from healer.matching.knobs import EXCLUDING
+from healer.model import timers
 from healer.model.ad import Ad
 from healer.model.probes import Failure
 
 LOGGING_DAEMONS = ("negotiator", "collector", "master", "schedd", "startd", "shadow")
 KNOBS = (
     *(f"{daemon.upper()}_LOG" for daemon in LOGGING_DAEMONS),
+    *timers.DEFAULTS,
+    *EXCLUDING,
     "COLLECTOR_HOST",
     "FULL_HOSTNAME",
     "DAEMON_LIST",
     "BIN",
     "HAD_LIST",
-    "HAD_CONNECTION_TIMEOUT",
     "MASTER_NEGOTIATOR_CONTROLLER",
-    "NEGOTIATOR_INTERVAL",
-    "NEGOTIATOR_CYCLE_DELAY",
-    "NEGOTIATOR_UPDATE_INTERVAL",
-    "UPDATE_INTERVAL",
-    "SCHEDD_INTERVAL",
-    "MASTER_UPDATE_INTERVAL",
-    "CLASSAD_LIFETIME",
-    "MATCH_TIMEOUT",
-    "NEGOTIATOR_SLOT_CONSTRAINT",
-    "NEGOTIATOR_JOB_CONSTRAINT",
-    "START_VANILLA_UNIVERSE",
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import classad2
 
 from healer.condor import collector, drift, workers
-from healer.condor.bindings import explained, htcondor, location, read
+from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.expressions import reduce
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -45,9 +45,7 @@ def _answers(probes: Sequence[Probe]) -> Iterator[Answer]:
 
 def ask(probe: Probe) -> tuple[Ad, ...]:
     """Call from a worker."""
-    if not probe.address.startswith("<"):
-        # The bindings would take an empty address to mean the local daemon.
-        raise workers.CallError(Failure.UNREACHABLE, "its ad has no usable address")
+    usable(probe.address)
     return _READERS[probe.ask](probe)
 
 
@@ -70,7 +68,6 @@ def _jobs(probe: Probe) -> tuple[Ad, ...]:
 
 
 def _history(daemon: Any, probe: Probe) -> tuple[Ad, ...]:
-
     since = classad2.ExprTree(f"EnteredCurrentStatus < {int(probe.since)}") if probe.since else None
     call = partial(daemon.history, probe.constraint, match=probe.limit, since=since)
     return _ads(call, attributes.JOB + probe.names)

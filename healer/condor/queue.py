@@ -8,21 +8,17 @@ from typing import Any
 import classad2
 
 from healer.condor.bindings import htcondor, location, read
-from healer.condor.workers import CallError
 from healer.expressions import reduce
 from healer.matching import Demand, demand_of, knobs
 from healer.matching.shapes import DISTINCT
 from healer.model.ad import Ad
-from healer.model.probes import Failure
+from healer.model.jobs import IS_IDLE
 from healer.model.snapshot import Queue
-
-__all__ = ["Demand", "QueueReading", "read_job", "read_queue"]
+from healer.model.words import DAY
 
 FEW_JOBS = 400  # up to here every idle job is matched by itself
 COMPARED_JOBS = 20_000  # up to here, jobs that have no autocluster are all compared
 MOST_GROUPS = 10_000  # beyond these, the youngest groups are left out
-_HISTORY = 86400  # seconds
-_IDLE = "JobStatus == 1"
 # An autocluster holds jobs of any user and state, and only one of them is told why it waits.
 _AUTOCLUSTER = ("AutoClusterId", "User", "AccountingGroup", "JobUniverse", "LastRejMatchReason")
 _SAMPLE = "(ProcId ?: 0) % 101 < 3"  # a group has no ProcId, and must pass
@@ -49,7 +45,7 @@ def read_job(
     daemon, constraint = _connect(schedd), "ClusterId == {} && ProcId == {}".format(*job_id)
     if history:
         # Without a limit, a job that never existed costs a scan of every history file.
-        since = classad2.ExprTree(f"EnteredCurrentStatus < time() - {_HISTORY}")
+        since = classad2.ExprTree(f"EnteredCurrentStatus < time() - {DAY}")
         jobs = read(lambda: daemon.history(constraint, [], match=1, since=since))
     else:
         jobs = read(lambda: daemon.query(constraint, limit=1))
@@ -58,9 +54,6 @@ def read_job(
 
 
 def _connect(schedd: Ad) -> Any:
-    if not schedd.address.startswith("<"):
-        # The bindings would take an empty address to mean the local schedd.
-        raise CallError(Failure.UNREACHABLE, "its ad has no usable address")
     return htcondor().Schedd(location(schedd.address))
 
 
@@ -74,12 +67,12 @@ def _read(schedd: Ad) -> QueueReading:
         counts = _groups(daemon)
         firsts = _lookup((f"{c}.{p}" for c, p in counts), 'strcat(ClusterId, ".", ProcId)')
         jobs = (
-            daemon.query(f"ProcId <= {max(proc for _, proc in counts)} && {firsts} && {_IDLE}")
+            daemon.query(f"ProcId <= {max(proc for _, proc in counts)} && {firsts} && {IS_IDLE}")
             if counts
             else []
         )
     else:
-        jobs = daemon.query(_IDLE, limit=2 * FEW_JOBS) if idle else []
+        jobs = daemon.query(IS_IDLE, limit=2 * FEW_JOBS) if idle else []
     demand = (
         demand_of(schedd.name, job, counts.get((job.get("ClusterId"), job.get("ProcId")), 1), extra)
         for job in jobs
@@ -92,7 +85,7 @@ def _groups(daemon: Any) -> dict[JobId, int]:
     # Grouping by an autocluster's id costs the schedd a third of grouping by Requirements, but a
     # job has none until the negotiator has asked for it.
     autoclusters = daemon.query("true", opts=htcondor().QueryOpt.AutoCluster, limit=1)
-    groups = _group_by(daemon, _IDLE, _AUTOCLUSTER) if autoclusters else []
+    groups = _group_by(daemon, IS_IDLE, _AUTOCLUSTER) if autoclusters else []
     clustered = [group for group in groups if "AutoClusterId" in group]
     if not autoclusters or len(clustered) < len(groups):
         significant = [n for ad in autoclusters for n in ad if n.lower() not in _NOT_SIGNIFICANT]
@@ -103,7 +96,7 @@ def _groups(daemon: Any) -> dict[JobId, int]:
 
 def _unnegotiated(daemon: Any, names: Sequence[str], mixed: bool) -> list[Any]:
     """A large cluster is one group if a sample of its jobs is. All other jobs are compared."""
-    waiting = f"{_IDLE} && AutoClusterId is undefined" if mixed else _IDLE
+    waiting = f"{IS_IDLE} && AutoClusterId is undefined" if mixed else IS_IDLE
     clusters = _group_by(daemon, waiting, ["ClusterId"], MOST_GROUPS)
     if len(clusters) == MOST_GROUPS:
         return _group_by(daemon, waiting, names)

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import classad2
-
 from healer.condor.bindings import htcondor, read
 from healer.expressions import references
 from healer.matching import Demand, knobs, match_shapes
-from healer.matching.ads import Side, is_free, value
+from healer.matching.ads import NO_JOB, Side, is_free, value
 from healer.matching.slot import reduce_slot
 from healer.matching.syntax import mentions
 from healer.model import attributes
@@ -23,7 +21,6 @@ _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 _REQUEST = re.compile(r" Request(\w+) = ")
-_NO_JOB = classad2.ClassAd()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +51,7 @@ def read_slots(
     for index, classad in enumerate(classads):
         slots.append(slot := reduce_slot(classad, kept))
         for policy, where in selectors.items():
-            if value(where, Side.SLOT, _NO_JOB, classad) is True:
+            if value(where, Side.SLOT, NO_JOB, classad) is True:
                 selected[policy].add(slot.name)
         if not is_free(slot):
             classads[index] = None  # its memory serves the ads that follow

@@ -205,8 +205,7 @@ class _Ladder:
         return self.situation.apply and self._allowed(move.policy)
 
     def _allowed(self, policy: Policy) -> bool:
-        armed = self.situation.limits.armed
-        return policy.mode == "apply" and (armed is None or policy.name in armed)
+        return policy.may_act(self.situation.limits.armed)
 
     def _blocked(self, move: Move, rules: Rules) -> Block | None:
         if move.step.action == "notify":

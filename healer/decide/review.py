@@ -140,10 +140,16 @@ def _result(incident: Incident, made: Sequence[Attempt], now: float) -> str | No
     if not made or made[-1].action == "quarantine":  # it contains a fault, and mends none
         return "cleared"
     last = made[-1]
-    end = last.time + last.wait
-    if last.worked is not None and incident.seen <= end:
-        return "healed" if now >= max(last.worked, incident.seen) + last.wait else None
-    return None if last.progress in _PENDING and now <= end else "cleared"
+    if when := healed_at(incident, last):
+        return "healed" if now >= when else None
+    return None if last.progress in _PENDING and now <= last.time + last.wait else "cleared"
+
+
+def healed_at(incident: Incident, last: Attempt) -> float | None:
+    """When its last attempt will count as the cure, if the finding stays away."""
+    if last.worked is None or last.action == "quarantine" or incident.seen > last.time + last.wait:
+        return None
+    return max(last.worked, incident.seen) + last.wait
 
 
 def _brief(finding: Finding) -> Finding:

@@ -54,7 +54,7 @@ def _awaited(snapshot: Snapshot, history: History) -> set[str]:
     """The incidents with a host that has yet to report to a collector that has restarted. Masters
     come last, minutes after the pool looks whole."""
     age = min((ad.count("StatsLifetime") for ad in snapshot.collectors), default=None)
-    if age is None or age > 1.1 * snapshot.interval("MASTER_UPDATE_INTERVAL", 300):
+    if age is None or age > 1.1 * snapshot.interval("MASTER_UPDATE_INTERVAL"):
         return set()
     return {
         incident.id
@@ -78,13 +78,8 @@ def _held(findings: Sequence[Finding], snapshot: Snapshot, history: History) -> 
 
 def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
     daemons = defaultdict(list)
-    for kind, ads in (
-        ("master", snapshot.masters),
-        ("schedd", snapshot.schedds),
-        ("negotiator", snapshot.negotiators),
-        ("collector", snapshot.collectors),
-    ):
-        for ad in ads:
+    for kind in ("master", "schedd", "negotiator", "collector"):
+        for ad in snapshot.daemons(kind):
             if ad.machine in machines:
                 daemons[ad.machine].append(Party(kind, ad.name, ad))
     hosts = {}

@@ -14,15 +14,17 @@ from healer.detect.clues.signs import (
     grouped,
     heard_ago,
     how_often,
+    in_turn,
     lately,
     occasions,
     pace,
     story,
+    update_period,
 )
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import Ask, Failure, Probe
+from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 
 _MEMO = "bad-address"
@@ -46,9 +48,8 @@ class _Verdict:
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     suspects = [ad for ad in _daemons(snapshot) if _strays(snapshot, ad)]
-    turn = int(snapshot.time) % len(suspects) if suspects else 0
     known = snapshot.memory.get(_MEMO, {})
-    suspects = sorted(suspects[turn:] + suspects[:turn], key=lambda ad: ad.address not in known)
+    suspects = sorted(in_turn(snapshot, suspects), key=lambda ad: ad.address not in known)
     for ad in suspects[:_PINGS_A_PASS]:
         yield Probe(Ask.PING, ad.address)
         yield Probe(Ask.PING, snapshot.master[ad.machine].address)
@@ -90,7 +91,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
 
 def _daemons(snapshot: Snapshot) -> list[Ad]:
     """Those that others connect to. One behind CCB connects back instead."""
-    ads = (*(ads[0] for ads in snapshot.nodes.values()), *snapshot.schedds)
+    ads = (*snapshot.daemons("startd"), *snapshot.schedds)
     return [
         ad for ad in ads if (at := ad.address) and "CCBID=" not in at and not ad.flag("Offline")
     ]
@@ -155,10 +156,9 @@ def _unreachable(
     if snapshot.live:
         failure = _failure(snapshot, party)
         beside = snapshot.answers.get(Probe(Ask.PING, master.address))
-        knob = "UPDATE_INTERVAL" if party.type == "startd" else "SCHEDD_INTERVAL"
-        fresh = heard_ago(snapshot, ad) <= 1.5 * snapshot.interval(knob, 300) + 2
+        fresh = heard_ago(snapshot, ad) <= 1.5 * update_period(snapshot, ad, party.type) + 2
         if strays and beside and not beside.failure:
-            proven = fresh and failure in (Failure.UNREACHABLE, Failure.TIMEOUT)
+            proven = fresh and failure in NO_ANSWER
         else:
             proven = fresh and alive and failure is Failure.UNREACHABLE
     else:

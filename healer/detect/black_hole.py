@@ -12,9 +12,10 @@ from healer.detect.clues import job_starts
 from healer.detect.clues.job_starts import End, Start
 from healer.detect.clues.parties import Directory, fetch_command
 from healer.detect.clues.signs import cite, grouped, is_excerpt, lately, story
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.jobs import IS_RUNNING, JobStatus
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
@@ -24,7 +25,6 @@ _FAILURES = 5
 _RECENT = 1200  # the window of a startd's Recent* counters
 _NODES_A_PASS = 20
 _SCHEDDS_A_PASS = 10
-_RUNNING = 2
 _DROP_IN = (
     ". A busy node can be quarantined only if its START honours HealerQuarantine (the drop-in "
     "99-healer-quarantine.conf)."
@@ -124,7 +124,7 @@ def _elsewhere(snapshot: Snapshot, schedd: Ad) -> tuple[Probe, Probe]:
     which = f"member(ClusterId, {{{', '.join(filter(None, clusters))}}})" if clusters else "true"
     since = int(snapshot.time + schedd.skew - _RECENT)
     return (
-        Probe(Ask.JOBS, schedd.address, f"JobStatus == {_RUNNING} && {which}", limit=200),
+        Probe(Ask.JOBS, schedd.address, f"{IS_RUNNING} && {which}", limit=200),
         Probe(Ask.HISTORY, schedd.address, which, job_starts.HISTORY, limit=200, since=since),
     )
 
@@ -157,9 +157,9 @@ def _on_other_nodes(
         for probe in _elsewhere(snapshot, schedd):
             jobs += snapshot.answer(probe) or ()
     for job in jobs:
-        machine = (job.text("RemoteHost") or job.text("LastRemoteHost")).rpartition("@")[2]
+        machine = host_in(job.text("RemoteHost") or job.text("LastRemoteHost"))
         ran = job.count("ServerTime") - job.count("JobCurrentStartDate")
-        if job.count("JobStatus") == _RUNNING and ran > _OUTLIVES:
+        if job.count("JobStatus") == JobStatus.RUNNING and ran > _OUTLIVES:
             user, cluster = job_starts.submitter(job), job_starts.cluster(job)
             seen.append(Start(machine, snapshot.time, End.WELL, user, cluster))
         elif job.count("CompletionDate"):
@@ -185,7 +185,7 @@ def _judge(
     enough = len(own) >= _FAILURES or (not snapshot.live and len(unstarted) > 1)
     alone = len(runs) == 1
     wrapped = any(line.event is Event.JOB_WRAPPED for start in own for line in start.lines)
-    wrapped |= any(ad.text("USER_JOB_WRAPPER") for ad in snapshot.answer(_wrapper(node.ad)) or ())
+    wrapped |= bool(snapshot.record(_wrapper(node.ad)).text("USER_JOB_WRAPPER"))
     proof, lead = "", False
     if enough and len(users) > 1 and len(clear) >= min(_FAILURES, len(own)):
         proof = f"They belong to {amount(len(users), 'user')}."

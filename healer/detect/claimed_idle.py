@@ -8,15 +8,11 @@ from shlex import quote
 from healer.expressions import one_of
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
+from healer.model.jobs import AWAITS_SHADOW, IS_RUNNING, JobStatus, Universe
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span, stamp
 
-PARALLEL, RUNNING, BLOCKED = 11, 2, 9
-# A job whose shadow is still to be started is "running", and names no slot.
-WAITING_FOR_SHADOW = (
-    f"JobStatus == {RUNNING} && RemoteHost =?= undefined && member(JobUniverse, {{5, 10, 13}})"
-)
 _THROTTLES = ("JOB_START_DELAY", "JOB_START_COUNT", "MAX_NEXT_JOB_START_DELAY")
 _TIMER_LAG = 600  # a schedd looks at its kept claims only now and then
 
@@ -35,7 +31,7 @@ class Questions:
     def about(cls, schedd: Ad, slots: Sequence[Ad]) -> "Questions":
         names = [slot.name for slot in slots]
         left = one_of("LastPublicClaimId", (slot.text("PublicClaimId") for slot in slots))
-        parallel = f"JobUniverse == {PARALLEL} && JobStatus == {RUNNING}"
+        parallel = f"JobUniverse == {Universe.PARALLEL} && {IS_RUNNING}"
         first = min(slot.count("EnteredCurrentActivity") - slot.skew for slot in slots)
         since = max(first + schedd.skew, schedd.count("DaemonStartTime"))
         # A schedd hands a history query to a helper as arguments, which have a size limit.
@@ -48,7 +44,7 @@ class Questions:
                 f"{one_of('RemoteHost', names)} || {left} || ({parallel})",
                 ("RemoteHosts",),
             ),
-            Probe(Ask.JOBS, schedd.address, WAITING_FOR_SHADOW, limit=3),
+            Probe(Ask.JOBS, schedd.address, AWAITS_SHADOW, limit=3),
             Probe(Ask.HISTORY, schedd.address, ended, since=since - 120),
             Probe(Ask.KNOBS, schedd.address, names=_THROTTLES),
         )
@@ -65,7 +61,7 @@ def _predates(slot: Ad, schedd: Ad) -> bool:
 
 def _suspects(snapshot: Snapshot) -> dict[str, list[Ad]]:
     """By schedd. Every claim is idle for a moment before and between its jobs."""
-    moment = min(60, snapshot.interval("UPDATE_INTERVAL", 300))
+    moment = min(60, snapshot.interval("UPDATE_INTERVAL"))
     suspects = defaultdict(list)
     for slot in snapshot.slots:
         if slot.get("Activity") == "Idle" and slot.get("State") == "Claimed":
@@ -84,7 +80,9 @@ def standing_reason(slot: Ad) -> str | None:
         return "claimed-partitionable-slot"
     if slot.flag("OCU"):
         return "ocu"
-    if slot.get("JobUniverse") == PARALLEL or "DedicatedScheduler" in slot.text("RemoteUser"):
+    if slot.get("JobUniverse") == Universe.PARALLEL or "DedicatedScheduler" in slot.text(
+        "RemoteUser"
+    ):
         return "parallel-reservation"
     if slot.count("NumCODClaims"):
         return "cod-claim"
@@ -119,7 +117,7 @@ class _Schedd:
         claims, jobs = snapshot.answer(asked.claims), snapshot.answer(asked.assigned)
         self.delayed = snapshot.answer(asked.delayed)
         self.history = snapshot.answer(asked.finished)
-        self.throttles = (snapshot.answer(asked.throttles) or (Ad(),))[0]
+        self.throttles = snapshot.record(asked.throttles)
         self.answered = None not in (claims, jobs, self.delayed)
         self.listed = {claim.name for claim in claims or ()}
         self.assigned = {
@@ -143,7 +141,7 @@ class _Schedd:
         if reason := standing_reason(slot):
             return reason
         if job is not None:
-            return "common-files" if job.get("JobStatus") == BLOCKED else "schedd-backlog"
+            return "common-files" if job.get("JobStatus") == JobStatus.BLOCKED else "schedd-backlog"
         idle = self.snapshot.time - _since(slot, self.snapshot)
         if last and 0 < last.count("KeepClaimIdle") > idle - _TIMER_LAG:
             return "kept-claim"

@@ -1,7 +1,7 @@
 """Puts every core of the pool in exactly one place, so that lost capacity cannot hide."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
@@ -9,7 +9,7 @@ from healer.detect.clues.parties import parent_slot
 from healer.detect.clues.withheld import withheld
 from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
-from healer.model.findings import Finding, Kind, Party
+from healer.model.findings import Finding, Kind
 from healer.model.report import Cores
 from healer.model.snapshot import Snapshot
 
@@ -17,14 +17,16 @@ _WORKING, _FREE, _WAITING, _STUCK = "working", "free", "waiting", "stuck"
 
 
 def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
-    faults = [fault for fault in _unfold(findings) if fault.kind is not Kind.OUT_OF_SERVICE]
+    faults = [
+        f for found in findings for f in found.with_symptoms if f.kind is not Kind.OUT_OF_SERVICE
+    ]
     misspelt = {
         party.name: finding.cause
         for finding in findings
         if finding.kind is Kind.OUT_OF_SERVICE
         for party in finding.affected
     }
-    stuck = {party.name: party for fault in faults for party in _slots(fault)}
+    stuck = {p.name: p for fault in faults for p in fault.parties if p.type == "slot"}
     # Whatever a node at fault is running still counts as work, unless its startd is gone.
     at_fault = {f.subject.name for f in faults if f.subject.type == "startd" and not f.lead}
     down = {
@@ -32,7 +34,7 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         for fault in faults
         if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
     }
-    wanted = _names(snapshot, (shape.fits for shape in snapshot.shapes))
+    wanted = _names(snapshot, [snapshot.wanted])
     unmatched: set[str] = set()
     if any(fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults):
         verdicts = map(Waiting(snapshot).verdict, snapshot.shapes)
@@ -88,14 +90,3 @@ def _occupied(slot: Ad) -> bool:
     if slot.flag("PartitionableSlot"):
         return False
     return slot.text("State") in ("Claimed", "Matched", "Preempting", "Backfill")
-
-
-def _unfold(findings: Sequence[Finding]) -> Iterator[Finding]:
-    for finding in findings:
-        yield finding
-        yield from _unfold(finding.symptoms)
-
-
-def _slots(finding: Finding) -> Iterator[Party]:
-    parties = (finding.subject, *finding.affected, *finding.targets)
-    return (party for party in parties if party.type == "slot")

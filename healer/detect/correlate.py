@@ -71,7 +71,7 @@ def _depth(finding: Finding) -> int:
 
 
 def _may_fold(cause: Finding, symptom: Finding) -> bool:
-    if symptom.cause == "orphaned" or (cause.lead and not symptom.lead):
+    if symptom.orphaned or (cause.lead and not symptom.lead):
         return False
     if cause.lead and symptom.kind is Kind.IDLE_WITH_MATCHES:
         return False  # one guess does not explain another

@@ -13,7 +13,6 @@ _MEMO = "custom"
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     before = snapshot.memory.get(_MEMO, {"time": 0, "since": {}})
     if not snapshot.was_read("collector"):
-        yield Memo(_MEMO, before)
         return
     policies = defaultdict(list)
     for policy, names in snapshot.selected.items():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from healer.detect.clues import lost_hosts
 from healer.detect.clues.parties import Directory
 from healer.detect.clues.signs import cite, grouped, story
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
@@ -58,10 +58,10 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
     if not snapshot.live:
         gaps += _gaps_in_logs(snapshot, lives, {gap.key for gap in gaps})
-    verdicts = {} if snapshot.was_read("collector") else dict(known)
+    verdicts = {}
     matches = grouped(
         snapshot.happened(Event.MATCHED) if gaps else (),
-        lambda event: event.fields.get("slot", "").rpartition("@")[2],
+        lambda event: host_in(event.fields.get("slot", "")),
     )
     for gap in gaps:
         life = lives.get(gap.key, [])

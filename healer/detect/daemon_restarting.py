@@ -22,11 +22,10 @@ from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import span
 
 _MEMO = "daemon-restarting"
-_LASTING = ("master", "collector", "negotiator", "schedd", "startd")
 _LONGEST_BACKOFF = 3700  # MASTER_BACKOFF_CEILING, and a short life
 _RESTARTS = 3  # seen in ads, which cannot tell a crash from a condor_restart
 _WATCHED = 600  # seconds for which a newly started daemon is remembered
@@ -42,7 +41,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     directory = Directory(snapshot)
     fatal = grouped(
-        (event for event in snapshot.happened(Event.FATAL) if event.daemon in _LASTING),
+        (event for event in snapshot.happened(Event.FATAL) if event.daemon in DAEMONS),
         directory.writer,
     )
     deaths = _deaths(snapshot, directory)
@@ -77,7 +76,7 @@ def _deaths(snapshot: Snapshot, directory: Directory) -> dict[Party, list[LogEve
         for event in snapshot.happened(Event.DAEMON_EXITED)
         if event.fields["status"] == "0"
         and event.time - born.get((event.log, event.fields["pid"]), 0) <= 2
-        and event.fields["name"].lower() in _LASTING
+        and event.fields["name"].lower() in DAEMONS
     ]
     events = in_order([*events, *stillborn])
     return grouped(

@@ -22,10 +22,10 @@ from healer.detect.clues.signs import (
 )
 from healer.detect.waits.exclusions import schedd_probe
 from healer.detect.waits.waiting import Waiting
-from healer.model.ad import Ad
+from healer.model.ad import host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import Ask, Failure, Probe
+from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
@@ -34,7 +34,6 @@ MOST_NODES_ASKED = 20
 _LOGS_A_PASS = 3
 _DECIDED = "match-cycling.decided"
 _SCHEDD_LIMITS = ("user-limit", "max-jobs-running", "cool-down")
-_NO_ANSWER = (Failure.UNREACHABLE, Failure.TIMEOUT)
 _NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
 
 
@@ -59,12 +58,12 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     slots += in_ads.long_matched(snapshot)
     if began := in_ads.fruitless_since(snapshot):
         yield from in_ads.start_probes(snapshot, began)
-        slots += in_ads.fitting_slots(snapshot)
+        slots += snapshot.fitting(snapshot.wanted)
     for machine in list(dict.fromkeys(ad.machine for ad in slots))[:MOST_NODES_ASKED]:
         node = directory.startd(machine)
         yield Probe(Ask.PING, node.ad.address)
         yield deny_probe(node, "DAEMON")
-        yield _timeout(node.ad.address)
+        yield in_ads.timeout_probe(node.ad)
         yield busy_probe(node.ad)
     if slots:
         waiting = (ad for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
@@ -75,14 +74,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     directory = Directory(snapshot)
     matches = Matches(snapshot, directory)
     streaks: dict[str, Streak] = {}
-    timeouts = {
-        machine: float(value)
-        for machine in {ad.machine for ad in in_ads.long_matched(snapshot)}
-        if (value := _knobs(snapshot, machine).text("MATCH_TIMEOUT")).isdecimal()
-    }
     for found in (
         *in_ads.fruitless(snapshot, directory),
-        *in_ads.timing_out(snapshot, timeouts),
+        *in_ads.timing_out(snapshot),
         *matches.streaks(),  # last, for the logs tell most
     ):
         if isinstance(found, Memo):
@@ -106,7 +100,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     recent = (event for event in refusals if lately(snapshot, event.time, cycle_period(snapshot)))
     refusing = {directory.machine(directory.slot_name(event)) for event in recent}
     causes = {
-        name: _cause(snapshot, name, nodes[name], denials.get(name, []), refusing) for name in nodes
+        name: _cause(snapshot, directory.startd(name), own, denials.get(name, []), refusing)
+        for name, own in nodes.items()
     }
     for name, code in snapshot.memory.get(_DECIDED, {}).items():
         # Between the reconfig that cures it and the next match, the knobs no longer show why.
@@ -127,32 +122,21 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             yield _finding(snapshot, subject, cause, cycling)
 
 
-def _timeout(address: str) -> Probe:
-    return Probe(Ask.KNOBS, address, names=("MATCH_TIMEOUT",))
-
-
-def _knobs(snapshot: Snapshot, machine: str) -> Ad:
-    slots = snapshot.nodes.get(machine)
-    answer = snapshot.answer(_timeout(slots[0].address)) if slots else None
-    return answer[0] if answer else Ad()
-
-
 def _cause(
     snapshot: Snapshot,
-    machine: str,
+    node: Party,
     streaks: list[Streak],
     denials: list[LogEvent],
     refusing: set[str],
 ) -> Cause:
-    since = min(streak.since for streak in streaks)
-    node = Directory(snapshot).startd(machine)
+    machine, since = node.name, min(streak.since for streak in streaks)
     denying = deny_rule(snapshot, node, "DAEMON")
     if denials := [event for event in denials if event.time >= since - 1]:
         by_rule = any("policy denies" in event.text or "DENY" in event.text for event in denials)
         return Cause("denied", by_rule, denials, denying)
     address = node.ad.address
     ping = snapshot.answers.get(Probe(Ask.PING, address))
-    if ping and ping.failure in _NO_ANSWER:
+    if ping and ping.failure in NO_ANSWER:
         text = f"healer gets no answer at {address} either"
         return Cause("unreachable", True, evidence=(Evidence(f"startd:{machine}", text),))
     reasons = [e.fields.get("reason", "").lower() for streak in streaks for e in streak.events]
@@ -206,10 +190,10 @@ def _fails_mostly(snapshot: Snapshot, schedd: Party, machines: list[str]) -> boo
     """A schedd that is matched with more nodes than it fails on is not the one at fault."""
     address = schedd.ad.address
     matched = {
-        event.fields.get("slot", "").rpartition("@")[2]
+        host_in(event.fields.get("slot", ""))
         for event in snapshot.happened(Event.MATCHED)
         if not address or endpoint(event.fields["schedd"]) == endpoint(address)
-        if lately(snapshot, event.time, 5 * snapshot.interval("NEGOTIATOR_INTERVAL", 60))
+        if lately(snapshot, event.time, 5 * snapshot.interval("NEGOTIATOR_INTERVAL"))
     }
     return len(matched - set(machines)) < len(machines)
 
@@ -220,8 +204,7 @@ def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
     if len(schedds) != 1 or any(e.event is Event.CLAIM_FAILED for s in streaks for e in s.events):
         return None
     schedd = schedds.pop()
-    answer = snapshot.answer(schedd_probe(schedd.ad))
-    rule = answer[0].text("START_VANILLA_UNIVERSE") if answer else ""
+    rule = snapshot.record(schedd_probe(schedd.ad)).text("START_VANILLA_UNIVERSE")
     dropped = f"Matches with {some([streak.slot.name for streak in streaks])} are dropped"
     if rule.lower() not in ("", "true"):
         return Note("dropped-matches", schedd, f"{dropped}: START_VANILLA_UNIVERSE = {rule}.")

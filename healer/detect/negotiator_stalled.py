@@ -164,7 +164,7 @@ def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
     if _stopped(snapshot, ad):
         return True
     lines = _own_lines(snapshot, ad)
-    rhythm = update_period(snapshot, ad, "NEGOTIATOR_UPDATE_INTERVAL")
+    rhythm = update_period(snapshot, ad, "negotiator")
     if lines and snapshot.live:
         rhythm = min(rhythm, cycle_period(snapshot))
     elif not lines and not snapshot.live:

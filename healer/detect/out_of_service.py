@@ -4,21 +4,20 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from functools import lru_cache, reduce
-from operator import or_
+from functools import lru_cache
 
-from healer.detect.clues.withheld import is_glidein, start_names, withheld
+from healer.detect.clues.withheld import is_glidein, withheld
 from healer.expressions import quote
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
-from healer.model.words import amount, some, span
+from healer.model.words import DAY, amount, some, span
 
 _MEMO = "out-of-service"
 _FAULTS = ("drained", "broken", "refusing")
-_LONGEST_DRAIN = 3 * 86400  # until then, one that waits for jobs to end is doing its work
+_LONGEST_DRAIN = 3 * DAY  # until then, one that waits for jobs to end is doing its work
 _NAMES_ASKED = 5
 _WELL_KNOWN = {
     name.lower(): name
@@ -26,7 +25,8 @@ _WELL_KNOWN = {
         *attributes.SLOT,
         *attributes.JOB,
         *("true", "false", "Owner", "AcctGroup", "AcctGroupUser", "ImageSize", "DiskUsage"),
-        *("OpSys", "Arch", "LoadAvg", "ConsoleIdle", "TotalCpus", "TotalMemory", "TotalDisk"),
+        *("OpSys", "Arch", "LoadAvg", "KeyboardIdle", "ConsoleIdle"),
+        *("TotalCpus", "TotalMemory", "TotalDisk"),
     )
 }
 
@@ -40,7 +40,6 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     before = snapshot.memory.get(_MEMO, {"time": 0, "since": {}})
     if not snapshot.was_read("collector"):
-        yield Memo(_MEMO, before)
         return
     typos = {
         slot: names
@@ -106,14 +105,14 @@ def _misspelt(snapshot: Snapshot) -> dict[str, list[str]]:
     """
     if not snapshot.shapes:
         return {}
-    wanted = reduce(or_, (shape.fits for shape in snapshot.shapes))
+    wanted = snapshot.wanted
     suspects = {}
     for index, slot in enumerate(snapshot.slots):
         if "StartNeeds" not in slot or slot.count("NumDynamicSlots") or withheld(slot):
             continue
         odd = [
             name
-            for need in start_names(slot, "StartNeeds")
+            for need in slot.texts("StartNeeds")
             if (name := need.rpartition(".")[2]).lower() not in _WELL_KNOWN
             and name.isidentifier()
             and not need.startswith("negotiator.")

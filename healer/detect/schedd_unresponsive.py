@@ -15,10 +15,10 @@ from healer.detect.clues.signs import (
     update_period,
 )
 from healer.detect.clues.skipped_schedds import Skipped, skipped_schedds
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread
-from healer.model.probes import Failure
+from healer.model.probes import NO_ANSWER, Failure
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
 
@@ -69,7 +69,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
                 lead=trouble.lead,
                 timeline=story(skips.events if skips else (), waits),
             )
-    yield Memo(SINCE, since if snapshot.was_read("collector") else known)
+    yield Memo(SINCE, since)
 
 
 def _unlisted(snapshot: Snapshot, known: Mapping[str, float]) -> Iterator[Party]:
@@ -77,8 +77,8 @@ def _unlisted(snapshot: Snapshot, known: Mapping[str, float]) -> Iterator[Party]
     if not snapshot.live or snapshot.refilling:
         return
     listed = {ad.machine for ad in snapshot.schedds}
-    names = {name.rpartition("@")[2]: name for name in known}
-    settling = 3 * snapshot.interval("SCHEDD_INTERVAL", 300)
+    names = {host_in(name): name for name in known}
+    settling = 3 * snapshot.interval("SCHEDD_INTERVAL")
     for master in snapshot.masters:
         if "SCHEDD_StartTime" in master and master.machine not in listed:
             started = master.moment("SCHEDD_StartTime")
@@ -92,7 +92,7 @@ def _expired(snapshot: Snapshot, schedd: Party, known: Mapping[str, float]) -> _
     if schedd.ad.address or not snapshot.live or not master.count("SCHEDD_StartTime"):
         return None
     # An ad that has expired was last sent a lifetime ago.
-    since = snapshot.time - snapshot.interval("CLASSAD_LIFETIME", 900)
+    since = snapshot.time - snapshot.interval("CLASSAD_LIFETIME")
     return _Trouble(
         "hung",
         max(since, master.moment("SCHEDD_StartTime") or 0),
@@ -122,10 +122,10 @@ def _blocked(snapshot: Snapshot, waits: list[LogEvent]) -> _Trouble | None:
 def _silent(
     snapshot: Snapshot, schedd: Party, unread: Unread | None, skips: Skipped | None
 ) -> _Trouble | None:
-    if unread is None or unread.reason not in (Failure.TIMEOUT, Failure.UNREACHABLE):
+    if unread is None or unread.reason not in NO_ANSWER:
         return None
     # Its last ad is a sign of life, and the next was due one interval later.
-    due = schedd.ad.count("LastHeardFrom") + update_period(snapshot, schedd.ad, "SCHEDD_INTERVAL")
+    due = schedd.ad.count("LastHeardFrom") + update_period(snapshot, schedd.ad, "schedd")
     since = min(snapshot.time, due, skips.since if skips else due)
     busy = schedd.ad.count("RecentDaemonCoreDutyCycle") > OVERLOADED
     evidence = (
@@ -198,7 +198,7 @@ def _stale(snapshot: Snapshot, schedd: Party) -> _Trouble | None:
     others = (*snapshot.masters, *snapshot.slots, *snapshot.negotiators)
     heard = schedd.ad.count("LastHeardFrom")
     behind = max((ad.count("LastHeardFrom") for ad in others), default=0) - heard
-    if behind <= 3 * update_period(snapshot, schedd.ad, "SCHEDD_INTERVAL"):
+    if behind <= 3 * update_period(snapshot, schedd.ad, "schedd"):
         return None
     return _Trouble(
         "hung",

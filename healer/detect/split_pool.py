@@ -3,25 +3,20 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from healer.detect.clues import lost_hosts
 from healer.detect.clues.parties import Directory, endpoint
 from healer.detect.clues.signs import cite, cycle_period, heard_ago, story, update_period
 from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.jobs import JobStatus
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
 
 _ASKED_A_PASS = 20
 _KNOB = "COLLECTOR_HOST"
-_INTERVALS = {
-    "master": "MASTER_UPDATE_INTERVAL",
-    "startd": "UPDATE_INTERVAL",
-    "schedd": "SCHEDD_INTERVAL",
-    "negotiator": "NEGOTIATOR_UPDATE_INTERVAL",
-}
-_IDLE = 1
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -62,7 +57,7 @@ def _ours(snapshot: Snapshot) -> set[tuple[str, str]]:
 
 
 def _overdue(snapshot: Snapshot, kind: str, ads: Sequence[Ad]) -> list[Ad]:
-    allowed = 1.5 * update_period(snapshot, Ad(), _INTERVALS[kind]) + 2
+    allowed = 1.5 * update_period(snapshot, Ad(), kind) + 2
     return [ad for ad in ads if heard_ago(snapshot, ad) > allowed]
 
 
@@ -71,15 +66,9 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
     if snapshot.refilling or not snapshot.was_read("collector"):
         return []
     directory, unheard = Directory(snapshot), []
-    daemons = {
-        "schedd": snapshot.schedds,
-        "negotiator": snapshot.negotiators,
-        "startd": [ads[0] for ads in snapshot.nodes.values()],
-        "master": snapshot.masters,
-    }
-    dead = snapshot.memory.get("lost-hosts", {}).get("lost", {})
-    for kind, ads in daemons.items():
-        for ad in _overdue(snapshot, kind, ads):
+    dead = lost_hosts.known_lost(snapshot)
+    for kind in ("schedd", "negotiator", "startd", "master"):
+        for ad in _overdue(snapshot, kind, snapshot.daemons(kind)):
             master = snapshot.master.get(ad.machine, Ad())
             runs = master.number(f"{kind.upper()}_StartTime") != 0 and ad.machine not in dead
             if kind == "startd":  # if its master is unheard too, that is the one to ask
@@ -114,7 +103,7 @@ def _reporting_elsewhere(snapshot: Snapshot) -> Iterator[Finding]:
     ours = _ours(snapshot) if unheard else set()
     for party, asked in unheard:
         question = _question(party, asked)
-        knobs = (snapshot.answer(question) or (Ad(),))[0]
+        knobs = snapshot.record(question)
         knob = next((name for name in question.names if knobs.text(name)), "")
         theirs = knobs.text(knob)
         if not theirs or "$(" in theirs or _collectors(theirs) & ours:
@@ -167,7 +156,7 @@ def _disagreeing(snapshot: Snapshot) -> Iterator[Finding]:
             job
             for job in snapshot.jobs
             if job.text("GlobalJobId").partition("#")[0] == ad.name
-            and job.count("JobStatus") == _IDLE
+            and job.count("JobStatus") == JobStatus.IDLE
             and heard <= job.count("QDate") - ad.skew < job.count("ServerTime") - 10
         ]
         newest = max((other.count("LastHeardFrom") for other in snapshot.slots), default=0)
@@ -184,7 +173,7 @@ def _gone_quiet(snapshot: Snapshot) -> Iterator[Finding]:
     rereads = (e for e in snapshot.happened(Event.RECONFIGURED) if e.daemon in ("startd", "schedd"))
     for party, event in {directory.writer(event): event for event in rereads}.items():
         heard = party.ad.count("LastHeardFrom")
-        period = update_period(snapshot, party.ad, _INTERVALS[party.type])
+        period = update_period(snapshot, party.ad, party.type)
         told = party.ad.count("DaemonLastReconfigTime") >= event.time
         if heard and not told and heard - 1 <= event.time < newest - 2 * period:
             summary = f"The {party.type} has not reported here since it was reconfigured."

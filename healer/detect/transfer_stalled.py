@@ -8,15 +8,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.model.timers import timer
 from healer.model.words import amount, figure, span
 
 _MEMO = "transfer-stalled"
 _REPORTS = "TRANSFER_IO_REPORT_INTERVAL"
-_USUAL_REPORTS = 10  # seconds; socket buffers make a slow transfer move in bursts, so never less
+_BURST = 10  # seconds: socket buffers make a slow transfer move in bursts
 _MISSED_REPORTS = 3
 _STILL = 1000  # bytes a second: what is left of earlier traffic in a moving average
 _BYPASS_MB = 100  # smaller sandboxes do not queue, by default
@@ -58,7 +59,6 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     if not snapshot.was_read("collector"):
-        yield Memo(_MEMO, snapshot.memory.get(_MEMO, {}))
         return
     counters = {}
     for schedd, lane, still_since in _backlogs(snapshot):
@@ -115,8 +115,7 @@ def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> F
     jobs = [job for job in transfers or () if lane.carries(job)]
     queued = [job for job in jobs if job.flag("TransferQueued")]
     active = [job for job in jobs if not job.flag("TransferQueued")]
-    knobs = snapshot.answer(_reporting(schedd)) or (Ad(),)
-    every = int(text) if (text := knobs[0].text(_REPORTS)).isdecimal() else _USUAL_REPORTS
+    every = timer(_REPORTS, snapshot.record(_reporting(schedd)))
     if not (queued and active and every):  # with no reports, every transfer looks frozen
         return None
 
@@ -127,7 +126,7 @@ def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> F
     large = [job for job in active if job.count("TransferInputSizeMB") > _BYPASS_MB]
     blocker = min(large if large and lane.files == "input" else active, key=began)
     since = max(still_since, began(blocker))
-    if schedd.count("LastHeardFrom") - since < _MISSED_REPORTS * max(every, _USUAL_REPORTS):
+    if schedd.count("LastHeardFrom") - since < _MISSED_REPORTS * max(every, _BURST):
         return None
     return _finding(snapshot, schedd, lane, blocker, queued, since)
 
@@ -179,7 +178,7 @@ def _slot(job: Ad, snapshot: Snapshot) -> Party:
     name = job.text("RemoteHost")
     if name in snapshot.slot:
         return Party("slot", name, snapshot.slot[name])
-    node = snapshot.nodes.get(name.rpartition("@")[2], [Ad()])[0]
+    node = snapshot.nodes.get(host_in(name), [Ad()])[0]
     ad = Ad(node)
     ad.update(
         Name=name,

@@ -10,13 +10,7 @@ from healer.site import Site
 
 def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Check]:
     settings = site.settings
-    acting = [
-        policy
-        for policy in site.policies
-        if policy.enabled
-        and policy.mode == "apply"
-        and (settings.armed is None or policy.name in settings.armed)
-    ]
+    acting = [policy for policy in site.policies if policy.may_act(settings.armed)]
     actions = {step.action for policy in acting for step in policy.steps}
     snapshot = site.observer.survey(settings, site.policies, time.time())
 

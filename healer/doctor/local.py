@@ -41,9 +41,7 @@ def state(site: Site, pool: str) -> Check:
         return Check("state", Status.FAIL, f"{problem}, so healer can send nothing.", fix)
     try:
         site.store.check()
-        journal = Journal(site.store, recording=False)
-        journal.begin(time.time())
-        journal.belongs_to(pool)
+        Journal(site.store).belongs_to(pool)
     except HealerError as error:
         fix = "Name this pool's own --state-dir. The next recorded pass rebuilds a damaged state."
         return Check("state", Status.FAIL, f"{error}.", fix)

@@ -12,7 +12,7 @@ from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
 from healer.model.findings import Unread
 from healer.model.probes import Failure
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import amount, some, span
 from healer.observe.leader import under_had
 
@@ -54,16 +54,11 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
 
 
 def _daemons(snapshot: Snapshot) -> list[Ad]:
-    first_slots = (slots[0] for slots in snapshot.nodes.values())
-    return [*snapshot.masters, *snapshot.schedds, *snapshot.negotiators, *first_slots]
-
-
-def _collectors(snapshot: Snapshot) -> list[str]:
-    return [each for each in snapshot.pool.split(",") if snapshot.was_read(f"collector:{each}")]
+    return [ad for kind in DAEMONS if kind != "collector" for ad in snapshot.daemons(kind)]
 
 
 def clocks(snapshot: Snapshot, timeout: float) -> Check:
-    tasks = {address: partial(_differs, address) for address in _collectors(snapshot)}
+    tasks = {address: partial(_differs, address) for address in snapshot.answering}
     answers = workers.run_all(tasks, timeout)
     if apart := tuple(address for address, differs in answers.items() if differs is True):
         text = f"This host's clock is more than {SKEW} s from that of {some(apart)}."
@@ -126,7 +121,7 @@ def drop_in(snapshot: Snapshot, actions: set[str], timeout: float) -> Iterator[C
         return
     # A slot type may have a START of its own, so one deaf slot counts against its node.
     deaf = 'DynamicSlot =!= true && regexp("HealerQuarantine", unparse(Start), "i") =!= true'
-    task = partial(collector.query, _collectors(snapshot)[0], "Startd", ("Name", "Machine"), deaf)
+    task = partial(collector.query, snapshot.answering[0], "Startd", ("Name", "Machine"), deaf)
     slots = workers.run(task, timeout)
     if isinstance(slots, workers.Failed):
         yield Check(

@@ -11,7 +11,7 @@ from healer.condor import commands, workers
 from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
 from healer.model.probes import Failure
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import amount, some
 from healer.settings import Settings
 
@@ -37,13 +37,7 @@ def check(
     snapshot: Snapshot, actions: set[str], settings: Settings, *, every_daemon: bool
 ) -> Iterator[Check]:
     used = actions | ({"fetch_logs"} if settings.fetch_logs else set())
-    groups: dict[str, Sequence[Ad]] = {
-        "startd": [slots[0] for slots in snapshot.nodes.values()],
-        "schedd": snapshot.schedds,
-        "negotiator": snapshot.negotiators,
-        "collector": snapshot.collectors,
-        "master": snapshot.masters,
-    }
+    groups = {kind: snapshot.daemons(kind) for kind in DAEMONS}
     needs = {kind: [action for action in _SENT_TO[kind] if action in used] for kind in groups}
     asked = {kind: ads if every_daemon else _sample(ads) for kind, ads in groups.items()}
     tasks = {
@@ -75,8 +69,6 @@ def _sample(ads: Sequence[Ad]) -> Sequence[Ad]:
 
 def _lacking(address: str, acting: bool) -> str:
     """The first level that is refused, if any."""
-    if not address.startswith("<"):
-        raise workers.CallError(Failure.UNREACHABLE, "its ad has no usable address")
     for level in ("READ", "ADMINISTRATOR") if acting else ("READ",):
         try:
             commands.authorized(address, level)

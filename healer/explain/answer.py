@@ -36,13 +36,9 @@ def as_json(answer: Explanation) -> str:
             "verdict": answer.verdict,
             "outlook": answer.outlook,
             "summary": answer.summary,
-            "evidence": [{"source": item.source, "text": item.text} for item in answer.evidence],
+            "evidence": json.evidence(answer.evidence),
             "advice": answer.remedy,
-            "complete": not answer.unread,
-            "unread": [
-                {"source": item.source, "reason": item.reason, "text": item.text}
-                for item in answer.unread
-            ],
+            **json.completeness(answer.unread),
         }
     )
 

@@ -24,6 +24,7 @@ from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.findings import Party, Unread
+from healer.model.jobs import JobStatus
 from healer.model.probes import Failure
 from healer.model.snapshot import Shape
 from healer.model.words import some
@@ -47,7 +48,7 @@ class Inquiry:
         self._settings = settings
         self._observer = Observer()
         snapshot = self._observer.survey(settings, (), time.time())
-        self._snapshot = replace(snapshot, memory=_memory(settings, snapshot.pool))
+        self._snapshot = snapshot.but(memory=_memory(settings, snapshot.pool))
 
     def about_job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
         subject = Party("job", f"{job_id[0]}.{job_id[1]}")
@@ -65,7 +66,7 @@ class Inquiry:
     def _job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
         demand = self._find(job_id, schedd)
         ad, schedd_ad = demand.shape.job, self._snapshot.schedd[demand.shape.schedd]
-        if ad.count("JobStatus") != 1:
+        if ad.count("JobStatus") != JobStatus.IDLE:
             return job.not_idle(ad, schedd_ad, self._detected().findings)
         among = "DynamicSlot =!= true || GPUs > 0"
         fitting = self._run(
@@ -75,7 +76,7 @@ class Inquiry:
             raise _no_such("slot", slot_name, self._snapshot.slot)
         shape = self._shape_of(demand.shape, fitting, alone=bool(slot_name))
         if shape not in self._snapshot.shapes:
-            self._snapshot = replace(self._snapshot, shapes=(*self._snapshot.shapes, shape))
+            self._snapshot = self._snapshot.but(shapes=(*self._snapshot.shapes, shape))
         findings = self._detected().findings
         return job.idle(ad, shape, fitting, self._snapshot, findings, slot_name)
 
@@ -170,9 +171,7 @@ class Inquiry:
         constraint = f"({constraint}) && ({self._settings.slot_constraint})"
         totals = (total + name for name in requested(demand) for total in ("Total", "TotalSlot"))
         names = (*attributes.SLOT, "WithinResourceLimits", *totals)
-        snapshot = self._snapshot
-        collector = next(a for a in snapshot.pool.split(",") if snapshot.was_read(f"collector:{a}"))
-        return query_slots(collector, constraint, names, demand)
+        return query_slots(self._snapshot.answering[0], constraint, names, demand)
 
     def _run(self, task: Callable[[], T]) -> T:
         result = workers.run(task, self._settings.timeout)
@@ -200,14 +199,14 @@ class Inquiry:
 
 def _memory(settings: Settings, pool: str) -> Mapping[str, Any]:
     """What the service remembers, for those who may read it. A report uses it too."""
-    journal = Journal(Store(settings.state_dir, writable=False), recording=False)
+    store = Store(settings.state_dir, writable=False)
     try:
-        journal.begin(time.time())
+        journal = Journal(store)
         journal.belongs_to(pool)
     except (HealerError, OSError):
         return {}
     finally:
-        journal.store.close()
+        store.close()
     return journal.memory()
 
 

@@ -1,9 +1,9 @@
 """Which of the pool's findings is the reason that one job, or one slot, waits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from healer.detect.waits.waiting import Standing, Verdict
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Shape
 
@@ -37,7 +37,7 @@ def fault_behind(
         return finding.kind is Kind.NEGOTIATOR_STALLED
 
     for finding in findings:
-        told = list(_with_symptoms(finding))
+        told = finding.with_symptoms
         folded = any(f.kind is Kind.IDLE_WITH_MATCHES and f.subject == schedd for f in told[1:])
         if any(map(explains, told)) or (folded and verdict.standing is Standing.STUCK):
             return finding
@@ -47,20 +47,13 @@ def fault_behind(
 def fault_on(findings: Sequence[Finding], slot: Ad) -> Finding | None:
     """The finding that names this slot or its node."""
     for finding in findings:
-        for told in _with_symptoms(finding):
-            named = Party("slot", slot.name) in (told.subject, *told.affected, *told.targets)
+        for told in finding.with_symptoms:
+            named = Party("slot", slot.name) in told.parties
             node = told.subject.type in ("startd", "host") and told.subject.name == slot.machine
             if told.kind not in _NO_REASON and (named or node):
                 return finding
     return None
 
 
-def _with_symptoms(finding: Finding) -> Iterator[Finding]:
-    yield finding
-    for symptom in finding.symptoms:
-        yield from _with_symptoms(symptom)
-
-
 def _machines(finding: Finding) -> set[str]:
-    parties = (finding.subject, *finding.affected, *finding.targets)
-    return {p.name.rpartition("@")[2] for p in parties if p.type in ("startd", "slot", "host")}
+    return {host_in(p.name) for p in finding.parties if p.type in ("startd", "slot", "host")}

@@ -11,6 +11,7 @@ from healer.explain.faults import fault_behind
 from healer.explain.fit import Fitting
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Party
+from healer.model.jobs import SLOTLESS, JobStatus
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span, stamp
 
@@ -42,17 +43,17 @@ def not_idle(job: Ad, schedd: Ad, findings: Sequence[Finding]) -> Explanation:
 
 def _state(job: Ad, schedd: Ad) -> tuple[str, Outlook, str, str]:
     status, slot = job.count("JobStatus"), job.text("RemoteHost")
-    if status == 5:
+    if status == JobStatus.HELD:
         text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
         return "held", Outlook.NEVER, text, f"Mend the cause, then condor_release {job.job_id}"
-    if status == 3:
+    if status == JobStatus.REMOVED:
         return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
-    if status == 4:
+    if status == JobStatus.COMPLETED:
         code = f" with exit code {job['ExitCode']}" if "ExitCode" in job else ""
         return "completed", Outlook.NOT_WAITING, f"has completed{code}", ""
-    if status == 7:
+    if status == JobStatus.SUSPENDED:
         return "suspended", Outlook.LATER, f"is suspended on {slot}", "condor_continue resumes it."
-    if status not in (2, 6):
+    if status not in (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT):
         return "blocked", Outlook.LATER, "waits for its common files to be staged", ""
     if job.flag("TransferQueued"):
         text = f"holds {slot}, and waits for its turn in the schedd's file transfer queue"
@@ -61,7 +62,7 @@ def _state(job: Ad, schedd: Ad) -> tuple[str, Outlook, str, str]:
         return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
     if job.count("JobDisconnectedDate"):
         return "disconnected", Outlook.LATER, f"has lost touch with {slot}, and reconnects", ""
-    if not slot and job.count("JobUniverse") not in (7, 9, 12):
+    if not slot and job.count("JobUniverse") not in SLOTLESS:
         text = f"is listed as running, but {schedd.name} has not started its shadow"
         remedy = "See JOB_START_DELAY and JOB_START_COUNT on the schedd."
         return "start-delayed", Outlook.LATER, text, remedy

@@ -16,6 +16,7 @@ _UNKNOWABLE = re.compile(
     r"|submitternegotiatinggroup|submitterautoregroup|curmatches|machinematchcount"
     r"|(slot\d+_)?remote(userprio|userresourcesinuse|groupresourcesinuse|groupquota)"
 )
+NO_JOB = classad2.ClassAd()
 _FREE_STATES = ("Unclaimed", "Owner", "Backfill")
 
 

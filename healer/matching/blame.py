@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import classad2
-
 from healer.matching.ads import (
+    NO_JOB,
     Side,
     consumed_resources,
     requirements_of,
@@ -17,8 +16,6 @@ from healer.matching.ads import (
     with_requests,
 )
 from healer.matching.syntax import Form, Reference, mentions, outline
-
-_NO_JOB = classad2.ClassAd()
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +80,7 @@ def failing(job: Any, slot: Any) -> tuple[Pair, list[Clause]]:
 
 def refuses_every_job(slot: Any, text: str = "MY.Start", path: tuple[str, ...] = ()) -> bool:
     """Without a job, `TARGET.WantGPU =?= true` is false too; that does not count."""
-    pair, shape = Pair(_NO_JOB, slot), outline(text)
+    pair, shape = Pair(NO_JOB, slot), outline(text)
     if shape.form in (Form.AND, Form.OR):
         verdicts = (refuses_every_job(slot, part, path) for part in shape.parts)
         return any(verdicts) if shape.form is Form.AND else all(verdicts)

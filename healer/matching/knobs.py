@@ -11,7 +11,7 @@ from healer.expressions import parse
 from healer.matching.ads import Side, truth, value
 
 START_VANILLA = "START_VANILLA_UNIVERSE"
-KNOBS = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
+EXCLUDING = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
 
 
 @lru_cache(maxsize=64)
@@ -32,7 +32,7 @@ def names_in(knob: str, text: str) -> Mapping[str, tuple[str, ...]]:
 
 def read_by(knobs: Mapping[str, Any], ad: str) -> tuple[str, ...]:
     """The attributes of one kind of ad that these knobs read."""
-    texts = ((knob, str(knobs.get(knob) or "")) for knob in KNOBS)
+    texts = ((knob, str(knobs.get(knob) or "")) for knob in EXCLUDING)
     return tuple(name for knob, text in texts for name in names_in(knob, text).get(ad, ()))
 
 

@@ -5,14 +5,11 @@ Its value alone cannot tell a typo from a desktop whose owner is at the keyboard
 
 from typing import Any
 
-import classad2
-
-from healer.matching.ads import Side, is_free, source, truth, unknowable
+from healer.matching.ads import NO_JOB, Side, is_free, source, truth, unknowable
 from healer.matching.blame import Pair, refuses_every_job
 from healer.model.ad import Ad
 
 _LONGEST = 300
-_NO_JOB = classad2.ClassAd()
 
 
 def describe_start(classad: Any, slot: Ad) -> Ad:
@@ -23,7 +20,7 @@ def describe_start(classad: Any, slot: Ad) -> Ad:
     """
     if slot.get("Start") is True or not is_free(slot) or not (text := source(classad, "Start")):
         return Ad()
-    pair = Pair(_NO_JOB, classad)
+    pair = Pair(NO_JOB, classad)
     verdict = truth(pair.value("MY.Start", Side.SLOT))
     if verdict:
         return Ad()

@@ -10,14 +10,15 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
+from healer.expressions import STRING
+
 _NAME = r"[A-Za-z_]\w*|'(?:[^'\\]|\\.)*'"
 _TOKEN = re.compile(
-    rf"{_STRING}|{_NAME}|=[?!]=|>>>?|<<|[<>=!]=|&&|\|\||\?:|[][(){{}}?<>|&^]", re.ASCII
+    rf"{STRING}|{_NAME}|=[?!]=|>>>?|<<|[<>=!]=|&&|\|\||\?:|[][(){{}}?<>|&^]", re.ASCII
 )
 _REFERENCE = re.compile(rf"(?:(my|target)\.)?({_NAME})", re.ASCII | re.IGNORECASE)
 _MENTION = re.compile(
-    rf"{_STRING}|\d[\w.]*|(?:(my|target)\.)?({_NAME})(\(| = )?", re.ASCII | re.IGNORECASE
+    rf"{STRING}|\d[\w.]*|(?:(my|target)\.)?({_NAME})(\(| = )?", re.ASCII | re.IGNORECASE
 )
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt"})
 # The lowest precedence first.

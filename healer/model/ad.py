@@ -5,6 +5,11 @@ from typing import TypeAlias
 Value: TypeAlias = bool | int | float | str | list["Value"] | None
 
 
+def host_in(name: str) -> str:
+    """The machine in a name such as slot1@node07 or ap2@submit01."""
+    return name.rpartition("@")[2]
+
+
 class Ad(dict[str, Value]):
     """Attributes under the spelling of `attributes.py`. Undefined and Error are left out."""
 
@@ -23,6 +28,10 @@ class Ad(dict[str, Value]):
         value = self.get(attribute)
         return value if type(value) is int or type(value) is float else 0
 
+    def texts(self, attribute: str) -> list[str]:
+        value = self.get(attribute)
+        return [str(item) for item in value] if isinstance(value, list) else []
+
     def flag(self, attribute: str) -> bool:
         return self.get(attribute) is True
 
@@ -37,7 +46,7 @@ class Ad(dict[str, Value]):
     @property
     def machine(self) -> str:
         machine = self.get("Machine")
-        return machine if machine and type(machine) is str else self.name.rpartition("@")[2]
+        return machine if machine and type(machine) is str else host_in(self.name)
 
     @property
     def job_id(self) -> str:

@@ -1,6 +1,8 @@
 """The attributes that healer reads. They are the projections, and so the allow-list: nothing
 else of an ad reaches a snapshot, except what a policy's own expressions name."""
 
+from typing import NamedTuple
+
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split())
@@ -15,18 +17,18 @@ SLOT = DAEMON + _names("""
     State Activity EnteredCurrentState EnteredCurrentActivity SlotType PartitionableSlot
     DynamicSlot Cpus Memory Disk GPUs TotalSlotCpus NumDynamicSlots NumDynamicSlotsTime Start
     PublicClaimId RemoteUser RemoteScheddName ClientMachine JobId JobStart JobUniverse
-    TotalTimeClaimedBusy TotalTimeMatchedIdle ClaimEndTime WorkingCM OCU IsDataSlot NumCODClaims
+    TotalTimeClaimedBusy TotalTimeMatchedIdle WorkingCM OCU IsDataSlot NumCODClaims
     LastFetchWorkSpawned JobStarts RecentJobStarts NewDSlotNotMatch RecentNewDSlotNotMatch
     RecentJobBusyTimeCount RecentJobBusyTimeAvg RecentJobDurationCount
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
-    WantMatching KeyboardIdle GLIDEIN_Site COLLECTOR_HOST_STRING
+    WantMatching GLIDEIN_Site COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason TotalTimeClaimedIdle RecentClaimRequests
     BackfillSlot HibernationLevel IsOwner GLIDEIN_ToDie IS_GLIDEIN IsAnnex
 """)
 
 SCHEDD = DAEMON + _names("""
     CollectorHost TotalIdleJobs TotalRunningJobs ShadowsRunning MaxJobsRunning CurbMatchmaking
-    NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle JobsStarted
+    NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle
     TransferQueueMaxUploading TransferQueueNumUploading TransferQueueNumWaitingToUpload
     TransferQueueMaxDownloading TransferQueueNumDownloading TransferQueueNumWaitingToDownload
     FileTransferUploadBytes FileTransferDownloadBytes NumPendingClaimsInQueue
@@ -37,7 +39,7 @@ SCHEDD = DAEMON + _names("""
 NEGOTIATOR = DAEMON + tuple(
     f"LastNegotiationCycle{statistic}{age}"
     for statistic in _names("""
-        Time End Duration Period TotalSlots Matches Rejections NumIdleJobs CandidateSlots
+        Time End Duration Period TotalSlots Matches
         SubmittersFailed SubmittersShareLimit SubmittersOutOfTime ScheddsOutOfTime
     """)
     for age in range(3)
@@ -53,8 +55,8 @@ COLLECTOR = DAEMON + _names("StatsLifetime StatsLastUpdateTime")
 SUBMITTER = DAEMON + _names("ScheddName IdleJobs RunningJobs SkipMatchmaking")
 
 ACCOUNTING = _names("""
-    Name NegotiatorName IsAccountingGroup AccountingGroup Ceiling Floor EffectiveQuota
-    ConfigQuota SurplusPolicy WeightedResourcesUsed SubmitterLimit LastHeardFrom
+    Name NegotiatorName IsAccountingGroup AccountingGroup Ceiling EffectiveQuota
+    SurplusPolicy WeightedResourcesUsed LastHeardFrom
     HierWeightedResourcesUsed SubtreeQuota
 """)
 
@@ -63,9 +65,30 @@ JOB = _names("""
     ServerTime RequestCpus RequestMemory RequestDisk RequestGPUs ConcurrencyLimits
     DeferralTime DeferralPrepTime JobCoolDownExpiration WantParallelScheduling Managed IsNoopJob
     LastRejMatchReason LastRejMatchTime FirstJobMatchDate LastMatchTime NumJobMatches
-    NumShadowStarts NumJobStarts JobCurrentStartDate JobCurrentStartExecutingDate
+    NumShadowStarts NumJobStarts JobCurrentStartDate
     RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId KeepClaimIdle CompletionDate
-    ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime HoldReasonCode
+    ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime
     AutoClusterId ProjectName GlobalJobId AcctGroupUser
     TransferringInput TransferringOutput TransferQueued
 """)
+
+
+class AdKind(NamedTuple):
+    field: str  # of a Snapshot
+    query: str  # the bindings' AdType
+    my_type: str
+    names: tuple[str, ...]
+
+
+_SLOTS = AdKind("slots", "Startd", "Machine", SLOT)
+# What the collector holds, by the type of party that it describes.
+KINDS = {
+    "slot": _SLOTS,
+    "startd": _SLOTS,
+    "schedd": AdKind("schedds", "Schedd", "Scheduler", SCHEDD),
+    "negotiator": AdKind("negotiators", "Negotiator", "Negotiator", NEGOTIATOR),
+    "master": AdKind("masters", "Master", "DaemonMaster", MASTER),
+    "collector": AdKind("collectors", "Collector", "Collector", COLLECTOR),
+    "submitter": AdKind("submitters", "Submitter", "Submitter", SUBMITTER),
+    "accounting": AdKind("accounting", "Accounting", "Accounting", ACCOUNTING),
+}

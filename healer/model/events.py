@@ -89,7 +89,6 @@ class Event(StrEnum):
     DAEMON_UNSTARTABLE = auto()  # path
     RESTART_PLANNED = auto()  # path, delay
     SHUTDOWN_TIMED_OUT = auto()  # name
-    ADMIN_COMMAND = auto()  # command ("DAEMON_OFF"; old masters leave it out), name (or all)
     # No log's: what condor_q prints when it gets no answer, and the summary of its -analyze.
     QUERY_FAILED = auto()  # schedd
     ANALYZED = auto()  # job, available, unknown

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import LogEvent
 from healer.model.probes import Failure
 
@@ -44,7 +44,7 @@ class Party:
 
     @property
     def machine(self) -> str:
-        return self.ad.machine or self.name.rpartition("@")[2]
+        return self.ad.machine or host_in(self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +82,14 @@ class Finding:
         return self.kind is Kind.CLAIMED_IDLE and self.cause == "orphaned"
 
     @property
+    def parties(self) -> tuple[Party, ...]:
+        return (self.subject, *self.affected, *self.targets)
+
+    @property
+    def with_symptoms(self) -> list[Finding]:
+        return [self, *(each for symptom in self.symptoms for each in symptom.with_symptoms)]
+
+    @property
     def cores(self) -> float:
         return sum(party.ad.count("Cpus") for party in self.affected if party.type == "slot")
 
@@ -97,7 +105,10 @@ class Note:
 
 @dataclass(frozen=True, slots=True)
 class Memo:
-    """Counters that a detector wants back in the next pass, as `snapshot.memory[key]`."""
+    """Counters that a detector wants back in the next pass, as `snapshot.memory[key]`.
+
+    A pass that could not read the collector leaves the old ones in place of its own.
+    """
 
     key: str
     data: Any  # plain JSON

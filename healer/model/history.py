@@ -79,6 +79,11 @@ class Hold:
     released: float | None = None
     by_person: bool = False
 
+    @property
+    def owed(self) -> bool:
+        """A daemon that is off until healer switches it on: nothing may come before that."""
+        return self.how == "off"
+
 
 @dataclass(frozen=True, slots=True)
 class Silence:

@@ -1,5 +1,6 @@
 """What an admin wants done about each kind of finding."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from healer.model.findings import Kind
@@ -30,3 +31,12 @@ class Policy:
     max_attempts: int = 3
     max_per_hour: int = 10
     max_lost_work: float | None = None
+
+    def may_act(self, armed: Collection[str] | None) -> bool:
+        """`armed` is the setting of that name."""
+        return self.enabled and self.mode == "apply" and (armed is None or self.name in armed)
+
+
+def selectors(policies: Iterable[Policy]) -> dict[str, str]:
+    """The `where` of each custom policy in force, by its name."""
+    return {p.name: p.where for p in policies if p.kind is Kind.CUSTOM and p.enabled and p.where}

@@ -40,8 +40,16 @@ class Failure(StrEnum):
     ERROR = "error"
 
 
+NO_ANSWER = (Failure.UNREACHABLE, Failure.TIMEOUT)
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     ads: tuple[Ad, ...] = ()
     failure: Failure | None = None
     text: str = ""
+
+    @property
+    def record(self) -> Ad:
+        """The one ad of an answer about knobs or drift; empty when it is unknown."""
+        return self.ads[0] if self.ads else Ad()

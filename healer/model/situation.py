@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Note, Party
 from healer.model.history import History
 from healer.model.probes import Answer, Probe
@@ -53,6 +54,9 @@ class Situation:
 
     def host(self, party: Party) -> Host:
         return self.hosts.get(party.machine, Host())
+
+    def record(self, probe: Probe) -> Ad:
+        return self.answer.get(probe, Answer()).record
 
     @cached_property
     def answer(self) -> Mapping[Probe, Answer]:

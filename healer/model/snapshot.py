@@ -1,17 +1,23 @@
 """Everything that one pass saw of a pool, or that saved files show of one."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any, TypeVar, cast
 
 from healer.model.ad import Ad
+from healer.model.attributes import KINDS
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Note, Unread
 from healer.model.probes import Answer, Probe
+from healer.model.timers import timer
 
-_INDEXES = ("slot", "nodes")
+T = TypeVar("T")
+
+DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
+_INDEXES = ("slot", "nodes", "_views")
 
 
 def members(bit_set: int) -> Iterator[int]:
@@ -79,15 +85,30 @@ class Snapshot:
             vars(copy).update({name: vars(self)[name] for name in vars(self).keys() & _INDEXES})
         return copy
 
+    def view(self, make: Callable[[tuple[Ad, ...]], T]) -> T:
+        """What `make` works out from the slots, once for this snapshot and its copies."""
+        if make not in self._views:
+            self._views[make] = make(self.slots)
+        return cast(T, self._views[make])
+
     def answer(self, probe: Probe) -> tuple[Ad, ...] | None:
         """The ads that a probe brought, or None when that is unknown."""
         answer = self.answers.get(probe)
         return None if answer is None or answer.failure else answer.ads
 
+    def record(self, probe: Probe) -> Ad:
+        return self.answers.get(probe, Answer()).record
+
     def happened(self, *kinds: Event) -> list[LogEvent]:
         """The log events of these kinds, oldest first."""
         found = [place for kind in kinds for place in self._events_by_kind.get(kind, ())]
         return [self.events[index] for _, index in sorted(found)]
+
+    def daemons(self, kind: str) -> Sequence[Ad]:
+        """The ads of one type of daemon. A node's first slot stands for its startd."""
+        if kind == "startd":
+            return [slots[0] for slots in self.nodes.values()]
+        return getattr(self, KINDS[kind].field) if kind in DAEMONS else ()
 
     def fitting(self, fits: int) -> Iterator[Ad]:
         """The slots that a bit set such as `Shape.fits` stands for."""
@@ -96,10 +117,19 @@ class Snapshot:
     def was_read(self, source: str) -> bool:
         return all(unread.source != source for unread in self.unread)
 
-    def interval(self, knob: str, default: float) -> float:
+    def interval(self, knob: str) -> float:
         """One of HTCondor's timers, as this host's configuration has it."""
-        value = self.knobs.text(knob)
-        return float(value) if value.isdecimal() else default
+        return timer(knob, self.knobs)
+
+    @property
+    def wanted(self) -> int:
+        """The bit set of the slots that some idle job fits."""
+        return reduce(or_, (shape.fits for shape in self.shapes), 0)
+
+    @property
+    def answering(self) -> list[str]:
+        """The addresses of the collectors that could be read."""
+        return [each for each in self.pool.split(",") if self.was_read(f"collector:{each}")]
 
     @property
     def refilling(self) -> bool:
@@ -126,6 +156,10 @@ class Snapshot:
         for ad in sorted(self.slots, key=lambda ad: ad.flag("DynamicSlot")):
             nodes[ad.machine].append(ad)
         return dict(nodes)
+
+    @cached_property
+    def _views(self) -> dict[object, object]:
+        return {}
 
     @cached_property
     def _events_by_kind(self) -> Mapping[Event, list[tuple[float, int]]]:

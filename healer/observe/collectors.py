@@ -101,7 +101,7 @@ def _heard(daemons: Daemons, snapshot: Snapshot | None) -> set[str]:
 
 
 def _update_interval(snapshot: Snapshot) -> float:
-    return max(snapshot.interval("UPDATE_INTERVAL", 300), snapshot.interval("SCHEDD_INTERVAL", 300))
+    return max(snapshot.interval("UPDATE_INTERVAL"), snapshot.interval("SCHEDD_INTERVAL"))
 
 
 def _size(snapshot: Snapshot) -> list[int]:
@@ -115,7 +115,7 @@ def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
     size = _size(snapshot)
     before = snapshot.memory.get(_MEMO)
     # A collector has its own ad from its start, so one whose ad has expired is not new.
-    young = age is not None and age < snapshot.interval("CLASSAD_LIFETIME", 900)
+    young = age is not None and age < snapshot.interval("CLASSAD_LIFETIME")
     started = snapshot.time - (age or 0)
     if not any(size):
         half_empty = True

@@ -10,7 +10,7 @@ from healer.condor import workers
 from healer.condor.who import local_daemons
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party
-from healer.model.snapshot import Snapshot
+from healer.model.timers import timer
 from healer.model.words import span
 
 
@@ -52,7 +52,7 @@ def judge(knobs: Ad, host: str, daemons: Ad, negotiators: Sequence[Ad], now: flo
     settle = election(knobs)
     heard = max(ad.count("LastHeardFrom") for ad in here)
     # A killed host's ad lingers for 15 minutes, so only missed updates say that it is gone.
-    silent = 2 * _seconds(knobs, "NEGOTIATOR_UPDATE_INTERVAL", 300) + settle
+    silent = 2 * timer("NEGOTIATOR_UPDATE_INTERVAL", knobs) + settle
     for ad in negotiators:
         if ad not in here and ad.count("LastHeardFrom") >= min(heard, now - silent):
             return (
@@ -72,9 +72,5 @@ def judge(knobs: Ad, host: str, daemons: Ad, negotiators: Sequence[Ad], now: flo
 def election(knobs: Ad) -> float:
     """Two steps of condor_had's state machine: time for a rival to hear of a leader, and yield."""
     members = max(2, len(knobs.text("HAD_LIST").replace(",", " ").split()))
-    step = 2 * (2 * _seconds(knobs, "HAD_CONNECTION_TIMEOUT", 5) * members + 1)
+    step = 2 * (2 * timer("HAD_CONNECTION_TIMEOUT", knobs) * members + 1)
     return 2 * step
-
-
-def _seconds(knobs: Ad, knob: str, default: float) -> float:
-    return Snapshot(0, knobs=knobs).interval(knob, default)

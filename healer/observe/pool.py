@@ -1,4 +1,4 @@
-"""A live pool -> Snapshot: a broad survey, then the probes that suspects call for."""
+"""A live pool -> Snapshot: the broad survey, with which every pass begins."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from healer import expressions
-from healer.condor import config, probes, workers
+from healer.condor import config, workers
 from healer.condor.collector import Daemons
-from healer.condor.queue import Demand, read_queue
+from healer.condor.queue import read_queue
 from healer.condor.slots import read_slots
-from healer.model.ad import Ad
-from healer.model.findings import Kind, Note, Party, Unread
-from healer.model.policies import Policy
-from healer.model.probes import Answer, Ask, Failure, Probe
+from healer.matching import Demand
+from healer.model.findings import Note, Party, Unread
+from healer.model.policies import Policy, selectors
+from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
-from healer.observe import collectors, leader
+from healer.observe import collectors, leader, probing
 from healer.observe.logs.fetch import Fetcher
 from healer.observe.logs.follow import Follower
 from healer.settings import Settings
@@ -78,52 +78,7 @@ class Observer:
 
     def probe(self, snapshot: Snapshot, asked: Iterable[Probe], settings: Settings) -> Snapshot:
         """The snapshot with these questions answered, or named as unread."""
-        new = [probe for probe in dict.fromkeys(asked) if probe not in snapshot.answers]
-        if not new:
-            return snapshot
-        owners = _owners(snapshot)
-        # A hung daemon costs one deadline a pass.
-        hung = {unread.source for unread in snapshot.unread if unread.reason is Failure.TIMEOUT}
-        silent = {address for address, (source, _) in owners.items() if source in hung}
-        silent |= {
-            p.address for p, got in snapshot.answers.items() if got.failure is Failure.TIMEOUT
-        }
-        asking = [probe for probe in new if probe.address not in silent]
-        # A negotiator waits for a hung schedd too, and answers nobody meanwhile.
-        waits = any(source.startswith("schedd:") for source in hung)
-        held_up = {ad.address for ad in snapshot.negotiators if waits}
-        direct = [probe for probe in asking if probe.ask is not Ask.LOG]
-        answers = probes.answer_all(
-            (p for p in direct if p.address in held_up), settings.timeout / 10
-        )
-        answers |= probes.answer_all(
-            (p for p in direct if p.address not in held_up), settings.timeout
-        )
-        unread = {
-            (source := f"{owners.get(probe.address, (probe.address,))[0]}:{probe.ask}"): Unread(
-                source, answer.failure, answer.text
-            )
-            for probe, answer in answers.items()
-            if answer.failure and probe.ask is not Ask.PING  # silence is a ping's answer
-        }
-        for probe in new:
-            if probe.address in silent:
-                answers[probe] = Answer((), Failure.TIMEOUT, "no answer earlier in this pass")
-        events = snapshot.events
-        unfetched: tuple[Unread, ...] = ()
-        followed = snapshot.host if snapshot.logs else None
-        machines = {address: machine for address, (_, machine) in owners.items()}
-        logs = [p for p in asking if p.ask is Ask.LOG and machines.get(p.address, "") != followed]
-        if logs and settings.fetch_logs:
-            fetched, unfetched = self._fetcher.fetch(
-                logs, machines, settings.timeout, snapshot.time, settings.pool or ""
-            )
-            events += fetched
-        return snapshot.but(
-            answers={**snapshot.answers, **answers},
-            events=events,
-            unread=(*snapshot.unread, *unread.values(), *unfetched),
-        )
+        return probing.answer(snapshot, asked, settings, self._fetcher)
 
 
 def _with_ads(
@@ -135,12 +90,8 @@ def _with_ads(
     if view.address is None:
         return snapshot
     snapshot, demand = _with_queues(snapshot, view.daemons, settings.timeout)
-    selectors = {
-        policy.name: policy.where
-        for policy in policies
-        if policy.kind is Kind.CUSTOM and policy.enabled and policy.where
-    }
-    task = partial(read_slots, view.address, demand, selectors, extra, settings.slot_constraint)
+    wheres = selectors(policies)
+    task = partial(read_slots, view.address, demand, wheres, extra, settings.slot_constraint)
     slots = workers.run(task, settings.timeout)
     if isinstance(slots, workers.Failed):
         unread = Unread("collector", slots.failure, f"{view.address}: slots: {slots.text}")
@@ -182,19 +133,3 @@ def _with_queues(
         queues=queues,
         unread=tuple(unread),
     ), demand
-
-
-def _owners(snapshot: Snapshot) -> dict[str, tuple[str, str]]:
-    """For each address, its name as a source and its machine."""
-    groups: dict[str, Iterable[Ad]] = {
-        "startd": snapshot.slots,
-        "master": snapshot.masters,
-        "collector": snapshot.collectors,
-        "negotiator": snapshot.negotiators,
-        "schedd": snapshot.schedds,
-    }
-    return {
-        ad.address: (f"{kind}:{ad.machine if kind == 'startd' else ad.name}", ad.machine)
-        for kind, ads in groups.items()
-        for ad in ads
-    }

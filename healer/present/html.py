@@ -7,11 +7,13 @@ from itertools import chain
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from healer.detect.clues.signs import in_order
+from healer.model.ad import host_in
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, span, stamp
-from healer.present.json import grouped
+from healer.present.json import by_result
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
@@ -76,14 +78,13 @@ def _parts(cores: Cores) -> Iterator[tuple[str, float, str]]:
 
 def _timeline(report: Report, finding: Finding) -> Timeline:
     events = chain(finding.timeline, *(symptom.timeline for symptom in finding.symptoms[:3]))
-    once = {(event.time, event.log, event.line): event for event in events}
     incident = report.incident(finding)
     attempts = [attempt for attempt in report.history.attempts if attempt.incident == incident]
-    return Timeline([once[place] for place in sorted(once)], attempts)
+    return Timeline(in_order(events), attempts)
 
 
 def _alike(decisions: Sequence[Decision]) -> list[list[Decision]]:
-    return grouped(d for d in decisions if d.reason is not Reason.NOT_APPLICABLE)
+    return by_result(d for d in decisions if d.reason is not Reason.NOT_APPLICABLE)
 
 
 def _by_code(notes: Sequence[Note]) -> dict[str, list[Note]]:
@@ -96,6 +97,6 @@ def _by_code(notes: Sequence[Note]) -> dict[str, list[Note]]:
 def _census(finding: Finding) -> str:
     """5,000 slots on 625 machines, 1 schedd."""
     counts = Counter(party.type for party in finding.affected)
-    machines = {p.name.rpartition("@")[2] for p in finding.affected if p.type == "slot"}
+    machines = {host_in(p.name) for p in finding.affected if p.type == "slot"}
     where = {"slot": f" on {amount(len(machines), 'machine')}" if len(machines) > 1 else ""}
     return ", ".join(amount(count, kind) + where.get(kind, "") for kind, count in counts.items())

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from healer.model.decisions import Decision
-from healer.model.findings import Finding, Party
+from healer.model.findings import Evidence, Finding, Party, Unread
 from healer.model.history import Verdict
 from healer.model.report import Report
 from healer.model.words import redact, stamp
@@ -32,7 +32,16 @@ def party(who: Party) -> dict[str, str]:
     return {"type": who.type, "name": who.name}
 
 
-def grouped(decisions: Iterable[D]) -> list[list[D]]:
+def evidence(items: Iterable[Evidence]) -> list[dict[str, str]]:
+    return [{"source": item.source, "text": item.text} for item in items]
+
+
+def completeness(unread: Sequence[Unread]) -> dict[str, Any]:
+    missed = [{"source": item.source, "reason": item.reason, "text": item.text} for item in unread]
+    return {"complete": not unread, "unread": missed}
+
+
+def by_result(decisions: Iterable[D]) -> list[list[D]]:
     """By equal result, in the order of the ladder."""
     groups = defaultdict(list)
     for decision in decisions:
@@ -42,7 +51,7 @@ def grouped(decisions: Iterable[D]) -> list[list[D]]:
 
 def decisions(made: Iterable[D]) -> list[dict[str, Any]]:
     result = []
-    for group in grouped(made):
+    for group in by_result(made):
         first, until = group[0], max(decision.until or 0 for decision in group)
         result.append(
             {
@@ -73,23 +82,19 @@ def finding(
         "summary": found.summary,
         "advice": found.advice,
         "symptoms": [finding(symptom, incident) for symptom in found.symptoms],
-        "evidence": [{"source": item.source, "text": item.text} for item in found.evidence],
+        "evidence": evidence(found.evidence),
         "decisions": decisions(made),
     }
 
 
-def render(report: Report) -> str:
+def render(report: Report, indent: int | None = 2) -> str:
     cores = report.cores
     return dumps(
         {
             "schema": SCHEMA,
             "time": stamp(report.time),
             "pool": report.pool or None,
-            "complete": not report.unread,
-            "unread": [
-                {"source": item.source, "reason": item.reason, "text": item.text}
-                for item in report.unread
-            ],
+            **completeness(report.unread),
             "cores": cores
             and {
                 "total": cores.total,
@@ -108,5 +113,6 @@ def render(report: Report) -> str:
                 {"code": note.code, "subject": party(note.subject), "text": note.text}
                 for note in report.notes
             ],
-        }
+        },
+        indent,
     )

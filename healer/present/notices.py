@@ -54,7 +54,7 @@ class Message:
     def document(self) -> dict[str, Any]:
         """What a webhook receives. Unlike the body, it has every event."""
         return {
-            "schema": 1,
+            "schema": json.SCHEMA,
             "pool": self.pool,
             "host": self.host,
             "title": self.title,

@@ -10,7 +10,7 @@ from healer.model.findings import Finding
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, some, span, stamp
-from healer.present.json import D, grouped
+from healer.present.json import D, by_result
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
 _LABELS = {
@@ -142,7 +142,7 @@ def story(finding: Finding) -> Iterator[str]:
 
 
 def steps(made: Iterable[D], now: float) -> Iterator[str]:
-    for group in grouped(made):
+    for group in by_result(made):
         if group[0].reason is not Reason.LEAD:
             yield from row(_LABELS[group[0].outcome], _step(group, now))
 

@@ -8,9 +8,9 @@ from typing import Any
 from healer import expressions
 from healer.errors import BadInput, StoreError
 from healer.model.decisions import Decision
-from healer.model.findings import Kind, Memo, Note, Party
-from healer.model.history import Attempt, History, Hold, Incident
-from healer.model.policies import Policy
+from healer.model.findings import Memo, Note, Party
+from healer.model.history import Attempt, History, Hold
+from healer.model.policies import Policy, selectors
 from healer.model.situation import Situation
 from healer.store import recordings, rescue
 from healer.store.ledger import Ledger
@@ -18,30 +18,22 @@ from healer.store.state import Store
 
 
 class Journal:
-    def __init__(
-        self, store: Store, actor: str = "", *, recording: bool = True, notify: bool = False
-    ) -> None:
-        self.store = store
-        self.ledger = Ledger(store, actor, notify=notify) if recording else None
+    def __init__(self, store: Store, ledger: Ledger | None = None) -> None:
+        """Reads what earlier passes left. Without a ledger, the pass is not recorded."""
+        self.store, self.ledger = store, ledger
         self.notes: tuple[Note, ...] = ()
-        self._history = History()
+        self.history = History()
         self._values: dict[str, Any] = {}
-
-    def begin(self, now: float) -> History:
         try:
-            if self.ledger:
-                rescue.prepare(self.store)
-            self._values = {key: self.store.value(key) for key in ("memory", "pool")}
-            self._history = self.store.history(now)
+            if ledger:
+                rescue.prepare(store)
+            self._values = {key: store.value(key) for key in ("memory", "pool")}
+            self.history = store.history(time.time())
         except StoreError as error:
-            if self.ledger:
+            if ledger:
                 raise
             text = f"Earlier actions and controls are not taken into account: {error}"
-            self.notes += (Note("state-unread", Party("state", str(self.store.folder.path)), text),)
-        return self._history
-
-    def history(self) -> History:
-        return self.store.history(time.time())
+            self.notes += (Note("state-unread", Party("state", str(store.folder.path)), text),)
 
     def memory(self) -> dict[str, Any]:
         return self._values.get("memory") or {}
@@ -61,7 +53,7 @@ class Journal:
                 self.store.set_value("pool", pool)
 
     def reviewed(self, attempts: Sequence[Attempt], lapsed: Iterable[tuple[Hold, str]]) -> History:
-        history, gone = self._history, {}
+        history, gone = self.history, {}
         for hold, why in lapsed:
             gone[hold.target, hold.time] = hold
             self.notes += (
@@ -72,17 +64,12 @@ class Journal:
         if self.ledger and attempts:
             self.ledger.progress(attempts)
         changed = {attempt.id: attempt for attempt in attempts}
-        self._history = replace(
+        self.history = replace(
             history,
             attempts=tuple(changed.get(attempt.id, attempt) for attempt in history.attempts),
             holds=tuple(gone.get((hold.target, hold.time), hold) for hold in history.holds),
         )
-        return self._history
-
-    def opened_and_closed(self, changed: Sequence[Incident], decisions: Sequence[Decision]) -> None:
-        if self.ledger and changed:
-            policies = {decision.finding.key: decision.policy for decision in decisions}
-            self.ledger.incidents(changed, self._history, policies)
+        return self.history
 
     def record(
         self,
@@ -98,7 +85,7 @@ class Journal:
             situation,
             tuple(map(recordings.Decided.of, decisions)),
             expressions.named_by(policies),
-            tuple(p.where for p in policies if p.kind is Kind.CUSTOM and p.enabled and p.where),
+            tuple(selectors(policies).values()),
         )
         if dropped := recordings.write(self.store.folder, recording, limit):
             with self.store.transaction():
@@ -109,13 +96,13 @@ class Journal:
         self, decisions: Sequence[Decision], memos: Sequence[Memo], audit_limit: int
     ) -> History:
         if self.ledger and decisions:
-            self.ledger.verdicts(decisions, self.history())
+            self.ledger.verdicts(decisions, self.store.history(time.time()))
         if memos:
             with self.store.transaction():
                 self.store.set_value("memory", {memo.key: memo.data for memo in memos})
         with self.store.transaction():
             self.store.set_value("last-pass", time.time())
             self.store.forget_expired(time.time())
-            self.store.forget_attempts(self._history, time.time())
+            self.store.forget_attempts(self.history, time.time())
         self.store.rotate_audit(audit_limit, time.time())
-        return self.history()
+        return self.store.history(time.time())

@@ -14,7 +14,8 @@ from healer.model.decisions import Block, Decision, Move, Outcome, Reason
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, History, Hold, Incident, Progress, Verdict
 from healer.model.report import Notice
-from healer.model.words import printable, stamp
+from healer.model.words import HOUR, printable, stamp
+from healer.present import json
 from healer.store import audit, clock, codec
 from healer.store.state import Store
 
@@ -33,17 +34,13 @@ def _slim(party: Party) -> Party:
     return replace(party, ad=Ad((name, party.ad[name]) for name in _REMEMBERED if name in party.ad))
 
 
-def _named(party: Party) -> dict[str, str]:
-    return {"type": party.type, "name": party.name}
-
-
 def _about(finding: Finding, target: Party | None = None) -> dict[str, Any]:
-    evidence = [{"source": item.source, "text": item.text} for item in finding.evidence[:5]]
+    evidence = json.evidence(finding.evidence[:5])
     if target and target.type == "slot" and target.since and len(finding.targets) > 1:
         state = f"{target.ad.text('State')}/{target.ad.text('Activity')}"
         text = f"{target.name} {state} since {stamp(target.since)}"
         evidence.insert(0, {"source": "collector", "text": text})
-    subject = _named(finding.subject)
+    subject = json.party(finding.subject)
     return {"kind": finding.kind, "cause": finding.cause, "subject": subject, "evidence": evidence}
 
 
@@ -53,7 +50,7 @@ class Ledger:
 
     def audit(self, event: str, target: Party | None = None, **fields: Any) -> None:
         """Call inside a transaction."""
-        named = _named(target) if target else None
+        named = json.party(target) if target else None
         self.store.audit(audit.line(time.time(), event, self.actor, target=named, **fields))
 
     def progress(self, attempts: Iterable[Attempt]) -> None:
@@ -62,9 +59,11 @@ class Ledger:
                 self.store.save(attempt)
 
     def incidents(
-        self, changed: Sequence[Incident], history: History, policies: dict[str, str | None]
+        self, changed: Sequence[Incident], history: History, decisions: Sequence[Decision]
     ) -> None:
-        """`policies`: for the keys of this pass's findings."""
+        if not changed:
+            return
+        policies = {decision.finding.key: decision.policy for decision in decisions}
         made = defaultdict(list)
         for attempt in history.attempts:
             made[attempt.incident].append(attempt)
@@ -269,7 +268,7 @@ def _cure(incident: Incident, made: Sequence[Attempt]) -> dict[str, Any]:
         idle = sum(a.target.ad.count("Cpus") * (a.time - (a.target.since or since)) for a in claims)
     else:
         idle = incident.cores * (worked[-1].time - since)
-    return {"action": worked[-1].action, "idle_core_hours": round(max(0, idle) / 3600, 4)}
+    return {"action": worked[-1].action, "idle_core_hours": round(max(0, idle) / HOUR, 4)}
 
 
 def _verdict(decision: Decision) -> Verdict:

@@ -116,8 +116,6 @@ LINES = [
     ("/s/condor_had: Cannot execute (errno=2, No such file)", "daemon_unstartable", {}),
     ("restarting /s/condor_schedd in 10 seconds", "restart_planned", {"delay": "10"}),
     ("Timeout for fast shutdown has expired for SCHEDD.", "shutdown_timed_out", {}),
-    ('Handling daemon-specific command for "STARTD"', "admin_command", {"name": "STARTD"}),
-    ("Handling admin command DAEMONS_OFF.", "admin_command", {"command": "DAEMONS_OFF"}),
     ("DC_AUTHENTICATE: authenticate failed: AUTHENTICATE:1003:x", "not_authenticated", {}),
     ("ERROR: AUTHENTICATE:1003:Failed to authenticate with any method", "not_authenticated", {}),
     (f"Failed to start non-blocking update to {A}.", "update_failed", {"collector": A}),

@@ -289,4 +289,4 @@ def test_limits_and_noise_are_notes(tmp_path):
         StartLog=log((0, "Error on stat(/dev/console,0x2), errno = 2(No such file)")),
     )
     assert brief(snapshot) == []
-    assert {"concurrency-limit", "quota", "harmless"} <= notes(snapshot)
+    assert {"concurrency-limit", "group-quota", "harmless"} <= notes(snapshot)

@@ -15,10 +15,9 @@ def deny_probe(daemon: Party, level: str) -> Probe:
 def deny_rule(snapshot: Snapshot, daemon: Party, level: str) -> tuple[Evidence, ...]:
     """The DENY_ list that the daemon applies at this level, if it has one."""
     probe = deny_probe(daemon, level)
-    for knobs in snapshot.answer(probe) or ():
-        for name in probe.names:
-            if knobs.text(name):
-                return (Evidence(f"{daemon.type}:{daemon.name}", f"{name} = {knobs.text(name)}"),)
+    for name in probe.names:
+        if rule := snapshot.record(probe).text(name):
+            return (Evidence(f"{daemon.type}:{daemon.name}", f"{name} = {rule}"),)
     return ()
 
 

@@ -9,27 +9,29 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
-from healer.detect.clues.signs import cite, grouped
+from healer.detect.clues.signs import cite, grouped, in_turn
 from healer.detect.clues.withheld import is_glidein
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import Ask, Failure, Probe
+from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.snapshot import Snapshot
-from healer.model.words import amount, some, span
+from healer.model.words import DAY, amount, some, span
 
 _MEMO = "lost-hosts"
 _PINGS_A_PASS = 15
-_FORGOTTEN_AFTER = 7 * 86400  # by then a host has been retired, not lost
-_SILENT = (Failure.UNREACHABLE, Failure.TIMEOUT)
+_FORGOTTEN_AFTER = 7 * DAY  # by then a host has been retired, not lost
+
+
+def known_lost(snapshot: Snapshot) -> Collection[str]:
+    """The machines that the last pass found silent or gone."""
+    return set(snapshot.memory.get(_MEMO, {}).get("lost", ()))
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    lost = snapshot.memory.get(_MEMO, {}).get("lost", {})
-    # Take turns, or hosts that are stale for another reason could use up every pass.
+    lost = known_lost(snapshot)
     new = [(machine, ad) for machine, (_, ad) in _stale(snapshot).items() if machine not in lost]
-    turn = int(snapshot.time) % len(new) if new else 0
-    staying = (ad for machine, ad in new[turn:] + new[:turn] if should_stay(snapshot, machine))
+    staying = (ad for machine, ad in in_turn(snapshot, new) if should_stay(snapshot, machine))
     for ad in islice(staying, _PINGS_A_PASS):
         yield Probe(Ask.PING, ad.address)
 
@@ -37,10 +39,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
     """`explained` names the machines whose master itself says that a daemon is not running."""
     before = snapshot.memory.get(_MEMO, {"roster": pack(()), "lost": {}})
-    if not snapshot.live:
-        return
-    if snapshot.refilling or not snapshot.was_read("collector"):
-        yield Memo(_MEMO, before)
+    if not snapshot.live or snapshot.refilling or not snapshot.was_read("collector"):
         return
     present = {*snapshot.nodes, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
     roster = _roster(snapshot)
@@ -49,7 +48,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
 
     for machine, (daemon, ad) in _stale(snapshot).items():
         answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
-        silent = answer.failure in _SILENT if answer else machine in before["lost"]
+        silent = answer.failure in NO_ANSWER if answer else machine in before["lost"]
         if silent and machine in roster and not (machine in explained and daemon != "host"):
             lost[machine] = ad.count("LastHeardFrom")
             yield _silent(snapshot, daemon, ad, answer.text if answer else "")
@@ -109,7 +108,7 @@ def should_stay(snapshot: Snapshot, machine: str) -> bool:
 def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
     """The machines that have missed updates, with what has: the whole "host", or its "startd"."""
     slots_due, master_due = (
-        snapshot.time - 2 * snapshot.interval(knob, 300) - 5
+        snapshot.time - 2 * snapshot.interval(knob) - 5
         for knob in ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL")
     )
     stale = {}
@@ -124,7 +123,7 @@ def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
 
 
 def _expired_host(event: LogEvent) -> str:
-    return event.fields.get("name", "").rpartition("@")[2]
+    return host_in(event.fields.get("name", ""))
 
 
 def _title(daemon: str, machine: str) -> str:

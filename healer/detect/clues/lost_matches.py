@@ -21,16 +21,16 @@ from healer.detect.clues.signs import (
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
+from healer.model.jobs import JobStatus
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.model.timers import DEFAULTS
 
 # Twice is an ordinary race between two schedds, or with a slot's ad.
 ROUNDS = 3
-MATCH_TIMEOUT = 120
-IDLE = 1
 MOST_JOBS_ASKED = 2000
 
-_CLAIMED = (Event.CLAIM_ACCEPTED, Event.JOB_ASSIGNED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
+CLAIMED = (Event.CLAIM_ACCEPTED, Event.JOB_ASSIGNED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ class Matches:
     _started: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for event in self.snapshot.happened(*_CLAIMED, Event.STATE_CHANGED):
+        for event in self.snapshot.happened(*CLAIMED, Event.STATE_CHANGED):
             if event.fields.get("new", "Claimed") != "Claimed":
                 continue
             self.claimed[self.slot_of(event)] = event.time
             self._started[event.fields.get("job", "")] = event.time
         self._period = cycle_period(self.snapshot)
-        self._gap = max(3 * self._period, MATCH_TIMEOUT + 2 * self._period)
+        self._gap = max(3 * self._period, DEFAULTS["MATCH_TIMEOUT"] + 2 * self._period)
         self._offers = self._repeated_offers()
         self._schedds = {
             address: self.directory.schedd_at(address)
@@ -180,7 +180,7 @@ class Matches:
         for (address, job), run in self._repeats.items():
             run = after(run, self._started.get(job, 0))
             ad = queues.get(address, saved).get(job)
-            if ad is not None and ad.count("JobStatus") == IDLE:
+            if ad is not None and ad.count("JobStatus") == JobStatus.IDLE:
                 never_started += after(run, self._last_start(ad, address))
             elif ad is None and address not in queues and occasions(run) >= ROUNDS:
                 unknown += run

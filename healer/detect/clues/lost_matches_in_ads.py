@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from healer.detect.clues.lost_matches import MATCH_TIMEOUT, ROUNDS, Streak
+from healer.detect.clues.lost_matches import ROUNDS, Streak
 from healer.detect.clues.parties import Directory
 from healer.detect.clues.signs import cycle_period, lately
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Memo, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.model.timers import timer
 from healer.model.words import span
 
 _BASELINES = "match-cycling.matched"
@@ -59,13 +60,18 @@ def _baseline(snapshot: Snapshot, ad: Ad, known: Mapping[str, list[float]]) -> l
     )
 
 
-def timing_out(snapshot: Snapshot, timeouts: dict[str, float]) -> Iterator[Streak | Memo]:
+def timeout_probe(slot: Ad) -> Probe:
+    return Probe(Ask.KNOBS, slot.address, names=("MATCH_TIMEOUT",))
+
+
+def timing_out(snapshot: Snapshot) -> Iterator[Streak | Memo]:
     """No single ad of such a slot looks old, but its time in Matched grows and no other does."""
     known, kept = snapshot.memory.get(_BASELINES, {}), {}
     for ad in matched_lately(snapshot):
         kept[ad.name] = _baseline(snapshot, ad, known)
         matched, (baseline, since) = ad.count("TotalTimeMatchedIdle"), kept[ad.name][2:]
-        rounds = int((matched - baseline) / max(timeouts.get(ad.machine, MATCH_TIMEOUT), 1))
+        timeout = timer("MATCH_TIMEOUT", snapshot.record(timeout_probe(ad)))
+        rounds = int((matched - baseline) / max(timeout, 1))
         if rounds >= 2:
             text = f"{ad.name} has spent {span(matched - baseline)} in Matched, with no claim"
             evidence = (Evidence("collector", text),)
@@ -98,13 +104,6 @@ def start_probes(snapshot: Snapshot, began: float) -> Iterator[Probe]:
         yield Probe(Ask.HISTORY, ad.address, constraint, limit=1, since=time)
 
 
-def fitting_slots(snapshot: Snapshot) -> list[Ad]:
-    fits = 0
-    for shape in snapshot.shapes:
-        fits |= shape.fits
-    return list(snapshot.fitting(fits))
-
-
 def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Memo]:
     """Only the log names the slots, but they are among those that the idle jobs fit."""
     began = fruitless_since(snapshot)
@@ -113,7 +112,7 @@ def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Mem
     if snapshot.live:
         if any(snapshot.answer(probe) != () for probe in start_probes(snapshot, began)):
             return
-        slots = fitting_slots(snapshot)
+        slots = list(snapshot.fitting(snapshot.wanted))
     else:
         free = [ad for ad in snapshot.slots if ad.text("State") == "Unclaimed" and ad.count("Cpus")]
         # A dynamic slot that lives for a moment leaves no trace but the count of starts.

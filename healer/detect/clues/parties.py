@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from healer.detect.clues.signs import stream
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Party
 from healer.model.snapshot import Snapshot
@@ -79,13 +79,7 @@ class Directory:
         """The daemon of this kind on that machine, with its ad if it has one."""
         if kind == "startd":
             return self.startd(machine)
-        snapshot = self._snapshot
-        ads = {
-            "schedd": snapshot.schedds,
-            "negotiator": snapshot.negotiators,
-            "collector": snapshot.collectors,
-            "master": snapshot.masters,
-        }.get(kind, ())
+        ads = self._snapshot.daemons(kind)
         here = [ad for ad in ads if ad.machine == machine]
         if not here and machine == UNNAMED and len(ads) == 1:
             here = list(ads)
@@ -114,7 +108,7 @@ class Directory:
 
     def machine(self, slot: str) -> str:
         ad = self._snapshot.slot.get(slot) or self._snapshot.slot.get(parent_slot(slot))
-        return ad.machine if ad else slot.rpartition("@")[2]
+        return ad.machine if ad else host_in(slot)
 
     def host_at(self, address: str) -> str:
         """The name of the one machine at this IP address, or else the address."""
@@ -153,7 +147,7 @@ class Directory:
             Event.MATCHED, Event.CLAIM_FAILED, Event.CLAIM_NOT_ACCEPTED, Event.RUN_ACCEPTED
         )
         slots = {event.fields.get("startd", ""): event.fields.get("slot", "") for event in named}
-        machines = {endpoint(at): slot.rpartition("@")[2] for at, slot in slots.items() if slot}
+        machines = {endpoint(at): host_in(slot) for at, slot in slots.items() if slot}
         for machine, ads in self._snapshot.nodes.items():
             if ads[0].address:
                 machines[endpoint(ads[0].address)] = machine

@@ -10,6 +10,7 @@ from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence
 from healer.model.snapshot import Snapshot
+from healer.model.timers import UPDATES
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -27,7 +28,7 @@ def cycle_period(snapshot: Snapshot) -> float:
         for ad in snapshot.negotiators
     ]
     if snapshot.live:
-        return max([snapshot.interval("NEGOTIATOR_INTERVAL", 60), *published])
+        return max([snapshot.interval("NEGOTIATOR_INTERVAL"), *published])
     starts = snapshot.happened(Event.CYCLE_STARTED)
     gaps = [later.time - earlier.time for earlier, later in pairwise(starts)]
     return max([median_low(gaps) if gaps else 0, *published]) or 300
@@ -92,6 +93,12 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
+def in_turn(snapshot: Snapshot, suspects: list[T]) -> list[T]:
+    """Begun at another place in each pass, so that the same few do not use up its questions."""
+    turn = int(snapshot.time) % len(suspects) if suspects else 0
+    return suspects[turn:] + suspects[:turn]
+
+
 def in_order(events: Iterable[LogEvent]) -> list[LogEvent]:
     """Oldest first, and each line once."""
     by_place = {(event.time, event.log, event.line): event for event in events}
@@ -107,10 +114,10 @@ def heard_ago(snapshot: Snapshot, ad: Ad) -> float:
     return snapshot.time - (ad.number("LastHeardFrom") or snapshot.time)
 
 
-def update_period(snapshot: Snapshot, ad: Ad, knob: str) -> float:
+def update_period(snapshot: Snapshot, ad: Ad, kind: str) -> float:
     """How often a daemon sends its ad. Saved files have no knobs, but the ads are numbered."""
     if snapshot.live:
-        return snapshot.interval(knob, 300)
+        return snapshot.interval(UPDATES[kind])
     # Only these send few ads between their timer's.
     witnesses = filter(None, map(_mean_period, (*snapshot.negotiators, *snapshot.masters)))
     mean = max(next(witnesses, 300), _mean_period(ad))

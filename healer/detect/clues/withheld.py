@@ -32,12 +32,12 @@ def withheld(slot: Ad) -> str:
     # STARTD_HEALTH_EXPRS makes Healthy a number.
     if slot.text("SlotBrokenReason") or slot.get("Healthy") in (False, 0):
         return "broken"
-    reads = start_names(slot, "StartReads")
+    reads = slot.texts("StartReads")
     if any(_OWNER.fullmatch(name) for name in reads):
         return "owner"
     if slot.text("State") == "Owner" and not slot.flag("OwnerEchoesStart"):
         return "owner"
-    if "StartText" not in slot or start_names(slot, "StartNeeds"):
+    if "StartText" not in slot or slot.texts("StartNeeds"):
         return ""
     in_use = slot.count("NumDynamicSlots") > 0
     yields = any(_NEIGHBOURS.fullmatch(name) or (in_use and name in _LEFT_OVER) for name in reads)
@@ -47,9 +47,3 @@ def withheld(slot: Ad) -> str:
 def is_glidein(ad: Ad) -> bool:
     """A glidein lives inside another system's job: it stops taking work, and ends, by design."""
     return any(map(ad.get, _GLIDEIN)) or "glidein" in ad.name.rpartition("@")[0]
-
-
-def start_names(slot: Ad, attribute: str) -> list[str]:
-    """One of the lists that `matching.start` adds to a slot."""
-    names = slot.get(attribute)
-    return [str(name) for name in names] if isinstance(names, list) else []

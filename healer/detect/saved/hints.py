@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from healer.detect.clues import lost_matches
 from healer.detect.clues.parties import UNNAMED, Directory
 from healer.detect.clues.signs import (
     after,
@@ -78,7 +79,7 @@ class _Sign:
     same: tuple[str, ...] = ()  # fields in which the lines must agree
 
 
-_CLAIMED = _is(Event.CLAIM_ACCEPTED, Event.JOB_ASSIGNED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
+_CLAIMED = _is(*lost_matches.CLAIMED)
 _RAN = _is(Event.JOB_ASSIGNED, Event.RUN_ACCEPTED)
 _NEGOTIATED = _is(Event.MATCHED, Event.REJECTED)
 _ANEW = _is(Event.STARTING_UP, Event.RECONFIGURED)

@@ -9,6 +9,7 @@ from healer.detect.clues.signs import after, cite, grouped, is_excerpt, lately, 
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
+from healer.model.jobs import JobStatus
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span
 
@@ -18,7 +19,6 @@ _BETWEEN_JOBS = 10
 _SUSPICIOUS = 300
 _TOO_LONG = 900
 _EXCEPTION = "4"  # a shadow's exit status
-_RUNNING = 2
 
 
 @dataclass
@@ -199,7 +199,7 @@ def _assigned(snapshot: Snapshot, claim: _Claim) -> bool:
 
 def _unstarted(snapshot: Snapshot, claims: list[_Claim]) -> bool:
     """Whether the queue calls more jobs running than there are slots at work."""
-    running = sum(job.count("JobStatus") == _RUNNING for job in snapshot.jobs)
+    running = sum(job.count("JobStatus") == JobStatus.RUNNING for job in snapshot.jobs)
     busy = sum(ad.text("Activity") == "Busy" for ad in snapshot.slots)
     return running > busy or any(_assigned(snapshot, claim) for claim in claims)
 

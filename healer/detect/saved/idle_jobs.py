@@ -11,15 +11,15 @@ from healer.model.words import amount
 
 _LIMITS = {
     Event.CEILING_REACHED: ("ceiling", "The user is at a ceiling: `condor_userprio -all`."),
-    Event.QUOTA_REACHED: ("quota", "The group is at its quota: `condor_userprio -quotas`."),
-    Event.OUT_OF_TIME: ("negotiation-time", "See NEGOTIATOR_MAX_TIME_PER_SUBMITTER and _CYCLE."),
+    Event.QUOTA_REACHED: ("group-quota", "The group is at its quota: `condor_userprio -quotas`."),
+    Event.OUT_OF_TIME: ("out-of-time", "See NEGOTIATOR_MAX_TIME_PER_SUBMITTER and _CYCLE."),
     Event.MAX_JOBS_RUNNING: ("max-jobs-running", "The schedd runs all that it is allowed to."),
-    Event.SWAP_EXHAUSTED: ("reserved-swap", "The schedd starts no shadow: see RESERVED_SWAP."),
+    Event.SWAP_EXHAUSTED: ("swap-exhausted", "The schedd starts no shadow: see RESERVED_SWAP."),
 }
 _REASONS = {
     "concurrency limit": ("concurrency-limit", "The limit is <NAME>_LIMIT, on the negotiator."),
     "group quota": (
-        "quota",
+        "group-quota",
         "If the group is below its quota (`condor_userprio -quotas`), compare the slots' "
         "SlotWeight with what it was allotted in this cycle.",
     ),

@@ -6,9 +6,10 @@ from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.model.timers import timer
 
 CONSTRAINTS = tuple(f"NEGOTIATOR_{what}_CONSTRAINT" for what in ("SUBMITTER", "JOB", "SLOT"))
-_TIMERS = {"NEGOTIATOR_INTERVAL": 60, "NEGOTIATOR_CYCLE_DELAY": 20}
+_TIMERS = ("NEGOTIATOR_INTERVAL", "NEGOTIATOR_CYCLE_DELAY")
 _RARE = 120  # a longer interval is no rhythm that a job could be said to wait for
 _CYCLES = 3  # that a job and a slot may miss each other in
 _CLAIMING = 15  # seconds from a match to a running job, on a loaded host
@@ -56,6 +57,5 @@ def cadence(snapshot: Snapshot) -> Cadence:
 
 def _timer(snapshot: Snapshot, knob: str) -> float:
     """The slowest negotiator's."""
-    texts = [knobs_of(snapshot, negotiator).text(knob) for negotiator in snapshot.negotiators]
-    values = [float(text) for text in texts if text.isdecimal()]
-    return max(values, default=snapshot.interval(knob, _TIMERS[knob]))
+    values = (timer(knob, knobs_of(snapshot, ad), snapshot.knobs) for ad in snapshot.negotiators)
+    return max(values, default=snapshot.interval(knob))

@@ -23,7 +23,7 @@ def schedd_probe(schedd: Ad) -> Probe:
 class Exclusions:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._free = FreeSlots.among(snapshot.slots)
+        self._free = snapshot.view(FreeSlots)
         self._admitted: dict[str, int] = {}
 
     def narrow(self, case: Case) -> int | Limit:
@@ -97,8 +97,7 @@ class Exclusions:
         )
 
     def _start_vanilla(self, case: Case) -> str:
-        answer = self._snapshot.answer(schedd_probe(case.schedd))
-        return answer[0].text(START_VANILLA) if answer else ""
+        return self._snapshot.record(schedd_probe(case.schedd)).text(START_VANILLA)
 
     def _can_judge(self, knob: str, text: str) -> bool:
         """Beside the usual attributes, those that this host's own value names are fetched."""

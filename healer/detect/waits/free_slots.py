@@ -17,18 +17,9 @@ _FAMILIES = {"IPv4": re.compile(r"[<=+]\d+\.\d+\.\d+\.\d+[:-]"), "IPv6": re.comp
 class FreeSlots:
     """Sets of slots are bit sets, as `Shape.fits` is."""
 
-    _latest: "FreeSlots | None" = None
-
     def __init__(self, slots: tuple[Ad, ...]) -> None:
         self._slots = slots
         self._lacking: dict[str, int] = {}
-
-    @classmethod
-    def among(cls, slots: tuple[Ad, ...]) -> "FreeSlots":
-        """A pass asks three times: for its probes, its findings and its line of cores."""
-        if cls._latest is None or cls._latest._slots is not slots:
-            cls._latest = cls(slots)
-        return cls._latest
 
     @cached_property
     def ads(self) -> dict[int, Ad]:

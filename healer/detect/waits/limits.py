@@ -7,11 +7,11 @@ from functools import cached_property
 from healer.detect.waits.cadence import Cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
+from healer.model.jobs import SLOTLESS, Universe
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, figure, span, stamp
 
-_UNIVERSES = {7: "scheduler", 9: "grid", 12: "local"}
 _SHARE_REASONS = ("submitter limit", "insufficient priority", "PREEMPTION_REQUIREMENTS")
 _STARTING = 10  # seconds in which slots change because of the cycle itself
 
@@ -104,7 +104,7 @@ def projects_probe(schedd: Ad) -> Probe:
 
 
 def history_probe(snapshot: Snapshot, schedd: Ad) -> Probe:
-    since = snapshot.time + schedd.skew - 2 * snapshot.interval("NEGOTIATOR_INTERVAL", 60) - 15
+    since = snapshot.time + schedd.skew - 2 * snapshot.interval("NEGOTIATOR_INTERVAL") - 15
     return Probe(Ask.HISTORY, schedd.address, limit=500, since=max(since, snapshot.time - 600))
 
 
@@ -114,12 +114,13 @@ def limit_on(case: Case) -> Limit | None:
 
 def _universe(case: Case) -> Iterator[Limit]:
     universe = int(case.job.count("JobUniverse"))
-    if universe in _UNIVERSES:
-        knob = f"START_{_UNIVERSES[universe].upper()}_UNIVERSE"
+    if universe in SLOTLESS:
+        name = Universe(universe).name
+        decides = f"The schedd's START_{name}_UNIVERSE decides."
         yield Limit(
             "not-matched",
-            f"it is a {_UNIVERSES[universe]} universe job, which takes no slot of this pool",
-            "Read the GridmanagerLog." if universe == 9 else f"The schedd's {knob} decides.",
+            f"it is a {name.lower()} universe job, which takes no slot of this pool",
+            "Read the GridmanagerLog." if universe == Universe.GRID else decides,
         )
     if case.job.text("Managed") == "External" or case.job.flag("IsNoopJob"):
         yield Limit(
@@ -127,7 +128,7 @@ def _universe(case: Case) -> Iterator[Limit]:
             "it is a no-op, or is managed outside the schedd, as by a job router",
             "Ask whatever manages it.",
         )
-    if universe in (8, 11) or case.job.flag("WantParallelScheduling"):
+    if universe in (Universe.MPI, Universe.PARALLEL) or case.job.flag("WantParallelScheduling"):
         yield Limit(
             "parallel",
             "it is a parallel job, for which the dedicated scheduler gathers all slots at once",

@@ -50,7 +50,7 @@ class Waiting:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.cadence = cadence(snapshot)
-        self._free = FreeSlots.among(snapshot.slots)
+        self._free = snapshot.view(FreeSlots)
         self._exclusions = Exclusions(snapshot)
         self._before = snapshot.memory.get(_MEMO) or {}
         self._recent: dict[Event, list[LogEvent]] = {}

@@ -12,11 +12,12 @@ from pathlib import Path
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Unread
 from healer.model.probes import Failure
+from healer.model.words import HOUR
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.scan import BLOCK, LONGEST_LINE, Scanner
 from healer.observe.logs.window import Window
 
-WINDOW = 2 * 3600
+WINDOW = 2 * HOUR
 LOOK_BACK = 12 << 20  # bytes of each log; by default one rotates at 10 MB
 _COUNTED = 256 << 20  # bytes that are read merely to number the lines
 _ROTATED = r"[.-](?:old|\d{8}T\d{6}|\d{1,8})"

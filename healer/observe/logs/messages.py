@@ -210,10 +210,6 @@ _MASTER = _written_by(
     (Event.RESTART_PLANNED, "restarting ", r"restarting (?P<path>\S+) in (?P<delay>\d+) seconds"),
     (Event.SHUTDOWN_TIMED_OUT, "has expired for",
      r"Timeout for fast shutdown has expired for (?P<name>\w+)"),
-    (Event.ADMIN_COMMAND, "Handling ",
-     r'Handling (?:daemon-specific|(?P<command>DAEMON_\w+)) command for "?(?P<name>\w+)'),
-    (Event.ADMIN_COMMAND, "Handling ",
-     r"Handling (?:admin command )?(?P<command>DAEMONS_\w+|RESTART\w*)"),
 )
 
 _HARMLESS = (

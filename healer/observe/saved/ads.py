@@ -19,15 +19,9 @@ _JSON_NEXT = re.compile(r"\s*,?\s*(\{)")
 _JSON_START = re.compile(r'^[ \t\[,]*(\{)\s*"\w+"\s*:', re.MULTILINE)
 
 _KINDS = {
-    "machine": ("slots", attributes.SLOT),
+    **{kind.my_type.lower(): (kind.field, kind.names) for kind in attributes.KINDS.values()},
     "slot": ("slots", attributes.SLOT),
     "job": ("jobs", attributes.JOB),
-    "scheduler": ("schedds", attributes.SCHEDD),
-    "negotiator": ("negotiators", attributes.NEGOTIATOR),
-    "daemonmaster": ("masters", attributes.MASTER),
-    "collector": ("collectors", attributes.COLLECTOR),
-    "submitter": ("submitters", attributes.SUBMITTER),
-    "accounting": ("accounting", attributes.ACCOUNTING),
 }
 # A projection, such as that of -attributes, leaves MyType out.
 _TELLTALES = (
@@ -42,7 +36,7 @@ _OLDER_NAMES = {
     "name": ("machine",),
     "user": ("owner",),
 }
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_STRING = re.compile(expressions.STRING)
 
 
 class Printed:

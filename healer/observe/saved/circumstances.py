@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 
+from healer.model.words import DAY
 from healer.observe.logs.clock import Clock
 
-_DAY = 86400
 _MONTH = r"(?P<month>Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY_AND_YEAR = r" +(?P<day>\d\d?),? (?P<year>20\d\d)\b"
 _MAIL = r"(?m)^[>\s]{0,20}(?:Date:|Sent:|On|At) .{0,20}?\b"
@@ -45,9 +45,9 @@ class Circumstances:
     def clock(self, text: str, modified: float) -> Clock:
         latest = self.written(modified)
         if self._heard or self._dated:
-            latest = (self._heard or self._dated) + 60 * _DAY
-        elif not self._mailed and self._built and latest > self._built + 5 * 365 * _DAY:
-            latest = self._built + 363 * _DAY  # the file is a later copy
+            latest = (self._heard or self._dated) + 60 * DAY
+        elif not self._mailed and self._built and latest > self._built + 5 * 365 * DAY:
+            latest = self._built + 363 * DAY  # the file is a later copy
         return Clock(latest, self.zone, day_first=bool(_DAY_FIRST.search(text)))
 
 
@@ -65,10 +65,9 @@ def _zone(text: str, heard: int) -> tzinfo | None:
     wall = dict(reversed(_WALL.findall(text)))
     if len(wall) < 2:
         return None
-    week = 7 * _DAY
-    ahead = (
-        (int(wall["Day"]) - 4) * _DAY + int(wall["Min"]) * 60 - heard
-    )  # 1970 began on a Thursday
+    week = 7 * DAY
+    # 1970 began on a Thursday.
+    ahead = (int(wall["Day"]) - 4) * DAY + int(wall["Min"]) * 60 - heard
     # The wall clock is read only once in an UPDATE_INTERVAL.
     offset = timedelta(seconds=round(((ahead + week // 2) % week - week // 2) / 1800) * 1800)
     ours = datetime.fromtimestamp(heard).astimezone().utcoffset() or timedelta()

@@ -204,7 +204,7 @@ class Document:
                 and _is_whole(event, opens)
                 and not (self.is_log and self._after_log_line and row.text[0].isspace())
             ):
-                self._excerpts.add_undated(row, event)
+                self._excerpts.add_undated(event)
                 self.recognised = True
                 return used
         heading = row.text.startswith("==>") or row.text.endswith(":")

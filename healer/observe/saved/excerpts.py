@@ -57,7 +57,7 @@ class Excerpts:
         if event:
             self._add(event, label)
 
-    def add_undated(self, row: Row, event: LogEvent) -> None:
+    def add_undated(self, event: LogEvent) -> None:
         if self._last:
             self._add(replace(event, time=self._time), " ")
         elif len(self._waiting) < _REMEMBERED:

@@ -9,11 +9,11 @@ import classad2
 from healer.matching import demand_of, match_shapes
 from healer.matching.ads import is_free
 from healer.model.ad import Ad
+from healer.model.jobs import JobStatus
 from healer.model.snapshot import Shape
 from healer.observe.saved.ads import Printed
 from healer.observe.saved.tables import SlotRow
 
-_IDLE = 1
 # Jobs of one cluster differ in these without matching differently.
 _PER_JOB = {
     *("procid", "globaljobid", "args", "arguments", "environment", "in", "out", "err", "userlog"),
@@ -50,7 +50,7 @@ class Inventory:
             key = (entry.schedd, ad.job_id)
         else:
             key = (ad.text("ScheddName"), ad.name)
-        waits = ad.get("JobStatus") == _IDLE
+        waits = ad.get("JobStatus") == JobStatus.IDLE
         if "requirements" in texts and (waits or is_free(ad)):
             entry.whole = marshal.dumps(texts)
             own = texts["requirements"].lower() if waits else ""

@@ -1,0 +1,81 @@
+"""The later rounds of a pass: questions to single daemons, of which a hung one is asked none."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from healer.condor import probes
+from healer.model.findings import Unread
+from healer.model.probes import Answer, Ask, Failure, Probe
+from healer.model.snapshot import Snapshot
+from healer.observe.logs.fetch import Fetcher
+from healer.settings import Settings
+
+
+class _Owner(NamedTuple):
+    source: str
+    machine: str
+
+
+def answer(
+    snapshot: Snapshot, asked: Iterable[Probe], settings: Settings, fetcher: Fetcher
+) -> Snapshot:
+    new = [probe for probe in dict.fromkeys(asked) if probe not in snapshot.answers]
+    if not new:
+        return snapshot
+    owners = _owners(snapshot)
+    silent = _silent(snapshot, owners)
+    asking = [probe for probe in new if probe.address not in silent]
+    answers = _ask(snapshot, [p for p in asking if p.ask is not Ask.LOG], settings.timeout)
+    unread = (*snapshot.unread, *_unread(answers, owners))
+    for probe in new:
+        if probe.address in silent:
+            answers[probe] = Answer((), Failure.TIMEOUT, "no answer earlier in this pass")
+    snapshot = snapshot.but(answers={**snapshot.answers, **answers}, unread=unread)
+
+    followed = snapshot.host if snapshot.logs else None
+    logs = [probe for probe in asking if probe.ask is Ask.LOG and settings.fetch_logs]
+    machines = {p.address: owners[p.address].machine for p in logs if p.address in owners}
+    if logs := [probe for probe in logs if machines.get(probe.address, "") != followed]:
+        events, unfetched = fetcher.fetch(
+            logs, machines, settings.timeout, snapshot.time, settings.pool or ""
+        )
+        snapshot = snapshot.but(events=snapshot.events + events, unread=unread + unfetched)
+    return snapshot
+
+
+def _owners(snapshot: Snapshot) -> dict[str, _Owner]:
+    """By address."""
+    return {
+        ad.address: _Owner(f"{kind}:{ad.machine if kind == 'startd' else ad.name}", ad.machine)
+        for kind in ("startd", "master", "collector", "negotiator", "schedd")
+        for ad in (snapshot.slots if kind == "startd" else snapshot.daemons(kind))
+    }
+
+
+def _hung(snapshot: Snapshot) -> set[str]:
+    return {unread.source for unread in snapshot.unread if unread.reason is Failure.TIMEOUT}
+
+
+def _silent(snapshot: Snapshot, owners: Mapping[str, _Owner]) -> set[str]:
+    """The addresses that have cost this pass their one deadline."""
+    hung = _hung(snapshot)
+    earlier = (p.address for p, got in snapshot.answers.items() if got.failure is Failure.TIMEOUT)
+    return {*earlier, *(address for address, owner in owners.items() if owner.source in hung)}
+
+
+def _ask(snapshot: Snapshot, asked: Sequence[Probe], timeout: float) -> dict[Probe, Answer]:
+    # A negotiator waits for a hung schedd too, and answers nobody meanwhile.
+    waits = any(source.startswith("schedd:") for source in _hung(snapshot))
+    held_up = {ad.address for ad in snapshot.negotiators if waits}
+    answers = probes.answer_all((p for p in asked if p.address in held_up), timeout / 10)
+    return answers | probes.answer_all((p for p in asked if p.address not in held_up), timeout)
+
+
+def _unread(answers: Mapping[Probe, Answer], owners: Mapping[str, _Owner]) -> Iterable[Unread]:
+    unread = {}
+    for probe, got in answers.items():
+        if got.failure and probe.ask is not Ask.PING:  # silence is a ping's answer
+            owner = owners.get(probe.address)
+            source = f"{owner.source if owner else probe.address}:{probe.ask}"
+            unread[source] = Unread(source, got.failure, got.text)
+    return unread.values()
