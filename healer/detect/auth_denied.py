@@ -51,8 +51,12 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
         if _BETWEEN_DAEMONS.fullmatch(event.fields.get("command", ""))
     ]
     for daemon, events in grouped(denials, lambda event: _denier(directory, event)).items():
-        if standing := _standing(snapshot, directory, daemon, events):
-            found[daemon] = _denying(directory, daemon, standing)
+        reread = _reread(snapshot, directory, daemon)
+        if standing := _standing(snapshot, directory, daemon, events, reread):
+            # An update comes minutes apart, and only the next shows whether new files are right.
+            untried = snapshot.live and reread >= standing[-1].time
+            since = reread if untried else standing[0].time
+            found[daemon] = _denying(directory, daemon, standing, since)
     yield from found.values()
     if not found:
         yield from _unauthenticated(snapshot, directory)
@@ -82,12 +86,17 @@ def _sender(directory: Directory, event: LogEvent) -> Party:
     return Party("host", host)
 
 
+def _reread(snapshot: Snapshot, directory: Directory, daemon: Party) -> float:
+    """When the daemon last read its files."""
+    lines = snapshot.happened(Event.RECONFIGURED, Event.STARTING_UP)
+    logged = (event.time for event in lines if directory.writer(event) == daemon)
+    return max([daemon.ad.moment("DaemonLastReconfigTime") or 0, *logged])
+
+
 def _standing(
-    snapshot: Snapshot, directory: Directory, daemon: Party, denials: list[LogEvent]
+    snapshot: Snapshot, directory: Directory, daemon: Party, denials: list[LogEvent], reread: float
 ) -> list[LogEvent]:
     """The denials that recur, and that nothing shows to have ended."""
-    fresh_starts = snapshot.happened(Event.RECONFIGURED, Event.STARTING_UP)
-    reread = max((e.time for e in fresh_starts if directory.writer(e) == daemon), default=0)
     standing = []
     alike = grouped(denials, lambda event: (event.fields["command"], _sender(directory, event)))
     for (command, sender), events in alike.items():
@@ -108,17 +117,19 @@ def _last_success(
 ) -> float:
     if command == "UPDATE_MASTER_AD" and sender.name in snapshot.master:
         return snapshot.master[sender.name].count("LastHeardFrom")
+    if command.endswith(("PVT_ADS", "NEGOTIATOR_AD", "ACCOUNTING_AD")):
+        # A collector asks for the same right for all of these, and no cycle ends without it.
+        cycles = (event.time for event in snapshot.happened(Event.CYCLE_FINISHED))
+        return max([sender.ad.count("LastHeardFrom"), *cycles])
     if _UPDATE.match(command):
         return sender.ad.count("LastHeardFrom")
     if command == "REQUEST_CLAIM":
         claims = snapshot.happened(Event.CLAIM_ACCEPTED)
         return max((e.time for e in claims if directory.writer(e) == daemon), default=0)
-    if command.endswith("PVT_ADS"):
-        return max((event.time for event in snapshot.happened(Event.CYCLE_FINISHED)), default=0)
     return 0
 
 
-def _denying(directory: Directory, daemon: Party, events: list[LogEvent]) -> Finding:
+def _denying(directory: Directory, daemon: Party, events: list[LogEvent], since: float) -> Finding:
     def all_of(field: str) -> list[str]:
         return sorted({event.fields[field] for event in events if event.fields.get(field)})
 
@@ -142,7 +153,7 @@ def _denying(directory: Directory, daemon: Party, events: list[LogEvent]) -> Fin
         Kind.AUTH_DENIED,
         "authorization",
         daemon,
-        events[0].time,
+        since,
         f"The {daemon.type} denied {some(all_of('command'))} to {who}, {how_often(total(events))}.",
         advice,
         cite(*list(grouped(events, lambda event: event.fields["command"]).values())[:5]),

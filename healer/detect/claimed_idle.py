@@ -158,7 +158,7 @@ def _ended(job: Ad) -> float:
 
 
 _NOTES = {
-    "data-slot": "hold common files for other slots' jobs",
+    "data-slot": "holding common files for other slots' jobs",
     "claimed-partitionable-slot": "claimed whole, as partitionable slots",
     "ocu": "held as owned capacity units",
     "parallel-reservation": "reserved for a parallel job",
@@ -173,6 +173,23 @@ _NOTES = {
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
     if not snapshot.live and not snapshot.answers:
         return
+    for subject, schedd, verdict, slots in _judged(snapshot):
+        if verdict in _NOTES:
+            names = some([slot.name for slot in slots])
+            text = f"{amount(len(slots), 'idle claim')} {_NOTES[verdict]}: {names}."
+            yield Note(verdict, subject, text)
+        else:
+            yield _finding(verdict, subject, slots, schedd, snapshot)
+
+
+def excuse(slot: Ad, snapshot: Snapshot) -> str | None:
+    """What the notes say of this one idle claim; it continues "The claim is ..."."""
+    verdicts = (verdict for _, _, verdict, slots in _judged(snapshot) if slot in slots)
+    return _NOTES.get(next(verdicts, standing_reason(slot) or ""))
+
+
+def _judged(snapshot: Snapshot) -> Iterator[tuple[Party, _Schedd | None, str, list[Ad]]]:
+    """Each schedd's idle claims, by verdict."""
     for name, slots in _suspects(snapshot).items():
         ad = snapshot.schedd.get(name, Ad())
         doubtful = _doubtful(slots, ad)
@@ -183,12 +200,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
             groups[judged.get(slot.name) or standing_reason(slot) or ""].append(slot)
         subject = Party("schedd", name or slots[0].text("ClientMachine") or "unknown", ad)
         for verdict, group in groups.items():
-            if verdict in _NOTES:
-                names = some([slot.name for slot in group])
-                text = f"{amount(len(group), 'idle claim')} {_NOTES[verdict]}: {names}."
-                yield Note(verdict, subject, text)
-            else:
-                yield _finding(verdict, subject, group, schedd, snapshot)
+            yield subject, schedd, verdict, group
 
 
 def _finding(

@@ -23,7 +23,7 @@ from healer.matching.shapes import likeness
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
-from healer.model.findings import Party, Unread
+from healer.model.findings import Finding, Party, Unread
 from healer.model.jobs import JobStatus
 from healer.model.probes import Failure
 from healer.model.snapshot import Shape
@@ -67,7 +67,7 @@ class Inquiry:
         demand = self._find(job_id, schedd)
         ad, schedd_ad = demand.shape.job, self._snapshot.schedd[demand.shape.schedd]
         if ad.count("JobStatus") != JobStatus.IDLE:
-            return job.not_idle(ad, schedd_ad, self._detected().findings)
+            return job.not_idle(ad, schedd_ad, self._findings())
         among = "DynamicSlot =!= true || GPUs > 0"
         fitting = self._run(
             partial(self._fitting, demand, _named(slot_name) if slot_name else among)
@@ -77,7 +77,7 @@ class Inquiry:
         shape = self._shape_of(demand.shape, fitting, alone=bool(slot_name))
         if shape not in self._snapshot.shapes:
             self._snapshot = self._snapshot.but(shapes=(*self._snapshot.shapes, shape))
-        findings = self._detected().findings
+        findings = self._findings()
         return job.idle(ad, shape, fitting, self._snapshot, findings, slot_name)
 
     def _slot(self, name: str) -> Explanation:
@@ -93,8 +93,8 @@ class Inquiry:
         ad, mismatches = self._run(partial(self._mismatches, name, demand))
         if ad is None:
             raise _no_such("slot or machine", name, [*snapshot.slot, *snapshot.nodes])
-        detected = self._detected()
-        return slot.unused(snapshot.slot.get(ad.name, ad), self._snapshot, detected, mismatches)
+        findings = self._findings()
+        return slot.unused(snapshot.slot.get(ad.name, ad), self._snapshot, findings, mismatches)
 
     def _find(self, job_id: tuple[int, int], name: str) -> Demand:
         """In the schedd that is named, or this host's, or the only one that has such a job."""
@@ -184,10 +184,10 @@ class Inquiry:
         if any(item.reason is not Failure.STALE for item in failed) or not self._snapshot.pool:
             raise Unreadable(failed)
 
-    def _detected(self) -> detect.Detected:
+    def _findings(self) -> tuple[Finding, ...]:
         probes = detect.probes(self._snapshot)
         self._snapshot = self._observer.probe(self._snapshot, probes, self._settings)
-        return detect.run(self._snapshot)
+        return detect.run(self._snapshot).findings
 
     def _finished(self, answer: Explanation) -> Explanation:
         return replace(answer, unread=self._snapshot.unread)

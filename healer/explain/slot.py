@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from healer.detect import Detected
+from healer.detect.claimed_idle import excuse
 from healer.detect.clues.withheld import withheld
 from healer.detect.waits.waiting import Standing, Waiting
 from healer.explain.answer import Explanation, Outlook
@@ -26,17 +26,17 @@ Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the slot'
 
 
 def unused(
-    slot: Ad, snapshot: Snapshot, detected: Detected, mismatches: Mapping[str, Mismatch]
+    slot: Ad, snapshot: Snapshot, findings: Sequence[Finding], mismatches: Mapping[str, Mismatch]
 ) -> Explanation:
     """`mismatches` are with a few idle jobs, by their ids."""
     age = span(snapshot.time - (slot.moment("EnteredCurrentActivity") or snapshot.time))
     state = f"{slot.text('State')}/{slot.text('Activity')} for {age}"
     size = f"{amount(slot.count('Cpus'), 'core')} and {figure(slot.count('Memory'))} MB"
     evidence = [Evidence("collector", f"{state}, with {size}")]
-    fault = None if slot.text("Activity") == "Busy" else fault_on(detected.findings, slot)
-    said = _own_state(slot, detected)
+    fault = None if slot.text("Activity") == "Busy" else fault_on(findings, slot)
+    said = _own_state(slot, snapshot)
     if said is None and fault is None:
-        said, fault = _demand(slot, snapshot, detected.findings, mismatches, evidence)
+        said, fault = _demand(slot, snapshot, findings, mismatches, evidence)
     if fault is not None:
         evidence += fault.evidence[:3]
         text = f"{'may be' if fault.lead else 'is'} stuck: {fault.summary.rstrip('.')}"
@@ -47,7 +47,7 @@ def unused(
     return Explanation(subject, verdict, outlook, f"{slot.name} {text}.", remedy, tuple(evidence))
 
 
-def _own_state(slot: Ad, detected: Detected) -> Said | None:
+def _own_state(slot: Ad, snapshot: Snapshot) -> Said | None:
     state, user = slot.text("State"), slot.text("RemoteUser")
     if state == "Claimed" and slot.text("Activity") != "Idle":
         return "in-use", Outlook.NOT_WAITING, f"runs job {slot.text('JobId')} of {user}", ""
@@ -56,9 +56,8 @@ def _own_state(slot: Ad, detected: Detected) -> Said | None:
         text = f"is {reason}" + f": {why}" * bool(why)
         return reason, Outlook.LATER, text, _BACK_IN_SERVICE[reason]
     if state == "Claimed":
-        notes = (note.text for note in detected.notes if note.subject.name == slot.name)
-        text = f"is claimed by {user}, whose schedd has no job on it at present"
-        return "claimed", Outlook.LATER, text, next(notes, "")
+        why = excuse(slot, snapshot) or "without a job at present"
+        return "claimed", Outlook.LATER, f"is claimed by {user}, and is {why}", ""
     if state in ("Matched", "Preempting"):
         return state.lower(), Outlook.SOON, f"is changing hands: it is {state}", ""
     spent = [name for name in ("Cpus", "Memory", "Disk") if slot.number(name) == 0]
@@ -80,7 +79,7 @@ def _demand(
     evidence: list[Evidence],
 ) -> tuple[Said, Finding | None]:
     waiting = Waiting(snapshot)
-    judged = [(waiting.verdict(shape), shape) for shape in wanting(slot, snapshot)]
+    judged = [(waiting.verdict(shape), shape) for shape in _wanting(slot, snapshot)]
     if judged:
         verdict, shape = min(judged, key=lambda pair: _URGENCY.index(pair[0].standing))
         jobs = amount(sum(shape.count for _, shape in judged), "idle job")
@@ -101,7 +100,7 @@ def _demand(
     return ("nothing-fits", Outlook.LATER, text, "healer explain JOB --slot NAME says more."), None
 
 
-def wanting(slot: Ad, snapshot: Snapshot) -> list[Shape]:
+def _wanting(slot: Ad, snapshot: Snapshot) -> list[Shape]:
     """The shapes that fit the slot."""
     bit = sum(1 << index for index, ad in enumerate(snapshot.slots) if ad.name == slot.name)
     return [shape for shape in snapshot.shapes if shape.fits & bit]

@@ -12,7 +12,7 @@ from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Finding, Memo, Note, Unread
+from healer.model.findings import Finding, Memo, Note
 from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue, Shape, Snapshot
 
@@ -101,10 +101,9 @@ def test_a_name_that_some_job_has_is_no_typo():
     assert not passes(slots=(free_slot("IsShortJob"),), **WAITING)
 
 
-def test_a_reconfig_or_an_unread_collector_does_not_make_a_refusal_young_again():
+def test_a_reconfig_does_not_make_a_refusal_young_again():
     passes = Passes(out_of_service)
     assert passes(slots=(free_slot("false"),))[0].since == NOW - 9 * DAY
-    passes(NOW + 60, unread=(Unread("collector", Failure.TIMEOUT, ""),))
     reconfigured = free_slot("false", DaemonLastReconfigTime=NOW + 90)
     assert passes(NOW + 120, slots=(reconfigured,))[0].since == NOW - 9 * DAY
 

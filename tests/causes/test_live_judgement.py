@@ -11,6 +11,7 @@ from healer.model.snapshot import Queue
 from tests.causes.lines import (
     START,
     brief,
+    cycle,
     cycles,
     findings,
     live,
@@ -203,6 +204,45 @@ def test_a_hung_schedd_is_still_found_once_its_ad_has_expired():
 def test_a_negotiator_that_its_master_runs_is_hung_though_its_ad_has_expired():
     masters = (Ad(CM | {"NEGOTIATOR_StartTime": START - 5000}),)
     assert brief(live(masters=masters, queues=QUEUES)) == ["negotiator-stalled/hung cm"]
+
+
+def denials(command, level, *more):
+    text = (
+        f"PERMISSION DENIED to condor@example.net from host 192.0.2.1 for command 1 ({command}), "
+        f"access level {level}: reason: {level} authorization policy denies all access"
+    )
+    return log(*((300 * n, text) for n in range(3)), *more)
+
+
+@pytest.mark.parametrize("command", ["UPDATE_NEGOTIATOR_AD", "UPDATE_ACCOUNTING_AD"])
+def test_a_finished_cycle_ends_every_denial_of_the_negotiator(tmp_path, command):
+    def after_cycles(*times):
+        lines = log(*(line for at in times for line in cycle(at)))
+        files = saved(tmp_path, CollectorLog=denials(command, "NEGOTIATOR"), NegotiatorLog=lines)
+        return [finding.kind for finding in findings(live(files, 700))]
+
+    assert after_cycles(-10) == ["auth-denied"]
+    assert after_cycles(-10, 690) == []
+
+
+def test_denied_updates_are_as_young_as_the_reconfig_until_the_next_is_tried(tmp_path):
+    def since(reconfig):
+        reread = (reconfig, "In CollectorDaemon::Config()")
+        lines = denials("UPDATE_MASTER_AD", "ADVERTISE_MASTER", reread)
+        return [f.since - START for f in findings(live(saved(tmp_path, CollectorLog=lines), 700))]
+
+    assert since(reconfig=650) == [650]
+    assert since(reconfig=550) == [0]
+
+
+def test_a_reconfig_by_command_shows_in_the_ad_alone(tmp_path):
+    files = saved(tmp_path, SchedLog=denials("NEGOTIATE", "NEGOTIATOR"))
+
+    def found(reconfig):
+        return brief(live(files, 700, schedds=(schedd(DaemonLastReconfigTime=START + reconfig),)))
+
+    assert found(reconfig=550) == ["auth-denied/authorization ap.example.net"]
+    assert found(reconfig=650) == []
 
 
 def test_an_overloaded_schedd():

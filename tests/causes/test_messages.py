@@ -15,6 +15,7 @@ LINES = [
     ("** condor_schedd (CONDOR_SCHEDD) STARTING UP", "starting_up", {"name": "SCHEDD"}),
     (f"DaemonCore: Command Socket at {A}", "listening", {"address": A}),
     (f"DaemonCore: private command socket at {B}", "listening", {"address": B}),
+    ("In CollectorDaemon::Config()", "reconfigured", {}),
     ("Got SIGHUP.  Re-reading config files.", "reconfigured", {}),
     ('ERROR "disk is full" at line 7 in file a.cpp', "fatal", {"why": "disk is full"}),
     (f"DaemonCore: PERMISSION DENIED to unknown user from host {A} for command 0 "

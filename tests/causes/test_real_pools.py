@@ -7,7 +7,7 @@ import pytest
 
 from testbed import CLUSTER, Staged, faults, holds_for, lookalikes, wait_for
 from testbed.faults.matching import DENIABLE
-from testbed.staging import edit, submit_alone
+from testbed.staging import edit, log_watch, submit_alone
 from tests.causes.staged import cured, diagnose, found, found_again, gone, named, symptoms
 
 
@@ -50,15 +50,19 @@ def test_a_late_claim_is_the_schedds_fault(start_pool, tmp_path):
 
 
 def test_aborted_cycles_are_cured_at_the_collector(start_pool, tmp_path):
-    pool = start_pool(faults.aborting_negotiator)
+    pool = start_pool(faults.aborting_negotiator, config={"NEGOTIATOR_UPDATE_INTERVAL": 15})
     bystander = pool.submit().wait_running()
+    updates_denied = log_watch(pool, "cm", "collector", r"DENIED.*UPDATE_NEGOTIATOR_AD")
     fault = faults.aborting_negotiator(pool)
+    updates_denied(2)
 
     (finding,) = found(pool, fault, where=lambda f: "idle-with-matches" in symptoms(f))
     assert (finding["cause"], finding["subject"]["type"]) == ("aborting", "collector")
     found_again(pool, tmp_path, fault)
 
     assert cured(pool, fault) == [("reconfig", "collector")]
+    # The denied updates end with the cycles, though the next is not due yet.
+    assert pool.healer("report").findings("auth-denied") == []
     gone(pool)
     assert bystander.undisturbed()
 

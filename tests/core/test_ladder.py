@@ -16,6 +16,7 @@ from healer.model.policies import Policy, Step
 from healer.model.probes import Failure
 from healer.model.situation import Host, Situation
 from healer.present.json import render
+from healer.store.state import Store
 
 
 def said(report):
@@ -120,6 +121,16 @@ def test_missing_evidence_opens_closes_and_sends_nothing(clock, fake):
         clock.tick(3600)
         fake.run()
     assert fake.events() == ["detected", "would-act"]
+
+
+def test_a_pass_that_cannot_read_the_collector_keeps_the_detectors_memory(clock, fake):
+    fake.claim(idle=100)
+    fake.run()
+    remembered = Store(fake.state, writable=False).value("memory")
+    fake.down = {"collector"}
+    clock.tick(60)
+    fake.run()
+    assert Store(fake.state, writable=False).value("memory") == remembered != {}
 
 
 def test_a_dry_run_is_no_attempt_and_no_cure(clock, fake):
@@ -311,6 +322,19 @@ def test_incidents_that_share_a_negotiator_restart_it_once():
     policy = Policy("p", Kind.IDLE_WITH_MATCHES, (Step("restart"),))
     decisions = ladder.decide(ladder.ripe(situation, [policy]), situation, ACTIONS)
     assert [decision.reason for decision in decisions] == ["tried", "tried"]
+
+
+@pytest.mark.parametrize(("opened", "reason"), [(900, "tried"), (4000, "dry-run")])
+def test_a_host_whose_files_are_out_of_sight_is_reconfigured_once_in_an_incident(opened, reason):
+    schedd = Party("schedd", "ap", Ad(Machine="ap", MyAddress="<192.0.2.5:9618>"))
+    finding = Finding(Kind.BAD_ADDRESS, "unreachable", schedd, 0, "", "", ())
+    sent = Attempt("a", 1000, "i-900", "p", "reconfig", schedd, "schedd ap", 300, Progress.UNPROVEN)
+    history = History({finding.key: Incident(f"i-{opened}", finding, opened)}, (sent,))
+    situation = Situation(5000, (finding,), history)
+    policy = Policy("p", Kind.BAD_ADDRESS, (Step("reconfig"), Step("notify")))
+    reconfig, *rest = ladder.decide(ladder.ripe(situation, [policy]), situation, ACTIONS)
+    assert reconfig.reason == reason
+    assert [decision.action for decision in rest] == ["notify"] * (reason == "tried")
 
 
 def test_text_like_a_cut_off_claim_id_leaves_the_json_whole(clock, fake):

@@ -42,4 +42,6 @@ def test_many_kept_claims_are_all_recognised(start_pool):
     pool.submit(10, count=20, keep_claim_idle=86400).wait_finished(timeout=200)
     assert_quiet(pool, "kept-claim")
     assert pool.healer("report").note_codes() == {"kept-claim"}
-    assert len(pool.slots(CLAIMED_IDLE)) > 16  # more than one list of a constraint holds
+    kept = pool.slots(CLAIMED_IDLE)
+    assert len(kept) > 16  # more than one list of a constraint holds
+    assert "as keep_claim_idle asks" in pool.healer("explain", kept[-1]["Name"]).json["summary"]

@@ -181,6 +181,17 @@ def test_a_job_that_is_matched_in_vain_is_a_lead_that_names_that_slot_alone():
     assert not said(pool(slots=[{}, {"HealerQuarantine": True}], **logged), Finding)
 
 
+@pytest.mark.parametrize(("ago", "code"), [(1, "next-cycle"), (30, "claim-failing")])
+def test_a_job_that_leaves_a_quarantined_node_has_time_to_claim_the_next(ago, code):
+    def matched(slot, ago):
+        fields = {"job": "7.0", "user": "ann@x", "slot": slot}
+        return LogEvent(NOW - ago, Event.MATCHED, "negotiator", "cm", "Log", 1, "", fields)
+
+    events = (matched("slot1@ep", 150), matched("slot1@ep", 90), matched("slot0@ep", ago))
+    slots = [{}, {"HealerQuarantine": True}]
+    assert verdict(pool(slots=slots, events=events, logs={"negotiator"})).code == code
+
+
 def test_a_projects_cap():
     snapshot = pool({"ProjectName": "atlas"})
     record = Ad(Name="Atlas", MaxJobsRunning=2, NumRunning=2)

@@ -12,7 +12,7 @@ CONSTRAINTS = tuple(f"NEGOTIATOR_{what}_CONSTRAINT" for what in ("SUBMITTER", "J
 _TIMERS = ("NEGOTIATOR_INTERVAL", "NEGOTIATOR_CYCLE_DELAY")
 _RARE = 120  # a longer interval is no rhythm that a job could be said to wait for
 _CYCLES = 3  # that a job and a slot may miss each other in
-_CLAIMING = 15  # seconds from a match to a running job, on a loaded host
+CLAIMING = 15  # seconds from a match to a running job, on a loaded host
 _ADVERTISING = 5  # seconds from a change to its arrival at the collector
 
 
@@ -50,7 +50,7 @@ def cadence(snapshot: Snapshot) -> Cadence:
     known_until = snapshot.time
     if not snapshot.accounting and "negotiator" not in snapshot.logs:
         known_until = max((ad.count("LastHeardFrom") for ad in negotiators), default=known_until)
-    grace = _CYCLES * period + _CLAIMING
+    grace = _CYCLES * period + CLAIMING
     overdue = known_until - last > grace if last else snapshot.live and not negotiators
     return Cadence(interval, period, grace, last, cycling=not overdue)
 

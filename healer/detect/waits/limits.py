@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from healer.detect.waits.cadence import Cadence
+from healer.detect.waits.cadence import CLAIMING, Cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.jobs import SLOTLESS, Universe
@@ -64,11 +64,20 @@ class Case:
         return self.snapshot.answer(history_probe(self.snapshot, self.schedd)) or ()
 
     @cached_property
-    def matched_with(self) -> set[str]:
-        """The slots that the negotiator's log has lately given this job."""
+    def matched_with(self) -> dict[str, float]:
+        """The slots that the negotiator's log has lately given this job, and when it first did."""
         job = (self.job.job_id, self.submitter.name)
-        fields = (event.fields for event in self.logged(Event.MATCHED))
-        return {f.get("slot", "") for f in fields if (f.get("job"), f.get("user")) == job}
+        return {
+            event.fields.get("slot", ""): event.time
+            for event in reversed(self.logged(Event.MATCHED))
+            if (event.fields.get("job"), event.fields.get("user")) == job
+        }
+
+    @property
+    def matched_in_vain(self) -> list[str]:
+        """Those of them on which it has had the time to start."""
+        due = self.snapshot.time - CLAIMING
+        return [slot for slot, first in self.matched_with.items() if first <= due]
 
     @property
     def matched(self) -> bool:

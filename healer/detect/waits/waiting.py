@@ -71,8 +71,8 @@ class Waiting:
         young = self.snapshot.time - since < self.cadence.grace
         young |= fault[0] in ("rejected", "passed-over") and not self._settled(case, slots)
         # A job that is matched again and again waits for those slots, whatever else fits it. Once
-        # they are gone, as into quarantine, it has yet to be offered another.
-        given = slots & self._free.named(case.matched_with) if case.matched_with else slots
+        # they are gone, as into quarantine, it has yet to be offered another, and to claim that.
+        given = slots & self._free.named(case.matched_in_vain) if case.matched_with else slots
         if young or self.snapshot.refilling or (not given and self.cadence.cycling):
             text = "the negotiator has not come to it since a slot that fits has been free"
             remedy = f"It should start with the next cycle; they come every {self._interval}."
@@ -209,7 +209,7 @@ class Waiting:
             text = "the negotiator finds no match, although by their ads a free slot fits"
             return "rejected", text, "Look for the slot's name and the job's in the NegotiatorLog."
         if case.matched or case.schedd.count("NumPendingClaims"):
-            text = "it is matched, but the schedd's claim on the slot does not succeed"
+            text = "the schedd's claim on the slot that it is given does not succeed"
             return "claim-failing", text, "Look for REQUEST_CLAIM in the SchedLog and the StartLog."
         text = "cycles run and pass it over, for no reason that the ads show"
         return "passed-over", text, "Read one cycle in the NegotiatorLog and in the SchedLog."

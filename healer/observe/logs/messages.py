@@ -83,6 +83,8 @@ _ANY = _written_by(
 
 _COLLECTOR = _written_by(
     "collector",
+    # Its ad has no DaemonLastReconfigTime, and only a signal is logged as "Got SIGHUP".
+    (Event.RECONFIGURED, "CollectorDaemon::Config", r"In CollectorDaemon::Config\(\)"),
     (Event.AD_EXPIRED, "Removing stale ad", r'\*+ Removing stale ad: "?< ?(?P<name>[^\s,>]+)'),
 )
 
