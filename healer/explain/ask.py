@@ -25,7 +25,7 @@ from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Party, Unread
 from healer.model.jobs import JobStatus
-from healer.model.probes import Failure
+from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Shape
 from healer.model.words import some
 from healer.observe.pool import Observer
@@ -67,7 +67,8 @@ class Inquiry:
         demand = self._find(job_id, schedd)
         ad, schedd_ad = demand.shape.job, self._snapshot.schedd[demand.shape.schedd]
         if ad.count("JobStatus") != JobStatus.IDLE:
-            return job.not_idle(ad, schedd_ad, self._findings())
+            findings = self._findings(job.claim_probe(ad))
+            return job.not_idle(ad, schedd_ad, self._snapshot, findings)
         among = "DynamicSlot =!= true || GPUs > 0"
         fitting = self._run(
             partial(self._fitting, demand, _named(slot_name) if slot_name else among)
@@ -184,8 +185,8 @@ class Inquiry:
         if any(item.reason is not Failure.STALE for item in failed) or not self._snapshot.pool:
             raise Unreadable(failed)
 
-    def _findings(self) -> tuple[Finding, ...]:
-        probes = detect.probes(self._snapshot)
+    def _findings(self, also: Probe | None = None) -> tuple[Finding, ...]:
+        probes = filter(None, (*detect.probes(self._snapshot), also))
         self._snapshot = self._observer.probe(self._snapshot, probes, self._settings)
         return detect.run(self._snapshot).findings
 

@@ -9,13 +9,15 @@ from healer.detect.waits.waiting import Standing, Verdict, Waiting
 from healer.explain.answer import Explanation, Outlook
 from healer.explain.faults import fault_behind
 from healer.explain.fit import Fitting
+from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Party
 from healer.model.jobs import SLOTLESS, JobStatus
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span, stamp
 
-ATTRIBUTES = ("HoldReason", "RemoveReason", "VacateReason", "JobDisconnectedDate")
+ATTRIBUTES = ("HoldReason", "RemoveReason", "VacateReason", "JobDisconnectedDate", "StartdIpAddr")
 OUTLOOKS = {
     Standing.LIMITED: Outlook.LATER,
     Standing.UNKNOWN: Outlook.UNKNOWN,
@@ -25,8 +27,16 @@ OUTLOOKS = {
 _FAILED_STARTS = 3
 
 
-def not_idle(job: Ad, schedd: Ad, findings: Sequence[Finding]) -> Explanation:
-    verdict, outlook, text, remedy = _state(job, schedd)
+def claim_probe(job: Ad) -> Probe | None:
+    """Whether the startd still has the claim of a job that is listed as running."""
+    slot, address = job.text("RemoteHost"), job.text("StartdIpAddr")
+    if job.count("JobStatus") != JobStatus.RUNNING or not slot or not address:
+        return None
+    return Probe(Ask.SLOTS, address, f"Name == {quote(slot)}")
+
+
+def not_idle(job: Ad, schedd: Ad, snapshot: Snapshot, findings: Sequence[Finding]) -> Explanation:
+    verdict, outlook, text, remedy = _stranded(job, snapshot) or _state(job, schedd)
     since = stamp(job.count("EnteredCurrentStatus"))
     seen = Evidence(f"schedd:{schedd.name}", f"JobStatus = {job.get('JobStatus')} since {since}")
     answer = Explanation(
@@ -39,6 +49,23 @@ def not_idle(job: Ad, schedd: Ad, findings: Sequence[Finding]) -> Explanation:
             evidence = (seen, Evidence(finding.kind, finding.summary), *finding.evidence[:3])
             return replace(answer, outlook=Outlook.STUCK, remedy=finding.advice, evidence=evidence)
     return answer
+
+
+def _stranded(job: Ad, snapshot: Snapshot) -> tuple[str, Outlook, str, str] | None:
+    """A 23.x shadow that cannot tell a failed starter to stop sleeps until the job's lease ends."""
+    probe = claim_probe(job)
+    slots = snapshot.answer(probe) if probe else None
+    if slots is None or any(_holds(slot, job) for slot in slots):
+        return None
+    text = f"is listed as running on {job.text('RemoteHost')}, but that slot no longer has it"
+    remedy = "Unless it has just ended, it is idle again when its lease ends; see the ShadowLog."
+    return "stranded", Outlook.LATER, text, remedy
+
+
+def _holds(slot: Ad, job: Ad) -> bool:
+    return slot.get("State") in ("Claimed", "Preempting") and (
+        slot.text("JobId") in ("", job.job_id)
+    )
 
 
 def _state(job: Ad, schedd: Ad) -> tuple[str, Outlook, str, str]:

@@ -39,6 +39,8 @@ class Entry:
         waiting is measured: a busy schedd advertises a new job only with its next update.
     central: it changes how the whole pool negotiates; its round has only `settled` others.
     settled: once staged, it no longer depends on the negotiator.
+    manager_files: it changes the central manager's files. A round has one such at most, because
+        healer rightly sends no reconfig that would bring in someone else's change too.
     kills_jobs: its own jobs fail or are evicted by design.
     feed: submits more jobs for it, again and again.
     """
@@ -51,6 +53,7 @@ class Entry:
     own_ap: bool = False
     central: bool = False
     settled: bool = False
+    manager_files: bool = False
     kills_jobs: bool = False
     node_config: Mapping[str, object] = field(default_factory=dict)
     variant: Stage | None = None
@@ -130,7 +133,9 @@ FAULTS = {
         _corrected(faults.bad_schedd_address, "bad-address"),
         _corrected(faults.schedd_on_another_collector, "split-pool"),
         replace(_corrected(faults.aborting_negotiator, "negotiator-stalled"), central=True),
-        replace(_corrected(faults.auth_denied, "auth-denied"), end=End.MASTER_HEARD),
+        replace(
+            _corrected(faults.auth_denied, "auth-denied"), end=End.MASTER_HEARD, manager_files=True
+        ),
         _black_hole(faults.exiting_wrapper),
         _black_hole(faults.missing_wrapper),
         _black_hole(faults.unwritable_scratch),
@@ -171,10 +176,10 @@ LOOKALIKES = _named(
     Entry(lookalikes.parallel_reservation, "claimed-idle", own_ap=True),
     Entry(lookalikes.claimed_pslot, "claimed-idle", own_ap=True, settled=True),
     Entry(lookalikes.slow_transfer, "transfer-stalled", own_ap=True, settled=True),
-    Entry(lookalikes.concurrency_limit, "idle-with-matches"),
+    Entry(lookalikes.concurrency_limit, "idle-with-matches", manager_files=True),
     Entry(lookalikes.max_jobs_running, "idle-with-matches", own_ap=True, settled=True),
     Entry(lookalikes.ceiling, "idle-with-matches"),
-    Entry(lookalikes.group_quota, "idle-with-matches"),
+    Entry(lookalikes.group_quota, "idle-with-matches", manager_files=True),
     Entry(lookalikes.deferral, "idle-with-matches", settled=True),
     Entry(lookalikes.draining, "out-of-service", settled=True),
     Entry(lookalikes.desktop_in_use, "out-of-service", settled=True),

@@ -86,6 +86,7 @@ def fits(name: str, group: Sequence[str]) -> bool:
     return (
         name not in group
         and not (central and sum(not entry.settled for entry in entries) > 1)
+        and sum(entry.manager_files for entry in entries) <= 1
         # healer quarantines only a small share of a pool, which here is one node.
         and sum(entry.end is End.NODE_AVOIDED for entry in entries) <= 1
     )

@@ -25,6 +25,11 @@ def test_a_full_drill_has_everything_alone_and_in_pairs(seed):
     assert {1, 2} <= {len(FAULTS.keys() & group) for group in groups} <= {0, 1, 2}
 
 
+def test_a_reconfig_of_the_manager_brings_in_no_other_injections_change():
+    assert not schedule.fits("auth_denied", ["group_quota"])
+    assert schedule.fits("auth_denied", ["ceiling"])
+
+
 def test_the_catalogue_has_every_recipe_for_a_lasting_state():
     recipes = {recipe.__name__ for recipe in faults.ALL + lookalikes.ALL}
     assert recipes - ENTRIES.keys() == {"late_claim"}

@@ -1,8 +1,8 @@
 """Real daemons: each reason for an idle job gets its verdict, and only faults are findings."""
 
-from benchmarks.reasons import SCENES, explained
-from testbed import faults, holds_for
-from testbed.staging import edit, wait_cycles, wait_slots
+from benchmarks.reasons import SCENES, Reason, explained
+from testbed import faults, holds_for, wait_for
+from testbed.staging import edit, release_idle_claims, slot_names, wait_cycles, wait_slots
 
 UNFIT = {"never-fits", "refused-by-slots", "fits-when-free", "not-now"}
 
@@ -84,6 +84,24 @@ def test_faults(start_pool):
         assert job == {"type": "job", "name": reason.job_id}
         unused = pool.healer("explain", slot["name"]).json
         assert (unused["verdict"], unused["outlook"]) == ("no-negotiation", "stuck")
+
+
+def test_a_job_whose_shadow_sleeps_after_its_slot_is_gone(series, pool):
+    job = pool.submit().wait_running()
+    slot, node = job.slot(), pool.host("ep1")
+    assert pool.healer("explain", job.id).json["verdict"] == "running"
+
+    (shadow,) = (p for p in pool.host("ap").process("schedd").children() if "shadow" in p.name())
+    shadow.suspend()
+    for starter in node.process("startd").children():
+        if "starter" in starter.name():
+            starter.kill()
+    wait_for(lambda: not slot_names(pool, "ep1", f'Name == "{slot}" && Activity == "Busy"'))
+    release_idle_claims(pool, "ep1")
+
+    answer = explained(pool, Reason("Stranded", job, "stranded"), patience=30)
+    assert answer["verdict"] == "stranded"
+    assert slot in answer["summary"]
 
 
 def test_a_busy_pool_is_quiet_while_jobs_and_free_slots_meet(start_pool):

@@ -181,6 +181,15 @@ def test_a_job_that_is_matched_in_vain_is_a_lead_that_names_that_slot_alone():
     assert not said(pool(slots=[{}, {"HealerQuarantine": True}], **logged), Finding)
 
 
+@pytest.mark.parametrize(
+    ("ago", "slots", "code"), [(5, 1, "next-cycle"), (5, 2, "passed-over"), (900, 1, "passed-over")]
+)
+def test_a_slot_that_another_job_has_just_been_given_was_not_passed_over(ago, slots, code):
+    fields = {"job": "8.0", "user": "bob@x", "slot": "slot0@ep"}
+    given = LogEvent(NOW - ago, Event.MATCHED, "negotiator", "cm", "Log", 1, "", fields)
+    assert verdict(pool(slots=[{}] * slots, events=(given,), logs={"negotiator"})).code == code
+
+
 @pytest.mark.parametrize(("ago", "code"), [(1, "next-cycle"), (30, "claim-failing")])
 def test_a_job_that_leaves_a_quarantined_node_has_time_to_claim_the_next(ago, code):
     def matched(slot, ago):

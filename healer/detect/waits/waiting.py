@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property
 
+from healer.detect.clues.signs import after
 from healer.detect.waits import limits
 from healer.detect.waits.cadence import cadence, knobs_probe
 from healer.detect.waits.exclusions import Exclusions, schedd_probe
@@ -66,10 +67,13 @@ class Waiting:
             return Verdict(Standing.LIMITED, slots.code, slots.text, slots.remedy)
         if not slots:
             return self._unfit(shape)
-        since = self._since(case, slots)
         fault = self._fault(case)
-        young = self.snapshot.time - since < self.cadence.grace
-        young |= fault[0] in ("rejected", "passed-over") and not self._settled(case, slots)
+        unoffered = fault[0] in ("rejected", "passed-over")
+        left = slots & ~self._handed_out if unoffered else slots
+        slots = left or slots
+        since = self._since(case, slots)
+        young = not left or self.snapshot.time - since < self.cadence.grace
+        young |= unoffered and not self._settled(case, slots)
         # A job that is matched again and again waits for those slots, whatever else fits it. Once
         # they are gone, as into quarantine, it has yet to be offered another, and to claim that.
         given = slots & self._free.named(case.matched_in_vain) if case.matched_with else slots
@@ -217,6 +221,14 @@ class Waiting:
     @property
     def _interval(self) -> str:
         return span(self.cadence.interval)
+
+    @cached_property
+    def _handed_out(self) -> int:
+        """The slots that other jobs have just been given, which their ads may not show yet."""
+        matches = after(
+            self.snapshot.happened(Event.MATCHED), self.snapshot.time - self.cadence.grace
+        )
+        return self._free.named({event.fields.get("slot", "") for event in matches})
 
     @cached_property
     def _submitters(self) -> dict[tuple[str, str], Ad]:
