@@ -6,6 +6,9 @@ WORKERS ?= 10
 BIN := .venv/bin
 VENV := .venv/.installed
 
+# An installed healer has its bytecode; without that, each of its starts would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test lint drill bench condor
 
 help:

@@ -11,6 +11,7 @@ import htcondor2
 from healer.condor.collector import query
 from healer.condor.queue import read_queue
 from healer.condor.slots import read_slots
+from healer.condor.workers import Failed
 from healer.model import attributes
 from healer.model.snapshot import members
 
@@ -20,7 +21,9 @@ def compare(stride: int) -> dict[str, int]:
     (schedd,) = query(address, "Schedd", attributes.SCHEDD)
     free = htcondor2.Collector().query(htcondor2.AdType.Startd, 'State == "Unclaimed"')
     jobs = htcondor2.Schedd().query(f"ProcId == 0 && ClusterId % {stride} == 0")
-    reading = read_slots(address, read_queue(schedd).demand, {}, ())
+    reading = read_slots(address, read_queue(schedd).demand, {}, (), "true", timeout=600)
+    if isinstance(reading, Failed):
+        raise SystemExit(reading.text)
     shapes = {shape.job.job_id: shape for shape in reading.shapes}
     matches = wrong = 0
     for job in jobs:

@@ -75,14 +75,12 @@ def reduce(classad: Any, attributes: Iterable[str]) -> Ad:
     ad = Ad()
     for name in attributes:
         try:
-            value = classad.get(name)
-            if value is None:
-                continue
+            value = classad[name]
             if type(value) not in _PLAIN:
                 is_expression = isinstance(value, classad2.ExprTree)
                 value = _plain(classad.eval(name) if is_expression else value)
-        except (classad2.ClassAdException, ValueError, SystemError):  # bytes that are not UTF-8
-            continue
+        except (KeyError, classad2.ClassAdException, ValueError, SystemError):
+            continue  # it is missing, or has bytes that are not UTF-8
         if value is not None:
             ad[name] = value
     return ad

@@ -1,15 +1,17 @@
 """The one query for slots, matched and reduced before they leave the worker."""
 
 import re
-import signal
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from healer.condor import workers
 from healer.condor.bindings import htcondor, read
 from healer.expressions import references
 from healer.matching import Demand, knobs, match_shapes
-from healer.matching.ads import NO_JOB, Side, is_free, value
+from healer.matching.ads import NO_JOB, Side, is_free, plain_values, value
 from healer.matching.slot import reduce_slot
 from healer.matching.syntax import mentions
 from healer.model import attributes
@@ -20,6 +22,7 @@ from healer.model.snapshot import Shape
 _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
+_PART = 500  # slots
 _REQUEST = re.compile(r" Request(\w+) = ")
 
 
@@ -35,33 +38,62 @@ def read_slots(
     demand: Sequence[Demand],
     selectors: Mapping[str, str],
     extra: Sequence[str],
-    constraint: str = "true",
-) -> SlotReading:
-    """Runs in a worker, and raises when the collector cannot be read."""
-    reserve = _seconds_left() / 4  # a pass can do without some matches, but not without the slots
-    kept = tuple(
-        dict.fromkeys((*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT")))
-    )
-    wanted = " || ".join(
-        [_NOT_BUSY_CHILD, *(f"({where}) =?= true" for where in selectors.values())]
-    )
+    constraint: str,
+    timeout: float,
+) -> SlotReading | workers.Failed:
+    task = partial(_read, collector, demand, selectors, extra, constraint, timeout)
+    parts = []
+    for part in workers.stream_all({collector: task}, timeout)[collector]:
+        if isinstance(part, workers.Failed):
+            return part
+        parts.append(part)
+    return replace(parts[-1], slots=tuple(slot for part in parts for slot in part.slots))
+
+
+def _read(
+    collector: str,
+    demand: Sequence[Demand],
+    selectors: Mapping[str, str],
+    extra: Sequence[str],
+    constraint: str,
+    timeout: float,
+) -> Iterator[SlotReading]:
+    """The slots leave the worker part by part, so that it never holds them twice over."""
+    # A pass can do without some matches, but not without the slots.
+    stop = time.monotonic() + 0.75 * timeout
+    named = (*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT"))
+    kept = tuple(dict.fromkeys(named))
+    wanted = " || ".join([_NOT_BUSY_CHILD, *(f"({w}) =?= true" for w in selectors.values())])
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
     classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
-    slots, selected = [], {policy: set[str]() for policy in selectors}
-    for index, classad in enumerate(classads):
-        slots.append(slot := reduce_slot(classad, kept))
-        for policy, where in selectors.items():
-            if value(where, Side.SLOT, NO_JOB, classad) is True:
-                selected[policy].add(slot.name)
-        if not is_free(slot):
+    tests = {policy: _selector(where) for policy, where in selectors.items()}
+    free, selected = {}, {policy: set[str]() for policy in selectors}
+    for start in range(0, len(classads), _PART):
+        part = classads[start : start + _PART]
+        slots = tuple(reduce_slot(classad, kept) for classad in part)
+        for index, (slot, classad) in enumerate(zip(slots, part, strict=True), start):
+            for policy, holds in tests.items():
+                if holds(classad):
+                    selected[policy].add(slot.name)
+            if is_free(slot):
+                free[index] = classad
             classads[index] = None  # its memory serves the ads that follow
-    shapes = match_shapes(demand, classads, slots, lambda: _seconds_left() >= reserve)
-    return SlotReading(tuple(slots), shapes, {key: frozenset(s) for key, s in selected.items()})
+        yield SlotReading(slots, (), {})
+    shapes = match_shapes(demand, free, lambda: time.monotonic() < stop)
+    yield SlotReading((), shapes, {policy: frozenset(each) for policy, each in selected.items()})
 
 
-def _seconds_left() -> float:
-    """Until the worker's own alarm, a second after its deadline; 0 outside a worker."""
-    return max(0, signal.getitimer(signal.ITIMER_REAL)[0] - 1)
+def _selector(where: str) -> Callable[[Any], bool]:
+    """It is evaluated once for all the slots that have the same plain values in what it reads."""
+    names, verdicts = references(where), dict[Hashable, bool]()
+
+    def holds(classad: Any) -> bool:
+        key = plain_values(classad, names)
+        if key is None or key not in verdicts:
+            verdicts[key] = value(where, Side.SLOT, NO_JOB, classad) is True
+        return verdicts[key]
+
+    return holds
 
 
 def query_slots(

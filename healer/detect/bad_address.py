@@ -68,7 +68,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     known, since = snapshot.memory.get(_MEMO, {}), {}
     for ad in daemons:
         failures = connects.get(endpoint(ad.address)[:2], []) if connects else []
-        odd = _NOWHERE.search(ad.address) or _is_loopback(ad.address) or _strays(snapshot, ad)
+        apart = networked and _is_loopback(ad.address)
+        odd = apart or _NOWHERE.search(ad.address) or _strays(snapshot, ad)
         if not (odd or failures or ad.machine in cycling or ad.name in snapshot.schedd):
             continue
         party = _party(snapshot, ad)
@@ -120,7 +121,7 @@ def _configured(snapshot: Snapshot, ad: Ad) -> float:
 
 
 def _strays(snapshot: Snapshot, ad: Ad) -> bool:
-    master = snapshot.master.get(ad.machine, Ad()).address
+    master = known.address if (known := snapshot.master.get(ad.machine)) else ""
     if not master or (master[1:2] != "[" and ad.address.startswith(master.partition(":")[0] + ":")):
         return False  # the usual case, without parsing
     return endpoint(master).host != endpoint(ad.address).host

@@ -41,17 +41,18 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         unmatched = _names(snapshot, (v.slots for v in verdicts if v.standing is Standing.STUCK))
 
     def place(slot: Ad) -> str:
-        if slot.machine in down:
+        name, machine, occupied = slot.name, slot.machine, _occupied(slot)
+        if machine in down:
             return "down"
-        if not _occupied(slot) and (reason := withheld(slot) or misspelt.get(slot.name)):
+        if not occupied and (reason := withheld(slot) or misspelt.get(name)):
             return _WAITING if reason == "owner" else reason
-        if slot.name in stuck:
+        if name in stuck:
             return _STUCK
-        if _occupied(slot):
+        if occupied:
             return _WAITING if slot.text("Activity") == "Idle" else _WORKING
-        if slot.machine in at_fault or slot.name in unmatched:
+        if machine in at_fault or name in unmatched:
             return _STUCK
-        return _WAITING if slot.name in wanted else _FREE
+        return _WAITING if name in wanted else _FREE
 
     # Busy dynamic slots are not read, but a finding may name some.
     known = [*snapshot.slots]
@@ -65,15 +66,16 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
     for slot in snapshot.slots:
         if slot.flag("DynamicSlot") or slot.flag("BackfillSlot"):  # backfill shares others' cores
             continue
-        cores[place(slot)] += slot.count("Cpus")
+        where, own = place(slot), slot.count("Cpus")
+        cores[where] += own
         if slot.flag("PartitionableSlot"):
             # The ads of a parent and its children are sent apart, so they need not agree.
-            carved = max(0, slot.count("TotalSlotCpus") - slot.count("Cpus"))
+            carved = max(0, slot.count("TotalSlotCpus") - own)
             for child in children.pop(slot.name, ()):
                 share = min(carved, child.count("Cpus"))
                 cores[place(child)] += share
                 carved -= share
-            cores["down" if slot.machine in down else _WORKING] += carved
+            cores["down" if where == "down" else _WORKING] += carved
     for slot in snapshot.slots:  # saved ads may lack the parent
         if slot.flag("DynamicSlot") and parent_slot(slot.name) not in snapshot.slot:
             cores[place(slot)] += slot.count("Cpus")

@@ -32,9 +32,12 @@ _WATCHED = 600  # seconds for which a newly started daemon is remembered
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    for party, starts in _starts(snapshot).items():
+    known = snapshot.memory.get(_MEMO, {})
+    if all(len(times) < _RESTARTS for times in known.values()):
+        return
+    for party, _ in _looping(snapshot, _starts(snapshot)):
         master = snapshot.master.get(party.ad.machine)
-        if len(starts) > _RESTARTS and master and master.machine != snapshot.host:
+        if master and master.machine != snapshot.host:
             yield Probe(Ask.LOG, master.address, names=("MASTER",))
 
 
@@ -52,9 +55,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if not snapshot.live and all(party.type != other.type for other in deaths):
             yield from _by_own_log(snapshot, party, last_run(events, _LONGEST_BACKOFF))
     starts = _starts(snapshot)
-    yield Memo(_MEMO, {f"{party.type} {party.name}": times for party, times in starts.items()})
-    for party, times in starts.items():
-        if len(times) > _RESTARTS and party not in deaths and party.ad.machine not in logged:
+    yield Memo(_MEMO, starts)
+    for party, times in _looping(snapshot, starts):
+        if party not in deaths and party.ad.machine not in logged:
             yield from _by_ads(snapshot, party, times)
 
 
@@ -149,20 +152,33 @@ def _by_own_log(snapshot: Snapshot, party: Party, errors: list[LogEvent]) -> Ite
         )
 
 
-def _starts(snapshot: Snapshot) -> dict[Party, list[float]]:
+def _daemons(snapshot: Snapshot) -> Iterator[tuple[str, Ad]]:
+    """Each with its key in the memo: its type and its name."""
+    for kind in ("schedd", "negotiator", "startd"):
+        for ad in snapshot.daemons(kind):
+            yield f"{kind} {ad.machine if kind == 'startd' else ad.name}", ad
+
+
+def _starts(snapshot: Snapshot) -> dict[str, list[float]]:
     """The start times that passes have seen of each daemon, since its master's own."""
-    known = snapshot.memory.get(_MEMO, {})
-    daemons = [("schedd", ad.name, ad) for ad in snapshot.schedds]
-    daemons += [("negotiator", ad.name, ad) for ad in snapshot.negotiators]
-    daemons += [("startd", machine, ads[0]) for machine, ads in snapshot.nodes.items()]
-    starts = {}
-    for kind, name, ad in daemons:
-        started, earlier = ad.count("DaemonStartTime"), known.get(f"{kind} {name}", [])
+    known, starts = snapshot.memory.get(_MEMO, {}), {}
+    for key, ad in _daemons(snapshot):
+        started, earlier = ad.count("DaemonStartTime"), known.get(key, ())
         if snapshot.time + ad.skew - started < (_LONGEST_BACKOFF if earlier[1:] else _WATCHED):
-            boot = snapshot.master.get(ad.machine, Ad()).count("DaemonStartTime")
-            times = sorted(time for time in {*earlier, started} if time >= boot)
-            starts[Party(kind, name, ad)] = times[-10:]
+            master = snapshot.master.get(ad.machine)
+            boot = master.count("DaemonStartTime") if master else 0
+            starts[key] = sorted([time for time in {*earlier, started} if time >= boot])[-10:]
     return starts
+
+
+def _looping(
+    snapshot: Snapshot, starts: dict[str, list[float]]
+) -> Iterator[tuple[Party, list[float]]]:
+    often = {key for key, times in starts.items() if len(times) > _RESTARTS}
+    for key, ad in _daemons(snapshot) if often else ():
+        if key in often:
+            kind, _, name = key.partition(" ")
+            yield Party(kind, name, ad), starts[key]
 
 
 def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[Finding]:

@@ -1,9 +1,10 @@
 """What the negotiator does to a job's ad and a slot's, and how an expression reads the pair."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 import classad2
@@ -44,6 +45,16 @@ def source(classad: Any, name: str) -> str | None:
         return repr(classad.lookup(name))
     except KeyError:
         return None
+
+
+def plain_values(classad: Any, names: Iterable[str]) -> str | None:
+    """Equal for ads that are alike in these attributes; None if one of them is an expression."""
+    try:
+        values = [classad.get(name) for name in names]
+    except (ValueError, SystemError):
+        return None
+    plain = all(type(each) in (str, int, bool, float, NoneType) for each in values)
+    return repr(values) if plain else None
 
 
 def value(text: str, side: Side, job: Any, slot: Any) -> Any:

@@ -1,13 +1,12 @@
 """From the ads of idle jobs and of slots to the shapes of a snapshot."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import classad2
 
 from healer.expressions import reduce
-from healer.matching.ads import is_free
 from healer.matching.matcher import Fit, Matcher
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -37,15 +36,13 @@ def demand_of(schedd: str, job: Any, count: int = 1, extra: Sequence[str] = ()) 
 
 def match_shapes(
     demand: Iterable[Demand],
-    classads: Sequence[Any],
-    slots: Sequence[Ad],
+    free: Mapping[int, Any],
     in_time: Callable[[], bool] = lambda: True,
 ) -> tuple[Shape, ...]:
-    """`slots` are those of the snapshot, and `classads` the same slots before they were reduced."""
-    matcher = Matcher({i: classads[i] for i, slot in enumerate(slots) if is_free(slot)})
+    """`free` has the ClassAds of the free slots, by their places in the snapshot."""
+    matcher, late = Matcher(free), Fit(unknown="healer ran out of time before it came to match it")
     shapes: dict[tuple[object, ...], Shape] = {}
     for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
-        late = Fit(unknown="healer ran out of time before it came to match it")
         fits, unknown, timed = _fit(matcher, item) if in_time() else late
         shape = replace(item.shape, fits=fits, unknown=unknown, timed=timed)
         key = (shape.schedd, fits, unknown, likeness(shape.job))

@@ -37,11 +37,13 @@ class Ad(dict[str, Value]):
 
     @property
     def name(self) -> str:
-        return self.text("Name")
+        name = self.get("Name")  # not through `text`: a large pool asks this very often
+        return name if type(name) is str else ""
 
     @property
     def address(self) -> str:
-        return self.text("MyAddress")
+        address = self.get("MyAddress")
+        return address if type(address) is str else ""
 
     @property
     def machine(self) -> str:

@@ -18,7 +18,7 @@ SLOT = DAEMON + _names("""
     DynamicSlot Cpus Memory Disk GPUs TotalSlotCpus NumDynamicSlots NumDynamicSlotsTime Start
     PublicClaimId RemoteUser RemoteScheddName ClientMachine JobId JobStart JobUniverse
     TotalTimeClaimedBusy TotalTimeMatchedIdle WorkingCM OCU IsDataSlot NumCODClaims
-    LastFetchWorkSpawned JobStarts RecentJobStarts NewDSlotNotMatch RecentNewDSlotNotMatch
+    LastFetchWorkSpawned JobStarts RecentJobStarts RecentNewDSlotNotMatch
     RecentJobBusyTimeCount RecentJobBusyTimeAvg RecentJobDurationCount
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
     WantMatching GLIDEIN_Site COLLECTOR_HOST_STRING

@@ -126,8 +126,8 @@ def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
     else:
         # When the whole pool has just started, every daemon has reported at its start.
         ads = (*snapshot.schedds, *snapshot.negotiators, *snapshot.slots)
-        older = any((ad.moment("DaemonStartTime") or started) < started - 30 for ad in ads)
-        half_empty = age is not None and age < _update_interval(snapshot) and older
+        older = ((ad.moment("DaemonStartTime") or started) < started - 30 for ad in ads)
+        half_empty = age is not None and age < _update_interval(snapshot) and any(older)
     if not half_empty:
         return snapshot
     nodes, schedds, negotiators = map(amount, size, ("node", "schedd", "negotiator"))

@@ -90,9 +90,8 @@ def _with_ads(
     if view.address is None:
         return snapshot
     snapshot, demand = _with_queues(snapshot, view.daemons, settings.timeout)
-    wheres = selectors(policies)
-    task = partial(read_slots, view.address, demand, wheres, extra, settings.slot_constraint)
-    slots = workers.run(task, settings.timeout)
+    wheres, among = selectors(policies), settings.slot_constraint
+    slots = read_slots(view.address, demand, wheres, extra, among, settings.timeout)
     if isinstance(slots, workers.Failed):
         unread = Unread("collector", slots.failure, f"{view.address}: slots: {slots.text}")
         return snapshot.but(unread=(*snapshot.unread, unread))

@@ -186,21 +186,16 @@ def test_jobs_that_match_alike_are_one_shape_with_the_latest_reason():
 
     reason = 'LastRejMatchTime = 9; LastRejMatchReason = "why"'
     jobs = [job(0, "Tag = 1"), job(1, f"Tag = 1; {reason}"), job(2, "Tag = 2")]
-    classads = [
-        ClassAd(f'[State = "{state}"; Requirements = TARGET.Tag == 1]')
-        for state in ("Claimed", "Unclaimed")
-    ]
-    slots = [reduce_slot(classad, attributes.SLOT) for classad in classads]
-    shapes = match_shapes([demand_of("ap", job) for job in jobs], classads, slots)
+    free = {1: ClassAd("[Requirements = TARGET.Tag == 1]")}
+    shapes = match_shapes([demand_of("ap", job) for job in jobs], free)
     assert [(s.job.job_id, s.count, s.fits) for s in shapes] == [("1.0", 2, 0b10), ("1.2", 1, 0)]
     assert shapes[0].job["LastRejMatchReason"] == "why"
 
 
 def test_jobs_that_there_is_no_time_for_are_unknown():
-    classads = [ClassAd('[State = "Unclaimed"; Requirements = true]')]
-    slots = [reduce_slot(classads[0], attributes.SLOT)]
+    free = {0: ClassAd("[Requirements = true]")}
     demand = [demand_of("ap", ClassAd("[Requirements = true]"))] * 3
-    shapes = match_shapes(demand, classads, slots, iter([True, False, False]).__next__)
+    shapes = match_shapes(demand, free, iter([True, False, False]).__next__)
     assert [(s.count, s.fits, "out of time" in s.unknown) for s in shapes] == [
         (1, 1, False),
         (2, 0, True),

@@ -42,7 +42,8 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     if not snapshot.live or snapshot.refilling or not snapshot.was_read("collector"):
         return
     present = {*snapshot.nodes, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
-    roster = _roster(snapshot)
+    known = unpack(before["roster"])
+    roster = _roster(snapshot, known if _MEMO in snapshot.memory else snapshot.master.keys())
     lost: dict[str, float] = {}
     overdue, was_overdue = {}, before.get("overdue", {})
 
@@ -65,7 +66,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
             yield _vanished(snapshot, Party("startd", machine, Ad(Machine=machine)), heard, [])
 
     expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
-    missing = unpack(before["roster"]) - present
+    missing = known - present
     left = []
     for machine in sorted(missing | (before["lost"].keys() - present)):
         lines = [e for e in expiries.get(machine, ()) if e.time >= before.get("time", 0) - 1]
@@ -85,11 +86,9 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     )
 
 
-def _roster(snapshot: Snapshot) -> set[str]:
+def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
     """The machines whose going would be a loss."""
     hosts = {*snapshot.nodes, *(ad.machine for ad in snapshot.schedds)}
-    before = snapshot.memory.get(_MEMO)
-    known = unpack(before["roster"]) if before else snapshot.master.keys()
     # A glidein's master may bear no mark, and its ad may outlast those of the slots that did.
     hosts.update(
         machine

@@ -104,7 +104,8 @@ class Inventory:
         demand = [
             demand_of(jobs[0].schedd, _classad(jobs[0]), len(jobs)) for jobs in alike.values()
         ]
-        return match_shapes(demand, [_classad(slot) for slot in slots], self.ads("slots"))
+        free = {index: _classad(slot) for index, slot in enumerate(slots) if is_free(slot.ad)}
+        return match_shapes(demand, free)
 
 
 def _classad(entry: _Entry) -> object:
