@@ -82,7 +82,8 @@ class Values:
 
     def like(self, text: str) -> int:
         """The slots for which `value == text` holds."""
-        return reduce(or_, map(self.having, self._spellings.get(_fold(text), ())), 0)
+        lower = _fold(text)
+        return reduce(or_, map(self.having, self._capitalised.get(lower, ())), self.having(lower))
 
     def lowest(self, slots: int) -> float:
         """The least number that one of these slots has, or 0 if none has one."""
@@ -113,12 +114,14 @@ class Values:
         return list(accumulate(steps, or_, initial=0))
 
     @cached_property
-    def _spellings(self) -> dict[bytes, list[str]]:
+    def _capitalised(self) -> dict[str, list[str]]:
+        """The strings that have capitals, by their lower case."""
         spellings = defaultdict(list)
         for text in self.strings:
-            spellings[_fold(text)].append(text)
+            if (lower := _fold(text)) != text:
+                spellings[lower].append(text)
         return spellings
 
 
-def _fold(text: str) -> bytes:
-    return text.encode().lower()  # `==` ignores the case of ASCII letters alone
+def _fold(text: str) -> str:
+    return text.encode().lower().decode()  # `==` ignores the case of ASCII letters alone

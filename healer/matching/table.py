@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from healer.matching.ads import Side, names_of, reads_clock, source, unknowable
@@ -95,7 +96,8 @@ class Table:
     @cached_property
     def names(self) -> set[str]:
         """Of the attributes that any slot has, in lower case."""
-        return {name.lower() for name in set().union(*map(names_of, self.slots.values()))}
+        spellings = set(chain.from_iterable(map(names_of, self.slots.values())))
+        return {name.lower() for name in spellings}
 
     def _follow(self, text: str, side: Side) -> Reads:
         job, slot, hidden = set[str](), set[str](), set[str]()
