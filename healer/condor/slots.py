@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from healer.condor import workers
 from healer.condor.bindings import htcondor, read
 from healer.expressions import references
 from healer.matching import Demand, knobs, match_shapes
-from healer.matching.ads import NO_JOB, Side, is_free, plain_values, value
+from healer.matching.ads import NO_JOB, Side, is_free, names_of, plain_values, value
 from healer.matching.slot import reduce_slot
 from healer.matching.syntax import mentions
 from healer.model import attributes
@@ -67,10 +68,12 @@ def _read(
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
     classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
     tests = {policy: _selector(where) for policy, where in selectors.items()}
-    free, selected = {}, {policy: set[str]() for policy in selectors}
+    free, present, selected = {}, set[str](), {policy: set[str]() for policy in selectors}
     for start in range(0, len(classads), _PART):
         part = classads[start : start + _PART]
-        slots = tuple(reduce_slot(classad, kept) for classad in part)
+        layouts = list(map(names_of, part))
+        present.update(*set(layouts))
+        slots = tuple(map(reduce_slot, part, repeat(kept), layouts))
         for index, (slot, classad) in enumerate(zip(slots, part, strict=True), start):
             for policy, holds in tests.items():
                 if holds(classad):
@@ -79,7 +82,7 @@ def _read(
                 free[index] = classad
             classads[index] = None  # its memory serves the ads that follow
         yield SlotReading(slots, (), {})
-    shapes = match_shapes(demand, free, lambda: time.monotonic() < stop)
+    shapes = match_shapes(demand, free, lambda: time.monotonic() < stop, present)
     yield SlotReading((), shapes, {policy: frozenset(each) for policy, each in selected.items()})
 
 

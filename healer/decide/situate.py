@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.detect.clues.withheld import withheld
+from healer.detect.clues.withheld import all_withheld, withheld
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import History
@@ -26,13 +26,10 @@ def situate(
     parties += [*negotiators, *(hold.target for hold in history.standing)]
     parties += [incident.finding.subject for incident in history.incidents.values()]
     held = {hold.target.name for hold in history.standing if hold.action == "quarantine"}
-    flagged = {machine for machine, slots in snapshot.nodes.items() if is_quarantined(slots[0])}
+    closed = {snapshot.slot[name].machine for name in snapshot.view(all_withheld)}
+    flagged = {machine for machine in closed if is_quarantined(snapshot.nodes[machine][0])}
     out = held | flagged | {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
-    serving = sum(
-        any(withheld(slot) in ("", "owner") for slot in slots if not slot.flag("DynamicSlot"))
-        for machine, slots in (snapshot.nodes.items() if findings else ())
-        if machine not in out
-    )
+    out |= {machine for machine in closed if not any(map(_serves, snapshot.nodes[machine]))}
     return replace(
         base,
         time=snapshot.time,
@@ -43,11 +40,15 @@ def situate(
         awaited=frozenset(_awaited(snapshot, history)),
         doubts=snapshot.doubts,
         nodes=len(snapshot.nodes),
-        serving=serving,
+        serving=len(snapshot.nodes.keys() - out),
         quarantined=frozenset(held | flagged),
         negotiators=negotiators,
         hosts=_hosts({party.machine for party in parties}, snapshot),
     )
+
+
+def _serves(slot: Ad) -> bool:
+    return not slot.flag("DynamicSlot") and withheld(slot) in ("", "owner")
 
 
 def _awaited(snapshot: Snapshot, history: History) -> set[str]:

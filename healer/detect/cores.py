@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 from healer.detect.clues.parties import parent_slot
-from healer.detect.clues.withheld import withheld
+from healer.detect.clues.withheld import all_withheld
 from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind
@@ -20,12 +20,12 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
     faults = [
         f for found in findings for f in found.with_symptoms if f.kind is not Kind.OUT_OF_SERVICE
     ]
-    misspelt = {
+    reasons = {
         party.name: finding.cause
         for finding in findings
         if finding.kind is Kind.OUT_OF_SERVICE
         for party in finding.affected
-    }
+    } | snapshot.view(all_withheld)
     stuck = {p.name: p for fault in faults for p in fault.parties if p.type == "slot"}
     # Whatever a node at fault is running still counts as work, unless its startd is gone.
     at_fault = {f.subject.name for f in faults if f.subject.type == "startd" and not f.lead}
@@ -44,7 +44,7 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         name, machine, occupied = slot.name, slot.machine, _occupied(slot)
         if machine in down:
             return "down"
-        if not occupied and (reason := withheld(slot) or misspelt.get(name)):
+        if not occupied and (reason := reasons.get(name)):
             return _WAITING if reason == "owner" else reason
         if name in stuck:
             return _STUCK
@@ -76,9 +76,9 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
                 cores[place(child)] += share
                 carved -= share
             cores["down" if where == "down" else _WORKING] += carved
-    for slot in snapshot.slots:  # saved ads may lack the parent
-        if slot.flag("DynamicSlot") and parent_slot(slot.name) not in snapshot.slot:
-            cores[place(slot)] += slot.count("Cpus")
+    for parent in children.keys() - snapshot.slot.keys():  # saved ads may lack it
+        for child in children[parent]:
+            cores[place(child)] += child.count("Cpus") * (child.name in snapshot.slot)
 
     working, free, waiting, lost = (cores.pop(p, 0) for p in (_WORKING, _FREE, _WAITING, _STUCK))
     return Cores(working, free, waiting, lost, {why: n for why, n in sorted(cores.items()) if n})
@@ -89,6 +89,5 @@ def _names(snapshot: Snapshot, bit_sets: Iterable[int]) -> set[str]:
 
 
 def _occupied(slot: Ad) -> bool:
-    if slot.flag("PartitionableSlot"):
-        return False
-    return slot.text("State") in ("Claimed", "Matched", "Preempting", "Backfill")
+    taken = slot.get("State") in ("Claimed", "Matched", "Preempting", "Backfill")
+    return taken and not slot.flag("PartitionableSlot")

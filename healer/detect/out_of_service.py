@@ -1,12 +1,12 @@
 """Cores that take no job, in ways that look legitimate and so last for weeks."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
-from healer.detect.clues.withheld import is_glidein, withheld
+from healer.detect.clues.signs import grouped
+from healer.detect.clues.withheld import all_withheld, is_glidein, withheld
 from healer.expressions import quote
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -46,13 +46,10 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         for slot, names in _misspelt(snapshot).items()
         if all(snapshot.answer(p) == () for name in names for p in _jobs_with(name, snapshot))
     }
-    ages = {}
-    for machine, slots in snapshot.nodes.items():
-        if not typos and not any(map(withheld, slots)):
-            continue
-        by_reason = defaultdict(list)
-        for slot in slots:
-            by_reason["refusing" if slot.name in typos else withheld(slot)].append(slot)
+    reasons, ages = snapshot.view(all_withheld) | dict.fromkeys(typos, "refusing"), {}
+    for machine in dict.fromkeys(snapshot.slot[name].machine for name in reasons):
+        slots = snapshot.nodes[machine]
+        by_reason = grouped(slots, lambda slot: reasons.get(slot.name, ""))
         node = Party("startd", machine, slots[0])
         if held := by_reason.get("quarantined"):
             why = held[0].text("HealerQuarantineReason") or held[0].text("DrainReason")

@@ -1,7 +1,7 @@
 """The negotiator's two-way match of one job against many slots."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from healer.matching.ads import Side, consumed_resources, requirements_of, with_requests
@@ -24,10 +24,12 @@ class _TooCostly(Exception):
 
 
 class Matcher:
-    def __init__(self, slots: Mapping[int, Any], budget: int = BUDGET) -> None:
+    def __init__(
+        self, slots: Mapping[int, Any], budget: int = BUDGET, names: Iterable[str] = ()
+    ) -> None:
         """`slots` are ClassAds by their bit in the results."""
         self._left = budget
-        table = Table(slots)
+        table = Table(slots, names)
         self._evaluator = Evaluator(table, self._spend)
         self._kinds: dict[tuple[str, tuple[str, ...]], int] = defaultdict(int)
         special = [name for name in table.names if name.startswith(_SPECIAL)]

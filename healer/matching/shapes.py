@@ -38,9 +38,11 @@ def match_shapes(
     demand: Iterable[Demand],
     free: Mapping[int, Any],
     in_time: Callable[[], bool] = lambda: True,
+    names: Iterable[str] = (),
 ) -> tuple[Shape, ...]:
     """`free` has the ClassAds of the free slots, by their places in the snapshot."""
-    matcher, late = Matcher(free), Fit(unknown="healer ran out of time before it came to match it")
+    matcher = Matcher(free, names=names)
+    late = Fit(unknown="healer ran out of time before it came to match it")
     shapes: dict[tuple[object, ...], Shape] = {}
     for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
         fits, unknown, timed = _fit(matcher, item) if in_time() else late

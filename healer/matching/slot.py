@@ -15,9 +15,9 @@ from healer.model.ad import Ad
 _ALIKE = ("State", "Activity", "SlotType", "CondorVersion", "COLLECTOR_HOST_STRING")
 
 
-def reduce_slot(classad: Any, names: Iterable[str]) -> Ad:
-    """`Start` is false only when it is so for every job."""
-    slot = reduce(classad, _present(tuple(names), names_of(classad)))
+def reduce_slot(classad: Any, names: Iterable[str], has: tuple[str, ...] = ()) -> Ad:
+    """`Start` is false only when it is so for every job. `has` is `names_of(classad)`, if known."""
+    slot = reduce(classad, _present(tuple(names), has or names_of(classad)))
     for name in _ALIKE:
         if type(text := slot.get(name)) is str:
             slot[name] = sys.intern(text)

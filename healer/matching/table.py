@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -25,8 +24,11 @@ class Reads(NamedTuple):
 
 
 class Table:
-    def __init__(self, slots: Mapping[int, Any]) -> None:
+    def __init__(self, slots: Mapping[int, Any], names: Iterable[str] = ()) -> None:
+        """`names`, if known, are those of all the slots' attributes."""
         self.slots = slots
+        spellings = set(names) or set(chain.from_iterable(map(names_of, slots.values())))
+        self.names = {name.lower() for name in spellings}
         self.all = bits(slots)
         self._indexes = Group(slots)
         self._columns: dict[str, dict[str | None, Group]] = {}
@@ -92,12 +94,6 @@ class Table:
         for index, key in zip(self._indexes, keys, strict=True):
             groups[key].append(index)
         return dict(groups)
-
-    @cached_property
-    def names(self) -> set[str]:
-        """Of the attributes that any slot has, in lower case."""
-        spellings = set(chain.from_iterable(map(names_of, self.slots.values())))
-        return {name.lower() for name in spellings}
 
     def _follow(self, text: str, side: Side) -> Reads:
         job, slot, hidden = set[str](), set[str](), set[str]()

@@ -1,6 +1,7 @@
 """Why a slot takes no new job. The line of cores and `out-of-service` share this one answer."""
 
 import re
+from collections.abc import Sequence
 
 from healer.model.ad import Ad
 
@@ -42,6 +43,11 @@ def withheld(slot: Ad) -> str:
     in_use = slot.count("NumDynamicSlots") > 0
     yields = any(_NEIGHBOURS.fullmatch(name) or (in_use and name in _LEFT_OVER) for name in reads)
     return "" if yields else "refusing"
+
+
+def all_withheld(slots: Sequence[Ad]) -> dict[str, str]:
+    """The reason of each slot that has one, by its name. For `Snapshot.view`."""
+    return {slot.name: reason for slot in slots if (reason := withheld(slot))}
 
 
 def is_glidein(ad: Ad) -> bool:
