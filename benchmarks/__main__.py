@@ -13,6 +13,8 @@ PARTS = {
     "schedds": scale.hung_schedds,
     "service": scale.long_service,
 }
+# A thousand passes over 100,000 slots take most of an hour, so `service` runs only when named.
+USUAL = ("tools", "shapes", "schedds", "logs")
 
 
 @click.command()
@@ -21,7 +23,7 @@ PARTS = {
 def main(parts: tuple[str, ...], slots: int) -> None:
     """Measure healer on large pools. The collector takes 2.5 GiB for 100,000 slots."""
     missed = False
-    for part in parts or (*PARTS, "logs"):
+    for part in parts or USUAL:
         print(f"\n{part}: {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}", flush=True)
         if part == "logs":
             missed |= bool(scan.main())

@@ -74,10 +74,9 @@ def hung_schedds(slots: int) -> Iterator[Target]:
 
 
 def long_service(slots: int) -> Iterator[Target]:
-    """On a hundredth of the pool, so that a thousand passes take minutes."""
     with synthetic() as filled:
-        filled.advertise(slots // 100)
-        filled.submit(SHAPES, max(1, slots // 100 // SHAPES))
+        filled.advertise(slots)
+        filled.submit(SHAPES, slots // SHAPES)
         metrics = filled.pool.dir / "metrics.prom"
         env = {"HEALER_INTERVAL": "0.05s", "HEALER_METRICS_FILE": str(metrics)}
 
@@ -93,8 +92,9 @@ def long_service(slots: int) -> Iterator[Target]:
                 return float(psutil.Process(service.pid).memory_info().rss / (1 << 20))
 
             sizes = size_after(10), size_after(1000)
-    print(f"The service: {sizes[0]:.1f} MiB resident after 10 passes, {sizes[1]:.1f} after 1,000")
-    yield Target("The service's memory, 1,000 passes against 10", sizes[1] / sizes[0], 1.05)
+    early, late = sizes
+    print(f"{slots:,} slots: {early:.1f} MiB resident after 10 passes, {late:.1f} after 1,000")
+    yield Target("The service's memory, 1,000 passes against 10", late / early, 1.05)
 
 
 def _compare(filled: Synthetic, slots: int) -> tuple[Cost, Cost]:
