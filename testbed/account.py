@@ -20,6 +20,10 @@ class Account:
         if os.getuid() == 0:
             entry = pwd.getpwnam("daemon")
             return cls(entry.pw_name, entry.pw_uid, entry.pw_gid)
+        return cls.ours()
+
+    @classmethod
+    def ours(cls) -> "Account":
         return cls(pwd.getpwuid(os.getuid()).pw_name, os.getuid(), os.getgid())
 
     def mkdir(self, folder: Path, mode: int = 0o755) -> Path:

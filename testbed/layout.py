@@ -1,7 +1,6 @@
 """Lay a pool out on disk: addresses, each host's folders and configuration, keys and tokens."""
 
 import contextlib
-import os
 import re
 import secrets
 import socket
@@ -96,7 +95,7 @@ def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection
     account.mkdir(tokens)
     for_user = create("-identity", f"{account.name}@{DOMAIN}")
     account.write(account.mkdir(tokens / "user", 0o700) / "token", for_user, 0o600)
-    ourselves = Account("", os.getuid(), os.getgid())
+    ourselves = Account.ours()
     ourselves.mkdir(tokens / "none", 0o700)
     for name, arguments in TOKENS.items():
         ourselves.write(ourselves.mkdir(tokens / name, 0o700) / "token", create(*arguments), 0o600)

@@ -143,7 +143,7 @@ class Pool:
     ) -> str:
         """Run a condor_* tool on a host, and return its output."""
         env = self._client_env(host, token)
-        me = self.account if token == "user" else Account("", os.getuid(), os.getgid())
+        me = self.account if token == "user" else Account.ours()
         done = me.run(command, env, self.dir / "jobs", timeout)
         if check and done.returncode:
             raise BedError(f"{' '.join(command)} failed: {done.stderr}{done.stdout}")

@@ -1,5 +1,7 @@
 """Real daemons: each reason for an idle job gets its verdict, and only faults are findings."""
 
+import signal
+
 from benchmarks.reasons import SCENES, Reason, explained
 from testbed import faults, holds_for, wait_for
 from testbed.staging import edit, release_idle_claims, slot_names, wait_cycles, wait_slots
@@ -88,14 +90,11 @@ def test_faults(start_pool):
 
 def test_a_job_whose_shadow_sleeps_after_its_slot_is_gone(series, pool):
     job = pool.submit().wait_running()
-    slot, node = job.slot(), pool.host("ep1")
+    slot = job.slot()
     assert pool.healer("explain", job.id).json["verdict"] == "running"
 
-    (shadow,) = (p for p in pool.host("ap").process("schedd").children() if "shadow" in p.name())
-    shadow.suspend()
-    for starter in node.process("startd").children():
-        if "starter" in starter.name():
-            starter.kill()
+    pool.signal("ap", "shadow", signal.SIGSTOP)
+    pool.signal("ep1", "starter", signal.SIGKILL)
     wait_for(lambda: not slot_names(pool, "ep1", f'Name == "{slot}" && Activity == "Busy"'))
     release_idle_claims(pool, "ep1")
 
