@@ -1,7 +1,7 @@
 """One pass: observe, detect, decide, act. A report and a dry run are the same pass, cut shorter."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
@@ -14,7 +14,8 @@ from healer.decide.choice import cases
 from healer.decide.situate import situate
 from healer.detect.cores import account
 from healer.model.decisions import Decision, Outcome, Reason
-from healer.model.findings import Unread
+from healer.model.findings import Note, Unread
+from healer.model.history import Hold
 from healer.model.policies import Policy
 from healer.model.probes import Failure, Probe
 from healer.model.report import Report
@@ -67,15 +68,15 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
         situation = replace(situation, answers=tuple((p, snapshot.answers[p]) for p in asked))
     decisions = ladder.decide(found, situation, ACTIONS)
 
+    notes = detected.notes + journal.notes
     if ledger := journal.ledger:
         ledger.incidents(review.incidents(found, situation), history, decisions)
         journal.record(situation, decisions, policies, settings.recording_limit)
         timeout = settings.timeout
         doubts = partial(standby, snapshot, timeout)
         decisions = Dispatcher(situation, ledger, timeout, deadline, doubts).carry_out(decisions)
-        take_back(
-            review.due(site.store.history(time.time()), time.time()), situation, ledger, timeout
-        )
+        due = review.due(site.store.history(time.time()), time.time())
+        notes = _with_lifted(notes, due, take_back(due, situation, ledger, timeout))
         whole = snapshot.was_read("collector")
         memos = (*detected.memos, collectors.remember(snapshot)) if whole else ()
         history = journal.end(decisions, memos, settings.audit_limit)
@@ -87,7 +88,7 @@ def _pass(site: Site, journal: Journal, base: Situation) -> Report:
         applied=situation.apply,
         findings=findings,
         decisions=tuple(decisions),
-        notes=detected.notes + journal.notes,
+        notes=notes,
         unread=snapshot.unread,
         cores=account(snapshot, findings) if snapshot.slots else None,
         history=history,
@@ -99,6 +100,18 @@ def observe(site: Site, journal: Journal, also: Callable[[Snapshot], Iterable[Pr
     snapshot = site.observer.survey(site.settings, site.policies, time.time(), journal.memory())
     journal.belongs_to(snapshot.pool)
     return site.observer.probe(snapshot, [*detect.probes(snapshot), *also(snapshot)], site.settings)
+
+
+def _with_lifted(
+    notes: tuple[Note, ...], due: Sequence[Hold], failures: Collection[str]
+) -> tuple[Note, ...]:
+    """The snapshot is from before these quarantines ended."""
+    lifted = {hold.target for hold in due if not hold.owed and hold.target.name not in failures}
+    text = "Its quarantine has just ended, and it may start jobs again."
+    return (
+        *(note for note in notes if not (note.code == "quarantined" and note.subject in lifted)),
+        *(Note("quarantine-ended", node, text) for node in sorted(lifted, key=lambda n: n.name)),
+    )
 
 
 def _locked_out(report: Report) -> Report:

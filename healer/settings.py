@@ -86,12 +86,16 @@ class Settings(BaseSettings):
     metrics_listen: Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_listen)] = None
 
 
-def load(config: Path | None = None, **options: Any) -> Settings:
-    """`options` are the command line's; None means not given."""
+def load(config: Path | None = None, *, for_anyone: bool = False, **options: Any) -> Settings:
+    """`options` are the command line's; None means not given.
+
+    `for_anyone`: a command that only answers a question does without the service's closed file.
+    """
     named = config or os.environ.get(f"{PREFIX}CONFIG")
     path = Path(named or DEFAULT_FILE)
     keys = Settings.model_fields
-    written = known_keys(read_toml(path), keys, str(path)) if named or _is_there(path) else {}
+    wanted = named or (os.access(path, os.R_OK) if for_anyone else _is_there(path))
+    written = known_keys(read_toml(path), keys, str(path)) if wanted else {}
     _check_variables()
     sources = {
         f"{path}: `{{key}}`": written,

@@ -50,7 +50,8 @@ def _overlay(shorten: Callable[[str, float], int]) -> str:
 
     lines = []
     for name, policy in _shipped().items():
-        steps = [", ".join(pairs(step | shortened(step, "wait"))) for step in policy["steps"]]
+        ladder = policy.get("steps", [{"action": "notify"}])
+        steps = [", ".join(pairs(step | shortened(step, "wait"))) for step in ladder]
         lines += [f"[{name}]", *pairs(shortened(policy, "for", "cooldown"))]
         lines.append(f"steps = [{', '.join('{' + step + '}' for step in steps)}]\n")
     return "\n".join(lines)

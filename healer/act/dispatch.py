@@ -114,7 +114,8 @@ class Dispatcher:
         for move in cleared:
             action, incident = ACTIONS[move.step.action], history.incident_id(move.finding)
             hold = action.hold(move, self.situation, incident, now)
-            intents.append(Ledger.intent(move, incident, now, hold, action.command(move)))
+            command = action.command(move, self.situation)
+            intents.append(Ledger.intent(move, incident, now, hold, command))
         self.ledger.intend(intents)
         try:
             results |= self._each(cleared, send=True)

@@ -33,7 +33,7 @@ class Nudge(DaemonCure):
             return unfit("the collector knows no negotiator")
         return Aim(finding.subject, f"{finding.subject.type} {finding.subject.name}")
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         listing = shlex.join(["condor_status", "-negotiator", "-af", "MyAddress"])
         return f"{listing} | xargs -r -n1 condor_reschedule -addr"
 

@@ -115,7 +115,11 @@ class Quarantine(Action):
             return Block(Reason.NO_DROP_IN, obstacle)
         return None
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
+        knobs = _knobs(move.target, situation)
+        if knobs and not _honours_flag(knobs):
+            drain = ["condor_drain", "-check", _IDLE, "-reason", _why(move)]
+            return shlex.join([*drain, move.target.ad.address])
         # On 23.x the tool may not find a startd by a slot's name.
         update = shlex.join(["condor_update_machine_ad", "-name", move.target.ad.address])
         return f"echo 'HealerQuarantine = true' | {update} /dev/stdin"

@@ -83,10 +83,12 @@ class Reconfig(DaemonCure):
 
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
         daemon = _daemon(finding, situation)
-        if daemon and situation.host(daemon).local:
+        if daemon and situation.host(daemon).local and not finding.not_running:
             yield drift_of(daemon)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
+        if finding.not_running:
+            return unfit("the daemon is not running")
         daemon = _daemon(finding, situation)
         if daemon is None:
             return unfit("the subject is no daemon with a known address")
@@ -134,7 +136,7 @@ class Reconfig(DaemonCure):
             return Block(Reason.ONE_AT_A_TIME, f"{planned[0].target.machine} goes first")
         return None
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         on = f"Machine == {quote(move.target.machine)}"
         return shlex.join(["condor_reconfig", f"-{move.target.type}", "-constraint", on])
 

@@ -21,7 +21,7 @@ class ReleaseClaim(ClaimEnder):
             return unfit("the claim is not known to be idle with no job and no reason to be kept")
         return aim_at_claim(party)
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         return guarded_command(move.target, 'Activity == "Idle"')
 
     def recheck(self, move: Move, situation: Situation) -> None:

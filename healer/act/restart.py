@@ -29,18 +29,12 @@ def _master(daemon: Party, situation: Situation) -> str:
     return master.ad.address if master else daemon.ad.text("HealerMaster")
 
 
-def _is_down(finding: Finding) -> bool:
-    return finding.kind is Kind.DAEMON_DOWN or (
-        finding.kind is Kind.NEGOTIATOR_STALLED and finding.cause == "absent"
-    )
-
-
 class Restart(DaemonCure):
     name = "restart"
 
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
         aim = self.aim(finding, finding.subject, situation)
-        if isinstance(aim, Aim) and aim.target.type == "negotiator" and not _is_down(finding):
+        if isinstance(aim, Aim) and aim.target.type == "negotiator" and not finding.not_running:
             yield from [drift_of(aim.target)] if situation.host(aim.target).local else ()
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
@@ -73,9 +67,9 @@ class Restart(DaemonCure):
             return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(evicting)}")
         return None
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         daemon = move.target
-        if _is_down(move.finding):
+        if move.finding.not_running:
             return shlex.join(["condor_on", "-name", daemon.machine, "-daemon", daemon.type])
         started = f"DaemonStartTime == {daemon.ad.count('DaemonStartTime'):.0f}"
         which = f"Machine == {quote(daemon.machine)} && {started}"
@@ -92,7 +86,7 @@ class Restart(DaemonCure):
         now = look(daemon, move, situation, direct=False)
         if now:
             same(daemon.ad, now, "DaemonStartTime")
-        if _is_down(move.finding) and daemon.ad.address:
+        if move.finding.not_running and daemon.ad.address:
             try:
                 probes.ask(Probe(Ask.PING, daemon.ad.address))
             except CallError:
@@ -100,7 +94,7 @@ class Restart(DaemonCure):
             raise Refused(Reason.CHANGED, "it answers again")
 
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold | None:
-        if _is_down(move.finding):
+        if move.finding.not_running:
             return None
         daemon = move.target
         ad = Ad(Machine=daemon.machine, HealerMaster=_master(daemon, situation))
@@ -108,7 +102,7 @@ class Restart(DaemonCure):
 
     def send(self, move: Move, situation: Situation) -> None:
         master, daemon = _master(move.target, situation), move.target.type.upper()
-        if _is_down(move.finding):
+        if move.finding.not_running:
             commands.switch_on(master, daemon)
         else:
             commands.switch_off(master, daemon)

@@ -19,7 +19,7 @@ class Run(DaemonCure):
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim:
         return Aim(party, f"{finding.kind} {party.type} {party.name}")
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         return shlex.join(move.step.command)
 
     def receivers(self, move: Move, situation: Situation) -> list[str]:

@@ -29,8 +29,11 @@ def guarded_command(slot: Party, also: str, *options: str) -> str:
     """`condor_vacate -constraint` would vacate whole machines, so the names are listed first."""
     claim = quote(slot.ad.text("PublicClaimId"))
     still = f"Name == {quote(slot.name)} && PublicClaimId == {claim} && {also}"
-    listing = shlex.join(["condor_status", "-constraint", still, "-af", "Name"])
-    return f"{listing} | xargs -r -n1 {shlex.join(['condor_vacate', *options, '-name'])}"
+    startd = ["-pool", slot.ad.address]  # the collector's copy may be of a claim that has ended
+    listing = shlex.join(["condor_status", *startd, "-constraint", still, "-af", "Name"])
+    # An older collector finds no slot by its name. A newer one also lends its administrator's key.
+    found_at = startd if slot.ad.version < (25,) else []
+    return f"{listing} | xargs -r -n1 {shlex.join(['condor_vacate', *found_at, *options, '-name'])}"
 
 
 def _harm(move: Move, slot: Ad, now: float) -> Block | None:
@@ -60,7 +63,7 @@ class Vacate(ClaimEnder):
     def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
         return _harm(move, move.target.ad, situation.time)
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         job = move.target.ad.text("JobId")
         same_job = f"JobId =?= {quote(job) if job else 'undefined'}"
         return guarded_command(move.target, same_job, "-fast" if move.step.fast else "-graceful")

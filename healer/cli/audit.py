@@ -7,20 +7,21 @@ from typing import Any
 
 import click
 
+from healer.act import ACTIONS
 from healer.cli import options
 from healer.model.words import figure, stamp
 from healer.settings import Settings
-from healer.store.audit import read
+from healer.store.audit import EVENTS, read
 
 Record = dict[str, Any]
 
 
 @click.command()
 @options.common()
-@click.option("--since", type=options.Duration(), help="Only this far back, such as 2h or 7d.")
+@click.option("--since", type=options.DURATION, help="Only this far back, such as 2h or 7d.")
 @click.option("--incident")
-@click.option("--event", help="Such as sent, healed or blocked.")
-@click.option("--action")
+@click.option("--event", type=options.one_of(EVENTS), help="Such as sent, healed or blocked.")
+@click.option("--action", type=options.one_of(ACTIONS))
 @click.option("--policy")
 @click.option("--target", help="Part of a slot's, host's or daemon's name.")
 @click.option("--last", type=click.IntRange(min=1), help="Only so many of the newest.")

@@ -37,7 +37,7 @@ def _ledger(settings: Settings) -> Ledger:
 @options.common()
 @click.argument("words", nargs=-1)
 @click.option("--reason", default="", help="Why, for whoever looks next.")
-@click.option("--for", "lasting", type=options.Duration(), help="Resume by itself after this.")
+@click.option("--for", "lasting", type=options.DURATION, help="Resume by itself after this.")
 def pause(
     settings: Settings,
     output_format: str,
@@ -86,7 +86,7 @@ def resume(settings: Settings, output_format: str) -> None:
 @click.option("--host", help="A machine; * and ? are wildcards.")
 @click.option("--schedd", help="A schedd, and the claims that it holds.")
 @click.option("--policy", help="A policy.")
-@click.option("--for", "lasting", type=options.Duration(), default="1h", show_default=True)
+@click.option("--for", "lasting", type=options.DURATION, default="1h", show_default=True)
 @click.option("--reason", required=True, help="Why, for whoever looks next.")
 def silence(
     settings: Settings,
@@ -130,7 +130,7 @@ def _save_silence(ledger: Ledger, quiet: Silence, event: str) -> None:
 @click.argument("incident_id", metavar="INCIDENT")
 @click.option("--action", help="Needed if several actions wait.")
 @click.option("--target", "targets", multiple=True, help="Only this one of its targets.")
-@click.option("--for", "lasting", type=options.Duration(), default="1h", show_default=True)
+@click.option("--for", "lasting", type=options.DURATION, default="1h", show_default=True)
 def approve(
     settings: Settings,
     output_format: str,

@@ -17,7 +17,7 @@ _LONG_RUN = 4 << 20  # bytes
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@options.common("html")
+@options.common("html", for_anyone=True)
 @options.everything
 def diagnose(settings: Settings, output_format: str, everything: bool, paths: list[str]) -> int:
     """Find what is stuck in saved logs, ads, a mail or a bundle. Needs no pool.

@@ -17,7 +17,7 @@ _INCIDENT = re.compile(r"i-[0-9a-f]+")
 @click.argument("what", metavar="JOB_ID|SLOT|INCIDENT")
 @click.option("--slot", default="", metavar="NAME", help="Try the job on this slot or machine.")
 @click.option("--schedd", "-name", default="", metavar="NAME", help="The schedd that has the job.")
-@options.common()
+@options.common(for_anyone=True)
 def explain(what: str, slot: str, schedd: str, settings: Settings, output_format: str) -> int:
     """Say why a job waits, a slot is unused, or healer did what it did."""
     job = _JOB.fullmatch(what)

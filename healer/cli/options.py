@@ -2,14 +2,14 @@
 
 import functools
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from healer import settings as settings_file
-from healer.config.values import duration
+from healer.config.values import choice, duration
 from healer.model.report import Report
 from healer.present import json, text
 
@@ -24,7 +24,7 @@ fetch_logs = click.option(
 everything = click.option("--all", "everything", is_flag=True, help="Show every finding and note.")
 
 
-def common(*formats: str) -> Callable[[Command], Command]:
+def common(*formats: str, for_anyone: bool = False) -> Callable[[Command], Command]:
     """The command gets `settings` and `output_format`; `formats` are those beside text and json."""
 
     def decorate(command: Command) -> Command:
@@ -42,7 +42,7 @@ def common(*formats: str) -> Callable[[Command], Command]:
         def with_settings(config: Path | None, **arguments: Any) -> Any:
             gc.freeze()  # what the imports made is never garbage, and is shared with each fork
             given = {name: arguments.pop(name, None) for name in _SETTINGS}
-            load = functools.partial(settings_file.load, config, **given)
+            load = functools.partial(settings_file.load, config, for_anyone=for_anyone, **given)
             click.get_current_context().obj = load
             return command(settings=load(), **arguments)
 
@@ -63,16 +63,24 @@ def settings_loader() -> Callable[[], settings_file.Settings]:
     return load
 
 
-class Duration(click.ParamType[float]):
-    name = "duration"
+class Parsed(click.ParamType[Any]):
+    """An option that is written as loosely as the same value in a policy file."""
 
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
+    def __init__(self, name: str, parse: Callable[[Any], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return duration(value)
+            return self._parse(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+DURATION = Parsed("duration", duration)
+
+
+def one_of(valid: Iterable[str]) -> Parsed:
+    return Parsed("name", functools.partial(choice, valid))
 
 
 def emit(report: Report, output_format: str, *, everything: bool = False) -> int:

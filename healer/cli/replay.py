@@ -23,7 +23,7 @@ _SHOWN = 20
 
 @click.command()
 @options.common()
-@click.option("--since", type=options.Duration(), help="Only this far back, such as 7d.")
+@click.option("--since", type=options.DURATION, help="Only this far back, such as 7d.")
 def replay(settings: Settings, output_format: str, since: float | None) -> None:
     """Show what the policies (--policies DIR) would have decided in the recorded passes."""
     policies = policy_files.load(settings).policies

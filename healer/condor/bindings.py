@@ -40,7 +40,13 @@ _CAUSES = (
     ),
     (r"Connection refused", Failure.UNREACHABLE, "connection refused"),
     (r"timed out|timeout reading", Failure.TIMEOUT, "no answer"),
-    (r"(?i)unknown host|can't (find|resolve)", Failure.UNREACHABLE, "the name does not resolve"),
+    (r"(?i)unknown host|can't resolve", Failure.UNREACHABLE, "the name does not resolve"),
+    # Said of a startd too. Behind a shared port, a dead daemon's connection opens and then closes.
+    (
+        r"Failed communication with collector|Failed to (connect to daemon|start command)",
+        Failure.UNREACHABLE,
+        "the connection failed, or was closed with no answer",
+    ),
 )
 
 

@@ -45,6 +45,8 @@ def run_program(
         )
     except subprocess.TimeoutExpired as error:
         raise CallError(Failure.TIMEOUT, f"{arguments[0]} did not finish") from error
+    except OSError as error:
+        raise CallError(Failure.ERROR, f"cannot run {arguments[0]}: {error.strerror}") from error
     if done.returncode:
         said = " ".join((done.stderr or done.stdout).split())[-400:]
         raise CallError(Failure.ERROR, f"{arguments[0]} exited with {done.returncode}: {said}")

@@ -12,6 +12,8 @@ from pydantic import ValidationError
 from healer.errors import BadInput
 
 MAX_BYTES = 1 << 20
+# Given every encoding to choose from, the library takes some valid UTF-8 for another.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -22,7 +24,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise BadInput(f"{path}: larger than the limit of 1 MiB")
-    decoded = charset_normalizer.from_bytes(data).best()
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
     if decoded is None:
         raise BadInput(f"{path}: not a text file")
     lines = str(decoded).splitlines()

@@ -182,7 +182,7 @@ class _Ladder:
         )
         if done := self._done(move, incident):
             return replace(base, reason=done.reason, text=done.text, until=done.until)
-        base = replace(base, command=rules.command(move))
+        base = replace(base, command=rules.command(move, self.situation))
         if block := self._blocked(move, rules):
             outcome = Outcome.NONE if block.reason is Reason.IN_FORCE else Outcome.BLOCKED
             return replace(
@@ -237,7 +237,12 @@ class _Ladder:
             return Block(Reason.NOTIFIED, "a person has been told")
         for hold in self.situation.history.standing:
             if hold.target == move.target and hold.action == last.action == "quarantine":
-                return Block(Reason.IN_FORCE, "on probation; `healer undo` lifts it", hold.until)
+                text = (
+                    "on probation; `healer undo` lifts it"
+                    if now < hold.until
+                    else "its probation is over"
+                )
+                return Block(Reason.IN_FORCE, text, hold.until)
         if last.action == "quarantine" and last.progress is not Progress.FAILED:
             return None  # it has ended, and the node is bad again
         if now < last.time + last.wait and last.progress is not Progress.FAILED:

@@ -34,7 +34,7 @@ class Rules:
         """Harm, and the action's own limits. `planned`: its earlier moves in this pass."""
         return None
 
-    def command(self, move: Move) -> str:
+    def command(self, move: Move, situation: Situation) -> str:
         """The same as a command line, guarded for being pasted an hour later."""
         return ""
 

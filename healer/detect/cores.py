@@ -62,7 +62,7 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         if slot.flag("DynamicSlot"):
             children[parent_slot(slot.name)].append(slot)
 
-    cores: defaultdict[str, float] = defaultdict(float)
+    cores: defaultdict[str, float] = defaultdict(int)
     for slot in snapshot.slots:
         if slot.flag("DynamicSlot") or slot.flag("BackfillSlot"):  # backfill shares others' cores
             continue

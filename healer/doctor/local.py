@@ -104,7 +104,7 @@ def notices(settings: Settings, pool: str, *, send: bool) -> Iterator[Check]:
             yield Check("notices", Status.OK, f"{receiver.name} {text}.")
         else:
             problem = result.text if isinstance(result, workers.Failed) else result
-            fix = "Correct the URL, or mend the receiver."
+            fix = "Correct the URL, or mend the receiver or the installation."
             yield Check("notices", Status.FAIL, f"{receiver.name}: {problem}.", fix)
 
 

@@ -1,6 +1,5 @@
 """Checks of the pool as healer sees it: sources, clocks, versions, the leader, the drop-in."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -86,8 +85,8 @@ def _differs(address: str) -> bool:
 def versions(snapshot: Snapshot) -> Check:
     hosts = defaultdict(set)
     for ad in _daemons(snapshot):
-        if found := re.search(r"(\d+)\.(\d+)\.(\d+)", ad.text("CondorVersion")):
-            hosts[tuple(map(int, found.groups()))].add(ad.machine)
+        if ad.version:
+            hosts[ad.version].add(ad.machine)
     shown = [
         f"{'.'.join(map(str, number))} on {amount(len(hosts[number]), 'host')}"
         for number in sorted(hosts, reverse=True)

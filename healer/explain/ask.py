@@ -216,7 +216,12 @@ def _id_of(ad: Ad) -> tuple[int, int]:
 
 
 def _named(name: str) -> str:
-    return f"Name == {quote(name)} || Machine == {quote(name)}"
+    """A person types a host with or without its domain."""
+    start = f"{name}."
+    return " || ".join(
+        f"{attribute} == {quote(name)} || substr({attribute}, 0, {len(start)}) == {quote(start)}"
+        for attribute in ("Name", "Machine")
+    )
 
 
 def _no_such(what: str, name: str, known: Iterable[str]) -> BadInput:

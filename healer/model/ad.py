@@ -1,5 +1,6 @@
 """A ClassAd reduced to plain values, so that one odd attribute cannot raise in a detector."""
 
+import re
 from typing import TypeAlias
 
 Value: TypeAlias = bool | int | float | str | list["Value"] | None
@@ -49,6 +50,12 @@ class Ad(dict[str, Value]):
     def machine(self) -> str:
         machine = self.get("Machine")
         return machine if machine and type(machine) is str else host_in(self.name)
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """HTCondor's, such as (25, 14, 1); empty when it is not published."""
+        found = re.search(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})", self.text("CondorVersion"))
+        return tuple(map(int, found.groups())) if found else ()
 
     @property
     def job_id(self) -> str:

@@ -82,6 +82,12 @@ class Finding:
         return self.kind is Kind.CLAIMED_IDLE and self.cause == "orphaned"
 
     @property
+    def not_running(self) -> bool:
+        """The subject is a daemon that is dead, rather than stuck."""
+        absent = self.kind is Kind.NEGOTIATOR_STALLED and self.cause == "absent"
+        return absent or self.kind is Kind.DAEMON_DOWN
+
+    @property
     def parties(self) -> tuple[Party, ...]:
         return (self.subject, *self.affected, *self.targets)
 

@@ -44,7 +44,7 @@ def render(report: Report, *, everything: bool = False) -> str:
 
 
 def _lines(report: Report, everything: bool) -> Iterator[str]:
-    if report.cores:
+    if report.cores and report.cores.total:  # a saved table shows no cores
         yield cores_line(report.cores)
     yield verdict(report)
     if pause := report.history.pause:

@@ -14,6 +14,11 @@ from healer.store.folder import Folder
 
 SCHEMA = 1
 NAME = "audit.jsonl"
+EVENTS = (
+    *("detected", "would-act", "blocked", "intent", "sent", "failed", "withdrawn", "escalated"),
+    *("healed", "cleared", "superseded", "undo", "lapsed", "pause", "resume", "silence", "approve"),
+    *("rotated", "dropped", "state-rebuilt", "unreadable"),
+)
 _SEGMENTS = 10
 _ALWAYS = ("incident", "policy", "action", "target", "command")
 

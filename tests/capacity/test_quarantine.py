@@ -87,7 +87,8 @@ def test_a_black_hole_is_routed_around_and_returns(start_pool, series):
     apply_until(pool, "acted")
     fault.mend()
     assert closed(pool, "ep1")
-    wait_for(lambda: pool.healer("run-once", "--apply") and not closed(pool, "ep1"), every=3)
+    wait_for(lambda: "quarantine-ended" in pool.healer("run-once", "--apply").note_codes(), every=3)
+    assert not closed(pool, "ep1")
     wait_slots(pool, "ep1", 'Activity == "Busy" && time() - JobStart > 5', count=4)
     assert not pool.healer("run-once", "--apply").findings()
     assert not closed(pool, "ep1")
@@ -107,7 +108,7 @@ def test_without_the_drop_in_only_an_idle_node_is_drained(start_pool, series):
     assert established.undisturbed()
 
     pool.remove(established, *fault.jobs)
-    apply_until(pool, "acted")
+    assert "condor_drain" in apply_until(pool, "acted").stdout
     assert wait_slots(pool, "ep1", 'State == "Drained" && regexp("^healer", DrainReason)')
     report = pool.healer("run-once", "--apply")
     assert [finding["kind"] for finding in report.findings()] == ["black-hole"]

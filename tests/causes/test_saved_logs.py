@@ -157,6 +157,15 @@ def test_a_denied_daemon_is_a_finding_and_a_denied_user_is_none(tmp_path):
     assert "ALLOW_ADVERTISE_STARTD" in finding.advice
 
 
+def test_a_failing_hibernation_plugin_is_no_invalid_starter(tmp_path):
+    def complaint(output):
+        text = f'Failed to insert "{output}\n" into ClassAd, ignoring invalid starter'
+        return brief(saved(tmp_path, StartLog=log(BANNER, (1, text), (2, "CronJobList: Adding"))))
+
+    assert complaint("condor_power_state: Initialization error.") == []
+    assert complaint("libfoo.so: not found") == [f"claim-refused/no-starter {NODE}?"]
+
+
 def test_a_daemon_with_no_credential(tmp_path):
     text = "SECMAN: required authentication with collector cm failed, so aborting command "
     lines = log(BANNER, *((300 * n, text + "UPDATE_STARTD_AD.") for n in range(3)))

@@ -155,3 +155,16 @@ def test_a_backlog_is_named_and_ended_by_an_approved_restart(start_pool, series)
     wait_for(all_run, timeout=150, every=3)
     assert events(pool, "restart").count("sent") == 1
     assert not fault.waiting.events(4)  # no eviction
+
+
+def test_the_printed_command_frees_an_orphan(start_pool, series):
+    pool = start_pool(faults.orphaned_claim)
+    bystander = pool.submit().wait_running()
+    fault = faults.orphaned_claim(pool)
+    found(pool, fault)
+
+    pool.healer("run-once")
+    (command,) = (record["command"] for record in pool.audit() if record["event"] == "would-act")
+    subprocess.run(command, shell=True, env=pool.env, check=True)
+    fault.waiting.wait_running()
+    assert bystander.undisturbed()

@@ -126,3 +126,11 @@ def test_a_wrong_setting_is_exit_2_before_anything_else(tmp_path, text, env, sai
     assert (done.returncode, done.stdout) == (2, "")
     assert said in done.stderr
     assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize("folder", ["\uff21\uff22\uff23", "проверка", "清理临时目录", "für"])
+def test_text_in_any_script_is_read_as_it_was_written(tmp_path, folder):
+    text = f'[black-hole]\nsteps = [{{action = "run", command = ["/srv/{folder}/clean"]}}]\n'
+    policies = load_policies(tmp_path, text.encode()).policies
+    (step,) = next(policy for policy in policies if policy.name == "black-hole").steps
+    assert step.command == (f"/srv/{folder}/clean",)

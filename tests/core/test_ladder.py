@@ -344,6 +344,14 @@ def test_text_like_a_cut_off_claim_id_leaves_the_json_whole(clock, fake):
     assert fake.events() == ["detected", "would-act"]
 
 
+def test_a_misspelt_audit_filter_is_not_an_empty_record(clock, fake):
+    fake.claim(idle=100, orphan=True)
+    fake.run(Mode.DRY_RUN)
+    assert "release-claim" in fake.person("audit", "--event", "Would_Act")
+    with pytest.raises(AssertionError, match="Did you mean `healed`"):
+        fake.person("audit", "--event", "heald")
+
+
 def test_a_pause_says_when_no_healer_uses_its_folder(clock, fake):
     assert "no healer has run" in fake.person("pause")
     fake.run()

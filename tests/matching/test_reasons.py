@@ -41,6 +41,7 @@ def check_slots_and_bad_input(pool, reasons, codes):
     on_slot = pool.healer("explain", f"{node}#{big.job_id}", "--slot", f"slot1@{node}").json
     assert f"RequestCpus = 8, but slot1@{node} has 5" in on_slot["summary"]
     assert pool.healer("explain", f"slot1_1@{node}").json["verdict"] == "in-use"
+    assert pool.healer("explain", "slot1_1@cm").json["subject"]["name"] == f"slot1_1@{node}"
     assert pool.healer("explain", node).json["verdict"] in codes
     text = pool.healer("explain", big.job_id, format="text").stdout
     assert text.startswith(f"Job {big.job_id} fits when a slot frees up")

@@ -159,7 +159,9 @@ _STARTD = _written_by(
      r"Request to (?:claim|create dslot) resource refused"),
     (Event.UNWILLING, "ments not satisfied",
      r"(?P<whose>Job|Slot|Machine) [Rr]equirements not satisfied"),
-    (Event.STARTER_INVALID, "invalid starter", r".*ignoring invalid starter"),
+    # The hibernation plug-in, which fails in any container, is complained of in the same words.
+    (Event.STARTER_INVALID, "invalid starter",
+     r".(?!.*condor_power_state).*ignoring invalid starter"),
     (Event.NO_STARTER, "No valid starter", r"(?:WARNING:? )*No valid starters? (?:were )?found"),
     (Event.NOT_SPLIT, "can't be split", r"Partitionable slot can't be split"),
     (Event.RUN_REFUSED, "ments check failed", r"(?:Job|Machine) Requirements check failed"),
@@ -232,6 +234,7 @@ _HARMLESS = (
 )
 # fmt: on
 
+# A pattern that starts with a dot may match mid-message, so it marks no new line in a mail.
 MESSAGES = (
     _ANY + _COLLECTOR + _NEGOTIATOR + _SCHEDD + _STARTD + _SHADOW + _STARTER + _MASTER + _HARMLESS
 )

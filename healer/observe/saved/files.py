@@ -20,6 +20,7 @@ from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
+from healer.config.files import ENCODINGS
 from healer.errors import BadInput
 from healer.observe.logs.scan import BLOCK, LONGEST_LINE
 
@@ -32,7 +33,6 @@ _PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 _BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 _STAMPED = re.compile(r"\d")
 _ROTATION = re.compile(r"(?:[.-](old|\d{8}(?:T\d{6})?)|\.(\d{1,2}))?(?:\.(?:gz|bz2|xz))?$")
@@ -178,7 +178,7 @@ class Unpacker:
         return stream
 
     def _blocks(self, name: str, head: bytes, stream: IO[bytes]) -> Iterator[str]:
-        guess = from_bytes(head, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        guess = from_bytes(head, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
         text = io.TextIOWrapper(stream, guess.encoding if guess else "utf_8", errors="replace")
         rest, counted = "", 0
         with _explained(name):
