@@ -14,6 +14,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
 from healer.settings import Settings
 
+_OWN_AD_DUE = 2  # seconds
 _ENOUGH = 0.9  # of the daemons that another collector has, or that this one had
 _TOLERANCE = 10
 _MEMO = "pool-size"
@@ -110,11 +111,19 @@ def _size(snapshot: Snapshot) -> list[int]:
     return [len(snapshot.nodes), len(snapshot.schedds), negotiators]
 
 
+def _just_started(snapshot: Snapshot) -> float | None:
+    """The age of a collector that has no ad of its own yet, which takes it about a second."""
+    ads = (*snapshot.masters, *snapshot.schedds, *snapshot.negotiators, *snapshot.accounting)
+    age = snapshot.time - min((ad.count("LastHeardFrom") for ad in ads), default=0)
+    return max(age, 0) if age <= _OWN_AD_DUE and not snapshot.collectors else None
+
+
 def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
     """A collector forgets everything when it restarts, and each daemon reports in its own time."""
     size = _size(snapshot)
     before = snapshot.memory.get(_MEMO)
-    # A collector has its own ad from its start, so one whose ad has expired is not new.
+    age = _just_started(snapshot) if age is None else age
+    # A collector whose own ad has expired is not new.
     young = age is not None and age < snapshot.interval("CLASSAD_LIFETIME")
     started = snapshot.time - (age or 0)
     if not any(size):

@@ -87,7 +87,8 @@ def test_a_collector_that_dies_and_returns_closes_no_incident(start_pool):
         wait_for(lambda: (last := passes(pool)[-1])["complete"] and seen(last), 150)
         wait_for_passes(pool, 2)
 
-    assert all(seen(report) or not report["complete"] for report in passes(pool))
+    blind = [(n, r) for n, r in enumerate(passes(pool)) if r["complete"] and not seen(r)]
+    assert not blind, json.dumps(blind)
     closed = events(pool, "healed", "cleared", "superseded")
     assert opened["incident"] not in [record["incident"] for record in closed]
     assert [r for r in events(pool, "detected") if r["kind"] == "claimed-idle"] == [opened]
