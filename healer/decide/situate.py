@@ -54,7 +54,7 @@ def _serves(slot: Ad) -> bool:
 def _awaited(snapshot: Snapshot, history: History) -> set[str]:
     """The incidents with a host that has yet to report to a collector that has restarted. Masters
     come last, minutes after the pool looks whole."""
-    age = min((ad.count("StatsLifetime") for ad in snapshot.collectors), default=None)
+    age = snapshot.collector_age
     if age is None or age > 1.1 * snapshot.interval("MASTER_UPDATE_INTERVAL"):
         return set()
     return {

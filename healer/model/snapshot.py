@@ -64,6 +64,7 @@ class Snapshot:
     collectors: tuple[Ad, ...] = ()
     submitters: tuple[Ad, ...] = ()
     accounting: tuple[Ad, ...] = ()
+    collector_age: float | None = None  # of the process that gave these ads, if that is known
     jobs: tuple[Ad, ...] = ()  # from saved files alone; live, ask with a probe
     queues: Mapping[str, Queue] = field(default_factory=dict)  # of the schedds that answered
     shapes: tuple[Shape, ...] = ()

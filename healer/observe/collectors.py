@@ -24,7 +24,6 @@ _MEMO = "pool-size"
 class View:
     address: str | None = None
     daemons: Daemons = field(default_factory=Daemons)
-    age: float | None = None  # of the collector's process
     unread: tuple[Unread, ...] = ()
     doubts: tuple[Note, ...] = ()
 
@@ -68,9 +67,7 @@ def read(
         for address, names in known.items()
         if len(everyone & names) < _ENOUGH * len(everyone)
     )
-    return View(
-        best, answered[best], _own_ad(answered[best]).number("StatsLifetime"), unread, doubts
-    )
+    return View(best, answered[best], unread, doubts)
 
 
 def _own_ad(daemons: Daemons) -> Ad:
@@ -80,6 +77,15 @@ def _own_ad(daemons: Daemons) -> Ad:
     heard = max((ad.count("LastHeardFrom") for ad in ads), default=0)
     newest = max(daemons.collectors, key=lambda ad: ad.count("StatsLastUpdateTime"), default=Ad())
     return newest if newest.count("StatsLastUpdateTime") >= heard - _TOLERANCE else Ad()
+
+
+def collector_age(daemons: Daemons) -> float | None:
+    """For its first second a collector has no ad of its own, and none that is older than that."""
+    if daemons.collectors:
+        return _own_ad(daemons).number("StatsLifetime")
+    ads = (*daemons.masters, *daemons.schedds, *daemons.negotiators, *daemons.accounting)
+    oldest = daemons.asked[0] - min((ad.count("LastHeardFrom") for ad in ads), default=0)
+    return max(oldest, 0) if oldest <= _OWN_AD_DUE else None
 
 
 def on_our_clock(ads: Iterable[Ad], view: View) -> None:
@@ -111,18 +117,11 @@ def _size(snapshot: Snapshot) -> list[int]:
     return [len(snapshot.nodes), len(snapshot.schedds), negotiators]
 
 
-def _just_started(snapshot: Snapshot) -> float | None:
-    """The age of a collector that has no ad of its own yet, which takes it about a second."""
-    ads = (*snapshot.masters, *snapshot.schedds, *snapshot.negotiators, *snapshot.accounting)
-    age = snapshot.time - min((ad.count("LastHeardFrom") for ad in ads), default=0)
-    return max(age, 0) if age <= _OWN_AD_DUE and not snapshot.collectors else None
-
-
-def check_refilled(snapshot: Snapshot, age: float | None) -> Snapshot:
+def check_refilled(snapshot: Snapshot) -> Snapshot:
     """A collector forgets everything when it restarts, and each daemon reports in its own time."""
     size = _size(snapshot)
     before = snapshot.memory.get(_MEMO)
-    age = _just_started(snapshot) if age is None else age
+    age = snapshot.collector_age
     # A collector whose own ad has expired is not new.
     young = age is not None and age < snapshot.interval("CLASSAD_LIFETIME")
     started = snapshot.time - (age or 0)

@@ -100,7 +100,7 @@ def _with_ads(
     collectors.on_our_clock(
         chain(*daemons, snapshot.submitters, snapshot.accounting, slots.slots), view
     )
-    snapshot = collectors.check_refilled(snapshot, view.age)
+    snapshot = collectors.check_refilled(snapshot)
     return snapshot.but(doubts=snapshot.doubts + standby(snapshot, settings.timeout))
 
 
@@ -129,6 +129,7 @@ def _with_queues(
         collectors=daemons.collectors,
         submitters=daemons.submitters,
         accounting=daemons.accounting,
+        collector_age=collectors.collector_age(daemons),
         queues=queues,
         unread=tuple(unread),
     ), demand

@@ -39,7 +39,7 @@ class FakePool:
         self.deaf = False  # the startds ignore a vacate
         self.down = set()
         self.backlog = False
-        self.collectors = ()
+        self.collector_age = None
         self.clock_error = 0  # how far the wall clock has been set, in all
         self.settings = {}
         self._serial = 0
@@ -160,7 +160,7 @@ class FakePool:
             pool="cm:9618",
             slots=self._slots(),
             schedds=(self._schedd(),),
-            collectors=self.collectors,
+            collector_age=self.collector_age,
             masters=(Ad(Name="ap", Machine="ap", MyAddress=MASTER),),
             queues={} if "schedd:ap" in self.down else {"ap": Queue(0, 0, 0, now)},
             unread=unread,

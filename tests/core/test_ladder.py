@@ -364,7 +364,7 @@ def test_an_incident_stays_until_its_hosts_could_report_to_a_restarted_collector
     del fake.claims[name]
     for age, last in ((60, "would-act"), (400, "cleared")):
         clock.tick(age + 10)
-        fake.collectors = (Ad(Name="cm", StatsLifetime=age),)
+        fake.collector_age = age
         fake.run(Mode.DRY_RUN)
         assert fake.events()[-1] == last
 
