@@ -89,12 +89,14 @@ def long_service(slots: int) -> Iterator[Target]:
 
             def size_after(count: int) -> float:
                 wait_for(lambda: passes() >= count, 7200, f"pass {count}", 0.1)
-                return float(psutil.Process(service.pid).memory_info().rss / (1 << 20))
+                size = float(psutil.Process(service.pid).memory_info().rss / (1 << 20))
+                print(f"{slots:,} slots, {count:,} passes: {size:.1f} MiB resident", flush=True)
+                return size
 
-            sizes = size_after(10), size_after(1000)
-    early, late = sizes
-    print(f"{slots:,} slots: {early:.1f} MiB resident after 10 passes, {late:.1f} after 1,000")
-    yield Target("The service's memory, 1,000 passes against 10", late / early, 1.05)
+            sizes = [size_after(count) for count in (10, *range(100, 1001, 100))]
+            if not re.search(r'healer_findings\{kind="claimed-idle"\} 1', metrics.read_text()):
+                raise SystemExit(f"The last pass lacks the orphans:\n{metrics.read_text()}")
+    yield Target("The service's memory, 1,000 passes against 10", sizes[-1] / sizes[0], 1.05)
 
 
 def _compare(filled: Synthetic, slots: int) -> tuple[Cost, Cost]:
