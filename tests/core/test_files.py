@@ -9,6 +9,7 @@ from healer import settings
 from healer.config import policies
 from healer.errors import BadInput
 from testbed import product
+from testbed.account import Account
 
 POLICY = """\
 # Z\u00fcrich's GPU nodes are dear: leave them to a person.
@@ -134,3 +135,23 @@ def test_text_in_any_script_is_read_as_it_was_written(tmp_path, folder):
     policies = load_policies(tmp_path, text.encode()).policies
     (step,) = next(policy for policy in policies if policy.name == "black-hole").steps
     assert step.command == (f"/srv/{folder}/clean",)
+
+
+def test_closed_settings_stop_all_but_the_commands_for_anyone(tmp_path, monkeypatch):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/healer.toml").write_text("timeout = 7")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(settings, "DEFAULT_FILE", "etc/healer.toml")
+    assert settings.load(for_anyone=True).timeout == 7
+
+    tmp_path.chmod(0o755)
+    (tmp_path / "etc").chmod(0)
+    ours = os.getuid()
+    os.setresuid(Account.for_pools().uid, Account.for_pools().uid, ours)  # nothing stops root
+    try:
+        assert settings.load(for_anyone=True).timeout == 20
+        with pytest.raises(BadInput, match=r"etc/healer\.toml: Permission denied.*sudo -u healer"):
+            settings.load()
+    finally:
+        os.setresuid(ours, ours, ours)
+        (tmp_path / "etc").chmod(0o700)
