@@ -154,8 +154,7 @@ class Service:
         workers.kill_all()
         # A restart that was cut short still owes its daemon the switching on.
         with contextlib.suppress(HealerError):
-            standing = site.store.history(time.time()).standing
-            if owed := [hold for hold in standing if hold.owed]:
+            if owed := site.store.history(time.time()).owed:
                 take_back(owed, site.situation(), Ledger(site.store, site.actor), timeout=1)
         log.info("stopped")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 COMMAND = str(Path(sys.executable).with_name("healer"))
+DROP_IN = Path(__file__).parents[1] / "deploy/condor/99-healer-quarantine.conf"
 
 
 @dataclass(frozen=True)

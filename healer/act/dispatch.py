@@ -214,9 +214,8 @@ def _concluded(decision: Decision, block: Block | None) -> Decision:
 
 def switch_on(history: History, ledger: Ledger, timeout: float) -> None:
     """Pay what a crash left owing, before anything else can go wrong."""
-    owed = [hold for hold in history.standing if hold.owed]
-    if owed and not isinstance(config.load(timeout), workers.Failed):
-        take_back(owed, Situation(time.time()), ledger, timeout)
+    if history.owed and not isinstance(config.load(timeout), workers.Failed):
+        take_back(history.owed, Situation(time.time()), ledger, timeout)
 
 
 def take_back(

@@ -80,9 +80,8 @@ def standing_reason(slot: Ad) -> str | None:
         return "claimed-partitionable-slot"
     if slot.flag("OCU"):
         return "ocu"
-    if slot.get("JobUniverse") == Universe.PARALLEL or "DedicatedScheduler" in slot.text(
-        "RemoteUser"
-    ):
+    dedicated = "DedicatedScheduler" in slot.text("RemoteUser")
+    if dedicated or slot.get("JobUniverse") == Universe.PARALLEL:
         return "parallel-reservation"
     if slot.count("NumCODClaims"):
         return "cod-claim"

@@ -156,7 +156,7 @@ def _daemons(snapshot: Snapshot) -> Iterator[tuple[str, Ad]]:
     """Each with its key in the memo: its type and its name."""
     for kind in ("schedd", "negotiator", "startd"):
         for ad in snapshot.daemons(kind):
-            yield f"{kind} {ad.machine if kind == 'startd' else ad.name}", ad
+            yield f"{kind} {Party.daemon(kind, ad).name}", ad
 
 
 def _starts(snapshot: Snapshot) -> dict[str, list[float]]:

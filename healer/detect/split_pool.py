@@ -76,7 +76,7 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
             elif kind == "schedd":
                 runs = runs and ad.name in snapshot.queues
             if runs and not ad.flag("Offline"):
-                unheard.append((Party(kind, ad.machine if kind == "startd" else ad.name, ad), ad))
+                unheard.append((Party.daemon(kind, ad), ad))
     present: dict[str, Collection[str]] = {
         "schedd": {ad.machine for ad in snapshot.schedds},
         "negotiator": {ad.machine for ad in snapshot.negotiators},

@@ -85,8 +85,8 @@ def _differs(address: str) -> bool:
 def versions(snapshot: Snapshot) -> Check:
     hosts = defaultdict(set)
     for ad in _daemons(snapshot):
-        if ad.version:
-            hosts[ad.version].add(ad.machine)
+        if number := ad.version:
+            hosts[number].add(ad.machine)
     shown = [
         f"{'.'.join(map(str, number))} on {amount(len(hosts[number]), 'host')}"
         for number in sorted(hosts, reverse=True)

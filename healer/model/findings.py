@@ -42,6 +42,10 @@ class Party:
     ad: Ad = field(default_factory=Ad, compare=False)
     since: float | None = field(default=None, compare=False)  # when not the finding's own
 
+    @classmethod
+    def daemon(cls, kind: str, ad: Ad) -> Party:
+        return cls(kind, ad.machine if kind == "startd" else ad.name, ad)
+
     @property
     def machine(self) -> str:
         return self.ad.machine or host_in(self.name)

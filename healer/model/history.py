@@ -137,6 +137,10 @@ class History:
     def standing(self) -> tuple[Hold, ...]:
         return tuple(hold for hold in self.holds if hold.released is None)
 
+    @property
+    def owed(self) -> list[Hold]:
+        return [hold for hold in self.standing if hold.owed]
+
     @cached_property
     def _by_target(self) -> Mapping[tuple[str, str], list[Attempt]]:
         attempts = defaultdict(list)

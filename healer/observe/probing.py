@@ -1,19 +1,13 @@
 """The later rounds of a pass: questions to single daemons, of which a hung one is asked none."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from healer.condor import probes
-from healer.model.findings import Unread
+from healer.model.findings import Party, Unread
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.observe.logs.fetch import Fetcher
 from healer.settings import Settings
-
-
-class _Owner(NamedTuple):
-    source: str
-    machine: str
 
 
 def answer(
@@ -22,7 +16,7 @@ def answer(
     new = [probe for probe in dict.fromkeys(asked) if probe not in snapshot.answers]
     if not new:
         return snapshot
-    owners = _owners(snapshot)
+    owners = _owners(snapshot, {probe.address for probe in new})
     silent = _silent(snapshot, owners)
     asking = [probe for probe in new if probe.address not in silent]
     answers = _ask(snapshot, [p for p in asking if p.ask is not Ask.LOG], settings.timeout)
@@ -43,24 +37,29 @@ def answer(
     return snapshot
 
 
-def _owners(snapshot: Snapshot) -> dict[str, _Owner]:
+def _owners(snapshot: Snapshot, addresses: set[str]) -> dict[str, Party]:
     """By address."""
     return {
-        ad.address: _Owner(f"{kind}:{ad.machine if kind == 'startd' else ad.name}", ad.machine)
+        ad.address: Party.daemon(kind, ad)
         for kind in ("startd", "master", "collector", "negotiator", "schedd")
         for ad in (snapshot.slots if kind == "startd" else snapshot.daemons(kind))
+        if ad.address in addresses
     }
+
+
+def _source(daemon: Party) -> str:
+    return f"{daemon.type}:{daemon.name}"
 
 
 def _hung(snapshot: Snapshot) -> set[str]:
     return {unread.source for unread in snapshot.unread if unread.reason is Failure.TIMEOUT}
 
 
-def _silent(snapshot: Snapshot, owners: Mapping[str, _Owner]) -> set[str]:
+def _silent(snapshot: Snapshot, owners: Mapping[str, Party]) -> set[str]:
     """The addresses that have cost this pass their one deadline."""
     hung = _hung(snapshot)
     earlier = (p.address for p, got in snapshot.answers.items() if got.failure is Failure.TIMEOUT)
-    return {*earlier, *(address for address, owner in owners.items() if owner.source in hung)}
+    return {*earlier, *(address for address, owner in owners.items() if _source(owner) in hung)}
 
 
 def _ask(snapshot: Snapshot, asked: Sequence[Probe], timeout: float) -> dict[Probe, Answer]:
@@ -71,11 +70,11 @@ def _ask(snapshot: Snapshot, asked: Sequence[Probe], timeout: float) -> dict[Pro
     return answers | probes.answer_all((p for p in asked if p.address not in held_up), timeout)
 
 
-def _unread(answers: Mapping[Probe, Answer], owners: Mapping[str, _Owner]) -> Iterable[Unread]:
+def _unread(answers: Mapping[Probe, Answer], owners: Mapping[str, Party]) -> Iterable[Unread]:
     unread = {}
     for probe, got in answers.items():
         if got.failure and probe.ask is not Ask.PING:  # silence is a ping's answer
             owner = owners.get(probe.address)
-            source = f"{owner.source if owner else probe.address}:{probe.ask}"
+            source = f"{_source(owner) if owner else probe.address}:{probe.ask}"
             unread[source] = Unread(source, got.failure, got.text)
     return unread.values()

@@ -21,9 +21,9 @@ from testbed.drill.watch import Watch
 from testbed.faults.black_holes import STATISTICS
 from testbed.jobs import HARM, Job
 from testbed.pool import Pool
+from testbed.product import DROP_IN
 from testbed.waiting import BedError, wait_for
 
-DROP_INS = Path(__file__).parents[2] / "deploy/condor"
 # Two long jobs and two streams of seven-core ones leave six cores, more than any other node has.
 HEALTHY_CORES = 22
 # The central manager takes no other of a recipe's needs, since every injection shares it.
@@ -72,8 +72,7 @@ def _cluster(round: Round) -> Pool:
         # healer looks at the central manager's processes by the ids that they give themselves.
         host.own_pids = host.name != "cm"
     for node in pool.running("startd"):
-        for drop_in in DROP_INS.iterdir():
-            pool.account.write(node.dir / "config.d" / f"99-{drop_in.name}", drop_in.read_text())
+        pool.account.write(node.dir / "config.d" / DROP_IN.name, DROP_IN.read_text())
     for name, text in timers.policy_files().items():
         pool.policies(text, name)
     return pool

@@ -1,13 +1,11 @@
 """Routing around a bad node, on real pools of two nodes."""
 
 import signal
-from pathlib import Path
 
 from testbed import CLUSTER, faults, holds_for, lookalikes, wait_for
 from testbed.jobs import Code
+from testbed.product import DROP_IN
 from testbed.staging import edit, wait_slots
-
-DROP_IN = Path(__file__).parents[2] / "deploy/condor/99-healer-quarantine.conf"
 
 
 def install_drop_in(pool, *nodes):

@@ -2,14 +2,12 @@ import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from healer.doctor import pool as pool_checks
 from healer.model.ad import Ad
 from healer.model.snapshot import Snapshot
 from testbed import CLUSTER, wait_for
-
-DROP_IN = Path(__file__).parents[2] / "deploy/condor/99-healer-quarantine.conf"
+from testbed.product import DROP_IN
 
 AN_HOUR_AHEAD = """
 import time, healer.cli
