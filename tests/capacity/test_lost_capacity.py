@@ -1,6 +1,7 @@
 """The four kinds of lost capacity, and their look-alikes, on real daemons."""
 
 import signal
+import subprocess
 
 from testbed import CLUSTER, faults, holds_for, lookalikes, wait_for
 from testbed.jobs import Code
@@ -93,6 +94,21 @@ def test_a_frozen_transfer_alone_is_vacated_and_a_slow_one_is_left(start_pool):
     assert holds_for(lambda: not pool.healer("run-once").findings(), 15, every=3)
     assert "transfer-queue" in pool.healer("report").note_codes()
     assert not slow.jobs[0].events(Code.EXECUTE)
+
+
+def test_the_command_printed_for_a_frozen_transfer_ends_that_claim_alone(start_pool, series):
+    pool = start_pool(faults.stalled_transfer)
+    bystander = pool.submit().wait_running()
+    fault = faults.stalled_transfer(pool)
+    (finding,) = found(pool, "transfer-stalled")
+    command = approve(pool, finding)["command"]
+
+    subprocess.run(command, shell=True, env=pool.env, check=True)
+    fault.waiting.wait_running(150)
+    subprocess.run(command, shell=True, env=pool.env, check=True)  # now that the claim is gone
+    assert not pool.healer("report").findings("transfer-stalled")
+    assert fault.waiting.undisturbed()
+    assert bystander.undisturbed()
 
 
 def test_cores_out_of_service_are_told_by_reason_and_left_as_they_are(start_pool):
