@@ -100,6 +100,21 @@ def on_our_clock(ads: Iterable[Ad], view: View) -> None:
             ad["LastHeardFrom"] = round(heard + (before + after) / 2 - theirs)
 
 
+def redate_idle_slots(snapshot: Snapshot) -> None:
+    """A startd with no claim reads its clock once in an update interval, so an ad that it sends in
+    between looks as if that clock were behind. Its master's ads are dated as they leave."""
+    longest = snapshot.interval("UPDATE_INTERVAL") + _TOLERANCE
+    for slot in snapshot.slots:
+        if slot.get("State") == "Claimed":
+            continue
+        if master := snapshot.master.get(slot.machine):
+            sent = slot.count("LastHeardFrom") + master.skew
+        else:
+            sent = slot.count("DaemonLastReconfigTime")
+        if 1 < sent - slot.count("MyCurrentTime") <= longest:
+            slot["MyCurrentTime"] = sent
+
+
 def _heard(daemons: Daemons, snapshot: Snapshot | None) -> set[str]:
     """With a snapshot, only those heard lately: a dead host lingers in one collector alone."""
     after = snapshot.time - 2 * _update_interval(snapshot) if snapshot else 0

@@ -100,6 +100,7 @@ def _with_ads(
     collectors.on_our_clock(
         chain(*daemons, snapshot.submitters, snapshot.accounting, slots.slots), view
     )
+    collectors.redate_idle_slots(snapshot)
     snapshot = collectors.check_refilled(snapshot)
     return snapshot.but(doubts=snapshot.doubts + standby(snapshot, settings.timeout))
 

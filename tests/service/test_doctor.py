@@ -3,9 +3,12 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from healer.doctor import pool as pool_checks
 from healer.model.ad import Ad
 from healer.model.snapshot import Snapshot
+from healer.observe.collectors import redate_idle_slots
 from testbed import CLUSTER, wait_for
 from testbed.product import DROP_IN
 
@@ -87,3 +90,37 @@ def test_it_names_a_skewed_clock_and_an_old_version():
     assert (skew.status, skew.names) == ("warn", ("ep1",))
     assert "6m ahead" in skew.text
     assert pool_checks.versions(snapshot).names == ("ep1",)
+
+
+def test_an_idle_node_that_reports_between_updates_has_no_slow_clock(series, start_pool):
+    pool = start_pool(config={"UPDATE_INTERVAL": "300"})
+    time.sleep(pool_checks.SKEW + 15)
+    pool.reconfig("cm", "startd")
+
+    def lag():
+        (slot,) = pool.slots()
+        return slot["LastHeardFrom"] - slot["MyCurrentTime"]
+
+    wait_for(lambda: lag() > pool_checks.SKEW)
+    assert found(pool.healer("doctor"), "clock", "ok")
+
+
+@pytest.mark.parametrize(
+    ("slot", "master", "skew"),
+    [
+        ({"MyCurrentTime": 9800}, 10_000, 0),
+        ({"MyCurrentTime": 9700}, 9900, -100),
+        ({"MyCurrentTime": 13_400}, 13_600, 3600),
+        ({"MyCurrentTime": 10_000}, 9900, 0),  # the master's ad was slow to arrive
+        ({"MyCurrentTime": 10_000}, 13_600, 0),  # the clock has been set since the master's ad
+        ({"MyCurrentTime": 9800, "State": "Claimed"}, 10_000, -200),
+        ({"MyCurrentTime": 9800, "DaemonLastReconfigTime": 10_000}, None, 0),
+        ({"MyCurrentTime": 9800, "DaemonLastReconfigTime": 9000}, None, -200),
+    ],
+)
+def test_an_idle_slot_keeps_only_the_skew_of_its_host(slot, master, skew):
+    heard = {"Machine": "ep1", "LastHeardFrom": 10_000}
+    masters = (Ad(heard, MyCurrentTime=master),) if master else ()
+    snapshot = Snapshot(10_000, masters=masters, slots=(Ad(heard | slot),))
+    redate_idle_slots(snapshot)
+    assert snapshot.slots[0].skew == skew
