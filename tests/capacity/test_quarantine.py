@@ -2,6 +2,7 @@
 
 import signal
 
+from healer.detect.clues import job_starts
 from testbed import CLUSTER, faults, holds_for, lookalikes, wait_for
 from testbed.jobs import Code
 from testbed.product import DROP_IN
@@ -103,9 +104,11 @@ def test_without_the_drop_in_only_an_idle_node_is_drained(start_pool, series):
     report = apply_until(pool, "blocked", "no-drop-in")
     assert DROP_IN.name in report.stdout
     assert not closed(pool, "ep1")
-    assert established.undisturbed()
+    # The end of a long job that began before the fault does not clear the node.
+    assert holds_for(established.undisturbed, job_starts.AT_ONCE)
 
-    pool.remove(established, *fault.jobs)
+    pool.remove(*fault.jobs)
+    pool.remove(established)
     assert "condor_drain" in apply_until(pool, "acted").stdout
     assert wait_slots(pool, "ep1", 'State == "Drained" && regexp("^healer", DrainReason)')
     report = pool.healer("run-once", "--apply")

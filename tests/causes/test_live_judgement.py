@@ -317,6 +317,14 @@ def test_failures_must_go_with_the_node(n1, n2, expected):
     assert brief(histories(n1, n2)) == expected
 
 
+@pytest.mark.parametrize("code", [0, 1, None])
+@pytest.mark.parametrize(("failed_ago", "expected"), [(5, HOLE), (120, [])])
+def test_a_long_job_clears_only_the_failures_from_before_it_began(code, failed_ago, expected):
+    long = Ad(ended("ann", code, 1)[0], JobDuration=100)
+    failures = ended("ann", 1, ago=failed_ago) + ended("bob", 1, ago=failed_ago + 10)
+    assert brief(histories([long, *failures], [])) == expected
+
+
 def test_jobs_that_never_ran_count_only_if_their_cluster_runs_elsewhere():
     unstarted = ended("ann", None, 7) + ended("bob", None, 7, ago=10)
     assert brief(histories(unstarted, [])) == []

@@ -29,7 +29,7 @@ class End(Enum):
 @dataclass(frozen=True, slots=True)
 class Start:
     machine: str
-    time: float  # of its end
+    time: float  # of its end, or of its beginning where a history shows that it lived long
     end: End
     user: str = ""
     cluster: str = ""
@@ -65,6 +65,8 @@ def from_history(machine: str, jobs: Iterable[Ad], skew: float) -> Iterator[Star
         code, vacated = job.number("ExitCode"), job.count("VacateReasonCode")
         if code == 0 or lived > AT_ONCE:
             end, how = End.WELL, ""
+            if job.count("JobDuration") > AT_ONCE:  # the node may have broken under it
+                time -= job.count("JobDuration")
         elif job.count("StarterExitStatus"):
             end, how = End.UNSTARTED, "the starter failed"
         elif code is not None:
