@@ -13,7 +13,7 @@ PARTS = {
     "schedds": scale.hung_schedds,
     "service": scale.long_service,
 }
-# A thousand passes over 100,000 slots take over an hour, so `service` runs only when named.
+# A thousand passes over 100,000 slots take about two hours, so `service` runs only when named.
 USUAL = ("tools", "shapes", "schedds", "logs")
 
 
