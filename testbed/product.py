@@ -1,12 +1,14 @@
 """The real `healer` command, as the test bed runs it."""
 
 import json
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-COMMAND = str(Path(sys.executable).with_name("healer"))
+# Another release's command shows that a test fails there.
+COMMAND = os.environ.get("HEALER_TEST_COMMAND") or str(Path(sys.executable).with_name("healer"))
 DROP_IN = Path(__file__).parents[1] / "deploy/condor/99-healer-quarantine.conf"
 
 

@@ -67,7 +67,7 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
 def _schedd_logs(snapshot: Snapshot) -> list[Probe]:
     """A maintainer wants the schedd's side of each cycle too."""
     waiting = {shape.schedd for shape in snapshot.shapes}
-    schedds = (ad for ad in snapshot.schedds if ad.name in waiting)
+    schedds = (ad for ad in snapshot.schedds if ad.label in waiting)
     return [Probe(Ask.LOG, ad.address, names=("SCHEDD",)) for ad in schedds]
 
 

@@ -50,7 +50,7 @@ def read_job(
     else:
         jobs = read(lambda: daemon.query(constraint, limit=1))
     names = (*extra, *knobs.read_by(htcondor().param, "JOB"))
-    return next((demand_of(schedd.name, job, 1, names) for job in jobs), None)
+    return next((demand_of(schedd.label, job, 1, names) for job in jobs), None)
 
 
 def _connect(schedd: Ad) -> Any:
@@ -74,7 +74,9 @@ def _read(schedd: Ad) -> QueueReading:
     else:
         jobs = daemon.query(IS_IDLE, limit=2 * FEW_JOBS) if idle else []
     demand = (
-        demand_of(schedd.name, job, counts.get((job.get("ClusterId"), job.get("ProcId")), 1), extra)
+        demand_of(
+            schedd.label, job, counts.get((job.get("ClusterId"), job.get("ProcId")), 1), extra
+        )
         for job in jobs
     )
     return QueueReading(Queue(idle, running, held, totals.count("ServerTime")), tuple(demand))

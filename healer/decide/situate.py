@@ -26,7 +26,7 @@ def situate(
     parties += [*negotiators, *(hold.target for hold in history.standing)]
     parties += [incident.finding.subject for incident in history.incidents.values()]
     held = {hold.target.name for hold in history.standing if hold.action == "quarantine"}
-    closed = {snapshot.slot[name].machine for name in snapshot.view(all_withheld)}
+    closed = {snapshot.slot[name].node for name in snapshot.view(all_withheld)}
     flagged = {machine for machine in closed if is_quarantined(snapshot.nodes[machine][0])}
     out = held | flagged | {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
     out |= {machine for machine in closed if not any(map(_serves, snapshot.nodes[machine]))}
@@ -85,7 +85,7 @@ def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
                 daemons[ad.machine].append(Party(kind, ad.name, ad))
     hosts = {}
     for machine in machines:
-        slots = snapshot.nodes.get(machine, [])
+        slots = snapshot.machines.get(machine, [])
         busy = any(map(is_claimed, slots)) or any(
             queue.running
             if (queue := snapshot.queues.get(d.name))

@@ -220,7 +220,7 @@ def _unauthenticated(snapshot: Snapshot, directory: Directory) -> Iterator[Findi
 
 
 def _last_heard(snapshot: Snapshot, host: Party) -> float:
-    ads = (*snapshot.masters, *snapshot.schedds, *snapshot.nodes.get(host.name, ()))
+    ads = (*snapshot.masters, *snapshot.schedds, *snapshot.machines.get(host.name, ()))
     return max((ad.count("LastHeardFrom") for ad in ads if ad.machine == host.name), default=0)
 
 

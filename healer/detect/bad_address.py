@@ -70,13 +70,13 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         failures = connects.get(endpoint(ad.address)[:2], []) if connects else []
         apart = networked and _is_loopback(ad.address)
         odd = apart or _NOWHERE.search(ad.address) or _strays(snapshot, ad)
-        if not (odd or failures or ad.machine in cycling or ad.name in snapshot.schedd):
+        if not (odd or failures or ad.node in cycling or ad.label in snapshot.schedd):
             continue
         party = _party(snapshot, ad)
         failures = after(failures, ad.moment("DaemonStartTime") or 0)
         trouble = [event.time for event in failures[:1]]
-        if party.type == "startd" and ad.machine in cycling:
-            trouble.append(cycling[ad.machine])
+        if party.type == "startd" and ad.node in cycling:
+            trouble.append(cycling[ad.node])
         if party.type == "schedd" and not snapshot.was_read(f"schedd:{party.name}"):
             trouble.append(snapshot.memory.get(schedd_unresponsive.SINCE, {}).get(party.name, 0))
         verdict = _unusable(snapshot, ad, networked) or _unreachable(
@@ -99,9 +99,9 @@ def _daemons(snapshot: Snapshot) -> list[Ad]:
 
 
 def _party(snapshot: Snapshot, ad: Ad) -> Party:
-    if snapshot.schedd.get(ad.name) is ad or ad.machine not in snapshot.nodes:
-        return Party("schedd", ad.name, ad)
-    return Party("startd", ad.machine, ad)
+    if snapshot.schedd.get(ad.label) is ad or ad.node not in snapshot.nodes:
+        return Party.daemon("schedd", ad)
+    return Party.daemon("startd", ad)
 
 
 def _is_loopback(address: str) -> bool:
@@ -187,7 +187,7 @@ def _finding(
     snapshot: Snapshot, party: Party, verdict: _Verdict, since: float, failures: list[LogEvent]
 ) -> Finding:
     ad = party.ad
-    slots = snapshot.nodes[ad.machine] if party.type == "startd" else []
+    slots = snapshot.nodes[ad.node] if party.type == "startd" else []
     shown = option(ad.address, "addrs") if verdict.cause == "unspecified" else ""
     place = endpoint(ad.address)
     return Finding(
@@ -222,7 +222,7 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
     def owner(event: LogEvent) -> Party:
         startd = event.fields["startd"]
         if _NOWHERE.search(startd) or _is_loopback(startd):
-            return directory.startd(directory.machine(directory.slot_name(event)))
+            return directory.startd(directory.node(directory.slot_name(event)))
         return directory.schedd_at(event.fields["schedd"])
 
     for party, events in grouped(odd, owner).items():

@@ -12,7 +12,7 @@ from healer.detect.clues import job_starts
 from healer.detect.clues.job_starts import End, Start
 from healer.detect.clues.parties import Directory, fetch_command
 from healer.detect.clues.signs import cite, grouped, is_excerpt, lately, story
-from healer.model.ad import Ad, host_in
+from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.jobs import IS_RUNNING, JobStatus
@@ -37,9 +37,9 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     sound = snapshot.memory.get(_MEMO, {}).get("sound", {})
     for ad in suspects:
         yield from (_history(ad), job_starts.busy_probe(ad))
-        if ad.machine not in sound:
+        if ad.node not in sound:
             yield _wrapper(ad)
-    if len(snapshot.nodes) > 1 and any(ad.machine not in sound for ad in suspects):
+    if len(snapshot.nodes) > 1 and any(ad.node not in sound for ad in suspects):
         for schedd in _schedds(snapshot):
             yield from _elsewhere(snapshot, schedd)
 
@@ -50,7 +50,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     asked = _suspects(snapshot)
     for ad in asked:
         if history := snapshot.answer(_history(ad)):
-            starts[ad.machine] = list(job_starts.from_history(ad.machine, history[::-1], ad.skew))
+            starts[ad.node] = list(job_starts.from_history(ad.node, history[::-1], ad.skew))
     # What failed before a quarantine says nothing of the node once that is lifted.
     forgiven = {m: t for m, t in memory.get("forgiven", {}).items() if snapshot.time - t < _RECENT}
     forgiven |= {m: snapshot.time for m, ads in snapshot.nodes.items() if _closed(ads[0])}
@@ -72,7 +72,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             since[machine] = known.get(machine, snapshot.time)
             yield _by_statistics(directory.startd(machine), since[machine])
     sound = {m: t for m, t in memory.get("sound", {}).items() if snapshot.time - t < _RECENT}
-    sound |= {ad.machine: snapshot.time for ad in asked}
+    sound |= {ad.node: snapshot.time for ad in asked}
     yield Memo(
         _MEMO,
         {
@@ -101,7 +101,7 @@ def _suspects(snapshot: Snapshot) -> list[Ad]:
         held = sum(ad.count("NumDynamicSlots") + (ad.text("State") == "Claimed") for ad in ads)
         held -= sum(ad.flag("DynamicSlot") for ad in ads)
         if started - held >= _FAILURES and started >= 2 * held and not _closed(ads[0]):
-            suspects.append((sound.get(ads[0].machine, 0), -started / (max(held, 0) + 1), ads[0]))
+            suspects.append((sound.get(ads[0].node, 0), -started / (max(held, 0) + 1), ads[0]))
     return [ad for *_, ad in sorted(suspects, key=lambda suspect: suspect[:2])[:_NODES_A_PASS]]
 
 
@@ -114,7 +114,7 @@ def _wrapper(startd: Ad) -> Probe:
 
 
 def _schedds(snapshot: Snapshot) -> list[Ad]:
-    answering = [ad for ad in snapshot.schedds if ad.name in snapshot.queues]
+    answering = [ad for ad in snapshot.schedds if ad.label in snapshot.queues]
     return sorted(answering, key=lambda ad: -ad.count("TotalRunningJobs"))[:_SCHEDDS_A_PASS]
 
 
@@ -157,7 +157,7 @@ def _on_other_nodes(
         for probe in _elsewhere(snapshot, schedd):
             jobs += snapshot.answer(probe) or ()
     for job in jobs:
-        machine = host_in(job.text("RemoteHost") or job.text("LastRemoteHost"))
+        machine = snapshot.node_of(job.text("RemoteHost") or job.text("LastRemoteHost"))
         ran = job.count("ServerTime") - job.count("JobCurrentStartDate")
         if job.count("JobStatus") == JobStatus.RUNNING and ran > _OUTLIVES:
             user, cluster = job_starts.submitter(job), job_starts.cluster(job)

@@ -42,7 +42,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
     matches = Matches(snapshot, directory)
 
     def machine_of(event: LogEvent) -> str:
-        return directory.machine(directory.slot_name(event))
+        return directory.node(directory.slot_name(event))
 
     logged = grouped(refusals, machine_of)
     streaks = grouped(matches.streaks(), lambda streak: streak.machine)

@@ -181,6 +181,12 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
             yield _finding(verdict, subject, slots, schedd, snapshot)
 
 
+def unjudged(snapshot: Snapshot) -> set[str]:
+    """The names of the slots whose idle claim could not be judged."""
+    groups = (slots for _, _, verdict, slots in _judged(snapshot) if verdict == "claim-not-judged")
+    return {slot.name for slots in groups for slot in slots}
+
+
 def excuse(slot: Ad, snapshot: Snapshot) -> str | None:
     """What the notes say of this one idle claim; it continues "The claim is ..."."""
     verdicts = (verdict for _, _, verdict, slots in _judged(snapshot) if slot in slots)

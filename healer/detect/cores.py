@@ -41,8 +41,8 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         unmatched = _names(snapshot, (v.slots for v in verdicts if v.standing is Standing.STUCK))
 
     def place(slot: Ad) -> str:
-        name, machine, occupied = slot.name, slot.machine, _occupied(slot)
-        if machine in down:
+        name, occupied = slot.name, _occupied(slot)
+        if slot.machine in down or slot.node in down:
             return "down"
         if not occupied and (reason := reasons.get(name)):
             return _WAITING if reason == "owner" else reason
@@ -50,7 +50,7 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
             return _STUCK
         if occupied:
             return _WAITING if slot.text("Activity") == "Idle" else _WORKING
-        if machine in at_fault or name in unmatched:
+        if slot.node in at_fault or name in unmatched:
             return _STUCK
         return _WAITING if name in wanted else _FREE
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from healer.detect.saved.hints import hints
+from healer.model.ad import host_in
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 
@@ -117,12 +118,12 @@ class _Causes:
                 self._hosts.setdefault(found.subject.machine, found)
                 self._spoiling[found.subject.machine].append(found)
             elif found.kind is Kind.MATCH_CYCLING:
-                for machine in {slot.machine for slot in found.affected}:
+                for machine in {slot.node for slot in found.affected}:
                     self._spoiling[machine].append(found)
             elif found.subject.type == "startd" and Kind.MATCH_CYCLING in _EXPLAINS.get(
                 found.kind, ()
             ):
-                self._spoiling[found.subject.machine].append(found)
+                self._spoiling[found.subject.node].append(found)
             elif found.kind in (Kind.AUTH_DENIED, Kind.NEGOTIATOR_STALLED, Kind.TRANSFER_STALLED):
                 for party in found.affected:
                     self._about[party].append(found)
@@ -141,7 +142,7 @@ class _Causes:
             ):
                 yield cause
         if kind is Kind.AUTH_DENIED and subject.type == "startd":
-            cycling = self._spoiling.get(subject.machine, ())
+            cycling = self._spoiling.get(subject.node, ())
             yield from (cause for cause in cycling if cause.kind is Kind.MATCH_CYCLING)
         elif kind in (Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING):
             yield from self._on_every_node(symptom)
@@ -151,11 +152,15 @@ class _Causes:
 
     def _on_every_node(self, symptom: Finding) -> list[Finding]:
         """The causes that spoil the symptom's slots, if none of its slots is sound."""
-        machines = sorted({party.machine for party in symptom.affected if party.type == "slot"})
-        if not machines and symptom.lead and symptom.kind is Kind.IDLE_WITH_MATCHES:
-            machines = sorted(self._spoiling)
+        nodes = sorted({party.node for party in symptom.affected if party.type == "slot"})
+        if not nodes and symptom.lead and symptom.kind is Kind.IDLE_WITH_MATCHES:
+            nodes = sorted(self._spoiling)
         causes = [
-            [cause for cause in self._spoiling.get(machine, ()) if cause.kind is not symptom.kind]
-            for machine in machines
+            [cause for cause in self._spoiling_node(node) if cause.kind is not symptom.kind]
+            for node in nodes
         ]
         return causes[0] if causes and all(causes) else []
+
+    def _spoiling_node(self, node: str) -> list[Finding]:
+        host = self._hosts.get(host_in(node))
+        return self._spoiling.get(node) or ([host] if host else [])

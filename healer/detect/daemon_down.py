@@ -86,7 +86,7 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
             if master.number(f"{daemon.upper()}_StartTime") != 0:
                 continue
             ads = {
-                "startd": snapshot.nodes.get(master.machine, ()),
+                "startd": snapshot.machines.get(master.machine, ()),
                 "schedd": snapshot.schedds,
                 "collector": snapshot.collectors,
             }[daemon]
@@ -155,7 +155,7 @@ def _finding(
     return Finding(
         Kind.DAEMON_DOWN,
         "died",
-        Party(gap.daemon, (gap.daemon == "schedd" and ad.name) or gap.machine, ad),
+        Party(gap.daemon, (gap.daemon == "schedd" and ad.label) or gap.machine, ad),
         died,
         f"The {gap.daemon} on {gap.machine} has died, and its master has not started it again."
         + still,

@@ -22,7 +22,6 @@ from healer.detect.clues.signs import (
 )
 from healer.detect.waits.exclusions import schedd_probe
 from healer.detect.waits.waiting import Waiting
-from healer.model.ad import host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import NO_ANSWER, Ask, Probe
@@ -52,14 +51,14 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     slots = [snapshot.slot[name] for name in sorted(matches.suspects()) if name in snapshot.slot]
     # A node's log is fetched only while nothing else has shown the cause.
     decided = {snapshot.host, *snapshot.memory.get(_DECIDED, ())}
-    undecided = {ad.machine: ad for ad in slots if ad.machine not in decided}
+    undecided = {ad.node: ad for ad in slots if ad.node not in decided}
     for ad in list(undecided.values())[:_LOGS_A_PASS]:
         yield Probe(Ask.LOG, ad.address, names=("STARTD",))
     slots += in_ads.long_matched(snapshot)
     if began := in_ads.fruitless_since(snapshot):
         yield from in_ads.start_probes(snapshot, began)
         slots += snapshot.fitting(snapshot.wanted)
-    for machine in list(dict.fromkeys(ad.machine for ad in slots))[:MOST_NODES_ASKED]:
+    for machine in list(dict.fromkeys(ad.node for ad in slots))[:MOST_NODES_ASKED]:
         node = directory.startd(machine)
         yield Probe(Ask.PING, node.ad.address)
         yield deny_probe(node, "DAEMON")
@@ -98,7 +97,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     nodes = grouped(streaks.values(), lambda streak: streak.machine)
     refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
     recent = (event for event in refusals if lately(snapshot, event.time, cycle_period(snapshot)))
-    refusing = {directory.machine(directory.slot_name(event)) for event in recent}
+    refusing = {directory.node(directory.slot_name(event)) for event in recent}
     causes = {
         name: _cause(snapshot, directory.startd(name), own, denials.get(name, []), refusing)
         for name, own in nodes.items()
@@ -190,7 +189,7 @@ def _fails_mostly(snapshot: Snapshot, schedd: Party, machines: list[str]) -> boo
     """A schedd that is matched with more nodes than it fails on is not the one at fault."""
     address = schedd.ad.address
     matched = {
-        host_in(event.fields.get("slot", ""))
+        snapshot.node_of(event.fields.get("slot", ""))
         for event in snapshot.happened(Event.MATCHED)
         if not address or endpoint(event.fields["schedd"]) == endpoint(address)
         if lately(snapshot, event.time, 5 * snapshot.interval("NEGOTIATOR_INTERVAL"))

@@ -47,7 +47,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if all(snapshot.answer(p) == () for name in names for p in _jobs_with(name, snapshot))
     }
     reasons, ages = snapshot.view(all_withheld) | dict.fromkeys(typos, "refusing"), {}
-    for machine in dict.fromkeys(snapshot.slot[name].machine for name in reasons):
+    for machine in dict.fromkeys(snapshot.slot[name].node for name in reasons):
         slots = snapshot.nodes[machine]
         by_reason = grouped(slots, lambda slot: reasons.get(slot.name, ""))
         node = Party("startd", machine, slots[0])
@@ -132,7 +132,7 @@ def _meant(name: str) -> str:
 
 def _jobs_with(name: str, snapshot: Snapshot) -> Iterator[Probe]:
     for schedd in snapshot.schedds:
-        if schedd.name in snapshot.queues:
+        if schedd.label in snapshot.queues:
             yield Probe(Ask.JOBS, schedd.address, f"{name} =!= undefined", limit=1)
 
 
@@ -157,7 +157,7 @@ def _finding(
     elif reason == "broken":
         state = "marked as broken"
         seen = slot.text("SlotBrokenReason") or "Healthy is false"
-        here = shlex.quote(f"Machine == {quote(node.name)}")
+        here = shlex.quote(f"Machine == {quote(node.machine)}")
         advice = (
             "The startd's own checks took these cores out; its StartLog says why. See them with "
             f"`condor_status -constraint {here} -af:r Name SlotBrokenReason Healthy HealthExprs`."
@@ -172,7 +172,7 @@ def _finding(
             else "START is not true for any job."
         )
         advice = (
-            f"{why} On {node.name}, `condor_config_val -startd -verbose START` names the file "
+            f"{why} On {node.machine}, `condor_config_val -startd -verbose START` names the file "
             "and line; correct it, and run `condor_reconfig`."
         )
     cores = amount(sum(slot.count("Cpus") for slot in slots), "core")

@@ -43,7 +43,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     blocked = grouped(snapshot.happened(Event.STARTUP_BLOCKED), directory.writer)
     unread = {unread.source: unread for unread in snapshot.unread}
     known, since = snapshot.memory.get(SINCE, {}), {}
-    listed = (Party("schedd", ad.name, ad) for ad in snapshot.schedds)
+    listed = (Party.daemon("schedd", ad) for ad in snapshot.schedds)
     for schedd in dict.fromkeys((*listed, *_unlisted(snapshot, known), *skipped, *blocked)):
         skips, waits = skipped.get(schedd), blocked.get(schedd, [])
         trouble = (

@@ -74,13 +74,13 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
             if kind == "startd":  # if its master is unheard too, that is the one to ask
                 runs = runs and bool(master) and not _overdue(snapshot, "master", [master])
             elif kind == "schedd":
-                runs = runs and ad.name in snapshot.queues
+                runs = runs and ad.label in snapshot.queues
             if runs and not ad.flag("Offline"):
                 unheard.append((Party.daemon(kind, ad), ad))
     present: dict[str, Collection[str]] = {
         "schedd": {ad.machine for ad in snapshot.schedds},
         "negotiator": {ad.machine for ad in snapshot.negotiators},
-        "startd": snapshot.nodes,
+        "startd": snapshot.machines,
     }
     settling = 3 * cycle_period(snapshot)
     for kind, machines in present.items():
@@ -143,7 +143,7 @@ def _disagreeing(snapshot: Snapshot) -> Iterator[Finding]:
     """Saved ads: a schedd that names another collector than the slots, or has stopped reporting."""
     slots = {_advertised(ad) for ad in snapshot.slots} - {""}
     for ad in snapshot.schedds:
-        party, heard = Party("schedd", ad.name, ad), ad.count("LastHeardFrom")
+        party, heard = Party.daemon("schedd", ad), ad.count("LastHeardFrom")
         theirs = _advertised(ad)
         if theirs and slots and not _collectors(theirs) & _collectors(" ".join(slots)):
             summary = f"The schedd reports to {theirs}, and the slots to {some(sorted(slots))}."

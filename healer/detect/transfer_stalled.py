@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.model.ad import Ad, host_in
+from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
@@ -68,7 +68,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         else:
             waiting = amount(lane.waiting(schedd), f"{lane.files} transfer")
             text = f"{waiting} in the transfer queue, which has not been seen to stand still."
-            yield Note("transfer-queue", Party("schedd", schedd.name, schedd), text)
+            yield Note("transfer-queue", Party.daemon("schedd", schedd), text)
     yield Memo(_MEMO, counters)
 
 
@@ -153,7 +153,7 @@ def _finding(
         f"{schedd.name} and {slot.ad.machine}. {limit} sets how many transfers may run at once.",
         (
             Evidence(
-                f"schedd:{schedd.name}",
+                f"schedd:{schedd.label}",
                 f"job {job.job_id} of {job.text('User')} is transferring its {lane.files}; "
                 f"{amount(len(queued), 'job')} with TransferQueued",
             ),
@@ -166,10 +166,10 @@ def _finding(
         affected=(
             slot,
             *(_slot(waiter, snapshot) for waiter in queued),
-            Party("schedd", schedd.name, schedd),
+            Party.daemon("schedd", schedd),
         ),
         targets=(slot,),
-        sources=("collector", f"schedd:{schedd.name}"),
+        sources=("collector", f"schedd:{schedd.label}"),
     )
 
 
@@ -178,7 +178,7 @@ def _slot(job: Ad, snapshot: Snapshot) -> Party:
     name = job.text("RemoteHost")
     if name in snapshot.slot:
         return Party("slot", name, snapshot.slot[name])
-    node = snapshot.nodes.get(host_in(name), [Ad()])[0]
+    node = snapshot.nodes.get(snapshot.node_of(name), [Ad()])[0]
     ad = Ad(node)
     ad.update(
         Name=name,

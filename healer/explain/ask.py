@@ -101,18 +101,18 @@ class Inquiry:
         """In the schedd that is named, or this host's, or the only one that has such a job."""
         self._need_collector()
         snapshot, known = self._snapshot, self._snapshot.schedds
-        named = [ad for ad in known if ad.name.lower() == name.lower()]
+        named = [ad for ad in known if name.lower() in (ad.name.lower(), ad.label.lower())]
         named = named or [ad for ad in known if ad.name.lower().startswith(f"{name.lower()}.")]
         if name and not named:
             raise _no_such("schedd", name, snapshot.schedd)
         schedds = named or [ad for ad in known if ad.machine == snapshot.host] or known
-        sources = {f"schedd:{ad.name}" for ad in schedds}
+        sources = {f"schedd:{ad.label}" for ad in schedds}
         unread = [item for item in snapshot.unread if item.source in sources]
         for history in (False, True):
             tasks = {
-                ad.name: partial(read_job, ad, job_id, job.ATTRIBUTES, history=history)
+                ad.label: partial(read_job, ad, job_id, job.ATTRIBUTES, history=history)
                 for ad in schedds
-                if ad.name in snapshot.queues
+                if ad.label in snapshot.queues
             }
             found = {}
             for schedd, result in workers.run_all(tasks, self._settings.timeout).items():

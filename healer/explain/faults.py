@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from healer.detect.waits.waiting import Standing, Verdict
-from healer.model.ad import Ad, host_in
+from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Shape
 
@@ -21,7 +21,7 @@ def fault_behind(
     findings: Sequence[Finding], shape: Shape, slots: Sequence[Ad], verdict: Verdict
 ) -> Finding | None:
     """`slots` are those that fit the job now, or else those that would once they are empty."""
-    schedd, machines = Party("schedd", shape.schedd), {slot.machine for slot in slots}
+    schedd, machines = Party("schedd", shape.schedd), {slot.node for slot in slots}
 
     def explains(finding: Finding) -> bool:
         if verdict.standing is Standing.NO_FIT:
@@ -49,11 +49,14 @@ def fault_on(findings: Sequence[Finding], slot: Ad) -> Finding | None:
     for finding in findings:
         for told in finding.with_symptoms:
             named = Party("slot", slot.name) in told.parties
-            node = told.subject.type in ("startd", "host") and told.subject.name == slot.machine
+            node = told.subject.type in ("startd", "host") and told.subject.name in (
+                slot.node,
+                slot.machine,
+            )
             if told.kind not in _NO_REASON and (named or node):
                 return finding
     return None
 
 
 def _machines(finding: Finding) -> set[str]:
-    return {host_in(p.name) for p in finding.parties if p.type in ("startd", "slot", "host")}
+    return {p.node for p in finding.parties if p.type in ("startd", "slot", "host")}

@@ -38,14 +38,14 @@ def claim_probe(job: Ad) -> Probe | None:
 def not_idle(job: Ad, schedd: Ad, snapshot: Snapshot, findings: Sequence[Finding]) -> Explanation:
     verdict, outlook, text, remedy = _stranded(job, snapshot) or _state(job, schedd)
     since = stamp(job.count("EnteredCurrentStatus"))
-    seen = Evidence(f"schedd:{schedd.name}", f"JobStatus = {job.get('JobStatus')} since {since}")
+    seen = Evidence(f"schedd:{schedd.label}", f"JobStatus = {job.get('JobStatus')} since {since}")
     answer = Explanation(
         Party("job", job.job_id), verdict, outlook, f"Job {job.job_id} {text}.", remedy, (seen,)
     )
     kind = {"start-delayed": "claimed-idle", "transfer-queued": "transfer-stalled"}.get(verdict)
     for finding in findings:
         parties = (finding.subject, *finding.affected)
-        if finding.kind == kind and Party("schedd", schedd.name) in parties:
+        if finding.kind == kind and Party("schedd", schedd.label) in parties:
             evidence = (seen, Evidence(finding.kind, finding.summary), *finding.evidence[:3])
             return replace(answer, outlook=Outlook.STUCK, remedy=finding.advice, evidence=evidence)
     return answer

@@ -5,6 +5,10 @@ from typing import TypeAlias
 
 Value: TypeAlias = bool | int | float | str | list["Value"] | None
 
+# Marks that healer puts on an ad as it is read.
+NAMESAKE = "HealerNamesake"  # another daemon has the same machine, or the same name
+FOREIGN = "HealerForeign"
+
 
 def host_in(name: str) -> str:
     """The machine in a name such as slot1@node07 or ap2@submit01."""
@@ -50,6 +54,23 @@ class Ad(dict[str, Value]):
     def machine(self) -> str:
         machine = self.get("Machine")
         return machine if machine and type(machine) is str else host_in(self.name)
+
+    @property
+    def node(self) -> str:
+        """The startd that this slot belongs to: its machine, or gpu@node07 if that has several."""
+        return self.name.partition("@")[2] if NAMESAKE in self else self.machine
+
+    @property
+    def label(self) -> str:
+        """A daemon's name, with its IP address if another has the same name."""
+        if NAMESAKE not in self:
+            return self.name
+        return f"{self.name} at {self.address.partition('?')[0].strip('<>').rpartition(':')[0]}"
+
+    @property
+    def foreign(self) -> bool:
+        """The node is someone else's: healer judges its ads, and neither asks nor commands it."""
+        return self.get(FOREIGN) is True
 
     @property
     def version(self) -> tuple[int, ...]:

@@ -33,8 +33,8 @@ class Kind(StrEnum):
 class Party:
     """A part of the pool. An action can reach it only if it comes with its ad.
 
-    A node is a "startd" named by its Machine, with the ad of its first slot. A job is named by
-    its id. The other types: slot, schedd, negotiator, collector, master, host, user, pool.
+    A node is a "startd" named by `Ad.node`, with the ad of its first slot. A job is named by its
+    id. The other types: slot, schedd, negotiator, collector, master, host, user, pool.
     """
 
     type: str
@@ -44,11 +44,18 @@ class Party:
 
     @classmethod
     def daemon(cls, kind: str, ad: Ad) -> Party:
-        return cls(kind, ad.machine if kind == "startd" else ad.name, ad)
+        return cls(kind, ad.node if kind == "startd" else ad.label, ad)
 
     @property
     def machine(self) -> str:
         return self.ad.machine or host_in(self.name)
+
+    @property
+    def node(self) -> str:
+        """The startd that it is, or is a slot of; for any other party, its machine."""
+        if self.type == "startd":
+            return self.name
+        return self.ad.node if self.type == "slot" and self.ad.name else self.machine
 
 
 @dataclass(frozen=True, slots=True)

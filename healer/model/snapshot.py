@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import Any, TypeVar, cast
 
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.attributes import KINDS
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Note, Unread
@@ -17,7 +17,7 @@ from healer.model.timers import timer
 T = TypeVar("T")
 
 DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
-_INDEXES = ("slot", "nodes", "_views")
+_INDEXES = ("slot", "nodes", "machines", "_views")
 
 
 def members(bit_set: int) -> Iterator[int]:
@@ -111,6 +111,11 @@ class Snapshot:
             return [slots[0] for slots in self.nodes.values()]
         return getattr(self, KINDS[kind].field) if kind in DAEMONS else ()
 
+    def node_of(self, slot: str) -> str:
+        """The startd of a slot that is known only by its name."""
+        named = slot.partition("@")[2]
+        return next((name for name in (slot, named) if name in self.nodes), host_in(slot))
+
     def fitting(self, fits: int) -> Iterator[Ad]:
         """The slots that a bit set such as `Shape.fits` stands for."""
         return (self.slots[index] for index in members(fits))
@@ -143,7 +148,8 @@ class Snapshot:
 
     @cached_property
     def schedd(self) -> Mapping[str, Ad]:
-        return {ad.name: ad for ad in self.schedds}
+        """By `Ad.label`, as are `queues` and `Shape.schedd`."""
+        return {ad.label: ad for ad in self.schedds}
 
     @cached_property
     def master(self) -> Mapping[str, Ad]:
@@ -152,11 +158,20 @@ class Snapshot:
 
     @cached_property
     def nodes(self) -> Mapping[str, list[Ad]]:
-        """Each machine's slots, the dynamic ones last."""
+        """Each startd's slots by `Ad.node`, the dynamic ones last."""
         nodes = defaultdict(list)
         for ad in sorted(self.slots, key=lambda ad: ad.flag("DynamicSlot")):
-            nodes[ad.machine].append(ad)
+            nodes[ad.node].append(ad)
         return dict(nodes)
+
+    @cached_property
+    def machines(self) -> Mapping[str, list[Ad]]:
+        """Each machine's slots, whichever of its startds they belong to."""
+        machines: dict[str, list[Ad]] = {}
+        for slots in self.nodes.values():
+            machine = slots[0].machine
+            machines[machine] = machines[machine] + slots if machine in machines else slots
+        return machines
 
     @cached_property
     def _views(self) -> dict[object, object]:

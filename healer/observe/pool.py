@@ -16,7 +16,7 @@ from healer.model.findings import Note, Party, Unread
 from healer.model.policies import Policy, selectors
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
-from healer.observe import collectors, leader, probing
+from healer.observe import collectors, leader, namesakes, probing
 from healer.observe.logs.fetch import Fetcher
 from healer.observe.logs.follow import Follower
 from healer.settings import Settings
@@ -95,6 +95,7 @@ def _with_ads(
     if isinstance(slots, workers.Failed):
         unread = Unread("collector", slots.failure, f"{view.address}: slots: {slots.text}")
         return snapshot.but(unread=(*snapshot.unread, unread))
+    namesakes.mark_startds(slots.slots)
     snapshot = snapshot.but(slots=slots.slots, shapes=slots.shapes, selected=slots.selected)
     daemons = (snapshot.schedds, snapshot.negotiators, snapshot.masters, snapshot.collectors)
     collectors.on_our_clock(
@@ -114,7 +115,8 @@ def standby(snapshot: Snapshot, timeout: float) -> tuple[Note, ...]:
 def _with_queues(
     snapshot: Snapshot, daemons: Daemons, timeout: float
 ) -> tuple[Snapshot, list[Demand]]:
-    tasks = {ad.name: partial(read_queue, ad) for ad in daemons.schedds}
+    schedds = namesakes.mark_schedds(daemons.schedds)
+    tasks = {ad.label: partial(read_queue, ad) for ad in schedds}
     queues, unread = {}, list(snapshot.unread)
     demand: list[Demand] = []
     for name, reading in workers.run_all(tasks, timeout).items():
@@ -124,7 +126,7 @@ def _with_queues(
             queues[name] = reading.queue
             demand += reading.demand
     return snapshot.but(
-        schedds=daemons.schedds,
+        schedds=schedds,
         negotiators=daemons.negotiators,
         masters=daemons.masters,
         collectors=daemons.collectors,

@@ -184,7 +184,7 @@ def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
             if event.event is Event.STARTER_LOST and not (then and then.event is Event.RECONNECTED)
         ]
         loss = next((event for event in losses if 0 <= event.time - run.time <= AT_ONCE), None)
-        machine = directory.machine(directory.slot_name(run))
+        machine = directory.node(directory.slot_name(run))
         if loss:
             how = "the shadow lost the starter"
             yield Start(machine, loss.time, End.UNSTARTED, "", _cluster_of(run), how, (run, loss))

@@ -41,7 +41,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     before = snapshot.memory.get(_MEMO, {"roster": pack(()), "lost": {}})
     if not snapshot.live or snapshot.refilling or not snapshot.was_read("collector"):
         return
-    present = {*snapshot.nodes, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
+    present = {*snapshot.machines, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
     known = unpack(before["roster"])
     roster = _roster(snapshot, known if _MEMO in snapshot.memory else snapshot.master.keys())
     lost: dict[str, float] = {}
@@ -58,7 +58,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
             heard = was_overdue.get(machine, ad.count("LastHeardFrom"))
             overdue[machine] = 0 if answer and not silent else heard
 
-    for machine in before["lost"].keys() - lost.keys() - snapshot.nodes.keys():
+    for machine in before["lost"].keys() - lost.keys() - snapshot.machines.keys():
         # A hung startd's ads expire too, while its master goes on vouching for it.
         started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
         if started and started < (heard := before["lost"][machine]):
@@ -88,7 +88,7 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
 
 def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
     """The machines whose going would be a loss."""
-    hosts = {*snapshot.nodes, *(ad.machine for ad in snapshot.schedds)}
+    hosts = {*snapshot.machines, *(ad.machine for ad in snapshot.schedds)}
     # A glidein's master may bear no mark, and its ad may outlast those of the slots that did.
     hosts.update(
         machine
@@ -100,7 +100,7 @@ def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
 
 def should_stay(snapshot: Snapshot, machine: str) -> bool:
     """Glideins end with their batch job, and a hibernating machine has said that it will sleep."""
-    ads = snapshot.nodes.get(machine) or [snapshot.master.get(machine, Ad())]
+    ads = snapshot.machines.get(machine) or [snapshot.master.get(machine, Ad())]
     return not (is_glidein(ads[0]) or ads[0].get("Offline") or ads[0].get("HibernationLevel"))
 
 
@@ -111,11 +111,11 @@ def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
         for knob in ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL")
     )
     stale = {}
-    for machine, slots in snapshot.nodes.items():
+    for machine, slots in snapshot.machines.items():
         if all(0 < slot.count("LastHeardFrom") < slots_due for slot in slots):
             stale[machine] = ("startd", slots[0])
     for machine, master in snapshot.master.items():
-        others_agree = machine in stale or machine not in snapshot.nodes
+        others_agree = machine in stale or machine not in snapshot.machines
         if others_agree and 0 < master.count("LastHeardFrom") < master_due:
             stale[machine] = ("host", master)
     return stale
@@ -143,7 +143,9 @@ def _silent(snapshot: Snapshot, daemon: str, ad: Ad, said: str) -> Finding:
             Evidence("collector", f"Last heard from {ad.name} {span(snapshot.time - heard)} ago"),
             Evidence(f"{daemon}:{machine}", f"No answer at {ad.address}. {said}".strip()),
         ),
-        affected=tuple(Party("slot", slot.name, slot) for slot in snapshot.nodes.get(machine, ())),
+        affected=tuple(
+            Party("slot", slot.name, slot) for slot in snapshot.machines.get(machine, ())
+        ),
     )
 
 

@@ -116,7 +116,7 @@ class Matches:
         events = in_order(lines)
         schedds = {self._schedds[e.fields["schedd"]] for e in events if e.event is Event.MATCHED}
         schedds = schedds or {self.directory.writer(e) for e in events if e.daemon == "schedd"}
-        party, machine = self.directory.slot(slot), self.directory.machine(slot)
+        party, machine = self.directory.slot(slot), self.directory.node(slot)
         return Streak(
             party, machine, rounds, events[0].time, frozenset(schedds), events, (), proven
         )

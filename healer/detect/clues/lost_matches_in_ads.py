@@ -76,7 +76,7 @@ def timing_out(snapshot: Snapshot) -> Iterator[Streak | Memo]:
             text = f"{ad.name} has spent {span(matched - baseline)} in Matched, with no claim"
             evidence = (Evidence("collector", text),)
             slot = Party("slot", ad.name, ad)
-            yield Streak(slot, ad.machine, rounds, since, _only_schedd(snapshot), (), evidence)
+            yield Streak(slot, ad.node, rounds, since, _only_schedd(snapshot), (), evidence)
     yield Memo(_BASELINES, kept)
 
 
@@ -116,8 +116,8 @@ def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Mem
     else:
         free = [ad for ad in snapshot.slots if ad.text("State") == "Unclaimed" and ad.count("Cpus")]
         # A dynamic slot that lives for a moment leaves no trace but the count of starts.
-        busy = Counter(ad.machine for ad in snapshot.slots if ad.text("Activity") == "Busy")
-        if any(ad.count("RecentJobStarts") > busy[ad.machine] for ad in free):
+        busy = Counter(ad.node for ad in snapshot.slots if ad.text("Activity") == "Busy")
+        if any(ad.count("RecentJobStarts") > busy[ad.node] for ad in free):
             return
         slots = free
     since = min(began, snapshot.memory.get(_FIRST_SEEN, began))
@@ -125,13 +125,13 @@ def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Mem
     counts = [snapshot.negotiators[0].count(f"LastNegotiationCycleMatches{n}") for n in range(3)]
     made = ", ".join(f"{count:.0f}" for count in counts)
     evidence = (Evidence("collector", f"the last cycles made {made} matches, and no job started"),)
-    named = len({ad.machine for ad in slots}) == 1
+    named = len({ad.node for ad in slots}) == 1
     for ad in slots:
         slot = directory.slot(ad.name)
-        yield Streak(slot, ad.machine, ROUNDS, since, _only_schedd(snapshot), (), evidence, named)
+        yield Streak(slot, ad.node, ROUNDS, since, _only_schedd(snapshot), (), evidence, named)
 
 
 def _only_schedd(snapshot: Snapshot) -> frozenset[Party]:
     """The schedd that the matches were for, if just one has idle jobs."""
     waiting = [ad for ad in snapshot.schedds if ad.count("TotalIdleJobs")]
-    return frozenset(Party("schedd", ad.name, ad) for ad in waiting if len(waiting) == 1)
+    return frozenset(Party.daemon("schedd", ad) for ad in waiting if len(waiting) == 1)

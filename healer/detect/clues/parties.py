@@ -53,9 +53,10 @@ class Directory:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
-    def startd(self, machine: str) -> Party:
-        slots = self._snapshot.nodes.get(machine)
-        return Party("startd", machine, slots[0] if slots else Ad(Machine=machine))
+    def startd(self, node: str) -> Party:
+        """It comes with no ad if `node` is a machine of several startds, and none has its name."""
+        slots = self._snapshot.nodes.get(node)
+        return Party("startd", node, slots[0] if slots else Ad(Machine=host_in(node)))
 
     def slot(self, name: str) -> Party:
         return Party("slot", name, self._snapshot.slot.get(name, Ad()))
@@ -66,7 +67,7 @@ class Directory:
         on_host = [ad for ad in self._snapshot.schedds if endpoint(ad.address).host == place.host]
         exact = [ad for ad in on_host if endpoint(ad.address) == place]
         if len(ads := exact or on_host) == 1:
-            return Party("schedd", ads[0].name, ads[0])
+            return Party.daemon("schedd", ads[0])
         for ad in self._snapshot.submitters:
             if endpoint(ad.address) == place and ad.text("ScheddName"):
                 return Party("schedd", ad.text("ScheddName"), ad)
@@ -86,7 +87,7 @@ class Directory:
         if not here:
             return Party(kind, machine, Ad(Machine=machine))
         # A collector's Name is the pool's title.
-        return Party(kind, here[0].machine if kind == "collector" else here[0].name, here[0])
+        return Party(kind, here[0].machine if kind == "collector" else here[0].label, here[0])
 
     def writer(self, event: LogEvent, kind: str = "") -> Party:
         """The daemon that wrote this line; `kind` is the guess for when nothing shows it."""
@@ -102,13 +103,13 @@ class Directory:
         if "@" in name:
             return name
         if event.daemon == "startd":
-            machine = self.host(event)
-            return f"{name}@{machine}" if name else machine
+            node = self.host(event)
+            return f"{name}@{node}" if name else node
         return name or self._machine_at(event.fields.get("startd", ""))
 
-    def machine(self, slot: str) -> str:
+    def node(self, slot: str) -> str:
         ad = self._snapshot.slot.get(slot) or self._snapshot.slot.get(parent_slot(slot))
-        return ad.machine if ad else host_in(slot)
+        return ad.node if ad else self._snapshot.node_of(slot)
 
     def host_at(self, address: str) -> str:
         """The name of the one machine at this IP address, or else the address."""
@@ -130,7 +131,7 @@ class Directory:
         snapshot = self._snapshot
         machines = defaultdict(set)
         for place, machine in self._machines.items():
-            machines[place.host].add(machine)
+            machines[place.host].add(host_in(machine))
         for ad in (*snapshot.masters, *snapshot.schedds, *snapshot.negotiators):
             machines[endpoint(ad.address).host].add(ad.machine)
         return dict(machines)
@@ -147,7 +148,8 @@ class Directory:
             Event.MATCHED, Event.CLAIM_FAILED, Event.CLAIM_NOT_ACCEPTED, Event.RUN_ACCEPTED
         )
         slots = {event.fields.get("startd", ""): event.fields.get("slot", "") for event in named}
-        machines = {endpoint(at): host_in(slot) for at, slot in slots.items() if slot}
+        node_of = self._snapshot.node_of
+        machines = {endpoint(at): node_of(slot) for at, slot in slots.items() if slot}
         for machine, ads in self._snapshot.nodes.items():
             if ads[0].address:
                 machines[endpoint(ads[0].address)] = machine

@@ -196,7 +196,7 @@ def _subject(directory: Directory, about: str, line: LogEvent) -> Party:
     if about == "startd":
         named = _ON_NODE.search(line.text)
         slot = named[1] if named else directory.slot_name(line)
-        return directory.startd(directory.machine(slot))
+        return directory.startd(directory.node(slot))
     if about == "collector":
         return directory.daemon(about, directory.host_at(line.fields["collector"]))
     if "path" in line.fields:

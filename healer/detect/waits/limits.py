@@ -164,7 +164,7 @@ def _time(case: Case) -> Iterator[Limit]:
 
 def _schedd(case: Case) -> Iterator[Limit]:
     schedd = case.schedd
-    queue = case.snapshot.queues.get(schedd.name)
+    queue = case.snapshot.queues.get(schedd.label)
     running = queue.running if queue else schedd.count("TotalRunningJobs")
     most = schedd.number("MaxJobsRunning")
     if most is not None and running + len(case.just_finished) >= most:

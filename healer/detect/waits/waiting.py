@@ -107,7 +107,8 @@ class Waiting:
 
     def case(self, shape: Shape) -> Case:
         user = limits.submitter_of(shape.job)
-        submitter = self._submitters.get((shape.schedd, user), Ad())
+        schedd = self.snapshot.schedd.get(shape.schedd, Ad())
+        submitter = self._submitters.get((schedd.name or shape.schedd, user), Ad())
         account = self._accounts.get(submitter.name.lower()) or self._accounts.get(user, Ad())
         changed = self._free.last_change if "LastRejMatchTime" in shape.job else 0
         return Case(self.snapshot, shape, self.cadence, submitter, account, changed, self._recent)

@@ -14,6 +14,7 @@ from healer.model import words
 from healer.model.events import LogEvent
 from healer.model.findings import Note, Party
 from healer.model.snapshot import Snapshot
+from healer.observe import namesakes
 from healer.observe.logs.window import MOST_EVENTS, Window
 from healer.observe.saved import bundle, files
 from healer.observe.saved.circumstances import Circumstances
@@ -118,10 +119,12 @@ class _Reading:
         inventory = self._inventory
         now = max(self._latest, inventory.latest) or self._circumstances.written(self._modified)
         events = (*self._events(), *(replace(event, time=now) for event in self._undated))
+        slots = inventory.slots(now)
+        namesakes.mark_startds(slots)
         return Snapshot(
             time=now,
             live=False,
-            slots=inventory.slots(now),
+            slots=slots,
             schedds=inventory.ads("schedds"),
             negotiators=inventory.ads("negotiators"),
             masters=inventory.ads("masters"),
