@@ -42,8 +42,12 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the pool's cores are stuck"
 
+      # The second half is for a failure that comes before the first scrape.
       - alert: HealerActionsFail
-        expr: increase(healer_actions_total{outcome="failed"}[30m]) > 0
+        expr: |
+          increase(healer_actions_total{outcome="failed"}[30m]) > 0
+          or (healer_actions_total{outcome="failed"} > 0
+              unless last_over_time(healer_actions_total{outcome="failed"}[1d] offset 30m))
         labels: {severity: warning}
         annotations:
           summary: "healer's {{ $labels.action }} failed"
@@ -71,6 +75,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A receiver does not take healer's notices
+
+      - alert: HealerNoticesAreLost
+        expr: |
+          increase(healer_dropped_notices_total[30m]) > 0
+          or (healer_dropped_notices_total > 0
+              unless last_over_time(healer_dropped_notices_total[1d] offset 30m))
+        labels: {severity: warning}
+        annotations:
+          summary: A receiver will never get some of healer's notices
+          description: "`healer audit` says which, and why."
 
       - alert: HealerLeftPaused
         expr: healer_paused == 1

@@ -103,7 +103,7 @@ def notices(settings: Settings, pool: str, *, send: bool) -> Iterator[Check]:
             text = "took a test message" if send else "is valid; --test-notice tries it"
             yield Check("notices", Status.OK, f"{receiver.name} {text}.")
         else:
-            problem = result.text if isinstance(result, workers.Failed) else result
+            problem = result if isinstance(result, str) else result.text
             fix = "Correct the URL, or mend the receiver or the installation."
             yield Check("notices", Status.FAIL, f"{receiver.name}: {problem}.", fix)
 

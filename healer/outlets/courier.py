@@ -1,28 +1,40 @@
 """Taking the stored notices to each receiver, in order, while the passes go on.
 
 Each receiver has its own place in the one list of notices, so a dead one holds up no other. The
-place moves only after the receiver has taken a message: a crash may repeat one, never lose one.
+place moves only after the receiver has answered: a crash may repeat a message, never lose one.
 """
 
+import contextlib
 import fcntl
 import os
 import socket
 import time
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field
 from functools import partial
-from typing import Any
 
 from healer import log
 from healer.condor.workers import Failed, Worker
-from healer.model.report import Notice
+from healer.errors import StoreError
 from healer.model.words import DAY, amount
-from healer.outlets.receivers import Receiver
+from healer.outlets.progress import Numbered, Progress
+from healer.outlets.receivers import Receiver, Refusal
 from healer.present.notices import Message
 from healer.store import audit
 from healer.store.state import Store
 
 PER_MESSAGE = 200
 MOST_KEPT = 2000
-_PLACES = "receivers"
+_RECORD = "receivers"
+
+
+@dataclass
+class _Record:
+    """What the state holds about deliveries."""
+
+    newest: int = 0
+    places: dict[str, Progress] = field(default_factory=dict)  # by the receiver's key
+    dropped: int = 0
 
 
 class Courier:
@@ -30,97 +42,136 @@ class Courier:
         self.store = store
         self.timeout = timeout
         self.backlog = 0  # the notices that some receiver lacks
-        self._sending: dict[Receiver, tuple[Worker[str | None], int]] = {}
+        self._sending: dict[Receiver, tuple[Worker[Refusal | None], Sequence[Numbered]]] = {}
+        self._dropped = 0
         self._failing: dict[str, str] = {}
+        self._held: set[str] = set()  # receivers that have had their try since the last pass
         self._lock: int | None = None
 
     @property
-    def workers(self) -> list[Worker[str | None]]:
+    def workers(self) -> list[Worker[Refusal | None]]:
         return [worker for worker, _ in self._sending.values()]
 
+    @property
+    def dropped(self) -> int:
+        """How many notices have been given up, for one receiver or for all."""
+        with contextlib.suppress(StoreError):
+            self._dropped = self._load().dropped
+        return self._dropped
+
+    def renew(self) -> None:
+        """Give the receivers that have failed another try. Call it once a pass."""
+        self._held.clear()
+
     def dispatch(self, receivers: list[Receiver]) -> None:
-        """Start a message to each receiver that lacks notices and is not being sent one."""
+        """Start a message to each receiver that lacks notices and can be sent one now."""
         self.collect()
         if not self._take_turn():
             return
         try:
             pool = self.store.value("pool") or "unknown"
-            busy = {receiver.key for receiver in self._sending}
-            for receiver, lacking in self._sort(receivers).items():
-                if lacking and receiver.key not in busy:
-                    # This also loads apprise, once, and not on the receiver's time.
-                    if fault := receiver.fault():
-                        self._taken(receiver, fault)
-                        continue
-                    numbers, notices = zip(*lacking[:PER_MESSAGE], strict=True)
-                    send = partial(receiver.send, Message(notices, pool, socket.gethostname()))
-                    self._sending[receiver] = Worker(send, self.timeout), numbers[-1]
+            busy = {receiver.key for receiver in self._sending} | self._held
+            for receiver, batch in self._next_messages(receivers, busy).items():
+                # This also loads apprise, once, and not on the receiver's time.
+                if fault := receiver.fault():
+                    self._complain(receiver, fault)
+                    continue
+                message = Message([notice for _, notice in batch], pool, socket.gethostname())
+                worker = Worker(partial(receiver.send, message), self.timeout)
+                self._sending[receiver] = worker, batch
         finally:
             self._end_turn()
 
     def collect(self) -> bool:
-        """Record the messages that have ended, without waiting. True if one was taken."""
-        served = False
+        """Record the messages that have ended, without waiting. True if more can be sent now."""
+        more = False
         try:
-            for receiver, (worker, last) in list(self._sending.items()):
+            for receiver, (worker, batch) in list(self._sending.items()):
                 if worker.done():
                     del self._sending[receiver]
-                    if self._taken(receiver, worker.result()):
-                        self._advance(receiver, last)
-                        served = True
+                    result = worker.result()
+                    refusal = Refusal(result.text) if isinstance(result, Failed) else result
+                    if self._settle(receiver, batch, refusal):
+                        more = True
+                    else:
+                        self._held.add(receiver.key)
         finally:
             self._end_turn()
-        return served
+        return more
 
-    def _taken(self, receiver: Receiver, result: str | Failed | None) -> bool:
-        if result is None:
-            self._failing.pop(receiver.key, None)
-            log.info("notices delivered", receiver=receiver.name)
-            return True
-        problem = result.text if isinstance(result, Failed) else result
+    def _settle(
+        self, receiver: Receiver, batch: Sequence[Numbered], refusal: Refusal | None
+    ) -> bool:
+        """Record one answer. False if the receiver is to be left until the next pass."""
+        numbers, more = [number for number, _ in batch], True
+        with self.store.transaction():
+            record = self._load()
+            progress = record.places.get(receiver.key)
+            if progress is None or numbers[-1] > record.newest:
+                return False  # a rebuilt state numbers its notices anew
+            if refusal is None:
+                progress.taken(numbers)
+                self._failing.pop(receiver.key, None)
+                log.info("notices delivered", receiver=receiver.name)
+            else:
+                later = bool(progress.lacking(self.store.notices(numbers[-1])))
+                more = progress.refused(numbers, refusal, time.time(), later)
+                if progress.last < numbers[0]:
+                    self._complain(receiver, refusal.text)
+                else:
+                    notice = batch[0][1]
+                    what = f"the notice that {notice.incident} was {notice.event}"
+                    self._drop(record, 1, f"{receiver.name} refuses {what}: {refusal.text}")
+            self._save(record)
+        return more
+
+    def _complain(self, receiver: Receiver, problem: str) -> None:
         if self._failing.get(receiver.key) != problem:
             log.warning("notices kept for later", receiver=receiver.name, error=problem)
         self._failing[receiver.key] = problem
-        return False
 
-    def _advance(self, receiver: Receiver, last: int) -> None:
+    def _drop(self, record: _Record, count: int, why: str) -> None:
+        record.dropped += count
+        self.store.audit(audit.line(time.time(), "dropped", "healer", text=why))
+        log.error("notices dropped", text=why)
+
+    def _load(self) -> _Record:
+        stored = self.store.value(_RECORD) or {}
+        places = {key: Progress(*at) for key, at in stored.get("places", {}).items()}
+        return _Record(stored.get("newest", 0), places, stored.get("dropped", 0))
+
+    def _save(self, record: _Record) -> None:
+        places = {key: astuple(progress) for key, progress in record.places.items()}
+        self.store.set_value(_RECORD, vars(record) | {"places": places})
+
+    def _next_messages(
+        self, receivers: list[Receiver], busy: set[str]
+    ) -> dict[Receiver, Sequence[Numbered]]:
+        now, messages = time.time(), {}
         with self.store.transaction():
-            record = self._record()
-            if last <= record["newest"]:  # a rebuilt state numbers its notices anew
-                record["places"][receiver.key] = [last, time.time()]
-                self.store.set_value(_PLACES, record)
-
-    def _record(self) -> dict[str, Any]:
-        """`places`: for each receiver, the last notice that it has, and when it was configured."""
-        return self.store.value(_PLACES) or {"newest": 0, "places": {}}
-
-    def _sort(self, receivers: list[Receiver]) -> dict[Receiver, list[tuple[int, Notice]]]:
-        """What each receiver lacks. What none does is forgotten."""
-        now = time.time()
-        with self.store.transaction():
-            record = self._record()
-            # A run by hand may lack the service's receivers, and must not cost them their notices.
-            places = {key: at for key, at in record["places"].items() if at[1] > now - DAY}
+            record = self._load()
+            _enrol(record, receivers, now)
+            kept = self._trim(record)
+            self.backlog = 0
             for receiver in receivers:
-                # A new receiver is not told the past.
-                known = record["places"].get(receiver.key, [record["newest"]])
-                places[receiver.key] = [known[0], now]
-            everyone_has = min((at[0] for at in places.values()), default=record["newest"])
-            kept = self.store.notices(everyone_has)
-            newest = max(record["newest"], kept[-1][0] if kept else 0)
-            if places and len(kept) > MOST_KEPT:
-                lost = f"{amount(len(kept) - MOST_KEPT, 'notice')} that a receiver never took"
-                self.store.audit(audit.line(now, "dropped", "healer", text=lost))
-                log.error("notices dropped", text=lost)
-                everyone_has, kept = kept[-MOST_KEPT - 1][0], kept[-MOST_KEPT:]
-            self.store.forget_notices(everyone_has if places else newest)
-            self.store.set_value(_PLACES, {"newest": newest, "places": places})
-        lacking = {
-            receiver: [each for each in kept if each[0] > places[receiver.key][0]]
-            for receiver in receivers
-        }
-        self.backlog = max(map(len, lacking.values()), default=0)
-        return lacking
+                progress = record.places[receiver.key]
+                lacking = progress.lacking(kept)
+                self.backlog = max(self.backlog, len(lacking))
+                if lacking and receiver.key not in busy and not progress.resting(now):
+                    messages[receiver] = progress.next_message(lacking)[:PER_MESSAGE]
+            self._save(record)
+        return messages
+
+    def _trim(self, record: _Record) -> list[Numbered]:
+        """The notices that some receiver lacks. The others are forgotten."""
+        everyone_has = min((each.last for each in record.places.values()), default=record.newest)
+        kept = self.store.notices(everyone_has)
+        record.newest = max(record.newest, kept[-1][0] if kept else 0)
+        if record.places and (excess := len(kept) - MOST_KEPT) > 0:
+            self._drop(record, excess, f"{amount(excess, 'notice')} that a receiver never took")
+            everyone_has, kept = kept[excess - 1][0], kept[excess:]
+        self.store.forget_notices(everyone_has if record.places else record.newest)
+        return kept
 
     def _take_turn(self) -> bool:
         """False while another process delivers from this state folder."""
@@ -138,3 +189,11 @@ class Courier:
         if self._lock is not None and not self._sending:
             os.close(self._lock)
             self._lock = None
+
+
+def _enrol(record: _Record, receivers: list[Receiver], now: float) -> None:
+    for receiver in receivers:
+        # A new receiver is not told the past.
+        record.places.setdefault(receiver.key, Progress(record.newest, now)).configured = now
+    # A run by hand may lack the service's receivers, and must not cost them their notices.
+    record.places = {key: at for key, at in record.places.items() if at.configured > now - DAY}

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from healer import log
+from healer.act import ACTIONS
 from healer.errors import StoreError
 from healer.model.report import Report
 from healer.outlets.endpoint import Endpoint
@@ -22,6 +23,8 @@ class Exporter:
         self._endpoint: Endpoint | None = None
         with contextlib.suppress(StoreError):
             self._tally = Tally(**store.value("tally") or {})
+        for action in ACTIONS:
+            self._tally.expect(action)
 
     def count(self, report: Report | None) -> None:
         self._report = report
@@ -31,9 +34,14 @@ class Exporter:
             self._store.set_value("tally", asdict(self._tally))
 
     def show(
-        self, file: Path | None, listen: tuple[str, int] | None, backlog: int, reloaded: bool
+        self,
+        file: Path | None,
+        listen: tuple[str, int] | None,
+        backlog: int,
+        reloaded: bool,
+        dropped: int,
     ) -> None:
-        page = Metrics(self._tally, self._report, backlog, reloaded).render()
+        page = Metrics(self._tally, self._report, backlog, reloaded, dropped).render()
         try:
             if file:
                 _replace(file, page)

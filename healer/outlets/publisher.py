@@ -36,6 +36,7 @@ class Publisher:
         """None is a pass that failed."""
         if exporter := self._metrics():
             exporter.count(report)
+        self._courier.renew()
         self._dispatch()
 
     def wait(self, seconds: float, *others: int) -> None:
@@ -47,7 +48,7 @@ class Publisher:
             self._dispatch()
 
     def collect(self) -> bool:
-        """Whether a receiver has just taken a message."""
+        """Whether a message has just ended, and another may follow it at once."""
         try:
             return self._courier.collect()
         except StoreError as error:
@@ -57,7 +58,8 @@ class Publisher:
     def show(self) -> None:
         if exporter := self._metrics():
             file, listen = self.settings.metrics_file, self.settings.metrics_listen
-            exporter.show(file, listen, self._courier.backlog, self.reloaded)
+            courier = self._courier
+            exporter.show(file, listen, courier.backlog, self.reloaded, courier.dropped)
 
     def _dispatch(self) -> None:
         try:

@@ -6,14 +6,39 @@ and no library's error text, which may quote it, is passed on.
 
 import hashlib
 import logging
+import time
 from base64 import b64encode
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from healer.model.words import DAY
 from healer.present import json
 from healer.present.notices import Message
 from healer.settings import Settings
+
+LONGEST_WAIT = DAY  # that a receiver can ask for
+# The 4xx answers that are about the URL, the credentials or the moment, whatever is sent.
+_NOT_ABOUT_CONTENT = (401, 402, 404, 405, 407, 408, 410, 421, 423, 425, 426, 429)
+# A filter in front of a receiver answers 403 to text that it dislikes, and a bug in one 500.
+_MAYBE_ABOUT_CONTENT = (403, 500)
+
+
+class Blame(Enum):
+    RECEIVER = auto()
+    MESSAGE = auto()
+    EITHER = auto()
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a message was not taken."""
+
+    text: str
+    blame: Blame = Blame.RECEIVER
+    wait: float = 0  # seconds for which the receiver wants nothing more
 
 
 @dataclass(frozen=True)
@@ -39,15 +64,18 @@ class Receiver:
         except ImportError:
             return "apprise is not installed; install healer with its [apprise] extra"
 
-    def send(self, message: Message) -> str | None:
-        """None once the receiver has taken the message, or else why not. It may block."""
+    def send(self, message: Message) -> Refusal | None:
+        """None once the receiver has taken the message. It may block."""
         try:
             post = _post if self.setting == "webhooks" else _notify
-            return self.fault() or post(self.url, message)
+            return Refusal(fault) if (fault := self.fault()) else post(self.url, message)
         except Exception as error:
             cause = getattr(error, "reason", None)
             cause = cause if isinstance(cause, OSError) else error
-            return getattr(cause, "strerror", None) or type(cause).__name__
+            # A server may hang up on a message that is too large, before it has read it all.
+            hung_up = isinstance(cause, BrokenPipeError | ConnectionResetError)
+            text = getattr(cause, "strerror", None) or type(cause).__name__
+            return Refusal(text, Blame.EITHER if hung_up else Blame.RECEIVER)
 
 
 def receivers(settings: Settings) -> list[Receiver]:
@@ -60,7 +88,7 @@ def receivers(settings: Settings) -> list[Receiver]:
     return list({receiver.key: receiver for receiver in found}.values())
 
 
-def _post(url: str, message: Message) -> str | None:
+def _post(url: str, message: Message) -> Refusal | None:
     from urllib import request
 
     parts = urlsplit(url)
@@ -76,13 +104,35 @@ def _post(url: str, message: Message) -> str | None:
     with opener.open(
         request.Request(parts._replace(netloc=place).geturl(), body, headers)
     ) as reply:
-        return None if 200 <= reply.status < 300 else f"HTTP status {reply.status}"
+        if 200 <= reply.status < 300:
+            return None
+        wait = _retry_after(reply.headers.get("Retry-After", ""))
+        return Refusal(f"HTTP status {reply.status}", _blame(reply.status, wait), wait)
 
 
-def _notify(url: str, message: Message) -> str | None:
+def _blame(status: int, wait: float) -> Blame:
+    if status in _MAYBE_ABOUT_CONTENT:
+        return Blame.EITHER
+    if status // 100 != 4 or status in _NOT_ABOUT_CONTENT:
+        return Blame.RECEIVER
+    return Blame.EITHER if wait else Blame.MESSAGE  # who names a time may take it then
+
+
+def _retry_after(header: str) -> float:
+    """The header holds seconds or a date. Anything else asks for no wait."""
+    if header.strip().isdecimal():
+        return min(float(header), LONGEST_WAIT)
+    try:
+        date = parsedate_tz(header)
+        return min(max(mktime_tz(date) - time.time(), 0), LONGEST_WAIT) if date else 0
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _notify(url: str, message: Message) -> Refusal | None:
     level = "failure" if message.needs_a_person else "success" if message.all_over else "warning"
     taken = _apprise(url).notify(message.body, message.title, notify_type=level, body_format="text")
-    return None if taken else "not taken; `apprise -vv -b test URL` says why"
+    return None if taken else Refusal("not taken; `apprise -vv -b test URL` says why", Blame.EITHER)
 
 
 def _apprise(url: str) -> Any:

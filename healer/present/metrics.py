@@ -35,11 +35,16 @@ class Tally:
         if not report.unread:
             self.last_complete_pass = report.time
         for decision in report.decisions:
-            if decision.action and decision.action != "notify":
-                # A series that starts at zero lets Prometheus see its first increase.
-                for outcome in (Outcome.ACTED, Outcome.FAILED):
-                    key = f"{decision.action} {outcome}"
-                    self.actions[key] = self.actions.get(key, 0) + (decision.outcome == outcome)
+            if decision.action:
+                self.expect(decision.action)
+            if (key := f"{decision.action} {decision.outcome}") in self.actions:
+                self.actions[key] += 1
+
+    def expect(self, action: str) -> None:
+        """Start an action's series at zero, so that Prometheus sees their first increase."""
+        if action != "notify":
+            for outcome in (Outcome.ACTED, Outcome.FAILED):
+                self.actions.setdefault(f"{action} {outcome}", 0)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Metrics:
     report: Report | None  # None until a pass has run, and after one that failed
     backlog: int = 0
     reloaded: bool = True
+    dropped: int = 0
 
     def render(self) -> bytes:
         return generate_latest(self)
@@ -63,6 +69,9 @@ class Metrics:
         yield _counter("passes", "Passes, by result.", "result", tally.passes)
         yield _counter("actions", "Commands, by outcome.", "action outcome", tally.actions)
         yield _gauge("undelivered_notices", "Notices that a receiver still lacks.", self.backlog)
+        yield CounterMetricFamily(
+            "healer_dropped_notices", "Notices that a receiver will never get.", self.dropped
+        )
         yield _gauge("last_reload_successful", "0 while old settings stay in use.", self.reloaded)
         if self.report:
             yield from _of_healer(self.report)

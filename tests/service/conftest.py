@@ -30,11 +30,12 @@ def free_port():
 
 
 class Webhook(ThreadingHTTPServer):
-    """`status` is its answer; None makes it hang."""
+    """`status` is its answer, or a function of the message that gives it; None makes it hang."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), WebhookHandler)
         self.status, self.taken, self.calls = 200, [], []
+        self.retry_after = None
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/hook/s3cret"
 
@@ -47,6 +48,7 @@ class WebhookHandler(BaseHTTPRequestHandler):
         server, status = self.server, self.server.status
         document = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.calls.append(self.headers)
+        status = status(document) if callable(status) else status
         if status is None:
             server.closing.wait()
             return
@@ -54,6 +56,8 @@ class WebhookHandler(BaseHTTPRequestHandler):
             server.taken.append(document)
         self.send_response(status)
         self.send_header("Location", "/moved")
+        if server.retry_after:
+            self.send_header("Retry-After", server.retry_after)
         self.end_headers()
 
     def do_GET(self):

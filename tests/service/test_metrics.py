@@ -3,6 +3,9 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
+from healer.act import ACTIONS
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party, Unread
 from healer.model.probes import Failure
@@ -95,3 +98,40 @@ def test_run_once_counts_on_in_a_file_that_others_can_read(healer, tmp_path):
     assert [healer.run("run-once").code for _ in range(2)] == [3, 3]
     assert 'healer_passes_total{result="partial"} 2.0' in file.read_text()
     assert file.stat().st_mode & 0o777 == 0o644
+
+
+def test_every_action_is_counted_from_zero_before_it_is_first_chosen(healer, tmp_path):
+    file = tmp_path / "healer.prom"
+    healer.configure(metrics_file=file)
+    healer.run("run-once")
+    for action in ACTIONS.keys() - {"notify"}:
+        assert f'healer_actions_total{{action="{action}",outcome="failed"}} 0.0' in file.read_text()
+    assert "healer_dropped_notices_total 0.0" in file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("alert", "series"),
+    [
+        ("HealerActionsFail", 'healer_actions_total{action="nudge",outcome="failed"}'),
+        ("HealerNoticesAreLost", "healer_dropped_notices_total"),
+    ],
+)
+def test_a_first_failure_alerts_and_an_old_one_does_not(tmp_path, alert, series):
+    def case(values, alerts):
+        count = f'count(ALERTS{{alertname="{alert}", alertstate="firing"}}) or vector(0)'
+        expected = [{"labels": "{}", "value": alerts}]
+        return {
+            "interval": "1m",
+            "input_series": [{"series": series, "values": values}],
+            "promql_expr_test": [{"expr": count, "eval_time": "60m", "exp_samples": expected}],
+        }
+
+    cases = [
+        case("0x50 1x10", 1),
+        case("_x50 1x10", 1),  # before the first scrape
+        case("_x50 0x10", 0),
+        case("1x60", 0),
+        case("1x10 _x30 1x20", 0),  # healer was down meanwhile
+    ]
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": cases}))
+    promtool("test", "rules", tmp_path / "test.yml")

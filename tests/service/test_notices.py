@@ -1,5 +1,8 @@
 import time
 from base64 import b64encode
+from email.utils import formatdate
+
+import pytest
 
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.report import Notice
@@ -146,3 +149,63 @@ def test_a_backlog_has_a_limit_and_its_loss_is_audited(healer, start_webhook):
     assert len(hook.taken) == MOST_KEPT / PER_MESSAGE
     (dropped,) = [record for record in read_audit(healer.state) if record["event"] == "dropped"]
     assert dropped["text"].startswith("5 notices")
+
+
+def dropped(healer):
+    return [record["text"] for record in read_audit(healer.state) if record["event"] == "dropped"]
+
+
+@pytest.mark.parametrize("status", [400, 413, 403, 500])
+def test_a_notice_that_is_always_refused_blocks_no_other(healer, start_webhook, tmp_path, status):
+    hook, other, metrics = start_webhook(), start_webhook(), tmp_path / "healer.prom"
+    hook.status = lambda message: status if "indigestible" in str(message) else 200
+    healer.configure(webhooks=[hook.url, other.url], interval="1s", metrics_file=metrics)
+    bad = notice("opened", "i2", evidence="indigestible")
+    queue(healer, notice("opened", "i1"), bad, notice("opened", "i3"), notice("healed", "i3"))
+    healer.serve()
+    wait_for(lambda: len(hook.events()) == 3 and len(other.events()) == 4, 120)
+
+    assert hook.events() == [("opened", "i1"), ("opened", "i3"), ("healed", "i3")]
+    assert dropped(healer) == [
+        f"webhooks entry 1 refuses the notice that i2 was opened: HTTP status {status}"
+    ]
+    wait_for(lambda: "healer_dropped_notices_total 1.0" in metrics.read_text())
+
+
+def test_a_message_that_is_too_large_arrives_in_parts(healer, start_webhook):
+    hook = start_webhook()
+    hook.status = lambda message: 413 if len(message["notices"]) > 4 else 200
+    healer.configure(webhooks=[hook.url])
+    queue(healer, *(notice("opened", str(n)) for n in range(20)))
+    until_taken(healer, lambda: len(hook.events()) >= 20)
+    assert list(dict.fromkeys(hook.events())) == [("opened", str(n)) for n in range(20)]
+    assert not dropped(healer)
+
+
+@pytest.mark.parametrize("status", [401, 500])
+def test_a_long_outage_costs_no_notice(healer, start_webhook, status):
+    hook = start_webhook()
+    hook.status = lambda _: status if len(hook.calls) <= 9 else 200
+    healer.configure(webhooks=[hook.url], interval="0.2s")
+    queue(healer, *(notice("opened", str(n)) for n in range(4)))
+    healer.serve()
+    wait_for(lambda: len(hook.events()) == 4, 120)
+    assert sorted(hook.events()) == [("opened", str(n)) for n in range(4)]
+    assert not dropped(healer)
+
+
+@pytest.mark.parametrize("form", [str, lambda s: formatdate(time.time() + s, usegmt=True)])
+def test_a_receiver_is_left_alone_for_as_long_as_it_asks(healer, start_webhook, form):
+    patient, brief = start_webhook(), start_webhook()
+    patient.status, patient.retry_after = 429, form(3600)
+    brief.status, brief.retry_after = 503, form(1)
+    healer.configure(webhooks=[patient.url, brief.url], interval="1s")
+    queue(healer, notice("opened", "i1"))
+    process = healer.serve()
+    wait_for(lambda: "HTTP status 429" in healer.log.read_text() and len(brief.calls) > 2, 120)
+    process.terminate()
+    process.wait(30)
+
+    patient.status = brief.status = 200
+    until_taken(healer, lambda: brief.taken)
+    assert len(patient.calls) == 1
