@@ -1,4 +1,4 @@
-"""Real, throw-away HTCondor pools on loopback, and ways to break them.
+"""Real, throw-away HTCondor pools, and ways to break them.
 
     from testbed import CLUSTER, Pool, faults, lookalikes, needs, overlays, wait_for
 
@@ -22,6 +22,16 @@ Hosts
     or cm2, which turns on condor_had. A node has one partitionable slot of 4 cores and 4096 MB.
     `pool.host("ep1")` has `.fqdn`, `.address`, `.dir`, `.log("startd")`, `.process("startd")` and
     `.stop()`; `pool.start("ep1")` brings it back.
+
+Networks and root
+    Hosts are on loopback, and their daemons unprivileged. Two options need root, and a test that
+    uses one has the mark `root`. `as_root=True` starts the masters as root; jobs still run as
+    `pool.account`. `networked=True` gives each host a network namespace and a firewall:
+
+        with pool.host("cm").firewall(f"ip daddr {ep.ip} tcp flags == syn drop", chain="output"):
+
+    The pool's methods run tools and healer on the right host. Any other command needs
+    `pool.host("cm").enter` before it.
 
 Security
     Shared port and IDTOKENS only; `auth="FS"` makes an FS-only pool, and `keyless=["ep2"]`

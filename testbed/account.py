@@ -1,4 +1,4 @@
-"""The unprivileged account that owns a test pool's daemons and jobs."""
+"""The accounts that own a test pool's daemons and jobs."""
 
 import os
 import pwd
@@ -17,10 +17,12 @@ class Account:
     @classmethod
     def for_pools(cls) -> "Account":
         """Ourselves; or, for root, `daemon`, which every Linux system has."""
-        if os.getuid() == 0:
-            entry = pwd.getpwnam("daemon")
-            return cls(entry.pw_name, entry.pw_uid, entry.pw_gid)
-        return cls.ours()
+        return cls.named("daemon") if os.getuid() == 0 else cls.ours()
+
+    @classmethod
+    def named(cls, name: str) -> "Account":
+        entry = pwd.getpwnam(name)
+        return cls(entry.pw_name, entry.pw_uid, entry.pw_gid)
 
     @classmethod
     def ours(cls) -> "Account":
@@ -37,16 +39,20 @@ class Account:
         return self._own(draft, mode).replace(file)
 
     def run(
-        self, command: Sequence[str], env: Mapping[str, str], cwd: Path, timeout: float
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        timeout: float,
+        enter: Sequence[str] = (),
     ) -> subprocess.CompletedProcess[str]:
+        """Run a command as this account, after entering a host's namespace with `enter`."""
+        become = ["setpriv", f"--reuid={self.uid}", f"--regid={self.gid}", "--clear-groups"]
         return subprocess.run(
-            command,
+            [*enter, *(become if self.uid != os.getuid() else ()), *command],
             env=env,
             cwd=cwd,
             timeout=timeout,
-            user=self.uid,
-            group=self.gid,
-            extra_groups=[] if os.getuid() == 0 else None,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

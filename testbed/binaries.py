@@ -1,16 +1,15 @@
 """Find HTCondor's programs: an installed HTCondor's, or else Debian's, unpacked into a cache."""
 
-import fcntl
+import functools
 import os
 import re
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from testbed import debian
+from testbed import cache, debian
 from testbed.waiting import BedError
 
 SUITES = {"25": "forky", "23": "trixie"}
@@ -38,7 +37,7 @@ class Binaries:
         return f"{self.release}/bin:{self.release}/sbin"
 
 
-@cache
+@functools.cache
 def find(series: str) -> Binaries:
     """The programs of one series, such as "25". Safe to call from many processes at once."""
     if (found := installed()) and found.series == series:
@@ -53,7 +52,7 @@ def find(series: str) -> Binaries:
         ) from error
 
 
-@cache
+@functools.cache
 def installed() -> Binaries | None:
     """This system's own HTCondor. Only its programs are used, never its configuration."""
     master = shutil.which("condor_master", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
@@ -63,29 +62,15 @@ def installed() -> Binaries | None:
 def _cached(series: str) -> Binaries:
     if series not in SUITES:
         raise BedError(f"Debian's builds are known for {' and '.join(SERIES)} only")
-    prefix = _cache_folder() / SUITES[series]
-    with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
-            print(f"Unpacking HTCondor {series}.x into {prefix}", file=sys.stderr)
-            shutil.rmtree(prefix, ignore_errors=True)
-            debian.unpack(SUITES[series], prefix)
-        found = _inspect(prefix / "usr")
-        if found.series != series:
-            raise BedError(f"Debian {SUITES[series]} has HTCondor {found.version}")
-        (prefix / ".complete").touch()
-    return found
+    suite = SUITES[series]
 
+    def fill(prefix: Path) -> None:
+        programs = ("usr/bin/*", "usr/sbin/*", "usr/libexec/condor/**/*")
+        debian.unpack(suite, ["condor"], prefix, programs, only=("condor_", "lib", "zlib"))
+        if (found := _inspect(prefix / "usr")).series != series:
+            raise BedError(f"Debian {suite} has HTCondor {found.version}")
 
-def _cache_folder() -> Path:
-    # Not under the home folder: root's is closed to the account that runs the daemons.
-    default = f"/var/tmp/healer-testbed-{os.getuid()}"
-    folder = Path(os.environ.get("TESTBED_CACHE", default)).absolute()
-    folder.mkdir(parents=True, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid():
-        raise BedError(f"{folder} belongs to someone else; name another in TESTBED_CACHE")
-    folder.chmod(0o755)
-    return folder
+    return _inspect(cache.entry(suite, f"HTCondor {series}.x", fill) / "usr")
 
 
 def _inspect(release: Path) -> Binaries:

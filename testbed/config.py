@@ -28,7 +28,10 @@ ISOLATED: Knobs = {
     "CREATE_LOCKS_ON_LOCAL_DISK": False,
     "CREATE_CORE_FILES": False,
     "CONDOR_FSYNC": False,
+    # Daemons that run as root would change the machine's sysctls and cgroups, and hide /tmp.
+    "ENABLE_KERNEL_TUNING": False,
     "BASE_CGROUP": "",
+    "MOUNT_UNDER_SCRATCH": "",
     "RUNBENCHMARKS": False,
     "FILETRANSFER_PLUGINS": "",
     "ENABLE_URL_TRANSFERS": False,

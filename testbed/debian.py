@@ -1,4 +1,4 @@
-"""Unpack one Debian suite's HTCondor into a folder, without installing anything.
+"""Unpack packages of one Debian suite into a folder, without installing anything.
 
 The suite's own libraries and loader come along and the programs are pointed at them, so that
 they run on an older system. apt works in a scratch folder and needs no root.
@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from testbed.waiting import BedError
@@ -18,19 +19,29 @@ KEYRING = Path("usr/share/keyrings/debian-archive-keyring.gpg")
 MIRROR_VARIABLE = "TESTBED_DEBIAN_MIRROR"
 
 
-def unpack(suite: str, prefix: Path) -> None:
-    """Fill `prefix` with a working `usr/` tree."""
+def unpack(
+    suite: str,
+    packages: Sequence[str],
+    prefix: Path,
+    programs: Sequence[str],
+    only: tuple[str, ...] = ("",),
+) -> None:
+    """Fill `prefix` with these packages and all that they depend on.
+
+    programs: patterns for the files under `prefix` that must run.
+    only: how the names of the packages that are worth unpacking begin.
+    """
     patchelf = _program("patchelf")
     _program("apt-get")
     _program("dpkg-deb")
     with tempfile.TemporaryDirectory() as scratch:
-        for package in _download(suite, Path(scratch)):
-            if package.name.startswith(("condor_", "lib", "zlib")):
+        for package in _download(suite, packages, Path(scratch)):
+            if package.name.startswith(only):
                 _run("dpkg-deb", "-x", package, prefix)
-    _relocate(prefix, patchelf)
+    _relocate(prefix, programs, patchelf)
 
 
-def _download(suite: str, scratch: Path) -> list[Path]:
+def _download(suite: str, packages: Sequence[str], scratch: Path) -> list[Path]:
     mirror, sources = _mirror(), scratch / "sources.list"
     apt = [*_private_apt(scratch / "suite"), "-o", f"Dir::Etc::sourcelist={sources}"]
     apt += ["-o", "Dir::Etc::sourceparts=/dev/null", "-o", "APT::Default-Release="]
@@ -44,7 +55,7 @@ def _download(suite: str, scratch: Path) -> list[Path]:
     except BedError:
         # A system's keyring can be missing, or older than the keys that sign a later suite.
         update(_newest_keyring(scratch / "keyring"))
-    _run(*apt, "install", "--download-only", "--no-install-recommends", "-y", "condor")
+    _run(*apt, "install", "--download-only", "--no-install-recommends", "-y", *packages)
     return sorted((scratch / "suite/cache/archives").glob("*.deb"))
 
 
@@ -83,11 +94,11 @@ def _mirror() -> str:
     raise BedError(f"apt knows no Debian mirror; name one in {MIRROR_VARIABLE}")
 
 
-def _relocate(prefix: Path, patchelf: str) -> None:
+def _relocate(prefix: Path, programs: Sequence[str], patchelf: str) -> None:
     loader = next(prefix.glob("usr/lib/*-linux-gnu/ld-linux*"))
     rpath = f"{loader.parent}:{prefix}/usr/lib:{prefix}/usr/lib/condor"
-    for folder in ("bin", "sbin", "libexec/condor"):
-        for file in (prefix / "usr" / folder).rglob("*"):
+    for pattern in programs:
+        for file in prefix.glob(pattern):
             if _is_elf(file) and _has_loader(file, patchelf):
                 _run(
                     patchelf,

@@ -1,4 +1,4 @@
-"""One host of a test pool: a master with its own folder, loopback address and port."""
+"""One host of a test pool: a master with its own folder, address and port."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ import psutil
 from testbed.account import Account
 from testbed.binaries import Binaries
 from testbed.config import DOMAIN, Knobs, render
+from testbed.network import Namespace
 from testbed.waiting import BedError
 
 LOG_NAMES = {"schedd": "SchedLog", "startd": "StartLog", "had": "HADLog"}
@@ -44,6 +45,8 @@ class Host:
     account: Account
     binaries: Binaries
     own_pids: bool = False
+    as_root: bool = False
+    namespace: Namespace | None = None
     _files: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
     _keeper: subprocess.Popen[bytes] | None = field(default=None, repr=False)
 
@@ -62,6 +65,24 @@ class Host:
             "CONDOR_CONFIG": str(self.dir / "condor_config"),
             "PATH": f"{self.binaries.path}:/usr/bin:/bin",
         }
+
+    @property
+    def starts_as(self) -> Account:
+        """Who starts the master, and so must own the host's key and token."""
+        return Account.named("root") if self.as_root else self.account
+
+    @property
+    def enter(self) -> list[str]:
+        """What to put before a command to run it on this host's network."""
+        return self.namespace.enter if self.namespace else []
+
+    def firewall(
+        self, *rules: str, chain: str = "input"
+    ) -> contextlib.AbstractContextManager[None]:
+        """Keep nftables rules in this host's "input" or "output" chain, for a `with` block."""
+        if not self.namespace:
+            raise BedError("only the hosts of a Pool(networked=True) have firewalls")
+        return self.namespace.firewall(*rules, chain=chain)
 
     def log(self, daemon: str) -> str:
         """A daemon's log so far."""
@@ -82,7 +103,7 @@ class Host:
         master = [str(self.binaries.release / "sbin/condor_master"), "-f"]
         with (self.dir / "master.out").open("a") as output:
             self._keeper = subprocess.Popen(
-                [*keeper, str(self.account.uid), str(self.account.gid), *master],
+                [*self.enter, *keeper, str(self.starts_as.uid), str(self.starts_as.gid), *master],
                 env=self.env,
                 cwd=self.dir,
                 stdin=subprocess.PIPE,

@@ -12,6 +12,7 @@ from testbed.account import Account
 from testbed.binaries import Binaries
 from testbed.config import DOMAIN
 from testbed.host import Host
+from testbed.network import SUBNET, Network
 from testbed.waiting import BedError
 
 ROLES = {"cm": ("collector", "negotiator"), "ap": ("schedd",), "ep": ("startd",)}
@@ -33,16 +34,21 @@ def role(name: str) -> str:
 
 
 def plan_hosts(
-    names: Sequence[str], folder: Path, account: Account, binaries: Binaries
+    names: Sequence[str], folder: Path, binaries: Binaries, network: Network | None, as_root: bool
 ) -> dict[str, Host]:
     """Give each host its daemons and address. `cm` takes every role that no host has."""
     unfilled = [d for r, daemons in ROLES.items() if r not in map(role, names) for d in daemons]
+    # Daemons that can change accounts get one that is not the jobs', as `condor` is at a site.
+    account = Account.named("bin") if as_root else Account.for_pools()
+    addresses = _network_addresses(len(names)) if network else _free_addresses(len(names))
     hosts = {}
-    for name, (ip, port) in zip(names, _free_addresses(len(names)), strict=True):
+    for name, (ip, port) in zip(names, addresses, strict=True):
         daemons = [*ROLES[role(name)], *(unfilled if name == "cm" else ())]
         if role(name) == "cm" and "cm2" in names:
             daemons.append("had")
-        hosts[name] = Host(name, tuple(daemons), folder / name, ip, port, account, binaries)
+        host = hosts[name] = Host(name, tuple(daemons), folder / name, ip, port, account, binaries)
+        host.as_root = as_root
+        host.namespace = network.plug_in(ip) if network else None
     return hosts
 
 
@@ -52,14 +58,14 @@ def write_host(host: Host, managers: Sequence[Host], method: str) -> None:
     for name in ("log", "spool", "execute", "run", "lock", "config.d"):
         account.mkdir(host.dir / name)
     for name in ("passwords.d", "tokens.d"):
-        account.mkdir(host.dir / name, 0o700)
+        host.starts_as.mkdir(host.dir / name, 0o700)
     # A master gives its shared port the port of the first collector listed.
     collectors = sorted(managers, key=lambda manager: manager is not host)
     knobs = {
         **config.release(host.binaries, account),
         **config.ISOLATED,
         **config.BRISK,
-        **config.security(method, account),
+        **config.security(method, Account.for_pools()),
         **config.folders(host.dir),
         "CONDOR_HOST": managers[0].ip,
         "COLLECTOR_HOST": ",".join(manager.address for manager in collectors),
@@ -76,20 +82,21 @@ def write_host(host: Host, managers: Sequence[Host], method: str) -> None:
 def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection[str]) -> None:
     """The signing key, a token for each host's daemons, and a folder for each client's token."""
     issuer = next(host for host in hosts if host.name == "cm")
-    account, key = issuer.account, secrets.token_urlsafe(48)
+    account, key = Account.for_pools(), secrets.token_urlsafe(48)
 
     def create(*arguments: str) -> str:
-        done = account.run(["condor_token_create", *arguments], issuer.env, issuer.dir, 60)
+        command = ["condor_token_create", *arguments]
+        done = issuer.starts_as.run(command, issuer.env, issuer.dir, 60, issuer.enter)
         if done.returncode:
             raise BedError(f"condor_token_create failed: {done.stderr}{done.stdout}")
         return done.stdout
 
     for host in hosts:
         if host.name not in keyless:
-            account.write(host.dir / "passwords.d/POOL", key, 0o600)
+            host.starts_as.write(host.dir / "passwords.d/POOL", key, 0o600)
     for_daemons = create("-identity", f"condor@{DOMAIN}")
     for host in hosts:
-        account.write(host.dir / "tokens.d/token", for_daemons, 0o600)
+        host.starts_as.write(host.dir / "tokens.d/token", for_daemons, 0o600)
 
     # A token file must belong to the account that uses it.
     account.mkdir(tokens)
@@ -99,6 +106,10 @@ def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection
     ourselves.mkdir(tokens / "none", 0o700)
     for name, arguments in TOKENS.items():
         ourselves.write(ourselves.mkdir(tokens / name, 0o700) / "token", create(*arguments), 0o600)
+
+
+def _network_addresses(count: int) -> list[tuple[str, int]]:
+    return [(f"{SUBNET}.{n + 1}", 9618) for n in range(count)]
 
 
 def _free_addresses(count: int) -> list[tuple[str, int]]:

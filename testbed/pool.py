@@ -1,4 +1,4 @@
-"""A throw-away HTCondor pool on loopback, driven through the condor_* tools.
+"""A throw-away HTCondor pool, driven through the condor_* tools.
 
 The bindings read one configuration per process, so they cannot serve several pools.
 """
@@ -19,6 +19,7 @@ from testbed.account import Account
 from testbed.config import Knobs, render
 from testbed.host import Host
 from testbed.jobs import Job
+from testbed.network import Network
 from testbed.waiting import BedError, WaitTimeout, wait_for
 
 Ad = dict[str, Any]
@@ -40,13 +41,18 @@ class Pool:
         host_config: Mapping[str, Knobs] | None = None,
         auth: str = "IDTOKENS",
         keyless: Collection[str] = (),
+        networked: bool = False,
+        as_root: bool = False,
     ) -> None:
+        if (networked or as_root) and os.getuid():
+            raise BedError("only root can start this pool; give its test the mark `root`")
         self.series = series
         self.binaries = binaries.find(series)
         self.account = Account.for_pools()
         # Not pytest's tmp_path, which is closed to the pool's account.
         self.dir = self.account.mkdir(Path(tempfile.mkdtemp(prefix="pool-", dir="/tmp")))
-        self.hosts = layout.plan_hosts(hosts, self.dir, self.account, self.binaries)
+        self._network = Network() if networked else None
+        self.hosts = layout.plan_hosts(hosts, self.dir, self.binaries, self._network, as_root)
         self.state_dir = self.dir / "healer-state"
         self.policy_dir = self.account.mkdir(self.dir / "policies.d")
         self.account.mkdir(self.dir / "jobs")
@@ -91,6 +97,8 @@ class Pool:
     def close(self) -> None:
         for host in self.hosts.values():
             host.stop()
+        if self._network:
+            self._network.close()
         shutil.rmtree(self.dir, ignore_errors=True)
 
     # Hosts and daemons
@@ -144,7 +152,7 @@ class Pool:
         """Run a condor_* tool on a host, and return its output."""
         env = self._client_env(host, token)
         me = self.account if token == "user" else Account.ours()
-        done = me.run(command, env, self.dir / "jobs", timeout)
+        done = me.run(command, env, self.dir / "jobs", timeout, self.host(host).enter)
         if check and done.returncode:
             raise BedError(f"{' '.join(command)} failed: {done.stderr}{done.stdout}")
         return done.stdout
@@ -232,9 +240,9 @@ class Pool:
         """Put a policy file where `healer` reads it. Later names override earlier ones."""
         return self.account.write(self.policy_dir / file, toml)
 
-    def healer_command(self, *arguments: str) -> list[str]:
+    def healer_command(self, *arguments: str, host: str = "cm") -> list[str]:
         """The command line, with this pool's state and policy folders unless others are given."""
-        command = [product.COMMAND, *arguments]
+        command = [*self.host(host).enter, product.COMMAND, *arguments]
         for option, folder in (("--state-dir", self.state_dir), ("--policies", self.policy_dir)):
             if option not in arguments:
                 command += [option, str(folder)]
@@ -253,7 +261,7 @@ class Pool:
         if format and "--format" not in arguments:
             arguments += ("--format", format)
         done = subprocess.run(
-            self.healer_command(*arguments),
+            self.healer_command(*arguments, host=host),
             env={**self.healer_env(token, host), **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -271,9 +279,10 @@ class Pool:
         env: Mapping[str, str] | None = None,
     ) -> Iterator[subprocess.Popen[bytes]]:
         """`healer run` in the background; what it prints goes to `dir`/healer-HOST.log."""
+        command = self.healer_command("run", *options, host=host)
         with (self.dir / f"healer-{host}.log").open("a") as log:
             process = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "TERM", *self.healer_command("run", *options)],
+                ["setpriv", "--pdeathsig", "TERM", *command],
                 env={**self.healer_env(token, host), **(env or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from testbed import wait_for
 
 OWNER = """
-import time
+import sys, time
 from testbed import Pool
-with Pool() as pool:
+with Pool(**dict.fromkeys(sys.argv[1:], True)) as pool:
     pool.submit().wait_running()
     print(pool.dir, flush=True)
     time.sleep(300)
@@ -29,9 +30,16 @@ def test_an_evicted_job_is_not_undisturbed(series, cluster):
     assert wait_for(lambda: not job.undisturbed())
 
 
-def test_a_pool_and_its_jobs_die_with_their_owner():
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param((), id="loopback"),
+        pytest.param(("networked", "as_root"), id="networked", marks=pytest.mark.root),
+    ],
+)
+def test_a_pool_and_its_jobs_die_with_their_owner(options):
     root = Path(__file__).parents[2]
-    command = [sys.executable, "-c", OWNER]
+    command = [sys.executable, "-c", OWNER, *options]
     with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as owner:
         folder = owner.stdout.readline().strip()
         started = psutil.Process(owner.pid).children(recursive=True)
