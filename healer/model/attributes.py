@@ -52,7 +52,7 @@ MASTER = DAEMON + _names("""
 
 COLLECTOR = DAEMON + _names("StatsLifetime StatsLastUpdateTime")
 
-SUBMITTER = DAEMON + _names("ScheddName IdleJobs RunningJobs SkipMatchmaking")
+SUBMITTER = DAEMON + _names("ScheddName IdleJobs RunningJobs SkipMatchmaking SubmitterTag")
 
 ACCOUNTING = _names("""
     Name NegotiatorName IsAccountingGroup AccountingGroup Ceiling EffectiveQuota
@@ -68,7 +68,7 @@ JOB = _names("""
     NumShadowStarts NumJobStarts JobCurrentStartDate
     RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId KeepClaimIdle CompletionDate
     ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime
-    AutoClusterId ProjectName GlobalJobId AcctGroupUser
+    AutoClusterId ProjectName GlobalJobId AcctGroupUser FlockTo
     TransferringInput TransferringOutput TransferQueued
 """)
 

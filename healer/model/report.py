@@ -19,12 +19,12 @@ class Cores:
     waiting: float = 0  # legitimately
     stuck: float = 0
     out_of_service: Mapping[str, float] = field(default_factory=dict)  # by reason
+    unjudged: float = 0  # held by a claim, or perhaps wanted by a job, that could not be judged
 
     @property
     def total(self) -> float:
-        return (
-            self.working + self.free + self.waiting + self.stuck + sum(self.out_of_service.values())
-        )
+        in_service = self.working + self.free + self.waiting + self.stuck + self.unjudged
+        return in_service + sum(self.out_of_service.values())
 
 
 @dataclass(frozen=True, slots=True)

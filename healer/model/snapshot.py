@@ -38,6 +38,8 @@ class Shape:
     fits: int = 0  # bit i is set when snapshot.slots[i] is free and matches both ways
     unknown: str = ""  # why the match could not be judged
     timed: bool = False  # the match reads the clock
+    maybe: int = 0  # the free slots of which only the negotiator can tell whether they match
+    clusters: tuple[int, ...] = ()  # those that its jobs belong to, when the match is unknown
 
 
 @dataclass(frozen=True, slots=True)

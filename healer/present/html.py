@@ -73,6 +73,8 @@ def _parts(cores: Cores) -> Iterator[tuple[str, float, str]]:
     yield "free", cores.free, "free, nothing fits"
     yield "waiting", cores.waiting, "waiting legitimately"
     yield "stuck", cores.stuck, "stuck"
+    if cores.unjudged:
+        yield "unjudged", cores.unjudged, "not judged"
     yield "out", sum(cores.out_of_service.values()), "out of service" + (reasons and f": {reasons}")
 
 

@@ -102,6 +102,7 @@ def render(report: Report, indent: int | None = 2) -> str:
                 "free": cores.free,
                 "waiting": cores.waiting,
                 "stuck": cores.stuck,
+                "unjudged": cores.unjudged,
                 "out_of_service": sum(cores.out_of_service.values()),
                 "out_of_service_by_reason": dict(cores.out_of_service),
             },

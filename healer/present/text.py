@@ -81,11 +81,12 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
 
 
 def cores_line(cores: Cores) -> str:
+    unjudged = f", {figure(cores.unjudged)} not judged" if cores.unjudged else ""
     return (
         f"{amount(cores.total, 'core')}: {figure(cores.working)} working, "
         f"{figure(cores.free)} free with nothing that fits, "
         f"{figure(cores.waiting)} waiting legitimately, {figure(cores.stuck)} stuck, "
-        f"{figure(sum(cores.out_of_service.values()))} out of service"
+        f"{figure(sum(cores.out_of_service.values()))} out of service{unjudged}"
     )
 
 

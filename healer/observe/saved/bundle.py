@@ -19,6 +19,7 @@ def dumps(snapshot: Snapshot) -> str:
     data["answers"] = [list(map(codec.plain, pair)) for pair in snapshot.answers.items()]
     for shape in data.get("shapes", ()):  # a bit for each slot is too long for a JSON number
         shape["fits"] = hex(shape.get("fits", 0))
+        shape["maybe"] = hex(shape.get("maybe", 0))
     return json.dumps({"healer_bundle": SCHEMA, "snapshot": data}, indent=0)
 
 
@@ -52,4 +53,5 @@ def _snapshot(data: Any) -> Snapshot:
     }
     for shape in data.get("shapes", ()):
         shape["fits"] = int(shape["fits"], 16)
+        shape["maybe"] = int(shape.get("maybe", "0"), 16)
     return replace(codec.typed(data, Snapshot), answers=answers)
