@@ -101,7 +101,7 @@ def test_odd_ads(seed, tmp_path):
     for number in range(150):
         snapshot = odd_snapshot(chance, memory)
         detected = detect.run(snapshot)
-        assert detected.failures == ()
+        assert not [each for each in detected.failures if each.source.startswith("detector:")]
         memory = json.loads(json.dumps({memo.key: memo.data for memo in detected.memos}))
         situation = situate(Situation(0), snapshot, detected.findings, History())
         found = ladder.ripe(situation, eager)

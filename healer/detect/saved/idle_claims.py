@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from healer.detect.claimed_idle import standing_reason
+from healer.detect.clues.idle_claims import standing_reason
 from healer.detect.clues.parties import UNNAMED, Directory
 from healer.detect.clues.signs import after, cite, grouped, is_excerpt, lately, story
 from healer.model.ad import Ad
