@@ -74,6 +74,8 @@ class Settings(BaseSettings):
     fetch_logs: bool = False
     slot_constraint: Expression = "true"
     schedd_constraint: Expression = "true"
+    foreign_nodes: Expression = "false"
+    foreign_glideins: bool = True
     max_per_hour: Count = 100
     storm_floor: Count = 5
     storm_share: float = Field(0.02, ge=0, le=1)

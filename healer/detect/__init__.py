@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
+from healer.detect.clues.lost_hosts import behind_symptoms
+from healer.detect.clues.own_host import without_misplaced_blame
 from healer.detect.correlate import correlate
+from healer.detect.foreign import without_departed
 from healer.errors import bug
 from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
@@ -37,6 +40,7 @@ DETECTORS = tuple(
         "transfer_stalled",
         "out_of_service",
         "custom",
+        "foreign",
     )
 )
 
@@ -65,7 +69,12 @@ def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:
 
 def run(snapshot: Snapshot) -> Detected:
     said = [item for detector in DETECTORS for item in _said(detector, snapshot)]
-    findings = correlate([item for item in said if isinstance(item, Finding)], snapshot)
+    found = [item for item in said if isinstance(item, Finding)]
+    found += behind_symptoms(found, snapshot)
+    found = correlate(list(without_misplaced_blame(found, snapshot)), snapshot)
+    judged = list(without_departed(found, snapshot))
+    findings = [item for item in judged if isinstance(item, Finding)]
+    said += (item for item in judged if isinstance(item, Note))
     notes = (*snapshot.doubts, *snapshot.notes, *(n for n in said if isinstance(n, Note)))
     return Detected(
         tuple(findings),

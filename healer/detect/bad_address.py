@@ -47,7 +47,7 @@ class _Verdict:
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    suspects = [ad for ad in _daemons(snapshot) if _strays(snapshot, ad)]
+    suspects = [ad for ad in _daemons(snapshot) if _strays(snapshot, ad) and not ad.foreign]
     known = snapshot.memory.get(_MEMO, {})
     suspects = sorted(in_turn(snapshot, suspects), key=lambda ad: ad.address not in known)
     for ad in suspects[:_PINGS_A_PASS]:

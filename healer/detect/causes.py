@@ -8,7 +8,7 @@ CAUSES: dict[Kind, tuple[str, ...]] = {
     Kind.IDLE_WITH_MATCHES: ("no-negotiation", "cached-match-list"),
     Kind.CLAIM_REFUSED: ("dynamic-slot", "no-starter", "job-requirements"),
     Kind.NEGOTIATOR_STALLED: ("aborting", "hung", "absent"),
-    Kind.SPLIT_POOL: ("other-collector", "rival-negotiators", "second-manager"),
+    Kind.SPLIT_POOL: ("other-collector", "rival-negotiators", "second-manager", "cut-off"),
     Kind.BAD_ADDRESS: ("unreachable", "loopback", "unspecified"),
     Kind.AUTH_DENIED: ("authorization", "authentication"),
     Kind.SCHEDD_UNRESPONSIVE: ("hung", "overloaded", "unreachable", "credmon"),

@@ -93,7 +93,11 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
             ads = [ad for ad in ads if ad.machine == master.machine]
             # An ad that is newer than the master's comes from a daemon that has started since.
             alive = any(ad.count("LastHeardFrom") > master.count("LastHeardFrom") for ad in ads)
-            if not alive and lost_hosts.should_stay(snapshot, master.machine):
+            if (
+                not alive
+                and not master.foreign
+                and lost_hosts.should_stay(snapshot, master.machine)
+            ):
                 yield _Gap(daemon, master.machine, master, ads)
 
 

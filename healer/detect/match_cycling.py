@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from healer.detect.claim_refused import counted
 from healer.detect.clues import lost_matches_in_ads as in_ads
 from healer.detect.clues.access import denies_all, deny_probe, deny_rule
 from healer.detect.clues.job_starts import busy_probe, running_since
 from healer.detect.clues.late_claims import LateClaim, late_claims
+from healer.detect.clues.lost_hosts import master_ping
 from healer.detect.clues.lost_matches import ROUNDS, Matches, Streak
 from healer.detect.clues.parties import Directory, endpoint, fetch_command
 from healer.detect.clues.signs import (
@@ -49,6 +50,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     matches = Matches(snapshot, directory)
     yield from matches.probes()
     slots = [snapshot.slot[name] for name in sorted(matches.suspects()) if name in snapshot.slot]
+    slots = [slot for slot in slots if not slot.foreign]
     # A node's log is fetched only while nothing else has shown the cause.
     decided = {snapshot.host, *snapshot.memory.get(_DECIDED, ())}
     undecided = {ad.node: ad for ad in slots if ad.node not in decided}
@@ -58,9 +60,12 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     if began := in_ads.fruitless_since(snapshot):
         yield from in_ads.start_probes(snapshot, began)
         slots += snapshot.fitting(snapshot.wanted)
-    for machine in list(dict.fromkeys(ad.node for ad in slots))[:MOST_NODES_ASKED]:
+    for machine in list(dict.fromkeys(ad.node for ad in slots if not ad.foreign))[
+        :MOST_NODES_ASKED
+    ]:
         node = directory.startd(machine)
         yield Probe(Ask.PING, node.ad.address)
+        yield from master_ping(snapshot, node.machine)
         yield deny_probe(node, "DAEMON")
         yield in_ads.timeout_probe(node.ad)
         yield busy_probe(node.ad)
@@ -80,6 +85,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     ):
         if isinstance(found, Memo):
             yield found
+        elif snapshot.live and found.machine not in snapshot.nodes:
+            continue  # it has left the pool and is matched no more, or is outside slot_constraint
         elif found.proven or found.slot.name not in streaks:
             streaks[found.slot.name] = found
 
@@ -102,6 +109,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         name: _cause(snapshot, directory.startd(name), own, denials.get(name, []), refusing)
         for name, own in nodes.items()
     }
+    for name in (name for name in nodes if directory.startd(name).ad.foreign):
+        # It cannot be asked, so nothing would show that the fault is the schedd's.
+        causes[name] = replace(causes[name], own=True)
     for name, code in snapshot.memory.get(_DECIDED, {}).items():
         # Between the reconfig that cures it and the next match, the knobs no longer show why.
         reconfigured = directory.startd(name).ad.moment("DaemonLastReconfigTime") or 0

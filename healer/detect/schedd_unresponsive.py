@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from healer.detect.clues.lost_hosts import master_ping
 from healer.detect.clues.parties import Directory, endpoint, fetch_command
 from healer.detect.clues.signs import (
     after,
@@ -18,7 +19,7 @@ from healer.detect.clues.skipped_schedds import Skipped, skipped_schedds
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread
-from healer.model.probes import NO_ANSWER, Failure
+from healer.model.probes import NO_ANSWER, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
 
@@ -35,6 +36,14 @@ class _Trouble:
     advice: str
     evidence: tuple[Evidence, ...]
     lead: bool = False
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    """Whether it is the schedd that does not answer, or its whole host."""
+    silent = {unread.source for unread in snapshot.unread if unread.reason in NO_ANSWER}
+    for ad in snapshot.schedds:
+        if f"schedd:{ad.label}" in silent:
+            yield from master_ping(snapshot, ad.machine)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:

@@ -75,7 +75,7 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
                 runs = runs and bool(master) and not _overdue(snapshot, "master", [master])
             elif kind == "schedd":
                 runs = runs and ad.label in snapshot.queues
-            if runs and not ad.flag("Offline"):
+            if runs and not ad.flag("Offline") and not ad.foreign:
                 unheard.append((Party.daemon(kind, ad), ad))
     present: dict[str, Collection[str]] = {
         "schedd": {ad.machine for ad in snapshot.schedds},
@@ -86,7 +86,7 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
     for kind, machines in present.items():
         attribute = f"{kind.upper()}_StartTime"
         for machine, master in snapshot.master.items():
-            if attribute in master and machine not in machines:
+            if attribute in master and machine not in machines and not master.foreign:
                 started = master.moment(attribute)
                 if started and snapshot.time - started > settling:
                     unheard.append((directory.daemon(kind, machine), master))

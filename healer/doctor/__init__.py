@@ -17,6 +17,11 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
     yield local.mode(site, acting)
     yield local.state(site, snapshot.pool)
     yield from pool.sources(snapshot)
+    # Nobody here could mend what the remaining checks might find on a foreign node.
+    snapshot = snapshot.but(
+        slots=tuple(ad for ad in snapshot.slots if not ad.foreign),
+        masters=tuple(ad for ad in snapshot.masters if not ad.foreign),
+    )
     if snapshot.collectors or snapshot.masters or snapshot.slots:
         yield pool.clocks(snapshot, settings.timeout)
         yield pool.versions(snapshot)

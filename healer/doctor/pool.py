@@ -35,6 +35,8 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
             fix = (
                 "Let healer's account read it: setfacl -m u:healer:r, and as its folder's default."
             )
+        elif kind == "host":
+            fix = "Mend this host first; the other failures may all follow from it."
         yield Check(kind, Status.FAIL, f"{where}{group[0].text}", fix, names)
     if snapshot.was_read("collector"):
         nodes, schedds = (
@@ -42,6 +44,9 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
             amount(len(snapshot.schedds), "schedd"),
         )
         yield Check("collector", Status.OK, f"{snapshot.pool} knows {nodes} and {schedds}.")
+    if foreign := tuple(node for node, slots in snapshot.nodes.items() if slots[0].foreign):
+        text = f"Judged by their ads alone, and never asked or acted on: {some(foreign)}."
+        yield Check("foreign", Status.OK, text, names=foreign)
     if snapshot.queues:
         text = f"{len(snapshot.queues)} of {amount(len(snapshot.schedds), 'queue')} can be read."
         yield Check("schedd", Status.OK, text)

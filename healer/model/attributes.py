@@ -13,7 +13,14 @@ DAEMON = _names("""
     MyCurrentTime LastHeardFrom HealerOptOut UpdateSequenceNumber
 """)
 
-SLOT = DAEMON + _names("""
+# What the pilots of glideinWMS and its relatives, and HTCondor's annexes, publish.
+GLIDEIN = _names("""
+    IS_GLIDEIN GLIDEIN_Site GLIDEIN_ResourceName GLIDEIN_Entry_Name GLIDEIN_ToDie GLIDEIN_ToRetire
+    IsAnnex AnnexName
+""")
+_NODE = DAEMON + GLIDEIN
+
+SLOT = _NODE + _names("""
     State Activity EnteredCurrentState EnteredCurrentActivity SlotType PartitionableSlot
     DynamicSlot Cpus Memory Disk GPUs TotalSlotCpus NumDynamicSlots NumDynamicSlotsTime Start
     PublicClaimId RemoteUser RemoteScheddName ClientMachine JobId JobStart JobUniverse
@@ -21,9 +28,9 @@ SLOT = DAEMON + _names("""
     LastFetchWorkSpawned JobStarts RecentJobStarts RecentNewDSlotNotMatch
     RecentJobBusyTimeCount RecentJobBusyTimeAvg RecentJobDurationCount
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
-    WantMatching GLIDEIN_Site COLLECTOR_HOST_STRING
+    WantMatching COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason TotalTimeClaimedIdle RecentClaimRequests
-    BackfillSlot HibernationLevel IsOwner GLIDEIN_ToDie IS_GLIDEIN IsAnnex
+    BackfillSlot HibernationLevel IsOwner
 """)
 
 SCHEDD = DAEMON + _names("""
@@ -45,9 +52,8 @@ NEGOTIATOR = DAEMON + tuple(
     for age in range(3)
 )
 
-MASTER = DAEMON + _names("""
-    STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime GLIDEIN_Site
-    GLIDEIN_ToDie IS_GLIDEIN IsAnnex
+MASTER = _NODE + _names("""
+    STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime
 """)
 
 COLLECTOR = DAEMON + _names("StatsLifetime StatsLastUpdateTime")

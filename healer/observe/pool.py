@@ -16,7 +16,7 @@ from healer.model.findings import Note, Party, Unread
 from healer.model.policies import Policy, selectors
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
-from healer.observe import collectors, leader, namesakes, probing
+from healer.observe import collectors, controls, foreign, leader, namesakes, probing
 from healer.observe.logs.fetch import Fetcher
 from healer.observe.logs.follow import Follower
 from healer.settings import Settings
@@ -84,7 +84,7 @@ class Observer:
 def _with_ads(
     snapshot: Snapshot, addresses: Sequence[str], settings: Settings, policies: Sequence[Policy]
 ) -> Snapshot:
-    extra = expressions.named_by(policies)
+    extra = (*expressions.named_by(policies), *foreign.attributes(settings))
     view = collectors.read(addresses, extra, settings, snapshot)
     snapshot = snapshot.but(unread=view.unread, doubts=view.doubts)
     if view.address is None:
@@ -97,12 +97,13 @@ def _with_ads(
         return snapshot.but(unread=(*snapshot.unread, unread))
     namesakes.mark_startds(slots.slots)
     snapshot = snapshot.but(slots=slots.slots, shapes=slots.shapes, selected=slots.selected)
+    snapshot = foreign.marked(foreign.within_constraint(snapshot, view.address, settings), settings)
     daemons = (snapshot.schedds, snapshot.negotiators, snapshot.masters, snapshot.collectors)
     collectors.on_our_clock(
         chain(*daemons, snapshot.submitters, snapshot.accounting, slots.slots), view
     )
     collectors.redate_idle_slots(snapshot)
-    snapshot = collectors.check_refilled(snapshot)
+    snapshot = controls.checked(collectors.check_refilled(snapshot), settings.timeout)
     return snapshot.but(doubts=snapshot.doubts + standby(snapshot, settings.timeout))
 
 

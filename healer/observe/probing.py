@@ -1,20 +1,30 @@
-"""The later rounds of a pass: questions to single daemons, of which a hung one is asked none."""
+"""The later rounds of a pass: questions to single daemons.
+
+Every question passes through here. A foreign node is asked none, and a hung daemon no second one.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from healer.condor import probes
+from healer.detect.clues.parties import endpoint
 from healer.model.findings import Party, Unread
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
+from healer.observe import controls
 from healer.observe.logs.fetch import Fetcher
 from healer.settings import Settings
+
+_NOT_ASKED = Answer((), Failure.DENIED, "a foreign node is not asked")
 
 
 def answer(
     snapshot: Snapshot, asked: Iterable[Probe], settings: Settings, fetcher: Fetcher
 ) -> Snapshot:
     new = [probe for probe in dict.fromkeys(asked) if probe not in snapshot.answers]
-    if not new:
+    foreign = _foreign(snapshot, {probe.address for probe in new}) if new else set()
+    if unasked := {probe: _NOT_ASKED for probe in new if probe.address in foreign}:
+        snapshot = snapshot.but(answers={**snapshot.answers, **unasked})
+    if not (new := [probe for probe in new if probe not in unasked]):
         return snapshot
     owners = _owners(snapshot, {probe.address for probe in new})
     silent = _silent(snapshot, owners)
@@ -29,12 +39,22 @@ def answer(
     followed = snapshot.host if snapshot.logs else None
     logs = [probe for probe in asking if probe.ask is Ask.LOG and settings.fetch_logs]
     machines = {p.address: owners[p.address].machine for p in logs if p.address in owners}
+    # A log is fetched from the master that has the machine's name.
+    closed = {ad.name for ad in snapshot.masters if ad.foreign} if logs else set()
+    logs = [probe for probe in logs if machines.get(probe.address) not in closed]
     if logs := [probe for probe in logs if machines.get(probe.address, "") != followed]:
         events, unfetched = fetcher.fetch(
             logs, machines, settings.timeout, snapshot.time, settings.pool or ""
         )
         snapshot = snapshot.but(events=snapshot.events + events, unread=unread + unfetched)
-    return snapshot
+    return controls.checked(snapshot, settings.timeout)
+
+
+def _foreign(snapshot: Snapshot, addresses: set[str]) -> set[str]:
+    """Those at which a foreign daemon listens. A job's ad may spell one otherwise than its own."""
+    theirs = {ad.address for ad in (*snapshot.slots, *snapshot.masters) if ad.foreign}
+    places = set(map(endpoint, theirs))
+    return {address for address in addresses if theirs and endpoint(address) in places}
 
 
 def _owners(snapshot: Snapshot, addresses: set[str]) -> dict[str, Party]:
@@ -59,7 +79,17 @@ def _silent(snapshot: Snapshot, owners: Mapping[str, Party]) -> set[str]:
     """The addresses that have cost this pass their one deadline."""
     hung = _hung(snapshot)
     earlier = (p.address for p, got in snapshot.answers.items() if got.failure is Failure.TIMEOUT)
-    return {*earlier, *(address for address, owner in owners.items() if _source(owner) in hung)}
+    # Where this host's connections all time out, each further one would cost a deadline too.
+    cut_off = f"host:{snapshot.host}" in hung
+    return {
+        *earlier,
+        *(address for address, owner in owners.items() if _source(owner) in hung),
+        *(address for address, owner in owners.items() if cut_off and _is_remote(snapshot, owner)),
+    }
+
+
+def _is_remote(snapshot: Snapshot, daemon: Party) -> bool:
+    return daemon.machine not in controls.home(snapshot)
 
 
 def _ask(snapshot: Snapshot, asked: Sequence[Probe], timeout: float) -> dict[Probe, Answer]:

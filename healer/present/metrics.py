@@ -11,8 +11,8 @@ from healer.model.decisions import Outcome
 from healer.model.findings import Kind
 from healer.model.report import Report
 
-_SOURCES = ("collector", "schedd", "startd", "log")
-_STATES = ("working", "free", "waiting", "stuck")
+_SOURCES = ("collector", "schedd", "startd", "log", "jobs", "host")
+_STATES = ("working", "free", "waiting", "stuck", "unjudged")
 _RESULTS = ("complete", "partial", "failed")
 
 

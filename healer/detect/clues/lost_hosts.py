@@ -2,11 +2,14 @@
 
 The ads of a host that crashes grow stale, and expire. Those of one that shuts down are withdrawn
 while fresh. Once they are gone, only the last pass or the collector's log can say which it was.
+
+An outage is one incident, so it keeps one subject from its first sign to its end: the host if its
+master is gone too, and else the startd.
 """
 
 import base64
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
 from healer.detect.clues.signs import cite, grouped, in_turn
@@ -21,6 +24,11 @@ from healer.model.words import DAY, amount, some, span
 _MEMO = "lost-hosts"
 _PINGS_A_PASS = 15
 _FORGOTTEN_AFTER = 7 * DAY  # by then a host has been retired, not lost
+_SYMPTOMS = (
+    (Kind.MATCH_CYCLING, "unreachable"),
+    (Kind.SCHEDD_UNRESPONSIVE, "unreachable"),
+    (Kind.SCHEDD_UNRESPONSIVE, "hung"),
+)
 
 
 def known_lost(snapshot: Snapshot) -> Collection[str]:
@@ -33,7 +41,48 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     new = [(machine, ad) for machine, (_, ad) in _stale(snapshot).items() if machine not in lost]
     staying = (ad for machine, ad in in_turn(snapshot, new) if should_stay(snapshot, machine))
     for ad in islice(staying, _PINGS_A_PASS):
-        yield Probe(Ask.PING, ad.address)
+        yield from dict.fromkeys((Probe(Ask.PING, ad.address), *master_ping(snapshot, ad.machine)))
+
+
+def master_ping(snapshot: Snapshot, machine: str) -> Iterator[Probe]:
+    """The question whose answer tells a host that is gone from one daemon that is."""
+    if master := snapshot.master.get(machine):
+        yield Probe(Ask.PING, master.address)
+
+
+def _master_is_silent(snapshot: Snapshot, machine: str) -> bool:
+    answers = (snapshot.answers.get(probe) for probe in master_ping(snapshot, machine))
+    return any(answer and answer.failure in NO_ANSWER for answer in answers)
+
+
+def _lost_with_master(snapshot: Snapshot, slot: Ad) -> bool:
+    """The master is not overdue yet, but does not answer, and has not outlived this slot."""
+    if (master := snapshot.master.get(slot.machine)) is None:
+        return True
+    missed = slot.count("LastHeardFrom") + snapshot.interval("UPDATE_INTERVAL") + 5
+    return master.count("LastHeardFrom") < missed and _master_is_silent(snapshot, slot.machine)
+
+
+def behind_symptoms(findings: Sequence[Finding], snapshot: Snapshot) -> list[Finding]:
+    """Hosts that have not missed two updates yet, though other findings already show the loss.
+
+    Such a host has sent nothing since the trouble began, and its master does not answer either.
+    """
+    named = {found.subject.machine for found in findings if found.kind is Kind.DAEMON_DOWN}
+    began = {
+        found.subject.machine: found.since
+        for found in findings
+        if (found.kind, found.cause) in _SYMPTOMS and not found.lead
+    }
+    hosts = []
+    for machine in sorted(began.keys() - named):
+        if _master_is_silent(snapshot, machine) and should_stay(snapshot, machine):
+            master, schedds = snapshot.master[machine], snapshot.schedds
+            ads = (master, *snapshot.machines.get(machine, ()), *schedds)
+            heard = max(ad.count("LastHeardFrom") for ad in ads if ad.machine == machine)
+            if heard <= began[machine] + 1:
+                hosts.append(_silent(snapshot, "host", master, ""))
+    return hosts
 
 
 def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
@@ -46,12 +95,16 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
     roster = _roster(snapshot, known if _MEMO in snapshot.memory else snapshot.master.keys())
     lost: dict[str, float] = {}
     overdue, was_overdue = {}, before.get("overdue", {})
+    whole = set(before.get("whole", ()))  # lost with their masters
 
     for machine, (daemon, ad) in _stale(snapshot).items():
         answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
         silent = answer.failure in NO_ANSWER if answer else machine in before["lost"]
         if silent and machine in roster and not (machine in explained and daemon != "host"):
             lost[machine] = ad.count("LastHeardFrom")
+            if daemon == "host" or machine in whole or _lost_with_master(snapshot, ad):
+                daemon = "host"
+                whole.add(machine)
             yield _silent(snapshot, daemon, ad, answer.text if answer else "")
         elif machine in roster:
             # 0 for one that answers: it lives, and reports to some other collector.
@@ -63,7 +116,9 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
         started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
         if started and started < (heard := before["lost"][machine]):
             lost[machine] = heard
-            yield _vanished(snapshot, Party("startd", machine, Ad(Machine=machine)), heard, [])
+            # So does a host that is back, until its startd's next update.
+            daemon = "host" if machine in whole else "startd"
+            yield _vanished(snapshot, Party(daemon, machine, Ad(Machine=machine)), heard, [])
 
     expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
     missing = known - present
@@ -75,15 +130,15 @@ def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding |
             left.append(machine)
         elif snapshot.time - since < _FORGOTTEN_AFTER:
             lost[machine] = since
+            whole.add(machine)
             yield _vanished(snapshot, Party("host", machine, Ad(Machine=machine)), since, lines)
     if left:
         text = (
             f"{amount(len(left), 'host')} left this collector with no sign of a crash: {some(left)}"
         )
         yield Note("hosts-left", Party("pool", snapshot.pool), text)
-    yield Memo(
-        _MEMO, {"time": snapshot.time, "roster": pack(roster), "lost": lost, "overdue": overdue}
-    )
+    memo = {"time": snapshot.time, "roster": pack(roster), "lost": lost, "overdue": overdue}
+    yield Memo(_MEMO, memo | {"whole": sorted(whole & lost.keys())})
 
 
 def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
@@ -99,9 +154,12 @@ def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
 
 
 def should_stay(snapshot: Snapshot, machine: str) -> bool:
-    """Glideins end with their batch job, and a hibernating machine has said that it will sleep."""
+    """Foreign nodes come and go, and a hibernating machine has said that it will sleep."""
     ads = snapshot.machines.get(machine) or [snapshot.master.get(machine, Ad())]
-    return not (is_glidein(ads[0]) or ads[0].get("Offline") or ads[0].get("HibernationLevel"))
+    return not all(
+        ad.foreign or is_glidein(ad) or ad.get("Offline") or ad.get("HibernationLevel")
+        for ad in ads
+    )
 
 
 def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
@@ -112,8 +170,8 @@ def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
     )
     stale = {}
     for machine, slots in snapshot.machines.items():
-        if all(0 < slot.count("LastHeardFrom") < slots_due for slot in slots):
-            stale[machine] = ("startd", slots[0])
+        if all(0 < slot.count("LastHeardFrom") < slots_due or slot.foreign for slot in slots):
+            stale[machine] = ("startd", min(slots, key=lambda slot: slot.foreign))
     for machine, master in snapshot.master.items():
         others_agree = machine in stale or machine not in snapshot.machines
         if others_agree and 0 < master.count("LastHeardFrom") < master_due:

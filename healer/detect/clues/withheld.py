@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from healer.model.ad import Ad
+from healer.model.attributes import GLIDEIN
 
 # A START that reads one of these opens again by itself, when the owner leaves or night falls.
 _OWNER = re.compile(r"(keyboard|console)idle|.*loadavg|cpu(is)?busy.*|clock.*|(current)?time")
@@ -12,7 +13,6 @@ _NEIGHBOURS = re.compile(r"slot\d+_.*|child.*|numdynamicslots")
 _LEFT_OVER = ("cpus", "memory", "disk", "gpus")
 
 _SIGNS = ("Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText")
-_GLIDEIN = ("GLIDEIN_Site", "GLIDEIN_ToDie", "IS_GLIDEIN", "IsAnnex")
 
 
 def withheld(slot: Ad) -> str:
@@ -52,4 +52,4 @@ def all_withheld(slots: Sequence[Ad]) -> dict[str, str]:
 
 def is_glidein(ad: Ad) -> bool:
     """A glidein lives inside another system's job: it stops taking work, and ends, by design."""
-    return any(map(ad.get, _GLIDEIN)) or "glidein" in ad.name.rpartition("@")[0]
+    return any(map(ad.get, GLIDEIN)) or "glidein" in ad.name.rpartition("@")[0]
