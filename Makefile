@@ -22,10 +22,11 @@ help:
 demo: $(VENV)
 	@$(BIN)/python -m testbed.demo
 
-test: condor
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS) || { \
-	    echo "Running the failed tests once more, with the machine to themselves."; \
-	    $(BIN)/pytest --numprocesses 2 --last-failed --last-failed-no-failures none $(ARGS); }
+# A test is tried again only if its fault could not be staged; see docs/testing.md.
+test: $(VENV)
+	@$(BIN)/python -m testbed
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal \
+	    --reruns 1 --only-rerun '^(testbed\.waiting\.)?NotStaged: ' $(ARGS)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -40,12 +41,12 @@ bench: $(VENV)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 condor: $(VENV)
-	@$(BIN)/python -c 'from testbed import binaries; binaries.main()'
+	@$(BIN)/python -m testbed condor
 
 $(VENV): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 	    { echo "healer needs Python 3.11 or later: install it, then make PYTHON=python3.11"; exit 1; }
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv || \
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv >/dev/null || sh testbed/venv.sh $(PYTHON) || \
 	    { echo "Install Python's venv module (on Debian, python3-venv)."; exit 1; }
 	@echo "Installing healer and its tools into .venv"
 	@$(BIN)/pip install --quiet --requirement requirements.lock

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,12 +79,3 @@ def _inspect(release: Path) -> Binaries:
     if not (version := re.search(r"CondorVersion: (\S+)", done.stdout)):
         raise BedError(f"{program} does not run: {done.stderr.strip()}")
     return Binaries(release, version[1])
-
-
-def main() -> None:
-    """Fetch every series ahead of the tests, so that a failure is said once."""
-    try:
-        for binaries in map(find, SERIES):
-            print(f"HTCondor {binaries.version} in {binaries.release}")
-    except BedError as problem:
-        sys.exit(str(problem))

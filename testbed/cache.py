@@ -12,7 +12,7 @@ from testbed.waiting import BedError
 
 def entry(name: str, what: str, fill: Callable[[Path], None]) -> Path:
     """A folder that `fill` has filled, now or before. Safe to call from many processes at once."""
-    prefix = _folder() / name
+    prefix = folder() / name
     with prefix.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / ".complete").exists():
@@ -23,12 +23,13 @@ def entry(name: str, what: str, fill: Callable[[Path], None]) -> Path:
     return prefix
 
 
-def _folder() -> Path:
+def folder() -> Path:
+    """The cache, which belongs to the account that runs the tests."""
     # Not under the home folder: root's is closed to the account that runs the daemons.
     default = f"/var/tmp/healer-testbed-{os.getuid()}"
-    folder = Path(os.environ.get("TESTBED_CACHE", default)).absolute()
-    folder.mkdir(parents=True, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid():
-        raise BedError(f"{folder} belongs to someone else; name another in TESTBED_CACHE")
-    folder.chmod(0o755)
-    return folder
+    path = Path(os.environ.get("TESTBED_CACHE", default)).absolute()
+    path.mkdir(parents=True, exist_ok=True)
+    if path.lstat().st_uid != os.getuid():
+        raise BedError(f"{path} belongs to someone else; name another in TESTBED_CACHE")
+    path.chmod(0o755)
+    return path

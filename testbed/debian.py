@@ -96,7 +96,8 @@ def _mirror() -> str:
 
 def _relocate(prefix: Path, programs: Sequence[str], patchelf: str) -> None:
     loader = next(prefix.glob("usr/lib/*-linux-gnu/ld-linux*"))
-    rpath = f"{loader.parent}:{prefix}/usr/lib:{prefix}/usr/lib/condor"
+    private = [prefix / "usr/lib/condor", loader.parent / "systemd", loader.parent / "pulseaudio"]
+    rpath = ":".join(map(str, [loader.parent, prefix / "usr/lib", *private]))
     for pattern in programs:
         for file in prefix.glob(pattern):
             if _is_elf(file) and _has_loader(file, patchelf):
@@ -105,7 +106,7 @@ def _relocate(prefix: Path, programs: Sequence[str], patchelf: str) -> None:
                     *("--set-interpreter", loader, "--force-rpath", "--set-rpath", rpath, file),
                 )
     # A library's own RUNPATH would hide the program's RPATH from its dependencies.
-    for pattern in ("libcondor*", "libclassad*"):
+    for pattern in ("libcondor*", "libclassad*", "libsystemd-*", "libpulse*"):
         for file in filter(_is_elf, (prefix / "usr/lib").rglob(pattern)):
             _run(patchelf, "--remove-rpath", file)
 

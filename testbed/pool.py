@@ -54,6 +54,7 @@ class Pool:
         self._network = Network() if networked else None
         self.hosts = layout.plan_hosts(hosts, self.dir, self.binaries, self._network, as_root)
         self.state_dir = self.dir / "healer-state"
+        self.healer_may_have_acted = False
         self.policy_dir = self.account.mkdir(self.dir / "policies.d")
         self.account.mkdir(self.dir / "jobs")
         for host in self.hosts.values():
@@ -242,6 +243,7 @@ class Pool:
 
     def healer_command(self, *arguments: str, host: str = "cm") -> list[str]:
         """The command line, with this pool's state and policy folders unless others are given."""
+        self.healer_may_have_acted |= not product.only_reads(arguments)
         command = [*self.host(host).enter, product.COMMAND, *arguments]
         for option, folder in (("--state-dir", self.state_dir), ("--policies", self.policy_dir)):
             if option not in arguments:

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,11 @@ class Result:
 
     def note_codes(self) -> set[str]:
         return {note["code"] for note in self.json["notes"]}
+
+
+def only_reads(arguments: Sequence[str]) -> bool:
+    """Whether this command leaves a pool as it is, whatever its options and settings."""
+    return bool(arguments) and arguments[0] in ("report", "explain", "status", "diagnose")
 
 
 def read_audit(state_dir: Path) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec
 from testbed.config import Knobs
 from testbed.jobs import Job
 from testbed.pool import ONE_HOST, Pool
-from testbed.waiting import BedError
+from testbed.waiting import BedError, NotStaged, WaitTimeout
 
 P = ParamSpec("P")
 
@@ -57,7 +57,12 @@ class Recipe(Generic[P]):
         return self.stage.__name__
 
     def __call__(self, pool: Pool, *args: P.args, **kwargs: P.kwargs) -> Staged:
-        return self.stage(pool, *args, **kwargs)
+        try:
+            return self.stage(pool, *args, **kwargs)
+        except WaitTimeout as timeout:
+            if pool.healer_may_have_acted:
+                raise
+            raise NotStaged(f"{self.__name__}: {timeout}") from timeout
 
 
 def recipe(

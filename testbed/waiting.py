@@ -15,6 +15,13 @@ class WaitTimeout(BedError, TimeoutError):
     """A condition did not come true in time."""
 
 
+class NotStaged(WaitTimeout):
+    """The daemons did not get into a recipe's state, and healer cannot be the cause.
+
+    This is the only failure for which `make test` tries a test again.
+    """
+
+
 def wait_for(
     predicate: Callable[[], T | None], timeout: float = 90, what: str = "", every: float = 0.5
 ) -> T:

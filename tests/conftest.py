@@ -1,13 +1,18 @@
 """Pools for tests. `testbed/__init__.py` says what can be done with one."""
 
 import contextlib
+import os
 
 import pytest
 
-from testbed import CLUSTER, ONE_HOST, Pool, needs, overlays
+from testbed import CLUSTER, ONE_HOST, Pool, needs, overlays, programs
 from testbed.binaries import SERIES
 
 FAILED = pytest.StashKey[bool]()
+
+
+def pytest_configure():
+    os.environ["PATH"] += os.pathsep + programs.search_path()
 
 
 @pytest.fixture(params=SERIES)

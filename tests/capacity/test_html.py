@@ -1,7 +1,5 @@
 """The page, in a real browser."""
 
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -12,6 +10,7 @@ from healer.model.history import Attempt, History, Incident
 from healer.model.probes import Failure
 from healer.model.report import Cores, Report
 from healer.present.html import render
+from testbed import programs
 
 NOW = 1_800_000_000
 PHONE = {"width": 360, "height": 740}
@@ -26,8 +25,7 @@ HOSTILE = (
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=programs.find("chromium"))
         yield browser
         browser.close()
 
