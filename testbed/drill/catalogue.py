@@ -33,7 +33,7 @@ Stage = Callable[[Pool, str, str], Staged]
 @dataclass(frozen=True)
 class Entry:
     """policy: the shipped policy that should find it, or that it could deceive.
-    curable: healer is expected to end it with no person.
+    curable: healer is expected to end it, alone unless it is `corrected`.
     corrected: an admin soon corrects its file, and tells no daemon.
     own_ap: it gets a schedd of its own, because it disturbs or configures it, or because its jobs'
         waiting is measured: a busy schedd advertises a new job only with its next update.

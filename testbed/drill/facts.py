@@ -9,6 +9,7 @@ class Truth:
 
     kind: None for a look-alike.
     hosts: those that it had to itself.
+    corrected: an admin corrected its file, so that healer had only to have it read.
     until: by when it should be named and, if curable, ended.
     waited: seconds that its jobs waited, summed.
     idle_core_seconds: what its orphaned claims held.
@@ -22,6 +23,7 @@ class Truth:
     kind: str | None = None
     subject: str = ""
     curable: bool = False
+    corrected: bool = False
     until: float = 0
     ended: float | None = None
     waited: float = 0

@@ -11,7 +11,7 @@ RESOLUTION = 3
 
 @dataclass(frozen=True)
 class Row:
-    """`met` is None for a figure that has no target. `cases` are those that count against it."""
+    """`met` is None for a figure with no target or no case. `cases` are those that count against it."""
 
     measure: str
     target: str
@@ -33,7 +33,6 @@ def judge(played: Sequence[Facts]) -> dict[str, Row]:
     false = [_quote(f, said) for f, said in unasked if not _on_faulty_host(f, said)]
     extra = [_quote(f, said) for f, said in unasked if _on_faulty_host(f, said)]
     unnamed = [_case(f, t) for f, t in faults if not _named(f, t)]
-    unended = [_case(f, t) for f, t in curable if t.ended is None or t.ended > t.until]
     healed = [(f, said) for f in armed for said in _said(f, "healed")]
     boasts = [_quote(f, said) for f, said in healed if not _had_ended(f, said)]
     unstaged = [f"{_case(f, t)}: {t.error}" for f in played for t in f.truths if t.error]
@@ -62,12 +61,12 @@ def judge(played: Sequence[Facts]) -> dict[str, Row]:
             bool(faults) and named >= 0.95 * len(faults),
             unnamed,
         ),
-        "cured": Row(
-            "Curable faults ended with no person",
-            "all",
-            f"{len(curable) - len(unended)} of {len(curable)}",
-            bool(curable) and not unended,
-            unended,
+        "cured": _ended(
+            "Curable faults ended with no person", [(f, t) for f, t in curable if not t.corrected]
+        ),
+        "corrected": _ended(
+            "Faults ended once an admin had corrected the file",
+            [(f, t) for f, t in curable if t.corrected],
         ),
         "boasts": Row(
             "Incidents called healed that were not",
@@ -101,6 +100,13 @@ def totals(played: Sequence[Facts], cost: Callable[[Truth], float]) -> tuple[flo
         sum(cost(staged[*key, True]) for key in both),
         sum(cost(staged[*key, False]) for key in both),
     )
+
+
+def _ended(measure: str, faults: Sequence[tuple[Facts, Truth]]) -> Row:
+    """With no such fault in the schedule, the target is neither met nor missed."""
+    unended = [_case(f, t) for f, t in faults if t.ended is None or t.ended > t.until]
+    result = f"{len(faults) - len(unended)} of {len(faults)}"
+    return Row(measure, "all", result, not unended if faults else None, unended)
 
 
 def _against_htcondor(

@@ -26,7 +26,7 @@ class Watch:
         self.jobs, self.fed = list(self.staged.jobs), time.time()
         self.claims = self._claims()
         truth.kind, truth.subject = self.staged.kind, self.staged.subject
-        truth.curable = self.entry.curable
+        truth.curable, truth.corrected = self.entry.curable, self.entry.corrected
         if truth.curable:
             truth.until = self._onset() + horizon
         else:

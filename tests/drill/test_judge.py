@@ -57,5 +57,17 @@ def test_each_flaw_misses_its_target(flaw, targets):
 
 def test_what_was_not_measured_is_not_met():
     unstaged = Truth("orphaned_claim", ["ep2", "ap2"], 100, error="no kept claim")
-    unmeasured = {"unstaged", "named", "cured", "slot-time", "waiting"}
+    unmeasured = {"unstaged", "named", "slot-time", "waiting"}
     assert missed(orphan=unstaged, statements=()) == unmeasured
+    assert judge([Facts(0, True, [unstaged])])["cured"].met is None
+
+
+def test_a_fault_whose_file_an_admin_corrected_is_counted_apart():
+    denied = replace(ORPHAN, name="cycling_static", corrected=True)
+    unread = replace(denied, name="claim_refused", ended=None)
+
+    rows = judge([Facts(0, True, [ORPHAN, denied, unread])])
+
+    assert (rows["cured"].result, rows["cured"].met) == ("1 of 1", True)
+    assert (rows["corrected"].result, rows["corrected"].met) == ("1 of 2", False)
+    assert rows["corrected"].cases == ["round 0: claim_refused"]

@@ -20,9 +20,9 @@ def test_healer_names_and_cures_the_faults_and_harms_nothing(tmp_path):
     played = run(rounds, pools=6, evidence=tmp_path)
 
     rows = judge(played)
-    for name in ("unstaged", "harm", "false", "named", "cured", "boasts"):
+    for name in ("unstaged", "harm", "false", "named", "cured", "corrected", "boasts"):
         assert not rows[name].cases, f"{rows[name]}; logs are in {tmp_path}"
-    assert rows["cured"].result == "4 of 4"
+    assert (rows["cured"].result, rows["corrected"].result) == ("3 of 3", "1 of 1")
     # The two ratios have their targets at the full horizon, on an idle machine.
     with_healer, alone = totals(played, lambda truth: truth.waited)
     assert with_healer < alone
