@@ -11,7 +11,7 @@ RESOLUTION = 3
 
 @dataclass(frozen=True)
 class Row:
-    """`met` is None for a figure with no target or no case. `cases` are those that count against it."""
+    """`met` is None with no target, or nothing to count. `cases` count against the target."""
 
     measure: str
     target: str
