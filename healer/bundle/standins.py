@@ -1,4 +1,8 @@
-"""Consistent stand-ins for addresses, for names, and for every word that is not known to be safe.
+"""Consistent stand-ins for names, and for every word that is not known to be safe.
+
+A name can look like anything: 20231234567, `mark`, `idle`, `vm2`. So its place decides, not its
+looks. Where a name is due, everything is replaced; where HTCondor writes a word of its own, none
+is; and in free text a name that has been met is replaced, unless it is part of a known phrase.
 
 Names are replaced label by label, so that a short name stays the first part of its full one, and a
 group stays the prefix of its users.
@@ -6,121 +10,178 @@ group stays the prefix of its users.
 
 import re
 from collections import Counter
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from collections.abc import Set
+from typing import NamedTuple
 
 from healer.bundle import vocabulary
+from healer.bundle.addresses import Addresses
 from healer.model.words import redact
 
 _V4 = r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
 # In an address's `addrs=`, IPv6 is written with dashes.
 _V6 = r"(?<=\[)[0-9a-f]*-[0-9a-f-]+(?=\])|(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}(?![\w.])"
 _NAME = re.compile(r"\w[\w-]*(?:\.\w[\w-]*)*")
-_PIECE = re.compile(rf"%[0-9a-f]{{2}}|(?P<ip>{_V4}|{_V6})|(?P<name>{_NAME.pattern})", re.IGNORECASE)
-_NUMBER = re.compile(r"\d{1,12}(?:\.\d{1,9}){0,2}s?|\d{4}-\d\d-\d\d(?:T\d\d)?|\d\dZ")
-_HTCONDORS = re.compile(
-    r"(?:slot|vm|data|backfill)\d+(?:_\d+)?|(?:[a-z]+|\d+)_\d+_[0-9a-f]{4}(?:_\d+)?|(?i:x86_64|ipv[46])"
+# HTCondor's own identities, which are so only as a whole.
+_OWN = (
+    r"unauthenticated(?:@unmapped| user)|(?:execute|submit|negotiator)-side@matchsession"
+    r"|condor@(?:family|parent|child)|(?<=<)none(?=>)|localhost(?:\.localdomain)?|(?<=@)unmapped"
 )
-_BUILT_IN = re.compile(
-    r"(?:slot|vm|data|backfill|glidein_)\d+(?:_\d+)?|DedicatedScheduler|NEGOTIATOR|condor|condor_pool"
-    r"|unauthenticated|unmapped|(?:execute|submit|negotiator)-side|matchsession|family|parent|child"
-    r"|localhost|localdomain|none"
+_PIECE = re.compile(
+    rf"(?P<own>(?:{_OWN})(?![\w.-])|%[0-9a-f]{{2}})|(?P<ip>{_V4}|{_V6})|{_NAME.pattern}",
+    re.IGNORECASE,
+)
+_ACCOUNT = re.compile(r"condor|condor_pool|DedicatedScheduler|NEGOTIATOR")  # before an @
+_SLOT = re.compile(r"(?:slot|vm|data|backfill|glidein_)\d+(?:_\d+)?")
+NUMBER = re.compile(r"\d{1,12}(?:\.\d{1,9}){0,2}s?|\d{4}-\d\d-\d\d(?:T\d\d)?|\d\dZ")
+_LONG_NUMBER = re.compile(r"\d{6,}")  # in free text, as likely an account as an amount
+_HTCONDORS = re.compile(
+    r"slot\d+(?:_\d+)?|(?i:x86_64|ipv[46])"
+    r"|(?:master|startd?|starter|schedd|shadow|negotiator|collector|had|\d+)_\d+_[0-9a-f]{4}(?:_\d+)?"
 )
 _NOT_A_HOST = re.compile(r"(?i:my|target|negotiator)\.\w+|\w+\.(?:cpp|old|std|pvm)|\w+Log\.\w+")
-_EVERYONES = ("0.0.0.0", "127.0.0.1", "127.0.1.1", "::", "::1")
-# An address's class, and where its stand-in comes from. Those for public addresses are not routed.
-_CLASSES = [
-    (ip_network(real), ip_network(stand_in))
-    for real, stand_in in {
-        "127.0.0.0/8": "127.255.0.0/16",
-        "10.0.0.0/8": "10.240.0.0/12",
-        "172.16.0.0/12": "172.30.0.0/15",
-        "192.168.0.0/16": "192.168.128.0/17",
-        "169.254.0.0/16": "169.254.128.0/17",
-        "100.64.0.0/10": "100.126.0.0/15",
-        "fe80::/10": "fe80::ffff:0/112",
-        "fc00::/7": "fdff::/64",
-    }.items()
-]
-_PUBLIC = {4: ip_network("44.128.0.0/16"), 6: ip_network("2d00::/64")}
-_RESERVED = {4: ip_network("198.18.0.0/15"), 6: ip_network("2001:db8:ffff::/64")}
+# What stands just before a word, and shows what it is.
+_PORT = re.compile(r"[\d\]][:-]$|#$")  # or a part of a claim's or a job's id
+_OPTION = re.compile(r"\?[^\s>]*$")  # of a daemon's address
+_PATH = re.compile(r"(?:^|[^\w/])[/~][\w./-]*$")
+_CUE = re.compile(r"(?i)\b(?:user|owner|group|project|account|submitter|host|node)[ =:'\"]+$")
+_CONTEXT = 300  # characters
+
+
+class _Place(NamedTuple):
+    """A word, and the text on either side of it."""
+
+    before: str
+    word: str
+    after: str
+
+    @property
+    def in_phrase(self) -> bool:
+        earlier = re.search(r"([a-z]*) $|$", self.before[-30:].lower())
+        later = re.match(r" ([a-z]*)|", self.after.lower())
+        assert earlier and later  # both patterns match any text
+        word = self.word.lower()
+        return not vocabulary.phrases().isdisjoint({(earlier[1], word), (word, later[1])})
 
 
 class StandIns:
     def __init__(self) -> None:
+        self.names: set[str] = set()  # the labels that have been met as names, in lower case
+        self._users: set[str] = set()  # whole, with their domains
+        self._capitals: set[str] = set()  # the names that were in capitals, as a level or a knob is
         self._labels: dict[str, str] = {}
-        self._addresses: dict[IPv4Address | IPv6Address, str] = {}
-        self._identities: set[str] = set()
-        self._issued: Counter[object] = Counter()
-        self._texts: dict[str, str] = {}
+        self._issued: Counter[str] = Counter()
+        self._addresses = Addresses()
 
     def name(self, text: str, role: str = "host") -> str:
-        """Text that names a host or a user, even if it is an ordinary word. Do these first."""
-        return _PIECE.sub(lambda piece: self._piece(piece, role), redact(text))
+        """Text that holds nothing but names, whatever they look like. Do these first.
 
-    def text(self, text: str) -> str:
-        if text not in self._texts:
-            self._texts[text] = self.name(text, role="")
-        return self._texts[text]
+        `role` begins their stand-ins. Those of the role "word" are not looked for in other texts.
+        """
+        if role == "user":
+            self._users.add(text)
+        return self._replaced(text, role, frozenset())
 
-    def _piece(self, piece: re.Match[str], role: str) -> str:
-        word, before = piece[0], piece.string[max(0, piece.start() - 6) : piece.start()]
-        if piece["ip"]:
-            return self._address(word) or _NAME.sub(lambda part: self._word(part[0]), word)
-        if not piece["name"]:
-            return word
-        if piece.string.startswith("@", piece.end()):
-            return self._dotted(word, "user")
+    def text(self, text: str, wording: Set[str] = frozenset()) -> str:
+        """Free text. `wording` is the words that its author wrote, even if they are names too."""
+        return self._replaced(text, "", wording)
+
+    def term(self, text: str) -> str:
+        """Text in which HTCondor writes no name: a state, a version, a command, a job's id."""
+        return _NAME.sub(lambda w: w[0] if _is_safe(w[0]) else self._label(w[0], "word"), text)
+
+    def slot(self, text: str) -> str:
+        """A slot's name. A log may give it without its host, or give the host alone."""
+        return text if _SLOT.fullmatch(text) and not self._is_host(text) else self.name(text)
+
+    def _is_host(self, label: str) -> bool:
+        return self._labels.get(label.lower(), "").startswith("host")
+
+    def _replaced(self, text: str, role: str, wording: Set[str]) -> str:
+        def stand_in(piece: re.Match[str]) -> str:
+            start, end = piece.span()
+            if piece["own"]:
+                return piece[0]
+            if piece["ip"]:
+                return self._addresses.stand_in(piece[0]) or self.term(piece[0])
+            place = _Place(
+                text[max(0, start - _CONTEXT) : start], piece[0], text[end : end + _CONTEXT]
+            )
+            return self._by_punctuation(place, role) or (
+                self._in_name(place, role) if role else self._in_text(place, wording)
+            )
+
+        text = redact(text)
+        return _PIECE.sub(stand_in, text)
+
+    def _by_punctuation(self, place: _Place, role: str) -> str | None:
+        """The stand-in of a part of user@domain, slot@host or <address?option=value>."""
+        before, word, after = place
+        if after.startswith("@"):
+            domain = _NAME.match(after, 1)
+            is_user = f"{word}@{domain[0] if domain else ''}" in self._users
+            keep = _ACCOUNT.fullmatch(word) or (_SLOT.fullmatch(word) and not is_user)
+            return word if keep else self._dotted(word, "user")
         if before.endswith("@"):
             return self._dotted(word, "domain" if role == "user" else "host")
-        if before.endswith(("alias=", "<")) and not word[0].isdigit():
+        if before.endswith(("alias=", "PrivNet=")) or (before.endswith("<") and after[:1] in ":>"):
             return self._dotted(word, "host")
-        if _NUMBER.fullmatch(word):
+        if NUMBER.fullmatch(word) and _PORT.search(before[-2:]):
             return word
-        if role and "?" not in piece.string[: piece.start()]:
-            return self._dotted(word, role)
-        if "." in word and not _NOT_A_HOST.fullmatch(word):
+        if _OPTION.search(before):
+            return self._dotted(word, "host") if "." in word else self.term(word)
+        return None
+
+    def _in_name(self, place: _Place, role: str) -> str:
+        before, word, after = place
+        port = before.endswith(":") and NUMBER.fullmatch(word)  # or a concurrency limit's weight
+        between = word == "at" and before.endswith(" ") and after.startswith(" ")  # `Ad.label`
+        return word if port or between or word == "NEGOTIATOR" else self._dotted(word, role)
+
+    def _in_text(self, place: _Place, wording: Set[str]) -> str:
+        word = place.word
+        if "." not in word:
+            return self._label(word, "word") if self._may_be_name(place, wording) else word
+        if NUMBER.fullmatch(word) and word.lower() not in self.names:
+            return word
+        if not _NOT_A_HOST.fullmatch(word):
             return self._dotted(word, "host")
-        return ".".join(map(self._word, word.split(".")))
+        return ".".join(self._in_text(_Place("", part, ""), wording) for part in word.split("."))
+
+    def _may_be_name(self, place: _Place, wording: Set[str]) -> bool:
+        word, lower = place.word, place.word.lower()
+        if not _is_safe(word) or _LONG_NUMBER.fullmatch(word):
+            return True
+        if _PATH.search(place.before):
+            own = lower in vocabulary.FOLDERS or lower.startswith("condor_") or word.endswith("Log")
+            return lower in self.names or not own
+        if lower in wording or (word.isupper() and lower not in self._capitals):
+            return False
+        return (
+            lower in self.names or bool(_CUE.search(place.before[-20:]))
+        ) and not place.in_phrase
 
     def _dotted(self, name: str, role: str) -> str:
         labels = name.split(".")
         roles = [role] + ["domain" if role == "host" else role] * (len(labels) - 1)
-        stand_ins = []
         for label, its_role in zip(labels, roles, strict=True):
-            built_in = _BUILT_IN.fullmatch(label)
-            if not built_in and its_role != "domain" and not label.isdigit():
-                self._identities.add(label)
-            stand_ins.append(label if built_in else self._label(label, its_role))
-        return ".".join(stand_ins)
-
-    def _word(self, word: str) -> str:
-        lower, known = word.lower(), vocabulary.known()
-        if word in self._identities and lower not in vocabulary.of_messages():
-            return self._label(word, "host")
-        command = word.isupper() and "_" in word and known.issuperset(lower.split("_"))
-        safe = lower in known or command or _NUMBER.fullmatch(word) or _HTCONDORS.fullmatch(word)
-        return word if safe or _BUILT_IN.fullmatch(word) else self._label(word, "word")
+            if its_role not in ("domain", "word"):
+                self.names.add(label.lower())
+                if label.isupper():
+                    self._capitals.add(label.lower())
+        return ".".join(map(self._label, labels, roles))
 
     def _label(self, label: str, role: str) -> str:
+        if label.lower() not in self._labels and (dashed := self._addresses.as_label(label)):
+            self._labels[label.lower()] = dashed
         if label.lower() not in self._labels:
             self._issued[role] += 1
             # The dash keeps a stand-in from being some real "host1" or "user2".
             self._labels[label.lower()] = f"{role}-x{self._issued[role]}"
         return self._labels[label.lower()]
 
-    def _address(self, text: str) -> str | None:
-        try:
-            address = ip_address(text.replace("-", ":"))
-        except ValueError:
-            return "0.0.0.0" if "." in text else None
-        if str(address) in _EVERYONES:
-            return text
-        if address not in self._addresses:
-            other = (_PUBLIC if address.is_global else _RESERVED)[address.version]
-            block = next((block for real, block in _CLASSES if address in real), other)
-            stand_in = address
-            while stand_in == address or stand_in in self._addresses:
-                self._issued[block] += 1
-                stand_in = block[self._issued[block] % block.num_addresses]
-            self._addresses[address] = str(stand_in)
-        return self._addresses[address].replace(":", "-" if "-" in text else ":")
+
+def _is_safe(word: str) -> bool:
+    """Whether HTCondor or healer could have written it."""
+    lower, known = word.lower(), vocabulary.known()
+    command = word.isupper() and "_" in word and known.issuperset(lower.split("_"))
+    return lower in known or command or bool(NUMBER.fullmatch(word) or _HTCONDORS.fullmatch(word))

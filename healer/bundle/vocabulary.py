@@ -2,16 +2,18 @@
 
 They are those of healer's own source. That is public text, so none of them tells anything about a
 site; and it holds every word that a detector looks for, so a finding survives the loss of the rest.
+A user or a host may be named by such a word too, so `standins.py` also looks at where it stands.
 """
 
 import errno
 import os
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import healer
-from healer.observe.logs.messages import MESSAGES
+from healer.model import attributes
 
 # The rest of the sentences in which HTCondor gives its reasons.
 _REASONS = """
@@ -23,23 +25,59 @@ _REASONS = """
     policy preemption priority protocol pvt query reached recv remaining requested retry sbin
     scitokens secman seconds segmentation ssl successful supported terminated tmp total transfer
     ccbid privaddr privnet condor_collector condor_master condor_schedd condor_shadow condor_startd
-    condor_starter condor_shared_port condor_read condor_write
+    condor_starter condor_shared_port condor_read condor_write condor_negotiator
     trying udp unable unexpected update upload used usr valid var will
 """
 
+# The only folders that keep their names in a path.
+FOLDERS = frozenset(
+    re.findall(r"\w+", "bin condor dev etc execute lib libexec local log sbin spool tmp usr var")
+)
+# What a ClassAd expression, or a list of the attributes that it reads, is made of.
+OF_EXPRESSIONS = frozenset(
+    name.lower()
+    for name in (
+        *attributes.SLOT,
+        *attributes.JOB,
+        *("true", "false", "undefined", "my", "target", "time", "is", "isnt", "member", "Owner"),
+    )
+)
 
-def _words(text: str) -> set[str]:
+
+def words(text: str) -> set[str]:
+    """In lower case. The text may be a regular expression."""
     unescaped = re.sub(r"\\.", " ", text.lower())
     return {*re.findall(r"[a-z]+", unescaped), *re.findall(r"[a-z][a-z_-]+", unescaped)}
 
 
+def _source(*folders: str) -> str:
+    root = Path(healer.__file__).parent
+    files = (path for folder in folders for path in (root / folder).rglob("*.py"))
+    return "\n".join(path.read_text("utf-8") for path in files)
+
+
+def _system_errors() -> str:
+    return "\n".join(map(os.strerror, errno.errorcode))
+
+
 @cache
 def known() -> frozenset[str]:
-    source = (path.read_text("utf-8") for path in Path(healer.__file__).parent.rglob("*.py"))
-    return frozenset(_words(" ".join((*source, _REASONS, *map(os.strerror, errno.errorcode)))))
+    """Every word, in lower case."""
+    return frozenset(words(" ".join((_source("."), _REASONS, _system_errors()))))
 
 
 @cache
-def of_messages() -> frozenset[str]:
-    """Without these a line would no longer be the message that it is."""
-    return frozenset(_words(" ".join(row.pattern for row in MESSAGES)))
+def lookups() -> frozenset[str]:
+    """The names by which healer's code looks things up: attributes, and the fields of memos."""
+    source = _source("detect", "observe", "matching", "model", "condor")
+    listed = (name for kind in attributes.KINDS.values() for name in kind.names)
+    return frozenset((*re.findall(r'"([\w-]+)"', source), *listed, *attributes.JOB))
+
+
+@cache
+def phrases() -> frozenset[tuple[str, str]]:
+    """Pairs of words that follow each other in a text that healer looks for, or writes."""
+    literals = re.findall(r'"([^"\n]*)"', _source("detect", "observe", "condor"))
+    text = "\n".join((*literals, _system_errors())).lower()
+    runs = re.findall(r"[a-z]+(?: [a-z]+)+", text)
+    return frozenset(pair for run in runs for pair in pairwise(run.split()))

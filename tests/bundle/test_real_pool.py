@@ -26,6 +26,12 @@ def test_bundle(start_pool, tmp_path):
         environment="PASSWORD=hunter2swordfish",
         concurrency_limits="hunter2swordfish",
     )
+    pool.submit(
+        request_memory=999_998,
+        accounting_group="idle",
+        accounting_group_user="20231234567",
+        commands={"MY.ProjectName": '"mark"'},
+    )
     # Free text in a message that healer understands, as a job or a peer can bring it about.
     with (pool.log_dir() / "MasterLog").open("a") as log:
         log.write(
@@ -50,6 +56,8 @@ def test_bundle(start_pool, tmp_path):
     key = (pool.host("cm").dir / "passwords.d/POOL").read_text()
     secrets = (*PLANTED, KEY, key, *token.split("."), "pool.test", pool.dir.name)
     assert [secret for secret in secrets if secret in everything] == []
+    assert not re.search(r"\bidle\.", members["healer-bundle/snapshot.json"])
+    assert not re.search(r"\bmark\b|20231234567", everything)
     for host in pool.hosts.values():
         assert host.ip not in everything
         assert not re.search(rf"\b{host.name}\b", everything)
