@@ -262,15 +262,8 @@ class Pool:
         """Run the real command to its end. `env` adds settings, such as HEALER_TIMEOUT."""
         if format and "--format" not in arguments:
             arguments += ("--format", format)
-        done = subprocess.run(
-            self.healer_command(*arguments, host=host),
-            env={**self.healer_env(token, host), **(env or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
-        return product.Result(done.returncode, done.stdout, done.stderr)
+        command = self.healer_command(*arguments, host=host)
+        return product.run(command, {**self.healer_env(token, host), **(env or {})}, timeout)
 
     @contextlib.contextmanager
     def service(
@@ -289,6 +282,7 @@ class Pool:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                start_new_session=True,  # Linux gives each session its own share of the CPU.
             )
         try:
             yield process

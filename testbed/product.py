@@ -2,14 +2,19 @@
 
 import json
 import os
+import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from testbed import preloaded
+
+OURS = str(Path(sys.executable).with_name("healer"))
+
 # Another release's command shows that a test fails there.
-COMMAND = os.environ.get("HEALER_TEST_COMMAND") or str(Path(sys.executable).with_name("healer"))
+COMMAND = os.environ.get("HEALER_TEST_COMMAND") or OURS
 DROP_IN = Path(__file__).parents[1] / "deploy/condor/99-healer-quarantine.conf"
 
 
@@ -34,6 +39,29 @@ class Result:
 
     def note_codes(self) -> set[str]:
         return {note["code"] for note in self.json["notes"]}
+
+
+def run(
+    command: Sequence[str], env: Mapping[str, str] = os.environ, timeout: float = 120
+) -> Result:
+    """Run a healer's command line to its end."""
+    if command[0] == OURS and _at_start_up(env) == _at_start_up(os.environ):
+        done = preloaded.run(command, env, timeout)
+    else:
+        done = subprocess.run(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def _at_start_up(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a process reads too early for a preloaded one to take them up."""
+    return {k: v for k, v in env.items() if k.startswith(("PYTHON", "LD_", "LC_", "LANG"))}
 
 
 def only_reads(arguments: Sequence[str]) -> bool:

@@ -1,7 +1,6 @@
 """Waiting for what healer says about a real pool, live and from its saved files."""
 
 import json
-import subprocess
 
 from testbed import product, wait_for
 
@@ -38,13 +37,7 @@ def gone(pool):
 
 
 def diagnose(folder):
-    done = subprocess.run(
-        [product.COMMAND, "diagnose", "--format", "json", folder],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    return product.Result(done.returncode, done.stdout, done.stderr).findings()
+    return product.run([product.COMMAND, "diagnose", "--format", "json", folder]).findings()
 
 
 def found_again(pool, folder, *faults):

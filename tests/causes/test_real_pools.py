@@ -164,7 +164,7 @@ def test_lookalikes_are_quiet(start_pool, tmp_path):
 
     lookalikes.divided_pool(pool, on="ep2")
     lookalikes.short_jobs(pool, on="ep1")
-    holds_for(lambda: not pool.healer("run-once").findings(), 12)
+    assert holds_for(lambda: not pool.healer("run-once").findings(), 12)
     assert diagnose(pool.save(tmp_path)) == []
 
 
