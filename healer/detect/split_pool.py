@@ -1,10 +1,10 @@
 """One pool that has become two: daemons that report elsewhere, or negotiators that compete."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 
 from healer.detect.clues import lost_hosts
-from healer.detect.clues.parties import Directory, endpoint
+from healer.detect.clues.collector_names import advertised, collectors_in, our_collectors
+from healer.detect.clues.parties import Directory
 from healer.detect.clues.signs import cite, cycle_period, heard_ago, story, update_period
 from healer.detect.waits import cadence
 from healer.model.ad import Ad
@@ -34,26 +34,6 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
         by_subject = {f.subject: f for f in (*_disagreeing(snapshot), *_gone_quiet(snapshot))}
         yield from by_subject.values()
         yield from _second_manager(snapshot)
-
-
-def _collectors(text: str) -> set[tuple[str, str]]:
-    """A host is written with its domain or without, and with the default port or without."""
-    places = map(endpoint, text.lower().replace(",", " ").split())
-    return {(re.sub(r"^([a-z][^.]*)\..*", r"\1", at.host), at.port or "9618") for at in places}
-
-
-def _advertised(ad: Ad) -> str:
-    return ad.text("CollectorHost") or ad.text("COLLECTOR_HOST_STRING")
-
-
-def _ours(snapshot: Snapshot) -> set[tuple[str, str]]:
-    names = [snapshot.pool]
-    for ad in snapshot.collectors:
-        place = endpoint(ad.address)
-        names += [f"{place.host}:{place.port}", f"{ad.machine}:{place.port}"]
-    # Whatever a daemon that is heard from calls the collector is one of its names.
-    names += {_advertised(ad) for ad in (*snapshot.schedds, *snapshot.slots)}
-    return _collectors(" ".join(names))
 
 
 def _overdue(snapshot: Snapshot, kind: str, ads: Sequence[Ad]) -> list[Ad]:
@@ -100,13 +80,13 @@ def _question(party: Party, asked: Ad) -> Probe:
 
 def _reporting_elsewhere(snapshot: Snapshot) -> Iterator[Finding]:
     unheard = _unheard(snapshot)[:_ASKED_A_PASS]
-    ours = _ours(snapshot) if unheard else set()
+    ours = our_collectors(snapshot) if unheard else set()
     for party, asked in unheard:
         question = _question(party, asked)
         knobs = snapshot.record(question)
         knob = next((name for name in question.names if knobs.text(name)), "")
         theirs = knobs.text(knob)
-        if not theirs or "$(" in theirs or _collectors(theirs) & ours:
+        if not theirs or "$(" in theirs or collectors_in(theirs) & ours:
             continue
         since = party.ad.number("LastHeardFrom") or asked.moment(f"{party.type.upper()}_StartTime")
         seen = (
@@ -141,11 +121,11 @@ def _elsewhere(
 
 def _disagreeing(snapshot: Snapshot) -> Iterator[Finding]:
     """Saved ads: a schedd that names another collector than the slots, or has stopped reporting."""
-    slots = {_advertised(ad) for ad in snapshot.slots} - {""}
+    slots = {advertised(ad) for ad in snapshot.slots} - {""}
     for ad in snapshot.schedds:
         party, heard = Party.daemon("schedd", ad), ad.count("LastHeardFrom")
-        theirs = _advertised(ad)
-        if theirs and slots and not _collectors(theirs) & _collectors(" ".join(slots)):
+        theirs = advertised(ad)
+        if theirs and slots and not collectors_in(theirs) & collectors_in(" ".join(slots)):
             summary = f"The schedd reports to {theirs}, and the slots to {some(sorted(slots))}."
             seen = Evidence("collector", f"CollectorHost = {theirs}")
             # The two may be names of one host.

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
+from healer.detect.clues import unheard_hosts
 from healer.detect.clues.signs import cite, grouped, in_turn
 from healer.detect.clues.withheld import is_glidein
 from healer.model.ad import Ad, host_in
@@ -38,7 +39,10 @@ def known_lost(snapshot: Snapshot) -> Collection[str]:
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     lost = known_lost(snapshot)
-    new = [(machine, ad) for machine, (_, ad) in _stale(snapshot).items() if machine not in lost]
+    stale, overdue = _stale(snapshot), snapshot.memory.get(_MEMO, {}).get("overdue", {})
+    alive = [ad for name, (what, ad) in stale.items() if what == "host" and overdue.get(name) == 0]
+    yield from map(unheard_hosts.question, in_turn(snapshot, alive)[:_PINGS_A_PASS])
+    new = [(machine, ad) for machine, (_, ad) in stale.items() if machine not in lost]
     staying = (ad for machine, ad in in_turn(snapshot, new) if should_stay(snapshot, machine))
     for ad in islice(staying, _PINGS_A_PASS):
         yield from dict.fromkeys((Probe(Ask.PING, ad.address), *master_ping(snapshot, ad.machine)))
@@ -87,58 +91,95 @@ def behind_symptoms(findings: Sequence[Finding], snapshot: Snapshot) -> list[Fin
 
 def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
     """`explained` names the machines whose master itself says that a daemon is not running."""
-    before = snapshot.memory.get(_MEMO, {"roster": pack(()), "lost": {}})
     if not snapshot.live or snapshot.refilling or not snapshot.was_read("collector"):
         return
-    present = {*snapshot.machines, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
-    known = unpack(before["roster"])
-    roster = _roster(snapshot, known if _MEMO in snapshot.memory else snapshot.master.keys())
-    lost: dict[str, float] = {}
-    overdue, was_overdue = {}, before.get("overdue", {})
-    whole = set(before.get("whole", ()))  # lost with their masters
+    losses = _Losses(snapshot)
+    yield from losses.with_stale_ads(explained)
+    yield from losses.with_a_master_alone()
+    yield from losses.with_no_ads()
+    yield losses.memo()
 
-    for machine, (daemon, ad) in _stale(snapshot).items():
-        answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
-        silent = answer.failure in NO_ANSWER if answer else machine in before["lost"]
-        if silent and machine in roster and not (machine in explained and daemon != "host"):
-            lost[machine] = ad.count("LastHeardFrom")
-            if daemon == "host" or machine in whole or _lost_with_master(snapshot, ad):
-                daemon = "host"
-                whole.add(machine)
-            yield _silent(snapshot, daemon, ad, answer.text if answer else "")
-        elif machine in roster:
-            # 0 for one that answers: it lives, and reports to some other collector.
-            heard = was_overdue.get(machine, ad.count("LastHeardFrom"))
-            overdue[machine] = 0 if answer and not silent else heard
 
-    for machine in before["lost"].keys() - lost.keys() - snapshot.machines.keys():
-        # A hung startd's ads expire too, while its master goes on vouching for it.
-        started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
-        if started and started < (heard := before["lost"][machine]):
-            lost[machine] = heard
-            # So does a host that is back, until its startd's next update.
-            daemon = "host" if machine in whole else "startd"
-            yield _vanished(snapshot, Party(daemon, machine, Ad(Machine=machine)), heard, [])
+class _Losses:
+    """One pass's account of who is missing, carried on from the last one's."""
 
-    expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
-    missing = known - present
-    left = []
-    for machine in sorted(missing | (before["lost"].keys() - present)):
-        lines = [e for e in expiries.get(machine, ()) if e.time >= before.get("time", 0) - 1]
-        since = before["lost"].get(machine) or was_overdue.get(machine, lines and lines[0].time)
-        if not since:
-            left.append(machine)
-        elif snapshot.time - since < _FORGOTTEN_AFTER:
-            lost[machine] = since
-            whole.add(machine)
-            yield _vanished(snapshot, Party("host", machine, Ad(Machine=machine)), since, lines)
-    if left:
-        text = (
-            f"{amount(len(left), 'host')} left this collector with no sign of a crash: {some(left)}"
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._before = snapshot.memory.get(_MEMO, {"roster": pack(()), "lost": {}})
+        self._known = unpack(self._before["roster"])
+        first_pass = _MEMO not in snapshot.memory
+        self._roster = _roster(snapshot, snapshot.master.keys() if first_pass else self._known)
+        self._lost: dict[str, float] = {}  # by machine, since when
+        self._whole = set(self._before.get("whole", ()))  # lost with their masters
+        # Late, and not proven lost. 0 for one that answers, and may report to another collector.
+        self._overdue: dict[str, float] = {}
+        self._was_overdue = self._before.get("overdue", {})
+
+    def with_stale_ads(self, explained: Collection[str]) -> Iterator[Finding]:
+        snapshot = self._snapshot
+        for machine, (daemon, ad) in _stale(snapshot).items():
+            if machine not in self._roster:
+                continue
+            heard = ad.count("LastHeardFrom")
+            answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
+            silent = answer.failure in NO_ANSWER if answer else machine in self._before["lost"]
+            if daemon == "host" and (unheard := unheard_hosts.finding(snapshot, ad)):
+                self._lose(machine, heard, whole=True)
+                self._overdue[machine] = 0
+                yield unheard
+            elif silent and (daemon == "host" or machine not in explained):
+                whole = daemon == "host" or _lost_with_master(snapshot, ad)
+                subject = self._lose(machine, heard, whole=whole)
+                yield _silent(snapshot, subject.type, ad, answer.text if answer else "")
+            elif answer and not silent:
+                self._overdue[machine] = 0
+            else:
+                self._overdue[machine] = self._was_overdue.get(machine, heard)
+
+    def with_a_master_alone(self) -> Iterator[Finding]:
+        """A hung startd's ads expire too, while its master goes on vouching for it. A host that
+        has just come back looks the same, until its startd's next update."""
+        snapshot, was_lost = self._snapshot, self._before["lost"]
+        for machine in was_lost.keys() - self._lost.keys() - snapshot.machines.keys():
+            started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
+            if started and started < (heard := was_lost[machine]):
+                yield _vanished(snapshot, self._lose(machine, heard, whole=False), heard, [])
+
+    def with_no_ads(self) -> Iterator[Finding | Note]:
+        snapshot, was_lost = self._snapshot, self._before["lost"]
+        present = {*snapshot.machines, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
+        expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
+        last_pass, left = self._before.get("time", 0), []
+        for machine in sorted((self._known | was_lost.keys()) - present):
+            lines = [line for line in expiries.get(machine, ()) if line.time >= last_pass - 1]
+            since = was_lost.get(machine) or self._was_overdue.get(machine, lines and lines[0].time)
+            if not since:
+                left.append(machine)
+            elif snapshot.time - since < _FORGOTTEN_AFTER:
+                yield _vanished(snapshot, self._lose(machine, since, whole=True), since, lines)
+        if left:
+            hosts = amount(len(left), "host")
+            text = f"{hosts} left this collector with no sign of a crash: {some(left)}"
+            yield Note("hosts-left", Party("pool", snapshot.pool), text)
+
+    def memo(self) -> Memo:
+        return Memo(
+            _MEMO,
+            {
+                "time": self._snapshot.time,
+                "roster": pack(self._roster),
+                "lost": self._lost,
+                "overdue": self._overdue,
+                "whole": sorted(self._whole & self._lost.keys()),
+            },
         )
-        yield Note("hosts-left", Party("pool", snapshot.pool), text)
-    memo = {"time": snapshot.time, "roster": pack(roster), "lost": lost, "overdue": overdue}
-    yield Memo(_MEMO, memo | {"whole": sorted(whole & lost.keys())})
+
+    def _lose(self, machine: str, since: float, *, whole: bool) -> Party:
+        """Record a loss, and return its subject. Once that is the host, it stays the host."""
+        self._lost[machine] = since
+        if whole:
+            self._whole.add(machine)
+        return Party("host" if machine in self._whole else "startd", machine, Ad(Machine=machine))
 
 
 def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
