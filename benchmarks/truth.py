@@ -21,7 +21,7 @@ def compare(stride: int) -> dict[str, int]:
     (schedd,) = query(address, "Schedd", attributes.SCHEDD)
     free = htcondor2.Collector().query(htcondor2.AdType.Startd, 'State == "Unclaimed"')
     jobs = htcondor2.Schedd().query(f"ProcId == 0 && ClusterId % {stride} == 0")
-    reading = read_slots(address, read_queue(schedd).demand, {}, (), "true", timeout=600)
+    reading = read_slots(address, read_queue(schedd, 600).demand, {}, (), "true", timeout=600)
     if isinstance(reading, Failed):
         raise SystemExit(reading.text)
     shapes = {shape.job.job_id: shape for shape in reading.shapes}

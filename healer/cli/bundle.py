@@ -46,10 +46,11 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     except OSError as error:
         raise BadInput(f"{output}: {error.strerror}.") from error
 
-    lost = sorted(_causes(examine(real, site.policies)) - _causes(report))
+    original = examine(real, site.policies)
+    lost = sorted(_causes(original) - _causes(report))
     counts = {"finding": len(report.findings), "slot": len(copy.slots), "line": len(copy.events)}
     lines = [f"Wrote {output}: {', '.join(amount(n, noun) for noun, n in counts.items())}."]
-    lines += [f"Could not read {unread.source}: {unread.text}" for unread in real.unread]
+    lines += [f"Could not read {unread.source}: {unread.text}" for unread in original.unread]
     if lost:
         lines += [f"With stand-ins, these no longer show: {some(lost)}. Describe them in words."]
     if not settings.fetch_logs and not any(event.daemon == "schedd" for event in copy.events):
@@ -57,11 +58,11 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     document = {
         "file": str(output),
         **{f"{noun}s": count for noun, count in counts.items()},
-        "unread": [unread.source for unread in real.unread],
+        "unread": [unread.source for unread in original.unread],
         "lost": lost,
     }
     options.answer(output_format, document, lines)
-    return 3 if real.unread else 0
+    return 3 if original.unread else 0
 
 
 def _schedd_logs(snapshot: Snapshot) -> list[Probe]:

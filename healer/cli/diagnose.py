@@ -22,12 +22,12 @@ _LONG_RUN = 4 << 20  # bytes
 def diagnose(settings: Settings, output_format: str, everything: bool, paths: list[str]) -> int:
     """Find what is stuck in saved logs, ads, a mail or a bundle. Needs no pool.
 
-    A PATH is a file, a folder or - for standard input. Exits 1 with a finding, and 2 if a PATH
-    holds no HTCondor output.
+    A PATH is a file, a folder or - for standard input. Exits 1 with a finding, 2 if a PATH
+    holds no HTCondor output, and 3 if a job could not be judged.
     """
     policies = policy_files.load(settings).policies
     with _progress() as progress:
-        snapshot = read_saved(paths, progress)
+        snapshot = read_saved(paths, progress, settings.timeout)
     return options.emit(examine(snapshot, policies), output_format, everything=everything)
 
 

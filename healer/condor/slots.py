@@ -1,6 +1,5 @@
 """The one query for slots, matched and reduced before they leave the worker."""
 
-import re
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,23 +7,22 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from healer.condor import workers
+from healer.condor import isolation, jobs, workers
 from healer.condor.bindings import htcondor, read
 from healer.expressions import references
-from healer.matching import Demand, knobs, match_shapes
+from healer.matching import Demand, knobs
 from healer.matching.ads import NO_JOB, Side, is_free, names_of, plain_values, value
+from healer.matching.demand import read_by
+from healer.matching.shapes import merged
 from healer.matching.slot import reduce_slot
-from healer.matching.syntax import mentions
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.snapshot import Shape
 
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
 _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
-_RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 _PART = 500  # slots
-_REQUEST = re.compile(r" Request(\w+) = ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +40,22 @@ def read_slots(
     constraint: str,
     timeout: float,
 ) -> SlotReading | workers.Failed:
+    """The slots stand even if no job could be matched with them."""
     task = partial(_read, collector, demand, selectors, extra, constraint, timeout)
-    parts = []
+    slots: list[Ad] = []
+    reading = None
     for part in workers.stream_all({collector: task}, timeout)[collector]:
-        if isinstance(part, workers.Failed):
+        if isinstance(part, SlotReading):
+            reading = part
+        elif not isinstance(part, workers.Failed):
+            slots += part
+        elif reading is None:
             return part
-        parts.append(part)
-    return replace(parts[-1], slots=tuple(slot for part in parts for slot in part.slots))
+        else:
+            late = merged(item.unjudged(isolation.LATE.text) for item in demand)
+            reading = replace(reading, shapes=late)
+    assert reading is not None
+    return replace(reading, slots=tuple(slots))
 
 
 def _read(
@@ -58,8 +65,11 @@ def _read(
     extra: Sequence[str],
     constraint: str,
     timeout: float,
-) -> Iterator[SlotReading]:
-    """The slots leave the worker part by part, so that it never holds them twice over."""
+) -> Iterator[tuple[Ad, ...] | SlotReading]:
+    """The slots leave the worker part by part, so that it never holds them twice over.
+
+    Then comes a reading without the shapes, and last one with them.
+    """
     # A pass can do without some matches, but not without the slots.
     stop = time.monotonic() + 0.75 * timeout
     named = (*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT"))
@@ -81,9 +91,11 @@ def _read(
             if is_free(slot):
                 free[index] = classad
             classads[index] = None  # its memory serves the ads that follow
-        yield SlotReading(slots, (), {})
-    shapes = match_shapes(demand, free, lambda: time.monotonic() < stop, present)
-    yield SlotReading((), shapes, {policy: frozenset(each) for policy, each in selected.items()})
+        yield slots
+    reading = SlotReading((), (), {policy: frozenset(each) for policy, each in selected.items()})
+    yield reading
+    of_jobs = knobs.read_by(htcondor().param, "JOB")
+    yield replace(reading, shapes=jobs.match_shapes(demand, free, stop, present, of_jobs))
 
 
 def _selector(where: str) -> Callable[[Any], bool]:
@@ -103,25 +115,9 @@ def query_slots(
     collector: str, constraint: str, names: Iterable[str], demand: Sequence[Demand]
 ) -> list[Any]:
     """ClassAds with `names`, and all that is needed to match them with `demand`."""
-    projection = {name.lower(): name for name in (*_read_by(demand), *names)}
+    # The collector adds what a slot's own expressions refer to, but cannot know the jobs'.
+    needed = read_by(demand) if demand else set()
+    listed = () if needed is None else (*needed, *(_MATCHING if demand else ()), *names)
+    projection = {name.lower(): name for name in listed}  # an empty one asks for whole ads
     query, kind = htcondor().Collector(collector).query, htcondor().AdType.Startd
     return list(read(lambda: query(kind, constraint, list(projection.values()))))
-
-
-def _read_by(demand: Sequence[Demand]) -> set[str]:
-    """The collector adds what a slot's own expressions refer to, but cannot know the jobs'."""
-    if not demand:
-        return set()
-    named = {
-        reference.name
-        for item in demand
-        for reference in mentions(item.classad)
-        if reference.scope in ("", "target") and reference.name.isidentifier()
-    }
-    resources = requested(demand)
-    return {*_MATCHING, *named, *resources, *(f"Consumption{name}" for name in resources)}
-
-
-def requested(demand: Sequence[Demand]) -> set[str]:
-    """The usual resources, and the site's own that these jobs ask for."""
-    return {*_RESOURCES, *(name for item in demand for name in _REQUEST.findall(item.classad))}

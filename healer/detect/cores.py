@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
+from healer.detect import claimed_idle
 from healer.detect.clues.parties import parent_slot
 from healer.detect.clues.withheld import all_withheld
+from healer.detect.waits.free_slots import FreeSlots
+from healer.detect.waits.unjudged import uncounted
 from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind
@@ -14,6 +17,7 @@ from healer.model.report import Cores
 from healer.model.snapshot import Snapshot
 
 _WORKING, _FREE, _WAITING, _STUCK = "working", "free", "waiting", "stuck"
+_UNJUDGED = "unjudged"
 
 
 def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
@@ -35,9 +39,12 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
     }
     wanted = _names(snapshot, [snapshot.wanted])
+    verdicts = list(
+        map(Waiting(snapshot).verdict, (s for s in snapshot.shapes if s.fits or s.unknown))
+    )
+    unjudged = _names(snapshot, (v.slots for v in verdicts if v.unjudged)) | _unseen(snapshot)
     unmatched: set[str] = set()
     if any(fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults):
-        verdicts = map(Waiting(snapshot).verdict, snapshot.shapes)
         unmatched = _names(snapshot, (v.slots for v in verdicts if v.standing is Standing.STUCK))
 
     def place(slot: Ad) -> str:
@@ -48,11 +55,13 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
             return _WAITING if reason == "owner" else reason
         if name in stuck:
             return _STUCK
-        if occupied:
-            return _WAITING if slot.text("Activity") == "Idle" else _WORKING
-        if slot.node in at_fault or name in unmatched:
+        if occupied and slot.text("Activity") != "Idle":
+            return _WORKING
+        if not occupied and (slot.node in at_fault or name in unmatched):
             return _STUCK
-        return _WAITING if name in wanted else _FREE
+        if name in unjudged:
+            return _UNJUDGED
+        return _WAITING if occupied or name in wanted else _FREE
 
     # Busy dynamic slots are not read, but a finding may name some.
     known = [*snapshot.slots]
@@ -81,7 +90,16 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
             cores[place(child)] += child.count("Cpus") * (child.name in snapshot.slot)
 
     working, free, waiting, lost = (cores.pop(p, 0) for p in (_WORKING, _FREE, _WAITING, _STUCK))
-    return Cores(working, free, waiting, lost, {why: n for why, n in sorted(cores.items()) if n})
+    unknown = cores.pop(_UNJUDGED, 0)
+    out = {why: count for why, count in sorted(cores.items()) if count}
+    return Cores(working, free, waiting, lost, out, unknown)
+
+
+def _unseen(snapshot: Snapshot) -> set[str]:
+    """The slots whose claim was not judged, and the free ones if a queue was not read whole."""
+    silent = any(not snapshot.was_read(f"schedd:{name}") for name in snapshot.schedd)
+    free = snapshot.view(FreeSlots).all if silent or uncounted(snapshot) else 0
+    return claimed_idle.unjudged(snapshot) | _names(snapshot, [free])
 
 
 def _names(snapshot: Snapshot, bit_sets: Iterable[int]) -> set[str]:

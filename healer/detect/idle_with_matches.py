@@ -1,14 +1,16 @@
 """Jobs wait while a free slot fits them, and no legitimate limit says why."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
 from operator import or_
 
+from healer.detect.waits import unjudged
+from healer.detect.waits.unjudged import Judged
 from healer.detect.waits.waiting import Standing, Verdict, Waiting
 from healer.model.ad import Ad
-from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party, Unread
 from healer.model.probes import Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span
@@ -17,43 +19,35 @@ _JOBS, _SLOTS, _NOTES = 200, 20, 3  # shown for one schedd
 # These are another daemon's fault. Saved ads, which leave most limits unseen, give leads too.
 _NO_CYCLE_HELPS = ("claim-failing", "schedd-unreachable")
 
-Judged = Sequence[tuple[Shape, Verdict]]
-
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     yield from dict.fromkeys(Waiting(snapshot).probes())
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
     waiting = Waiting(snapshot)
+    verdicts = [(shape, waiting.verdict(shape)) for shape in snapshot.shapes]
     stuck, explained = defaultdict(list), defaultdict(list)
-    for shape in snapshot.shapes:
-        verdict = waiting.verdict(shape)
+    for shape, verdict in verdicts:
         if verdict.standing is Standing.STUCK:
             stuck[shape.schedd].append((shape, verdict))
         elif verdict.standing is not Standing.PENDING:
             explained[shape.schedd, verdict.code].append((shape, verdict))
     for judged in stuck.values():
-        yield _finding(waiting, sorted(judged, key=_precedence))
+        judged.sort(key=_precedence)
+        yield _finding(waiting, judged)
     for judged in explained.values():
         yield from _notes(judged)
-    yield from _left_out(snapshot)
+    blind = [(shape, verdict) for shape, verdict in verdicts if verdict.unjudged]
+    yield from unjudged.named(snapshot, blind)
+    yield from unjudged.lost_from_sight(snapshot, stuck, blind)
     yield waiting.memo()
 
 
-def _left_out(snapshot: Snapshot) -> Iterator[Note]:
-    judged = Counter[str]()
-    for shape in snapshot.shapes:
-        judged[shape.schedd] += shape.count
-    for name, queue in snapshot.queues.items() if snapshot.was_read("collector") else ():
-        # The totals and the jobs are read a moment apart.
-        if queue.idle - judged[name] > max(_JOBS, queue.idle / 50):
-            text = f"Only the oldest {judged[name]:,} of its {queue.idle:,} idle jobs were judged."
-            yield Note("jobs-left-out", Party("schedd", name), text)
-
-
-def _precedence(judged: tuple[Shape, Verdict]) -> tuple[bool, float]:
-    return judged[1].code in _NO_CYCLE_HELPS, judged[1].since
+def _precedence(judged: tuple[Shape, Verdict]) -> tuple[bool, bool, float]:
+    """The oldest of the jobs that a cycle is most likely to help."""
+    verdict = judged[1]
+    return verdict.code in _NO_CYCLE_HELPS, verdict.code != "no-negotiation", verdict.since
 
 
 def _finding(waiting: Waiting, judged: Judged) -> Finding:
@@ -86,7 +80,7 @@ def _finding(waiting: Waiting, judged: Judged) -> Finding:
             *(Party("slot", slot.name, slot) for slot in slots),
         ),
         lead=verdict.code in _NO_CYCLE_HELPS or (not snapshot.live and waiting.cadence.cycling),
-        sources=("collector", f"schedd:{first.schedd}"),
+        sources=("collector", f"schedd:{first.schedd}", unjudged.stuck_source(first.schedd)),
     )
 
 

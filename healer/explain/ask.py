@@ -10,15 +10,17 @@ from typing import Any, TypeVar
 import classad2
 
 from healer import detect
-from healer.condor import workers
+from healer.condor import isolation, jobs, workers
+from healer.condor.bindings import htcondor
 from healer.condor.queue import read_job
-from healer.condor.slots import query_slots, requested
+from healer.condor.slots import query_slots
 from healer.errors import BadInput, HealerError
 from healer.explain import fit, job, slot
 from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
-from healer.matching import Demand
+from healer.matching import Demand, knobs
 from healer.matching.bits import bits
+from healer.matching.demand import RESOURCES
 from healer.matching.shapes import likeness
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
@@ -36,6 +38,8 @@ from healer.store.state import Store
 T = TypeVar("T")
 
 _JOBS_TRIED = 3  # on a slot that nothing fits
+_DETAIL = 5  # seconds of processor time for taking one job apart, beside those for matching it
+_IN_TIME = 0.9  # of a worker's timeout, by which those that it has started must have ended
 
 
 class Unreadable(Exception):
@@ -47,6 +51,7 @@ class Inquiry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._observer = Observer()
+        self._failures: tuple[Unread, ...] = ()  # what the detectors could not judge
         snapshot = self._observer.survey(settings, (), time.time())
         self._snapshot = snapshot.but(memory=_memory(settings, snapshot.pool))
 
@@ -65,17 +70,24 @@ class Inquiry:
 
     def _job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
         demand = self._find(job_id, schedd)
-        ad, schedd_ad = demand.shape.job, self._snapshot.schedd[demand.shape.schedd]
+        if demand.shape.unknown:
+            return self._unjudged(demand.shape, demand.shape.unknown)
+        ad = self._values_of(demand)
+        if isinstance(ad, workers.Failed):
+            return self._unjudged(demand.shape, isolation.COSTLY.text)
+        schedd_ad = self._snapshot.schedd[demand.shape.schedd]
         if ad.count("JobStatus") != JobStatus.IDLE:
-            findings = self._findings(job.claim_probe(ad))
+            findings = self._findings(job.claim_probe(ad, self._snapshot))
             return job.not_idle(ad, schedd_ad, self._snapshot, findings)
         among = "DynamicSlot =!= true || GPUs > 0"
         fitting = self._run(
             partial(self._fitting, demand, _named(slot_name) if slot_name else among)
         )
+        if fitting is None:
+            return self._unjudged(demand.shape, isolation.COSTLY.text)
         if slot_name and not fitting.slots:
             raise _no_such("slot", slot_name, self._snapshot.slot)
-        shape = self._shape_of(demand.shape, fitting, alone=bool(slot_name))
+        shape = self._shape_of(replace(demand.shape, job=ad), fitting, alone=bool(slot_name))
         if shape not in self._snapshot.shapes:
             self._snapshot = self._snapshot.but(shapes=(*self._snapshot.shapes, shape))
         findings = self._findings()
@@ -84,13 +96,15 @@ class Inquiry:
     def _slot(self, name: str) -> Explanation:
         self._need_collector()
         snapshot = self._snapshot
-        shapes = sorted(snapshot.shapes, key=lambda shape: -shape.count)[:_JOBS_TRIED]
+        matched = (shape for shape in snapshot.shapes if shape.maybe or not shape.unknown)
+        shapes = sorted(matched, key=lambda shape: -shape.count)[:_JOBS_TRIED]
+        timeout = self._settings.timeout
         tasks = {
-            index: partial(read_job, snapshot.schedd[shape.schedd], _id_of(shape.job))
+            index: partial(read_job, snapshot.schedd[shape.schedd], _id_of(shape.job), timeout)
             for index, shape in enumerate(shapes)
         }
-        jobs = workers.run_all(tasks, self._settings.timeout).values()
-        demand = [found for found in jobs if isinstance(found, Demand)]
+        read = workers.run_all(tasks, timeout).values()
+        demand = [found for found in read if isinstance(found, Demand) and found.classad]
         ad, mismatches = self._run(partial(self._mismatches, name, demand))
         if ad is None:
             raise _no_such("slot or machine", name, [*snapshot.slot, *snapshot.nodes])
@@ -110,7 +124,7 @@ class Inquiry:
         unread = [item for item in snapshot.unread if item.source in sources]
         for history in (False, True):
             tasks = {
-                ad.label: partial(read_job, ad, job_id, job.ATTRIBUTES, history=history)
+                ad.label: partial(read_job, ad, job_id, self._settings.timeout, history=history)
                 for ad in schedds
                 if ad.label in snapshot.queues
             }
@@ -134,43 +148,77 @@ class Inquiry:
 
     def _shape_of(self, own: Shape, fitting: fit.Fitting, *, alone: bool) -> Shape:
         """The survey's shape, since only one job of an autocluster is told why it waits."""
-        names = set(fitting.now)
-        fits = bits(index for index, ad in enumerate(self._snapshot.slots) if ad.name in names)
+        fits, maybe = self._bits(fitting.now), self._bits(fitting.maybe)
         mine = likeness(Ad(item for item in own.job.items() if item[0] not in job.ATTRIBUTES))
         alike = [
             shape
             for shape in self._snapshot.shapes
             if shape.schedd == own.schedd
             and likeness(shape.job) == mine
+            and bool(shape.maybe) == bool(maybe)
             and (shape.fits & fits == fits if alone else shape.fits == fits)
         ]
         alike.sort(key=lambda shape: (shape.job.job_id != own.job.job_id, -shape.count))
         unknown = "" if fitting.emptied or fitting.mismatch else fitting.unknown
-        return replace(alike[0] if alike else own, fits=fits, unknown=unknown, timed=fitting.timed)
+        shape = alike[0] if alike else own
+        return replace(shape, fits=fits, unknown=unknown, timed=fitting.timed, maybe=maybe)
 
-    def _fitting(self, demand: Demand, constraint: str) -> fit.Fitting:
+    def _bits(self, names: Iterable[str]) -> int:
+        wanted = set(names)
+        return bits(index for index, ad in enumerate(self._snapshot.slots) if ad.name in wanted)
+
+    def _values_of(self, demand: Demand) -> Ad | workers.Failed:
+        def values() -> Ad:
+            names = (*attributes.JOB, *job.ATTRIBUTES, *knobs.read_by(htcondor().param, "JOB"))
+            return jobs.reduce_jobs([classad2.ClassAd(demand.classad)], names, stop)[0]
+
+        stop = self._stop()
+        return workers.run(values, self._settings.timeout)
+
+    def _stop(self) -> float:
+        return time.monotonic() + _IN_TIME * self._settings.timeout
+
+    def _fitting(self, demand: Demand, constraint: str) -> fit.Fitting | None:
+        """None if the job is too much for the ClassAd library."""
+        stop = self._stop()
         classads = self._whole_slots(constraint, [demand])
         slots = [reduce_slot(classad, attributes.SLOT) for classad in classads]
-        return fit.fitting(classad2.ClassAd(demand.classad), classads, slots)
+        found = isolation.alone(
+            lambda: fit.fitting(classad2.ClassAd(demand.classad), classads, slots),
+            _DETAIL + isolation.THOROUGH * jobs.allowance(len(slots)),
+            stop,
+        )
+        return None if isinstance(found, workers.Failed) else found
 
     def _mismatches(
         self, name: str, demand: Sequence[Demand]
     ) -> tuple[Ad | None, dict[str, fit.Mismatch]]:
+        stop = self._stop()
         classads = self._whole_slots(_named(name), demand)
         slots = [(reduce_slot(classad, attributes.SLOT), classad) for classad in classads]
         if not slots:
             return None, {}
         # Of a machine's slots, one that is unused.
         ad, classad = min(slots, key=lambda p: (p[0].text("Activity") != "Idle", p[0].name))
-        found = {
-            item.shape.job.job_id: fit.nearest(classad2.ClassAd(item.classad), {0: classad}, "slot")
-            for item in demand
+        found = isolation.each(
+            lambda item: fit.nearest(classad2.ClassAd(item.classad), {0: classad}, "slot"),
+            demand,
+            lambda item: item.path,
+            stop,
+        )
+        return ad, {
+            item.shape.job.job_id: mismatch
+            for item, mismatch in zip(demand, found, strict=True)
+            if isinstance(mismatch, fit.Mismatch)
         }
-        return ad, {job_id: mismatch for job_id, mismatch in found.items() if mismatch}
 
     def _whole_slots(self, constraint: str, demand: Sequence[Demand]) -> list[Any]:
         constraint = f"({constraint}) && ({self._settings.slot_constraint})"
-        totals = (total + name for name in requested(demand) for total in ("Total", "TotalSlot"))
+        read = (name for item in demand for name in item.reads or ())
+        asked = (
+            name.removeprefix("Consumption") for name in read if name.startswith("Consumption")
+        )
+        totals = (total + name for name in {*RESOURCES, *asked} for total in ("Total", "TotalSlot"))
         names = (*attributes.SLOT, "WithinResourceLimits", *totals)
         return query_slots(self._snapshot.answering[0], constraint, names, demand)
 
@@ -188,10 +236,24 @@ class Inquiry:
     def _findings(self, also: Probe | None = None) -> tuple[Finding, ...]:
         probes = filter(None, (*detect.probes(self._snapshot), also))
         self._snapshot = self._observer.probe(self._snapshot, probes, self._settings)
-        return detect.run(self._snapshot).findings
+        detected = detect.run(self._snapshot)
+        self._failures = detected.failures
+        return detected.findings
 
     def _finished(self, answer: Explanation) -> Explanation:
-        return replace(answer, unread=self._snapshot.unread)
+        return replace(answer, unread=(*answer.unread, *self._snapshot.unread, *self._failures))
+
+    def _unjudged(self, shape: Shape, why: str) -> Explanation:
+        """It is the job that cannot be read, and not a daemon."""
+        name = shape.job.job_id
+        return Explanation(
+            Party("job", name),
+            "match-unknown",
+            Outlook.UNKNOWN,
+            f"Job {name} could not be judged: {why}.",
+            f"Look at its attributes with condor_q -long {name}.",
+            unread=(Unread(f"jobs:{shape.schedd}", Failure.ERROR, f"Job {name}: {why}."),),
+        )
 
     def _unknown(self, subject: Party, unread: tuple[Unread, ...]) -> Explanation:
         summary = f"Nothing can be said of {subject.name}: {unread[0].source} could not be read."

@@ -42,6 +42,7 @@ class Fitting:
     mismatch: Mismatch | None  # with the free slots if one would fit once empty, else with all
     unknown: str
     timed: bool
+    maybe: tuple[str, ...] = ()  # the free slots of which only the negotiator can tell
 
 
 def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
@@ -50,7 +51,8 @@ def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
     now = Matcher(free).fit(job)
     names = tuple(slots[index].name for index in members(now.slots))
     if names or now.unknown:
-        return Fitting(len(slots), names, (), None, now.unknown, now.timed)
+        maybe = tuple(slots[index].name for index in members(now.maybe))
+        return Fitting(len(slots), names, (), None, now.unknown, now.timed, maybe)
     empty, before = dict(enumerate(classads)), list(map(_empty, classads, slots))
     matcher = Matcher(empty)
     later = matcher.fit(job)

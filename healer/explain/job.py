@@ -27,10 +27,12 @@ OUTLOOKS = {
 _FAILED_STARTS = 3
 
 
-def claim_probe(job: Ad) -> Probe | None:
+def claim_probe(job: Ad, snapshot: Snapshot) -> Probe | None:
     """Whether the startd still has the claim of a job that is listed as running."""
     slot, address = job.text("RemoteHost"), job.text("StartdIpAddr")
     if job.count("JobStatus") != JobStatus.RUNNING or not slot or not address:
+        return None
+    if snapshot.node_of(slot) not in snapshot.nodes:  # it is another pool's, or not healer's to ask
         return None
     return Probe(Ask.SLOTS, address, f"Name == {quote(slot)}")
 
@@ -53,7 +55,7 @@ def not_idle(job: Ad, schedd: Ad, snapshot: Snapshot, findings: Sequence[Finding
 
 def _stranded(job: Ad, snapshot: Snapshot) -> tuple[str, Outlook, str, str] | None:
     """A 23.x shadow that cannot tell a failed starter to stop sleeps until the job's lease ends."""
-    probe = claim_probe(job)
+    probe = claim_probe(job, snapshot)
     slots = snapshot.answer(probe) if probe else None
     if slots is None or any(_holds(slot, job) for slot in slots):
         return None

@@ -90,7 +90,8 @@ def _demand(
     for job, mismatch in mismatches.items():
         evidence.append(Evidence(f"job {job}", mismatch.text))
     idle = sum(shape.count for shape in snapshot.shapes)
-    unseen = [shape.unknown for shape in snapshot.shapes if shape.unknown]
+    unknown = (shape for shape in snapshot.shapes if shape.unknown)
+    unseen = [f"job {shape.job.job_id} was not judged: {shape.unknown}" for shape in unknown]
     unseen += [f"{name} did not answer" for name in snapshot.schedd if name not in snapshot.queues]
     if unseen:
         return ("unknown", Outlook.UNKNOWN, f"fits no job that was seen, but {unseen[0]}", ""), None

@@ -9,14 +9,38 @@ from typing import Any
 
 import classad2
 
+from healer.expressions import reduce
 from healer.matching.syntax import Reference
+from healer.model.ad import Ad
 
-# The negotiator adds these to its own copies of the ads; `eval` and `random` hide what they read.
+# The negotiator adds these to its own copies of the ads.
 _UNKNOWABLE = re.compile(
     r"submitt[eo]r(user)?prio|submitter(user|group)resourcesinuse|submittergroup(quota)?"
     r"|submitternegotiatinggroup|submitterautoregroup|curmatches|machinematchcount"
     r"|(slot\d+_)?remote(userprio|userresourcesinuse|groupresourcesinuse|groupquota)"
+    r"|negotiatormatchexpr\w*"
 )
+# The functions that give the same answer in every process. Any other may not: `userMap` and
+# `userHome` read a daemon's own files, `ResourcesInUseByUser` and a site's libraries exist only in
+# some daemons, and `eval` and `random` hide what they read.
+_PORTABLE = frozenset(
+    """
+    isundefined iserror isstring isinteger isreal islist isclassad isboolean isabstime isreltime
+    member identicalmember size sum avg min max anycompare allcompare time currenttime
+    timezoneoffset daytime getyear getmonth getdayofyear getdayofmonth getdayofweek getdays gethours
+    getminutes getseconds splittime formattime strcat join toupper tolower substr strcmp stricmp
+    versioncmp versionle versionlt versionge versiongt versioneq version_in_range regexp
+    regexpmember regexps replace replaceall int real string bool abstime reltime unparse unresolved
+    floor ceil ceiling round pow log quantize ifthenelse interval debug stringlistsintersect
+    envv1tov2 mergeenvironment listtoargs argstolist stringlistsize stringlistsum stringlistavg
+    stringlistmin stringlistmax stringlistmember stringlistimember stringlistsubsetmatch
+    stringlistisubsetmatch stringlist_regexpmember splitusername splitslotname split
+    evalineachcontext countmatches
+    """.split()  # noqa: SIM905
+)
+TOO_LARGE = "healerLeftThisOut()"  # stands for an attribute that is past healer's limits
+LONGEST_VALUE = 10_000  # characters of a job's attribute that reach a snapshot
+_LITERAL = re.compile(r'-?\d[\d.]*(?:E[-+]?\d+)?|true|false|"(?:[^"\\]|\\.)*"', re.IGNORECASE)
 NO_JOB = classad2.ClassAd()
 _FREE_STATES = ("Unclaimed", "Owner", "Backfill")
 
@@ -47,6 +71,16 @@ def source(classad: Any, name: str) -> str | None:
         return None
 
 
+def is_literal(text: str) -> bool:
+    """A short number, string or boolean, which is safe to evaluate anywhere."""
+    return len(text) <= LONGEST_VALUE and bool(_LITERAL.fullmatch(text))
+
+
+def literals(classad: Any, names: Iterable[str]) -> Ad:
+    """The values of those of these attributes that need no evaluation."""
+    return reduce(classad, [name for name in names if is_literal(source(classad, name) or "")])
+
+
 def plain_values(classad: Any, names: Iterable[str]) -> str | None:
     """Equal for ads that are alike in these attributes; None if one of them is an expression."""
     try:
@@ -73,7 +107,7 @@ def truth(result: Any) -> bool | None:
 
 def unknowable(reference: Reference) -> bool:
     if reference.scope == "()":
-        return reference.key in ("eval", "random")
+        return reference.key not in _PORTABLE
     return bool(_UNKNOWABLE.fullmatch(reference.key))
 
 

@@ -4,7 +4,7 @@ Logic becomes operations on sets of slots, and comparisons become look-ups in an
 ClassAd library evaluates the rest, once for each combination of the values that it reads.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import classad2
@@ -52,10 +52,8 @@ class Inputs(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, table: Table, spend: Callable[[int], None]) -> None:
-        """`spend` hears how many evaluations are about to be made, and may raise."""
+    def __init__(self, table: Table) -> None:
         self.table = table
-        self._spend = spend
         self._truths: dict[Hashable, Truth] = {}
         self._values: dict[Hashable, Values] = {}
         self._variants: dict[str, list[tuple[str | None, int]]] = {}
@@ -139,7 +137,6 @@ class Evaluator:
         if name not in self._variants:
             column = self.table.column(name)
             self._variants[name] = [(text, union([indexes])) for text, indexes in column.items()]
-        self._spend(len(self._variants[name]))
         return self._variants[name]
 
     def _compare(self, shape: Outline, side: Side, job: Job, inputs: Inputs) -> Truth:
@@ -147,7 +144,6 @@ class Evaluator:
         operator = shape.operator
         if len(many) < len(few):
             many, few, operator = few, many, _MIRROR.get(operator, operator)
-        self._spend(len(few))
         result = _by_index(many, operator, few)
         odd = self.table.all & ~(result.true | result.false | result.undefined)
         if not odd:
@@ -162,7 +158,6 @@ class Evaluator:
     def _results(
         self, text: str, side: Side, job: Job, groups: Sequence[Group]
     ) -> Iterator[tuple[Any, Group]]:
-        self._spend(len(groups))
         for group in groups:
             yield value(text, side, job.classad, self.table.slots[group[0]]), group
 

@@ -8,7 +8,8 @@ from typing import Any
 import classad2
 
 from healer.expressions import parse
-from healer.matching.ads import Side, truth, value
+from healer.matching.ads import Side, truth, unknowable, value
+from healer.matching.syntax import mentions
 
 START_VANILLA = "START_VANILLA_UNIVERSE"
 EXCLUDING = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
@@ -16,10 +17,15 @@ EXCLUDING = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VA
 
 @lru_cache(maxsize=64)
 def names_in(knob: str, text: str) -> Mapping[str, tuple[str, ...]]:
-    """The attributes that a knob's value reads, by the kind of ad: JOB, SLOT, SUBMITTER, ..."""
+    """The attributes that a knob's value reads, by the kind of ad: JOB, SLOT, SUBMITTER, ...
+
+    A value that healer cannot evaluate reads an ad that has no name.
+    """
     try:
         named = classad2.ClassAd().externalRefs(parse(text)) if text else []
     except ValueError:
+        return {"": (text,)}
+    if any(map(unknowable, mentions(str(parse(text))) if text else ())):
         return {"": (text,)}
     found = defaultdict(list)
     for name in filter(None, named):

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from healer.matching.ads import Side, consumed_resources, requirements_of, with_requests
+from healer.matching.ads import TOO_LARGE, Side, consumed_resources, requirements_of, with_requests
 from healer.matching.evaluator import Evaluator, Job
 from healer.matching.table import Table
+from healer.model.words import some
 
-# Evaluations by the ClassAd library, a few seconds of CPU. A count gives the same answer each time.
-BUDGET = 600_000
+_LONGEST_NAME = 60
 _SPECIAL = ("negotiatorrequirements", "consumption")  # attributes that change how a slot is matched
 
 
@@ -17,20 +17,14 @@ class Fit(NamedTuple):
     slots: int = 0  # bit i is set when slot i matches both ways
     unknown: str = ""  # why no slot is known to match, when one may
     timed: bool = False  # the match reads the clock, so it may be new although the ads are not
-
-
-class _TooCostly(Exception):
-    pass
+    maybe: int = 0  # with `unknown`, the slots of which only the negotiator can tell
 
 
 class Matcher:
-    def __init__(
-        self, slots: Mapping[int, Any], budget: int = BUDGET, names: Iterable[str] = ()
-    ) -> None:
+    def __init__(self, slots: Mapping[int, Any], names: Iterable[str] = ()) -> None:
         """`slots` are ClassAds by their bit in the results."""
-        self._left = budget
         table = Table(slots, names)
-        self._evaluator = Evaluator(table, self._spend)
+        self._evaluator = Evaluator(table)
         self._kinds: dict[tuple[str, tuple[str, ...]], int] = defaultdict(int)
         special = [name for name in table.names if name.startswith(_SPECIAL)]
         if any(name.startswith("consumption") for name in special):
@@ -42,8 +36,6 @@ class Matcher:
     def fit(self, classad: Any) -> Fit:
         try:
             return self._fit(Job(classad))
-        except _TooCostly:
-            return Fit(unknown="the pool's requirements are too costly to match in one pass")
         except RecursionError:
             return Fit(unknown="its requirements are nested too deeply")
 
@@ -51,23 +43,27 @@ class Matcher:
         """The slots on which a part of a job's requirements is true."""
         try:
             return self._evaluator.truth(text, Side.JOB, Job(classad)).true
-        except (_TooCostly, RecursionError):
+        except RecursionError:
             return 0
 
     def _fit(self, job: Job) -> Fit:
-        fits, hidden, timed = 0, set[str](), False
+        fits, maybe, hidden, timed = 0, 0, set[str](), False
         for (requirements, resources), kind in self._kinds.items():
             sides = (("MY.Requirements", Side.JOB), (f"MY.{requirements}", Side.SLOT))
             for request, slots in self._requests(job, resources, kind):
                 mine, theirs = (self._evaluator.truth(*side, request) for side in sides)
                 fits |= slots & mine.true & theirs.true
-                if slots & (mine.true | mine.unsure) & (theirs.true | theirs.unsure):
+                if possible := slots & (mine.true | mine.unsure) & (theirs.true | theirs.unsure):
+                    maybe |= possible
                     for inputs in (self._evaluator.inputs(*side, request) for side in sides):
                         hidden, timed = hidden | inputs.unknowable, timed or inputs.timed
         if fits or not hidden:
             return Fit(fits, timed=timed)
-        names = ", ".join(sorted(hidden))
-        return Fit(unknown=f"the match depends on {names}, which only the negotiator can evaluate")
+        if TOO_LARGE.removesuffix("()") in hidden:
+            return Fit(unknown="the match reads an attribute that is too long or too deeply nested")
+        names = some(sorted(name[:_LONGEST_NAME] for name in hidden))
+        text = f"the match depends on {names}, which only the negotiator can evaluate"
+        return Fit(unknown=text, timed=timed, maybe=maybe)
 
     def _requests(
         self, job: Job, resources: tuple[str, ...], slots: int
@@ -82,7 +78,6 @@ class Matcher:
             enough = f"MY.Consumption{name} >= 0 && MY.Consumption{name} <= MY.{name}"
             able = self._evaluator.truth(enough, Side.SLOT, asking).true
             taken = self._evaluator.values(f"MY.Consumption{name}", Side.SLOT, asking)
-            self._spend(len(offers) * len(taken))
             offers = [
                 ({**amounts, name: amount}, these)
                 for amounts, those in offers
@@ -91,11 +86,4 @@ class Matcher:
             ]
         for amounts, these in offers:
             if any(amounts.values()):
-                self._spend(100)
                 yield Job(with_requests(job.classad, amounts, missing=False)), these
-
-    def _spend(self, evaluations: int) -> None:
-        """Cheap steps go on once the budget is spent, so costly jobs spoil no other's answer."""
-        if evaluations > max(self._left, 100):
-            raise _TooCostly
-        self._left -= evaluations

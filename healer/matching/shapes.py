@@ -1,13 +1,16 @@
 """From the ads of idle jobs and of slots to the shapes of a snapshot."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import classad2
 
 from healer.expressions import reduce
-from healer.matching.matcher import Fit, Matcher
+from healer.matching.ads import LONGEST_VALUE
+from healer.matching.demand import Demand
+from healer.matching.matcher import Matcher
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.snapshot import Shape
@@ -16,47 +19,42 @@ from healer.model.snapshot import Shape
 DISTINCT = (
     *("User", "AccountingGroup", "JobUniverse", "ConcurrencyLimits", "DeferralTime"),
     *("JobCoolDownExpiration", "WantParallelScheduling", "Managed", "IsNoopJob", "ProjectName"),
-    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
+    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "FlockTo"),
 )
 _INCIDENTAL = frozenset(attributes.JOB) - frozenset(DISTINCT)
 
 
-@dataclass(frozen=True, slots=True)
-class Demand:
-    """A shape that is yet to be matched. Its job's whole ad is private: it is never output."""
-
-    shape: Shape
-    classad: str
-
-
-def demand_of(schedd: str, job: Any, count: int = 1, extra: Sequence[str] = ()) -> Demand:
-    """`job` is the ClassAd of an idle job that stands for `count` of them."""
-    return Demand(Shape(schedd, reduce(job, (*attributes.JOB, *extra)), count), repr(job))
+def reduce_job(classad: Any, names: Iterable[str]) -> Ad:
+    """As `reduce`, but no value that a user has chosen is large."""
+    job = reduce(classad, names)
+    for name, value in list(job.items()):
+        if isinstance(value, str):
+            job[name] = value[:LONGEST_VALUE]
+        elif isinstance(value, list) and len(str(value)) > LONGEST_VALUE:
+            del job[name]
+    return job
 
 
-def match_shapes(
-    demand: Iterable[Demand],
-    free: Mapping[int, Any],
-    in_time: Callable[[], bool] = lambda: True,
-    names: Iterable[str] = (),
-) -> tuple[Shape, ...]:
-    """`free` has the ClassAds of the free slots, by their places in the snapshot."""
-    matcher = Matcher(free, names=names)
-    late = Fit(unknown="healer ran out of time before it came to match it")
-    shapes: dict[tuple[object, ...], Shape] = {}
-    for item in sorted(demand, key=lambda item: item.shape.job.count("EnteredCurrentStatus")):
-        fits, unknown, timed = _fit(matcher, item) if in_time() else late
-        shape = replace(item.shape, fits=fits, unknown=unknown, timed=timed)
-        key = (shape.schedd, fits, unknown, likeness(shape.job))
-        shapes[key] = _merge(shapes[key], shape) if key in shapes else shape
-    return tuple(shapes.values())
-
-
-def _fit(matcher: Matcher, item: Demand) -> Fit:
+def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
+    """One job matched, with `extra` attributes beside the usual."""
+    if item.shape.unknown:
+        return item.shape
     try:
-        return matcher.fit(classad2.ClassAd(item.classad))
+        classad = classad2.ClassAd(item.classad)
     except (classad2.ClassAdException, ValueError):
-        return Fit(unknown="its ad cannot be parsed")
+        return item.unjudged("its ad cannot be parsed")
+    fits, unknown, timed, maybe = matcher.fit(classad)
+    job = reduce_job(classad, (*attributes.JOB, *extra))
+    return replace(item.shape, job=job, fits=fits, unknown=unknown, timed=timed, maybe=maybe)
+
+
+def merged(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
+    """Those that match alike as one, the oldest first."""
+    alike = defaultdict(list)
+    for shape in sorted(shapes, key=lambda shape: shape.job.count("EnteredCurrentStatus")):
+        key = (shape.schedd, shape.fits, shape.maybe, shape.unknown, likeness(shape.job))
+        alike[key].append(shape)
+    return tuple(map(_merge, alike.values()))
 
 
 def likeness(job: Ad) -> str:
@@ -64,11 +62,20 @@ def likeness(job: Ad) -> str:
     return str(sorted(item for item in job.items() if item[0] not in _INCIDENTAL))
 
 
-def _merge(first: Shape, other: Shape) -> Shape:
+def _merge(shapes: Sequence[Shape]) -> Shape:
     """The negotiator's reason is written on one job of an autocluster, and holds for them all."""
-    job = first.job
-    if other.job.count("LastRejMatchTime") > job.count("LastRejMatchTime"):
-        job = Ad(job | {name: other.job.get(name) for name in other.job if "LastRej" in name})
+    first = shapes[0]
+    told = max((shape.job for shape in shapes), key=lambda job: job.count("LastRejMatchTime"))
+    clusters = (
+        cluster
+        for shape in shapes
+        if shape.unknown
+        for cluster in shape.clusters or (int(shape.job.count("ClusterId")),)
+    )
     return replace(
-        first, job=job, count=first.count + other.count, timed=first.timed or other.timed
+        first,
+        job=Ad(first.job | {name: told[name] for name in told if "LastRej" in name}),
+        count=sum(shape.count for shape in shapes),
+        timed=any(shape.timed for shape in shapes),
+        clusters=tuple(sorted(set(clusters))),
     )

@@ -117,7 +117,7 @@ def _with_queues(
     snapshot: Snapshot, daemons: Daemons, timeout: float
 ) -> tuple[Snapshot, list[Demand]]:
     schedds = namesakes.mark_schedds(daemons.schedds)
-    tasks = {ad.label: partial(read_queue, ad) for ad in schedds}
+    tasks = {ad.label: partial(read_queue, ad, timeout) for ad in schedds}
     queues, unread = {}, list(snapshot.unread)
     demand: list[Demand] = []
     for name, reading in workers.run_all(tasks, timeout).items():

@@ -1,12 +1,14 @@
 """The set-based match against the ClassAd library's own, pair by pair."""
 
 import random
+import time
 
 import pytest
 from classad2 import ClassAd
 
 from healer.condor import language
-from healer.matching import demand_of, match_shapes
+from healer.condor.jobs import match_shapes
+from healer.matching import demand_of
 from healer.matching.ads import truth
 from healer.matching.bits import Values, bits
 from healer.matching.blame import failing
@@ -119,22 +121,30 @@ def test_a_consumption_policy_replaces_the_requests():
 def test_what_only_the_negotiator_knows_is_unknown_unless_something_else_decides():
     by_priority = "[Cpus = 1; Start = SubmitterUserPrio < 100; Requirements = Start]"
     assert "SubmitterUserPrio" in fit("[Requirements = true]", by_priority).unknown
-    assert fit("[Requirements = TARGET.Cpus > 1]", by_priority) == (0, "", False)
+    assert fit("[Requirements = TARGET.Cpus > 1]", by_priority) == (0, "", False, 0)
     plain = "[Cpus = 1; Start = true; Requirements = Start]"
-    assert fit("[Requirements = true]", by_priority, plain) == (0b10, "", False)
+    assert fit("[Requirements = true]", by_priority, plain) == (0b10, "", False, 0)
 
 
 def test_a_match_that_reads_the_clock_says_so():
     assert fit("[Requirements = Late; Late = time() > 5]", "[Requirements = true]").timed
 
 
-def test_a_costly_job_is_unknown_and_spoils_no_other():
-    slots = {i: ClassAd(f'[Machine = "n{i}"; Cpus = 1; Requirements = true]') for i in range(500)}
-    matcher = Matcher(slots, budget=700)
-    costly = [matcher.fit(ClassAd(f'[Requirements = regexp("n{n}$", Machine)]')) for n in (7, 8)]
-    assert costly[0].slots == 1 << 7
-    assert "too costly" in costly[1].unknown
-    assert matcher.fit(ClassAd("[Requirements = TARGET.Cpus > 0]")).slots.bit_count() == 500
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        'userMap("groups", TARGET.Owner)',
+        "userHome(TARGET.Owner)",
+        "ResourcesInUseByUser(TARGET.User)",
+        "aSitesOwnFunction()",
+        "NegotiatorMatchExprSite",
+    ],
+)
+def test_what_depends_on_a_daemons_own_files_is_left_to_the_negotiator(hidden):
+    slots = (f'[Requirements = {hidden} =!= "physics"]', "[Requirements = false]")
+    found = fit('[Requirements = true; Owner = "ann"]', *slots)
+    assert (found.slots, found.maybe) == (0, 0b01)
+    assert hidden.partition("(")[0] in found.unknown
 
 
 @pytest.mark.parametrize(
@@ -187,7 +197,7 @@ def test_jobs_that_match_alike_are_one_shape_with_the_latest_reason():
     reason = 'LastRejMatchTime = 9; LastRejMatchReason = "why"'
     jobs = [job(0, "Tag = 1"), job(1, f"Tag = 1; {reason}"), job(2, "Tag = 2")]
     free = {1: ClassAd("[Requirements = TARGET.Tag == 1]")}
-    shapes = match_shapes([demand_of("ap", job) for job in jobs], free)
+    shapes = match_shapes([demand_of("ap", job) for job in jobs], free, time.monotonic() + 600)
     assert [(s.job.job_id, s.count, s.fits) for s in shapes] == [("1.0", 2, 0b10), ("1.2", 1, 0)]
     assert shapes[0].job["LastRejMatchReason"] == "why"
 
@@ -195,11 +205,8 @@ def test_jobs_that_match_alike_are_one_shape_with_the_latest_reason():
 def test_jobs_that_there_is_no_time_for_are_unknown():
     free = {0: ClassAd("[Requirements = true]")}
     demand = [demand_of("ap", ClassAd("[Requirements = true]"))] * 3
-    shapes = match_shapes(demand, free, iter([True, False, False]).__next__)
-    assert [(s.count, s.fits, "out of time" in s.unknown) for s in shapes] == [
-        (1, 1, False),
-        (2, 0, True),
-    ]
+    (shape,) = match_shapes(demand, free, time.monotonic())
+    assert (shape.count, shape.fits, "out of time" in shape.unknown) == (3, 0, True)
 
 
 def test_the_lowest_value_among_some_slots():

@@ -8,11 +8,12 @@ from testbed.staging import wait_advertised, wait_cycles
 
 READ = """
 import json, sys
-from healer.condor import collector, queue
+from healer.condor import collector, groups, queue
 from healer.model import attributes
-queue.COMPARED_JOBS = int(sys.argv[2])
+groups.COMPARED_JOBS = int(sys.argv[2])
 (schedd,) = collector.query(sys.argv[1], "Schedd", attributes.SCHEDD)
-print(json.dumps({d.shape.job.job_id: d.shape.count for d in queue.read_queue(schedd).demand}))
+demand = queue.read_queue(schedd, 60).demand
+print(json.dumps({d.shape.job.job_id: d.shape.count for d in demand}))
 """
 
 

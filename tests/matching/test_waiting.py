@@ -5,13 +5,14 @@ from dataclasses import replace
 import pytest
 
 from healer.detect import idle_with_matches
+from healer.detect.waits import offers
 from healer.detect.waits.cadence import knobs_probe
 from healer.detect.waits.limits import history_probe, projects_probe
 from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Finding, Memo, Note
-from healer.model.probes import Answer, Failure
+from healer.model.findings import Finding, Memo, Note, Unread
+from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue, Shape, Snapshot
 
 NOW = 1_800_000_000
@@ -218,3 +219,106 @@ def test_slots_that_come_and_go_while_no_cycle_runs_do_not_make_the_finding_flap
 def test_jobs_that_were_left_out_are_counted():
     notes = said(pool(queues={"ap": Queue(5000, 0, 0, NOW)}), Note)
     assert [note.code for note in notes] == ["jobs-left-out"]
+
+
+RARE = {"NEGOTIATOR_INTERVAL": "300"}
+
+
+@pytest.mark.parametrize("cycle", [NOW - 100, NOW - 5000], ids=["rare", "stopped"])
+def test_a_job_that_a_cycle_has_refused_does_not_lack_negotiation(cycle):
+    job = {"LastRejMatchReason": "no match found ", "LastRejMatchTime": cycle}
+    (finding,) = said(pool(job, knobs=RARE, cycle=cycle), Finding)
+    assert finding.cause == "unknown"
+    assert 'refused it ("no match found")' in finding.summary
+    freed = [{"EnteredCurrentState": cycle + 30}]
+    (finding,) = said(pool(job, freed, knobs=RARE, cycle=cycle), Finding)
+    assert finding.cause == "no-negotiation"
+
+
+def test_a_job_that_rare_cycles_pass_over_does_not_lack_negotiation():
+    assert verdict(pool(knobs=RARE, cycle=NOW - 100)).code == "passed-over"
+
+
+def test_an_edited_job_lacks_negotiation_until_a_cycle_refuses_it_again():
+    def edited(cycle, **more):
+        job = {"LastRejMatchReason": "no match found ", "LastRejMatchTime": cycle}
+        snapshot = pool(job, knobs=RARE, cycle=cycle, **more)
+        del snapshot.shapes[0].job["AutoClusterId"]
+        return snapshot
+
+    first = edited(NOW - 100)
+    assert verdict(first).code == "no-negotiation"
+    assert verdict(after(first, edited(NOW, time=NOW + 60))).code == "rejected"
+
+
+def hidden(snapshot, **changes):
+    shape = replace(snapshot.shapes[0], fits=0, unknown="why", **changes)
+    return replace(snapshot, shapes=(shape,))
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "complete"),
+    [
+        (pool({"LastRejMatchReason": "no match found", "LastRejMatchTime": NOW - 30}), True),
+        (pool({"EnteredCurrentStatus": NOW - 20}), True),
+        (pool({"LastRejMatchReason": "no match found", "LastRejMatchTime": 1}, cycle=OLD), False),
+        (pool(), False),
+    ],
+    ids=["refused", "young", "refused before the slot was free", "no word"],
+)
+def test_a_match_that_only_the_negotiator_can_tell_needs_its_word(snapshot, complete):
+    snapshot = hidden(snapshot, maybe=1)
+    assert [unread.source for unread in said(snapshot, Unread)] == ([] if complete else ["jobs:ap"])
+    assert not said(snapshot, Finding)
+
+
+def test_an_incident_rests_on_its_own_jobs_being_judged_and_on_no_others():
+    def unread(snapshot):
+        return {item.source for item in said(snapshot, Unread)}
+
+    stuck = pool(cycle=OLD)
+    (finding,) = said(stuck, Finding)
+    own, other = hidden(stuck, clusters=(3, 7)), hidden(stuck, clusters=(8,))
+    assert unread(after(stuck, own)) & set(finding.sources)
+    assert unread(after(after(stuck, own), own)) & set(finding.sources)
+    assert unread(after(stuck, other)) == {"jobs:ap"}
+    beside = after(stuck, replace(stuck, shapes=(*stuck.shapes, *own.shapes)))
+    assert unread(beside) == {"jobs:ap"}
+    assert "jobs:ap" not in finding.sources
+
+
+def asked(snapshot, knobs, uploading=()):
+    """With the schedd's answers about the jobs that it does not offer."""
+    ads = {Ask.KNOBS: (Ad(knobs),), Ask.JOBS: tuple(Ad(User=user) for user in uploading)}
+    probes = offers.probes(Waiting(snapshot).case(snapshot.shapes[0]))
+    return replace(snapshot, answers=snapshot.answers | {p: Answer(ads[p.ask]) for p in probes})
+
+
+@pytest.mark.parametrize(
+    ("knobs", "uploading", "code"),
+    [
+        ({}, ["ann@x"] * 2, "curbed"),
+        ({}, ["ann@x", "bob@x", "bob@x"], "passed-over"),
+        ({"MAX_CONCURRENT_UPLOADS_PER_USER": "1/5"}, ["ann@x"] * 2, "passed-over"),
+        ({"SCHEDD_ENABLE_PER_USER_MATCH_LIMITS": "false"}, ["ann@x"] * 2, "passed-over"),
+        ({"TRANSFER_QUEUE_USER_EXPR": "AcctGroup"}, ["ann@x"] * 2, "passed-over"),
+    ],
+)
+def test_waiting_uploads_curb_only_the_user_who_has_too_many(knobs, uploading, code):
+    snapshot = pool(schedd={"TransferQueueNumWaitingToUpload": 1})
+    knobs = {"MAX_CONCURRENT_UPLOADS_PER_USER": "10/5"} | knobs
+    assert verdict(asked(snapshot, knobs, uploading)).code == code
+
+
+@pytest.mark.parametrize(
+    ("job", "knobs", "code"),
+    [
+        ({}, {"FLOCK_BY_DEFAULT": "true"}, "not-flocking"),
+        ({"FlockTo": "other, CM.example"}, {"FLOCK_BY_DEFAULT": "true"}, "passed-over"),
+        ({"FlockTo": "other"}, {"FLOCK_COLLECTOR_HOSTS": "cm"}, "passed-over"),
+        ({}, {"FLOCK_COLLECTOR_HOSTS": "cm", "FLOCK_BY_DEFAULT": "False"}, "not-flocking"),
+    ],
+)
+def test_a_visiting_schedd_offers_only_the_jobs_that_flock_here(job, knobs, code):
+    visitor = Ad(Name="ann@x", ScheddName="ap", IdleJobs=1, SubmitterTag="cm.example")
+    assert verdict(asked(pool(job, submitters=(visitor,)), knobs)).code == code

@@ -23,6 +23,7 @@ class Cadence:
     grace: float  # a shorter wait is normal
     last: float | None  # when the latest cycle that is known of ended
     cycling: bool  # no evidence that cycles are rare, overdue or missing
+    rare: bool = False  # they come as configured, but minutes apart
 
 
 def knobs_probe(negotiator: Ad) -> Probe:
@@ -46,7 +47,8 @@ def cadence(snapshot: Snapshot) -> Cadence:
     ends += [event.time for event in snapshot.happened(Event.CYCLE_FINISHED)[-1:]]
     last = max(ends, default=0) or None
     if interval > _RARE and interval >= period:
-        return Cadence(interval, period, delay + _ADVERTISING, last, cycling=False)
+        rare = bool(negotiators) and snapshot.time - (last or 0) <= _CYCLES * period
+        return Cadence(interval, period, delay + _ADVERTISING, last, cycling=False, rare=rare)
     known_until = snapshot.time
     if not snapshot.accounting and "negotiator" not in snapshot.logs:
         known_until = max((ad.count("LastHeardFrom") for ad in negotiators), default=known_until)

@@ -26,6 +26,10 @@ class FreeSlots:
         return {index: slot for index, slot in enumerate(self._slots) if is_free(slot)}
 
     @cached_property
+    def all(self) -> int:
+        return bits(self.ads)
+
+    @cached_property
     def since(self) -> Values:
         """When each came to be as it is."""
         return Values(

@@ -175,9 +175,7 @@ def _schedd(case: Case) -> Iterator[Limit]:
         )
     yield from _cap(case, "user", "User", "User", users_probe(schedd))
     yield from _cap(case, "project", "ProjectName", "Name", projects_probe(schedd))
-    # A user with many jobs in the transfer queue is curbed too, which no ad shows.
-    backlog = schedd.count("TransferQueueNumWaitingToUpload") and case.cadence.cycling
-    if schedd.flag("CurbMatchmaking") or (backlog and case.shape.fits):
+    if schedd.flag("CurbMatchmaking"):
         yield Limit(
             "curbed",
             f"{schedd.name} is overloaded or behind with file transfers, and takes no matches",

@@ -6,11 +6,12 @@ Waiting(snapshot).verdict(shape).standing
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from healer.detect.clues.signs import after
-from healer.detect.waits import limits
-from healer.detect.waits.cadence import cadence, knobs_probe
+from healer.detect.waits import limits, offers
+from healer.detect.waits.cadence import CLAIMING, cadence, knobs_probe
 from healer.detect.waits.exclusions import Exclusions, schedd_probe
 from healer.detect.waits.free_slots import FreeSlots
 from healer.detect.waits.limits import Case, Limit
@@ -30,7 +31,7 @@ _JOB_CHANGES = ("QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "LastV
 class Standing(StrEnum):
     LIMITED = auto()  # a legitimate wait
     NO_FIT = auto()  # no free slot fits
-    UNKNOWN = auto()  # it cannot be judged
+    UNKNOWN = auto()  # something that healer cannot see may well explain it
     PENDING = auto()  # a slot fits, and the negotiator has not had its time yet
     STUCK = auto()  # it should be running
 
@@ -43,6 +44,7 @@ class Verdict:
     remedy: str
     slots: int = 0  # for PENDING and STUCK, the bit set of the slots that it could start on
     since: float = 0  # and since when both it and one of those have been waiting
+    unjudged: bool = False  # nobody vouches for this wait; `slots` are those that it may fit
 
 
 class Waiting:
@@ -60,14 +62,16 @@ class Waiting:
     def verdict(self, shape: Shape) -> Verdict:
         """The first gate that is shut."""
         case = self.case(shape)
-        slots = limits.limit_on(case) or (shape.fits and self._exclusions.narrow(case))
+        limit = limits.limit_on(case) or offers.withheld_by_schedd(case)
+        slots = limit or (shape.fits and self._exclusions.narrow(case))
         if isinstance(slots, Limit):
             if shape.fits:
                 self._seen[_key(shape)] = {"limited": self.snapshot.time}
             return Verdict(Standing.LIMITED, slots.code, slots.text, slots.remedy)
         if not slots:
-            return self._unfit(shape)
-        fault = self._fault(case)
+            return self._unmatched(case) if shape.unknown else self._unfit()
+        looked = self.cadence.cycling or self._considered(case, slots)
+        fault = self._fault(case, slots) if looked else self._no_negotiation()
         unoffered = fault[0] in ("rejected", "passed-over")
         left = slots & ~self._handed_out if unoffered else slots
         slots = left or slots
@@ -81,8 +85,9 @@ class Waiting:
             text = "the negotiator has not come to it since a slot that fits has been free"
             remedy = f"It should start with the next cycle; they come every {self._interval}."
             return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
-        if doubt := next(self._doubts(case), None):
-            return Verdict(Standing.UNKNOWN, doubt.code, doubt.text, doubt.remedy)
+        if doubt := next(self._doubts(case, looked), None):
+            said, blind = (doubt.code, doubt.text, doubt.remedy), doubt.code == "cannot-judge"
+            return Verdict(Standing.UNKNOWN, *said, slots, since, unjudged=blind)
         return Verdict(Standing.STUCK, *fault, given or slots, since)
 
     def memo(self) -> Memo:
@@ -93,15 +98,16 @@ class Waiting:
         """Only a job that a slot fits, and that no limit in the ads explains, is asked about."""
         asked: set[tuple[str, bool]] = set()
         for shape in self.snapshot.shapes:
-            key = (shape.schedd, "ProjectName" in shape.job)
-            if not shape.fits or key in asked or limits.limit_on(case := self.case(shape)):
+            key, slots = (shape.schedd, "ProjectName" in shape.job), shape.fits | shape.maybe
+            if not slots or key in asked or limits.limit_on(case := self.case(shape)):
                 continue
+            yield from offers.probes(case)
             yield from map(knobs_probe, self.snapshot.negotiators)
             yield from (limits.users_probe(case.schedd), schedd_probe(case.schedd))
             if case.job.text("ProjectName"):
                 yield limits.projects_probe(case.schedd)
             # A history query starts a process on the schedd's host.
-            if self.snapshot.time - self._both_waiting(case, shape.fits) > self.cadence.period:
+            if self.snapshot.time - self._both_waiting(case, slots) > self.cadence.period:
                 yield limits.history_probe(self.snapshot, case.schedd)
                 asked.add(key)
 
@@ -113,11 +119,26 @@ class Waiting:
         changed = self._free.last_change if "LastRejMatchTime" in shape.job else 0
         return Case(self.snapshot, shape, self.cadence, submitter, account, changed, self._recent)
 
-    def _unfit(self, shape: Shape) -> Verdict:
-        if shape.unknown:
-            text = f"of something that cannot be told: {shape.unknown}"
-            remedy = "The negotiator's own verdict is in the job's LastRejMatchReason."
-            return Verdict(Standing.UNKNOWN, "match-unknown", text, remedy)
+    def _unmatched(self, case: Case) -> Verdict:
+        """Where only the negotiator can tell, its word counts, once it has had its time."""
+        shape = case.shape
+        text = f"of something that cannot be told: {shape.unknown}"
+        said = (Standing.UNKNOWN, "match-unknown", text)
+        if not shape.maybe:
+            remedy = "condor_q -better-analyze may say more. Other jobs are judged without it."
+            return Verdict(*said, remedy, self._free.all, unjudged=True)
+        slots = shape.maybe & ~reduce(or_, self._free.unavailable.values(), 0)
+        since = self._both_waiting(case, slots)
+        if reason := self._refusal(case, since) or (self.cadence.cycling and case.rejection):
+            remedy = "Look for that name in the job's Requirements and the slots' START."
+            return Verdict(*said[:2], f'{text}; it says "{reason}"', remedy)
+        overdue = bool(slots) and self.snapshot.time - since >= self.cadence.grace
+        if overdue:
+            text += ", and it has said nothing of this job since a slot that may fit has been free"
+        remedy = "The negotiator's own verdict is in the job's LastRejMatchReason."
+        return Verdict(*said[:2], text, remedy, slots, since, unjudged=overdue)
+
+    def _unfit(self) -> Verdict:
         if self._free.draining:
             text = f"no free slot fits it, while {amount(self._free.draining, 'slot')} drain"
             text += "s" * (self._free.draining == 1)
@@ -159,7 +180,7 @@ class Waiting:
         seen: float = self._seen[_key(case.shape)]["seen"]
         return bool(slots & self._free.exact) or min(seen, self._free.heard.lowest(slots)) < before
 
-    def _doubts(self, case: Case) -> Iterator[Limit]:
+    def _doubts(self, case: Case, looked: bool) -> Iterator[Limit]:
         """What could explain the wait, and cannot be seen from here."""
         snapshot, job = self.snapshot, case.job
         if not case.submitter.count("IdleJobs") and (snapshot.live or snapshot.submitters):
@@ -169,7 +190,7 @@ class Waiting:
                 "A schedd that flocks here widens its search by steps. Otherwise, check its "
                 "COLLECTOR_HOST.",
             )
-        if not self.cadence.cycling:
+        if not looked:
             return  # whatever else may hold, nobody is looking
         if names := job.text("ConcurrencyLimits"):
             text = f"it is under the concurrency limit {names}, which may be used up"
@@ -180,6 +201,7 @@ class Waiting:
         if snapshot.live and not case.account:
             unseen.append("its user's ceiling and quota, for want of an Accounting ad")
         asked = [*map(knobs_probe, snapshot.negotiators), schedd_probe(case.schedd)]
+        asked += offers.probes(case)
         if any(self._silent(probe) for probe in (*asked, limits.users_probe(case.schedd))):
             unseen.append("the limits set in the negotiator and the schedd, which did not answer")
         if unseen:
@@ -194,25 +216,48 @@ class Waiting:
         answer = self.snapshot.answers.get(probe)
         return answer is not None and answer.failure in (Failure.TIMEOUT, Failure.DENIED)
 
-    def _fault(self, case: Case) -> tuple[str, str, str]:
-        if not self.cadence.cycling:
-            last = self.cadence.last
-            text = "no negotiation cycle is known to have run"
-            if last:
-                text = f"the last negotiation cycle was {span(self.snapshot.time - last)} ago"
-            if not self.snapshot.negotiators:
-                return "no-negotiation", "the pool has no negotiator", "Start the negotiator."
-            remedy = (
-                f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with condor_reschedule "
-                "-addr and the negotiator's address, or restart the negotiator."
-            )
-            return "no-negotiation", text, remedy
+    def _refusal(self, case: Case, since: float) -> str:
+        """What the negotiator has said against the job since then."""
+        current = case.moment("LastRejMatchTime") > since
+        return case.job.text("LastRejMatchReason").strip() if current else ""
+
+    def _considered(self, case: Case, slots: int) -> bool:
+        """Cycles are rare or have stopped, but one has had this job and these slots before it."""
+        before = self._before.get(_key(case.shape), {})
+        since = max(self._both_waiting(case, slots), before.get("limited", 0))
+        if case.shape.timed or "AutoClusterId" not in case.job:  # editing a job takes this away
+            # It may have come to fit at any time before healer first saw that it does.
+            since = max(since, before.get("seen", self.snapshot.time) // 1 - 1)
+        passed_over = self.cadence.rare and (self.cadence.last or 0) > since + CLAIMING
+        return bool(self.snapshot.negotiators) and (passed_over or bool(self._refusal(case, since)))
+
+    def _no_negotiation(self) -> tuple[str, str, str]:
+        if not self.snapshot.negotiators:
+            return "no-negotiation", "the pool has no negotiator", "Start the negotiator."
+        text = "no negotiation cycle is known to have run"
+        if last := self.cadence.last:
+            text = f"the last negotiation cycle was {span(self.snapshot.time - last)} ago"
+        remedy = (
+            f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with condor_reschedule "
+            "-addr and the negotiator's address, or restart the negotiator."
+        )
+        return "no-negotiation", text, remedy
+
+    def _fault(self, case: Case, slots: int) -> tuple[str, str, str]:
+        """What goes wrong for a job that cycles have considered."""
         if case.named_in("SubmittersFailed", case.submitter.name):
             text = f"the negotiator fails to negotiate with {case.shape.schedd}"
             return "schedd-unreachable", text, "The NegotiatorLog says what goes wrong."
-        if case.rejection.startswith(_NO_MATCH) and not case.matched:
-            text = "the negotiator finds no match, although by their ads a free slot fits"
-            return "rejected", text, "Look for the slot's name and the job's in the NegotiatorLog."
+        reason = case.rejection
+        if not self.cadence.cycling:
+            reason = self._refusal(case, self._both_waiting(case, slots))
+        if reason and not case.matched:
+            text = f'the negotiator refused it ("{reason}"), although by their ads a free slot fits'
+            remedy = (
+                "Something that only the negotiator sees decides, so a restart will not help. "
+                "Look for the slot's name and the job's in the NegotiatorLog."
+            )
+            return "rejected", text, remedy
         if case.matched or case.schedd.count("NumPendingClaims"):
             text = "the schedd's claim on the slot that it is given does not succeed"
             return "claim-failing", text, "Look for REQUEST_CLAIM in the SchedLog and the StartLog."

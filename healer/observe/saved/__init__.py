@@ -29,9 +29,14 @@ _FILES = Party("pool", "saved files")
 
 
 def read_saved(
-    paths: Sequence[str | Path], progress: Callable[[int, int], None] = lambda done, total: None
+    paths: Sequence[str | Path],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    timeout: float = 20,
 ) -> Snapshot:
-    """Files, folders or "-". `progress` is told the bytes that are done, and their total."""
+    """Files, folders or "-". `progress` is told the bytes that are done, and their total.
+
+    `timeout` is the time for matching the jobs with the slots.
+    """
     language.load()
     with ExitStack() as stack:
         sources = files.sources(paths, stack)
@@ -59,7 +64,7 @@ def read_saved(
                 "daemon logs, condor_status and condor_q (plain, -long, -json or -analyze), and "
                 "mails that quote them."
             )
-    return reading.snapshot()
+    return reading.snapshot(timeout)
 
 
 class _Reading:
@@ -115,8 +120,9 @@ class _Reading:
             if not document.is_log:
                 self._pasted.add(files.log_of(text.name))
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, timeout: float) -> Snapshot:
         inventory = self._inventory
+        inventory.settle()
         now = max(self._latest, inventory.latest) or self._circumstances.written(self._modified)
         events = (*self._events(), *(replace(event, time=now) for event in self._undated))
         slots = inventory.slots(now)
@@ -132,7 +138,8 @@ class _Reading:
             submitters=inventory.ads("submitters"),
             accounting=inventory.ads("accounting"),
             jobs=inventory.jobs(),
-            shapes=inventory.shapes(),
+            shapes=inventory.shapes(timeout),
+            unread=inventory.unread(),
             events=events,
             logs=frozenset(event.daemon for event in events if event.daemon),
             notes=tuple(self._notes()),

@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import classad2
 
 from healer import expressions
 from healer.errors import BadInput
+from healer.matching.ads import TOO_LARGE, is_literal
+from healer.matching.demand import LONGEST_ATTRIBUTE
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -50,21 +53,38 @@ class Printed:
         told = (kind for kind, names in _TELLTALES if names <= self.texts.keys())
         return self.texts.get("mytype", "").strip('"').lower() or next(told, "")
 
-    def reduced(self) -> tuple[str, Ad] | None:
-        """The Snapshot's field for it, and the attributes that healer reads."""
-        if self.type not in _KINDS:
-            return None
+    @property
+    def field(self) -> str:
+        """The Snapshot's field for it; empty if it is of no kind that healer reads, or nameless."""
+        named = not self.texts.keys().isdisjoint(("name", "machine", "clusterid"))
+        return _KINDS[self.type][0] if named and self.type in _KINDS else ""
+
+    def reduced(self) -> Ad:
+        """The attributes that healer reads. This evaluates them, so call it in a worker."""
         field, names = _KINDS[self.type]
         for name, older in _OLDER_NAMES.items():
             if text := next((self.texts[old] for old in older if old in self.texts), None):
                 self.texts.setdefault(name, text)
         classad = self.classad((*names, "IsOwner", "Requirements") if field == "slots" else names)
-        ad = reduce_slot(classad, names) if field == "slots" else expressions.reduce(classad, names)
-        return (field, ad) if ad.name or "ClusterId" in ad else None
+        return (
+            reduce_slot(classad, names) if field == "slots" else expressions.reduce(classad, names)
+        )
+
+    def check_nesting(self) -> None:
+        """Raises BadInput past the limit, for an ad that will not be evaluated."""
+        for name, text in self.texts.items() if self.type in _KINDS else ():
+            if _is_too_deep(text):
+                raise _too_deep(f"{self.place}: {name}")
+
+    def literal(self) -> Ad:
+        """Those of them that need no evaluation."""
+        wanted = (*map(str.lower, _KINDS[self.type][1]), *chain(*_OLDER_NAMES.values()))
+        texts = {name: text for name in wanted if is_literal(text := self.texts.get(name, ""))}
+        return Printed(self.place, texts | {"mytype": f'"{self.type}"'}).reduced()
 
     def classad(self, names: tuple[str, ...] | None = None) -> Any:
         """These attributes and those that they refer to; by default, all."""
-        classad, seen = classad2.ClassAd(), set()
+        classad, seen, is_job = classad2.ClassAd(), set(), self.type == "job"
         wanted = list(self.texts if names is None else map(str.lower, names))
         while wanted:
             name = wanted.pop()
@@ -74,7 +94,10 @@ class Printed:
             if text.isdecimal() and len(text) < 19:
                 classad[name] = int(text)
                 continue
-            self._check_nesting(name, text)
+            if is_job and (len(text) > LONGEST_ATTRIBUTE or _is_too_deep(text)):
+                text = TOO_LARGE  # a schedd takes such a job, so it must not cost the whole file
+            elif _is_too_deep(text):
+                raise _too_deep(f"{self.place}: {name}")
             try:
                 classad[name] = classad2.ExprTree(text)
             except (classad2.ClassAdException, ValueError):
@@ -83,13 +106,13 @@ class Printed:
                 wanted += re.findall(r"[a-z_]\w*", text.lower())
         return classad
 
-    def _check_nesting(self, name: str, text: str) -> None:
-        depth = 0
-        if len(text) > DEEPEST_NESTING:
-            for bracket in re.findall(r"[][(){}]", _STRING.sub("", text)):
-                depth += 1 if bracket in "[({" else -1
-                if depth > DEEPEST_NESTING:
-                    raise _too_deep(f"{self.place}: {name}")
+
+def _is_too_deep(text: str) -> bool:
+    if len(text) <= DEEPEST_NESTING:
+        return False
+    brackets = re.findall(r"[][(){}]", _STRING.sub("", text))
+    depths = accumulate(1 if bracket in "[({" else -1 for bracket in brackets)
+    return any(depth > DEEPEST_NESTING for depth in depths)
 
 
 def unfinished(text: str) -> bool:
@@ -109,7 +132,7 @@ def from_json(text: str, log: str, numbers: Sequence[int]) -> Iterator[tuple[ran
         place = f"{log}:{numbers[line]}"
         try:
             record, position = decoder.raw_decode(text, counted)
-            texts = {name.lower(): _expression(value, 0) for name, value in record.items()}
+            texts = {name.lower(): _attribute(record, value) for name, value in record.items()}
         except RecursionError:
             raise _too_deep(f"{place}: the JSON") from None
         except ValueError as error:
@@ -121,6 +144,15 @@ def from_json(text: str, log: str, numbers: Sequence[int]) -> Iterator[tuple[ran
         else:
             yield range(line, line + text.count("\n", counted, position) + 1), Printed(place, texts)
         start = _JSON_NEXT.match(text, position) or _JSON_START.search(text, position)
+
+
+def _attribute(record: Mapping[str, object], value: object) -> str:
+    try:
+        return _expression(value, 0)
+    except RecursionError:
+        if "ClusterId" in record:
+            return TOO_LARGE
+        raise
 
 
 def _expression(value: object, depth: int) -> str:

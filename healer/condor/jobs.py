@@ -1,0 +1,68 @@
+"""Evaluating jobs' ads, each apart from the others. Users write them, and a schedd takes any."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import classad2
+
+from healer.condor import isolation
+from healer.condor.workers import Failed
+from healer.matching import Demand
+from healer.matching.ads import literals
+from healer.matching.matcher import Matcher
+from healer.matching.shapes import merged, reduce_job, shape_of
+from healer.matching.turns import Path
+from healer.model.ad import Ad
+from healer.model.snapshot import Shape
+
+_PER_SLOT = 0.0001  # seconds of processor time that each free slot adds to a job's first try
+
+
+def allowance(slots: int) -> float:
+    """The processor time for a first try at matching one job with this many slots."""
+    return isolation.QUICK + slots * _PER_SLOT
+
+
+def match_shapes(
+    demand: Sequence[Demand],
+    free: Mapping[int, Any],
+    stop: float,
+    names: Iterable[str] = (),
+    extra: Sequence[str] = (),
+) -> tuple[Shape, ...]:
+    """Every job of `demand` in a shape, which says so if it was not matched by `stop`.
+
+    `free` has the ClassAds of the free slots, by their places in the snapshot, and `names` those
+    of their attributes. `extra` attributes of the jobs are kept beside the usual.
+    """
+    if not demand:
+        return ()
+    matcher = Matcher(free, names)
+    # What the slots' own requirements need is indexed once, and charged to no job.
+    matcher.fit(classad2.ClassAd({"Requirements": True}))
+    demand = sorted(demand, key=_age)
+    match = partial(shape_of, matcher, extra)
+    results = isolation.each(match, demand, lambda item: item.path, stop, allowance(len(free)))
+    return merged(
+        item.unjudged(result.text) if isinstance(result, Failed) else result
+        for item, result in zip(demand, results, strict=True)
+    )
+
+
+def reduce_jobs(classads: Sequence[Any], names: Sequence[str], stop: float) -> tuple[Ad, ...]:
+    """Plain values. Of a job that cannot be evaluated by `stop`, those that need no evaluation."""
+    results = isolation.each(lambda job: reduce_job(job, names), classads, _path, stop)
+    return tuple(
+        literals(job, names) if isinstance(result, Failed) else result
+        for job, result in zip(classads, results, strict=True)
+    )
+
+
+def _age(item: Demand) -> tuple[float, float]:
+    return item.shape.job.count("ClusterId"), item.shape.job.count("ProcId")
+
+
+def _path(job: Any) -> Path:
+    known = literals(job, ("User", "ClusterId"))
+    return known.text("User"), known.count("ClusterId")

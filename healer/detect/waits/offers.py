@@ -1,0 +1,91 @@
+"""The schedd's own reasons not to offer a job to this pool's negotiator, which no ad shows.
+
+The rules are those of `Scheduler::negotiate` and `Scheduler::JobCanFlock` in HTCondor's source.
+"""
+
+import re
+from collections.abc import Iterator
+
+from healer.detect.waits.limits import Case, Limit, submitter_of
+from healer.matching.knobs import holds
+from healer.model.ad import Ad
+from healer.model.probes import Ask, Probe
+from healer.model.words import amount
+
+_PER_USER = "MAX_CONCURRENT_UPLOADS_PER_USER"  # older schedds have no such knob, and no limit
+_ENABLED, _QUEUE_USER = "SCHEDD_ENABLE_PER_USER_MATCH_LIMITS", "TRANSFER_QUEUE_USER_EXPR"
+_BY_DEFAULT, _FLOCK = "FLOCK_BY_DEFAULT", "FLOCK_COLLECTOR_HOSTS"
+
+
+def probes(case: Case) -> Iterator[Probe]:
+    """Nothing is asked of a schedd that is at home in this pool and uploads nothing."""
+    if _uploads(case.schedd) or case.submitter.text("SubmitterTag"):
+        yield _knobs_probe(case.schedd)
+    if _uploads(case.schedd):
+        yield _uploads_probe(case.schedd)
+
+
+def withheld_by_schedd(case: Case) -> Limit | None:
+    """Why the job is not offered, if it is not."""
+    knobs = case.snapshot.record(_knobs_probe(case.schedd))
+    return (_not_flocking(case, knobs) or _curbed(case, knobs)) if knobs else None
+
+
+def _knobs_probe(schedd: Ad) -> Probe:
+    names = (_PER_USER, _ENABLED, _QUEUE_USER, _BY_DEFAULT, _FLOCK)
+    return Probe(Ask.KNOBS, schedd.address, names=names)
+
+
+def _uploads_probe(schedd: Ad) -> Probe:
+    return Probe(Ask.JOBS, schedd.address, "JobStatus == 2 && TransferringInput =?= true")
+
+
+def _uploads(schedd: Ad) -> float:
+    return sum(schedd.count(f"TransferQueueNum{what}") for what in ("Uploading", "WaitingToUpload"))
+
+
+def _curbed(case: Case, knobs: Ad) -> Limit | None:
+    """A submitter gets no matches while its users have their fill of the upload queue."""
+    most = knobs.text(_PER_USER)
+    by_owner = "Owner_" in (knobs.text(_QUEUE_USER) or "Owner_")  # or the schedd cannot count
+    if not most or not by_owner or not _is_on(knobs, _ENABLED):
+        return None
+    user, submitter = case.job.text("User"), submitter_of(case.job)
+    uploading = case.snapshot.answer(_uploads_probe(case.schedd)) or ()
+    count = sum(job.text("User") == user or submitter_of(job) == submitter for job in uploading)
+    if not holds(f"int({most}) > 0 && {count} >= int({most})", {}):
+        return None
+    return Limit(
+        "curbed",
+        f"{user} has {amount(count, 'job')} in the schedd's upload queue, and gets no matches "
+        f"under {_PER_USER} = {most}",
+        "It resumes by itself as those transfers end.",
+    )
+
+
+def _not_flocking(case: Case, knobs: Ad) -> Limit | None:
+    """A schedd that is here for other jobs' `flock_to` does not offer this one."""
+    pool = case.submitter.text("SubmitterTag")  # empty in the schedd's own pool
+    if not pool or pool.lower() in _entries(case.job.text("FlockTo")):
+        return None
+    # HTCondor completes the names in this list, so only their beginnings are compared.
+    listed = map(_short, _entries(knobs.text(_FLOCK)))
+    if _is_on(knobs, _BY_DEFAULT) and _short(pool.lower()) in listed:
+        return None
+    return Limit(
+        "not-flocking",
+        f"{case.schedd.name} belongs to another pool, and does not offer it to this one",
+        f"Add {pool} to the job's flock_to, or to the schedd's FLOCK_TO with {_BY_DEFAULT}.",
+    )
+
+
+def _is_on(knobs: Ad, name: str) -> bool:
+    return holds(knobs.text(name) or "true", {})
+
+
+def _entries(text: str) -> list[str]:
+    return re.findall(r"[^\s,]+", text.lower())
+
+
+def _short(pool: str) -> str:
+    return re.split(r"[.:?]", pool.lstrip("<"))[0]
