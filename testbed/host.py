@@ -122,14 +122,18 @@ class Host:
         """Every daemon and job of this host."""
         return psutil.Process(self._keeper.pid).children(recursive=True) if self._keeper else []
 
-    def find(self, daemon: str) -> list[psutil.Process]:
-        """This host's processes of one daemon, such as "schedd" or "shadow", oldest first."""
+    def named(self, program: str) -> list[psutil.Process]:
+        """This host's processes of one program, oldest first."""
         found = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                if Path(process.exe()).name == f"condor_{daemon}":
+                if Path(process.exe()).name == program:
                     found.append((process.create_time(), process.pid, process))
         return [process for *_, process in sorted(found)]
+
+    def find(self, daemon: str) -> list[psutil.Process]:
+        """This host's processes of one daemon, such as "schedd" or "shadow", oldest first."""
+        return self.named(f"condor_{daemon}")
 
     def process(self, daemon: str) -> psutil.Process:
         if not (found := self.find(daemon)):

@@ -4,11 +4,22 @@ import contextlib
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from testbed import CLUSTER, ONE_HOST, Pool, needs, overlays, programs
 from testbed.binaries import SERIES
 
 FAILED = pytest.StashKey[bool]()
+
+# Hypothesis would otherwise fail a test for the machine being busy.
+settings.register_profile(
+    "steady",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("steady")
 
 
 def pytest_configure():

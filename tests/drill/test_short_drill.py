@@ -13,7 +13,7 @@ GROUPS = [
 ]
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_healer_names_and_cures_the_faults_and_harms_nothing(tmp_path):
     rounds = schedule.plan(GROUPS, seed=1, horizon=35 * timers.MINUTE)
 

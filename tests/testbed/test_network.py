@@ -26,7 +26,7 @@ def test_root_daemons_run_a_users_job_across_a_network_with_firewalls(series, st
     cm, ep = pool.host("cm"), pool.host("ep1")
     job = pool.submit().wait_running()
 
-    sleep = wait_for(lambda: [p for p in ep.processes() if p.name() == "sleep"])[0]
+    sleep = wait_for(lambda: ep.named("sleep"))[0]
     assert set(sleep.uids()) == {pool.account.uid} != {0}
     assert ep.process("startd").uids().real == 0
     pids = (os.getpid(), cm.process("master").pid, sleep.pid)

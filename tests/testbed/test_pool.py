@@ -12,9 +12,10 @@ from testbed import wait_for
 
 OWNER = """
 import sys, time
-from testbed import Pool
+from testbed import Pool, wait_for
 with Pool(**dict.fromkeys(sys.argv[1:], True)) as pool:
-    pool.submit().wait_running()
+    pool.submit()
+    wait_for(lambda: pool.host("cm").named("sleep"))
     print(pool.dir, flush=True)
     time.sleep(300)
 """
