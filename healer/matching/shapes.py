@@ -1,6 +1,6 @@
 """From the ads of idle jobs and of slots to the shapes of a snapshot."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,7 @@ DISTINCT = (
     *("JobCoolDownExpiration", "WantParallelScheduling", "Managed", "IsNoopJob", "ProjectName"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "FlockTo"),
 )
+_NAMED = 5  # of a user's jobs that could not be judged for one reason, each stays a shape
 _INCIDENTAL = frozenset(attributes.JOB) - frozenset(DISTINCT)
 
 
@@ -50,10 +51,12 @@ def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
 
 def merged(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
     """Those that match alike as one, the oldest first."""
-    alike = defaultdict(list)
+    alike, named = defaultdict(list), Counter[object]()
     for shape in sorted(shapes, key=lambda shape: shape.job.count("EnteredCurrentStatus")):
         key = (shape.schedd, shape.fits, shape.maybe, shape.unknown, likeness(shape.job))
-        alike[key].append(shape)
+        named[key] += 1
+        apart = shape.unknown and not shape.maybe and named[key] <= _NAMED
+        alike[key, named[key] if apart else 0].append(shape)
     return tuple(map(_merge, alike.values()))
 
 

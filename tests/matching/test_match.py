@@ -204,9 +204,10 @@ def test_jobs_that_match_alike_are_one_shape_with_the_latest_reason():
 
 def test_jobs_that_there_is_no_time_for_are_unknown():
     free = {0: ClassAd("[Requirements = true]")}
-    demand = [demand_of("ap", ClassAd("[Requirements = true]"))] * 3
-    (shape,) = match_shapes(demand, free, time.monotonic())
-    assert (shape.count, shape.fits, "out of time" in shape.unknown) == (3, 0, True)
+    demand = [demand_of("ap", ClassAd("[Requirements = true]"))] * 9
+    shapes = match_shapes(demand, free, time.monotonic())
+    assert [shape.count for shape in shapes] == [1, 1, 1, 1, 1, 4]  # the first can be named
+    assert all(not shape.fits and "out of time" in shape.unknown for shape in shapes)
 
 
 def test_the_lowest_value_among_some_slots():

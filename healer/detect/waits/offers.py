@@ -5,6 +5,7 @@ The rules are those of `Scheduler::negotiate` and `Scheduler::JobCanFlock` in HT
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from healer.detect.waits.limits import Case, Limit, submitter_of
 from healer.matching.knobs import holds
@@ -26,7 +27,9 @@ def probes(case: Case) -> Iterator[Probe]:
 
 
 def withheld_by_schedd(case: Case) -> Limit | None:
-    """Why the job is not offered, if it is not."""
+    """Why a job that a slot may fit is not offered, if it is not."""
+    if not case.shape.fits | case.shape.maybe:
+        return None
     knobs = case.snapshot.record(_knobs_probe(case.schedd))
     return (_not_flocking(case, knobs) or _curbed(case, knobs)) if knobs else None
 
@@ -53,7 +56,7 @@ def _curbed(case: Case, knobs: Ad) -> Limit | None:
     user, submitter = case.job.text("User"), submitter_of(case.job)
     uploading = case.snapshot.answer(_uploads_probe(case.schedd)) or ()
     count = sum(job.text("User") == user or submitter_of(job) == submitter for job in uploading)
-    if not holds(f"int({most}) > 0 && {count} >= int({most})", {}):
+    if not _is_true(f"int({most}) > 0 && {count} >= int({most})"):
         return None
     return Limit(
         "curbed",
@@ -80,7 +83,12 @@ def _not_flocking(case: Case, knobs: Ad) -> Limit | None:
 
 
 def _is_on(knobs: Ad, name: str) -> bool:
-    return holds(knobs.text(name) or "true", {})
+    return _is_true(knobs.text(name) or "true")
+
+
+@lru_cache(maxsize=256)
+def _is_true(expression: str) -> bool:
+    return holds(expression, {})
 
 
 def _entries(text: str) -> list[str]:

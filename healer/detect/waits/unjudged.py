@@ -15,7 +15,8 @@ from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount
 
 _MEMO = "stuck-clusters"
-_REASONS, _CLUSTERS = 3, 200  # shown, and remembered, for one schedd
+_REASONS, _JOBS = 4, 5  # shown for one schedd, and for one reason
+_CLUSTERS = 200  # remembered for one schedd
 
 Judged = Sequence[tuple[Shape, Verdict]]
 
@@ -89,8 +90,8 @@ def _cluster(shape: Shape) -> int:
 
 
 def _jobs(shapes: Sequence[Shape]) -> str:
-    """Job 7.0 of ann@x, job 9.0 of bob@x and 12 more."""
-    shown = shapes[:_REASONS]
+    """Job 7.0 of ann@x, 9.0 of bob@x and 12 more."""
+    shown = shapes[:_JOBS]
     names = ", ".join(f"{s.job.job_id} of {s.job.text('User') or 'some user'}" for s in shown)
     others = sum(shape.count for shape in shapes) - len(shown)
     return f"Job {names}" + (f" and {others:,} more" if others else "")
