@@ -28,13 +28,13 @@ def blamed(result):
 
 
 def test_a_node_that_is_cut_off_keeps_one_incident_until_it_is_back(start_pool):
-    # Its slots are overdue, and expire, well before its master is.
-    config = {"CLASSAD_LIFETIME": 40, "MASTER_UPDATE_INTERVAL": 15}
-    pool = start_pool(hosts=("cm", "ap", "ep1", "ep2"), config=config, networked=True)
+    pool = start_pool(hosts=("cm", "ap", "ep1"), config={"CLASSAD_LIFETIME": 60}, networked=True)
+    # So that its slots are overdue long before its master is, however slow the passes are.
+    env = BRIEF | {"_CONDOR_MASTER_UPDATE_INTERVAL": "300"}
     node = pool.host("ep1").fqdn
 
     def story():
-        pool.healer("run-once", env=BRIEF)
+        pool.healer("run-once", env=env)
         return [
             (record["event"], record["kind"], record["incident"])
             for record in pool.audit()
