@@ -17,6 +17,7 @@ from healer.model.words import some, span
 
 _ASKED_A_PASS = 20
 _KNOB = "COLLECTOR_HOST"
+_AD_DELAY = 10  # seconds until a new slot's ad is sure to be in the collector
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -195,6 +196,17 @@ def _active(snapshot: Snapshot) -> list[Ad]:
     ]
 
 
+def _fetched_every_slot(snapshot: Snapshot, negotiator: Ad) -> bool:
+    """By its count of the last cycle's slots. One dynamic slot may have been made since."""
+    settled = (negotiator.moment("LastNegotiationCycleEnd0") or 0) - _AD_DELAY
+    certain = sum(
+        not slot.flag("DynamicSlot") or 0 < (slot.moment("EnteredCurrentState") or 0) <= settled
+        for slot in snapshot.slots
+    )
+    fetched = negotiator.count("LastNegotiationCycleTotalSlots0")
+    return fetched >= max(1, certain, len(snapshot.slots) - 1)
+
+
 def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
     """Negotiators that divide a pool each have a constraint of their own."""
     shares: dict[tuple[str, ...], list[Ad]] = {}
@@ -202,10 +214,8 @@ def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
         if knobs := snapshot.answer(cadence.knobs_probe(ad)):
             share = tuple("".join(knobs[0].text(knob).split()) for knob in cadence.CONSTRAINTS)
             shares.setdefault(share, []).append(ad)
-        elif not snapshot.live and ad.count("LastNegotiationCycleTotalSlots0") >= max(
-            1, sum(not slot.flag("DynamicSlot") for slot in snapshot.slots), len(snapshot.slots) - 1
-        ):
-            shares.setdefault((), []).append(ad)  # it fetched every slot
+        elif not snapshot.live and _fetched_every_slot(snapshot, ad):
+            shares.setdefault((), []).append(ad)
     if (unbounded := ("", "", "")) in shares:  # it also serves the slots that another is given
         for share in [share for share in shares if any(share[2:]) and not any(share[:2])]:
             shares[unbounded] += shares.pop(share)
