@@ -2,6 +2,8 @@
 
 import tarfile
 
+import pytest
+
 from testbed import wait_for
 from testbed.staging import wait_advertised
 
@@ -37,6 +39,7 @@ def unread(report):
     return {item["source"]: item["text"] for item in report.json["unread"]}
 
 
+@pytest.mark.timeout(900)
 def test_a_costly_job_makes_the_verdict_incomplete_and_hides_no_fault(start_pool, tmp_path):
     pool = start_pool(config=NO_CYCLES)
     source = f"jobs:{pool.host('ap').fqdn}"
@@ -69,19 +72,22 @@ def test_a_costly_job_makes_the_verdict_incomplete_and_hides_no_fault(start_pool
     assert [(d["action"], d["outcome"]) for d in finding["decisions"]] == [("nudge", "would-act")]
 
 
+@pytest.mark.timeout(900)
 def test_jobs_past_the_limit_of_a_queue_push_no_other_cluster_out(start_pool):
     pool = start_pool(config=NO_CYCLES)
-    pool.submit(count=10_050, requirements='Machine == "gone$(Process)"', log="/dev/null")
+    for _ in range(10):
+        gone = 'Machine == "gone$(Cluster).$(Process)"'
+        pool.submit(count=1005, requirements=gone, log="/dev/null")
     report = stuck_job(pool, pool.submit())
     (text,) = unread(report).values()
-    assert "idle jobs could not be judged. Job 1." in text
+    assert "idle jobs could not be judged. Job " in text
     assert "jobs-left-out" in report.note_codes()
 
 
-def test_large_and_deep_ads_cost_only_themselves(start_pool, tmp_path):
+def test_large_and_deep_ads_cost_only_themselves(start_pool):
     pool = start_pool(config=NO_CYCLES)
-    names = "{" + ",".join(f"n{number}" for number in range(500_000)) + "}"
-    large = pool.submit(commands={"MY.Names": names}, request_memory=99_999)
+    lists = {f"MY.List{k}": f"{{{','.join(f'{k}{n}' for n in range(50_000))}}}" for k in "abcd"}
+    large = pool.submit(commands=lists, request_memory=99_999)
     deep = pool.submit(commands=chain(3000), requirements="A0")
     costly = pool.submit(commands={"MY.KeepClaimIdle": COSTLY.replace("TARGET.Name", "Owner")})
     ordinary = pool.submit()

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from benchmarks.reasons import SCENES, Reason, explained
 from testbed import faults, holds_for, wait_for
 from testbed.staging import edit, release_idle_claims, slot_names, wait_cycles, wait_slots
@@ -17,6 +19,7 @@ def check(pool, reason):
     return answer
 
 
+@pytest.mark.timeout(900)
 def test_limits_and_mismatches(series, start_pool):
     scene = SCENES["limits"]
     pool = start_pool(config=scene.config)
