@@ -7,7 +7,8 @@ import pytest
 
 from testbed import CLUSTER, wait_for
 
-pytestmark = pytest.mark.root
+# Each pass waits for the hosts that are silent, and the ads must have time to expire.
+pytestmark = [pytest.mark.root, pytest.mark.timeout(900)]
 
 BRIEF = {"HEALER_TIMEOUT": "6s"}
 NEW_OUTBOUND = 'oifname "eth0" tcp flags == syn drop'
@@ -46,11 +47,10 @@ def test_a_node_that_is_cut_off_keeps_one_incident_until_it_is_back(start_pool):
     with cut_off(pool, "ep1"):
         wait_for(story, 180)
         wait_for(lambda: story() and not pool.ads("any", f'Machine == "{node}"'), 240)
-        story()
         [(event, kind, incident)] = story()
         assert (event, kind) == ("detected", "daemon-down")
-    wait_for(lambda: len(story()) > 1, 300)
-    assert story() == [("detected", kind, incident), ("cleared", kind, incident)]
+    ended = wait_for(lambda: len(told := story()) > 1 and told, 300)
+    assert ended == [("detected", kind, incident), ("cleared", kind, incident)]
 
 
 def test_when_no_host_answers_healer_suspects_its_own(start_pool):
