@@ -1,31 +1,38 @@
-"""One pass: observe, detect, decide, act. A report and a dry run are the same pass, cut shorter."""
+"""One pass: observe, detect, decide, act.
 
+`_judge` is the first three, and writes nothing; a report is no more than that. `_carry_out` is the
+rest: it records what was found, sends what is ready, and takes back what is due.
+"""
+
+import contextlib
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
-from healer import detect
-from healer.act import ACTIONS
-from healer.act.dispatch import Dispatcher, switch_on, take_back
-from healer.decide import ladder, review
-from healer.decide.choice import cases
+from healer import detect, log
+from healer.act import ACTIONS, undo
+from healer.act.dispatch import Dispatcher
+from healer.decide import incidents, ladder, review
+from healer.decide.choice import Case, cases
 from healer.decide.situate import situate
 from healer.detect.cores import account
+from healer.errors import HealerError, StoreError
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Note, Unread
-from healer.model.history import Hold
+from healer.model.history import Undone
 from healer.model.policies import Policy
 from healer.model.probes import Failure, Probe
 from healer.model.report import Report
 from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
+from healer.model.words import printable
 from healer.observe import collectors, leader
 from healer.observe.pool import standby
 from healer.site import Site
-from healer.store.journal import Journal
 from healer.store.ledger import Ledger
+from healer.store.state import Past, Store
 
 
 class Mode(Enum):
@@ -34,84 +41,119 @@ class Mode(Enum):
     APPLY = auto()
 
 
+@dataclass(frozen=True)
+class _Judgement:
+    snapshot: Snapshot
+    detected: detect.Detected
+    review: review.Review
+    situation: Situation
+    cases: Sequence[Case]
+    decisions: Sequence[Decision]
+    notes: tuple[Note, ...]
+
+
 def run_pass(site: Site, mode: Mode, *, service: bool = False) -> Report:
-    apply = mode is Mode.APPLY
     if mode is Mode.REPORT:
-        return _pass(site, Journal(site.store), site.situation())
-    if not site.store.folder.take_turn(acting=apply):
-        return _locked_out(run_pass(site, Mode.REPORT))
-    with site.store.folder.locked("pass"):
-        notify = apply or service
-        journal = Journal(site.store, Ledger(site.store, site.actor, notify=notify))
-        return _pass(site, journal, site.situation(apply=apply, notify=notify))
+        return _report(_judge(site, site.store.recall(), site.situation()))
+    apply = mode is Mode.APPLY
+    base = site.situation(apply=apply, notify=apply or service)
+    try:
+        if not site.store.folder.take_turn(acting=apply):
+            return _locked_out(run_pass(_read_only(site), Mode.REPORT))
+        with site.store.folder.locked("pass"):
+            return _recorded_pass(site, base)
+    except StoreError:
+        _take_back_unrecorded(_read_only(site), base)
+        raise
 
 
-def _pass(site: Site, journal: Journal, base: Situation) -> Report:
-    settings, policies = site.settings, site.policies
-    deadline = time.monotonic() + max(settings.interval, 3 * settings.timeout)
-    history = journal.history
-    if journal.ledger:
-        switch_on(history, journal.ledger, settings.timeout)
+def _recorded_pass(site: Site, base: Situation) -> Report:
+    deadline = time.monotonic() + max(site.settings.interval, 3 * site.settings.timeout)
+    ledger, past = Ledger(site.store, site.actor, notify=base.notify), site.store.recall()
+    # A restart that a crash cut short has left a daemon off, and nothing comes before that.
+    if switched := undo.switch_on(past.history.owed, site.settings.timeout):
+        ledger.undone(switched)
+        past = site.store.recall()
+    return _carry_out(_judge(site, past, base), site, ledger, deadline)
 
-    snapshot = observe(site, journal, partial(review.probes, history, rules=ACTIONS))
+
+def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
+    snapshot = observe(site, past, partial(review.probes, past.history, rules=ACTIONS))
     detected = detect.run(snapshot)
     snapshot = snapshot.but(unread=snapshot.unread + detected.failures)
 
-    history = journal.reviewed(
-        review.attempts(history, snapshot, ACTIONS), review.lapsed(history, snapshot, ACTIONS)
-    )
+    reviewed = review.review(past.history, snapshot, ACTIONS, acting=base.apply)
     base = replace(base, under_had=leader.under_had(snapshot.knobs))
-    situation = situate(base, snapshot, detected.findings, history)
-    found = ladder.ripe(situation, policies)
+    situation = situate(base, snapshot, detected.findings, reviewed.history)
+    found = ladder.ripe(situation, site.policies, ACTIONS)
     if asked := list(dict.fromkeys(ladder.questions(found, situation, ACTIONS))):
-        snapshot = site.observer.probe(snapshot, asked, settings)
+        snapshot = site.observer.probe(snapshot, asked, site.settings)
         situation = replace(situation, answers=tuple((p, snapshot.answers[p]) for p in asked))
     decisions = ladder.decide(found, situation, ACTIONS)
-
-    notes = detected.notes + journal.notes
-    if ledger := journal.ledger:
-        ledger.incidents(review.incidents(found, situation), history, decisions)
-        journal.record(situation, decisions, policies, settings.recording_limit)
-        timeout = settings.timeout
-        doubts = partial(standby, snapshot, timeout)
-        decisions = Dispatcher(situation, ledger, timeout, deadline, doubts).carry_out(decisions)
-        due = review.due(site.store.history(time.time()), time.time())
-        notes = _with_lifted(notes, due, take_back(due, situation, ledger, timeout))
-        whole = snapshot.was_read("collector")
-        memos = (*detected.memos, collectors.remember(snapshot)) if whole else ()
-        history = journal.end(decisions, memos, settings.audit_limit)
-
-    findings = tuple(case.finding for case in found)
-    return Report(
-        snapshot.time,
-        snapshot.pool,
-        applied=situation.apply,
-        findings=findings,
-        decisions=tuple(decisions),
-        notes=notes,
-        unread=snapshot.unread,
-        cores=account(snapshot, findings) if snapshot.slots else None,
-        history=history,
-    )
+    notes = detected.notes + past.notes + reviewed.notes
+    return _Judgement(snapshot, detected, reviewed, situation, found, decisions, notes)
 
 
-def observe(site: Site, journal: Journal, also: Callable[[Snapshot], Iterable[Probe]]) -> Snapshot:
+def _carry_out(judged: _Judgement, site: Site, ledger: Ledger, deadline: float) -> Report:
+    settings, snapshot, situation = site.settings, judged.snapshot, judged.situation
+    ledger.reviewed(judged.review, snapshot.pool)
+    changed = incidents.changes(judged.cases, situation, ACTIONS)
+    ledger.incidents(changed, situation.history, judged.decisions)
+    ledger.record(situation, judged.decisions, site.policies, settings.recording_limit)
+
+    doubts = partial(standby, snapshot, settings.timeout)
+    dispatcher = Dispatcher(situation, ledger, settings.timeout, deadline, doubts)
+    decisions = dispatcher.carry_out(judged.decisions)
+    due = review.due(site.store.history(time.time()), snapshot, ACTIONS, time.time())
+    ledger.undone(undone := undo.take_back(due, situation, settings.timeout))
+
+    memos = (*judged.detected.memos, collectors.remember(snapshot))
+    memory = {memo.key: memo.data for memo in memos} if snapshot.was_read("collector") else None
+    history = ledger.finish(decisions, memory, settings.audit_limit)
+    judged = replace(judged, decisions=decisions, notes=_after(undone, judged.notes))
+    return replace(_report(judged), history=history)
+
+
+def observe(site: Site, past: Past, also: Callable[[Snapshot], Iterable[Probe]]) -> Snapshot:
     """The survey, then the detectors' questions and those that `also` asks."""
-    snapshot = site.observer.survey(site.settings, site.policies, time.time(), journal.memory())
-    journal.belongs_to(snapshot.pool)
+    snapshot = site.observer.survey(site.settings, site.policies, time.time(), past.memory)
+    site.store.check_pool(past, snapshot.pool)
     return site.observer.probe(snapshot, [*detect.probes(snapshot), *also(snapshot)], site.settings)
 
 
-def _with_lifted(
-    notes: tuple[Note, ...], due: Sequence[Hold], failures: Collection[str]
-) -> tuple[Note, ...]:
-    """The snapshot is from before these quarantines ended."""
-    lifted = {hold.target for hold in due if not hold.owed and hold.target.name not in failures}
-    text = "Its quarantine has just ended, and it may start jobs again."
-    return (
-        *(note for note in notes if not (note.code == "quarantined" and note.subject in lifted)),
-        *(Note("quarantine-ended", node, text) for node in sorted(lifted, key=lambda n: n.name)),
+def _report(judged: _Judgement) -> Report:
+    snapshot, findings = judged.snapshot, tuple(case.finding for case in judged.cases)
+    return Report(
+        snapshot.time,
+        snapshot.pool,
+        applied=judged.situation.apply,
+        findings=findings,
+        decisions=tuple(judged.decisions),
+        notes=judged.notes,
+        unread=snapshot.unread,
+        cores=account(snapshot, findings) if snapshot.slots else None,
+        history=judged.situation.history,
     )
+
+
+def _after(undone: Sequence[Undone], notes: Sequence[Note]) -> tuple[Note, ...]:
+    for hold in (result.hold for result in undone if result.worked):
+        notes = ACTIONS[hold.action].after_undo(hold, notes)
+    return tuple(notes)
+
+
+def _read_only(site: Site) -> Site:
+    return replace(site, store=Store(site.store.folder.path, writable=False))
+
+
+def _take_back_unrecorded(site: Site, base: Situation) -> None:
+    """Without its record healer sends nothing new, but what it has closed must still open."""
+    with contextlib.suppress(HealerError), contextlib.closing(site.store):
+        judged = _judge(site, site.store.recall(), base)
+        due = review.due(judged.situation.history, judged.snapshot, ACTIONS, time.time())
+        for result in undo.take_back(due, judged.situation, site.settings.timeout):
+            target = printable(result.hold.target.name)
+            log.warning("undo without a record", target=target, worked=result.worked)
 
 
 def _locked_out(report: Report) -> Report:

@@ -70,6 +70,11 @@ def evaluate(expression: str, ad: Ad, now: float) -> bool | None:
     return result if isinstance(result, bool) else None
 
 
+def is_expression(value: Any) -> bool:
+    """Whether a ClassAd's value may read others, as a list or a nested ad may too."""
+    return isinstance(value, classad2.ExprTree | classad2.ClassAd | list)
+
+
 def reduce(classad: Any, attributes: Iterable[str]) -> Ad:
     """The values of these attributes. One that cannot be read costs that attribute alone."""
     ad = Ad()

@@ -9,6 +9,7 @@ from healer.decide import ladder
 from healer.decide.choice import Case
 from healer.model import attributes
 from healer.model.policies import Policy, selectors
+from healer.store import format_1
 from healer.store.recordings import Decided, Recording
 
 _RECORDED = {
@@ -48,7 +49,7 @@ def compare(recordings: Iterable[Recording | str], policies: Sequence[Policy]) -
             result.unknown[recording] = None
             continue
         situation, now = recording.situation, recording.situation.time
-        found = ladder.ripe(situation, policies)
+        found = ladder.ripe(situation, policies, ACTIONS)
         new = set(map(Decided.of, ladder.decide(found, situation, ACTIONS)))
         old = set(recording.decided)
         result.passes += 1
@@ -76,5 +77,6 @@ def _unknown(
         if where not in recording.selectors:
             yield f"[{name}] has a new `where`: which slots it selected then is unknown."
     for probe in ladder.questions(found, recording.situation, ACTIONS):
-        if probe not in recording.situation.answer:
+        expected = recording.format > 1 or format_1.could_answer(probe)
+        if expected and probe not in recording.situation.answer:
             yield f"A step needs a daemon's {probe.ask}, not asked for then: it shows as held."

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import NoReturn
 
 from healer import log
-from healer.act.dispatch import take_back
+from healer.act.undo import take_back
 from healer.condor import workers
 from healer.config import policies
 from healer.cycle import Mode, run_pass
@@ -155,7 +155,8 @@ class Service:
         # A restart that was cut short still owes its daemon the switching on.
         with contextlib.suppress(HealerError):
             if owed := site.store.history(time.time()).owed:
-                take_back(owed, site.situation(), Ledger(site.store, site.actor), timeout=1)
+                undone = take_back(owed, site.situation(), timeout=1)
+                Ledger(site.store, site.actor).undone(undone)
         log.info("stopped")
 
 

@@ -1,5 +1,8 @@
 """What every action is made of, and the second look that it takes before it sends."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 from healer import expressions
 from healer.condor import collector
 from healer.decide import guards
@@ -10,18 +13,39 @@ from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
 from healer.model.history import Hold
 from healer.model.situation import Situation
+from healer.model.snapshot import Snapshot
 
 
 class Refused(Exception):
     """The second look says no."""
 
-    def __init__(self, reason: Reason, text: str) -> None:
+    def __init__(self, reason: Reason, text: str, risks: tuple[str, ...] = ()) -> None:
         super().__init__(text)
-        self.block = Block(reason, text)
+        self.block = Block(reason, text, risks=risks)
+
+
+class Gone(Exception):
+    """There is nothing to undo a hold on."""
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """What `doctor` says of the pool's fitness for one action."""
+
+    text: str
+    fix: str = ""  # empty when all is well
+    hosts: tuple[str, ...] = ()
 
 
 class Action(Rules):
-    """The methods added here, but for `receivers` and `hold`, run in a worker."""
+    """Its rules, and the half of it that talks to the pool.
+
+    `precheck`, `recheck`, `send`, `undo` and `readiness` run in a worker.
+    """
+
+    sent_to: tuple[str, ...] = ()  # the kinds of daemon that must grant healer ADMINISTRATOR
+    tools: tuple[str, ...] = ()  # the programs of HTCondor's that it runs
+    takes_time = False  # `send` starts a program, which has the step's `timeout` to finish
 
     def receivers(self, move: Move, situation: Situation) -> list[str]:
         """The addresses that must grant healer ADMINISTRATOR."""
@@ -34,7 +58,8 @@ class Action(Rules):
         """Raise Refused unless it is still the same claim or process, in the same state."""
         raise NotImplementedError
 
-    def send(self, move: Move, situation: Situation) -> None:
+    def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
+        """The command, once. `hold` is what `hold` gave for this move."""
         raise NotImplementedError
 
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold | None:
@@ -42,7 +67,27 @@ class Action(Rules):
         return None
 
     def undo(self, hold: Hold, situation: Situation) -> None:
+        """Take a hold back. Raise Gone if its target is no more."""
         raise NotImplementedError
+
+    def by_hand(self, node: Party, now: float) -> Hold | None:
+        """For `healer undo`: a hold for this action's mark on a node, whoever made it."""
+        return None
+
+    def readiness(self, snapshot: Snapshot) -> list[Readiness]:
+        return []
+
+    # For proven moves, which go in batches.
+
+    def disproved(self, moves: Sequence[Move], timeout: float) -> Mapping[tuple[str, str], Block]:
+        """Before a batch: the moves whose proof no longer holds, by `Move.key`."""
+        return {}
+
+    def harm_done(
+        self, moves: Sequence[Move], since: float, timeout: float
+    ) -> Mapping[tuple[str, str], str]:
+        """After a batch: the moves that cost a job something after all, and what."""
+        return {}
 
 
 def unfit(text: str) -> Block:
@@ -65,7 +110,7 @@ def look(party: Party, move: Move, situation: Situation, *, direct: bool = True)
     source = party.ad.address if direct and party.type in _ANSWER_FOR_THEMSELVES else situation.pool
     named = f"Name == {expressions.quote(party.ad.name)}"
     found = collector.query(source, kind.query, wanted, named)
-    ad = next((ad for ad in found if ad.name == party.ad.name), Ad())
+    ad = next((ad for ad in found if (ad.name, ad.machine) == (party.ad.name, party.machine)), Ad())
     if block := guards.opts_out(ad):
         raise Refused(block.reason, block.text)
     if ad and party == move.chosen_for:

@@ -8,6 +8,7 @@ from healer.condor import commands, probes
 from healer.decide.rules import Aim
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
+from healer.model.history import Hold
 from healer.model.jobs import IS_IDLE
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Situation
@@ -25,6 +26,9 @@ def live_negotiators(situation: Situation) -> list[Party]:
 
 class Nudge(DaemonCure):
     name = "nudge"
+    promise = "no running job is touched"
+    passes_storm = True
+    sent_to = ("negotiator",)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         if finding.subject.type not in ("schedd", "negotiator"):
@@ -48,6 +52,6 @@ class Nudge(DaemonCure):
         ):
             raise Refused(Reason.CHANGED, "no job waits any more")
 
-    def send(self, move: Move, situation: Situation) -> None:
+    def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         for address in self.receivers(move, situation):
             commands.reschedule(address)

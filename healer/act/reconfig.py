@@ -1,7 +1,9 @@
 """`reconfig`: have one daemon read its configuration again.
 
 A broken file kills the daemon that reads it, and a good one may evict jobs. So healer sends it by
-itself only where it can see that neither will happen.
+itself only where it can see that neither will happen. It cannot see another host's files, so
+there it is sent only while the host is idle, and again from time to time: an admin may have
+corrected a file since.
 """
 
 import re
@@ -19,6 +21,7 @@ from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
+from healer.model.history import Hold
 from healer.model.jobs import JobStatus
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.situation import Situation
@@ -33,15 +36,20 @@ _HARMLESS = re.compile(
     r"|PRIVATE_NETWORK_(?:NAME|INTERFACE)|(?:PREFER|ADVERTISE)_\w*IPV4\w*"
     r"|COLLECTOR_HOST|CONDOR_HOST|UPDATE_COLLECTOR_WITH_TCP)"
 )
+_UNSEEN = Block(
+    Reason.NEEDS_APPROVAL,
+    "healer cannot see that host's files, and it has jobs that a bad one could harm",
+    risks=("unseen-files",),
+)
 _PLACE = re.compile(r"<(\[[^\]]*\]|[^:]*):(\d+)")
 
 
 def _daemon(finding: Finding, situation: Situation) -> Party | None:
     """The subject's daemon, at an address that is likely to reach it."""
     subject, host = finding.subject, situation.host(finding.subject)
-    daemon = host.daemon("startd") if subject.type == "slot" else subject
+    daemon = host.startd_of(subject) if subject.type == "slot" else subject
     if daemon and not daemon.ad.address:
-        daemon = host.daemon(daemon.type)
+        daemon = host.startd_of(daemon) or host.daemon(daemon.type)
     if daemon is None or daemon.type not in DAEMONS:
         return None
     master = host.daemon("master")
@@ -63,23 +71,56 @@ def seen_drift(daemon: Party, situation: Situation) -> Ad:
     return situation.record(drift_of(daemon))
 
 
-def _judge_files(drift: Ad, move: Move, situation: Situation) -> Block | None:
+def broken_files(drift: Ad) -> Iterator[Block]:
     if broken := drift.text("Broken"):
-        return Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
-    if move.approved:
-        return None
-    settled = drift.count("Changed") + situation.limits.config_settle
-    if situation.limits.config_settle and situation.time < settled:
-        if drift.count("Changed") > situation.time + HOUR:  # waiting would hold the ladder
-            return Block(Reason.NEEDS_APPROVAL, "a configuration file is dated in the future")
-        return Block(Reason.CONFIG_SETTLING, "someone may still be editing the files", settled)
-    if others := [name for name in drift.texts("Knobs") if not _HARMLESS.fullmatch(name)]:
-        return Block(Reason.NEEDS_APPROVAL, f"it would also change {some(others, 5)}")
-    return None
+        yield Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
+
+
+def changed_knobs(names: Sequence[str]) -> Iterator[Block]:
+    """Knobs that would take effect, and that a person must see first."""
+    if names:
+        text = f"it would also change {some(names, 10)}"
+        yield Block(Reason.NEEDS_APPROVAL, text, risks=tuple(names))
+
+
+def _against_files(drift: Ad, situation: Situation) -> Iterator[Block]:
+    if not drift.texts("Knobs") and "Broken" not in drift:
+        yield Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
+    yield from broken_files(drift)
+    changed, settle = drift.count("Changed"), situation.limits.config_settle
+    if settle and changed > situation.time + HOUR:  # waiting would hold the ladder
+        text = "a configuration file is dated in the future"
+        yield Block(Reason.NEEDS_APPROVAL, text, risks=("future-date",))
+    elif settle and situation.time < changed + settle:
+        text = "someone may still be editing the files"
+        yield Block(Reason.CONFIG_SETTLING, text, changed + settle)
+    yield from changed_knobs([n for n in drift.texts("Knobs") if not _HARMLESS.fullmatch(n)])
+
+
+def _other_hosts_first(
+    move: Move, situation: Situation, planned: Sequence[Move]
+) -> Iterator[Block]:
+    """One broken file may be on every host, so each must come back before the next is tried."""
+    machine, now = move.target.machine, situation.time
+    for attempt in situation.history.attempts:
+        other = attempt.target.machine
+        if attempt.action != move.step.action or other == machine:
+            continue
+        if awaits_return(attempt, now) and now < (end := attempt.time + attempt.wait):
+            yield Block(Reason.ONE_AT_A_TIME, f"waiting for {other} to come back from its own", end)
+        elif awaits_return(attempt, now):
+            text = f"{other} has not answered since its reconfig"
+            yield Block(Reason.HOST_LOST, text)
+    if any(earlier.target.machine != machine for earlier in planned):
+        yield Block(Reason.ONE_AT_A_TIME, f"{planned[0].target.machine} goes first")
 
 
 class Reconfig(DaemonCure):
     name = "reconfig"
+    may_kill_daemon = True
+    earns_trial = True
+    sent_to = DAEMONS
+    tools = ("condor_config_val",)
 
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
         daemon = _daemon(finding, situation)
@@ -94,7 +135,7 @@ class Reconfig(DaemonCure):
             return unfit("the subject is no daemon with a known address")
         identity = f"{daemon.type} {daemon.name}"
         if not situation.host(daemon).local:
-            return Aim(daemon, identity)
+            return Aim(daemon, identity, blind=True)
         answer = situation.answer.get(drift_of(daemon), Answer(failure=Failure.STALE))
         if answer.failure is Failure.TIMEOUT:
             return unfit("the daemon does not answer")
@@ -108,36 +149,22 @@ class Reconfig(DaemonCure):
             return Aim(daemon, identity)
         return Block(Reason.NOTHING_CHANGED, "the files say what the daemon already runs with")
 
-    def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
-        machine, host = move.target.machine, situation.host(move.target)
+    def objections(
+        self, move: Move, situation: Situation, planned: Sequence[Move]
+    ) -> Iterator[Block]:
+        host = situation.host(move.target)
         if drift := seen_drift(move.target, situation):
-            if not drift.texts("Knobs") and "Broken" not in drift:
-                return Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
-            block = _judge_files(drift, move, situation)
-        elif host.local and not move.approved:
-            block = Block(Reason.NEEDS_APPROVAL, "its running values could not be read")
-        elif host.busy and not move.approved:
-            text = "healer cannot see that host's files, and it has jobs that a bad one could harm"
-            block = Block(Reason.NEEDS_APPROVAL, text)
-        else:
-            block = None
-        if block:
-            return block
-        for attempt in situation.history.attempts:
-            other = attempt.target.machine
-            if not awaits_return(attempt, situation.time) or other == machine:
-                continue
-            if situation.time < attempt.time + attempt.wait:
-                text = f"waiting for {other} to come back from its own"
-                return Block(Reason.ONE_AT_A_TIME, text, attempt.time + attempt.wait)
-            if not move.approved:
-                return Block(Reason.HOST_LOST, f"{other} has not answered since its reconfig")
-        if any(earlier.target.machine != machine for earlier in planned):
-            return Block(Reason.ONE_AT_A_TIME, f"{planned[0].target.machine} goes first")
-        return None
+            yield from _against_files(drift, situation)
+        elif host.local:
+            yield replace(_UNSEEN, text="its running values could not be read")
+        elif host.busy:
+            yield _UNSEEN
+        yield from _other_hosts_first(move, situation, planned)
 
     def command(self, move: Move, situation: Situation) -> str:
         on = f"Machine == {quote(move.target.machine)}"
+        if len(situation.host(move.target).every(move.target.type)) > 1:
+            on += f" && Name == {quote(move.target.ad.name)}"
         return shlex.join(["condor_reconfig", f"-{move.target.type}", "-constraint", on])
 
     def precheck(self, move: Move, situation: Situation) -> None:
@@ -150,12 +177,12 @@ class Reconfig(DaemonCure):
         same(daemon.ad, look(daemon, move, situation), "DaemonStartTime")
         if move.chosen_for != daemon:
             look(move.chosen_for, move, situation, direct=False)
-        if not move.approved and not seen_drift(daemon, situation):
+        if not seen_drift(daemon, situation) and not move.is_lifted(_UNSEEN):
             # The daemon itself may be missing from the collector, and so from its host.
             for each in dict.fromkeys((daemon, *host.daemons)):
                 _refuse_if_busy(each)
 
-    def send(self, move: Move, situation: Situation) -> None:
+    def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         commands.reconfig(move.target.ad.address)
 
 

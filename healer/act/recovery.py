@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from healer.act.base import Action
+from healer.decide.situate import slots_of
 from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.events import Event
@@ -14,11 +15,15 @@ from healer.model.snapshot import Snapshot
 
 
 def _current(party: Party, snapshot: Snapshot) -> Ad:
-    """Its address may have changed with the cure."""
-    if party.type in ("startd", "slot", "host"):
-        return snapshot.nodes.get(party.machine, [party.ad])[0]
-    ads = {"schedd": snapshot.schedds, "negotiator": snapshot.negotiators}.get(party.type, ())
-    return next((ad for ad in ads if party.name in (ad.name, ad.machine)), party.ad)
+    """The party's ad now: its address may have changed with the cure."""
+    if party.type in ("startd", "slot"):
+        return (slots_of(party, snapshot) or [party.ad])[0]
+    if party.type == "host":
+        return snapshot.machines.get(party.machine, [party.ad])[0]
+    ads = snapshot.daemons(party.type) if party.type in ("schedd", "negotiator") else ()
+    names = (party.name, party.ad.name)
+    own = (ad for ad in ads if ad.machine == party.machine and {ad.name, ad.machine} & {*names})
+    return max(own, key=lambda ad: ad.count("DaemonStartTime"), default=party.ad)
 
 
 class ClaimEnder(Action):

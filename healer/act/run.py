@@ -9,12 +9,15 @@ from healer.condor.tools import run_program
 from healer.decide.rules import Aim
 from healer.model.decisions import Move
 from healer.model.findings import Finding, Party
+from healer.model.history import Hold
 from healer.model.situation import Situation
 from healer.present import json as as_json
 
 
 class Run(DaemonCure):
     name = "run"
+    step_keys = ("command", "timeout")
+    takes_time = True
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim:
         return Aim(party, f"{finding.kind} {party.type} {party.name}")
@@ -34,7 +37,7 @@ class Run(DaemonCure):
         elif now:
             same(target.ad, now, "DaemonStartTime")
 
-    def send(self, move: Move, situation: Situation) -> None:
+    def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         finding = as_json.finding(move.finding, situation.history.incident_id(move.finding))
         finding["target"] = {**as_json.party(move.target), "machine": move.target.machine}
         # healer's own settings may hold the secrets of its receivers.

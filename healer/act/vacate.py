@@ -1,7 +1,7 @@
 """`vacate`: end one slot's claim, and the job on it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from healer.act.base import Refused, look, same, unfit
 from healer.act.recovery import ClaimEnder
@@ -11,8 +11,9 @@ from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
+from healer.model.history import Hold
 from healer.model.situation import Situation
-from healer.model.words import span
+from healer.model.words import amount, span
 
 
 def aim_at_claim(party: Party) -> Aim | Block:
@@ -37,31 +38,40 @@ def guarded_command(slot: Party, also: str, *options: str) -> str:
 
 
 def _harm(move: Move, slot: Ad, now: float) -> Block | None:
-    if move.approved:
-        return None
+    """What the slot's job would lose, if that is more than the policy allows."""
     limit = move.policy.max_lost_work
-    if limit is None:
-        return Block(Reason.HARM, "it may evict a job, and the policy sets no max_lost_work")
-    if slot.flag("PartitionableSlot") and slot.count("NumDynamicSlots"):
-        return Block(Reason.HARM, "the work of the slots carved from it is unknown")
-    if slot.get("Activity") == "Idle":
-        return None
     started = slot.moment("JobStart")
-    if started is None:
-        return Block(Reason.HARM, "it is unknown how long its job has run")
-    if now - started > limit:
-        return Block(Reason.HARM, f"its job would lose {span(now - started)} of work")
-    return None
+    if slot.flag("PartitionableSlot") and slot.count("NumDynamicSlots"):
+        loss = f"it would evict the jobs of {amount(slot.count('NumDynamicSlots'), 'dynamic slot')}"
+    elif slot.get("Activity") == "Idle":
+        if limit is not None:
+            return None
+        loss = "it may evict a job"
+    elif started is None:
+        loss = "it is unknown how long its job has run"
+    elif limit is None or now - started > limit:
+        job = f"job {slot.text('JobId')}" if slot.text("JobId") else "job"
+        loss = f"its {job} would lose {span(now - started)} of work"
+    else:
+        return None
+    unset = ", and the policy sets no max_lost_work" if limit is None else ""
+    return Block(Reason.HARM, loss + unset)
 
 
 class Vacate(ClaimEnder):
     name = "vacate"
+    step_keys = ("fast",)
+    costs_work = True
+    sent_to = ("startd",)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         return aim_at_claim(party)
 
-    def guard(self, move: Move, situation: Situation, planned: Sequence[Move]) -> Block | None:
-        return _harm(move, move.target.ad, situation.time)
+    def objections(
+        self, move: Move, situation: Situation, planned: Sequence[Move]
+    ) -> Iterator[Block]:
+        if block := _harm(move, move.target.ad, situation.time):
+            yield block
 
     def command(self, move: Move, situation: Situation) -> str:
         job = move.target.ad.text("JobId")
@@ -71,8 +81,9 @@ class Vacate(ClaimEnder):
     def recheck(self, move: Move, situation: Situation) -> None:
         now = look(move.target, move, situation)
         same(move.target.ad, now, "PublicClaimId", "JobId", "JobStart", "State", "Activity")
-        if block := _harm(move, now, now.count("MyCurrentTime") or situation.time):
+        block = _harm(move, now, now.count("MyCurrentTime") or situation.time)
+        if block and not move.is_lifted(block):
             raise Refused(block.reason, block.text)
 
-    def send(self, move: Move, situation: Situation) -> None:
+    def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         commands.vacate(move.target.ad.address, move.target.name, fast=move.step.fast)

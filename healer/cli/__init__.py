@@ -23,8 +23,8 @@ COMMANDS = {
     "pause": "controls",
     "resume": "controls",
     "silence": "controls",
-    "approve": "controls",
-    "undo": "controls",
+    "approve": "approve",
+    "undo": "undo",
     "bundle": "bundle",
     "replay": "replay",
 }

@@ -16,7 +16,6 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 from healer.settings import Settings
 from healer.site import Site
-from healer.store.journal import Journal
 
 
 @click.command()
@@ -36,7 +35,7 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     `healer diagnose` reads it. Exits 3 if it was written, but something could not be read.
     """
     site = Site.open(settings, writable=False)
-    real = observe(site, Journal(site.store), _schedd_logs)
+    real = observe(site, site.store.recall(), _schedd_logs)
     copy = anonymous(real)
     report = examine(copy, site.policies)
     packed = io.BytesIO()

@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from healer.act import ACTIONS
 from healer.cli import options
 from healer.cli.audit import as_line
-from healer.decide.guards import ORDER
-from healer.decide.review import healed_at
+from healer.decide.guards import GUARDS
+from healer.decide.incidents import healed_at
 from healer.errors import BadInput
 from healer.model.decisions import APPROVABLE, Outcome, Reason
 from healer.model.history import History, Incident, Verdict
@@ -69,14 +70,14 @@ def _story(records: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _guards(verdict: Verdict) -> dict[str, str]:
-    """They are asked in order, and the first that blocks ends the asking."""
-    if verdict.outcome is Outcome.NONE or verdict.action == "notify":
+    """Every guard is asked. The recheck follows only if none objects, and not in a dry run."""
+    if verdict.outcome is Outcome.NONE or verdict.is_notice:
         return {}
-    words, word = {}, "passed"
-    for name, reasons in ORDER.items():
-        words[name] = "blocked" if verdict.reason in reasons else word
-        word = "not asked" if words[name] != "passed" else word
-    if verdict.reason is Reason.DRY_RUN:
+    if verdict.outcome in (Outcome.BLOCKED, Outcome.FAILED) and not verdict.objections:
+        return {}  # of release 0.1.0, which kept one reason and not whose it was
+    objecting = {block.guard for block in verdict.objections}
+    words = {name: "blocked" if name in objecting else "passed" for name in (*GUARDS, "recheck")}
+    if objecting - {"recheck"} or verdict.outcome is Outcome.WOULD_ACT:
         words["recheck"] = "not asked"
     return words
 
@@ -84,11 +85,11 @@ def _guards(verdict: Verdict) -> dict[str, str]:
 def _next(incident: Incident, history: History, now: float) -> tuple[str, float | None]:
     if incident.closed is not None:
         return f"Nothing: it ended as {incident.result} at {stamp(incident.closed)}.", None
-    made = [a for a in history.attempts if a.incident == incident.id and a.action != "notify"]
+    made = [a for a in history.attempts if a.incident == incident.id and not a.is_notice]
     reasons = {verdict.reason for verdict in incident.verdicts}
     if reasons.intersection(APPROVABLE):
         return f"A person decides: healer approve {incident.id}", None
-    if made and (when := healed_at(incident, made[-1])):
+    if made and (when := healed_at(incident, made[-1], ACTIONS)):
         return f"{made[-1].action} worked. If that lasts until {stamp(when)}, it is healed.", when
     if timed := [verdict for verdict in incident.verdicts if verdict.until]:
         first = min(timed, key=lambda verdict: verdict.until or 0)
@@ -99,7 +100,7 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
         )
     if Reason.DRY_RUN in reasons:
         return "Nothing, in a dry run. `healer run-once --apply` would take the step above.", None
-    if any(v.reason is Reason.SENT and v.action != "notify" for v in incident.verdicts):
+    if any(v.reason is Reason.SENT and not v.is_notice for v in incident.verdicts):
         when = made[-1].time + made[-1].wait if made else now
         return f"healer looks for the cure until {stamp(when)}, then takes the next step.", when
     if reasons & {Reason.NOTIFIED, Reason.SENT, Reason.LEAD}:

@@ -50,7 +50,7 @@ def _shown(name: str, value: Any) -> Any:
 
 def _step(step: Step) -> dict[str, Any]:
     usual = asdict(Step(""))
-    if step.action != "notify":
+    if not step.is_notice:
         usual["wait"] = None
     return {key: _shown(key, value) for key, value in asdict(step).items() if value != usual[key]}
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
+from healer.act import ACTIONS
 from healer.cli import options
 from healer.cli.incident import as_json
 from healer.decide.guards import Tally
 from healer.model.decisions import APPROVABLE
-from healer.model.history import History
+from healer.model.history import Approval, History
 from healer.model.situation import Situation
 from healer.model.words import amount, span, stamp
 from healer.present import json, text
@@ -61,6 +62,7 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         ],
         "approvals": [
             {"incident": a.incident, "action": a.action, "until": stamp(a.until), "actor": a.actor}
+            | {"lifts": _reasons(a)}
             for a in history.approvals
         ],
     }
@@ -82,17 +84,21 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
         f"{budget['name']} {budget['spent']:,} of {budget['limit']:,}" for budget in used
     )
     for hold in history.standing:
-        state = "in quarantine" if hold.action == "quarantine" else "still to be switched on"
+        state = ACTIONS[hold.action].while_held
         yield f"{hold.target.name} is {state}, for another {span(hold.until - now)}"
     for quiet in history.silences:
         yield (
             f"{quiet.id}: {quiet.scope} {quiet.name} is silenced by {quiet.actor} for another "
             f"{span(quiet.until - now)}: {quiet.reason}"
         )
-    for incident, action, who in dict.fromkeys(
-        (a.incident, a.action, a.actor) for a in history.approvals
-    ):
-        yield f"{incident}: {action} is approved by {who}"
+    yield from dict.fromkeys(
+        f"{a.incident}: {a.action} is approved by {a.actor}, past {', '.join(_reasons(a))}"
+        for a in history.approvals
+    )
+
+
+def _reasons(approval: Approval) -> list[str]:
+    return list(dict.fromkeys(term.partition(" ")[0] for term in approval.lifts))
 
 
 def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:

@@ -31,7 +31,18 @@ def match_shapes(
     names: Iterable[str] = (),
     extra: Sequence[str] = (),
 ) -> tuple[Shape, ...]:
-    """Every job of `demand` in a shape, which says so if it was not matched by `stop`.
+    """As `match_each`, with the jobs that match alike in one shape."""
+    return merged(match_each(demand, free, stop, names, extra))
+
+
+def match_each(
+    demand: Sequence[Demand],
+    free: Mapping[int, Any],
+    stop: float,
+    names: Iterable[str] = (),
+    extra: Sequence[str] = (),
+) -> tuple[Shape, ...]:
+    """A shape for each item of `demand`, which says so if it was not matched by `stop`.
 
     `free` has the ClassAds of the free slots, by their places in the snapshot, and `names` those
     of their attributes. `extra` attributes of the jobs are kept beside the usual.
@@ -44,7 +55,7 @@ def match_shapes(
     demand = sorted(demand, key=_age)
     match = partial(shape_of, matcher, extra)
     results = isolation.each(match, demand, lambda item: item.path, stop, allowance(len(free)))
-    return merged(
+    return tuple(
         item.unjudged(result.text) if isinstance(result, Failed) else result
         for item, result in zip(demand, results, strict=True)
     )

@@ -1,5 +1,6 @@
 """Answering probes: one worker for each daemon, so that a hung one delays no other."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import classad2
 
-from healer.condor import collector, drift, workers
+from healer.condor import collector, drift, jobs, node_policy, offers, who, workers
 from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.expressions import reduce
 from healer.model import attributes
@@ -45,13 +46,21 @@ def _answers(probes: Sequence[Probe]) -> Iterator[Answer]:
 
 def ask(probe: Probe) -> tuple[Ad, ...]:
     """Call from a worker."""
-    usable(probe.address)
+    if probe.ask is not Ask.SOLE_OFFER:  # a collector is known by HOST:PORT
+        usable(probe.address)
     return _READERS[probe.ask](probe)
 
 
 def _ads(call: Callable[[list[str]], Iterable[Any]], names: Iterable[str]) -> tuple[Ad, ...]:
     wanted = list(dict.fromkeys(names))
     return tuple(reduce(ad, wanted) for ad in read(lambda: call(wanted)))
+
+
+def _job_ads(call: Callable[[list[str]], Iterable[Any]], probe: Probe) -> tuple[Ad, ...]:
+    """Users write these, so each is evaluated apart from the others."""
+    wanted = list(dict.fromkeys(attributes.JOB + probe.names))
+    found = list(read(lambda: call(wanted)))
+    return jobs.reduce_jobs(found, wanted, time.monotonic() + min(5, workers.time_left() / 2))
 
 
 def _schedd(probe: Probe) -> Any:
@@ -64,13 +73,13 @@ def _claims(probe: Probe) -> tuple[Ad, ...]:
 
 def _jobs(probe: Probe) -> tuple[Ad, ...]:
     call = partial(_schedd(probe).query, probe.constraint, limit=probe.limit)
-    return _ads(call, attributes.JOB + probe.names)
+    return _job_ads(call, probe)
 
 
 def _history(daemon: Any, probe: Probe) -> tuple[Ad, ...]:
     since = classad2.ExprTree(f"EnteredCurrentStatus < {int(probe.since)}") if probe.since else None
     call = partial(daemon.history, probe.constraint, match=probe.limit, since=since)
-    return _ads(call, attributes.JOB + probe.names)
+    return _job_ads(call, probe)
 
 
 def _users(probe: Probe) -> tuple[Ad, ...]:
@@ -118,5 +127,8 @@ _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.SLOTS: _slots,
     Ask.KNOBS: _knobs,
     Ask.PING: _ping,
+    Ask.NODE_POLICY: lambda probe: (node_policy.read(probe.address),),
+    Ask.SOLE_OFFER: lambda probe: offers.needed_by(probe.address, probe.names[0]),
+    Ask.DAEMONS: lambda probe: (who.daemons_of(probe.address),),
     Ask.DRIFT: lambda probe: (drift.compare(probe.address, probe.names[0]),),
 }

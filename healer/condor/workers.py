@@ -25,10 +25,12 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 AT_ONCE = 32
+OUT_OF_TIME = "no answer in time"  # of a worker that set itself a shorter deadline
 _PR_SET_PDEATHSIG = 1
 _SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM}
 _libc = ctypes.CDLL(None)
 _running: set["Worker[Any]"] = set()
+_deadline = math.inf  # of this process, if it is a worker
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ class Worker(Generic[T]):
             data = data[end:]
         if self.timeout is not None and time.monotonic() >= self.deadline:
             self._results.append(Failed(Failure.TIMEOUT, f"no answer in {span(self.timeout)}"))
+        elif code == -signal.SIGALRM:
+            self._results.append(Failed(Failure.TIMEOUT, OUT_OF_TIME))
         else:
             self._results.append(Failed(Failure.ERROR, f"the worker ended with status {code}"))
 
@@ -133,6 +137,7 @@ class Worker(Generic[T]):
 def _serve(
     task: Callable[[], Any], streaming: bool, sink: int, parent: int, timeout: float | None
 ) -> NoReturn:
+    global _deadline
     try:
         os.setpgid(0, 0)
         die_with_parent()
@@ -144,6 +149,7 @@ def _serve(
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         if timeout is not None:
+            _deadline = time.monotonic() + timeout
             gc.disable()  # it would copy every page that it walks
             signal.alarm(math.ceil(timeout) + 1)
         with open(sink, "wb") as pipe:
@@ -224,6 +230,11 @@ def stream_all(
 
 def run(task: Callable[[], T], timeout: float) -> T | Failed:
     return run_all({0: task}, timeout)[0]
+
+
+def time_left() -> float:
+    """In a worker: the seconds until its deadline."""
+    return max(0, _deadline - time.monotonic())
 
 
 def kill_all() -> None:

@@ -120,11 +120,13 @@ def _table(table: Any, place: str) -> dict[str, Any]:
 
 def _step(table: dict[str, Any], place: str) -> Step:
     given = _checked(_Step, table, place)
-    for key, action in (("fast", "vacate"), ("command", "run"), ("timeout", "run")):
-        if key in given and given["action"] != action:
-            raise BadInput(f"{place}: `{key}` belongs to the action `{action}` alone")
-    if given["action"] == "run" and not given.get("command"):
-        raise BadInput(f'{place}: `run` needs `command`, such as ["/usr/local/bin/fix", "--now"]')
+    own = ACTIONS[given["action"]]
+    for action in ACTIONS.values():
+        for key in given.keys() & set(action.step_keys) - set(own.step_keys):
+            raise BadInput(f"{place}: `{key}` belongs to the action `{action.name}` alone")
+    if "command" in own.step_keys and not given.get("command"):
+        example = '["/usr/local/bin/fix", "--now"]'
+        raise BadInput(f"{place}: `{own.name}` needs `command`, such as {example}")
     return Step(**given)
 
 

@@ -1,11 +1,16 @@
-"""The guards that are common to all actions, in the order in which they are asked."""
+"""The guards: every reason not to send a step that is due.
+
+All of them are asked each time, so that a person who approves has seen every objection and not
+only the first. `GUARDS` has their order.
+"""
 
 import fnmatch
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from healer import expressions
+from healer.decide.rules import Rules
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
@@ -15,75 +20,93 @@ from healer.model.situation import Situation
 from healer.model.words import DAY, HOUR, amount
 
 
-def is_proven(move: Move) -> bool:
-    """The release of an orphan: there may be thousands, and none can harm a job."""
-    return move.finding.orphaned and move.step.action == "release-claim"
-
-
 @dataclass
 class Tally:
-    """What counts against the budgets: the last hour's attempts, and this pass's so far."""
+    """What counts against the limits: the last hour's attempts, and this pass's moves so far."""
 
     subjects: int = 0  # that some policy would act on
     by_policy: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     pool: list[float] = field(default_factory=list)
+    planned: defaultdict[str, list[Move]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
     def of(cls, situation: Situation, subjects: int) -> "Tally":
         tally = cls(subjects)
         for attempt in situation.history.attempts:
             # One dated in the future counts: the clock was set back.
-            if attempt.action != "notify" and attempt.time > situation.time - HOUR:
-                tally.spend(attempt.policy, attempt.time, proven=attempt.proven)
+            if not attempt.is_notice and attempt.time > situation.time - HOUR:
+                tally._spend(attempt.policy, attempt.time, proven=attempt.proven)
         return tally
 
-    def spend(self, policy: str, time: float, *, proven: bool) -> None:
+    def plan(self, move: Move, now: float) -> None:
+        self.planned[move.step.action].append(move)
+        self._spend(move.policy.name, now, proven=move.proven)
+
+    def _spend(self, policy: str, time: float, *, proven: bool) -> None:
         self.by_policy[policy].append(time)
         if not proven:
             self.pool.append(time)
 
 
-Guard = Callable[[Move, Situation, Tally], Block | None]
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A move that is put to the guards."""
+
+    move: Move
+    rules: Rules
+    situation: Situation
+    tally: Tally
 
 
-def fresh_evidence(move: Move, situation: Situation, _: Tally) -> Block | None:
-    for doubt in situation.doubts:
+def evidence(request: Request) -> Iterator[Block]:
+    situation = request.situation
+    for doubt in situation.doubts[:1]:
         reason = Reason.STANDBY if doubt.code == "standby" else Reason.STALE_EVIDENCE
-        return Block(reason, doubt.text)
-    for source in ("collector", *move.finding.sources):
+        yield Block(reason, doubt.text)
+    for source in dict.fromkeys(("collector", *request.move.finding.sources)):
         if source in situation.unread:
-            return Block(Reason.STALE_EVIDENCE, f"{source} could not be read")
-    return None
+            yield Block(Reason.STALE_EVIDENCE, f"{source} could not be read")
 
 
-def paused(move: Move, situation: Situation, _: Tally) -> Block | None:
-    pause = situation.history.pause
-    if pause is None or (pause.until is not None and situation.time >= pause.until):
-        return None
-    why = f": {pause.reason}" if pause.reason else ""
-    return Block(Reason.PAUSED, f"paused by {pause.actor}{why}", pause.until)
+def pause(request: Request) -> Iterator[Block]:
+    paused = request.situation.history.pause
+    if paused and (paused.until is None or request.situation.time < paused.until):
+        why = f": {paused.reason}" if paused.reason else ""
+        yield Block(Reason.PAUSED, f"paused by {paused.actor}{why}", paused.until)
 
 
-def covers(silence: Silence, policy: str | None, *parties: Party) -> bool:
-    if silence.scope == "policy":
-        return silence.name == policy
-    if silence.scope == "schedd":
-        names = [party.name for party in parties if party.type == "schedd"]
+def silence(request: Request) -> Iterator[Block]:
+    move, situation = request.move, request.situation
+    parties = (move.target, move.chosen_for, move.finding.subject)
+    for quiet in situation.history.silences:
+        if situation.time < quiet.until and covers(quiet, move.policy.name, *parties):
+            yield Block(Reason.SILENCED, f"silenced by {quiet.actor}: {quiet.reason}", quiet.until)
+
+
+def covers(quiet: Silence, policy: str | None, *parties: Party) -> bool:
+    """Whether a silence names this policy, or the host or schedd of one of these parties."""
+    if quiet.scope == "policy":
+        return quiet.name == policy
+    if quiet.scope == "schedd":
+        names = [party.ad.name or party.name for party in parties if party.type == "schedd"]
         names += [party.ad.text("RemoteScheddName") for party in parties]
     else:
         names = [party.machine for party in parties]
     # A person types a host with or without its domain.
     spellings = {form for name in names for form in (name.lower(), name.lower().partition(".")[0])}
-    return any(fnmatch.fnmatchcase(name, silence.name.lower()) for name in spellings if name)
+    return any(fnmatch.fnmatchcase(name, quiet.name.lower()) for name in spellings if name)
 
 
-def silenced(move: Move, situation: Situation, _: Tally) -> Block | None:
-    parties = (move.target, move.chosen_for, move.finding.subject)
-    for silence in situation.history.silences:
-        if situation.time < silence.until and covers(silence, move.policy.name, *parties):
-            text = f"silenced by {silence.actor}: {silence.reason}"
-            return Block(Reason.SILENCED, text, silence.until)
-    return None
+def opt_out(request: Request) -> Iterator[Block]:
+    move, situation = request.move, request.situation
+    if move.target.ad.foreign or move.chosen_for.ad.foreign:
+        yield Block(Reason.FOREIGN, f"{move.chosen_for.machine} is a foreign node")
+    masters = situation.host(move.target).every("master")
+    parties = (move.target, move.chosen_for, move.finding.subject, *masters)
+    if block := next(filter(None, (opts_out(party.ad) for party in parties)), None):
+        yield block
+    if block := excepted(move.policy, move.chosen_for.ad, situation.time):
+        yield block
 
 
 def opts_out(ad: Ad) -> Block | None:
@@ -94,6 +117,7 @@ def opts_out(ad: Ad) -> Block | None:
 
 
 def excepted(policy: Policy, ad: Ad, now: float) -> Block | None:
+    """The policy's `unless`, which blocks when it is anything but false."""
     verdict = policy.unless is not None and expressions.evaluate(policy.unless, ad, now)
     if verdict is False:
         return None
@@ -102,101 +126,91 @@ def excepted(policy: Policy, ad: Ad, now: float) -> Block | None:
     )
 
 
-def opted_out(move: Move, situation: Situation, _: Tally) -> Block | None:
-    master = situation.host(move.target).daemon("master")
-    parties = (move.target, move.chosen_for, move.finding.subject, master)
-    blocks = (opts_out(party.ad) for party in parties if party)
-    return next(filter(None, blocks), None) or excepted(
-        move.policy, move.chosen_for.ad, situation.time
-    )
-
-
-def cooldown(move: Move, situation: Situation, _: Tally) -> Block | None:
-    """Give the last attempt on this target time to work."""
-    attempts = situation.history.attempts_on(move.step.action, move.identity)
-    if move.approved or not attempts:
-        return None
-    until = max(attempt.time for attempt in attempts) + move.policy.cooldown
-    if situation.time >= until:
-        return None
-    return Block(Reason.COOLDOWN, "it was tried a short while ago", until)
-
-
-def attempts(move: Move, situation: Situation, _: Tally) -> Block | None:
-    made = situation.history.attempts_on(move.step.action, move.identity)
+def attempts(request: Request) -> Iterator[Block]:
+    move, situation = request.move, request.situation
+    made = situation.history.attempts_on(*move.key)
     times = [attempt.time for attempt in made if attempt.time > situation.time - DAY]
-    if move.approved or len(times) < move.policy.max_attempts:
-        return None
-    text = f"tried {amount(len(times), 'time')} in a day"
-    return Block(Reason.MAX_ATTEMPTS, text, _lifts(times, move.policy.max_attempts, DAY))
+    if len(times) >= move.policy.max_attempts:
+        text = f"tried {amount(len(times), 'time')} in a day"
+        yield Block(Reason.MAX_ATTEMPTS, text, _room_at(times, move.policy.max_attempts, DAY))
 
 
-def budgets(move: Move, situation: Situation, tally: Tally) -> Block | None:
+def cooldown(request: Request) -> Iterator[Block]:
+    """Give the last attempt on this target time to work."""
+    move, situation = request.move, request.situation
+    for last in situation.history.attempts_on(*move.key)[-1:]:
+        if situation.time < (until := last.time + move.policy.cooldown):
+            yield Block(Reason.COOLDOWN, "it was tried a short while ago", until)
+
+
+def budgets(request: Request) -> Iterator[Block]:
+    move, situation, tally = request.move, request.situation, request.tally
     lost = situation.history.budgets_lost
     if lost is not None and situation.time < lost + HOUR:
         text = "the record of earlier actions was lost, so the hour's budget counts as spent"
-        return Block(Reason.POOL_BUDGET, text, lost + HOUR)
+        yield Block(Reason.POOL_BUDGET, text, lost + HOUR)
     limit, spent = move.policy.max_per_hour, tally.by_policy[move.policy.name]
     if len(spent) >= limit:
         text = f"the policy allows {amount(limit, 'action')} an hour"
-        return Block(Reason.POLICY_BUDGET, text, _lifts(spent, limit, HOUR))
+        yield Block(Reason.POLICY_BUDGET, text, _room_at(spent, limit, HOUR))
     limit = situation.limits.max_per_hour
-    if not is_proven(move) and len(tally.pool) >= limit:
+    if not move.proven and len(tally.pool) >= limit:
         text = f"the pool allows {amount(limit, 'action')} an hour"
-        return Block(Reason.POOL_BUDGET, text, _lifts(tally.pool, limit, HOUR))
-    return None
+        yield Block(Reason.POOL_BUDGET, text, _room_at(tally.pool, limit, HOUR))
 
 
-def _lifts(times: list[float], limit: int, window: float) -> float | None:
-    """`times` is oldest first."""
+def _room_at(times: list[float], limit: int, window: float) -> float | None:
+    """When there will be room for one more. `times` is oldest first."""
     return times[-limit] + window if limit else None
 
 
-def storm(move: Move, situation: Situation, tally: Tally) -> Block | None:
+def storm(request: Request) -> Iterator[Block]:
     """Many subjects at once have one common cause, which treating each would not touch."""
-    limits = situation.limits
-    most = max(limits.storm_floor, limits.storm_share * situation.nodes)
-    if tally.subjects <= most or move.approved or is_proven(move) or move.step.action == "nudge":
-        return None
-    text = f"{tally.subjects:,} subjects are at fault at once, which points to one common cause"
-    return Block(Reason.STORM, text)
+    limits, subjects = request.situation.limits, request.tally.subjects
+    most = max(limits.storm_floor, limits.storm_share * request.situation.nodes)
+    if subjects > most and not (request.move.proven or request.rules.passes_storm):
+        text = f"{subjects:,} subjects are at fault at once, which points to one common cause"
+        yield Block(Reason.STORM, text)
 
 
-def approval(move: Move) -> Block | None:
-    if move.step.approve and not move.approved:
-        return Block(Reason.NEEDS_APPROVAL, "the policy asks for a person's approval")
-    return None
+def harm(request: Request) -> Iterator[Block]:
+    """The action's own guard."""
+    planned = request.tally.planned[request.move.step.action]
+    yield from request.rules.objections(request.move, request.situation, planned)
 
 
-COMMON: tuple[Guard, ...] = (
-    fresh_evidence,
-    paused,
-    silenced,
-    opted_out,
-    attempts,
-    cooldown,
-    budgets,
-    storm,
-)
-# The same order, by the reasons that each gives, and what follows them.
-ORDER = {
-    "evidence": (Reason.STALE_EVIDENCE, Reason.STANDBY),
-    "pause": (Reason.PAUSED,),
-    "silence": (Reason.SILENCED,),
-    "opt-out": (Reason.OPTED_OUT, Reason.UNLESS),
-    "attempts": (Reason.MAX_ATTEMPTS,),
-    "cooldown": (Reason.COOLDOWN,),
-    "budgets": (Reason.POLICY_BUDGET, Reason.POOL_BUDGET),
-    "storm": (Reason.STORM,),
-    "harm": (
-        Reason.HARM,
-        Reason.CONFIG_BROKEN,
-        Reason.CONFIG_SETTLING,
-        Reason.ONE_AT_A_TIME,
-        Reason.HOST_LOST,
-        Reason.POOL_SHARE,
-        Reason.NO_DROP_IN,
-    ),
-    "approval": (Reason.NEEDS_APPROVAL,),
-    "recheck": (Reason.CHANGED, Reason.NO_RECHECK, Reason.NOT_AUTHORIZED, Reason.BATCH),
+def approval(request: Request) -> Iterator[Block]:
+    if request.move.step.approve:
+        yield Block(Reason.NEEDS_APPROVAL, "the policy asks for a person's approval")
+
+
+GUARDS: dict[str, Callable[[Request], Iterator[Block]]] = {
+    "evidence": evidence,
+    "pause": pause,
+    "silence": silence,
+    "opt-out": opt_out,
+    "attempts": attempts,
+    "cooldown": cooldown,
+    "budgets": budgets,
+    "storm": storm,
+    "harm": harm,
+    "approval": approval,
 }
+
+
+def objections(request: Request) -> tuple[Block, ...]:
+    """What every guard has against a move, but for what a person has seen and approved."""
+    return tuple(
+        replace(block, guard=name)
+        for name, guard in GUARDS.items()
+        for block in guard(request)
+        if not request.move.is_lifted(block)
+    )
+
+
+def foremost(blocks: Sequence[Block]) -> Block:
+    """The one that a decision gives as its reason. That is the first, except that a step which its
+    policy leaves to a person anyway is said to wait for approval, whatever it would cost."""
+    first, last = blocks[0], blocks[-1]
+    for_a_person = first.reason in (Reason.HARM, Reason.NEEDS_APPROVAL)
+    return last if for_a_person and last.guard == "approval" else first

@@ -4,16 +4,16 @@ Nothing is carried over between passes. The place on the ladder follows from the
 """
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.decide import guards
+from healer.decide import guards, steps
 from healer.decide.choice import Case, cases
-from healer.decide.rules import Rules
+from healer.decide.rules import Aim, Rulebook
+from healer.decide.steps import Onward
+from healer.decide.turns import Turns
 from healer.model.decisions import Block, Decision, Move, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party
-from healer.model.history import Progress
 from healer.model.policies import Policy, Step
 from healer.model.probes import Probe
 from healer.model.situation import Situation
@@ -22,7 +22,6 @@ from healer.model.situation import Situation
 _STAY = {
     Reason.READY,
     Reason.DRY_RUN,
-    Reason.VERIFYING,
     Reason.STALE_EVIDENCE,
     Reason.STANDBY,
     Reason.PAUSED,
@@ -30,37 +29,33 @@ _STAY = {
     Reason.CONFIG_SETTLING,
     Reason.ONE_AT_A_TIME,
 }
-# These concern one step alone. After any other reason only `notify` is left, because a harsher
-# step must not take the place of one that was forbidden.
+# These concern one step alone. After any other reason, only a notice is left.
 _MOVE_ON = {
-    Reason.NOT_APPLICABLE,
     Reason.NOTHING_CHANGED,
-    Reason.TRIED,
     Reason.IN_FORCE,
-    Reason.MAX_ATTEMPTS,
     Reason.NEEDS_APPROVAL,
     Reason.POOL_SHARE,
     Reason.NO_DROP_IN,
     Reason.HOST_LOST,
 }
-REFUSALS = (Reason.NOT_AUTHORIZED, Reason.NO_RECHECK)
 
 
-def ripe(situation: Situation, policies: Sequence[Policy]) -> list[Case]:
+def ripe(situation: Situation, policies: Sequence[Policy], rules: Rulebook) -> list[Case]:
+    """The findings that have lasted long enough. One whose node is closed has done so once."""
     held = {hold.incident for hold in situation.history.standing}
     keys = (key for key, incident in situation.history.incidents.items() if incident.id in held)
-    fading = _fading(situation)
+    fading = _fading(situation, rules)
     findings = [finding for finding in situation.findings if finding.key not in fading]
     return cases(findings, policies, situation.time, frozenset(keys))
 
 
-def _fading(situation: Situation) -> set[str]:
+def _fading(situation: Situation, rules: Rulebook) -> set[str]:
     """The symptoms of a cause that has just been treated and is gone. They get the step's wait."""
     history, present = situation.history, {finding.key for finding in situation.findings}
     treated = {
         attempt.incident
         for attempt in history.attempts
-        if attempt.action not in ("notify", "quarantine")
+        if not (attempt.is_notice or rules[attempt.action].contains)
         and situation.time < attempt.time + attempt.wait
     }
     return {
@@ -72,193 +67,162 @@ def _fading(situation: Situation) -> set[str]:
     }
 
 
-def questions(
-    found: Sequence[Case], situation: Situation, rules: Mapping[str, Rules]
-) -> Iterator[Probe]:
+def questions(found: Sequence[Case], situation: Situation, rules: Rulebook) -> Iterator[Probe]:
+    """What the actions on these ladders want to know before they are judged."""
     for case in found:
         actions = {step.action for _, p in case.targets if p and p.enabled for step in p.steps}
         for action in () if case.finding.lead else sorted(actions):
             yield from rules[action].questions(case.finding, situation)
 
 
-def decide(
-    found: Sequence[Case], situation: Situation, rules: Mapping[str, Rules]
-) -> list[Decision]:
-    ladder = _Ladder(found, situation, rules)
+def decide(found: Sequence[Case], situation: Situation, rules: Rulebook) -> list[Decision]:
+    """Each target's next step, and the steps that were passed on the way to it."""
+    turns = Turns(situation.history)
+    ladder = _Ladder(situation, rules, turns, _subjects(found, situation, rules))
+    line = [(case.finding, party, policy) for case in found for party, policy in case.targets]
+    line.sort(key=lambda entry: turns.place_in_line(*entry[:2]))
     # A step that is aimed at a daemon comes up once for each of the finding's slots.
     decisions = {
-        (id(d.finding), d.policy, d.action, d.target, d.move and d.move.identity, d.reason): d
-        for case in found
-        for party, policy in case.targets
-        for d in ladder.climb(case.finding, party, policy)
+        (d.finding.identity, d.policy, d.action, d.target, d.move and d.move.identity, d.reason): d
+        for entry in line
+        for d in ladder.climb(*entry)
     }
     return list(decisions.values())
 
 
-def _subjects(found: Sequence[Case], situation: Situation) -> int:
-    return len(
-        {
-            # Many slots of one node are one fault.
-            case.finding.subject.machine
-            if case.finding.subject.type == "slot"
-            else case.finding.subject
-            for case in found
-            if not (case.finding.lead or case.finding.orphaned)
-            and case.finding.subject.name not in situation.quarantined
-            and any(
-                step.action not in ("notify", "nudge") and not step.approve
-                for policy in {policy for _, policy in case.targets if policy and policy.enabled}
-                for step in policy.steps
-            )
-        }
-    )
+def _subjects(found: Sequence[Case], situation: Situation, rules: Rulebook) -> int:
+    """How many are at fault in a way that healer would treat by itself, for the storm breaker."""
+
+    def treats(step: Step, finding: Finding) -> bool:
+        action = rules[step.action]
+        exempt = action.passes_storm or action.is_proven(finding)
+        return not (step.is_notice or step.approve or exempt)
+
+    subjects = {
+        case.finding.subject
+        for case in found
+        if not case.finding.lead and case.finding.subject.name not in situation.quarantined
+        for policy in {policy for _, policy in case.targets if policy and policy.enabled}
+        if any(treats(step, case.finding) for step in policy.steps)
+    }
+    # Many slots of one node are one fault.
+    return len({party.machine if party.type == "slot" else party for party in subjects})
 
 
 class _Ladder:
-    def __init__(
-        self, found: Sequence[Case], situation: Situation, rules: Mapping[str, Rules]
-    ) -> None:
-        self.situation, self.rules = situation, rules
-        self.tally = guards.Tally.of(situation, _subjects(found, situation))
-        self.planned: defaultdict[str, list[Move]] = defaultdict(list)
-        self.taken: set[tuple[str, str]] = set()
-        history = situation.history
-        self.approved = {
-            (approval.incident, approval.action, approval.identity)
-            for approval in history.approvals
-            if situation.time < approval.until
-        }
-        self.refused = {
-            (verdict.action, verdict.identity)
-            for incident in history.incidents.values()
-            for verdict in incident.verdicts
-            if verdict.reason in REFUSALS
-        }
+    """Climbs one target after another, and keeps count of what the pass has planned."""
+
+    def __init__(self, situation: Situation, rules: Rulebook, turns: Turns, subjects: int) -> None:
+        self._situation, self._rules, self._turns = situation, rules, turns
+        self._tally = guards.Tally.of(situation, subjects)
+        self._planned: set[tuple[str, str]] = set()
+        self._approved: dict[tuple[str, str, str], frozenset[str]] = {}
+        for given in situation.history.approvals:
+            if situation.time < given.until:
+                key = (given.incident, given.action, given.identity)
+                self._approved[key] = frozenset(given.lifts).union(self._approved.get(key, ()))
 
     def climb(self, finding: Finding, party: Party, policy: Policy | None) -> Iterator[Decision]:
         if policy is None or not policy.enabled or finding.lead:
             name = policy.name if policy else None
             yield Decision(finding, name, None, party, Outcome.NONE, *_inert(finding, policy))
             return
-        incident = self.situation.history.incident_id(finding)
-        acting, retrying = True, False
+        onward, retrying = Onward.ALL, False
         for step in policy.steps:
-            if not acting and step.action != "notify":
+            if onward < self._needed_for(step):
                 continue
-            aim = self.rules[step.action].aim(finding, party, self.situation)
+            aim = self._rules[step.action].aim(finding, party, self._situation)
             if isinstance(aim, Block):
                 reason, text = aim.reason, aim.text
                 yield Decision(finding, policy.name, step.action, party, Outcome.NONE, reason, text)
                 continue
-            identity = aim.identity + _variant(step, policy)
-            key = step.action, identity
-            approved = (incident, *key) in self.approved
-            move = Move(finding, policy, step, party, aim.target, identity, approved, retrying)
-            if key in self.taken:  # for another target or finding, earlier in this pass
-                if step.action == "notify":
-                    continue
-                return
-            decision = self._judge(move, incident)
+            move = self._move(finding, party, policy, step, aim, fallback=retrying)
+            if move.key in self._planned:  # for another target or finding, earlier in this pass
+                onward = onward if step.is_notice or move.repeat else Onward.NONE
+                continue
+            decision, after = self._judge(move)
             yield decision
-            if step.action == "notify":
-                if decision.reason is not Reason.SILENCED:  # another target's host may not be
-                    self.taken.add(key)
-            elif decision.reason in _STAY and key not in self.refused:
-                return
-            elif decision.reason not in _MOVE_ON or (step.approve and not approved):
-                acting, retrying = False, decision.outcome is Outcome.WOULD_ACT
+            onward = min(onward, after)
+            retrying |= after is Onward.NOTICES and decision.outcome is Outcome.WOULD_ACT
 
-    def _judge(self, move: Move, incident: str) -> Decision:
-        action = move.step.action
-        rules = self.rules[action]
-        base = Decision(
-            move.finding,
-            move.policy.name,
-            action,
-            move.target,
-            Outcome.NONE,
-            Reason.READY,
-            move=move,
+    def _needed_for(self, step: Step) -> Onward:
+        if step.is_notice:
+            return Onward.NOTICES
+        return Onward.ALL if self._rules[step.action].costs_work else Onward.HARMLESS
+
+    def _move(
+        self, finding: Finding, party: Party, policy: Policy, step: Step, aim: Aim, fallback: bool
+    ) -> Move:
+        identity = aim.identity + _variant(step, policy)
+        incident = self._situation.history.incident_id(finding)
+        move = Move(
+            *(finding, policy, step, party, aim.target, identity),
+            approved=self._approved.get((incident, step.action, identity), frozenset()),
+            proven=self._rules[step.action].is_proven(finding),
+            fallback=fallback,
         )
-        if done := self._done(move, incident):
-            return replace(base, reason=done.reason, text=done.text, until=done.until)
-        base = replace(base, command=rules.command(move, self.situation))
-        if block := self._blocked(move, rules):
-            outcome = Outcome.NONE if block.reason is Reason.IN_FORCE else Outcome.BLOCKED
-            return replace(
-                base, outcome=outcome, reason=block.reason, text=block.text, until=block.until
-            )
-        armed = self._armed(move)
+        return replace(move, repeat=True) if steps.is_repeat(move, aim, self._situation) else move
+
+    def _judge(self, move: Move) -> tuple[Decision, Onward]:
+        rules = self._rules[move.step.action]
+        if taken := steps.already_taken(move, rules, self._situation):
+            return _decision(move, Outcome.NONE, taken.why), taken.onward
+        request = guards.Request(move, rules, self._situation, self._tally)
+        if move.step.is_notice:
+            return self._notice(request), Onward.ALL
+        if blocks := guards.objections(request):
+            first = guards.foremost(blocks)
+            outcome = Outcome.NONE if first.reason is Reason.IN_FORCE else Outcome.BLOCKED
+            decision = replace(_decision(move, outcome, first), objections=blocks)
+        else:
+            decision = replace(self._ready(move), promise=rules.promise)
+        command = rules.command(move, self._situation)
+        return replace(decision, command=command), self._onward(move, decision.reason)
+
+    def _ready(self, move: Move) -> Decision:
+        situation = self._situation
+        allowed = move.policy.may_act(situation.limits.armed)
         # A dry run spends too, so that it shows what an armed one would do; but a policy that is
         # not armed must not use up the budget, or the targets, of those that are.
-        if action != "notify" and (armed or not self.situation.apply):
-            self.taken.add((action, move.identity))
-            self.planned[action].append(move)
-            self.tally.spend(move.policy.name, self.situation.time, proven=guards.is_proven(move))
-        reason = Reason.READY if armed else Reason.DRY_RUN
-        text = "" if action == "notify" or self._allowed(move.policy) else "its policy is not armed"
-        return replace(base, outcome=Outcome.WOULD_ACT, reason=reason, text=text)
+        if allowed or not situation.apply:
+            self._planned.add(move.key)
+            self._tally.plan(move, situation.time)
+        reason = Reason.READY if allowed and situation.apply else Reason.DRY_RUN
+        text = "" if allowed else "its policy is not armed"
+        return _decision(move, Outcome.WOULD_ACT, Block(reason, text))
 
-    def _armed(self, move: Move) -> bool:
-        if move.step.action == "notify":
-            return self.situation.notify
-        return self.situation.apply and self._allowed(move.policy)
+    def _notice(self, request: guards.Request) -> Decision:
+        """Only a silence keeps a person from being told."""
+        move, situation = request.move, self._situation
+        if silenced := next(guards.silence(request), None):
+            return _decision(move, Outcome.BLOCKED, silenced)  # another target's host may not be
+        self._planned.add(move.key)
+        if "collector" in situation.unread and move.finding.key not in situation.history.incidents:
+            unread = Block(Reason.STALE_EVIDENCE, "no incident opens until the pool can be read")
+            return _decision(move, Outcome.BLOCKED, unread)
+        reason = Reason.READY if situation.notify else Reason.DRY_RUN
+        return _decision(move, Outcome.WOULD_ACT, Block(reason, ""))
 
-    def _allowed(self, policy: Policy) -> bool:
-        return policy.may_act(self.situation.limits.armed)
+    def _onward(self, move: Move, reason: Reason) -> Onward:
+        if move.repeat:
+            return Onward.ALL
+        if reason in _STAY:
+            stuck = self._turns.is_stuck(move, self._situation.time)
+            return Onward.NOTICES if stuck else Onward.NONE
+        if move.step.approve and not move.approved:
+            return Onward.NOTICES
+        if reason is Reason.MAX_ATTEMPTS:
+            return steps.onward_from_spent(move, self._situation)
+        return Onward.ALL if reason in _MOVE_ON else Onward.NOTICES
 
-    def _blocked(self, move: Move, rules: Rules) -> Block | None:
-        if move.step.action == "notify":
-            if "collector" in self.situation.unread and not self._opened(move):
-                return Block(Reason.STALE_EVIDENCE, "no incident opens until the pool can be read")
-            return guards.silenced(move, self.situation, self.tally)
-        for guard in guards.COMMON:
-            if block := guard(move, self.situation, self.tally):
-                return block
-        own = rules.guard(move, self.situation, self.planned[move.step.action])
-        if own is None or own.reason in (Reason.HARM, Reason.NEEDS_APPROVAL):
-            return guards.approval(move) or own
-        return own
 
-    def _opened(self, move: Move) -> float | None:
-        incident = self.situation.history.incidents.get(move.finding.key)
-        return incident.opened if incident else None
-
-    def _done(self, move: Move, incident: str) -> Block | None:
-        """Each step is taken once in an incident, for its own sake or for another's: the jobs of
-        ten schedds wait for the same negotiator."""
-        attempts = self.situation.history.attempts_on(move.step.action, move.identity)
-        if not attempts:
-            return None
-        last, now, opened = attempts[-1], self.situation.time, self._opened(move)
-        if last.incident != incident and (opened is None or last.time < opened):
-            return None
-        if move.step.action == "notify":
-            return Block(Reason.NOTIFIED, "a person has been told")
-        for hold in self.situation.history.standing:
-            if hold.target == move.target and hold.action == last.action == "quarantine":
-                text = (
-                    "on probation; `healer undo` lifts it"
-                    if now < hold.until
-                    else "its probation is over"
-                )
-                return Block(Reason.IN_FORCE, text, hold.until)
-        if last.action == "quarantine" and last.progress is not Progress.FAILED:
-            return None  # it has ended, and the node is bad again
-        if now < last.time + last.wait and last.progress is not Progress.FAILED:
-            return Block(Reason.VERIFYING, "waiting for it to work", last.time + last.wait)
-        if move.approved:
-            return None
-        if last.progress is Progress.WORKED and move.finding.since > last.time:
-            return None  # it worked, and the state has come anew
-        unsent = last.progress in (Progress.INTENDED, Progress.FAILED)
-        if unsent and now >= last.time + move.policy.cooldown:
-            return None
-        return Block(Reason.TRIED, "it may not have been sent" if unsent else "it did not help")
+def _decision(move: Move, outcome: Outcome, why: Block) -> Decision:
+    aimed = (move.finding, move.policy.name, move.step.action, move.target)
+    return Decision(*aimed, outcome, why.reason, why.text, why.until, move=move)
 
 
 def _variant(step: Step, policy: Policy) -> str:
-    """Another command, or a fast vacate after a graceful one, is not the same step again."""
+    """Another command, or a fast step after a graceful one, is not the same step again."""
     if step.command:
         return " " + shlex.join(step.command)
     gentler = any(other.action == step.action and not other.fast for other in policy.steps)

@@ -1,61 +1,82 @@
-"""What this pass shows of earlier ones: which attempts worked, which incidents open and close."""
+"""What this pass shows of earlier ones: which attempts worked, and which holds have ended."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from healer.decide.choice import Case
-from healer.decide.rules import Rules
-from healer.model.findings import Finding, Party
-from healer.model.history import Attempt, History, Hold, Incident, Progress
+from healer.decide.rules import Rulebook
+from healer.decide.situate import slots_of
+from healer.model.findings import Note
+from healer.model.history import Attempt, History, Hold, Progress
 from healer.model.probes import Ask, Probe
-from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
 from healer.model.words import DAY
 
-_PENDING = (Progress.INTENDED, Progress.SENT)
-_KEPT = 20  # of an incident's lists
+PENDING = (Progress.INTENDED, Progress.SENT)
 
 
-def awaits_return(attempt: Attempt, now: float) -> bool:
-    """A broken file kills the daemon that reads it, so a reconfig must be followed by an answer."""
-    return attempt.action == "reconfig" and not attempt.back and now < attempt.time + DAY
+@dataclass(frozen=True)
+class Review:
+    history: History  # with the changes below
+    attempts: tuple[Attempt, ...]  # those whose record changes
+    lapsed: tuple[tuple[Hold, str], ...]  # holds that ended without healer, and why
+    adopted: tuple[Hold, ...]  # healer's marks in the pool, of which it had no record
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(
+            Note(f"{hold.action}-dropped", hold.target, f"{hold.target.name}: {why}.")
+            for hold, why in self.lapsed
+        )
 
 
-def _ping(attempt: Attempt, now: float) -> Probe | None:
-    return Probe(Ask.PING, attempt.target.ad.address) if awaits_return(attempt, now) else None
-
-
-def probes(history: History, snapshot: Snapshot, rules: Mapping[str, Rules]) -> Iterator[Probe]:
+def probes(history: History, snapshot: Snapshot, rules: Rulebook) -> Iterator[Probe]:
+    """What `review` will want to know."""
     for attempt in history.attempts:
-        if attempt.progress in _PENDING and snapshot.time < attempt.time + attempt.wait + DAY:
+        if attempt.progress in PENDING and snapshot.time < attempt.time + attempt.wait + DAY:
             yield from rules[attempt.action].watch(attempt, snapshot)
-        if ping := _ping(attempt, snapshot.time):
-            yield ping
+        if rules[attempt.action].may_kill_daemon and awaits_return(attempt, snapshot.time):
+            yield _ping(attempt)
     for hold in history.standing:
         yield from rules[hold.action].watch_hold(hold, snapshot)
 
 
-def attempts(history: History, snapshot: Snapshot, rules: Mapping[str, Rules]) -> list[Attempt]:
-    """Those whose record changes."""
-    reviewed = ((old, _reviewed(old, snapshot, rules)) for old in history.attempts)
-    return [new for old, new in reviewed if new is not old]
+def review(history: History, snapshot: Snapshot, rules: Rulebook, *, acting: bool) -> Review:
+    """`acting`: only a healer that may act takes on marks that it never made."""
+    attempts = tuple(_reviewed(attempt, snapshot, rules) for attempt in history.attempts)
+    changed = tuple(new for old, new in zip(history.attempts, attempts, strict=True) if new != old)
+    lapsed = tuple(
+        (replace(hold, released=snapshot.time), why)
+        for hold in history.standing
+        if (why := rules[hold.action].lapsed(hold, snapshot))
+    )
+    holds = {hold.key: hold for hold in (*history.holds, *(hold for hold, _ in lapsed))}
+    history = replace(history, attempts=attempts, holds=tuple(holds.values()))
+    adopted = tuple(
+        hold
+        for action in rules.values()
+        for hold in (() if snapshot.doubts else action.unrecorded(snapshot, history))
+        if acting or hold.incident
+    )
+    return Review(replace(history, holds=history.holds + adopted), changed, lapsed, adopted)
 
 
-def _reviewed(attempt: Attempt, snapshot: Snapshot, rules: Mapping[str, Rules]) -> Attempt:
-    if (ping := _ping(attempt, snapshot.time)) and snapshot.time > attempt.time + 1:
-        ads = (*snapshot.schedds, *snapshot.negotiators, *snapshot.slots, *snapshot.masters)
-        restarted = any(
-            ad.machine == attempt.target.machine
-            and (ad.moment("DaemonStartTime") or 0) > attempt.time
-            for ad in ads
-        )
-        if restarted or snapshot.answer(ping) is not None:
-            attempt = replace(attempt, back=True)
-    if attempt.progress not in _PENDING:
+def awaits_return(attempt: Attempt, now: float) -> bool:
+    """For an action that may kill a daemon: it has not been heard from since."""
+    return not attempt.back and now < attempt.time + DAY
+
+
+def _ping(attempt: Attempt) -> Probe:
+    return Probe(Ask.PING, attempt.target.ad.address)
+
+
+def _reviewed(attempt: Attempt, snapshot: Snapshot, rules: Rulebook) -> Attempt:
+    action = rules[attempt.action]
+    if action.may_kill_daemon and awaits_return(attempt, snapshot.time):
+        attempt = replace(attempt, back=_is_back(attempt, snapshot))
+    if attempt.progress not in PENDING:
         return attempt
     end = attempt.time + attempt.wait
-    seen = rules[attempt.action].worked(attempt, snapshot)
+    seen = action.worked(attempt, snapshot)
     if seen is not None and seen <= end:
         return replace(attempt, progress=Progress.WORKED, worked=max(seen, attempt.time))
     if snapshot.time > end and attempt.progress is Progress.SENT:
@@ -63,104 +84,30 @@ def _reviewed(attempt: Attempt, snapshot: Snapshot, rules: Mapping[str, Rules]) 
     return attempt
 
 
-def lapsed(
-    history: History, snapshot: Snapshot, rules: Mapping[str, Rules]
-) -> Iterator[tuple[Hold, str]]:
-    for hold in history.standing:
-        if why := rules[hold.action].lapsed(hold, snapshot):
-            yield replace(hold, released=snapshot.time), why
+def _is_back(attempt: Attempt, snapshot: Snapshot) -> bool:
+    """It answers, or its host has started a daemon since, perhaps at a new address."""
+    if snapshot.time <= attempt.time + 1:
+        return False
+    others = (*snapshot.schedds, *snapshot.negotiators, *snapshot.masters)
+    here = [ad for ad in others if ad.machine == attempt.target.machine]
+    here += slots_of(attempt.target, snapshot)
+    restarted = any((ad.moment("DaemonStartTime") or 0) > attempt.time for ad in here)
+    return restarted or snapshot.answer(_ping(attempt)) is not None
 
 
-def due(history: History, now: float) -> list[Hold]:
-    """What healer takes back now. A node that has read corrected files gets its trial at once."""
-    reconfigured = {
-        attempt.target.machine: attempt.time
+def due(history: History, snapshot: Snapshot, rules: Rulebook, now: float) -> list[Hold]:
+    """The holds that healer takes back now."""
+    mended = {
+        attempt.target.node: attempt.time
         for attempt in history.attempts
-        if attempt.action == "reconfig" and attempt.progress is Progress.SENT
+        if rules[attempt.action].earns_trial
+        and attempt.progress is Progress.SENT
+        and not attempt.repeat
     }
     return [
         hold
         for hold in history.standing
-        if now >= hold.until or reconfigured.get(hold.target.machine, 0) > hold.time
+        if now >= hold.until
+        or mended.get(hold.target.node, 0) > hold.time
+        or rules[hold.action].is_over(hold, snapshot)
     ]
-
-
-def incidents(found: Sequence[Case], situation: Situation) -> list[Incident]:
-    """Those that open, go on or close in this pass. Missing evidence changes none."""
-    if "collector" in situation.unread:
-        return []
-    history, now = situation.history, situation.time
-    by_key = defaultdict(list)
-    for case in found:
-        by_key[case.finding.key].append(case.finding)
-    changed = []
-    for key, findings in by_key.items():
-        finding = min(findings, key=lambda finding: (finding.lead, not finding.orphaned))
-        fresh = Incident(history.incident_id(finding), finding, now)
-        cores = sum(finding.cores for finding in findings)
-        incident = history.incidents.get(key, fresh)
-        changed.append(replace(incident, finding=_brief(finding), seen=now, cores=cores))
-
-    explained = {symptom.key for case in found for symptom in case.finding.symptoms}
-    young = {(finding.key, finding.cause) for finding in situation.findings if not finding.targets}
-    made = defaultdict(list)
-    for attempt in history.attempts:
-        if attempt.action != "notify":
-            made[attempt.incident].append(attempt)
-    doubted = any(doubt.code != "standby" for doubt in situation.doubts)
-    doubted |= any(source.startswith("detector:") for source in situation.unread)
-    for key, incident in history.incidents.items():
-        if key in by_key or doubted or situation.unread.intersection(incident.finding.sources):
-            continue
-        if key not in explained and _unheard(incident.finding.subject, situation):
-            continue
-        if key in explained:
-            changed.append(replace(incident, closed=now, result="superseded"))
-        elif (key, incident.finding.cause) not in young:
-            result = _result(incident, made[incident.id], now)
-            if result == "healed" or (result and incident.id not in situation.awaited):
-                changed.append(replace(incident, closed=now, result=result))
-    return changed
-
-
-def _unheard(subject: Party, situation: Situation) -> bool:
-    """Its ad has expired, though its master still runs it. That is no sign of recovery."""
-    host = situation.host(subject)
-    master = host.daemon("master")
-    runs = master is not None and master.ad.count(f"{subject.type.upper()}_StartTime") > 0
-    return (
-        runs
-        and subject.type in ("schedd", "startd", "negotiator")
-        and not host.daemon(subject.type)
-    )
-
-
-def _result(incident: Incident, made: Sequence[Attempt], now: float) -> str | None:
-    """How an incident whose finding is gone has ended, or None while that is still open."""
-    if not made or made[-1].action == "quarantine":  # it contains a fault, and mends none
-        return "cleared"
-    last = made[-1]
-    if when := healed_at(incident, last):
-        return "healed" if now >= when else None
-    return None if last.progress in _PENDING and now <= last.time + last.wait else "cleared"
-
-
-def healed_at(incident: Incident, last: Attempt) -> float | None:
-    """When its last attempt will count as the cure, if the finding stays away."""
-    if last.worked is None or last.action == "quarantine" or incident.seen > last.time + last.wait:
-        return None
-    return max(last.worked, incident.seen) + last.wait
-
-
-def _brief(finding: Finding) -> Finding:
-    def bare(parties: Sequence[Party]) -> tuple[Party, ...]:
-        return tuple(Party(party.type, party.name) for party in parties[:_KEPT])
-
-    return replace(
-        finding,
-        affected=bare(finding.affected),
-        targets=bare(finding.targets),
-        evidence=finding.evidence[:_KEPT],
-        timeline=(),
-        symptoms=tuple(map(_brief, finding.symptoms[:_KEPT])),
-    )

@@ -8,12 +8,23 @@ from healer.detect.clues.withheld import all_withheld, withheld
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import History
-from healer.model.situation import Host, Situation
+from healer.model.situation import Host, Situation, same_startd
 from healer.model.snapshot import Snapshot
 
 
 def is_quarantined(slot: Ad) -> bool:
     return withheld(slot) == "quarantined"
+
+
+def slots_of(party: Party, snapshot: Snapshot) -> list[Ad]:
+    """The present slots of the startd that a party is or belongs to, the dynamic ones last."""
+    return [slot for slot in snapshot.machines.get(party.machine, ()) if same_startd(party, slot)]
+
+
+def is_silent(slots: Sequence[Ad], snapshot: Snapshot) -> bool:
+    """A startd has missed two updates, so its ads may be all that is left of it."""
+    due = snapshot.time - 2 * snapshot.interval("UPDATE_INTERVAL") - 5
+    return all(0 < slot.count("LastHeardFrom") < due for slot in slots)
 
 
 def situate(
@@ -25,11 +36,14 @@ def situate(
     parties = [party for finding in findings for party in (finding.subject, *finding.targets)]
     parties += [*negotiators, *(hold.target for hold in history.standing)]
     parties += [incident.finding.subject for incident in history.incidents.values()]
-    held = {hold.target.name for hold in history.standing if hold.action == "quarantine"}
+    held = {slot.node for hold in history.closures for slot in slots_of(hold.target, snapshot)[:1]}
     closed = {snapshot.slot[name].node for name in snapshot.view(all_withheld)}
-    flagged = {machine for machine in closed if is_quarantined(snapshot.nodes[machine][0])}
-    out = held | flagged | {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
-    out |= {machine for machine in closed if not any(map(_serves, snapshot.nodes[machine]))}
+    flagged = {node for node in closed if is_quarantined(snapshot.nodes[node][0])}
+    # The mark of a node that has gone must not keep another from being closed.
+    gone = {node for node in flagged if is_silent(snapshot.nodes[node], snapshot)}
+    down = {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
+    out = held | flagged | {slot.node for m in down for slot in snapshot.machines.get(m, ())}
+    out |= {node for node in closed if not any(map(serves, snapshot.nodes[node]))}
     return replace(
         base,
         time=snapshot.time,
@@ -41,13 +55,16 @@ def situate(
         doubts=snapshot.doubts,
         nodes=len(snapshot.nodes),
         serving=len(snapshot.nodes.keys() - out),
-        quarantined=frozenset(held | flagged),
+        quarantined=frozenset(held | flagged - gone),
+        collector=next(iter(snapshot.answering), ""),
+        jobs_wait=any(queue.idle for queue in snapshot.queues.values()),
         negotiators=negotiators,
         hosts=_hosts({party.machine for party in parties}, snapshot),
     )
 
 
-def _serves(slot: Ad) -> bool:
+def serves(slot: Ad) -> bool:
+    """It takes jobs, now or when its owner has left."""
     return not slot.flag("DynamicSlot") and withheld(slot) in ("", "owner")
 
 
@@ -68,12 +85,12 @@ def _awaited(snapshot: Snapshot, history: History) -> set[str]:
 
 def _held(findings: Sequence[Finding], snapshot: Snapshot, history: History) -> Iterator[Finding]:
     """A quarantined node shows no fault, because it gets no jobs; it is no more mended for that."""
-    held = {hold.incident for hold in history.standing if hold.action == "quarantine"}
+    held = {hold.incident for hold in history.closures}
     present = {finding.key for finding in findings}
     for key, incident in history.incidents.items():
         if incident.id in held and key not in present:
             subject = incident.finding.subject
-            slots = snapshot.nodes.get(subject.name, [subject.ad])
+            slots = slots_of(subject, snapshot) or [subject.ad]
             yield replace(incident.finding, subject=replace(subject, ad=slots[0]), symptoms=())
 
 
@@ -82,7 +99,7 @@ def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
     for kind in ("master", "schedd", "negotiator", "collector"):
         for ad in snapshot.daemons(kind):
             if ad.machine in machines:
-                daemons[ad.machine].append(Party(kind, ad.name, ad))
+                daemons[ad.machine].append(Party.daemon(kind, ad))
     hosts = {}
     for machine in machines:
         slots = snapshot.machines.get(machine, [])
@@ -93,9 +110,11 @@ def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
             for d in daemons[machine]
             if d.type == "schedd"
         )
-        startd = [Party("startd", machine, slot) for slot in slots[:1]]
+        first_slots = {slot.node: slot for slot in reversed(slots)}
+        startds = [Party.daemon("startd", slot) for slot in first_slots.values()]
+        idle = tuple(node for node in first_slots if not any(map(is_claimed, snapshot.nodes[node])))
         local = machine.lower() == snapshot.host.lower()
-        hosts[machine] = Host((*daemons[machine], *startd), busy, local)
+        hosts[machine] = Host((*daemons[machine], *startds), busy, local, idle)
     return hosts
 
 

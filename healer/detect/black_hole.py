@@ -12,6 +12,7 @@ from healer.detect.clues import job_starts
 from healer.detect.clues.job_starts import End, Start
 from healer.detect.clues.parties import Directory, fetch_command
 from healer.detect.clues.signs import cite, grouped, is_excerpt, lately, story
+from healer.detect.clues.withheld import is_flagged
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -85,7 +86,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
 
 
 def _closed(ad: Ad) -> bool:
-    return ad.flag("HealerQuarantine") or ad.flag("Draining")
+    return is_flagged(ad) or ad.flag("Draining")
 
 
 def _suspects(snapshot: Snapshot) -> list[Ad]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from healer.act import ACTIONS
 from healer.condor import workers
 from healer.condor.tools import find_tool
 from healer.doctor.check import Check, Status
@@ -20,7 +21,6 @@ from healer.outlets.receivers import receivers
 from healer.present.notices import Message
 from healer.settings import Settings
 from healer.site import Site
-from healer.store.journal import Journal
 
 _LITTLE_ROOM = 100 << 20
 
@@ -41,7 +41,7 @@ def state(site: Site, pool: str) -> Check:
         return Check("state", Status.FAIL, f"{problem}, so healer can send nothing.", fix)
     try:
         site.store.check()
-        Journal(site.store).belongs_to(pool)
+        site.store.check_pool(site.store.recall(), pool)
     except HealerError as error:
         fix = "Name this pool's own --state-dir. The next recorded pass rebuilds a damaged state."
         return Check("state", Status.FAIL, f"{error}.", fix)
@@ -71,11 +71,9 @@ def _unwritable(folder: Path) -> str | None:
 
 def tools(snapshot: Snapshot, actions: set[str], settings: Settings) -> Iterator[Check]:
     needs = {
-        "condor_config_val": "reconfig" in actions and "reconfig",
-        "condor_update_machine_ad": "quarantine" in actions and "quarantine",
         "condor_who": under_had(snapshot.knobs) and "any action under condor_had",
         "condor_fetchlog": settings.fetch_logs and "fetch_logs",
-    }
+    } | {tool: name for name in sorted(actions) for tool in ACTIONS[name].tools}
     tasks = {tool: partial(find_tool, tool) for tool, need in needs.items() if need}
     for tool, found in workers.run_all(tasks, settings.timeout).items():
         if isinstance(found, workers.Failed):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 
+from healer.act import ACTIONS
 from healer.condor import collector, workers
 from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
@@ -120,24 +121,14 @@ def leadership(snapshot: Snapshot) -> Iterator[Check]:
         yield Check("leader", Status.WARN, text, "Let only one healer act on this pool.")
 
 
-def drop_in(snapshot: Snapshot, actions: set[str], timeout: float) -> Iterator[Check]:
-    if "quarantine" not in actions or not snapshot.nodes:
-        return
-    # A slot type may have a START of its own, so one deaf slot counts against its node.
-    deaf = 'DynamicSlot =!= true && regexp("HealerQuarantine", unparse(Start), "i") =!= true'
-    task = partial(collector.query, snapshot.answering[0], "Startd", ("Name", "Machine"), deaf)
-    slots = workers.run(task, timeout)
-    if isinstance(slots, workers.Failed):
-        yield Check(
-            "quarantine", Status.WARN, f"START could not be read: {slots.text}", "Try again."
-        )
-        return
-    having = snapshot.nodes.keys() - {slot.machine for slot in slots}
-    nodes = amount(len(snapshot.nodes), "node")
-    text = f"START honours HealerQuarantine on {len(having):,} of {nodes}."
-    if lacking := tuple(sorted(snapshot.nodes.keys() - having)):
-        text += f" Not on {some(lacking)}: these can be quarantined only while idle."
-        fix = "Put deploy/condor/99-healer-quarantine.conf in their config.d, and condor_reconfig."
-        yield Check("quarantine", Status.WARN, text, fix, lacking)
-    else:
-        yield Check("quarantine", Status.OK, text)
+def readiness(snapshot: Snapshot, actions: set[str], timeout: float) -> Iterator[Check]:
+    """What each action needs of the pool, beside rights."""
+    tasks = {name: partial(ACTIONS[name].readiness, snapshot) for name in sorted(actions)}
+    for name, results in workers.run_all(tasks, timeout).items():
+        if isinstance(results, workers.Failed):
+            yield Check(name, Status.WARN, f"It could not be checked: {results.text}", "Try again.")
+            continue
+        for each in results:
+            yield Check(
+                name, Status.WARN if each.fix else Status.OK, each.text, each.fix, each.hosts
+            )

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from healer.act import ACTIONS
 from healer.condor import commands, workers
 from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
@@ -16,13 +17,7 @@ from healer.model.words import amount, some
 from healer.settings import Settings
 
 SAMPLE = 64
-_SENT_TO = {
-    "startd": ("release-claim", "vacate", "quarantine", "reconfig", "fetch_logs"),
-    "schedd": ("reconfig", "fetch_logs"),
-    "negotiator": ("nudge", "reconfig"),
-    "collector": ("reconfig",),
-    "master": ("restart", "reconfig"),
-}
+_HAVE_LOGS = ("startd", "schedd")
 _ACTING_FIX = (
     "To act, healer needs a token from `condor_token_create -identity healer@DOMAIN -authz "
     "ADMINISTRATOR` in place of the READ one, and `ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR) "
@@ -36,9 +31,11 @@ _READING_FIX = (
 def check(
     snapshot: Snapshot, actions: set[str], settings: Settings, *, every_daemon: bool
 ) -> Iterator[Check]:
-    used = actions | ({"fetch_logs"} if settings.fetch_logs else set())
     groups = {kind: snapshot.daemons(kind) for kind in DAEMONS}
-    needs = {kind: [action for action in _SENT_TO[kind] if action in used] for kind in groups}
+    used = [action for action in ACTIONS.values() if action.name in actions]
+    needs = {kind: [action.name for action in used if kind in action.sent_to] for kind in groups}
+    for kind in _HAVE_LOGS if settings.fetch_logs else ():
+        needs[kind].append("fetch_logs")
     asked = {kind: ads if every_daemon else _sample(ads) for kind, ads in groups.items()}
     tasks = {
         (kind, ad.address): partial(_lacking, ad.address, bool(needs[kind]))

@@ -12,15 +12,14 @@ import classad2
 from healer import detect
 from healer.condor import isolation, jobs, workers
 from healer.condor.bindings import htcondor
+from healer.condor.emptied import WHOLE_SLOTS, query_whole
 from healer.condor.queue import read_job
-from healer.condor.slots import query_slots
 from healer.errors import BadInput, HealerError
 from healer.explain import fit, job, slot
 from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
 from healer.matching import Demand, knobs
 from healer.matching.bits import bits
-from healer.matching.demand import RESOURCES
 from healer.matching.shapes import likeness
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
@@ -32,7 +31,6 @@ from healer.model.snapshot import Shape
 from healer.model.words import some
 from healer.observe.pool import Observer
 from healer.settings import Settings
-from healer.store.journal import Journal
 from healer.store.state import Store
 
 T = TypeVar("T")
@@ -79,7 +77,7 @@ class Inquiry:
         if ad.count("JobStatus") != JobStatus.IDLE:
             findings = self._findings(job.claim_probe(ad, self._snapshot))
             return job.not_idle(ad, schedd_ad, self._snapshot, findings)
-        among = "DynamicSlot =!= true || GPUs > 0"
+        among = WHOLE_SLOTS
         fitting = self._run(
             partial(self._fitting, demand, _named(slot_name) if slot_name else among)
         )
@@ -214,13 +212,7 @@ class Inquiry:
 
     def _whole_slots(self, constraint: str, demand: Sequence[Demand]) -> list[Any]:
         constraint = f"({constraint}) && ({self._settings.slot_constraint})"
-        read = (name for item in demand for name in item.reads or ())
-        asked = (
-            name.removeprefix("Consumption") for name in read if name.startswith("Consumption")
-        )
-        totals = (total + name for name in {*RESOURCES, *asked} for total in ("Total", "TotalSlot"))
-        names = (*attributes.SLOT, "WithinResourceLimits", *totals)
-        return query_slots(self._snapshot.answering[0], constraint, names, demand)
+        return query_whole(self._snapshot.answering[0], constraint, demand)
 
     def _run(self, task: Callable[[], T]) -> T:
         result = workers.run(task, self._settings.timeout)
@@ -264,13 +256,13 @@ def _memory(settings: Settings, pool: str) -> Mapping[str, Any]:
     """What the service remembers, for those who may read it. A report uses it too."""
     store = Store(settings.state_dir, writable=False)
     try:
-        journal = Journal(store)
-        journal.belongs_to(pool)
+        past = store.recall()
+        store.check_pool(past, pool)
     except (HealerError, OSError):
         return {}
     finally:
         store.close()
-    return journal.memory()
+    return past.memory
 
 
 def _id_of(ad: Ad) -> tuple[int, int]:

@@ -1,13 +1,11 @@
 """Whether a job fits a slot now, once the slot is empty, or never; and if not, why not."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-import classad2
-
+from healer.condor.emptied import make_empty
 from healer.detect.clues.withheld import withheld
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
@@ -53,7 +51,7 @@ def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
     if names or now.unknown:
         maybe = tuple(slots[index].name for index in members(now.maybe))
         return Fitting(len(slots), names, (), None, now.unknown, now.timed, maybe)
-    empty, before = dict(enumerate(classads)), list(map(_empty, classads, slots))
+    empty, before = dict(enumerate(classads)), list(map(make_empty, classads, slots))
     matcher = Matcher(empty)
     later = matcher.fit(job)
     emptied = tuple(slots[index] for index in members(later.slots))
@@ -126,23 +124,3 @@ def _distance(pair: Pair, failed: list[Clause]) -> tuple[object, ...]:
     lasting = sum(not clauses.is_passing(pair, clause) for clause in wishes)
     sizes = (pair.value(f"MY.{name}", Side.SLOT) for name in ("Memory", "Cpus"))
     return lasting, len(wishes), len(failed), [-n if type(n) is int else 0 for n in sizes]
-
-
-def _empty(ad: Any, slot: Ad) -> dict[str, Any]:
-    """Make it the ad of a slot that runs nothing and is in service. Returns what was replaced."""
-    changes: dict[str, Any] = {"State": "Unclaimed", "Activity": "Idle", "HealerQuarantine": False}
-    # A dynamic slot is here for its GPUs, whose properties leave its parent's ad while in use.
-    total = "Total" if slot.flag("DynamicSlot") else "TotalSlot"
-    if slot.flag("PartitionableSlot") or slot.flag("DynamicSlot"):
-        for resource in re.findall(r"\w+", source(ad, "MachineResources") or "Cpus Memory Disk"):
-            if source(ad, total + resource):
-                changes[resource] = ad.lookup(total + resource)
-    if withheld(slot) == "drained" and source(ad, "Start") == "false":
-        changes["Start"] = True
-    # A startd advertises plain `false` while a slot is matched, draining or broken.
-    if (withheld(slot) or not is_free(slot)) and source(ad, "Requirements") == "false":
-        parts = [name for name in ("Start", "WithinResourceLimits") if source(ad, name)]
-        changes["Requirements"] = classad2.ExprTree(" && ".join(parts) or "true")
-    before = {name: ad.lookup(name) for name in changes if name in ad}
-    ad.update(changes)
-    return before

@@ -29,7 +29,8 @@ SLOT = _NODE + _names("""
     RecentJobBusyTimeCount RecentJobBusyTimeAvg RecentJobDurationCount
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
     WantMatching COLLECTOR_HOST_STRING
-    HealerQuarantine HealerQuarantineReason TotalTimeClaimedIdle RecentClaimRequests
+    HealerQuarantine HealerQuarantineReason HealerQuarantineUntil HealerQuarantineOver
+    TotalTimeClaimedIdle RecentClaimRequests
     BackfillSlot HibernationLevel IsOwner
 """)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from healer.model.findings import Finding, Party
-from healer.model.policies import Policy, Step
+from healer.model.policies import NOTIFY, Policy, Step
 
 
 class Outcome(StrEnum):
@@ -34,6 +34,7 @@ class Reason(StrEnum):
     STANDBY = "standby"
     PAUSED = "paused"
     SILENCED = "silenced"
+    FOREIGN = "foreign"
     OPTED_OUT = "opted-out"
     UNLESS = "unless"
     COOLDOWN = "cooldown"
@@ -50,6 +51,7 @@ class Reason(StrEnum):
     HOST_LOST = "host-lost"
     POOL_SHARE = "pool-share"
     NO_DROP_IN = "no-drop-in"
+    SWITCHED_OFF = "switched-off"
     # At the moment of sending.
     CHANGED = "changed"
     NO_RECHECK = "no-recheck"
@@ -59,7 +61,7 @@ class Reason(StrEnum):
     SEND_FAILED = "send-failed"
 
 
-# What `healer approve` lifts.
+# A step that is held for one of these waits for `healer approve`.
 APPROVABLE = (
     Reason.NEEDS_APPROVAL,
     Reason.HARM,
@@ -67,15 +69,26 @@ APPROVABLE = (
     Reason.MAX_ATTEMPTS,
     Reason.HOST_LOST,
 )
+# These end by themselves, but an approval that showed them lifts them too.
+LIFTABLE = (*APPROVABLE, Reason.COOLDOWN, Reason.CONFIG_SETTLING)
+# The step was ready, and the look before sending stopped it.
+REFUSALS = (Reason.NOT_AUTHORIZED, Reason.NO_RECHECK, Reason.CHANGED)
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """A guard's refusal."""
+    """A guard's objection."""
 
     reason: Reason
     text: str
     until: float | None = None
+    risks: tuple[str, ...] = ()  # the jobs or knobs at stake, where an approval must name each
+    guard: str = ""
+
+    @property
+    def terms(self) -> frozenset[str]:
+        """What an approval must hold to lift it."""
+        return frozenset([f"{self.reason} {risk}" for risk in self.risks] or [self.reason.value])
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +102,18 @@ class Move:
     target: Party  # what the command goes to
     # Names the claim or daemon: attempts, cooldowns and approvals belong to it and the action.
     identity: str
-    approved: bool = False
+    approved: frozenset[str] = frozenset()  # the terms of the objections that a person has lifted
+    proven: bool = False  # it cannot harm a job, and there may be thousands: see `Rules.is_proven`
+    repeat: bool = False  # the ladder is past this step, which is sent again in case it now helps
     fallback: bool = False  # a notice that is due only if the step before is refused again
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """A pass makes each move once, however many findings lead to it."""
+        return self.step.action, self.identity
+
+    def is_lifted(self, block: Block) -> bool:
+        return bool(self.approved) and block.reason in LIFTABLE and block.terms <= self.approved
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,3 +128,9 @@ class Decision:
     until: float | None = None
     command: str = ""  # the condor_* command that does the same, with its own guard
     move: Move | None = None
+    objections: tuple[Block, ...] = ()  # of every guard; `reason` is that of one of them
+    promise: str = ""  # what the action says of running jobs
+
+    @property
+    def is_notice(self) -> bool:
+        return self.action == NOTIFY

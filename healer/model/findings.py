@@ -89,6 +89,11 @@ class Finding:
         return f"{self.kind} {self.subject.type} {self.subject.name}"
 
     @property
+    def identity(self) -> tuple[str, str, bool]:
+        """Tells apart the findings of one pass, of which several may share a key."""
+        return self.key, self.cause, self.lead
+
+    @property
     def orphaned(self) -> bool:
         return self.kind is Kind.CLAIMED_IDLE and self.cause == "orphaned"
 

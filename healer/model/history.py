@@ -7,8 +7,11 @@ from enum import StrEnum, auto
 from functools import cached_property
 from hashlib import sha256
 
-from healer.model.decisions import Outcome, Reason
+from healer.model.decisions import Block, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party
+from healer.model.policies import NOTIFY
+
+Mark = tuple[str, float]  # a moment on the clock that cannot be set: a boot, and the seconds since
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,16 @@ class Verdict:
     text: str = ""
     until: float | None = None
     command: str = ""
+    objections: tuple[Block, ...] = ()
+    promise: str = ""
+    # Carried from pass to pass until the step is sent or no longer due:
+    held_since: float | None = None
+    refusals: int = 0  # how often the look before sending has stopped it
+    refused: float = 0  # and when it last did
+
+    @property
+    def is_notice(self) -> bool:
+        return self.action == NOTIFY
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +57,7 @@ class Progress(StrEnum):
     FAILED = auto()
     WORKED = auto()  # the good state was seen within the step's wait
     UNPROVEN = auto()  # the wait passed without it
+    HARMED = auto()  # it was held to be harmless, and a job lost its slot
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +76,18 @@ class Attempt:
     kind: Kind | None = None
     subject: Party | None = None  # of the finding: its good state is the test of success
     jobs: tuple[str, ...] = ()  # some that waited
-    mark: tuple[str, float] | None = None  # `time` on the clock that cannot be set
+    mark: Mark | None = None  # of `time`
     back: bool = False  # the daemon has answered since
+    repeat: bool = False  # see `Move.repeat`
+
+    @property
+    def is_notice(self) -> bool:
+        return self.action == NOTIFY
 
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """A change that healer made and must take back: a quarantine, or a daemon switched off."""
+    """A change that healer made and must take back: a node closed, or a daemon switched off."""
 
     action: str
     target: Party
@@ -78,11 +97,31 @@ class Hold:
     how: str  # "flag", "drain" or "off"
     released: float | None = None
     by_person: bool = False
+    id: str = ""
+    mark: Mark | None = None  # of `time`
+    ends: int | None = None  # `until` as it was written on the node, by whose clock it is read
+
+    @property
+    def key(self) -> str:
+        return self.id or f"{self.action} {self.target.name} {self.time}"
 
     @property
     def owed(self) -> bool:
         """A daemon that is off until healer switches it on: nothing may come before that."""
         return self.how == "off"
+
+
+@dataclass(frozen=True, slots=True)
+class Undone:
+    """What came of taking a hold back."""
+
+    hold: Hold
+    failure: str = ""  # it still stands, and is tried again
+    gone: str = ""  # its target is no more, so it has lapsed
+
+    @property
+    def worked(self) -> bool:
+        return not (self.failure or self.gone)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +142,7 @@ class Approval:
     identity: str
     until: float
     actor: str
+    lifts: tuple[str, ...] = ()  # the terms of the objections that the person was shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,8 +174,17 @@ class History:
         return self._by_target.get((action, identity), [])
 
     @cached_property
+    def harmful(self) -> tuple[Attempt, ...]:
+        return tuple(each for each in self.attempts if each.progress is Progress.HARMED)
+
+    @cached_property
     def standing(self) -> tuple[Hold, ...]:
         return tuple(hold for hold in self.holds if hold.released is None)
+
+    @cached_property
+    def closures(self) -> tuple[Hold, ...]:
+        """The standing holds that keep a node closed."""
+        return tuple(hold for hold in self.standing if not hold.owed)
 
     @property
     def owed(self) -> list[Hold]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from healer.model.findings import Kind
 
+NOTIFY = "notify"  # the step that ends a ladder: it goes to a person, and not to the pool
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -15,12 +17,16 @@ class Step:
     command: tuple[str, ...] = ()  # run
     timeout: float = 60  # run
 
+    @property
+    def is_notice(self) -> bool:
+        return self.action == NOTIFY
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
     name: str
     kind: Kind
-    steps: tuple[Step, ...] = (Step("notify"),)
+    steps: tuple[Step, ...] = (Step(NOTIFY),)
     cause: str | None = None
     lasting: float = 600  # the key `for`
     where: str | None = None

@@ -17,6 +17,9 @@ class Ask(StrEnum):
     KNOBS = auto()  # one ad with the running values of `names`, as text; unset ones left out
     PING = auto()  # no ads: does anything answer at this address?
     DRIFT = auto()  # one ad: how the files differ from what a local daemon (`names[0]`) runs with
+    NODE_POLICY = auto()  # one ad: a startd's START, what can stop its jobs, and all that they read
+    DAEMONS = auto()  # one ad: a master's word on each of its daemons, and their addresses
+    SOLE_OFFER = auto()  # of a collector: waiting jobs that only the startd of slot `names[0]` fits
     LOG = auto()  # no ads: fetch the logs `names` ("STARTD") into the events, if that is allowed
 
 

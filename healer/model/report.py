@@ -45,7 +45,7 @@ class Report:
     live: bool = True
     applied: bool = False  # decisions were carried out
     findings: tuple[Finding, ...] = ()
-    decisions: tuple[Decision, ...] = ()  # each names one of the findings, by identity
+    decisions: tuple[Decision, ...] = ()
     notes: tuple[Note, ...] = ()
     unread: tuple[Unread, ...] = ()
     cores: Cores | None = None
@@ -55,11 +55,11 @@ class Report:
         return self.history.incident_id(finding)
 
     def decisions_on(self, finding: Finding) -> list[Decision]:
-        return self._decisions.get(id(finding), [])
+        return self._decisions.get(finding.identity, [])
 
     @cached_property
-    def _decisions(self) -> Mapping[int, list[Decision]]:
-        decisions = defaultdict(list)
+    def _decisions(self) -> Mapping[object, list[Decision]]:
+        decisions: dict[object, list[Decision]] = defaultdict(list)
         for decision in self.decisions:
-            decisions[id(decision.finding)].append(decision)
+            decisions[decision.finding.identity].append(decision)
         return decisions

@@ -10,6 +10,14 @@ from healer.model.history import History
 from healer.model.probes import Answer, Probe
 
 
+def same_startd(party: Party, slot: Ad) -> bool:
+    """By the name after "slot1@", which outlasts a restart and the coming of a second startd."""
+    name = party.ad.name or (party.name if party.type == "slot" else "")
+    if "@" in name and "@" in slot.name:
+        return name.partition("@")[2] == slot.name.partition("@")[2]
+    return party.node == slot.node
+
+
 @dataclass(frozen=True, slots=True)
 class Limits:
     """The settings that bear on decisions."""
@@ -27,9 +35,20 @@ class Host:
     daemons: tuple[Party, ...] = ()
     busy: bool = False  # it has a claim or a shadow
     local: bool = False
+    idle_nodes: tuple[str, ...] = ()  # those of its startds that have no claim
+
+    def every(self, kind: str) -> list[Party]:
+        return [daemon for daemon in self.daemons if daemon.type == kind]
 
     def daemon(self, kind: str) -> Party | None:
-        return next((daemon for daemon in self.daemons if daemon.type == kind), None)
+        """Its one daemon of this kind; None if it has none, or several."""
+        daemons = self.every(kind)
+        return daemons[0] if len(daemons) == 1 else None
+
+    def startd_of(self, party: Party) -> Party | None:
+        """The startd that a party is, or is a slot of."""
+        own = [startd for startd in self.every("startd") if same_startd(party, startd.ad)]
+        return own[0] if own and party.type in ("startd", "slot") else None
 
 
 @dataclass(frozen=True)
@@ -47,6 +66,8 @@ class Situation:
     nodes: int = 0
     serving: int = 0  # of them, those that still take jobs
     quarantined: frozenset[str] = frozenset()
+    jobs_wait: bool = False
+    collector: str = ""  # the address of one that answered
     negotiators: tuple[Party, ...] = ()
     under_had: bool = False
     hosts: Mapping[str, Host] = field(default_factory=dict)  # those that findings name

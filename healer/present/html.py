@@ -14,6 +14,7 @@ from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, span, stamp
 from healer.present.json import by_result
+from healer.present.text import also_against
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
@@ -39,6 +40,7 @@ def render(report: Report) -> str:
         groups=[(found[:_TOLD_IN_FULL], found[_TOLD_IN_FULL:]) for found in groups.values()],
         notes=_by_code(report.notes),
         timeline=lambda finding: _timeline(report, finding),
+        also_against=also_against,
         decisions=lambda finding: _alike(report.decisions_on(finding)),
         census=_census,
     )

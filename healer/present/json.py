@@ -49,6 +49,18 @@ def by_result(decisions: Iterable[D]) -> list[list[D]]:
     return list(groups.values())
 
 
+def objections(made: Iterable[D]) -> list[dict[str, Any]]:
+    """Every guard's, with the targets that each is about."""
+    targets = defaultdict(list)
+    for decision in made:
+        for block in decision.objections:
+            targets[block.guard, block.reason, block.text].append(party(decision.target))
+    return [
+        {"guard": guard, "reason": reason, "text": text, "targets": whom}
+        for (guard, reason, text), whom in targets.items()
+    ]
+
+
 def decisions(made: Iterable[D]) -> list[dict[str, Any]]:
     result = []
     for group in by_result(made):
@@ -62,6 +74,7 @@ def decisions(made: Iterable[D]) -> list[dict[str, Any]]:
                 "until": stamp(until) if until else None,
                 "text": first.text,
                 "command": first.command or None,  # for the first of the targets
+                "objections": objections(group),
                 "targets": [party(who) for who in dict.fromkeys(d.target for d in group)],
             }
         )

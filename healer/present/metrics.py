@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from healer.model.decisions import Outcome
 from healer.model.findings import Kind
+from healer.model.policies import NOTIFY
 from healer.model.report import Report
 
 _SOURCES = ("collector", "schedd", "startd", "log", "jobs", "host")
@@ -42,7 +43,7 @@ class Tally:
 
     def expect(self, action: str) -> None:
         """Start an action's series at zero, so that Prometheus sees their first increase."""
-        if action != "notify":
+        if action != NOTIFY:
             for outcome in (Outcome.ACTED, Outcome.FAILED):
                 self.actions.setdefault(f"{action} {outcome}", 0)
 
@@ -100,7 +101,7 @@ def _of_healer(report: Report) -> Iterator[Metric]:
     yield _gauge(
         "quarantined_nodes",
         "Nodes that healer keeps from starting jobs.",
-        sum(hold.action == "quarantine" for hold in history.standing),
+        len(history.closures),
     )
 
 

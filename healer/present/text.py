@@ -13,6 +13,7 @@ from healer.model.words import amount, figure, printable, redact, some, span, st
 from healer.present.json import D, by_result
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
+_LOSSES = 6  # shown for one step
 _LABELS = {
     Outcome.WOULD_ACT: "Would",
     Outcome.ACTED: "Did",
@@ -124,7 +125,7 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     if any(decision.reason in APPROVABLE for decision in made):
         yield from row("To act", f"healer approve {report.incident(finding)}")
     elif not report.applied and any(
-        d.reason is Reason.DRY_RUN and d.action != "notify" and not d.text for d in made
+        d.reason is Reason.DRY_RUN and not d.is_notice and not d.text for d in made
     ):
         yield from row("To act", "healer run-once --apply")
 
@@ -146,17 +147,36 @@ def steps(made: Iterable[D], now: float) -> Iterator[str]:
     for group in by_result(made):
         if group[0].reason is not Reason.LEAD:
             yield from row(_LABELS[group[0].outcome], _step(group, now))
+            for line in also_against(group):
+                yield from row("Also", line)
+
+
+def also_against(group: Sequence[Decision] | Sequence[Verdict]) -> list[str]:
+    """The objections beside the one that a step's line gives: one line for each reason."""
+    by_reason: dict[Reason, dict[str, list[str]]] = {}
+    for decision in group:
+        for block in decision.objections:
+            texts = by_reason.setdefault(block.reason, {})
+            texts.setdefault(block.text, []).append(decision.target.name)
+    lines = []
+    for reason, texts in by_reason.items():
+        said = [
+            text if len(names) == len(group) else f"{some(names, 2)}: {text}"
+            for text, names in texts.items()
+            if (reason, text) != (group[0].reason, group[0].text)
+        ]
+        more = f"; and {len(said) - _LOSSES:,} more, in --format json" * (len(said) > _LOSSES)
+        lines += [f"{'; '.join(said[:_LOSSES])}{more} ({reason})"] if said else []
+    return lines
 
 
 def _step(group: Sequence[Decision] | Sequence[Verdict], now: float) -> str:
     first = group[0]
     targets = list(dict.fromkeys(decision.target for decision in group))
     whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
-    text = "notify a person" if first.action == "notify" else f"{first.action or 'none'} on {whom}"
+    text = "notify a person" if first.is_notice else f"{first.action or 'none'} on {whom}"
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
-        gentle = first.action in ("release-claim", "nudge", "quarantine")
-        remarks = ("no running job is touched" if gentle else "", first.text)
-        return "; ".join(filter(None, (text, *remarks)))
+        return "; ".join(filter(None, (text, first.promise, first.text)))
     until = max(decision.until or 0 for decision in group)
     lifts = f", for another {span(until - now)}" if until > now else ""
     return f"{text}: {first.text} ({first.reason}{lifts})"

@@ -16,7 +16,8 @@ SCHEMA = 1
 NAME = "audit.jsonl"
 EVENTS = (
     *("detected", "would-act", "blocked", "intent", "sent", "failed", "withdrawn", "escalated"),
-    *("healed", "cleared", "superseded", "undo", "lapsed", "pause", "resume", "silence", "approve"),
+    *("healed", "cleared", "superseded", "undo", "lapsed", "adopted"),
+    *("pause", "resume", "silence", "approve"),
     *("rotated", "dropped", "state-rebuilt", "unreadable"),
 )
 _SEGMENTS = 10

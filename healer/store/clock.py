@@ -4,7 +4,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-Mark = tuple[str, float]  # a boot, and the seconds since it
+from healer.model.history import Mark
 
 
 @cache

@@ -1,59 +1,68 @@
-"""Each change of state, written together with its audit record and its notice."""
+"""Every change of the state, each written in one transaction with its audit record and notice.
+
+A pass that is only a report has no ledger, and so cannot write.
+"""
 
 import time
-import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from healer import log
-from healer.decide.guards import covers, is_proven
-from healer.model.ad import Ad
-from healer.model.decisions import Block, Decision, Move, Outcome, Reason
+from healer import expressions, log
+from healer.decide.guards import covers
+from healer.decide.review import Review
+from healer.decide.turns import carried_on
+from healer.model.decisions import Block, Decision, Outcome, Reason
 from healer.model.findings import Finding, Party
-from healer.model.history import Attempt, History, Hold, Incident, Progress, Verdict
+from healer.model.history import (
+    Approval,
+    Attempt,
+    History,
+    Hold,
+    Incident,
+    Progress,
+    Silence,
+    Undone,
+    Verdict,
+)
+from healer.model.policies import Policy, selectors
 from healer.model.report import Notice
-from healer.model.words import HOUR, printable, stamp
+from healer.model.situation import Situation
+from healer.model.words import printable, stamp
 from healer.present import json
-from healer.store import audit, clock, codec
+from healer.store import audit, codec, recordings, rescue
+from healer.store.intents import Intent
 from healer.store.state import Store
-
-_REMEMBERED = ("Name", "Machine", "MyAddress", "PublicClaimId", "Cpus", "JobStarts")
-
-
-@dataclass(frozen=True)
-class Intent:
-    move: Move
-    attempt: Attempt
-    hold: Hold | None
-    command: str
-
-
-def _slim(party: Party) -> Party:
-    return replace(party, ad=Ad((name, party.ad[name]) for name in _REMEMBERED if name in party.ad))
-
-
-def _about(finding: Finding, target: Party | None = None) -> dict[str, Any]:
-    evidence = json.evidence(finding.evidence[:5])
-    if target and target.type == "slot" and target.since and len(finding.targets) > 1:
-        state = f"{target.ad.text('State')}/{target.ad.text('Activity')}"
-        text = f"{target.name} {state} since {stamp(target.since)}"
-        evidence.insert(0, {"source": "collector", "text": text})
-    subject = json.party(finding.subject)
-    return {"kind": finding.kind, "cause": finding.cause, "subject": subject, "evidence": evidence}
+from healer.store.wording import about, cure, log_event
 
 
 class Ledger:
     def __init__(self, store: Store, actor: str, *, notify: bool = False) -> None:
+        """Makes the state fit for writing, or raises StoreError."""
+        rescue.prepare(store)
         self.store, self.actor, self.notify = store, actor, notify
 
-    def audit(self, event: str, target: Party | None = None, **fields: Any) -> None:
-        """Call inside a transaction."""
+    def _audit(self, event: str, target: Party | None = None, **fields: Any) -> None:
         named = json.party(target) if target else None
         self.store.audit(audit.line(time.time(), event, self.actor, target=named, **fields))
 
-    def progress(self, attempts: Iterable[Attempt]) -> None:
+    # What a pass has seen
+
+    def reviewed(self, review: Review, pool: str) -> None:
+        for hold, why in review.lapsed:
+            self._release(hold, "lapsed", why)
+        with self.store.transaction():
+            if pool and pool != self.store.value("pool"):
+                self.store.set_value("pool", pool)
+            for attempt in review.attempts:
+                self.store.save(attempt)
+            for hold in review.adopted:
+                self.store.save(hold)
+                text = "the node bears healer's mark, and no record said so"
+                self._audit_hold("adopted", hold, text, hold=codec.plain(hold))
+
+    def progress(self, attempts: Sequence[Attempt]) -> None:
         with self.store.transaction():
             for attempt in attempts:
                 self.store.save(attempt)
@@ -75,12 +84,12 @@ class Ledger:
                     continue
                 earlier = (verdict.policy for verdict in incident.verdicts)
                 policy = policies.get(finding.key) or next(earlier, None)
-                fields = {"incident": incident.id, "policy": policy, **_about(finding)}
+                fields = {"incident": incident.id, "policy": policy, **about(finding)}
                 if incident.result == "healed":
-                    fields |= _cure(incident, made[incident.id])
+                    fields |= cure(incident, made[incident.id])
                 event = incident.result or "detected"
-                self.audit(event, finding.subject, text=finding.summary, **fields)
-                _log(event, incident.id, finding)
+                self._audit(event, finding.subject, text=finding.summary, **fields)
+                log_event(event, incident.id, finding)
                 text = f"{fields['action']} cured it." if "action" in fields else ""
                 self._tell(incident.result or "opened", incident.id, finding, policy, history, text)
 
@@ -98,36 +107,38 @@ class Ledger:
         if self.notify and not quiet:
             self.store.add_notice(Notice(event, now, incident, finding, text))
 
-    @staticmethod
-    def intent(move: Move, incident: str, now: float, hold: Hold | None, command: str) -> Intent:
-        finding = move.finding
-        attempt = Attempt(
-            uuid.uuid4().hex[:12],
-            now,
-            incident,
-            move.policy.name,
-            move.step.action,
-            _slim(move.target),
-            move.identity,
-            move.step.wait,
-            proven=is_proven(move),
-            mark=clock.mark(),
-            kind=finding.kind,
-            subject=None if finding.targets else _slim(finding.subject),
-            jobs=tuple(party.name for party in finding.affected[:200] if party.type == "job"),
+    def record(
+        self,
+        situation: Situation,
+        decisions: Sequence[Decision],
+        policies: Sequence[Policy],
+        limit: int,
+    ) -> None:
+        """For `healer replay`."""
+        if not (situation.findings and limit):
+            return
+        recording = recordings.Recording(
+            recordings.FORMAT,
+            situation,
+            tuple(map(recordings.Decided.of, decisions)),
+            expressions.named_by(policies),
+            tuple(selectors(policies).values()),
         )
-        return Intent(move, attempt, hold, command)
+        if dropped := recordings.write(self.store.folder, recording, limit):
+            self.event("dropped", text=f"recordings/{', '.join(dropped)} exceeded recording_limit")
+
+    # What it sends
 
     def _audit_intent(self, event: str, intent: Intent, **fields: Any) -> None:
         attempt = intent.attempt
-        self.audit(
+        self._audit(
             event,
             attempt.target,
             incident=attempt.incident,
             policy=attempt.policy,
             action=attempt.action,
             command=intent.command,
-            **_about(intent.move.finding, intent.move.target),
+            **about(intent.move.finding, intent.move.target),
             **fields,
         )
 
@@ -136,7 +147,7 @@ class Ledger:
         if not intents:
             return
         with self.store.transaction():
-            approved = {(i.attempt.action, i.attempt.identity) for i in intents if i.move.approved}
+            approved = {intent.move.key for intent in intents if intent.move.approved}
             for approval in self.store.history(time.time()).approvals if approved else ():
                 if (approval.action, approval.identity) in approved:
                     self.store.delete(approval)
@@ -147,95 +158,86 @@ class Ledger:
                     self.store.save(row)
                 self._audit_intent("intent", intent, **codec.plain(rows))
 
-    def conclude(self, results: Iterable[tuple[Intent, Block | None]]) -> list[Attempt]:
-        """Returns the attempts that were sent."""
+    def conclude(self, results: Sequence[tuple[Intent, Block | None]]) -> list[Intent]:
+        """Returns those that were sent."""
         sent = []
         with self.store.transaction():
             for intent, block in results:
-                attempt = intent.attempt
                 if block is None:
-                    sent.append(replace(attempt, progress=Progress.SENT))
-                    self.store.save(sent[-1])
-                    self._audit_intent("sent", intent)
+                    sent.append(self._advanced(intent, Progress.SENT, "sent"))
                 elif block.reason is Reason.SEND_FAILED:
-                    self.store.save(replace(attempt, progress=Progress.FAILED))
-                    self._audit_intent("failed", intent, reason=block.reason, text=block.text)
-                else:  # nothing left, so nothing was spent
-                    self.store.delete(attempt)
-                    if intent.hold:
-                        self.store.delete(intent.hold)
-                    gone = {"hold": replace(intent.hold, released=0)} if intent.hold else {}
-                    self._audit_intent(
-                        "withdrawn",
-                        intent,
-                        reason=block.reason,
-                        text=block.text,
-                        **codec.plain(gone),
-                    )
+                    why = {"reason": block.reason, "text": block.text}
+                    self._advanced(intent, Progress.FAILED, "failed", **why)
+                else:
+                    self._withdraw(intent, block)
         if sent:
-            log.info("sent", actions=sorted({a.action for a in sent}), targets=len(sent))
+            log.info("sent", actions=sorted({i.attempt.action for i in sent}), targets=len(sent))
         return sent
 
+    def harmed(self, losses: Sequence[tuple[Intent, str]]) -> None:
+        """Moves that were held to be harmless, each with what it cost."""
+        with self.store.transaction():
+            for intent, text in losses:
+                self._advanced(intent, Progress.HARMED, "failed", reason=Reason.HARM, text=text)
+                log_event("harmed a job", intent.attempt.incident, intent.move.finding, harm=text)
+
+    def _advanced(self, intent: Intent, progress: Progress, event: str, **fields: Any) -> Intent:
+        intent = replace(intent, attempt=replace(intent.attempt, progress=progress))
+        self.store.save(intent.attempt)
+        self._audit_intent(event, intent, **fields)
+        return intent
+
+    def _withdraw(self, intent: Intent, block: Block) -> None:
+        """Nothing left, so nothing was spent."""
+        self.store.delete(intent.attempt)
+        if intent.hold:
+            self.store.delete(intent.hold)
+        gone = codec.plain({"hold": replace(intent.hold, released=0)} if intent.hold else {})
+        self._audit_intent("withdrawn", intent, reason=block.reason, text=block.text, **gone)
+
     def escalate(self, decisions: Sequence[Decision]) -> None:
-        """Carry out the `notify` steps among them."""
-        told = [d for d in decisions if d.action == "notify" and d.outcome is Outcome.ACTED]
+        """Carry out the notices among them."""
+        told = [d.move for d in decisions if d.is_notice and d.outcome is Outcome.ACTED and d.move]
         if not told:
             return
         now = time.time()
         history = self.store.history(now)
         tried = defaultdict(list)
         for decision in decisions:
-            if decision.action != "notify" and decision.text:
-                tried[decision.finding.key].append(f"{decision.action}: {decision.text}.")
+            for text in (decision.text, *(block.text for block in decision.objections)):
+                if text and not decision.is_notice:
+                    tried[decision.finding.key].append(f"{decision.action}: {text}.")
         with self.store.transaction():
-            for move in filter(None, (decision.move for decision in told)):
-                incident = history.incidents.get(move.finding.key)
-                if incident is None:
+            for move in told:
+                if (incident := history.incidents.get(move.finding.key)) is None:
                     continue
                 text = " ".join(list(dict.fromkeys(tried[move.finding.key]))[:5])
-                intent = self.intent(move, incident.id, now, None, "")
-                self.store.save(replace(intent.attempt, progress=Progress.WORKED))
-                self._audit_intent(
-                    "escalated", intent, text=f"{text} {move.finding.advice}".strip()
-                )
+                whole = f"{text} {move.finding.advice}".strip()
+                intent = Intent.of(move, incident.id, now)
+                self._advanced(intent, Progress.WORKED, "escalated", text=whole)
                 self.store.add_notice(Notice("escalated", now, incident.id, incident.finding, text))
-                _log("needs a person", incident.id, move.finding, advice=move.finding.advice)
+                log_event("needs a person", incident.id, move.finding, advice=move.finding.advice)
 
-    def verdicts(self, decisions: Sequence[Decision], history: History) -> None:
-        """Remember them, and audit those that differ from the last pass's."""
-        by_key = defaultdict(list)
-        for decision in decisions:
-            by_key[decision.finding.key].append(decision)
-        with self.store.transaction():
-            for key, group in by_key.items():
-                if (incident := history.incidents.get(key)) is None:
-                    continue
-                before = set(map(_gist, incident.verdicts))
-                verdicts = tuple(map(_verdict, group))
-                self.store.save(replace(incident, verdicts=verdicts))
-                for decision, verdict in zip(group, verdicts, strict=True):
-                    # What came of an intent has been recorded with it.
-                    told = verdict.outcome is Outcome.ACTED or verdict.reason is Reason.SEND_FAILED
-                    if not (told or verdict.outcome is Outcome.NONE or _gist(verdict) in before):
-                        self.audit(
-                            verdict.outcome,
-                            verdict.target,
-                            incident=incident.id,
-                            policy=verdict.policy,
-                            action=verdict.action,
-                            reason=verdict.reason,
-                            text=verdict.text,
-                            command=verdict.command,
-                            **_about(decision.finding, decision.target),
-                        )
+    # What it takes back
 
-    def release(self, hold: Hold, event: str, text: str) -> None:
+    def undone(self, results: Sequence[Undone], *, by_person: bool = False) -> None:
+        for result in results:
+            hold = replace(result.hold, released=time.time(), by_person=by_person)
+            if result.failure:
+                self._not_released(result.hold, result.failure)
+            elif result.gone:
+                self._release(hold, "lapsed", result.gone)
+            else:
+                why = "switched on again" if hold.owed else "its time had come"
+                self._release(hold, "undo", "a person asked" if by_person else why)
+
+    def _release(self, hold: Hold, event: str, text: str) -> None:
         with self.store.transaction():
             self.store.save(hold)
             self.store.set_value(f"undo-failed {hold.target.name}", None)
             self._audit_hold(event, hold, text, hold=codec.plain(hold))
 
-    def not_released(self, hold: Hold, text: str) -> None:
+    def _not_released(self, hold: Hold, text: str) -> None:
         """It is tried again in every pass, and recorded once."""
         key = f"undo-failed {hold.target.name}"
         log.error(
@@ -247,28 +249,86 @@ class Ledger:
                 self._audit_hold("failed", hold, f"undo: {text}")
 
     def _audit_hold(self, event: str, held: Hold, text: str, **fields: Any) -> None:
-        self.audit(
+        self._audit(
             event, held.target, incident=held.incident, action=held.action, text=text, **fields
         )
 
+    # Its end
 
-def _log(event: str, incident: str, finding: Finding, **more: str) -> None:
-    fields = {"subject": finding.subject.name, "summary": finding.summary, **more}
-    say = log.warning if more else log.info
-    safe = {name: printable(text) for name, text in fields.items()}
-    say(event, incident=incident, kind=str(finding.kind), **safe)
+    def finish(
+        self, decisions: Sequence[Decision], memory: Mapping[str, Any] | None, audit_limit: int
+    ) -> History:
+        """Returns the history that the pass leaves. `memory` is None to keep the last pass's."""
+        now = time.time()
+        history = self.store.history(now)
+        by_key = defaultdict(list)
+        for decision in decisions:
+            by_key[decision.finding.key].append(decision)
+        with self.store.transaction():
+            for key in filter(history.incidents.__contains__, by_key):
+                self._verdicts(history.incidents[key], by_key[key], now)
+            if memory is not None:
+                self.store.set_value("memory", memory)
+            self.store.set_value("last-pass", now)
+            self.store.forget_expired(now)
+            self.store.forget_attempts(history, now)
+        self.store.rotate_audit(audit_limit, now)
+        return self.store.history(time.time())
 
+    def _verdicts(self, incident: Incident, decisions: Sequence[Decision], now: float) -> None:
+        """Remember them, and audit those that differ from the last pass's."""
+        before = {(verdict.action, verdict.target): verdict for verdict in incident.verdicts}
+        known = set(map(_gist, incident.verdicts))
+        verdicts = tuple(
+            carried_on(_verdict(d), before.get((d.action, d.target)), now) for d in decisions
+        )
+        self.store.save(replace(incident, verdicts=verdicts))
+        for decision, verdict in zip(decisions, verdicts, strict=True):
+            # What came of an intent has been recorded with it.
+            told = verdict.outcome is Outcome.ACTED or verdict.reason is Reason.SEND_FAILED
+            if not (told or verdict.outcome is Outcome.NONE or _gist(verdict) in known):
+                self._audit(
+                    verdict.outcome,
+                    verdict.target,
+                    incident=incident.id,
+                    policy=verdict.policy,
+                    action=verdict.action,
+                    reason=verdict.reason,
+                    text=verdict.text,
+                    command=verdict.command,
+                    objections=json.objections([verdict]),
+                    **about(decision.finding, decision.target),
+                )
 
-def _cure(incident: Incident, made: Sequence[Attempt]) -> dict[str, Any]:
-    """The remedy, and how long the cores that it freed had been idle."""
-    worked = [attempt for attempt in made if attempt.worked and attempt.action != "notify"]
-    claims = [attempt for attempt in worked if attempt.target.type == "slot"]
-    since = incident.finding.since
-    if claims:
-        idle = sum(a.target.ad.count("Cpus") * (a.time - (a.target.since or since)) for a in claims)
-    else:
-        idle = incident.cores * (worked[-1].time - since)
-    return {"action": worked[-1].action, "idle_core_hours": round(max(0, idle) / HOUR, 4)}
+    # What a person does
+
+    def event(self, event: str, **fields: Any) -> None:
+        """One that changes nothing in the database."""
+        with self.store.transaction():
+            self._audit(event, **fields)
+
+    def silence(self, quiet: Silence, event: str) -> None:
+        with self.store.transaction():
+            self.store.save(quiet)
+            target = Party(quiet.scope, quiet.name)
+            self._audit(event, target, text=quiet.reason, silence=codec.plain(quiet))
+
+    def approve(self, given: Sequence[tuple[Approval, Verdict]]) -> None:
+        """Each verdict has the objections that its approval lifts."""
+        with self.store.transaction():
+            for approval, verdict in given:
+                self.store.save(approval)
+                self._audit(
+                    "approve",
+                    verdict.target,
+                    incident=approval.incident,
+                    policy=verdict.policy,
+                    action=verdict.action,
+                    command=verdict.command,
+                    until=stamp(approval.until),
+                    text="; ".join(block.text for block in verdict.objections),
+                    lifts=json.objections([verdict]),
+                )
 
 
 def _verdict(decision: Decision) -> Verdict:
@@ -282,8 +342,11 @@ def _verdict(decision: Decision) -> Verdict:
         decision.text,
         decision.until,
         decision.command,
+        decision.objections,
+        decision.promise,
     )
 
 
 def _gist(verdict: Verdict) -> tuple[Any, ...]:
-    return verdict.action, verdict.target, verdict.identity, verdict.outcome, verdict.reason
+    reasons = frozenset((verdict.reason, *(block.reason for block in verdict.objections)))
+    return verdict.action, verdict.target, verdict.identity, verdict.outcome, reasons

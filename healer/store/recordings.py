@@ -12,10 +12,10 @@ from healer.errors import BadInput
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Finding
 from healer.model.situation import Situation
-from healer.store import codec
+from healer.store import codec, format_1
 from healer.store.folder import Folder
 
-FORMAT = 1
+FORMAT = 2
 _FOLDER = "recordings"
 
 
@@ -69,9 +69,9 @@ def write(folder: Folder, recording: Recording, limit: int) -> list[str]:
             incident,
             finding=_lean(incident.finding),
             verdicts=tuple(
-                replace(verdict, text="", command="")
+                replace(verdict, text="", command="", objections=(), promise="")
                 for verdict in incident.verdicts
-                if verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
+                if verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED) or verdict.refused
             ),
         )
         for key, incident in history.incidents.items()
@@ -102,6 +102,12 @@ def write(folder: Folder, recording: Recording, limit: int) -> list[str]:
     return dropped
 
 
+def _upgraded(recording: Recording) -> Recording:
+    if recording.format > 1:
+        return recording
+    return replace(recording, situation=format_1.situation(recording.situation))
+
+
 def _files(folder: Path) -> list[Path]:
     return sorted((folder / _FOLDER).glob("*.jsonl.gz"))
 
@@ -116,6 +122,6 @@ def read(folder: Path, since: float = 0) -> Iterator[Recording | str]:
                     if data["format"] > FORMAT:
                         raise BadInput(f"{path} has format {data['format']}, from a newer healer")
                     if data["situation"]["time"] >= since:
-                        yield codec.typed(data, Recording)
+                        yield _upgraded(codec.typed(data, Recording))
         except (OSError, EOFError, ValueError, LookupError, zlib.error, ExceptionGroup) as error:
             yield f"{path.name} could not be read to its end: {error}"

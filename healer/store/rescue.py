@@ -18,8 +18,8 @@ def prepare(store: Store) -> None:
         store.close()  # the file may have been replaced
         try:
             store.check()
-            with store.transaction():  # writes the audit lines that a crash left queued
-                pass
+            with store.transaction():  # also writes the audit lines that a crash left queued
+                store.upgrade()
             if store.value("created") is None:
                 _rebuild(store, None)
         except Damaged as damage:

@@ -10,21 +10,22 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from healer.errors import BadInput, StoreError
-from healer.model.history import Approval, Attempt, History, Hold, Incident, Silence
+from healer.model.findings import Note, Party
+from healer.model.history import Approval, Attempt, History, Hold, Incident, Progress, Silence
 from healer.model.report import Notice
 from healer.model.words import DAY, HOUR
-from healer.store import audit, clock, codec
+from healer.store import audit, clock, codec, format_1
 from healer.store.folder import Folder
 
 T = TypeVar("T")
 Row = Incident | Attempt | Hold | Silence | Approval
 
-FORMAT = 1
+FORMAT = 2
 NAME = "state.db"
 _TABLES = f"""
     BEGIN IMMEDIATE;
@@ -41,6 +42,16 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 class Damaged(StoreError):
     """state.db is not what healer wrote."""
+
+
+@dataclass(frozen=True)
+class Past:
+    """What earlier passes have left for this one."""
+
+    history: History = field(default_factory=History)
+    memory: dict[str, Any] = field(default_factory=dict)  # the detectors' Memos
+    pool: str = ""
+    notes: tuple[Note, ...] = ()  # that it could not be read
 
 
 class Store:
@@ -161,27 +172,56 @@ class Store:
     def set_value(self, key: str, value: Any) -> None:
         self._put("value", key, json.dumps(value, separators=(",", ":")))
 
+    def recall(self) -> Past:
+        """A store that is only read does without a state that it cannot read, and says so."""
+        try:
+            memory, pool = self.value("memory"), self.value("pool")
+            return Past(self.history(time.time()), memory or {}, pool or "")
+        except StoreError as error:
+            if self.writable:
+                raise
+            text = f"Earlier actions and controls are not taken into account: {error}"
+            return Past(notes=(Note("state-unread", Party("state", str(self.folder.path)), text),))
+
+    def check_pool(self, past: Past, pool: str) -> None:
+        """Attempts and holds mean nothing in another pool. Collectors may come and go."""
+        if past.pool and pool and not set(past.pool.split(",")) & set(pool.split(",")):
+            raise BadInput(
+                f"{self.folder.path} holds the state of the pool {past.pool}, not of {pool}. "
+                "Give each pool its own --state-dir"
+            )
+
     def history(self, now: float) -> History:
+        holds = map(_hold_on_todays_clock, self._all("hold", Hold, now))
         incidents = self._all("incident", Incident, now)
         attempts = map(_on_todays_clock, self._all("attempt", Attempt, now))
         lost = self.value("budgets-lost")
         episodes = self._sql("SELECT key, body FROM records WHERE kind = 'episodes'")
-        return History(
+        history = History(
             {incident.finding.key: incident for incident in incidents},
             tuple(sorted(attempts, key=lambda attempt: attempt.time)),
-            tuple(sorted(self._all("hold", Hold, now), key=lambda hold: hold.time)),
+            tuple(sorted(holds, key=lambda hold: hold.time)),
             tuple(self._all("silence", Silence, now)),
             tuple(self._all("approval", Approval, now)),
             self.folder.pause(now),
             {key: _load(count, int) for key, count in episodes},
             lost and lost["time"] + clock.moved_since(lost["time"], lost["mark"]),
         )
+        return format_1.with_terms(history)
+
+    def upgrade(self) -> None:
+        """Bring an older format up to date. Call inside a transaction."""
+        if self._sql("PRAGMA user_version")[0][0] < FORMAT:
+            for approval in self.history(time.time()).approvals:
+                self.save(approval)
+            self._sql(f"PRAGMA user_version = {FORMAT}")
 
     def forget_attempts(self, history: History, now: float) -> None:
         """Those that no budget, cooldown or ladder needs. The audit log keeps them."""
         is_open = {incident.id for incident in history.incidents.values()}
         for attempt in history.attempts:
-            kept = 2 * HOUR if attempt.proven else 7 * DAY
+            routine = attempt.proven and attempt.progress is not Progress.HARMED
+            kept = 2 * HOUR if routine else 7 * DAY
             if attempt.time < now - kept and attempt.incident not in is_open:
                 self.delete(attempt)
 
@@ -222,6 +262,12 @@ def _on_todays_clock(attempt: Attempt) -> Attempt:
     return attempt
 
 
+def _hold_on_todays_clock(hold: Hold) -> Hold:
+    if hold.released is None and (moved := clock.moved_since(hold.time, hold.mark)):
+        return replace(hold, time=hold.time + moved, until=hold.until and hold.until + moved)
+    return hold
+
+
 def _place(row: Row) -> tuple[str, str, float | None]:
     """Its kind, its key, and when it may be forgotten."""
     if isinstance(row, Incident):
@@ -231,6 +277,5 @@ def _place(row: Row) -> tuple[str, str, float | None]:
     if isinstance(row, Attempt):
         return "attempt", row.id, None
     if isinstance(row, Hold):
-        key = f"{row.action} {row.target.name} {row.time}"
-        return "hold", key, None if row.released is None else row.released + 7 * DAY
+        return "hold", row.key, None if row.released is None else row.released + 7 * DAY
     return type(row).__name__.lower(), row.id, row.until

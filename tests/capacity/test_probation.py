@@ -47,5 +47,5 @@ def test_a_small_share_and_never_the_last_node(nodes, serving, out, planned, all
         hosts=hosts,
         answers=((question, Answer((Ad(START="MY.HealerQuarantine =!= true"),))),),
     )
-    block = Quarantine().guard(MOVE, situation, [MOVE] * planned)
-    assert (block and block.reason) == (None if allowed else Reason.POOL_SHARE)
+    blocks = Quarantine().objections(MOVE, situation, [MOVE] * planned)
+    assert {block.reason for block in blocks} == (set() if allowed else {Reason.POOL_SHARE})

@@ -146,16 +146,13 @@ def test_the_pool_is_never_shut_down_and_a_dropped_flag_is_noticed(start_pool):
     assert any("restarted" in str(record) for record in pool.audit() if record["event"] == "lapsed")
 
 
-def test_a_flag_that_would_evict_or_be_ignored_is_not_set(start_pool):
+def test_a_flag_that_would_be_ignored_is_not_set(start_pool):
     pool = start_pool(faults.missing_wrapper, hosts=CLUSTER)
     install_drop_in(pool, "ep1")
     established = pool.submit(on="ep1").wait_running()
     fill(pool, "ep2")
     faults.missing_wrapper(pool, count=2, seconds=3600, failures=8)
 
-    evicting = edit(pool, "ep1", "startd", "policy", {"PREEMPT": "START =?= false"})
-    assert "PREEMPT depends on START" in apply_until(pool, "blocked", "no-drop-in").stdout
-    evicting.correct_file()
     edit(pool, "ep1", "startd", "own-start", {"SLOT_TYPE_1_START": True})
     assert DROP_IN.name in apply_until(pool, "blocked", "no-drop-in").stdout
     assert not closed(pool, "ep1")

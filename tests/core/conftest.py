@@ -16,6 +16,6 @@ def fake(tmp_path, monkeypatch):
 
 @pytest.fixture
 def clock():
-    """`clock.tick(seconds)`."""
-    with freeze_time("2030-01-01", tick=True, ignore=["_pytest.timing"]) as frozen:
+    """`clock.tick(seconds)`. Each reading takes 0.1 ms, however loaded the machine is."""
+    with freeze_time("2030-01-01", auto_tick_seconds=0.0001, ignore=["_pytest.timing"]) as frozen:
         yield frozen

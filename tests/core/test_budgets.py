@@ -60,6 +60,6 @@ def test_the_storm_breaker_counts_subjects(subjects, nodes, reason):
         for n in range(subjects)
     )
     situation = Situation(1e6, findings, apply=True, notify=True, nodes=nodes)
-    decisions = ladder.decide(ladder.ripe(situation, [policy]), situation, ACTIONS)
+    decisions = ladder.decide(ladder.ripe(situation, [policy], ACTIONS), situation, ACTIONS)
     assert {d.reason for d in decisions if d.action == "run"} == {reason}
     assert any(d.action == "notify" for d in decisions) == (reason == "storm")

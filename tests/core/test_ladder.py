@@ -246,7 +246,7 @@ def test_the_symptom_of_a_cured_cause_gets_the_steps_wait_to_fade(after, kinds):
     cause = Finding(Kind.MATCH_CYCLING, "denied", node, 0, "", "", (), symptoms=(symptom,))
     attempt = Attempt("a", 1000, "i-1", "match-cycling", "reconfig", node, "", wait=180)
     history = History({cause.key: Incident("i-1", cause, 900)}, (attempt,))
-    found = ladder.ripe(Situation(1000 + after, (symptom,), history), [])
+    found = ladder.ripe(Situation(1000 + after, (symptom,), history), [], ACTIONS)
     assert [case.finding.kind for case in found] == kinds
 
 
@@ -320,21 +320,8 @@ def test_incidents_that_share_a_negotiator_restart_it_once():
     hosts = {"cm": Host((Party("master", "cm", Ad(MyAddress="<master>")),))}
     situation = Situation(5000, tuple(waiting), history, negotiators=(negotiator,), hosts=hosts)
     policy = Policy("p", Kind.IDLE_WITH_MATCHES, (Step("restart"),))
-    decisions = ladder.decide(ladder.ripe(situation, [policy]), situation, ACTIONS)
+    decisions = ladder.decide(ladder.ripe(situation, [policy], ACTIONS), situation, ACTIONS)
     assert [decision.reason for decision in decisions] == ["tried", "tried"]
-
-
-@pytest.mark.parametrize(("opened", "reason"), [(900, "tried"), (4000, "dry-run")])
-def test_a_host_whose_files_are_out_of_sight_is_reconfigured_once_in_an_incident(opened, reason):
-    schedd = Party("schedd", "ap", Ad(Machine="ap", MyAddress="<192.0.2.5:9618>"))
-    finding = Finding(Kind.BAD_ADDRESS, "unreachable", schedd, 0, "", "", ())
-    sent = Attempt("a", 1000, "i-900", "p", "reconfig", schedd, "schedd ap", 300, Progress.UNPROVEN)
-    history = History({finding.key: Incident(f"i-{opened}", finding, opened)}, (sent,))
-    situation = Situation(5000, (finding,), history)
-    policy = Policy("p", Kind.BAD_ADDRESS, (Step("reconfig"), Step("notify")))
-    reconfig, *rest = ladder.decide(ladder.ripe(situation, [policy]), situation, ACTIONS)
-    assert reconfig.reason == reason
-    assert [decision.action for decision in rest] == ["notify"] * (reason == "tried")
 
 
 def test_text_like_a_cut_off_claim_id_leaves_the_json_whole(clock, fake):

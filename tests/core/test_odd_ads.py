@@ -104,7 +104,7 @@ def test_odd_ads(seed, tmp_path):
         assert not [each for each in detected.failures if each.source.startswith("detector:")]
         memory = json.loads(json.dumps({memo.key: memo.data for memo in detected.memos}))
         situation = situate(Situation(0), snapshot, detected.findings, History())
-        found = ladder.ripe(situation, eager)
+        found = ladder.ripe(situation, eager, ACTIONS)
         asked = ladder.questions(found, situation, ACTIONS)
         situation = replace(situation, answers=tuple(answers(chance, asked)))
         decisions = tuple(ladder.decide(found, situation, ACTIONS))

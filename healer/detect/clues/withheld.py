@@ -24,7 +24,7 @@ def withheld(slot: Ad) -> str:
     ):
         return ""  # nearly every slot of a large pool
     drained = slot.flag("Draining") or slot.text("State") == "Drained"
-    if slot.flag("HealerQuarantine") or (drained and slot.text("DrainReason").startswith("healer")):
+    if is_flagged(slot) or (drained and slot.text("DrainReason").startswith("healer")):
         return "quarantined"
     if slot.flag("Offline"):
         return "hibernating"
@@ -43,6 +43,11 @@ def withheld(slot: Ad) -> str:
     in_use = slot.count("NumDynamicSlots") > 0
     yields = any(_NEIGHBOURS.fullmatch(name) or (in_use and name in _LEFT_OVER) for name in reads)
     return "" if yields else "refusing"
+
+
+def is_flagged(slot: Ad) -> bool:
+    """HealerQuarantine is set, and has not run out by itself."""
+    return slot.flag("HealerQuarantine") and not slot.flag("HealerQuarantineOver")
 
 
 def all_withheld(slots: Sequence[Ad]) -> dict[str, str]:

@@ -1,0 +1,97 @@
+"""How long a quarantine lasts, and the ways in which it ends without healer's doing."""
+
+import uuid
+from collections.abc import Iterator
+
+from healer.act.quarantine import marks
+from healer.decide.situate import is_silent, slots_of
+from healer.model.decisions import Move
+from healer.model.findings import Party
+from healer.model.history import History, Hold
+from healer.model.policies import Step
+from healer.model.probes import NO_ANSWER, Ask, Probe
+from healer.model.situation import same_startd
+from healer.model.snapshot import Snapshot
+from healer.model.words import DAY
+
+LONGEST = DAY
+_UNDATED = 1800  # for a mark of release 0.1.0 whose record is lost
+
+
+def length(step: Step, node: Party, history: History) -> float:
+    """The step's wait, doubled for each earlier quarantine that the history still has."""
+    relapses = sum(hold.target == node and hold.action == step.action for hold in history.holds)
+    return float(min(step.wait * 2 ** min(relapses, 30), max(LONGEST, step.wait)))
+
+
+def end_on_node(move: Move, history: History, now: float) -> int:
+    """The negotiator and the startd each read it by their own clock, and neither may be early."""
+    return int(now + max(0, move.target.ad.skew) + length(move.step, move.target, history)) + 1
+
+
+def own_view(node: Party, snapshot: Snapshot) -> Probe:
+    """The startd's slots as it shows them itself: the collector's copies lag."""
+    return Probe(Ask.SLOTS, (slots_of(node, snapshot) or [node.ad])[0].address)
+
+
+def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
+    slots = slots_of(hold.target, snapshot)
+    if slots and is_silent(slots, snapshot):
+        yield Probe(Ask.PING, slots[0].address)
+    elif slots and not any(marks.showing(hold, slots)):
+        yield own_view(hold.target, snapshot)
+
+
+def lapsed(hold: Hold, snapshot: Snapshot) -> str | None:
+    """A node that comes back with its mark is taken on again, by `unrecorded`."""
+    listed = slots_of(hold.target, snapshot)
+    if not listed:
+        gone = "the startd has left the pool, or is being restarted"
+        return gone if _lists_every_node(snapshot) else None
+    ping = snapshot.answers.get(Probe(Ask.PING, listed[0].address))
+    if ping and ping.failure in NO_ANSWER and is_silent(listed, snapshot):
+        return "it sends no updates and does not answer"
+    slots = snapshot.answer(own_view(hold.target, snapshot))
+    if not slots or any(marks.showing(hold, slots)):
+        return None
+    # A 23.x startd tells only the collector when it started.
+    if any((ad.moment("DaemonStartTime") or 0) > hold.time for ad in (*slots, *listed)):
+        return "the startd restarted, which dropped the quarantine"
+    return "the startd no longer shows the quarantine"
+
+
+def _lists_every_node(snapshot: Snapshot) -> bool:
+    """After its own restart, a collector hears from each node in that node's own time."""
+    age = snapshot.collector_age
+    settled = age is None or age > 1.1 * snapshot.interval("UPDATE_INTERVAL")
+    return settled and snapshot.was_read("collector") and not snapshot.doubts
+
+
+def is_over(hold: Hold, snapshot: Snapshot) -> bool:
+    """By the node's clock, which nobody has set back with the manager's."""
+    slots = marks.showing(hold, slots_of(hold.target, snapshot))
+    return hold.ends is not None and any(snapshot.time + s.skew >= hold.ends for s in slots)
+
+
+def unrecorded(action: str, snapshot: Snapshot, history: History) -> Iterator[Hold]:
+    for slots in snapshot.nodes.values():
+        slot = slots[0]
+        if not marks.is_healers(slot) or slot.foreign or is_silent(slots, snapshot):
+            continue
+        own = [h for h in history.holds if h.action == action and same_startd(h.target, slot)]
+        # The collector's copy may be from before the mark was cleared.
+        if any(h.released is None or h.released > slot.count("LastHeardFrom") - 1 for h in own):
+            continue
+        ends, now = marks.end_of(slot), snapshot.time
+        earlier = next((hold for hold in reversed(own) if hold.ends == ends), None)
+        undated = earlier.until if earlier else now + _UNDATED
+        yield Hold(
+            action,
+            Party.daemon("startd", slot),
+            incident=earlier.incident if earlier else "",
+            time=now,
+            until=undated if ends is None else ends - slot.skew,
+            how="flag" if slot.flag("HealerQuarantine") else "drain",
+            id=earlier.key if earlier else uuid.uuid4().hex[:12],
+            ends=ends,
+        )

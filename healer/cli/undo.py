@@ -1,0 +1,87 @@
+"""`healer undo`: open a node that healer has closed, or end a silence."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import click
+
+from healer.act import ACTIONS
+from healer.act.undo import take_back
+from healer.cli import options
+from healer.cli.controls import audited, ledger_of
+from healer.decide.situate import situate
+from healer.errors import BadInput, HealerError
+from healer.model.findings import Party
+from healer.model.history import History, Hold
+from healer.model.situation import Situation, same_startd
+from healer.model.snapshot import Snapshot
+from healer.model.words import some
+from healer.observe.pool import Observer
+from healer.settings import Settings
+from healer.store.state import Store
+
+
+@click.command()
+@options.common()
+@click.argument("what", metavar="NODE|INCIDENT|SILENCE")
+def undo(settings: Settings, output_format: str, what: str) -> None:
+    """Lift healer's quarantine of a node, or end a silence. No guard blocks it."""
+    now = time.time()
+    with contextlib.closing(Store(settings.state_dir, writable=False)) as store:
+        history = store.recall().history
+    if quiet := next((quiet for quiet in history.silences if quiet.id == what), None):
+        ledger_of(settings).silence(replace(quiet, until=now), "undo")
+        options.answer(output_format, {"undone": [what]}, [f"{quiet.name} is no longer silenced."])
+        return
+    snapshot = Observer().survey(settings, (), now)
+    situation = situate(Situation(now), snapshot, (), history)
+    if not (holds := _meant(what, _holds(history, snapshot))):
+        standing = some(sorted(situation.quarantined), 10) or "none"
+        raise BadInput(f"healer has nothing to undo for {what}. Nodes in quarantine: {standing}")
+    results = take_back(holds, situation, settings.timeout)
+    with audited("what follows was done"):
+        ledger_of(settings).undone(results, by_person=True)
+    if failures := [f"{each.hold.target.name}: {each.failure}" for each in results if each.failure]:
+        raise HealerError("; ".join(failures))
+    opened = [each.hold.target.name for each in results if each.worked]
+    lines = [f"{some(opened)} may start jobs again."] if opened else []
+    lines += [
+        f"{each.hold.target.name} is no longer counted as closed: {each.gone}."
+        for each in results
+        if each.gone
+    ]
+    options.answer(output_format, {"undone": [hold.target.name for hold in holds]}, lines)
+
+
+def _holds(history: History, snapshot: Snapshot) -> list[Hold]:
+    """Those on record, and marks whose record is another central manager's or is lost."""
+    nodes = (Party.daemon("startd", slots[0]) for slots in snapshot.nodes.values())
+    marks = (
+        action.by_hand(node, snapshot.time)
+        for node in nodes
+        if not node.ad.foreign
+        for action in ACTIONS.values()
+    )
+    return [*history.standing] + [
+        mark
+        for mark in marks
+        if mark and not any(same_startd(hold.target, mark.target.ad) for hold in history.closures)
+    ]
+
+
+def _meant(what: str, holds: Sequence[Hold]) -> list[Hold]:
+    """An incident's, a startd's, or those of all startds on a machine. A slot's name will do."""
+
+    def typed(name: str, as_name: str) -> bool:
+        return f"{name}.".lower().startswith(f"{as_name}.".lower())
+
+    name = what.partition("@")[2] if what.lower().startswith("slot") and "@" in what else what
+    return [
+        hold
+        for hold in holds
+        if what == hold.incident
+        or typed(hold.target.machine, name)
+        or ("@" in name and typed(hold.target.ad.name.partition("@")[2], name))
+    ]

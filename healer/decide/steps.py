@@ -1,0 +1,119 @@
+"""Whether one step of a ladder is due, given the attempts on record.
+
+A step is taken once in an incident, for its own sake or for another's: the jobs of ten schedds
+wait for the same negotiator. This module has the exceptions, and says how far a ladder may go on
+after each state of a step.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from healer.decide.rules import Aim, Rules
+from healer.model.decisions import Block, Move, Reason
+from healer.model.history import Attempt, Progress
+from healer.model.situation import Situation
+from healer.model.words import HOUR
+
+_LONGEST_GAP = 4 * HOUR  # between the repeats of a blind step
+
+
+class Onward(IntEnum):
+    """Which of the later steps may be taken."""
+
+    NONE = 0
+    NOTICES = 1  # a harsher step must not take the place of one that was forbidden
+    HARMLESS = 2
+    ALL = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    """A step that is not due now."""
+
+    why: Block
+    onward: Onward
+
+
+def last_attempt(move: Move, situation: Situation) -> Attempt | None:
+    """The latest attempt that counts as this incident's."""
+    history = situation.history
+    incident = history.incidents.get(move.finding.key)
+    for last in history.attempts_on(*move.key)[-1:]:
+        meanwhile = incident is not None and last.time >= incident.opened
+        if meanwhile or last.incident == history.incident_id(move.finding):
+            return last
+    return None
+
+
+def is_repeat(move: Move, aim: Aim, situation: Situation) -> bool:
+    """A blind step that has been sent and has had its wait. Someone may have mended the cause
+    since, so it is sent again now and then, while the ladder goes on without it."""
+    last = last_attempt(move, situation) if aim.blind else None
+    if last is None:
+        return False
+    return last.repeat or (_was_sent(last) and situation.time >= last.time + last.wait)
+
+
+def already_taken(move: Move, rules: Rules, situation: Situation) -> Taken | None:
+    """None if the step is due."""
+    last, now = last_attempt(move, situation), situation.time
+    if last is None:
+        return None
+    if move.step.is_notice:
+        return Taken(Block(Reason.NOTIFIED, "a person has been told"), Onward.ALL)
+    if rules.contains:
+        if standing := _in_force(move, situation):
+            return standing
+        if last.progress is not Progress.FAILED:
+            return None  # it has ended, and the node is bad again
+    if move.repeat:
+        return _until_repeat(move, last, situation)
+    if last.progress is not Progress.FAILED and now < last.time + last.wait:
+        waiting = Block(Reason.VERIFYING, "waiting for it to work", last.time + last.wait)
+        return Taken(waiting, Onward.NONE)
+    came_anew = last.progress is Progress.WORKED and move.finding.since > last.time
+    if move.approved or came_anew:
+        return None
+    if _was_sent(last):
+        return Taken(Block(Reason.TRIED, "it did not help"), Onward.ALL)
+    return _until_retry(move, last, now)
+
+
+def onward_from_spent(move: Move, situation: Situation) -> Onward:
+    """After a step that has used up its attempts, perhaps without one of them arriving."""
+    made = situation.history.attempts_on(*move.key)
+    return Onward.ALL if not made or any(map(_was_sent, made)) else Onward.HARMLESS
+
+
+def _was_sent(attempt: Attempt) -> bool:
+    return attempt.progress not in (Progress.INTENDED, Progress.FAILED)
+
+
+def _in_force(move: Move, situation: Situation) -> Taken | None:
+    for hold in situation.history.closures:
+        if hold.target == move.target and hold.action == move.step.action:
+            over = situation.time >= hold.until
+            text = "its probation is over" if over else "on probation; `healer undo` lifts it"
+            return Taken(Block(Reason.IN_FORCE, text, hold.until), Onward.ALL)
+    return None
+
+
+def _until_repeat(move: Move, last: Attempt, situation: Situation) -> Taken | None:
+    made = situation.history.attempts_on(*move.key)
+    repeats = sum(attempt.repeat and attempt.incident == last.incident for attempt in made)
+    gap = (last.wait + move.policy.cooldown) * 2 ** min(repeats, 30)
+    due = last.time + min(gap, _LONGEST_GAP)
+    if move.approved or situation.time >= due:
+        return None
+    text = "it did not help, and is sent again in case the cause has been mended meanwhile"
+    return Taken(Block(Reason.TRIED, text, due), Onward.ALL)
+
+
+def _until_retry(move: Move, last: Attempt, now: float) -> Taken | None:
+    """After a command that failed, or whose fate a crash has hidden. It may have arrived all the
+    same, so it gets its wait."""
+    retry = last.time + move.policy.cooldown
+    if now >= retry:
+        return None
+    onward = Onward.NOTICES if now < last.time + last.wait else Onward.HARMLESS
+    return Taken(Block(Reason.TRIED, "it may not have been sent", retry), onward)
