@@ -72,8 +72,8 @@ def _claims(probe: Probe) -> tuple[Ad, ...]:
 
 
 def _jobs(probe: Probe) -> tuple[Ad, ...]:
-    call = partial(_schedd(probe).query, probe.constraint, limit=probe.limit)
-    return _job_ads(call, probe)
+    # Whole ads: for a projection the schedd follows every reference, which may never end.
+    return _job_ads(lambda _: _schedd(probe).query(probe.constraint, limit=probe.limit), probe)
 
 
 def _history(daemon: Any, probe: Probe) -> tuple[Ad, ...]:

@@ -62,7 +62,13 @@ def test_with_the_old_drop_in_healer_ends_it_without_its_state_or_its_clock(star
         return pool.healer("run-once", "--apply")
 
     def with_the_clock_set_back():
-        command = [sys.executable, "-c", SET_BACK, *pool.healer_command("run-once", "--apply")[1:]]
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            SET_BACK,
+            *pool.healer_command("run-once", "--apply")[1:],
+        ]
         return subprocess.run(command, env=pool.env, capture_output=True)
 
     opens_by(with_no_state)
