@@ -27,6 +27,12 @@ class Kind(StrEnum):
     TRANSFER_STALLED = "transfer-stalled"
     OUT_OF_SERVICE = "out-of-service"
     CUSTOM = "custom"
+    RESOURCE_EXHAUSTED = "resource-exhausted"
+    JOBS_HELD = "jobs-held"
+    JOBS_DISCONNECTING = "jobs-disconnecting"
+    MISCONFIGURED = "misconfigured"
+    TASK_FAILING = "task-failing"
+    UNEXPLAINED_ERRORS = "unexplained-errors"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,137 @@
+"""What HTCondor's messages and codes mean. The knowledge is in the TOML files; this loads them.
+
+A site's own folder is read after the shipped files, and its entries replace those of the same
+name. docs/catalogue.md describes the keys.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from healer.catalogue import formats
+from healer.config.files import known_keys, read_toml, suggest
+from healer.errors import BadInput
+from healer.model.entries import Entry
+from healer.model.events import Event
+from healer.model.findings import Kind
+
+SHIPPED = Path(__file__).parent
+SHORTEST_LITERAL = 6  # characters; anything shorter is found in too many lines
+SUBJECTS = (
+    *("startd", "schedd", "negotiator", "collector", "master", "shared_port", "procd", "credd"),
+    *("credmon", "job_router", "gridmanager", "dagman", "host", "pool", "user"),
+)
+_BLANK = Entry("")
+_KEYS = [key.name for key in fields(Entry) if key.name != "name"]
+_CODE = re.compile(r"[A-Z][A-Z_]+:\d+|(?:errno|signal|daemon|shadow|starter|job|hold):\d+(?:/\d+)?")
+
+
+@cache
+def load(site: Path | None = None) -> Mapping[str, Entry]:
+    """The shipped entries and a site's, by name. The tests check the first, and this the second."""
+    entries = {
+        name: _entry(name, table)
+        for path in sorted(SHIPPED.glob("*.toml"))
+        for name, table in _tables(tomllib.loads(path.read_text(encoding="utf-8")))
+    }
+    return entries | checked(site, entries) if site else entries
+
+
+def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
+    """A folder's entries, which may refer to the `known`. Raises BadInput at the first mistake."""
+    try:
+        paths = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".toml")
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}. `catalogue` names a folder") from error
+    entries, places = {}, dict[str, str]()
+    for path in (path for path in paths if not path.name.startswith(".")):
+        for name, table in _tables(read_toml(path)):
+            place = f"{path}: [{name}]"
+            if name in places:
+                raise BadInput(f"{place}: the name is taken, by {places[name]}")
+            entries[name], places[name] = _checked_entry(name, table, place), place
+    for name, entry in entries.items():
+        for other in (*entry.ended_by, *entry.needs, *entry.unless, *entry.explains):
+            if other not in entries and other not in known:
+                hint = suggest(other, [*entries, *known])[:200]
+                raise BadInput(f"{places[name]}: there is no entry `{other}`. {hint}")
+    return entries
+
+
+def _tables(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A `daemon` at the top of a file holds for each entry that gives none."""
+    shared = {"daemon": document.pop("daemon")} if isinstance(document.get("daemon"), str) else {}
+    for name, table in document.items():
+        yield name, shared | table if isinstance(table, dict) else table
+
+
+def _entry(name: str, table: Mapping[str, Any]) -> Entry:
+    values = dict(table)
+    for key, value in table.items():
+        if getattr(_BLANK, key) == ():
+            values[key] = (value,) if isinstance(value, str) else tuple(value)
+    if "event" in values:
+        values["event"] = Event(values["event"])
+    return Entry(name, **values)
+
+
+def _checked_entry(name: str, table: Any, place: str) -> Entry:
+    if not isinstance(table, dict):
+        raise BadInput(f"{place}: not an entry. Each begins with its name in brackets: [my-entry]")
+    table = known_keys(table, _KEYS, place)
+    for key, value in table.items():
+        if wanted := _wrong_type(key, value):
+            raise BadInput(f"{place}: `{key}` must be {wanted}")
+    choices = {"event": list(Event), "kind": list(Kind), "subject": SUBJECTS}
+    for key, valid in choices.items():
+        if (word := table.get(key, "").partition(" ")[0]) and word not in valid:
+            raise BadInput(f"{place}: `{key}`: `{word}` is not known. {suggest(word, valid)}")
+    entry = _entry(name, table)
+    for mistake in (*_mistakes_of_form(entry), *_mistakes_of_meaning(entry)):
+        raise BadInput(f"{place}: {mistake}")
+    return entry
+
+
+def _wrong_type(key: str, value: Any) -> str:
+    """What the value should have been, or "" if it is that."""
+    blank = getattr(_BLANK, key)
+    if isinstance(blank, bool):
+        return "" if isinstance(value, bool) else "true or false"
+    if isinstance(blank, int):
+        return "" if type(value) is int and value >= 0 else "a whole number, without quotes"
+    texts, wanted = [value], "text in quotes"
+    if isinstance(blank, tuple):
+        texts, wanted = value if isinstance(value, list) else texts, "text in quotes, or a list"
+    elif isinstance(blank, dict):
+        texts = list(value.values()) if isinstance(value, dict) else [None]
+        wanted = 'a table such as { status = "4|44" }'
+    return "" if all(isinstance(text, str) for text in texts) else wanted
+
+
+def _mistakes_of_form(entry: Entry) -> Iterator[str]:
+    if not (entry.wordings or entry.code):
+        yield "it needs a `format` or a `code`"
+    for code in entry.code:
+        if not _CODE.fullmatch(code):
+            yield f'`code`: write `{code}` like "SECMAN:2003", "errno:28" or "hold:13"'
+    for wording in entry.wordings:
+        if len(formats.literal(wording)) < SHORTEST_LITERAL:
+            yield f"`{wording}` needs at least {SHORTEST_LITERAL} fixed characters in a row"
+    for text in (*map(formats.expression, entry.wordings), *entry.pattern, *entry.when.values()):
+        try:
+            re.compile(text)
+        except re.error as error:
+            yield f"`{text}` cannot be matched: {error}"
+
+
+def _mistakes_of_meaning(entry: Entry) -> Iterator[str]:
+    if entry.kind and entry.harmless:
+        yield "it cannot have a `kind` and be `harmless`"
+    if entry.kind and not (entry.means and entry.advice):
+        yield "an entry with a `kind` needs `means` and `advice`"
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", entry.cause):
+        yield '`cause` must be a word such as "disk" or "bad-knob"'

@@ -1,0 +1,60 @@
+"""HTCondor's printf formats, as text to search for and as regular expressions."""
+
+import re
+
+_CONVERSION = re.compile(
+    r"%(?:\((?P<name>[a-z_]+)\))?(?P<spec>[-+ #0]*[\d*]*(?:\.[\d*]+)?(?:hh?|ll?|[zjtL])?"
+    r"(?P<type>[diuoxXfFeEgGscp%]))"
+)
+_NUMBER = r"-?\d+"
+_VALUES = {
+    **dict.fromkeys("diuo", _NUMBER),
+    **dict.fromkeys("xXp", r"(?:0x)?[0-9a-fA-F]+"),
+    **dict.fromkeys("fFeEgG", r"-?(?:[\d.]+(?:[eE][-+]?\d+)?|inf|nan)"),
+    "c": ".?",
+}
+
+
+def as_in_source(wording: str) -> str:
+    """The format without the names of its fields, which is how a binary holds it."""
+    return _CONVERSION.sub(r"%\g<spec>", wording)
+
+
+def fields(wording: str) -> list[str]:
+    """The names that a format gives to its values."""
+    return [found["name"] for found in _CONVERSION.finditer(wording) if found["name"]]
+
+
+def fixed_parts(wording: str) -> list[str]:
+    """The text before, between and after the values, with each run of white space as one blank."""
+    return _CONVERSION.split(" ".join(wording.split()))[::4]
+
+
+def literal(wording: str) -> str:
+    """The longest text that every such line holds, however its words are spaced."""
+    runs = (
+        run for part in _CONVERSION.split(wording)[::4] for run in re.split(r"\s\s+|\n|\t", part)
+    )
+    return max((run.strip() for run in runs), key=len)
+
+
+def expression(wording: str) -> str:
+    """Matches the message once each run of white space in it has become one blank."""
+    wording = " ".join(wording.split()).removesuffix(".")
+    parts, position = [], 0
+    for found in _CONVERSION.finditer(wording):
+        parts.append(_fixed(wording[position : found.start()]))
+        position = found.end()
+        if found["type"] == "%":
+            parts.append("%")
+            continue
+        text = ".*" if position == len(wording) else ".{0,600}?"
+        value = _VALUES.get(found["type"], text)
+        value = f"(?P<{found['name']}>{value})" if found["name"] else value
+        parts.append(value if found["type"] == "s" else f" ?{value}")
+    return "".join(parts) + _fixed(wording[position:])
+
+
+def _fixed(text: str) -> str:
+    # An empty value takes the blank beside it along, and a mail program may add or drop one.
+    return " ?".join(map(re.escape, text.split(" ")))

@@ -1,0 +1,47 @@
+"""One piece of knowledge about HTCondor: a message or a code, and what it means.
+
+docs/catalogue.md says how an entry is written, and `healer.catalogue` loads them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from healer.model.events import Event
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+
+    # How it is recognised. Wordings are printf formats, in which %(name)s names a field.
+    format: tuple[str, ...] = ()  # as today's binaries have them
+    old: tuple[str, ...] = ()  # as earlier releases had them
+    elsewhere: tuple[str, ...] = ()  # from a script, a library or the system, or put together
+    only: str = ""  # the one series that has `format`, if not all have it
+    pattern: tuple[str, ...] = ()  # regular expressions, where a format cannot give the fields
+    code: tuple[str, ...] = ()  # "SECMAN:2003", "errno:28", "hold:13", "shadow:108"
+    when: Mapping[str, str] = field(default_factory=dict)  # a regular expression for each field
+    daemon: str = ""  # who writes it; "" when any daemon may
+
+    # What it means.
+    event: Event | None = None  # its part in a join that a detector makes in code
+    harmless: str = ""  # why it is
+    means: str = ""
+    advice: str = ""
+    kind: str = ""  # the kind of finding that it is a sign of
+    cause: str = "unknown"
+    subject: str = ""  # the party at fault: a type, then perhaps a name; "" for the writer
+
+    # When its lines amount to trouble.
+    times: int = 1
+    lasting: float = 0  # seconds, where a start or a shutdown writes the same for a moment
+    certain: bool = False  # the lines are proof, not just a lead
+    same: tuple[str, ...] = ()  # fields in which the lines of one episode agree
+    ended_by: tuple[str, ...] = ()  # entries, as are the next three
+    needs: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    explains: tuple[str, ...] = ()
+
+    @property
+    def wordings(self) -> tuple[str, ...]:
+        return (*self.format, *self.old, *self.elsewhere)
