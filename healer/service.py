@@ -10,13 +10,14 @@ from dataclasses import replace
 from types import FrameType
 from typing import NoReturn
 
-from healer import log
+from healer import catalogue, log
 from healer.act.dispatch import take_back
 from healer.condor import workers
 from healer.config import policies
 from healer.cycle import Mode, run_pass
 from healer.errors import BadInput, HealerError
 from healer.model.report import Report
+from healer.observe.pool import Observer
 from healer.outlets.publisher import Publisher
 from healer.present.text import safe, verdict
 from healer.settings import Settings
@@ -134,13 +135,17 @@ class Service:
                 if getattr(settings, key) != getattr(self._site.settings, key):
                     raise BadInput(f"a change of `{key}` takes a restart")
             loaded = policies.load(settings).policies
+            observer = self._site.observer
+            if settings.catalogue or self._site.settings.catalogue:
+                catalogue.load(settings.catalogue)
+                observer = Observer()  # which reads the logs again, by the new entries
         except Exception as error:
             problem = _complain("reload failed; the old settings and policies stay", error)
             self._manager.tell("READY=1", f"STATUS=The last reload failed: {problem}")
             self._publisher.reloaded = False
             self._publisher.show()
             return False
-        self._site = replace(self._site, settings=settings, policies=loaded)
+        self._site = replace(self._site, settings=settings, policies=loaded, observer=observer)
         self._publisher.settings, self._publisher.reloaded = settings, True
         log.info("reloaded", mode=settings.mode, interval=settings.interval)
         self._manager.tell("READY=1")

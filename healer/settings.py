@@ -65,6 +65,7 @@ class Settings(BaseSettings):
 
     pool: str | None = Field(None, pattern=r"^[\w.:\[\]<>?&=+%, -]+$")
     policies: Path | None = None
+    catalogue: Path | None = None
     state_dir: Path = Field(default_factory=_state_dir)
     mode: Mode = "dry-run"
     armed: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_listed)] = None

@@ -75,6 +75,7 @@ class _Copier:
             ),
             selected={key: frozenset(map(name, slots)) for key, slots in real.selected.items()},
             events=tuple(map(self._event, real.events)),
+            catalogue=real.catalogue,
             logs=real.logs,
             knobs=self._ad(real.knobs),
             memory={key: self._value(memo) for key, memo in real.memory.items()},

@@ -1,6 +1,6 @@
 """The words that may stand in a bundle.
 
-They are those of healer's own source. That is public text, so none of them tells anything about a
+They are those of healer's source and its shipped catalogue. That is public text, so none of them tells anything about a
 site; and it holds every word that a detector looks for, so a finding survives the loss of the rest.
 """
 
@@ -8,10 +8,12 @@ import errno
 import os
 import re
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import healer
-from healer.observe.logs.messages import MESSAGES
+from healer import catalogue
+from healer.catalogue import formats
 
 # The rest of the sentences in which HTCondor gives its reasons.
 _REASONS = """
@@ -36,10 +38,16 @@ def _words(text: str) -> set[str]:
 @cache
 def known() -> frozenset[str]:
     source = (path.read_text("utf-8") for path in Path(healer.__file__).parent.rglob("*.py"))
-    return frozenset(_words(" ".join((*source, _REASONS, *map(os.strerror, errno.errorcode)))))
+    return (
+        frozenset(_words(" ".join((*source, _REASONS, *map(os.strerror, errno.errorcode)))))
+        | of_messages()
+    )
 
 
 @cache
 def of_messages() -> frozenset[str]:
     """Without these a line would no longer be the message that it is."""
-    return frozenset(_words(" ".join(row.pattern for row in MESSAGES)))
+    entries = catalogue.load().values()
+    wordings = (formats.fixed_parts(wording) for entry in entries for wording in entry.wordings)
+    patterns = ((*entry.pattern, *entry.when.values()) for entry in entries)
+    return frozenset(_words(" ".join(chain(*wordings, *patterns))))

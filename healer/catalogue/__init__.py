@@ -30,15 +30,18 @@ _KEYS = [key.name for key in fields(Entry) if key.name != "name"]
 _CODE = re.compile(r"[A-Z][A-Z_]+:\d+|(?:errno|signal|daemon|shadow|starter|job|hold):\d+(?:/\d+)?")
 
 
-@cache
 def load(site: Path | None = None) -> Mapping[str, Entry]:
     """The shipped entries and a site's, by name. The tests check the first, and this the second."""
-    entries = {
+    return _shipped() | checked(site, _shipped()) if site else _shipped()
+
+
+@cache
+def _shipped() -> dict[str, Entry]:
+    return {
         name: _entry(name, table)
         for path in sorted(SHIPPED.glob("*.toml"))
         for name, table in _tables(tomllib.loads(path.read_text(encoding="utf-8")))
     }
-    return entries | checked(site, entries) if site else entries
 
 
 def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
@@ -55,7 +58,13 @@ def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
                 raise BadInput(f"{place}: the name is taken, by {places[name]}")
             entries[name], places[name] = _checked_entry(name, table, place), place
     for name, entry in entries.items():
-        for other in (*entry.ended_by, *entry.needs, *entry.unless, *entry.explains):
+        for other in (
+            *entry.refines,
+            *entry.ended_by,
+            *entry.needs,
+            *entry.unless,
+            *entry.explains,
+        ):
             if other not in entries and other not in known:
                 hint = suggest(other, [*entries, *known])[:200]
                 raise BadInput(f"{places[name]}: there is no entry `{other}`. {hint}")
@@ -113,12 +122,12 @@ def _wrong_type(key: str, value: Any) -> str:
 
 
 def _mistakes_of_form(entry: Entry) -> Iterator[str]:
-    if not (entry.wordings or entry.code):
+    if not (entry.wordings or entry.code or entry.refines):
         yield "it needs a `format` or a `code`"
     for code in entry.code:
         if not _CODE.fullmatch(code):
             yield f'`code`: write `{code}` like "SECMAN:2003", "errno:28" or "hold:13"'
-    for wording in entry.wordings:
+    for wording in () if entry.pattern else entry.wordings:
         if len(formats.literal(wording)) < SHORTEST_LITERAL:
             yield f"`{wording}` needs at least {SHORTEST_LITERAL} fixed characters in a row"
     for text in (*map(formats.expression, entry.wordings), *entry.pattern, *entry.when.values()):

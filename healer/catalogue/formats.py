@@ -1,6 +1,7 @@
 """HTCondor's printf formats, as text to search for and as regular expressions."""
 
 import re
+from functools import cache
 
 _CONVERSION = re.compile(
     r"%(?:\((?P<name>[a-z_]+)\))?(?P<spec>[-+ #0]*[\d*]*(?:\.[\d*]+)?(?:hh?|ll?|[zjtL])?"
@@ -35,9 +36,10 @@ def literal(wording: str) -> str:
     runs = (
         run for part in _CONVERSION.split(wording)[::4] for run in re.split(r"\s\s+|\n|\t", part)
     )
-    return max((run.strip() for run in runs), key=len)
+    return max((run.strip().removesuffix(".") for run in runs), key=len)
 
 
+@cache
 def expression(wording: str) -> str:
     """Matches the message once each run of white space in it has become one blank."""
     wording = " ".join(wording.split()).removesuffix(".")

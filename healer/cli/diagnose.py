@@ -27,7 +27,7 @@ def diagnose(settings: Settings, output_format: str, everything: bool, paths: li
     """
     policies = policy_files.load(settings).policies
     with _progress() as progress:
-        snapshot = read_saved(paths, progress)
+        snapshot = read_saved(paths, progress, site=settings.catalogue)
     return options.emit(examine(snapshot, policies), output_format, everything=everything)
 
 

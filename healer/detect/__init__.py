@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
+from healer.detect import from_logs
 from healer.detect.clues.lost_hosts import behind_symptoms
 from healer.detect.clues.own_host import without_misplaced_blame
 from healer.detect.correlate import correlate
@@ -35,7 +36,6 @@ DETECTORS = tuple(
         "black_hole",
         "saved.idle_claims",
         "saved.idle_jobs",
-        "harmless",
         "daemon_down",
         "transfer_stalled",
         "out_of_service",
@@ -67,8 +67,18 @@ def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:
         yield Unread(f"detector:{detector.__name__.rpartition('.')[2]}", Failure.ERROR, bug(error))
 
 
+def _with_logs(snapshot: Snapshot, found: list[Finding], notes: list[Note]) -> list[object]:
+    try:
+        return list(from_logs.tell(snapshot, found, notes))
+    except Exception as error:
+        return [*found, Unread("detector:from_logs", Failure.ERROR, bug(error))]
+
+
 def run(snapshot: Snapshot) -> Detected:
     said = [item for detector in DETECTORS for item in _said(detector, snapshot)]
+    found = [item for item in said if isinstance(item, Finding)]
+    said = [item for item in said if not isinstance(item, Finding)]
+    said += _with_logs(snapshot, found, [item for item in said if isinstance(item, Note)])
     found = [item for item in said if isinstance(item, Finding)]
     found += behind_symptoms(found, snapshot)
     found = correlate(list(without_misplaced_blame(found, snapshot)), snapshot)

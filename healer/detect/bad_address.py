@@ -1,6 +1,5 @@
 """A daemon that is alive, and advertises an address that its peers cannot use."""
 
-import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from healer.detect.clues.signs import (
     heard_ago,
     how_often,
     in_turn,
-    lately,
     occasions,
     pace,
     story,
@@ -106,13 +104,6 @@ def _party(snapshot: Snapshot, ad: Ad) -> Party:
 
 def _is_loopback(address: str) -> bool:
     return address.startswith(("<127.", "<[::1]"))
-
-
-def _is_private(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(endpoint(address).host).is_private
-    except ValueError:  # a name, or a mask
-        return False
 
 
 def _configured(snapshot: Snapshot, ad: Ad) -> float:
@@ -228,18 +219,6 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
     for party, events in grouped(odd, owner).items():
         times = how_often(len(events))
         yield _lead(party, f"It was matched {times} at an address that others cannot use.", events)
-    # A starter connects back to the address that the schedd's host gave out.
-    private = (
-        event
-        for event in snapshot.happened(Event.CONNECT_FAILED)
-        if event.daemon == "starter" and _is_private(event.fields["address"])
-        if re.search("timed out|No route|unreachable", event.text)
-        if lately(snapshot, event.time, 0)
-    )
-    for party, events in grouped(
-        private, lambda e: directory.schedd_at(e.fields["address"])
-    ).items():
-        yield _lead(party, "A starter was given a private address that it cannot reach.", events)
 
 
 def _lead(party: Party, summary: str, events: list[LogEvent]) -> Finding:

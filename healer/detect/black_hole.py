@@ -11,7 +11,7 @@ from dataclasses import replace
 from healer.detect.clues import job_starts
 from healer.detect.clues.job_starts import End, Start
 from healer.detect.clues.parties import Directory, fetch_command
-from healer.detect.clues.signs import cite, grouped, is_excerpt, lately, story
+from healer.detect.clues.signs import cite, grouped, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -142,9 +142,9 @@ def _failing(snapshot: Snapshot, machine: str, starts: list[Start], after: float
     if snapshot.live and (slots[0].moment("DaemonLastReconfigTime") or 0) > run[-1].time + 1:
         return []
     unstarted = sum(start.end is End.UNSTARTED for start in run)
-    # An excerpt in which no job fares well is short, not ambiguous.
-    excerpt = is_excerpt(snapshot) and not after and unstarted
-    return run if len(run) >= _FAILURES or excerpt else []
+    # Saved logs in which no job fares well are short, not ambiguous.
+    short = not snapshot.live and not after and unstarted
+    return run if len(run) >= _FAILURES or short else []
 
 
 def _on_other_nodes(

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.detect.saved.hints import hints
 from healer.model.ad import host_in
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot
@@ -40,7 +39,6 @@ _RANK = {kind: rank for rank, kind in enumerate(_EXPLAINS)}
 
 
 def correlate(findings: Sequence[Finding], snapshot: Snapshot) -> list[Finding]:
-    findings = [*findings, *hints(snapshot, findings)]
     causes = _Causes(findings, snapshot)
     parent: dict[int, Finding] = {}
 

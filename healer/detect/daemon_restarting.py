@@ -1,5 +1,6 @@
 """A daemon that dies again and again, or that its master kills as hung."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -28,6 +29,13 @@ from healer.model.words import span
 _MEMO = "daemon-restarting"
 _LONGEST_BACKOFF = 3700  # MASTER_BACKOFF_CEILING, and a short life
 _RESTARTS = 3  # seen in ads, which cannot tell a crash from a condor_restart
+_LAST_WORDS = (Event.FATAL, Event.SIGNAL_CAUGHT, Event.CRASHED, Event.STACK_FRAME)
+_NOT_KEPT_RUNNING = ("shadow", "starter", "tool", "job")
+# The frames of the handler that writes a stack dump, and those that every dump ends with.
+_IN_EVERY_DUMP = re.compile(
+    r"dump_stack|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
+)
+_TOP_FRAMES = 3
 _WATCHED = 600  # seconds for which a newly started daemon is remembered
 
 
@@ -43,17 +51,17 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     directory = Directory(snapshot)
-    fatal = grouped(
-        (event for event in snapshot.happened(Event.FATAL) if event.daemon in DAEMONS),
-        directory.writer,
-    )
+    last_words = snapshot.happened(*_LAST_WORDS)
+    fatal = grouped((e for e in last_words if e.daemon not in _NOT_KEPT_RUNNING), directory.writer)
     deaths = _deaths(snapshot, directory)
     for party, events in deaths.items():
-        yield from _by_master(snapshot, party, last_run(events, _LONGEST_BACKOFF), fatal)
+        # In a paste, nothing may show who wrote the last words.
+        own = fatal.get(party) or fatal.get(Party("host", party.name), [])
+        yield from _by_master(snapshot, party, last_run(events, _LONGEST_BACKOFF), own)
     logged = {directory.host(event) for event in snapshot.happened(Event.DAEMON_STARTED)}
     for party, events in fatal.items():
-        if not snapshot.live and all(party.type != other.type for other in deaths):
-            yield from _by_own_log(snapshot, party, last_run(events, _LONGEST_BACKOFF))
+        if not snapshot.live and all(party.type not in (other.type, "host") for other in deaths):
+            yield from _by_own_log(snapshot, party, events)
     starts = _starts(snapshot)
     yield Memo(_MEMO, starts)
     for party, times in _looping(snapshot, starts):
@@ -89,7 +97,7 @@ def _deaths(snapshot: Snapshot, directory: Directory) -> dict[Party, list[LogEve
 
 
 def _by_master(
-    snapshot: Snapshot, party: Party, deaths: list[LogEvent], fatal: dict[Party, list[LogEvent]]
+    snapshot: Snapshot, party: Party, deaths: list[LogEvent], fatal: list[LogEvent]
 ) -> Iterator[Finding | Note]:
     last = deaths[-1]
     hung = bool(last.fields.get("hung")) or last.event is Event.SHUTDOWN_TIMED_OUT
@@ -97,7 +105,7 @@ def _by_master(
     rhythm = pace(deaths) or 4 * cycle_period(snapshot)
     if not lately(snapshot, last.time, max(rhythm, cycle_period(snapshot))):
         return
-    errors = after(fatal.get(party, []), deaths[0].time - 60)
+    errors = after(fatal, deaths[0].time - 60)
     how = last.fields.get("how") or (
         "did not obey a fast shutdown" if hung else "cannot be executed"
     )
@@ -122,7 +130,7 @@ def _by_master(
             if killed
             else ""
         ) + f"The end of each life in {fetch_command(party, knob)} shows the rest."
-    said = f" Its last words: {errors[-1].fields['why']}" if errors else ""
+    said = f" {_how_it_ended(snapshot, errors)}" if errors else ""
     yield Finding(
         Kind.DAEMON_RESTARTING,
         cause,
@@ -136,20 +144,65 @@ def _by_master(
     )
 
 
-def _by_own_log(snapshot: Snapshot, party: Party, errors: list[LogEvent]) -> Iterator[Finding]:
-    if lately(snapshot, errors[-1].time, pace(errors)):
-        yield Finding(
-            Kind.DAEMON_RESTARTING,
-            "crashing",
-            party,
-            errors[0].time,
-            f"The {party.type} exited on an error {how_often(total(errors))}: "
-            f"{errors[-1].fields['why']}",
-            "Correct what the error names. The MasterLog shows whether it was started again.",
-            cite(errors),
-            lead=total(errors) == 1,
-            timeline=story(errors),
+def _by_own_log(snapshot: Snapshot, party: Party, words: list[LogEvent]) -> Iterator[Finding]:
+    """Each life ends with one error, or one stack dump, or both."""
+    sorts = grouped(words, lambda event: event.event)
+    deaths = max(total(sorts.get(sort, ())) for sort in _LAST_WORDS[:3]) or 1
+    if not lately(snapshot, words[-1].time, pace(words)):
+        return
+    who = "A daemon" if party.type == "host" else f"The {party.type}"
+    if words[-1].event is Event.FATAL:
+        how, advice = "exited on an error", "The MasterLog shows whether it was started again."
+    else:
+        how = "crashed"
+        advice = (
+            "A crash is a bug in HTCondor: look for these functions in the release notes of later "
+            "versions and upgrade, or report the dump with the lines before it."
         )
+    yield Finding(
+        Kind.DAEMON_RESTARTING,
+        "crashing",
+        party,
+        words[0].time,
+        f"{who} {how}, {how_often(deaths)}. {_how_it_ended(snapshot, words)}",
+        advice,
+        cite([event for event in words if event.event is not Event.STACK_FRAME] or words),
+        lead=deaths == 1,
+        timeline=story(words),
+    )
+
+
+def _how_it_ended(snapshot: Snapshot, words: list[LogEvent]) -> str:
+    """The last error, or the signal, version and top frames of the last stack dump."""
+    last = after(words, words[-1].time - 2)
+    errors = [event.fields.get("why", "") for event in last if event.event is Event.FATAL]
+    begins = [place for place, event in enumerate(last) if event.event is Event.CRASHED]
+    frames = [e for e in last[begins[-1] if begins else 0 :] if e.event is Event.STACK_FRAME]
+    signals = [event.fields["signal"] for event in last if event.event is Event.SIGNAL_CAUGHT]
+    libraries = (re.search(r"condor_utils_(\d+_\d+_\d+)", frame.text) for frame in frames)
+    versions = [found[1].replace("_", ".") for found in libraries if found] or [
+        e.fields["version"] for e in snapshot.happened(Event.VERSION) if e.log == last[-1].log
+    ]
+    functions = [_function(frame.fields.get("symbol", "")) for frame in frames]
+    top = [name for name in functions if name and not _IN_EVERY_DUMP.search(name)][:_TOP_FRAMES]
+    facts = [
+        *(f"signal {signal}" for signal in signals[-1:]),
+        *(f"version {version}" for version in versions[-1:]),
+        *([f"in {' < '.join(top)}"] if top else []),
+    ]
+    said = [f"Its last words: {error.removesuffix('.')}." for error in errors[-1:]]
+    if frames or begins or signals:
+        said.append(f"It left a stack dump{': ' if facts else ''}{', '.join(facts)}.")
+    return " ".join(said)
+
+
+def _function(symbol: str) -> str:
+    """Scheduler::negotiate, of _ZN9Scheduler9negotiateEiP6Stream: each name follows its length."""
+    names, rest = [], re.sub(r"^_Z[NKL]*", "", symbol)
+    while (length := re.match(r"\d{1,3}", rest)) and (not names or symbol.startswith("_ZN")):
+        end = length.end() + int(length[0])
+        names, rest = [*names, rest[length.end() : end]], rest[end:]
+    return "::".join(names) or symbol
 
 
 def _daemons(snapshot: Snapshot) -> Iterator[tuple[str, Ad]]:

@@ -20,12 +20,14 @@ class Entry:
     only: str = ""  # the one series that has `format`, if not all have it
     pattern: tuple[str, ...] = ()  # regular expressions, where a format cannot give the fields
     code: tuple[str, ...] = ()  # "SECMAN:2003", "errno:28", "hold:13", "shadow:108"
+    refines: tuple[str, ...] = ()  # or it is those lines of other entries that meet its `when`
     when: Mapping[str, str] = field(default_factory=dict)  # a regular expression for each field
     daemon: str = ""  # who writes it; "" when any daemon may
 
     # What it means.
     event: Event | None = None  # its part in a join that a detector makes in code
     harmless: str = ""  # why it is
+    note: str = ""  # the code of the note that it gives, for a wait that is by design
     means: str = ""
     advice: str = ""
     kind: str = ""  # the kind of finding that it is a sign of
@@ -35,12 +37,19 @@ class Entry:
     # When its lines amount to trouble.
     times: int = 1
     lasting: float = 0  # seconds, where a start or a shutdown writes the same for a moment
+    only_repeated: bool = False  # with fewer than `times`, its lines are just the pool at work
+    routine: bool = False  # pools at work write it too, so it counts only where none is seen to be
     certain: bool = False  # the lines are proof, not just a lead
     same: tuple[str, ...] = ()  # fields in which the lines of one episode agree
     ended_by: tuple[str, ...] = ()  # entries, as are the next three
     needs: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()
+
+    @property
+    def is_joined(self) -> bool:
+        """A detector reads these lines too, with more to go on than the lines alone."""
+        return bool(self.event or self.refines)
 
     @property
     def wordings(self) -> tuple[str, ...]:

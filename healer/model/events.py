@@ -6,10 +6,14 @@ from enum import StrEnum, auto
 
 
 class Event(StrEnum):
-    """The meaning of a message; `observe/logs/messages.py` holds the wordings."""
+    """The part that a message plays in a detector's join. The catalogue holds the wordings."""
+
+    # The messages that no detector joins: only the catalogue says what they mean, if anything does.
+    KNOWN = auto()
+    HARMLESS = auto()
+    UNKNOWN = auto()  # it reads like an error
 
     # Any daemon. The comments name an event's fields.
-    HARMLESS = auto()  # why
     STARTING_UP = auto()  # name ("SCHEDD")
     LISTENING = auto()  # address
     RECONFIGURED = auto()
@@ -21,7 +25,10 @@ class Event(StrEnum):
     TOKEN_APPROVED = auto()
     UPDATE_FAILED = auto()  # collector
     CHILD_HUNG = auto()
-    CRASHED = auto()
+    SIGNAL_CAUGHT = auto()  # signal
+    CRASHED = auto()  # the first line of a stack dump
+    STACK_FRAME = auto()  # file, symbol
+    VERSION = auto()  # version
     SESSION_UNKNOWN = auto()  # claim and startd, when the session was a claim's; peer
     CONNECT_FAILED = auto()  # address, reason
     COMMAND_SENDER = auto()  # peer; before 7.2 the command stands on the next line
@@ -89,9 +96,15 @@ class Event(StrEnum):
     DAEMON_UNSTARTABLE = auto()  # path
     RESTART_PLANNED = auto()  # path, delay
     SHUTDOWN_TIMED_OUT = auto()  # name
+    # A job's event log, a shadow, `condor_q -hold` or a job's ad.
+    JOB_HELD = auto()  # job, user
     # No log's: what condor_q prints when it gets no answer, and the summary of its -analyze.
     QUERY_FAILED = auto()  # schedd
     ANALYZED = auto()  # job, available, unknown
+
+
+# What a pool writes only while it does its work.
+WORK = (Event.CYCLE_FINISHED, Event.CLAIM_ACCEPTED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +118,7 @@ class LogEvent:
     text: str  # the message without its header, and without secrets
     fields: Mapping[str, str] = field(default_factory=dict)  # "slot", "job", the pattern's groups
     count: int = 1  # above 1 when it stands for like events that were dropped to bound memory
+    entries: tuple[str, ...] = ()  # the catalogue's that the message holds, the leading one first
 
     @property
     def source(self) -> str:

@@ -10,6 +10,9 @@ from healer.model.ad import Ad, host_in
 from healer.model.events import LogEvent
 from healer.model.probes import Failure
 
+OWN_FAULT = "own-fault"  # the code of a note on jobs or commands that fail by their user's doing
+NOT_UNDERSTOOD = "not-understood"  # the source of an Unread that counts error lines, and its notes
+
 
 class Kind(StrEnum):
     MATCH_CYCLING = "match-cycling"
@@ -84,6 +87,7 @@ class Finding:
     # is the subject.
     targets: tuple[Party, ...] = ()
     lead: bool = False  # not proven: the advice says what to collect, and nothing is acted on
+    quiet: bool = False  # it rests on log lines that may be noise, so nobody is notified of it
     # While one of these is unread, the finding's absence does not close its incident.
     sources: tuple[str, ...] = ("collector",)
     timeline: tuple[LogEvent, ...] = ()  # the few dozen events that tell its story

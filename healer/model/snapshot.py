@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from healer.model.ad import Ad, host_in
 from healer.model.attributes import KINDS
+from healer.model.entries import Entry
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Note, Unread
 from healer.model.probes import Answer, Probe
@@ -73,6 +74,7 @@ class Snapshot:
     # The slots for which a custom policy's `where` holds, by the policy's name.
     selected: Mapping[str, frozenset[str]] = field(default_factory=dict)
     events: tuple[LogEvent, ...] = ()  # each log's in its own order
+    catalogue: Mapping[str, Entry] = field(default_factory=dict, repr=False)  # what they mean
     logs: frozenset[str] = frozenset()  # the daemons whose logs were read: "negotiator", ...
     knobs: Ad = field(default_factory=Ad)  # of the local configuration files, as text
     answers: Mapping[Probe, Answer] = field(default_factory=dict)

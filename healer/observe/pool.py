@@ -6,7 +6,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from healer import expressions
+from healer import catalogue, expressions
+from healer.catalogue.recognise import Recogniser
 from healer.condor import config, workers
 from healer.condor.collector import Daemons
 from healer.condor.queue import read_queue
@@ -33,6 +34,7 @@ class Observer:
     def __init__(self) -> None:
         self._follower = Follower()
         self._fetcher = Fetcher()
+        self._known: Recogniser | None = None
 
     def survey(
         self,
@@ -59,7 +61,7 @@ class Observer:
         if set(addresses) & set(own) or any(
             ad.machine == snapshot.host for ad in snapshot.collectors
         ):
-            snapshot = self._with_logs(snapshot)
+            snapshot = self._with_logs(snapshot, settings)
         judged = snapshot.slots or snapshot.schedds
         if judged and "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
             text = "The negotiator's log is not on this host, so the ads alone were judged."
@@ -67,17 +69,28 @@ class Observer:
             snapshot = snapshot.but(notes=(*snapshot.notes, note))
         return snapshot
 
-    def _with_logs(self, snapshot: Snapshot) -> Snapshot:
+    def _catalogue(self, settings: Settings) -> Recogniser:
+        """Loaded when a log is first read: a pass that reads none does not pay for it."""
+        self._known = self._known or Recogniser(catalogue.load(settings.catalogue))
+        return self._known
+
+    def _with_logs(self, snapshot: Snapshot, settings: Settings) -> Snapshot:
         named = {
             name: snapshot.knobs.text(f"{name.upper()}_LOG") for name in config.LOGGING_DAEMONS
         }
         paths = {daemon: Path(path) for daemon, path in named.items() if path.startswith("/")}
-        followed = self._follower.read(paths, snapshot.host, snapshot.time)
+        known = self._catalogue(settings)
+        followed = self._follower.read(paths, snapshot.host, snapshot.time, known)
         unread = snapshot.unread + followed.unread
-        return snapshot.but(events=followed.events, logs=followed.logs, unread=unread)
+        return snapshot.but(
+            events=followed.events, logs=followed.logs, unread=unread, catalogue=known.entries
+        )
 
     def probe(self, snapshot: Snapshot, asked: Iterable[Probe], settings: Settings) -> Snapshot:
         """The snapshot with these questions answered, or named as unread."""
+        if settings.fetch_logs:
+            self._fetcher.known = self._catalogue(settings)
+            snapshot = snapshot.but(catalogue=self._fetcher.known.entries)
         return probing.answer(snapshot, asked, settings, self._fetcher)
 
 

@@ -14,6 +14,7 @@ from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, span, stamp
 from healer.present.json import by_result
+from healer.present.text import verdict, what_is_unknown
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
@@ -63,8 +64,8 @@ def _verdict(report: Report) -> tuple[str, str]:
     if leads:
         return "warn", f"{amount(leads, 'lead')} to follow"
     if report.unread:
-        return "warn", f"No verdict: {amount(len(report.unread), 'source')} could not be read"
-    return "good", "Nothing is stuck" if report.live else "These files show nothing stuck"
+        return "warn", f"No verdict: {what_is_unknown(report)}"
+    return "good", verdict(report).removesuffix(".")
 
 
 def _parts(cores: Cores) -> Iterator[tuple[str, float, str]]:

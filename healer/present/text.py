@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
-from healer.model.findings import Finding
+from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, Finding
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, some, span, stamp
@@ -51,7 +51,8 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield f"healer is paused by {pause.actor}; `healer resume` lets it act again."
     unread = report.unread if everything else report.unread[:NOTES]
     for item in unread:
-        yield from row("Unread", f"{item.source}: {item.text}")
+        if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
+            yield from row("Unread", f"{item.source}: {item.text}")
     hidden = len(report.unread) - len(unread)
 
     # The largest loss first, and what is proven before what is not.
@@ -94,12 +95,21 @@ def verdict(report: Report) -> str:
     leads = sum(finding.lead for finding in report.findings)
     counts = ((len(report.findings) - leads, "finding"), (leads, "lead"))
     found = " and ".join(amount(count, noun) for count, noun in counts if count)
-    if report.unread:
-        unread = f"{amount(len(report.unread), 'source')} could not be read"
+    if unread := what_is_unknown(report):
         return f"{found}; {unread}." if found else f"Unknown: {unread}."
     if found:
         return f"{found}."
+    if any(note.code == OWN_FAULT for note in report.notes):
+        return "Jobs or commands fail through no fault of the pool's; the notes say why."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."
+
+
+def what_is_unknown(report: Report) -> str:
+    """Why a report is not the whole truth; empty if it is."""
+    parts = [item.text for item in report.unread if item.source == NOT_UNDERSTOOD]
+    if sources := len(report.unread) - len(parts):
+        parts.insert(0, f"{amount(sources, 'source')} could not be read")
+    return ", and ".join(parts)
 
 
 def headline(finding: Finding, report: Report) -> str:

@@ -95,7 +95,7 @@ class Ledger:
     ) -> None:
         now = time.time()
         quiet = any(now < s.until and covers(s, policy, finding.subject) for s in history.silences)
-        if self.notify and not quiet:
+        if self.notify and not (quiet or finding.quiet):
             self.store.add_notice(Notice(event, now, incident, finding, text))
 
     @staticmethod

@@ -117,6 +117,13 @@ class Directory:
         machines = self._by_ip.get(host, set())
         return next(iter(machines)) if len(machines) == 1 else host
 
+    def name_in(self, text: str) -> str:
+        """The host or slot in words such as "cm:9618", "slot1@n1 <address>" or an address alone."""
+        word = text.split()[0].strip("\"',;") if text.strip() else UNNAMED
+        if word.startswith("<"):
+            return self._machine_at(word)
+        return word if "@" in word else self.host_at(word)
+
     def _machine_at(self, address: str) -> str:
         place = endpoint(address)
         named = self._machines.get(place) or option(address, "alias")

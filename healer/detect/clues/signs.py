@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 # Saved logs are not followed to the present, so "lately" is the last hour that they show.
 SAVED_LATELY = 3600
-EXCERPT = 300  # events
 TIMELINE = 40
 
 
@@ -34,17 +33,17 @@ def cycle_period(snapshot: Snapshot) -> float:
     return max([median_low(gaps) if gaps else 0, *published]) or 300
 
 
-def is_excerpt(snapshot: Snapshot) -> bool:
-    """Lines that somebody chose, perhaps from several hosts and days, with no ads to date them."""
-    return not (snapshot.live or snapshot.masters or len(snapshot.events) > EXCERPT)
-
-
 def lately(snapshot: Snapshot, time: float, pace: float) -> bool:
-    """Whether something that recurs every `pace` seconds, last at `time`, is still going on."""
-    if is_excerpt(snapshot):
-        return True
+    """Whether something that recurs every `pace` seconds, last at `time`, is still going on.
+
+    Among saved files only the masters' ads show the present. Lines alone may be chosen from
+    several hosts and days, so that a later one proves nothing about the rest.
+    """
     allowed = 2.5 * pace + 2
-    return snapshot.time - time <= (allowed if snapshot.live else max(allowed, SAVED_LATELY))
+    if snapshot.live:
+        return snapshot.time - time <= allowed
+    present = max((ad.count("LastHeardFrom") for ad in snapshot.masters), default=0)
+    return present - time <= max(allowed, SAVED_LATELY)
 
 
 def pace(events: Sequence[LogEvent]) -> float:
@@ -134,7 +133,7 @@ def cite(*groups: Sequence[LogEvent]) -> tuple[Evidence, ...]:
     """The newest line of each sort in each group, with the number of lines like it."""
     evidence = []
     for events in groups:
-        for alike in grouped(events, lambda event: event.event).values():
+        for alike in grouped(events, lambda event: (event.event, *event.entries[:1])).values():
             times = f" (x{total(alike):,})" if total(alike) > 1 else ""
             slot = alike[-1].fields.get("slot", "")
             prefix = f"{slot}: " if slot not in alike[-1].text else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from healer.detect.clues.idle_claims import standing_reason
 from healer.detect.clues.parties import UNNAMED, Directory
-from healer.detect.clues.signs import after, cite, grouped, is_excerpt, lately, story
+from healer.detect.clues.signs import after, cite, grouped, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
@@ -117,7 +117,7 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
             waited = span(spell[-1].time - spell[0].time)
             seen = [Evidence(spell[-1].source, f"{slot} waited {waited} for its next job")]
             yield _Claim(party, spell[0].time, spell[-1].time, schedd, seen, spell, resumed=True)
-        elif wasted and is_excerpt(snapshot):
+        elif wasted and not jobs:
             seen = [Evidence(wasted[-1].source, f"the claim on {slot} ended while it was idle")]
             yield _Claim(party, wasted[0].time, wasted[-1].time, schedd, seen, wasted)
 

@@ -51,6 +51,10 @@ class Clock:
         self._last = time
         return time
 
+    @property
+    def last(self) -> float | None:
+        return self._last
+
     def passed(self, time: float) -> None:
         """Whatever is read from now on was written after this time."""
         self._last = time

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from healer.catalogue.recognise import Recogniser
 from healer.condor import workers
 from healer.condor.fetchlog import fetch_log
 from healer.model.events import LogEvent
@@ -13,7 +14,7 @@ from healer.model.probes import Probe
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.follow import WINDOW
-from healer.observe.logs.scan import Scanner
+from healer.observe.logs.scan import Scanner, shipped
 from healer.observe.logs.window import Window
 
 MOST_IN_A_PASS = 4
@@ -33,6 +34,7 @@ class _Copy:
 
 class Fetcher:
     def __init__(self) -> None:
+        self.known: Recogniser | None = None  # by default, the shipped catalogue
         self._copies: dict[tuple[str, str], _Copy] = {}
 
     def fetch(
@@ -54,7 +56,9 @@ class Fetcher:
         copies = {key: copy for key, copy in self._copies.items() if key in asked or copy.due > now}
         by_turn = sorted(asked, key=lambda key: copies.get(key, _Copy()).due)
         due = [key for key in by_turn if copies.get(key, _Copy()).due <= now][:MOST_IN_A_PASS]
-        tasks = {key: partial(_copy, *key, asked[key], pool, now) for key in due}
+        tasks = {
+            key: partial(_copy, self.known or shipped(), *key, asked[key], pool, now) for key in due
+        }
         for (machine, log), copy in workers.run_all(tasks, timeout).items():
             if isinstance(copy, workers.Failed):
                 text = f"Could not fetch the {log} log of {machine}: {copy.text}"
@@ -67,7 +71,7 @@ class Fetcher:
         return events, tuple(copy.unread for copy in wanted if copy.unread)
 
 
-def _copy(machine: str, log: str, address: str, pool: str, now: float) -> _Copy:
+def _copy(known: Recogniser, machine: str, log: str, address: str, pool: str, now: float) -> _Copy:
     stem, dot, extension = log.partition(".")
     name = f"{machine}/{_FILES.get(stem, f'{stem.title()}Log')}{dot}{extension}"
     parts = {name: fetch_log(machine, address, log, pool)}
@@ -75,7 +79,7 @@ def _copy(machine: str, log: str, address: str, pool: str, now: float) -> _Copy:
         with suppress(workers.CallError):  # with MAX_NUM_<SUBSYS>_LOG above 1, its name is a date
             parts = {f"{name}.old": fetch_log(machine, address, f"{log}.old", pool), **parts}
     scanner = Scanner(
-        name, Clock(now, recent=True), headers.daemon_of(name.rpartition("/")[2]), machine
+        known, name, Clock(now, recent=True), headers.daemon_of(name.rpartition("/")[2]), machine
     )
     window = Window(_MOST_EVENTS)
     for file, data in parts.items():

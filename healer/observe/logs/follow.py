@@ -9,12 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from healer.catalogue.recognise import Recogniser
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Unread
 from healer.model.probes import Failure
 from healer.model.words import HOUR
 from healer.observe.logs.clock import Clock
-from healer.observe.logs.scan import BLOCK, LONGEST_LINE, Scanner
+from healer.observe.logs.scan import BLOCK, LONGEST_LINE, Scanner, shipped
 from healer.observe.logs.window import Window
 
 WINDOW = 2 * HOUR
@@ -35,9 +36,14 @@ class Follower:
         self._logs: dict[tuple[str, Path], _Log] = {}
         self._match_log: _Log | None = None
 
-    def read(self, paths: Mapping[str, Path], host: str, now: float) -> Followed:
+    def read(
+        self, paths: Mapping[str, Path], host: str, now: float, known: Recogniser | None = None
+    ) -> Followed:
         """The trailing window of each daemon's log. The first call looks back."""
-        self._logs = {key: self._logs.get(key) or _Log(*key, host) for key in paths.items()}
+        self._known = known or shipped()
+        self._logs = {
+            key: self._logs.get(key) or _Log(self._known, *key, host) for key in paths.items()
+        }
         logs, unread = set(), []
         for (daemon, path), log in self._logs.items():
             try:
@@ -64,7 +70,7 @@ class Follower:
         """A site that sets NEGOTIATOR_DEBUG loses D_MATCH with it, and only MatchLog has those."""
         verdicts = (e.time for e in reversed(events) if e.event in (Event.MATCHED, Event.REJECTED))
         last = next(verdicts, 0)
-        self._match_log = log = self._match_log or _Log("negotiator", path, host)
+        self._match_log = log = self._match_log or _Log(self._known, "negotiator", path, host)
         with suppress(OSError):
             if path.stat().st_mtime > last + 2:
                 log.advance(now)
@@ -127,11 +133,11 @@ class _File:
 
 
 class _Log:
-    def __init__(self, daemon: str, path: Path, host: str) -> None:
+    def __init__(self, known: Recogniser, daemon: str, path: Path, host: str) -> None:
         self.window = Window()
         self.legible = True
         self._path = path
-        self._scanner = Scanner(path.name, Clock(0, recent=True), daemon, host)
+        self._scanner = Scanner(known, path.name, Clock(0, recent=True), daemon, host)
         self._file: _File | None = None
         self._finished: set[tuple[int, int]] = set()  # rotated files: inode and time of writing
 

@@ -21,7 +21,8 @@ _STAMP = (
     r"|\(?(?P<epoch>[12]\d{9}(?:\.\d+)?)\)?(?=\s)"
 )
 # grep, pdsh and docker end their prefix with one of : - |, and some people write [StartLog].
-_LEAD = r"(?P<lead>(?:\S{1,200}?[:|-]\s*|\S+ +\| +|\S*Log\S*\s+|[{\[]\S+[}\]]\s*){0,3}?)"
+_LEAD = r"(?P<lead>(?:\S{1,200}?[:|-]\s*|\S+ +\| +|\S*Log\S*\s+|[{\[]\S+[}\]]\s*){0,3}?"
+_LEAD += r"|\s*(?:[^\w\s]{1,4}\s*){1,3}|\d{1,9}\s+)"  # a comment's mark, a bullet, a line's number
 _HEAD = re.compile(rf"\s*{_LEAD}(?<![\w/.])(?:{_STAMP})(?![\d:]\d)")
 _BARE = re.compile(rf"(?P<lead>)(?:{_STAMP})(?=\s)")
 _JOURNAL = re.compile(r"\s+(?:(?P<host>[\w.-]+) (?P<unit>[\w./-]+)(?:\[\d+\])?:|std(?:out|err) F) ")
@@ -31,12 +32,23 @@ _REST = re.compile(
     r"(?:\((?:(?P<job>\d+\.\d+)|\?\.\?)\) \((?P<shadow>\d+)\):\s*)?"
     r"(?:(?P<slot>(?:slot|vm|data|backfill)\d+(?:_\d+)?)(?:\[[\d.]+\])?:\s+)?"
 )
+# The first line of an event in a job's own log.
+_JOB_EVENT = re.compile(r"\s*0\d\d \(0*(\d+)\.0*(\d+)\.\d+\) ")
 _CLOCK = re.compile(r"\d:\d\d:\d\d|\d{6}")
-_LOG_NAME = re.compile(
-    r"(?i)(starter|start|sched|negotiator|match|collector|master|shadow)d? ?_?log"
-    r"|condor_(starter|start|sched|negotiator|collector|master|shadow)"
+_STEMS = (
+    "starter|start|sched|negotiator|collector|master|shadow|shared_?port|job_?router|gridmanager"
+    "|dagman|credmon|cred(?=d)|proc(?=d|log)"
 )
-_DAEMONS = {"start": "startd", "sched": "schedd", "match": "negotiator"}
+_LOG_NAME = re.compile(rf"(?i)(match|{_STEMS})d? ?_?log|condor_({_STEMS})")
+_DAEMONS = {
+    "start": "startd",
+    "sched": "schedd",
+    "match": "negotiator",
+    "proc": "procd",
+    "cred": "credd",
+    "sharedport": "shared_port",
+    "jobrouter": "job_router",
+}
 _MAIL_HEADER = re.compile(r"(?i)(?:[\w-]*date|sent|time|posted|created|received):")
 _HOST = re.compile(r"([A-Za-z][\w.-]*)\s*(?::\s|\|)")
 
@@ -53,8 +65,10 @@ class Line(NamedTuple):
 
 def parse(text: str) -> Line | None:
     """None for a line without a header, such as the second line of a message."""
-    stamp = _BARE.match(text) or _prefixed(text)
-    if stamp is None:
+    stamp = _BARE.match(text)
+    if not stamp and (job := _JOB_EVENT.match(text)) and (stamp := _BARE.match(text, job.end())):
+        return Line(stamp, text[stamp.end() :], {"job": f"{job[1]}.{job[2]}"}, "job", native=True)
+    if (stamp := stamp or _prefixed(text)) is None:
         return None
     daemon, host, label = _origin(stamp["lead"])
     end, native = stamp.end(), "/" in (stamp["date"] or "")[:3]

@@ -1,60 +1,35 @@
-"""Log text -> events. One automaton finds the few lines that matter; only those are parsed."""
+"""Log text -> events. One automaton finds the few lines that matter; only those are parsed.
+
+A line matters if the catalogue knows it, or if it reads like an error.
+"""
+
+from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
+from healer import catalogue
+from healer.catalogue.recognise import Found, Recogniser, is_alarming
 from healer.model import words
 from healer.model.events import Event, LogEvent
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
-from healer.observe.logs.messages import MESSAGES, Message
 
 BLOCK = 1 << 18
 LONGEST_LINE = 16 << 20
 _KEPT = 2000  # characters of one message
-
-
-class Table:
-    """Messages, compiled."""
-
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self._rows = [(message, re.compile(message.pattern)) for message in messages]
-        rows = defaultdict(set)
-        for index, message in enumerate(messages):
-            rows[message.literal].add(index)
-            rows[re.sub(r"\s+", " ", message.literal)].add(index)
-        self._rows_of = list(rows.values())
-        literals = [literal.encode() for literal in rows]
-        self.find = BytesAhoCorasick(
-            literals, implementation=Implementation.DFA
-        ).find_matches_as_indexes
-
-    def match(self, text: str, daemon: str = "") -> tuple[Message, re.Match[str]] | None:
-        """The first row that fits; where daemons share a wording, this daemon's."""
-        hits = self.find(f" {text} ".encode(errors="replace"), overlapping=True)
-        if not hits:
-            return None
-        other = None
-        for index in sorted({index for hit in hits for index in self._rows_of[hit[0]]}):
-            message, pattern = self._rows[index]
-            if found := pattern.match(text):
-                if not daemon or message.daemon in ("", daemon):
-                    return message, found
-                other = other or (message, found)
-        return other
+_LOOK_BACK = 8192  # bytes, for the time of a line that has none
 
 
 @cache
-def table() -> Table:
-    return Table(MESSAGES)
+def shipped() -> Recogniser:
+    """For a reader that is given no site's catalogue."""
+    return Recogniser(catalogue.load())
 
 
 def tidy(message: str) -> str:
-    """A message as the table's patterns expect it, and as it may be shown."""
+    """A message as the catalogue's wordings expect it, and as it may be shown."""
     return words.redact(" ".join(message[: 2 * _KEPT].split()))[:_KEPT]
 
 
@@ -62,46 +37,79 @@ class Scanner:
     """Reads one log, a block of whole lines at a time."""
 
     def __init__(
-        self, log: str, clock: Clock, daemon: str = "", host: str = "", *, merged: bool = False
+        self,
+        known: Recogniser,
+        log: str,
+        clock: Clock,
+        daemon: str = "",
+        host: str = "",
+        *,
+        merged: bool = False,
     ) -> None:
         """`merged`: another daemon's log may follow in the same file."""
-        self.log, self.clock, self.daemon, self.host = log, clock, daemon, host
+        self.known, self.log, self.clock, self.daemon, self.host = known, log, clock, daemon, host
         self._merged = merged
         self.lines = 0
 
     def scan(self, block: bytes) -> Iterator[LogEvent]:
         counted = end = 0
-        for _, hit, _ in table().find(block):
+        for _, hit, _ in self.known.places(block):
             if hit < end:
                 continue
             start = block.rfind(b"\n", 0, hit) + 1
             end = block.find(b"\n", hit) + 1 or len(block)
             self.lines += block.count(b"\n", counted, start)
             counted = start
-            line = headers.parse(block[start:end].decode(errors="replace"))
-            time = self.clock.time(line.stamp) if line and line.stamp else None
-            if line and time is not None and (event := self.event(line, time, self.lines + 1)):
+            if event := self._event_at(block, start, end):
                 if self._merged:
                     self.daemon = event.daemon
                 yield event
         self.lines += block.count(b"\n", counted)
 
-    def event(self, line: headers.Line, time: float, number: int) -> LogEvent | None:
-        text, writer = tidy(line.message), line.daemon or self.daemon
-        known = table().match(text, writer)
-        if known is None:
+    def _event_at(self, block: bytes, start: int, end: int) -> LogEvent | None:
+        text = block[start:end].decode(errors="replace")
+        if line := headers.parse(text):
+            time = self.clock.time(line.stamp) if line.stamp else None
+            return None if time is None else self.event(line, time, self.lines + 1)
+        # Of the lines with no header, only a dying daemon's are messages of their own.
+        if "[0x" not in text and not text.startswith(("Stack dump", "Caught signal")):
             return None
-        message, found = known
-        fields = line.fields | {name: value for name, value in found.groupdict().items() if value}
-        if message.harmless:
-            fields["why"] = message.harmless
-        daemon, host = line.daemon or message.daemon or writer, line.host or self.host
-        if not daemon and message.event is Event.FATAL:  # it names its source file
-            daemon = headers.daemon_of(text.partition(" in file ")[2])
-        return LogEvent(time, message.event, daemon, host, self.log, number, text, fields)
+        stamp = self.last_stamp(block[max(0, start - _LOOK_BACK) : start], _LOOK_BACK)
+        time = self.clock.time(stamp) if stamp else self.clock.last
+        return self.event(headers.headless(text), time, self.lines + 1) if time else None
 
-    def last_stamp(self, block: bytes) -> re.Match[str] | None:
+    def event(self, line: headers.Line, time: float, number: int) -> LogEvent | None:
+        """None for a line that the catalogue lacks, and that reads like no error."""
+        text, writer = tidy(line.message), line.daemon or self.daemon
+        found = self.known.recognise(text, writer)
+        joined = next((each for each in found if each.entry.event), None)
+        if joined:
+            event, fields = joined.entry.event or Event.KNOWN, joined.fields
+            writer = line.daemon or joined.entry.daemon or writer
+        elif found and found[0].match:
+            event = Event.HARMLESS if found[0].entry.harmless else Event.KNOWN
+            fields = found[0].fields
+        elif is_alarming(text):
+            event, fields = Event.UNKNOWN, {}
+        else:
+            return None
+        names = tuple(each.entry.name for each in found)
+        daemon, host = writer or _writer(text, found), line.host or self.host
+        fields = line.fields | fields
+        return LogEvent(time, event, daemon, host, self.log, number, text, fields, entries=names)
+
+    def last_stamp(self, block: bytes, within: int = 4096) -> re.Match[str] | None:
         """That of a block's last line, whether or not its message is known."""
-        lines = block[-4096:].decode(errors="replace").split("\n")[len(block) > 4096 :]
+        lines = block[-within:].decode(errors="replace").split("\n")[len(block) > within :]
         stamps = (line.stamp for text in reversed(lines) if (line := headers.parse(text)))
         return next(stamps, None)
+
+
+def _writer(text: str, found: list[Found]) -> str:
+    """Who wrote a message, if it shows that itself."""
+    if text.startswith('ERROR "'):  # it names its source file
+        inner = (each.entry.daemon for each in found if each.match and each.match.start() == 7)
+        return headers.daemon_of(text.partition(" in file ")[2]) or next(inner, "")
+    if found and found[0].entry.event is Event.STACK_FRAME:
+        return headers.daemon_of(text.partition("(")[0])
+    return found[0].entry.daemon if found and found[0].opens else ""

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from healer.analysis.episodes import shape
 from healer.model.events import Event, LogEvent
 
 MOST_EVENTS = 10_000
@@ -37,12 +38,12 @@ class Window:
     def _thin(self) -> None:
         if not self.thinned:
             self.thinned, self._dropped = True, array("q", bytes(8 * _REMEMBERED))
-        places: dict[Event, list[int]] = defaultdict(list)
+        places: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for place, event in enumerate(self.events):
-            places[event.event].append(place)
+            places[(event.event, *event.entries[:1])].append(place)
         room, kept = self._most // 2, []
         for rank, of_kind in enumerate(sorted(places.values(), key=len)):
-            share = room // (len(places) - rank)
+            share = max(2, room // (len(places) - rank))
             chosen = of_kind if len(of_kind) <= share else self._choose(of_kind, share)
             room -= len(chosen)
             kept += chosen
@@ -74,4 +75,6 @@ class Window:
 
 def _identity(event: LogEvent) -> int:
     lasting = [value for name, value in event.fields.items() if name not in _VOLATILE]
+    if event.event is Event.UNKNOWN:
+        lasting = [shape(event.text)]
     return hash((event.event, event.host, event.daemon, *lasting))

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from healer import catalogue
+from healer.catalogue.recognise import Recogniser
 from healer.condor import language
 from healer.errors import BadInput
 from healer.model import words
@@ -15,10 +17,11 @@ from healer.model.events import LogEvent
 from healer.model.findings import Note, Party
 from healer.model.snapshot import Snapshot
 from healer.observe import namesakes
+from healer.observe.logs.scan import shipped
 from healer.observe.logs.window import MOST_EVENTS, Window
 from healer.observe.saved import bundle, files
 from healer.observe.saved.circumstances import Circumstances
-from healer.observe.saved.document import Document
+from healer.observe.saved.document import Document, count_known
 from healer.observe.saved.excerpts import sameness
 from healer.observe.saved.inventory import Inventory
 
@@ -29,13 +32,17 @@ _FILES = Party("pool", "saved files")
 
 
 def read_saved(
-    paths: Sequence[str | Path], progress: Callable[[int, int], None] = lambda done, total: None
+    paths: Sequence[str | Path],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    site: Path | None = None,
 ) -> Snapshot:
     """Files, folders or "-". `progress` is told the bytes that are done, and their total."""
     language.load()
+    known = Recogniser(catalogue.load(site)) if site else shipped()
     with ExitStack() as stack:
         sources = files.sources(paths, stack)
-        reading, done, total = _Reading(sources), 0, sum(source.size for source in sources)
+        reading, done, total = _Reading(sources, known), 0, sum(source.size for source in sources)
         for source in sources:
             for position in reading.read(source):
                 progress(done + position, total)
@@ -48,7 +55,7 @@ def read_saved(
             raise BadInput(
                 f"{source.given}: a bundle's names are stand-ins; diagnose it by itself."
             )
-        return snapshot
+        return snapshot.but(catalogue=known.entries)
     for given in map(str, paths):
         spared = reading.understood and (
             given in reading.empty or _COMPANION.search(Path(given).name)
@@ -56,14 +63,15 @@ def read_saved(
         if not spared and not reading.understands(given):
             raise BadInput(
                 f"{'stdin' if given == '-' else given}: no HTCondor output found. healer reads "
-                "daemon logs, condor_status and condor_q (plain, -long, -json or -analyze), and "
-                "mails that quote them."
+                "daemon logs, condor_status and condor_q (plain, -long, -json or -analyze), job "
+                "event logs, the tools' errors, and mails that quote them."
             )
     return reading.snapshot()
 
 
 class _Reading:
-    def __init__(self, sources: Sequence[files.Source]) -> None:
+    def __init__(self, sources: Sequence[files.Source], known: Recogniser) -> None:
+        self._known = known
         self.understood: list[files.Source] = []
         self.bundle: tuple[files.Source, Snapshot] | None = None
         self.empty = {source.given for source in sources if not source.size}
@@ -100,14 +108,16 @@ class _Reading:
             self._circumstances.learn(first)
             clock = self._circumstances.clock(first, text.written)
             window = self._logs.setdefault(files.log_of(text.name), Window(self._most))
-            document = Document(text.name, clock, self._inventory, window)
+            document = Document(self._known, text.name, clock, self._inventory, window)
             for block in chain([first], text.blocks):
                 document.read(block)
                 yield unpacker.position
-            self._undated += document.close()
-            if not document.recognised:
+            undated = list(document.close())
+            if not document.recognised:  # some other program's errors
+                window.events = [event for event in window.events if event.log != text.name]
                 self._skipped.append(text.name)
                 continue
+            self._undated += undated
             self.understood.append(source)
             self._tally += document.tally + Counter(files=1)
             self._latest = max(self._latest, document.latest)
@@ -134,6 +144,7 @@ class _Reading:
             jobs=inventory.jobs(),
             shapes=inventory.shapes(),
             events=events,
+            catalogue=self._known.entries,
             logs=frozenset(event.daemon for event in events if event.daemon),
             notes=tuple(self._notes()),
         )
@@ -158,7 +169,7 @@ class _Reading:
                     yield replace(event, host=host) if host and not event.host else event
 
     def _notes(self) -> Iterable[Note]:
-        tally = self._tally + Counter(messages=len(self._undated))
+        tally = self._tally + Counter(messages=count_known(self._undated))
         parts = [words.amount(tally["messages"], "known log message")]
         parts += [
             words.amount(tally[f"{what}s"], what)

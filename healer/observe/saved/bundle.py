@@ -15,7 +15,7 @@ _OPENING = re.compile(r'\{\s*"healer_bundle"')
 
 
 def dumps(snapshot: Snapshot) -> str:
-    data = codec.plain(replace(snapshot, answers={}))
+    data = codec.plain(replace(snapshot, answers={}, catalogue={}))
     data["answers"] = [list(map(codec.plain, pair)) for pair in snapshot.answers.items()]
     for shape in data.get("shapes", ()):  # a bit for each slot is too long for a JSON number
         shape["fits"] = hex(shape.get("fits", 0))

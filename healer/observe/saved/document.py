@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, takewhile
 
+from healer.catalogue.recognise import Recogniser
 from healer.model.events import Event, LogEvent
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
-from healer.observe.logs.scan import BLOCK, Scanner, table, tidy
+from healer.observe.logs.scan import BLOCK, Scanner, tidy
 from healer.observe.logs.window import Window
 from healer.observe.saved import ads, mail, tables
 from healer.observe.saved.analyze import Analysis
@@ -19,19 +20,32 @@ from healer.observe.saved.verbatim import SAMPLE, is_verbatim
 
 _VOCABULARY = re.compile(r"(?i:condor)|DaemonCore|ClassAd|SECMAN|\b(?:schedd|startd)\b")
 _ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
+# How an error begins that has no time stamp: with its word, perhaps after the name of a program.
+_ERROR = re.compile(
+    r"[\W\d]*(?:\S+: )*(?:ERROR|FATAL|Error|Failed|Can't|Cannot|Could not|Couldn't|Unable|error:"
+    r"|[A-Z]+:\d+:)|\S*(?:[a-z]_[a-z]|::|\(\))\S*:? "
+)
+_WITH_A_TAIL = (Event.CONNECT_FAILED, Event.DENIED, Event.FATAL, Event.CHILD_HUNG)
+_OF_A_HOLD = (
+    *("holdreason", "holdreasoncode", "holdreasonsubcode", "jobstatus"),
+    *("owner", "clusterid", "procid", "lastremotehost"),
+)
 _MOST_PARTS = 40  # of one wrapped line
 
 
 class Document:
-    def __init__(self, name: str, clock: Clock, inventory: Inventory, window: Window) -> None:
+    def __init__(
+        self, known: Recogniser, name: str, clock: Clock, inventory: Inventory, window: Window
+    ) -> None:
         self.latest = 0.0
         self.tally: Counter[str] = Counter()
         self.is_log = False  # it begins as a daemon wrote it
         self.recognised = False
-        self._scanner = Scanner(name, clock, merged=True)
+        self._scanner = Scanner(known, name, clock, merged=True)
         self._inventory, self._window = inventory, window
         self._excerpts = Excerpts(headers.daemon_of(name.rpartition("/")[2]))
         self._analysis = Analysis()
+        self._holds = Window()
         self._ad: ads.Printed | None = None
         self._columns: list[str] = []
         self._after_log_line = False
@@ -47,7 +61,7 @@ class Document:
                 block, begun = block[cut:], True
         if begun and self.recognised and is_verbatim(block):
             self._scan(block)
-        elif begun and not (self.recognised or "MyType" in block or table().find(block.encode())):
+        elif begun and not (self.recognised or "MyType" in block or _VOCABULARY.search(block)):
             self._scanner.lines += block.count("\n")
         elif self.is_log or not begun or not (self._read_dump(block) or self._read_json(block)):
             self._study(block)
@@ -57,6 +71,7 @@ class Document:
         self._end_ad()
         self.tally["lines"] = self._scanner.lines
         yield from self._excerpts.undated
+        yield from self._holds.events
         for number, said, fields in self._analysis.found:
             if fields["job"] in self._analysis.not_waiting:
                 continue
@@ -68,7 +83,7 @@ class Document:
         scanner.daemon, scanner.host = self._excerpts.daemon, self._excerpts.host
         events = list(scanner.scan(data))
         self._excerpts.resume(scanner.daemon)
-        self.tally["messages"] += len(events)
+        self.tally["messages"] += count_known(events)
         self._window.extend(events)
         if stamp := scanner.last_stamp(data):
             self.latest = max(self.latest, scanner.clock.time(stamp) or 0)
@@ -93,14 +108,14 @@ class Document:
         if sum(len(places) + 1 for places, _ in found) < lines - 1 or not found:
             return False
         for _, printed in found:
-            self._count("ads", self._inventory.add(printed))
+            self._add_ad(printed)
         self._scanner.lines += lines
         return True
 
     def _study(self, block: str) -> None:
         scanner = self._scanner
         scanner.daemon = scanner.host = ""
-        rows = mail.rows(block if self.is_log else mail.decoded(block), scanner.lines + 1)
+        rows = mail.rows(block if self.is_log else mail.without_markup(block), scanner.lines + 1)
         scanner.lines += block.count("\n") + (not block.endswith("\n"))
         if not self.is_log:
             rows = self._without_json(rows)
@@ -113,7 +128,7 @@ class Document:
                 _VOCABULARY.search(row.header.message) for row in rows if row.header
             )
         events = self._excerpts.take()
-        self.tally["messages"] += len(events)
+        self.tally["messages"] += count_known(events)
         self._window.extend(events)
 
     def _without_json(self, rows: list[Row]) -> list[Row]:
@@ -121,7 +136,7 @@ class Document:
         text = "\n".join(row.text for row in rows)
         for places, printed in ads.from_json(text, self._scanner.log, [row.number for row in rows]):
             taken.update(places)
-            self._count("ads", self._inventory.add(printed))
+            self._add_ad(printed)
         return [row for place, row in enumerate(rows) if place not in taken]
 
     def _read_paragraph(self, rows: list[Row]) -> None:
@@ -150,13 +165,31 @@ class Document:
         time = self._scanner.clock.time(header.stamp) if header.stamp else None
         if time is None:
             return 1
-        event, used = self._event(row, time, following, wrapping)
+        if header.daemon == "job":
+            event, used = self._job_event(row, header, time, following)
+        else:
+            event, used = self._event(row, time, following, wrapping)
         self._excerpts.add_line(row, time, event)
         self._after_log_line = True
         if header.message or event:
             self.latest = max(self.latest, time)
-            self.recognised |= header.native or event is not None
+            self.recognised |= header.native or self._is_htcondors(event)
         return used
+
+    def _job_event(
+        self, row: Row, header: headers.Line, time: float, following: Sequence[Row]
+    ) -> tuple[LogEvent | None, int]:
+        """An event in a job's log runs on to a row of dots, and is read as one message."""
+        body = list(takewhile(lambda r: not r.header and r.text.strip() != "...", following))
+        message = " ".join([header.message, *(r.text for r in body if not mail.is_prose(r.text))])
+        return self._scanner.event(header._replace(message=message), time, row.number), 1 + len(
+            body
+        )
+
+    def _is_htcondors(self, event: LogEvent | None) -> bool:
+        """Any program may write "error", or the system's words for one."""
+        entries = (self._scanner.known.entries[name] for name in (event.entries if event else ()))
+        return any(entry.format or entry.old or entry.event for entry in entries)
 
     def _event(
         self, row: Row, time: float, following: Sequence[Row], wrapping: mail.Wrapping
@@ -175,37 +208,36 @@ class Document:
         if len(parts) > 1 and all(map(mail.may_continue, further[1:])):
             at_header = any(other.header for other in following[len(further) - 1 :][:1])
             parts = further if at_header or len(parts[-1].text) < 20 else parts
+        best: tuple[LogEvent | None, int] = None, len(parts)
         for end in range(len(parts), min(len(parts) + 3, len(further)) + 1):
             for text in wrapping.joined(further[:end]):
                 line = row.header if end == 1 else headers.parse(text) if row.header else None
-                line = line or headers.headless(text)
-                if event := self._scanner.event(line, time, row.number):
-                    return event, end
-        return None, len(parts)
+                event = self._scanner.event(line or headers.headless(text), time, row.number)
+                if _worth(event) > _worth(best[0]):
+                    best = event, end
+            if best[0] and best[0].event not in (Event.UNKNOWN, Event.KNOWN):
+                break
+        return best
 
     def _stands_alone(self, row: Row) -> bool:
         """A row that is whole by itself is no part of the one before."""
         text = row.text
         if self.is_log and ads.ASSIGNMENT.match(text) and text.lstrip()[0].isupper():
             return True
-        known = table().match(tidy(headers.headless(text).message))
-        return bool((known and not known[1].re.pattern.startswith(".")) or tables.is_row(text))
+        found = self._scanner.known.recognise(tidy(headers.headless(text).message))
+        return any(each.opens and not each.entry.code for each in found) or tables.is_row(text)
 
     def _read_other(
         self, row: Row, following: Sequence[Row], wrapping: mail.Wrapping, opens: bool
     ) -> int:
         """Prose, or a message that was pasted without its time."""
         start = tidy(" ".join(part.text for part in (row, *following[:2])))
-        possible = table().find(f" {start} ".encode()) and not mail.is_prose(row.text)
-        if possible and (opens or self._stands_alone(row)):
+        runs_on = self.is_log and self._after_log_line and row.text[0].isspace()
+        if not runs_on and self._scanner.known.places(start.encode()):
             event, used = self._event(row, 0, following, wrapping)
-            if (
-                event
-                and _is_whole(event, opens)
-                and not (self.is_log and self._after_log_line and row.text[0].isspace())
-            ):
+            if event and self._is_message(event, opens):
                 self._excerpts.add_undated(event)
-                self.recognised = True
+                self.recognised |= self._is_htcondors(event) or bool(_VOCABULARY.search(event.text))
                 return used
         heading = row.text.startswith("==>") or row.text.endswith(":")
         if not self.is_log or heading or mail.is_prose(row.text):
@@ -214,7 +246,36 @@ class Document:
             self._after_log_line = False
         return 1
 
+    def _is_message(self, event: LogEvent, opens: bool) -> bool:
+        """Whether a row with no time is HTCondor's, and not a sentence that uses its words."""
+        found, text = self._scanner.known.recognise(event.text), event.text
+        match = found[0].match if found else None
+        if match is None or (match.start() and not (found[0].entry.format or found[0].entry.old)):
+            in_log = self.is_log and self._after_log_line  # there it is a message's second line
+            return bool(_ERROR.match(text)) and not in_log and not mail.is_prose(text)
+        before, rest = text[: match.start()], text[match.end() :]
+        if mail.is_prose(before) or mail.is_prose(f". {rest}") or mail.is_personal(text):
+            return False
+        if not found[0].entry.pattern:
+            return True
+        goes_on = re.search(r"[a-z]{2,} [a-z]+", rest) and event.event not in _WITH_A_TAIL
+        return found[0].opens and not goes_on and (opens or not mail.is_prose(rest))
+
+    def _add_hold(self, number: int, reason: str, fields: dict[str, str]) -> None:
+        """A hold that a table or an ad shows, in the words of a job's event log."""
+        line = headers.Line(None, f"Job was held. {reason}", fields, "job")
+        if event := self._scanner.event(line, 0, number):
+            self._holds.extend([event])
+            self.recognised = True
+
     def _read_output(self, row: Row, following: Sequence[Row]) -> int:
+        if held := tables.held(row.text):
+            rest = list(
+                takewhile(lambda r: mail.may_continue(r) and not tables.is_row(r.text), following)
+            )
+            reason = " ".join([held.pop("reason"), *(r.text for r in rest)])
+            self._add_hold(row.number, reason, held)
+            return 1 + len(rest)
         if self._analysis.take(row.text, row.number):
             self.recognised = True
             return 1
@@ -273,19 +334,35 @@ class Document:
 
     def _end_ad(self) -> None:
         if self._ad:
-            self._count("ads", self._inventory.add(self._ad))
+            self._add_ad(self._ad)
             self.recognised |= "condorversion" in self._ad.texts
         self._ad = None
+
+    def _add_ad(self, printed: ads.Printed) -> None:
+        self._count("ads", self._inventory.add(printed))
+        texts = {name: printed.texts.get(name, "").strip('"') for name in _OF_A_HOLD}
+        if texts["holdreason"] and texts["jobstatus"] in ("", "5"):
+            code = "Code {holdreasoncode} Subcode {holdreasonsubcode}".format_map(texts)
+            fields = {"user": texts["owner"], "slot": texts["lastremotehost"]}
+            fields["job"] = texts["clusterid"] and "{clusterid}.{procid}".format_map(texts)
+            self._add_hold(
+                int(printed.place.rpartition(":")[2]),
+                f"{texts['holdreason']} {code if texts['holdreasoncode'] else ''}",
+                {name: value for name, value in fields.items() if value},
+            )
 
     def _count(self, what: str, understood: bool) -> None:
         self.tally[what] += understood
         self.recognised |= understood
 
 
-def _is_whole(event: LogEvent, opens: bool) -> bool:
-    """A sentence may begin with a message's words, but then it goes on in the writer's."""
-    known = table().match(event.text)
-    if known is None or known[1].re.pattern.startswith(".") or mail.is_prose(event.text):
-        return False
-    rest = event.text[known[1].end() :]
-    return not re.search(r"[a-z]{2,} [a-z]+", rest) and (opens or not rest.strip(" .-"))
+def count_known(events: Iterable[LogEvent]) -> int:
+    """The messages among these that the catalogue has."""
+    return sum(event.event is not Event.UNKNOWN for event in events)
+
+
+def _worth(event: LogEvent | None) -> int:
+    """Of several ways to join wrapped rows, the best is the one of which most is understood."""
+    if event is None:
+        return 0
+    return {Event.UNKNOWN: 1, Event.KNOWN: 2, Event.HARMLESS: 2}.get(event.event, 3)

@@ -12,6 +12,7 @@ from healer.observe.saved.files import log_of
 from healer.observe.saved.mail import Row
 
 _REMEMBERED = 50_000
+_NO_DAEMONS = ("tool", "job")  # their lines say nothing of who wrote the next
 _ALIAS = re.compile(r"[?&]alias=([\w.-]+)")
 
 
@@ -20,7 +21,8 @@ def sameness(event: LogEvent) -> Hashable:
     told = [(name, value.replace(" ", "")) for name, value in event.fields.items()]
     if event.daemon == "negotiator":  # its two logs may differ in their headers
         told = [item for item in told if item[0] != "pid"]
-    return event.time, event.event, *told
+    own = event.text.replace(" ", "")[:60] if event.event is Event.UNKNOWN else event.entries[:1]
+    return event.time, event.event, own, *told
 
 
 class Excerpts:
@@ -76,8 +78,10 @@ class Excerpts:
     def take(self) -> list[LogEvent]:
         """The events since the last call."""
         self._close()
-        self.undated += self._waiting[: _REMEMBERED - len(self.undated)]
-        sole = next(iter(self._writers)) if len(self._writers) == 1 else self._named
+        writers = self._writers | ({event.daemon for event in self._waiting} - {""})
+        sole = next(iter(writers)) if len(writers) == 1 else self._named
+        waiting = self._waiting[: _REMEMBERED - len(self.undated)]
+        self.undated += (replace(e, daemon=e.daemon or self._heading or sole) for e in waiting)
         events = [e if e.daemon else replace(e, daemon=sole) for e in self._closed]
         self._closed, self._waiting = [], []
         if len(self._seen) > _REMEMBERED:
@@ -95,16 +99,16 @@ class Excerpts:
 
     def _close(self) -> None:
         events, self._open = self._open, []
-        writers = [event.daemon for event in events if event.daemon]
+        writers = [event.daemon for event in events if event.daemon not in ("", *_NO_DAEMONS)]
         self._writers.update(writers)
         daemon = writers[0] if writers else self._heading
         addresses = (e.fields["address"] for e in events if e.event is Event.LISTENING)
         alias = next(filter(None, map(_ALIAS.search, addresses)), None)
         host = alias[1] if alias else ""
         for event in events:
-            daemon = event.daemon or daemon
+            daemon = daemon if event.daemon in ("", *_NO_DAEMONS) else event.daemon
             if not event.daemon or (host and not event.host):
-                event = replace(event, daemon=daemon, host=event.host or host)
+                event = replace(event, daemon=event.daemon or daemon, host=event.host or host)
             self._closed.append(event)
         if events:
             self.daemon, self.host = daemon or self.daemon, host or self.host

@@ -1,7 +1,6 @@
 """Undoes what mail programs, web pages and terminals do to pasted output."""
 
 import html
-import quopri
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,9 +18,10 @@ _NOT_WRAPPED = re.compile(
     r"\s*(?:[A-Za-z_]\w* = \S+$|[$#%] |==> |```|[-=_*~.]{2,}\s*$"
     r"|[\[<(]+(?:\.\.\.|snip)|\S+@\S+[$#] )"
 )
+_PERSONAL = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur) (?:see|saw|get|got|never|keep|think)\b")
 _PROSE = re.compile(
-    r"\?(?:\s|$)|\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Rr]egards|[Cc]heers|[Pp]lease)(?=[ ,'!]|$)"
-    r"(?! am acting)|^\s*(?:The|This|These|That|Then|And|But|So|Here|On|In|As|It|If|Any|After|Also"
+    r"\?(?:\s|$)|\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Rr]egards|[Cc]heers|please)(?=[ ,'!]|$)"
+    r"(?! am acting)|^\s*(?:Please|The|This|These|That|Then|And|But|So|Here|On|In|As|It|If|Any|After|Also"
     r"|Note|Now|When|While|From|Is|Does|Hi|Best)[ ,]"
 )
 _NARROWEST = 40
@@ -41,10 +41,8 @@ class Row:
         return not self.text.strip()
 
 
-def decoded(text: str) -> str:
-    """The text of a saved web page, or of a mail as it travelled."""
-    if re.search(r"(?im)^Content-Transfer-Encoding: quoted-printable", text):
-        text = quopri.decodestring(text.encode(errors="replace")).decode(errors="replace")
+def without_markup(text: str) -> str:
+    """The text of a saved web page."""
     if re.search(r"(?i)<(?:html|pre|br ?/?|/div|/p)>|<html ", text):
         text = re.sub(r"(?i)<(?:br ?/?|/div|/p|/?pre\b[^<>]*)>\n?", "\n", text)
         text = re.sub(r"(?i)</?(?:a|b|i|p|tt|div|span|font|code|blockquote)\b[^<>]*>", "", text)
@@ -91,6 +89,11 @@ def _unglued(line: str, date: str) -> list[str]:
 
 def is_prose(text: str) -> bool:
     return bool(_PROSE.search(text))
+
+
+def is_personal(text: str) -> bool:
+    """Surely the writer's: HTCondor's messages may well ask a question, or begin with "The"."""
+    return bool(_PERSONAL.search(text))
 
 
 class Wrapping:

@@ -29,14 +29,17 @@ _BATCH = re.compile(
     rf"\s*(?P<user>\S+) +.*? {_SUBMITTED} +(?P<counts>(?:[\d_]+ +){{4,5}})"
     r"(?P<cluster>\d+)\.(?P<proc>\d+)"
 )
+_HELD = re.compile(
+    rf"\s*(?P<job>\d+\.\d+) +(?P<user>\S+) +{_SUBMITTED} +(?!\d+\+\d\d:)(?P<reason>\S.*)"
+)
 _STATUS = {"I": 1, "R": 2, "<": 2, "X": 3, "C": 4, "H": 5, ">": 6, "S": 7}
 _FRAME = re.compile(
     r"\s*(?:Name +OpSys +Arch +State|ID +OWNER +SUBMITTED|OWNER +BATCH_NAME"
     r"|(?:Total|Machines) +Owner +Claimed|-- (?:Schedd|Submitter): \S+ : <"
     r"|(?:Total for .*: )?\d+ jobs; \d+ (?:completed|idle)"
-    # Output that is not judged: other ads' tables, condor_version, and a job's event log.
-    r"|Name +Machine +(?:Total)?Running|MyType +TargetType +Name|\$CondorVersion: \d"
-    r"|0\d\d \(\d+\.\d{3,}\.\d{3}\) [\d/-]+ \d\d:)"
+    r"|ID +OWNER +HELD_SINCE"
+    # Output that is not judged: other ads' tables, and condor_version.
+    r"|Name +Machine +(?:Total)?Running|MyType +TargetType +Name|\$CondorVersion: \d)"
 )
 _LITERAL = re.compile(r"-?\d+(?:\.\d+)?|true|false|undefined")
 _ASKED_AT = re.compile(r"\s*-- Schedd: .* @ (.+)")
@@ -84,6 +87,12 @@ def job(text: str) -> Ad | None:
     return ad
 
 
+def held(text: str) -> dict[str, str] | None:
+    """The job, user and reason in a row of `condor_q -hold`."""
+    row = _HELD.match(text)
+    return row.groupdict() if row else None
+
+
 def columns(text: str) -> list[str]:
     """The attributes that head a table of `-af:h`."""
     names = text.lower().split()
@@ -100,7 +109,7 @@ def cells(text: str, names: list[str]) -> dict[str, str] | None:
 
 
 def is_row(text: str) -> bool:
-    return bool(_SLOT.match(text) or _JOB.match(text) or is_frame(text))
+    return bool(_SLOT.match(text) or _JOB.match(text) or _HELD.match(text) or is_frame(text))
 
 
 def is_frame(text: str) -> bool:

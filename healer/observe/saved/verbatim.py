@@ -18,6 +18,8 @@ def is_verbatim(block: str) -> bool:
 
 
 def _is_verbatim_sample(sample: str) -> bool:
+    if "\n...\n" in sample:  # a job's event log, whose events have several lines
+        return False
     alike = sample.count(f"\n{sample[:3]}") == sample.count("\n") > 0
     if alike and headers.parse(sample.partition("\n")[0]):
         return True

@@ -1,0 +1,143 @@
+"""Which entries a message holds. One automaton finds the candidates, and only those are tried."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from healer.catalogue import formats
+from healer.model.entries import Entry
+
+_ANYWHERE = 12  # fixed characters; a shorter wording counts only at the start of a message
+_SEARCHED = 24  # characters of a literal; more would only make the automaton larger
+
+# What makes a line an error, if no entry says otherwise. Each word holds one of the stems.
+_ALARMING = re.compile(
+    r"(?i)(?<![\w/.=-])(?:error|fail(?:ed|s|ure|ing)?|can'?t|cannot|could ?n[o']t|unable to|denied"
+    r"|refused|timed out|invalid|abort(?:ed|ing)?|fatal|exception|no such)"
+    r"(?![\w/-]|\.\w| ?[=:] ?(?:0|false)\b(?![.:]\w)| file\b)"
+)
+_STEMS = (
+    *("error", "fail", "can't", "cant ", "cannot", "could not", "couldn't", "unable to", "denied"),
+    *("refused", "timed out", "invalid", "abort", "fatal", "exception", "no such"),
+)
+
+# Where codes stand in a message, by the text that such a message holds.
+_CODES = {
+    ":": (re.compile(r"\b([A-Z][A-Z_]+):(\d+)"), "{0}:{1}"),
+    "rrno": (re.compile(r"[Ee]rrno\W{0,4}(\d+)"), "errno:{0}"),
+    "signal ": (re.compile(r"(?:[Cc]aught|died (?:on|due to|with)) signal (\d+)"), "signal:{0}"),
+    "(pid ": (re.compile(r"^The \S+ \(pid \d+\) exited with status (\d+)"), "daemon:{0}"),
+    "Shadow pid": (re.compile(r"^Shadow pid .* exited with status (\d+)"), "shadow:{0}"),
+    "SHADOW)": (re.compile(r"EXITING WITH STATUS (\d+)"), "shadow:{0}"),
+    "Starter pid": (re.compile(r"^Starter pid \d+ exited with status (\d+)"), "starter:{0}"),
+    "Process exited": (re.compile(r", status=(\d+)"), "job:{0}"),
+    "ode ": (re.compile(r"(?:was held.* Code|Hold state \(code) (\d+)(?:,| Subcode )(-?\d+)"),
+             "hold:{0}/{1} hold:{0}"),
+}  # fmt: skip
+
+
+class Found(NamedTuple):
+    """An entry in a message."""
+
+    entry: Entry
+    match: re.Match[str] | None  # None for a code
+    weight: int = 0  # the fixed characters of the wording that matched
+
+    @property
+    def fields(self) -> dict[str, str]:
+        named = self.match.groupdict() if self.match else {}
+        return {name: value for name, value in named.items() if value}
+
+    @property
+    def opens(self) -> bool:
+        """The message begins with the entry's own words."""
+        match = self.match
+        return match is not None and match.start() == 0 and not match.re.pattern.startswith(".")
+
+
+def is_alarming(text: str) -> bool:
+    """Whether a message reads like an error."""
+    return bool(_ALARMING.search(text))
+
+
+def find(entry: Entry, text: str) -> Found | None:
+    """The entry's first wording in a message whose white space is single blanks."""
+    for pattern in entry.pattern:
+        if match := _compiled(pattern).match(text):
+            return Found(entry, match)
+    for wording in () if entry.pattern else entry.wordings:
+        literal, weight = _measure(wording)
+        if literal in text:
+            expression = _compiled(formats.expression(wording))
+            if match := expression.search(text) if weight >= _ANYWHERE else expression.match(text):
+                return Found(entry, match, weight)
+    return None
+
+
+def holds(entry: Entry, fields: Mapping[str, str]) -> bool:
+    """Whether these fields meet the entry's `when`. A field that is missing is empty."""
+    return all(_compiled(test).search(fields.get(name, "")) for name, test in entry.when.items())
+
+
+@cache
+def _compiled(expression: str) -> re.Pattern[str]:
+    return re.compile(expression)
+
+
+@cache
+def _measure(wording: str) -> tuple[str, int]:
+    return formats.literal(wording), sum(map(len, formats.fixed_parts(wording)))
+
+
+class Recogniser:
+    """A catalogue, made ready for searching."""
+
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self.entries = entries
+        self._by_code = {code: entry for entry in entries.values() for code in entry.code}
+        by_literal: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries.values():
+            for wording in entry.wordings:
+                by_literal[formats.literal(wording)[-_SEARCHED:]].append(entry)
+        for stem in _STEMS:
+            for spelling in (stem, stem.capitalize(), stem.upper()):
+                by_literal.setdefault(spelling, [])
+        self.literals = list(by_literal)
+        self._entries_of = list(by_literal.values())
+        # The places in a block of bytes where a line may be known, or an error.
+        self.places = BytesAhoCorasick(
+            [literal.encode() for literal in self.literals], implementation=Implementation.DFA
+        ).find_matches_as_indexes
+
+    def recognise(self, text: str, daemon: str = "") -> list[Found]:
+        """The leftmost first, then this daemon's own, then the most exact; codes come last."""
+        hits = self.places(text.encode(errors="replace"), overlapping=True)
+        candidates = {entry.name: entry for hit in hits for entry in self._entries_of[hit[0]]}
+        found = [
+            each
+            for entry in candidates.values()
+            if (each := find(entry, text)) and (not entry.when or holds(entry, each.fields))
+        ]
+        if len(found) > 1:
+            found.sort(key=lambda each: _precedence(each, daemon))
+        if hits:
+            names = {each.entry.name for each in found}
+            coded = {entry.name: entry for entry in self._coded(text) if entry.name not in names}
+            found += [Found(entry, None) for entry in coded.values()]
+        return found
+
+    def _coded(self, text: str) -> Iterator[Entry]:
+        for sign, (pattern, form) in _CODES.items():
+            for match in pattern.finditer(text) if sign in text else ():
+                codes = form.format(*match.groups()).split()
+                yield from (self._by_code[code] for code in codes if code in self._by_code)
+
+
+def _precedence(found: Found, daemon: str) -> tuple[int, bool, bool, int]:
+    assert found.match is not None
+    foreign = bool(daemon) and found.entry.daemon not in ("", daemon)
+    return found.match.start(), foreign, not found.entry.when, -found.weight
