@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 
-from healer.catalogue.recognise import find, holds, is_alarming
+from healer.catalogue.recognise import find, holds, is_alarming, shape
 from healer.detect import kinds
 from healer.detect.clues.parties import UNNAMED, Directory
 from healer.detect.clues.signs import last_run, lately, occasions, pace, stream, total
@@ -34,7 +34,6 @@ _IN_ANY_LINE = {
     "address": re.compile(r"<[^\s<>]+:\d+[^\s<>]*>"),
     "slot": re.compile(r"\b(?:slot|vm)\d+(?:_\d+)?@[\w.@-]*\w"),
 }
-_VARIABLE = re.compile(r"<[^<>]*>|\"[^\"]*\"|(?<!\w)'[^']*'|\S*[\d/\\@]\S*|\w+(?:\.[\w-]+)+")
 _PARENTS = {"shadow": "schedd", "starter": "startd", "": "host", "tool": "host", "job": "host"}
 
 
@@ -43,6 +42,7 @@ class State(Enum):
     LONE = auto()  # too few lines for that, but no later one shows a daemon at work
     BRIEF = auto()  # the same, of a message that any start or shutdown writes for a moment
     PASSED = auto()
+    MOOT = auto()  # no trouble here, by what else the logs hold
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,6 @@ def episodes(snapshot: Snapshot) -> list[Episode]:
     return [reader.episode(lines) for lines in groups.values()]
 
 
-def shape(text: str) -> str:
-    """A message without its names and numbers, so that its repetitions are equal."""
-    return " ".join(_VARIABLE.sub("*", text).split()[:10])
-
-
 class _Reader:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._directory = snapshot, Directory(snapshot)
@@ -87,6 +82,8 @@ class _Reader:
         for event in snapshot.events:
             for name in event.entries:
                 self._lines_of[name].append(event)
+        runs = snapshot.happened(Event.RUN_ACCEPTED)
+        self._slots = {(e.log, e.fields.get("job")): e.fields.get("slot", "") for e in runs}
         self._work = [event.time for event in snapshot.happened(*WORK)]
         self._described = cache(self._describe)
         self._ends = cache(self._last_times)
@@ -100,8 +97,7 @@ class _Reader:
         if entries and (entries[0].harmless or entries[0].note):
             return entries[0]
         if troubles := [entry for entry in entries if entry.kind]:
-            best = min(troubles, key=_rank)
-            return best if self._applies(best) else None
+            return min(troubles, key=lambda entry: (not self._applies(entry), _rank(entry)))
         if event.event is Event.UNKNOWN:
             return LACKING
         return entries[0] if entries and is_alarming(event.text) else None
@@ -125,13 +121,17 @@ class _Reader:
         reasons = [other for other in self._entries(last) if other is not entry and other.means]
         for other in reasons:
             fields = self._fields(other, last) | fields
+        for earlier in reversed(lines[-5:-1]):  # a failure may take several lines to tell
+            fields = self._fields(entry, earlier) | fields
         subject = self._subject(entry, last, fields)
         state = self._state(entry, standing)
         return Episode(entry, subject, standing or lines, state, reasons, fields)
 
     def _state(self, entry: Entry, lines: list[LogEvent]) -> State:
+        if not self._applies(entry):
+            return State.MOOT
         if not lines:
-            return State.PASSED
+            return State.MOOT if entry.only_repeated else State.PASSED
         first, last, times = lines[0].time, lines[-1].time, occasions(lines)
         if self._snapshot.live:
             lasted = last - first >= max(entry.lasting, _LIVE_LASTING)
@@ -140,14 +140,14 @@ class _Reader:
             return State.STANDING if recurs and going else State.PASSED
         if entry.routine:
             at_work = any(abs(time - last) > _SAME_MOMENT for time in self._work)
-            return State.PASSED if at_work else State.LONE
+            return State.MOOT if at_work else State.LONE
         work_after = bool(self._work) and self._work[-1] > last
         lasted = last - first >= entry.lasting
         # Lines that were pasted without their times all have the same.
         if lasted and max(times, total(lines) // 3 + 1) >= (entry.times if entry.kind else 2):
             return State.STANDING
         if work_after or entry.only_repeated:
-            return State.PASSED
+            return State.MOOT if entry.only_repeated else State.PASSED
         return State.LONE if lasted else State.BRIEF
 
     def _entries(self, event: LogEvent) -> list[Entry]:
@@ -208,6 +208,8 @@ class _Reader:
             fields["folder"] = folder
         if (host := self._directory.host(event)) != UNNAMED:
             fields["host"] = host
+        if slot := self._slots.get((event.log, event.fields.get("job"))):
+            fields.setdefault("slot", slot)
         if event.daemon:
             fields |= {"daemon": event.daemon, "DAEMON": event.daemon.upper()}
         found = find(entry, text)

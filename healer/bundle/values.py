@@ -1,19 +1,19 @@
 """Which values in ads, log lines and memos are names, HTCondor's own terms, or free text."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from healer import catalogue
 from healer.bundle import vocabulary
 from healer.bundle.standins import NUMBER, StandIns
+from healer.catalogue.recognise import find
 from healer.detect.clues import lost_hosts
 from healer.expressions import STRING
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.observe.logs.messages import MESSAGES
 
 # Attributes and knobs, by what their values are. A role that is not in capitals is a kind of name.
 _TERM, _TEXT, _EXPRESSION = "TERM", "TEXT", "EXPRESSION"
@@ -51,13 +51,9 @@ def _attribute_role(key: str) -> str:
 
 
 @cache
-def _wordings() -> dict[Event, list[tuple[re.Pattern[str], frozenset[str]]]]:
-    """For each event, the patterns of its messages, with the words that they spell out."""
-    wordings = defaultdict(list)
-    for message in MESSAGES:
-        fixed = vocabulary.words(re.sub(r"\?P<\w+>", "", message.pattern))
-        wordings[message.event].append((re.compile(message.pattern), frozenset(fixed)))
-    return wordings
+def _own_words(expression: str) -> frozenset[str]:
+    """Those that a message's pattern spells out."""
+    return frozenset(vocabulary.words(re.sub(r"\?P<\w+>", "", expression)))
 
 
 class Values:
@@ -124,20 +120,24 @@ class Values:
         log = folder + slash + ".".join(map(self.string, file.split(".")))
         text = "" if self._names_only else "".join(self._line(event))
         host = self.string(event.host, "host")
-        return replace(event, host=host, log=log, text=text, fields=fields)
+        entries = tuple(name for name in event.entries if name in catalogue.load())
+        return replace(event, host=host, log=log, text=text, fields=fields, entries=entries)
 
     def _field(self, event: LogEvent, key: str, value: str) -> str:
         if key == "slot" or (key == "name" and event.event is Event.AD_EXPIRED):
             return self.string(value, "slot" if key == "slot" else "host")
-        if (key, value) == ("victim", "none") or (key == "why" and event.event is Event.HARMLESS):
+        if (key, value) == ("victim", "none"):
             return self.string(value, _TERM)
         return self.string(value, _role(key, _FIELDS) or _TEXT)
 
     def _line(self, event: LogEvent) -> Iterator[str]:
         """The message's own words stay, and each field in it is replaced as that field is."""
         text, done = event.text, 0
-        for pattern, wording in _wordings().get(event.event, ()):
-            if found := pattern.search(text):
+        shipped = catalogue.load()  # the words of a site's own entry may name the site
+        entries = [shipped[name] for name in event.entries if name in shipped]
+        for entry in sorted(entries, key=lambda entry: entry.event is None):
+            if (known := find(entry, text)) and (found := known.match):
+                wording = _own_words(found.re.pattern)
                 fields = sorted(found.groupdict(), key=lambda k: (found.start(k), -found.end(k)))
                 for key in (key for key in fields if found[key]):
                     if found.start(key) >= done:  # one field may lie inside another

@@ -24,6 +24,7 @@ _STEMS = (
     *("error", "fail", "can't", "cant ", "cannot", "could not", "couldn't", "unable to", "denied"),
     *("refused", "timed out", "invalid", "abort", "fatal", "exception", "no such"),
 )
+_VARIABLE = re.compile(r"<[^<>]*>|\"[^\"]*\"|(?<!\w)'[^']*'|\S*[\d/\\@]\S*|\w+(?:\.[\w-]+)+")
 
 # Where codes stand in a message, by the text that such a message holds.
 _CODES = {
@@ -62,6 +63,11 @@ class Found(NamedTuple):
 def is_alarming(text: str) -> bool:
     """Whether a message reads like an error."""
     return bool(_ALARMING.search(text))
+
+
+def shape(text: str) -> str:
+    """A message without its names and numbers, so that its repetitions are equal."""
+    return " ".join(_VARIABLE.sub("*", text).split()[:10])
 
 
 def find(entry: Entry, text: str) -> Found | None:

@@ -143,7 +143,9 @@ def _failing(snapshot: Snapshot, machine: str, starts: list[Start], after: float
         return []
     unstarted = sum(start.end is End.UNSTARTED for start in run)
     # Saved logs in which no job fares well are short, not ambiguous.
-    short = not snapshot.live and not after and unstarted
+    # One lost connection is no sign of whose fault it was.
+    own = any(line.daemon != "shadow" for start in run for line in start.lines)
+    short = not snapshot.live and not after and unstarted > (0 if own else 1)
     return run if len(run) >= _FAILURES or short else []
 
 

@@ -51,7 +51,11 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     directory = Directory(snapshot)
-    last_words = snapshot.happened(*_LAST_WORDS)
+    # At D_FULLDEBUG a daemon that is well may log its stack too, but not a dump's first line.
+    words = snapshot.happened(*_LAST_WORDS)
+    dying = (e for e in words if e.event is not Event.STACK_FRAME or "dump_stack" in e.text)
+    moments = {(event.log, event.time) for event in dying}
+    last_words = [event for event in words if (event.log, event.time) in moments]
     fatal = grouped((e for e in last_words if e.daemon not in _NOT_KEPT_RUNNING), directory.writer)
     deaths = _deaths(snapshot, directory)
     for party, events in deaths.items():

@@ -12,17 +12,28 @@ from dataclasses import dataclass, field, replace
 
 from healer.analysis.episodes import LACKING, Episode, State, episodes
 from healer.detect import kinds, unexplained_errors
-from healer.detect.clues.signs import cite, grouped, how_often, in_order, pace, story, stream, total
+from healer.detect.clues.signs import (
+    cite,
+    grouped,
+    how_often,
+    in_order,
+    occasions,
+    pace,
+    story,
+    stream,
+    total,
+)
+from healer.model.entries import Entry
 from healer.model.events import WORK, LogEvent
 from healer.model.findings import OWN_FAULT, Finding, Kind, Note, Unread
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, amount, some, span
 
 _BEFORE, _AFTER = 10, 3  # seconds around a finding's lines
-_MOST_SENTENCES = 4
+_MOST_SENTENCES = 3
 _MOST_NOTES = 5  # of one sort
 _MOST_NEIGHBOURS = 300  # findings that an episode is compared with
-_OLD, _LONG_OVER = HOUR, 6 * HOUR
+_OLD = 6 * HOUR
 
 
 def tell(
@@ -30,6 +41,8 @@ def tell(
 ) -> Iterator[Finding | Note | Unread]:
     """The detectors' findings with what the catalogue adds to them, and all else in the logs."""
     accounts = [_Account(finding) for finding in found]
+    # On a live pool, and beside a detector's proof, lines alone are no more than a lead.
+    doubted = snapshot.live or any(not finding.lead for finding in found)
     spoken = {finding.kind for finding in found}
     noted = " ".join(note.text for note in notes)
     untold: list[Episode] = []
@@ -42,7 +55,7 @@ def tell(
         elif (entry.is_joined and entry.kind in spoken) or f"{episode.lines[-1].source})" in noted:
             continue  # a detector has weighed these lines
         elif _is_trouble(episode):
-            accounts.append(_Account(_finding(snapshot, episode), [episode]))
+            accounts.append(_Account(_finding(episode, doubted), [episode]))
         else:
             untold.append(episode)
     unexplained = [episode for episode in untold if _is_unexplained(episode, untold)]
@@ -63,35 +76,37 @@ class _Account:
         self.own = self.episodes[0] if self.episodes else None
 
     def finding(self) -> Finding:
-        first = self.first
-        # A joined message says no more than its detector has said, or than a particular reason.
-        telling = [e for e in self.episodes if e is self.own or not e.entry.is_joined]
-        telling.sort(key=lambda e: (e is not self.own, not e.entry.kind, not e.entry.advice))
-        entries = [(e, e.entry) for e in telling]
-        entries += [
-            (e, reason) for e in self.episodes for reason in e.reasons if not reason.is_joined
-        ]
-        worded = list(
-            {entry.name: (e, entry) for e, entry in entries[::-1] if entry.means}.values()
-        )
-        worded = worded[::-1][:_MOST_SENTENCES]
-        means = [
-            e.words(entry.means) for e, entry in worded if e is not self.own or entry != e.entry
-        ]
-        advice = [e.words(entry.advice) for e, entry in worded]
-        # What is known of the cause comes before a detector's general advice.
-        advice = [*advice, first.advice] if not self.own or self.own.entry.is_joined else advice
-        quoted = {(line.log, line.line) for line in first.timeline}
-        others = [
-            e.lines for e in self.episodes if (e.lines[-1].log, e.lines[-1].line) not in quoted
-        ]
+        first, said = self.first, self._sentences()
+        means = [e.words(entry.means) for e, entry in said if not self._is_own(e, entry)]
+        advice = [episode.words(entry.advice) for episode, entry in said if entry.advice]
+        if not self.own or self.own.entry.is_joined:  # general advice comes after the particular
+            advice = [text for text in advice if text != first.advice] + [first.advice]
+        others = [episode.lines for episode in self.episodes if not self._is_quoted(episode)][:8]
         return replace(
             first,
             summary=" ".join(dict.fromkeys([first.summary, *means])),
-            advice=" ".join(dict.fromkeys(filter(None, advice))),
-            evidence=(*first.evidence, *cite(*others[:8])),
-            timeline=story(first.timeline, *others[:8]),
+            advice=" ".join(dict.fromkeys(advice)),
+            evidence=(*first.evidence, *cite(*others)),
+            timeline=story(first.timeline, *others),
         )
+
+    def _sentences(self) -> list[tuple[Episode, Entry]]:
+        """The entries that say most: those in its own lines, then the troubles beside them."""
+        ranked = sorted(self.episodes, key=lambda e: (not self._is_quoted(e), not e.entry.kind))
+        said: dict[str, tuple[Episode, Entry]] = {}
+        for episode in ranked:
+            quoted = self._is_quoted(episode)
+            for entry in (episode.entry, *(episode.reasons if quoted else episode.reasons[:1])):
+                # A joined message says no more than its detector, or than a particular reason.
+                if entry.means and (self._is_own(episode, entry) or not entry.is_joined):
+                    said.setdefault(entry.name, (episode, entry))
+        return list(said.values())[:_MOST_SENTENCES]
+
+    def _is_own(self, episode: Episode, entry: Entry) -> bool:
+        return episode is self.own and entry is episode.entry
+
+    def _is_quoted(self, episode: Episode) -> bool:
+        return episode.lines[-1] in self.first.timeline
 
 
 def _strongest_first(episode: Episode) -> tuple[object, ...]:
@@ -133,12 +148,11 @@ def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | N
             not trouble or entry.is_joined or kinds.is_explained_in_place(finding.kind, entry.kind)
         ):
             return account
-        if trouble and entry.kind == finding.kind and account.own and not entry.is_joined:
-            if entry is account.own.entry:
-                continue  # the same trouble, of another party
-        elif trouble and not entry.is_joined:
-            if not kinds.is_explained_in_place(finding.kind, entry.kind):
-                continue
+        if account.own and entry is account.own.entry:
+            continue  # the same trouble, of another party
+        deeper = not kinds.is_explained_in_place(finding.kind, entry.kind)
+        if trouble and deeper and not entry.is_joined:
+            continue
         if _borders(episode.lines, finding.timeline, finding.subject.type):
             return account
     return None
@@ -157,18 +171,19 @@ def _borders(lines: Sequence[LogEvent], others: Sequence[LogEvent], about: str =
     return 2 * near >= len(lines)
 
 
-def _finding(snapshot: Snapshot, episode: Episode) -> Finding:
+def _finding(episode: Episode, doubted: bool) -> Finding:
     entry, lines = episode.entry, episode.lines
-    proven = entry.certain and episode.state is State.STANDING
+    where = f", on {episode.fields['slot']}" if "slot" in episode.fields else ""
+    proven = entry.certain and episode.state is State.STANDING and occasions(lines) > 1
     return Finding(
         Kind(entry.kind),
         entry.cause,
         episode.subject,
         lines[0].time,
-        f"{episode.words(entry.means).removesuffix('.')} ({_extent(lines)}).",
+        f"{episode.words(entry.means).removesuffix('.')} ({_extent(lines)}{where}).",
         episode.words(entry.advice),
         cite(lines),
-        lead=snapshot.live or not proven,
+        lead=doubted or not proven,
         quiet=not proven,
         sources=(f"log:{lines[-1].daemon}",),
         timeline=story(lines),
@@ -197,7 +212,7 @@ def _aged(snapshot: Snapshot, finding: Finding) -> Finding | Note:
         return finding
     summary = f"{finding.summary} It was last seen {span(ago)} before the files end."
     worked = [event.time for event in snapshot.happened(*WORK) if stream(event) == stream(last)]
-    if worked and worked[-1] - last.time > max(_LONG_OVER, rhythm):
+    if worked and worked[-1] - last.time > max(_OLD, rhythm):
         return Note("passed", finding.subject, f"{summary} ({last.source})")
     return replace(finding, summary=summary, lead=True)
 
@@ -208,20 +223,16 @@ def _notes(untold: Iterable[Episode]) -> Iterator[Note]:
         episode, lines = alike[-1], in_order(line for each in alike for line in each.lines)
         entry, last = episode.entry, lines[-1]
         quote = f'"{last.text[:160]}" ({last.source}, {amount(total(lines), "line")}).'
-        parts = [entry, *episode.reasons[:2]]
+        parts = [entry, *(reason for reason in episode.reasons[:2] if not reason.is_joined)]
         means = " ".join(episode.words(part.means) for part in parts)
         advice = episode.words(entry.advice)
         if entry.harmless:
             code, text = "harmless", f"Harmless: {quote} {episode.words(entry.harmless)}"
         elif entry.note:
             code, text = entry.note, f"{episode.words(entry.means)} {quote} {advice}"
-        elif episode.subject.type == "user":
+        elif episode.subject.type == "user" and episode.state is not State.MOOT:
             code, text = OWN_FAULT, f"{entry.kind} ({_extent(lines)}): {means} {quote} {advice}"
-        elif (
-            entry.kind
-            and episode.state is State.PASSED
-            and not (entry.only_repeated or entry.routine)
-        ):
+        elif entry.kind and episode.state is State.PASSED:
             code, text = "passed", f"It has passed: {means} {quote}"
         else:
             continue

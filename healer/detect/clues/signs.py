@@ -6,6 +6,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import TypeVar
 
+from healer.catalogue.recognise import shape
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence
@@ -133,12 +134,18 @@ def cite(*groups: Sequence[LogEvent]) -> tuple[Evidence, ...]:
     """The newest line of each sort in each group, with the number of lines like it."""
     evidence = []
     for events in groups:
-        for alike in grouped(events, lambda event: (event.event, *event.entries[:1])).values():
+        for alike in grouped(events, _sort_of).values():
             times = f" (x{total(alike):,})" if total(alike) > 1 else ""
             slot = alike[-1].fields.get("slot", "")
             prefix = f"{slot}: " if slot not in alike[-1].text else ""
             evidence.append(Evidence(alike[-1].source, f"{prefix}{alike[-1].text}{times}"))
     return tuple(evidence)
+
+
+def _sort_of(event: LogEvent) -> Hashable:
+    """An entry may have several wordings, each with a part of the story."""
+    worded = event.event in (Event.KNOWN, Event.UNKNOWN)
+    return event.event, event.entries[:1], shape(event.text)[:40] if worded else ""
 
 
 def story(*groups: Iterable[LogEvent]) -> tuple[LogEvent, ...]:

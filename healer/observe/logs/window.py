@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from healer.analysis.episodes import shape
+from healer.catalogue.recognise import shape
 from healer.model.events import Event, LogEvent
 
 MOST_EVENTS = 10_000
