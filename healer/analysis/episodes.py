@@ -6,13 +6,12 @@ and what ends it, comes from the catalogue; nothing here knows one message from 
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 
 from healer.catalogue.recognise import find, holds, is_alarming, shape
-from healer.detect import kinds
 from healer.detect.clues.parties import UNNAMED, Directory
 from healer.detect.clues.signs import last_run, lately, occasions, pace, stream, total
 from healer.model.entries import Entry
@@ -61,9 +60,12 @@ class Episode:
         return _filled(template, self.fields)
 
 
-def episodes(snapshot: Snapshot) -> list[Episode]:
-    """All that the logs have to tell, in the order in which it began."""
-    reader = _Reader(snapshot)
+def episodes(snapshot: Snapshot, depth: Callable[[str], int]) -> list[Episode]:
+    """All that the logs have to tell, in the order in which it began.
+
+    `depth` ranks the kinds: of two in one line, the lower is taken for its cause.
+    """
+    reader = _Reader(snapshot, depth)
     groups: dict[Hashable, list[LogEvent]] = defaultdict(list)
     for event in sorted(snapshot.events, key=lambda event: event.time):
         if entry := reader.meaning(event):
@@ -72,7 +74,8 @@ def episodes(snapshot: Snapshot) -> list[Episode]:
 
 
 class _Reader:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, depth: Callable[[str], int]) -> None:
+        self._depth = depth
         self._snapshot, self._directory = snapshot, Directory(snapshot)
         self._refinements = defaultdict(list)
         for entry in snapshot.catalogue.values():
@@ -97,7 +100,7 @@ class _Reader:
         if entries and (entries[0].harmless or entries[0].note):
             return entries[0]
         if troubles := [entry for entry in entries if entry.kind]:
-            return min(troubles, key=lambda entry: (not self._applies(entry), _rank(entry)))
+            return min(troubles, key=self._rank)
         if event.event is Event.UNKNOWN:
             return LACKING
         return entries[0] if entries and is_alarming(event.text) else None
@@ -163,6 +166,10 @@ class _Reader:
         known = (name for name in names if name in catalogue)
         entries = (e for name in known for e in (*self._refinements[name], catalogue[name]))
         return [entry for entry in entries if entry.means or entry.harmless]
+
+    def _rank(self, entry: Entry) -> tuple[bool, bool, bool, int]:
+        """Of several troubles in one line: proof, then the particular, then the deepest cause."""
+        return not self._applies(entry), not entry.certain, entry.is_joined, self._depth(entry.kind)
 
     def _applies(self, entry: Entry) -> bool:
         needed = not entry.needs or any(name in self._lines_of for name in entry.needs)
@@ -233,11 +240,6 @@ class _Reader:
             return directory.daemon(kind, directory.name_in(name))
         here = kind in ("", "host", own) or own == "host"
         return directory.daemon(kind or own, directory.host(event) if here else UNNAMED)
-
-
-def _rank(entry: Entry) -> tuple[bool, bool, int]:
-    """Of several troubles in one line: proof, then the particular, then the deepest cause."""
-    return not entry.certain, entry.is_joined, kinds.depth(entry.kind)
 
 
 def _agree(one: str, other: str) -> bool:

@@ -9,10 +9,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
+from healer import catalogue
 from healer.act import ACTIONS
 from healer.config.files import first_problem, known_keys, read_toml, suggest
 from healer.config.values import Count, Duration, Expression, Mode, choice
-from healer.detect.causes import CAUSES
+from healer.detect.kinds import declared
 from healer.errors import BadInput
 from healer.model.findings import Kind
 from healer.model.policies import Policy, Step
@@ -142,7 +143,9 @@ def _policy(name: str, values: dict[str, Any], origins: Mapping[str, Path]) -> P
     if kind is Kind.CUSTOM and "where" not in values:
         raise BadInput(f"{origins['kind']}: [{name}]: a policy of kind `custom` needs `where`")
     if "cause" in values:
-        valid = [name] if kind is Kind.CUSTOM else [*CAUSES[kind], "unknown"]
+        valid = [name] if kind is Kind.CUSTOM else [*declared()[kind].causes, "unknown"]
+        if values["cause"] not in valid:
+            valid += {entry.cause for entry in catalogue.load().values() if entry.kind == kind}
         try:
             values["cause"] = choice(valid, values["cause"])
         except ValueError as error:

@@ -1,16 +1,16 @@
 """Snapshot -> findings. Pure: no I/O and no clock.
 
 A detector is a module with `detect(snapshot)`, which yields Findings, Notes and Memos. It may have
-`probes(snapshot)`, which yields the questions whose answers `detect` will look for.
+`probes(snapshot)`, which yields the questions whose answers `detect` will look for. A kind
+declares itself in its own file too: see `kinds.py`.
 """
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from types import ModuleType
 
-from healer.detect import from_logs
+from healer.detect import from_logs, kinds
 from healer.detect.clues.lost_hosts import behind_symptoms
 from healer.detect.clues.own_host import without_misplaced_blame
 from healer.detect.correlate import correlate
@@ -20,29 +20,7 @@ from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
 
-DETECTORS = tuple(
-    import_module(f"{__name__}.{name}")
-    for name in (
-        "claimed_idle",
-        "idle_with_matches",
-        "match_cycling",
-        "claim_refused",
-        "negotiator_stalled",
-        "split_pool",
-        "bad_address",
-        "auth_denied",
-        "schedd_unresponsive",
-        "daemon_restarting",
-        "black_hole",
-        "saved.idle_claims",
-        "saved.idle_jobs",
-        "daemon_down",
-        "transfer_stalled",
-        "out_of_service",
-        "custom",
-        "foreign",
-    )
-)
+DETECTORS = tuple(module for module in kinds.modules() if hasattr(module, "detect"))
 
 
 @dataclass(frozen=True)

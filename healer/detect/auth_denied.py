@@ -20,6 +20,8 @@ from healer.detect.clues.signs import (
     total,
 )
 from healer.detect.clues.skipped_schedds import skipped_schedds
+from healer.detect.correlate import Causes
+from healer.detect.kinds import Traits
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Kind, Party
 from healer.model.probes import Ask, Probe
@@ -239,3 +241,25 @@ def _unproven(party: Party, events: list[LogEvent]) -> Finding:
         cite(events),
         timeline=story(events),
     )
+
+
+def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
+    yield from causes.near(symptom)
+    if symptom.subject.type == "startd":
+        spoiling = causes.spoiling(symptom.subject.node)
+        yield from (cause for cause in spoiling if cause.kind is Kind.MATCH_CYCLING)
+
+
+_EXPLAINS = (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE)
+
+KIND = Traits(
+    Kind.AUTH_DENIED,
+    causes=("authorization", "authentication"),
+    depth=100,
+    depth_in_logs=41,
+    explains=_EXPLAINS,
+    # A daemon whose updates are denied seems gone.
+    explains_for_affected=(*_EXPLAINS, Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED, Kind.SPLIT_POOL),
+    fells_host=lambda cause: cause.cause == "authentication",
+    suspects=_suspects,
+)

@@ -19,6 +19,7 @@ from healer.detect.clues.signs import (
     story,
     update_period,
 )
+from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -234,3 +235,12 @@ def _lead(party: Party, summary: str, events: list[LogEvent]) -> Finding:
         lead=True,
         timeline=story(events),
     )
+
+
+KIND = Traits(
+    Kind.BAD_ADDRESS,
+    causes=("unreachable", "loopback", "unspecified"),
+    depth=20,
+    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN, Kind.AUTH_DENIED),
+    spoils=own_node,
+)

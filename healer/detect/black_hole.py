@@ -12,6 +12,7 @@ from healer.detect.clues import job_starts
 from healer.detect.clues.job_starts import End, Start
 from healer.detect.clues.parties import Directory, fetch_command
 from healer.detect.clues.signs import cite, grouped, lately, story
+from healer.detect.kinds import Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -265,3 +266,12 @@ def _by_statistics(node: Party, since: float) -> Finding:
         ),
         lead=True,
     )
+
+
+KIND = Traits(
+    Kind.BLACK_HOLE,
+    causes=("starter-fails", "jobs-fail"),
+    depth=60,
+    explains=(Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
+    spoils=own_node,
+)

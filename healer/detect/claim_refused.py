@@ -20,6 +20,7 @@ from healer.detect.clues.signs import (
     pace,
     story,
 )
+from healer.detect.kinds import Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
@@ -165,3 +166,12 @@ def _finding(
         lead=cause == "job-requirements" or (snapshot.live and (everywhere or useful)),
         timeline=story(refusals, invalid, unwilling, *(streak.events for streak in streaks)),
     )
+
+
+KIND = Traits(
+    Kind.CLAIM_REFUSED,
+    causes=("dynamic-slot", "no-starter", "job-requirements"),
+    depth=70,
+    explains=(Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
+    spoils=own_node,
+)

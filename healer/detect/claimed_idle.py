@@ -6,6 +6,7 @@
 from collections.abc import Iterator
 from shlex import quote
 
+from healer.detect.clues import unasked_claims
 from healer.detect.clues.idle_claims import (
     NOT_JUDGED,
     IdleClaims,
@@ -14,6 +15,8 @@ from healer.detect.clues.idle_claims import (
     idle_since,
     standing_reason,
 )
+from healer.detect.correlate import Causes
+from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Note, Party, Unread
 from healer.model.probes import Ask, Failure, Probe
@@ -40,6 +43,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
     if not snapshot.live and not snapshot.answers:
+        yield from unasked_claims.judge(snapshot)
         return
     for group in IdleClaims(snapshot).judged():
         subject = Party("schedd", group.holder, snapshot.schedd.get(group.holder, Ad()))
@@ -171,3 +175,20 @@ def _backlog(schedd: Schedd, log: str) -> tuple[str, str, str, list[str]]:
         "",
         evidence,
     )
+
+
+def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
+    yield from causes.near(symptom)
+    # The last ads of a startd that is gone may show idle claims.
+    yield from (cause for cause in causes.on_every_node(symptom) if cause.kind is Kind.DAEMON_DOWN)
+
+
+KIND = Traits(
+    Kind.CLAIMED_IDLE,
+    causes=("orphaned", "schedd-backlog", "shadow-fails"),
+    depth=110,
+    explains=(Kind.SCHEDD_UNRESPONSIVE,),
+    accounts_for=lambda cause, symptom: cause.cause == "schedd-backlog",
+    suspects=_suspects,
+    yields_to=lambda symptom, cause: not symptom.orphaned,
+)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from healer.detect.kinds import Traits
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import some
@@ -39,3 +40,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
             targets=(party,),
         )
     yield Memo(_MEMO, {"time": snapshot.time, "since": ages})
+
+
+KIND = Traits(
+    Kind.CUSTOM,
+    suspects=lambda symptom, causes: (),
+)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from healer.detect.clues import lost_hosts
 from healer.detect.clues.parties import Directory
 from healer.detect.clues.signs import cite, grouped, story
+from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -170,3 +171,13 @@ def _finding(
         affected=tuple(Party("slot", a.name, a) for a in gap.lingering if gap.daemon == "startd"),
         timeline=story(life[-6:], matches),
     )
+
+
+KIND = Traits(
+    Kind.DAEMON_DOWN,
+    causes=("died", "silent", "vanished"),
+    depth=50,
+    explains=(*OF_A_SCHEDD, Kind.OUT_OF_SERVICE, Kind.BAD_ADDRESS, Kind.BLACK_HOLE),
+    fells_host=lambda cause: True,
+    spoils=own_node,
+)

@@ -19,6 +19,7 @@ from healer.detect.clues.signs import (
     story,
     total,
 )
+from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -253,3 +254,15 @@ def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[F
             (Evidence("collector", f"its DaemonStartTime changed {times}"),),
             lead=True,
         )
+
+
+KIND = Traits(
+    Kind.DAEMON_RESTARTING,
+    causes=("crashing", "killed", "hung", "unstartable"),
+    depth=40,
+    takes_neighbours=True,
+    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN),
+    accounts_for=lambda cause, symptom: symptom.cause != "credmon",
+    fells_host=lambda cause: True,
+    spoils=own_node,
+)

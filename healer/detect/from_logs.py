@@ -46,7 +46,7 @@ def tell(
     spoken = {finding.kind for finding in found}
     noted = " ".join(note.text for note in notes)
     untold: list[Episode] = []
-    for episode in sorted(episodes(snapshot), key=_strongest_first):
+    for episode in sorted(episodes(snapshot, kinds.depth_in_logs), key=_strongest_first):
         entry = episode.entry
         if entry.harmless or entry.note:
             untold.append(episode)
@@ -112,7 +112,7 @@ class _Account:
 def _strongest_first(episode: Episode) -> tuple[object, ...]:
     entry = episode.entry
     weak = not _is_trouble(episode), not entry.explains, entry.is_joined, not entry.certain
-    return *weak, kinds.depth(entry.kind), episode.state is not State.STANDING
+    return *weak, kinds.depth_in_logs(entry.kind), episode.state is not State.STANDING
 
 
 def _is_trouble(episode: Episode) -> bool:
@@ -145,12 +145,12 @@ def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | N
         if account.own and entry.name in account.own.entry.explains:
             return account
         if any((line.log, line.line) in places for line in finding.timeline) and (
-            not trouble or entry.is_joined or kinds.is_explained_in_place(finding.kind, entry.kind)
+            not trouble or entry.is_joined or kinds.explains_neighbour(finding.kind, entry.kind)
         ):
             return account
         if account.own and entry is account.own.entry:
             continue  # the same trouble, of another party
-        deeper = not kinds.is_explained_in_place(finding.kind, entry.kind)
+        deeper = not kinds.explains_neighbour(finding.kind, entry.kind)
         if trouble and deeper and not entry.is_joined:
             continue
         if _borders(episode.lines, finding.timeline, finding.subject.type):

@@ -6,10 +6,15 @@ from functools import reduce
 from itertools import islice
 from operator import or_
 
+from healer.detect.clues.parties import UNNAMED, Directory
+from healer.detect.clues.signs import cite, story
+from healer.detect.correlate import Causes
+from healer.detect.kinds import Traits
 from healer.detect.waits import unjudged
 from healer.detect.waits.unjudged import Judged
 from healer.detect.waits.waiting import Standing, Verdict, Waiting
 from healer.model.ad import Ad
+from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party, Unread
 from healer.model.probes import Probe
 from healer.model.snapshot import Shape, Snapshot
@@ -25,6 +30,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
+    yield from _by_analysis(snapshot)
     waiting = Waiting(snapshot)
     verdicts = [(shape, waiting.verdict(shape)) for shape in snapshot.shapes]
     stuck, explained = defaultdict(list), defaultdict(list)
@@ -96,3 +102,55 @@ def _notes(judged: Judged) -> Iterator[Note]:
             Party("job", job.job_id, job),
             f"Job {job.job_id} on {shapes[0].schedd} waits because {text}.{more}",
         )
+
+
+def _by_analysis(snapshot: Snapshot) -> Iterator[Finding]:
+    """Jobs that `condor_q -analyze` finds machines for, where there are no ads to judge."""
+    if not snapshot.happened(Event.ANALYZED):
+        return
+    limits = (Event.CEILING_REACHED, Event.QUOTA_REACHED, Event.OUT_OF_TIME, Event.MAX_JOBS_RUNNING)
+    rejections = snapshot.happened(Event.REJECTED)
+    limited = any("no match" not in event.fields.get("reason", "") for event in rejections)
+    analyses = [
+        event
+        for event in snapshot.happened(Event.ANALYZED)
+        if any(event.fields.get(count, "0") != "0" for count in ("available", "unknown"))
+    ]
+    if analyses and not (snapshot.shapes or limited or snapshot.happened(*limits)):
+        yield Finding(
+            Kind.IDLE_WITH_MATCHES,
+            "unknown",
+            Directory(snapshot).daemon("schedd", UNNAMED),
+            analyses[0].time,
+            f"condor_q -analyze finds machines that would run job {analyses[-1].fields['job']}. "
+            "It sees neither limits, nor failed negotiation, nor refused claims.",
+            "Collect `condor_q -l JOB` and `condor_status -l` while it waits, and give them to "
+            "`healer diagnose`, with one whole cycle of the NegotiatorLog and SchedLog.",
+            cite(analyses, rejections),
+            lead=True,
+            timeline=story(analyses, rejections),
+        )
+
+
+def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
+    stalled = causes.of_kind(Kind.NEGOTIATOR_STALLED)
+    # Where negotiators divide the pool, one that works may be the one in charge of a job.
+    divided = len(stalled) < len(causes.snapshot.negotiators) > 1
+    yield from (cause for cause in stalled if not divided or cause.subject.type == "collector")
+    yield from causes.near(symptom)
+    yield from causes.on_every_node(symptom, or_any=symptom.lead)
+
+
+def _yields_to(symptom: Finding, cause: Finding) -> bool:
+    """One guess does not explain another. A nudge is worth trying, unless no cycle could help."""
+    on_nodes = cause.kind in (Kind.MATCH_CYCLING, Kind.CLAIM_REFUSED, Kind.BLACK_HOLE)
+    return not cause.lead and not (symptom.cause == "no-negotiation" and on_nodes)
+
+
+KIND = Traits(
+    Kind.IDLE_WITH_MATCHES,
+    causes=("no-negotiation", "cached-match-list"),
+    depth=200,
+    suspects=_suspects,
+    yields_to=_yields_to,
+)

@@ -21,6 +21,7 @@ from healer.detect.clues.signs import (
     lately,
     story,
 )
+from healer.detect.kinds import Traits
 from healer.detect.waits.exclusions import schedd_probe
 from healer.detect.waits.waiting import Waiting
 from healer.model.events import Event, LogEvent
@@ -320,3 +321,19 @@ def _late(
         affected=tuple(map(directory.slot, slots)),
         timeline=story(events),
     )
+
+
+def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    needed = {Kind.AUTH_DENIED: "denied", Kind.SCHEDD_UNRESPONSIVE: "late-claim"}
+    return cause.cause == needed.get(symptom.kind, cause.cause)
+
+
+KIND = Traits(
+    Kind.MATCH_CYCLING,
+    causes=("late-claim", "unreachable", "denied", "refused"),
+    depth=90,
+    explains=(Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED),
+    accounts_for=_accounts_for,
+    spoils=lambda cause: {slot.node for slot in cause.affected},
+    suspects=lambda it, causes: (*causes.near(it), *causes.on_every_node(it)),
+)

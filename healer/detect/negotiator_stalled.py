@@ -18,6 +18,7 @@ from healer.detect.clues.signs import (
     total,
     update_period,
 )
+from healer.detect.kinds import Traits
 from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
@@ -310,3 +311,21 @@ def _absent(
         seen,
         timeline=timeline,
     )
+
+
+def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    levels = (event.fields.get("level") for event in symptom.timeline)
+    return symptom.kind is not Kind.AUTH_DENIED or "NEGOTIATOR" in levels
+
+
+_EXPLAINS = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.AUTH_DENIED)
+
+KIND = Traits(
+    Kind.NEGOTIATOR_STALLED,
+    causes=("aborting", "hung", "absent"),
+    depth=30,
+    depth_in_logs=42,
+    explains=_EXPLAINS,
+    explains_for_affected=_EXPLAINS,
+    accounts_for=_accounts_for,
+)

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from healer.detect.clues.signs import grouped
 from healer.detect.clues.withheld import all_withheld, is_glidein, withheld
+from healer.detect.kinds import Traits
 from healer.expressions import quote
 from healer.model import attributes
 from healer.model.ad import Ad
@@ -187,3 +188,10 @@ def _finding(
         affected=tuple(Party("slot", slot.name, slot) for slot in slots),
         lead=bool(typos) and not any(map(_meant, typos)),
     )
+
+
+KIND = Traits(
+    Kind.OUT_OF_SERVICE,
+    causes=("drained", "broken", "refusing"),
+    depth=200,
+)

@@ -16,6 +16,7 @@ from healer.detect.clues.signs import (
     update_period,
 )
 from healer.detect.clues.skipped_schedds import Skipped, skipped_schedds
+from healer.detect.kinds import Traits
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread
@@ -217,3 +218,18 @@ def _stale(snapshot: Snapshot, schedd: Party) -> _Trouble | None:
         (Evidence("collector", f"its LastHeardFrom is {span(behind)} behind the newest ad's"),),
         lead=True,
     )
+
+
+def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    if symptom.kind is Kind.DAEMON_RESTARTING:
+        return cause.cause == "credmon"
+    return symptom.cause != "late-claim"
+
+
+KIND = Traits(
+    Kind.SCHEDD_UNRESPONSIVE,
+    causes=("hung", "overloaded", "unreachable", "credmon"),
+    depth=120,
+    explains=(Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING, Kind.DAEMON_RESTARTING),
+    accounts_for=_accounts_for,
+)

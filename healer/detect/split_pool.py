@@ -6,6 +6,7 @@ from healer.detect.clues import lost_hosts
 from healer.detect.clues.collector_names import advertised, collectors_in, our_collectors
 from healer.detect.clues.parties import Directory
 from healer.detect.clues.signs import cite, cycle_period, heard_ago, story, update_period
+from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event
@@ -248,3 +249,16 @@ def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
                 ),
                 lead=not snapshot.live,  # saved ads do not show a constraint on jobs
             )
+
+
+KIND = Traits(
+    Kind.SPLIT_POOL,
+    causes=("other-collector", "rival-negotiators", "second-manager", "cut-off"),
+    depth=10,
+    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED),
+    accounts_for=lambda cause, symptom: (
+        cause.cause != "rival-negotiators" or symptom.cause == "no-negotiation"
+    ),
+    fells_host=lambda cause: True,
+    spoils=own_node,
+)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
@@ -195,3 +196,17 @@ def _slot(job: Ad, snapshot: Snapshot) -> Party:
     for parents in ("PartitionableSlot", "EnteredCurrentState", "EnteredCurrentActivity"):
         ad.pop(parents, None)
     return Party("slot", name, ad)
+
+
+_EXPLAINS = (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE)
+
+KIND = Traits(
+    Kind.TRANSFER_STALLED,
+    causes=("input", "output"),
+    depth=80,
+    explains=_EXPLAINS,
+    explains_for_affected=_EXPLAINS,
+    accounts_for=lambda cause, symptom: (
+        symptom.kind is not Kind.SCHEDD_UNRESPONSIVE or symptom.cause == "overloaded"
+    ),
+)

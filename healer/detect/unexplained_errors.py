@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from healer.analysis.episodes import LACKING, Episode, State
 from healer.detect.clues.signs import cite, grouped, how_often, story, total
+from healer.detect.kinds import Traits
 from healer.model.findings import NOT_UNDERSTOOD, Finding, Kind, Note, Party, Unread
 from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
@@ -70,3 +71,9 @@ def _lead(writer: Party, episodes: Sequence[Episode]) -> Finding:
         sources=(f"log:{first.lines[-1].daemon}",),
         timeline=story(*quoted),
     )
+
+
+KIND = Traits(
+    Kind.UNEXPLAINED_ERRORS,
+    suspects=lambda symptom, causes: (),  # an error that nobody knows may be anything
+)

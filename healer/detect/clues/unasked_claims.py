@@ -37,9 +37,8 @@ class _Claim:
         return self.until - self.since
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
-    if snapshot.live or snapshot.answers:
-        return
+def judge(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    """What the ages of the claims, and the logs, show without the schedd's word."""
     directory = Directory(snapshot)
     claims = []
     for ad in snapshot.slots:

@@ -1,1 +1,0 @@
-"""What only saved files call for, where no daemon can be asked."""
