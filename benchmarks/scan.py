@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from healer.observe.logs.messages import MESSAGES
+from healer.observe.logs.scan import shipped
 
 SLOWEST, MOST_GROWTH = 0.25, 1.15
 _MB = 1_000_000
@@ -42,10 +42,15 @@ _SIGNAL = (
     "slot1_{n}: State change: match timed out",
     "slot1_{n}: Request to claim resource refused.",
     f"attempt to connect to {_AT} failed: Connection refused (connect errno = 111).",
+    "CCBListener: connection to CCB server cm{n}.example.org failed; "
+    "will try to reconnect in 60 seconds.",
+    "ERROR: the widget of job {m}.{n} is out of tune",  # which the catalogue lacks
 )
 _READ = """
 import json, sys, time
 from healer.observe.saved import read_saved
+from healer.observe.logs.scan import shipped
+shipped()  # part of starting up
 began = time.process_time()
 note = read_saved([sys.argv[1]]).notes[0].text
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
@@ -70,11 +75,12 @@ def _healer(log: Path) -> tuple[float, float, int]:
     """CPU seconds, peak MiB, messages."""
     said = subprocess.run([sys.executable, "-c", _READ, log], capture_output=True, check=True)
     seconds, peak, note = json.loads(said.stdout)
-    return seconds, peak, int(re.findall(r"([\d,]+) known", note)[0].replace(",", ""))
+    counts = re.findall(r"([\d,]+) (?:known|other error)", note)
+    return seconds, peak, sum(int(count.replace(",", "")) for count in counts)
 
 
 def _grep(log: Path) -> tuple[float, int]:
-    literals = {re.sub(r"[][().*+?{}|^$\\]", r"\\\g<0>", row.literal) for row in MESSAGES}
+    literals = {re.sub(r"[][().*+?{}|^$\\]", r"\\\g<0>", text) for text in shipped().literals}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = ["grep", "-E", "-c", "-e", "|".join(sorted(literals)), str(log)]
     said = subprocess.run(

@@ -58,6 +58,8 @@ def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
                 raise BadInput(f"{place}: the name is taken, by {places[name]}")
             entries[name], places[name] = _checked_entry(name, table, place), place
     for name, entry in entries.items():
+        if known and (entry.event or (name in known and known[name].event)):
+            raise BadInput(f"{places[name]}: only a shipped entry may be one that detectors join")
         for other in (
             *entry.refines,
             *entry.ended_by,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from healer import detect
 from healer.model.ad import Ad
+from healer.model.findings import NOT_UNDERSTOOD
 from healer.model.snapshot import Snapshot
 from healer.observe.saved import read_saved
 
@@ -68,7 +69,7 @@ def live(snapshot=None, at=0, answer=lambda probe: None, **parts):
 
 def findings(snapshot):
     detected = detect.run(snapshot)
-    assert detected.failures == ()
+    assert [unread for unread in detected.failures if unread.source != NOT_UNDERSTOOD] == []
     return list(detected.findings)
 
 

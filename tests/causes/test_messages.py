@@ -1,11 +1,9 @@
-"""Every row of the table, on a line in the wording of the release that writes it."""
-
-import re
+"""Every message that a detector joins, on a line in the wording of the release that writes it."""
 
 import pytest
 
+from healer import catalogue
 from healer.model.events import Event
-from healer.observe.logs.messages import MESSAGES
 from tests.causes.lines import log, saved
 
 A, B = "<192.0.2.7:4001>", "<192.0.2.8:9618?addrs=192.0.2.8-9618&sock=x_1>"
@@ -124,6 +122,10 @@ LINES = [
      {"collector": "cm.test"}),
     ("Token request approved.", "token_approved", {}),
     ("ERROR: Child pid 9 appears hung! Killing it hard.", "child_hung", {}),
+    ("** $CondorVersion: 24.0.5 2025-03-03 BuildID: 1 $", "version", {"version": "24.0.5"}),
+    ("Caught signal 11: si_code=1, si_pid=8", "signal_caught", {"signal": "11"}),
+    ("condor_schedd(_ZN1A1bEv+0x10)[0x5500]", "stack_frame", {"symbol": "_ZN1A1bEv"}),
+    ("Job 3.1 going into Hold state (code 1,0): by request", "job_held", {"job": "3.1"}),
     ("Stack dump for process 9 at timestamp 1700000000 (4 frames)", "crashed", {}),
     (f"-- Failed to fetch ads from: {A} : ap.test", "query_failed", {"schedd": A}),
     ("Failed to initiate socket to send MATCH_INFO to s@n", "match_undelivered", {"slot": "s@n"}),
@@ -152,14 +154,10 @@ def test_a_line_means_its_event(tmp_path, text, event, fields):
     assert fields.items() <= found.fields.items()
 
 
-def test_every_row_has_a_line_above():
-    texts = [" ".join(text.split()) for text, _, _ in LINES]
-    unused = [
-        row.pattern
-        for row in MESSAGES
-        if not any(row.literal in text and re.search(row.pattern, text) for text in texts)
-    ]
-    assert unused == []
+def test_every_joined_entry_has_a_line_above(tmp_path):
+    events = saved(tmp_path, pasted=log(*enumerate(text for text, _, _ in LINES))).events
+    joined = {name for name, entry in catalogue.load().items() if entry.event}
+    assert joined - {name for event in events for name in event.entries} == set()
 
 
 def test_a_message_that_a_client_has_echoed_means_nothing(tmp_path):

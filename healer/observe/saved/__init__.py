@@ -21,7 +21,7 @@ from healer.observe.logs.scan import shipped
 from healer.observe.logs.window import MOST_EVENTS, Window
 from healer.observe.saved import bundle, files
 from healer.observe.saved.circumstances import Circumstances
-from healer.observe.saved.document import Document, count_known
+from healer.observe.saved.document import Document, tally_of
 from healer.observe.saved.excerpts import sameness
 from healer.observe.saved.inventory import Inventory
 
@@ -175,7 +175,7 @@ class _Reading:
                     yield replace(event, host=host) if host and not event.host else event
 
     def _notes(self) -> Iterable[Note]:
-        tally = self._tally + Counter(messages=count_known(self._undated))
+        tally = self._tally + tally_of(self._undated)
         parts = [words.amount(tally["messages"], "known log message")]
         parts += [
             words.amount(tally[f"{what}s"], what)
@@ -186,6 +186,8 @@ class _Reading:
             f"Read {words.amount(tally['lines'], 'line')} in {words.amount(tally['files'], 'file')}"
             f", and understood {', '.join(parts)}."
         )
+        if tally["errors"]:
+            text += f" The catalogue lacks {words.amount(tally['errors'], 'other error line')}."
         if len(parts) == 1 and not tally["messages"]:
             text += " That no finding follows from them does not show that the pool is healthy."
         if self._skipped:

@@ -83,7 +83,7 @@ class Document:
         scanner.daemon, scanner.host = self._excerpts.daemon, self._excerpts.host
         events = list(scanner.scan(data))
         self._excerpts.resume(scanner.daemon)
-        self.tally["messages"] += count_known(events)
+        self.tally += tally_of(events)
         self._window.extend(events)
         if stamp := scanner.last_stamp(data):
             self.latest = max(self.latest, scanner.clock.time(stamp) or 0)
@@ -128,7 +128,7 @@ class Document:
                 _VOCABULARY.search(row.header.message) for row in rows if row.header
             )
         events = self._excerpts.take()
-        self.tally["messages"] += count_known(events)
+        self.tally += tally_of(events)
         self._window.extend(events)
 
     def _without_json(self, rows: list[Row]) -> list[Row]:
@@ -356,9 +356,9 @@ class Document:
         self.recognised |= understood
 
 
-def count_known(events: Iterable[LogEvent]) -> int:
-    """The messages among these that the catalogue has."""
-    return sum(event.event is not Event.UNKNOWN for event in events)
+def tally_of(events: Iterable[LogEvent]) -> Counter[str]:
+    """How many are messages that the catalogue has, and how many are errors that it lacks."""
+    return Counter("errors" if event.event is Event.UNKNOWN else "messages" for event in events)
 
 
 def _worth(event: LogEvent | None) -> int:
