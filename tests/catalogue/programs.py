@@ -31,4 +31,5 @@ def _texts(series):
 
 def has(series, wording):
     """Whether a program of this series, such as "25", holds the wording."""
-    return comparable(formats.as_in_source(wording)) in _texts(series)
+    forms = {wording, wording.replace("%(job)s", "%d.%d")}  # a job's id is often two numbers
+    return any(comparable(formats.as_in_source(form)) in _texts(series) for form in forms)

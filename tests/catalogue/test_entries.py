@@ -1,0 +1,29 @@
+"""The shipped entries are not checked when healer starts, so they are checked here."""
+
+import re
+from collections import Counter
+
+from healer import catalogue
+from healer.catalogue import formats
+
+ENTRIES = catalogue.load().values()
+IN_ANY_LINE = {"daemon", "DAEMON", "host", "slot", "job", "path", "folder", "knob", "address"}
+
+
+def test_they_pass_the_checks_that_a_sites_entries_must():
+    assert catalogue.checked(catalogue.SHIPPED, {}) == catalogue.load()
+
+
+def test_a_code_has_one_meaning():
+    counts = Counter(code for entry in ENTRIES for code in entry.code)
+    assert [code for code, count in counts.items() if count > 1] == []
+
+
+def test_a_sentence_uses_only_fields_that_its_lines_have():
+    def unknown(entry):
+        named = {field for wording in entry.wordings for field in formats.fields(wording)}
+        used = re.findall(r"\{(\w+)[|}]", f"{entry.means} {entry.advice} {entry.subject}")
+        return set(used) - named - IN_ANY_LINE - {"text"}
+
+    plain = (entry for entry in ENTRIES if entry.wordings and not entry.pattern)
+    assert {entry.name: unknown(entry) for entry in plain if unknown(entry)} == {}
