@@ -45,7 +45,7 @@ def expression(wording: str) -> str:
     wording = " ".join(wording.split()).removesuffix(".")
     parts, position = [], 0
     for found in _CONVERSION.finditer(wording):
-        parts.append(_fixed(wording[position : found.start()]))
+        parts.append(_fixed(wording[position : found.start()], after_value=position > 0))
         position = found.end()
         if found["type"] == "%":
             parts.append("%")
@@ -54,9 +54,10 @@ def expression(wording: str) -> str:
         value = _VALUES.get(found["type"], text)
         value = f"(?P<{found['name']}>{value})" if found["name"] else value
         parts.append(value if found["type"] == "s" else f" ?{value}")
-    return "".join(parts) + _fixed(wording[position:])
+    return "".join(parts) + _fixed(wording[position:], after_value=position > 0)
 
 
-def _fixed(text: str) -> str:
-    # An empty value takes the blank beside it along, and a mail program may add or drop one.
-    return " ?".join(map(re.escape, text.split(" ")))
+def _fixed(text: str, *, after_value: bool) -> str:
+    """A mail program may drop a blank. But the one after a value ends it, unless that is empty."""
+    ends_value = "(?: |(?<= )|$)" if after_value and text.startswith(" ") else ""
+    return ends_value + " ?".join(map(re.escape, text.split(" ")))

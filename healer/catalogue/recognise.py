@@ -16,7 +16,7 @@ _SEARCHED = 24  # characters of a literal; more would only make the automaton la
 
 # What makes a line an error, if no entry says otherwise. Each word holds one of the stems.
 _ALARMING = re.compile(
-    r"(?i)(?<![\w/.=-])(?:error|fail(?:ed|s|ure|ing)?|can'?t|cannot|could ?n[o']t|unable to|denied"
+    r"(?i)(?<![\w/.=\"-])(?:error|fail(?:ed|s|ure|ing)?|can'?t|cannot|could ?n[o']t|unable to|denied"
     r"|refused|timed out|invalid|abort(?:ed|ing)?|fatal|exception|no such)"
     r"(?![\w/-]|\.\w| ?[=:] ?(?:0|false)\b(?![.:]\w)| file\b)"
 )
@@ -74,7 +74,7 @@ def find(entry: Entry, text: str) -> Found | None:
     """The entry's first wording in a message whose white space is single blanks."""
     for pattern in entry.pattern:
         if match := _compiled(pattern).match(text):
-            return Found(entry, match)
+            return Found(entry, match, len(text) if entry.harmless else 0)
     for wording in () if entry.pattern else entry.wordings:
         literal, weight = _measure(wording)
         if literal in text:

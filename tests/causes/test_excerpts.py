@@ -12,8 +12,6 @@ DENIED = "PERMISSION DENIED to {} from host 192.0.2.9 for command 1 ({}), access
 # The line, the lead that it gives when it recurs, and a line that ends it.
 # fmt: off
 SIGNS = [
-    ("Stack dump for process 9 at timestamp 1700000000 (4 frames)", "daemon-restarting/crashing",
-     CLAIMED),
     (DENIED.format("x@y", "DC_RAISESIGNAL", "DAEMON"), "auth-denied/authorization", "Got SIGHUP."),
     ("DC_AUTHENTICATE: authenticate failed", "auth-denied/authentication", "Got SIGHUP."),
     ("Couldn't fetch ads: communication error", "negotiator-stalled/aborting", matched("1.0", 1)),

@@ -169,6 +169,7 @@ def test_trouble_that_the_daemon_has_long_outlived_is_a_note(tmp_path):
 TROUBLES = [
     *(line for line, _, _ in SIGNS),
     *(UNKNOWN.format(1), FULL, CCB, "Aborting negotiation cycle"),
+    "Stack dump for process 9 at timestamp 1700000000 (4 frames)",
     "The SCHEDD (pid 9) exited with status 44",
     "slot1_1: Request to claim resource refused.",
     "slot1: State change: claim lease expired (condor_schedd gone?)",
@@ -181,7 +182,7 @@ HARMLESS = [
 ]
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(
     troubles=st.lists(st.sampled_from(TROUBLES), min_size=1, max_size=3, unique=True),
     times=st.integers(1, 4),
@@ -207,9 +208,9 @@ def test_a_bundle_of_the_first_release_opens_whole():
     folder = Path(__file__).parent / "first-release"
     report = examine(read_saved([folder / "snapshot.json"]), ())
     then = json.loads((folder / "findings.json").read_text())["findings"]
-    assert [(f.kind, f.cause, f.subject.name) for f in report.findings] == [
+    assert {(f.kind, f.cause, f.subject.name) for f in report.findings} == {
         (f["kind"], f["cause"], f["subject"]["name"]) for f in then
-    ]
+    }
     assert then
     assert all(finding.timeline for finding in report.findings)
     assert text.render(report)

@@ -10,7 +10,7 @@ import pytest
 
 from healer.model.events import Event
 from healer.observe.logs.clock import Clock
-from healer.observe.logs.scan import Scanner
+from healer.observe.logs.scan import Scanner, shipped
 from healer.observe.saved import read_saved
 
 WHEN = datetime(2024, 3, 5, 14, 7, 9, tzinfo=UTC).timestamp()
@@ -18,7 +18,7 @@ MESSAGE = "slot1_2: State change: match timed out"
 
 
 def scan(*lines, written=WHEN + 60, zone=UTC, **options):
-    scanner = Scanner("log", Clock(written, zone, **options))
+    scanner = Scanner(shipped(), "log", Clock(written, zone, **options))
     return list(scanner.scan("".join(f"{line}\n" for line in lines).encode()))
 
 
@@ -102,7 +102,7 @@ def test_a_message_inside_another_is_none():
 
 
 def test_lines_are_numbered_across_blocks():
-    scanner = Scanner("log", Clock(WHEN))
+    scanner = Scanner(shipped(), "log", Clock(WHEN))
     block = f"noise\n3/5 14:07:09 {MESSAGE}\nnoise\n".encode()
     assert [event.line for _ in range(3) for event in scanner.scan(block)] == [2, 5, 8]
 

@@ -181,7 +181,7 @@ class Document:
     ) -> tuple[LogEvent | None, int]:
         """An event in a job's log runs on to a row of dots, and is read as one message."""
         body = list(takewhile(lambda r: not r.header and r.text.strip() != "...", following))
-        message = " ".join([header.message, *(r.text for r in body if not mail.is_prose(r.text))])
+        message = " ".join([header.message, *(r.text for r in body if not mail.is_personal(r.text))])
         return self._scanner.event(header._replace(message=message), time, row.number), 1 + len(
             body
         )
@@ -213,7 +213,8 @@ class Document:
             for text in wrapping.joined(further[:end]):
                 line = row.header if end == 1 else headers.parse(text) if row.header else None
                 event = self._scanner.event(line or headers.headless(text), time, row.number)
-                if _worth(event) > _worth(best[0]):
+                guessed = end > len(parts) and event and event.event is Event.UNKNOWN
+                if _worth(event) > _worth(best[0]) and not guessed:
                     best = event, end
             if best[0] and best[0].event not in (Event.UNKNOWN, Event.KNOWN):
                 break
