@@ -7,7 +7,7 @@ of its children has a given address, or whether a missing one died or is held of
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from healer.detect.clues.parties import endpoint
+from healer.analysis.directory import endpoint
 from healer.model.ad import Ad
 from healer.model.findings import Party
 from healer.model.probes import Ask, Probe

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 
+from healer.analysis.directory import UNNAMED, Directory
+from healer.analysis.recurrence import last_run, lately, occasions, pace, stream, total
 from healer.catalogue.recognise import find, holds, is_alarming, shape
-from healer.detect.clues.parties import UNNAMED, Directory
-from healer.detect.clues.signs import last_run, lately, occasions, pace, stream, total
 from healer.model.entries import Entry
 from healer.model.events import WORK, Event, LogEvent
 from healer.model.findings import Party

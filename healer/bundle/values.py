@@ -7,10 +7,10 @@ from functools import cache
 from typing import Any
 
 from healer import catalogue
+from healer.analysis import lost_hosts
 from healer.bundle import vocabulary
 from healer.bundle.standins import NUMBER, StandIns
 from healer.catalogue.recognise import find
-from healer.detect.clues import lost_hosts
 from healer.expressions import STRING
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent

@@ -6,7 +6,7 @@ name. docs/catalogue.md describes the keys.
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -97,7 +97,11 @@ def _checked_entry(name: str, table: Any, place: str) -> Entry:
     for key, value in table.items():
         if wanted := _wrong_type(key, value):
             raise BadInput(f"{place}: `{key}` must be {wanted}")
-    choices = {"event": list(Event), "kind": list(Kind), "subject": SUBJECTS}
+    choices: dict[str, Sequence[str]] = {
+        "event": list(Event),
+        "kind": list(Kind),
+        "subject": SUBJECTS,
+    }
     for key, valid in choices.items():
         if (word := table.get(key, "").partition(" ")[0]) and word not in valid:
             raise BadInput(f"{place}: `{key}`: `{word}` is not known. {suggest(word, valid)}")

@@ -16,8 +16,8 @@ _SEARCHED = 24  # characters of a literal; more would only make the automaton la
 
 # What makes a line an error, if no entry says otherwise. Each word holds one of the stems.
 _ALARMING = re.compile(
-    r"(?i)(?<![\w/.=\"-])(?:error|fail(?:ed|s|ure|ing)?|can'?t|cannot|could ?n[o']t|unable to|denied"
-    r"|refused|timed out|invalid|abort(?:ed|ing)?|fatal|exception|no such)"
+    r"(?i)(?<![\w/.=\"-])(?:error|fail(?:ed|s|ure|ing)?|can'?t|cannot|could ?n[o']t|unable to"
+    r"|denied|refused|timed out|invalid|abort(?:ed|ing)?|fatal|exception|no such)"
     r"(?![\w/-]|\.\w| ?[=:] ?(?:0|false)\b(?![.:]\w)| file\b)"
 )
 _STEMS = (

@@ -6,8 +6,8 @@ from typing import Any
 
 import classad2
 
+from healer.analysis.withheld import withheld
 from healer.condor.slots import query_slots
-from healer.detect.clues.withheld import withheld
 from healer.matching.ads import is_free, source
 from healer.matching.demand import RESOURCES, Demand
 from healer.model import attributes

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 
+from healer.analysis.lost_hosts import behind_symptoms
+from healer.analysis.own_host import without_misplaced_blame
 from healer.detect import from_logs, kinds
-from healer.detect.clues.lost_hosts import behind_symptoms
-from healer.detect.clues.own_host import without_misplaced_blame
 from healer.detect.correlate import correlate
 from healer.detect.foreign import without_departed
 from healer.errors import bug

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.detect.clues.access import denies_all, deny_probe, deny_rule
-from healer.detect.clues.parties import UNNAMED, Directory
-from healer.detect.clues.signs import (
+from healer.analysis.access import denies_all, deny_probe, deny_rule
+from healer.analysis.directory import UNNAMED, Directory
+from healer.analysis.recurrence import (
     after,
     cite,
     grouped,
@@ -19,7 +19,7 @@ from healer.detect.clues.signs import (
     story,
     total,
 )
-from healer.detect.clues.skipped_schedds import skipped_schedds
+from healer.analysis.skipped_schedds import skipped_schedds
 from healer.detect.correlate import Causes
 from healer.detect.kinds import Traits
 from healer.model.events import Event, LogEvent

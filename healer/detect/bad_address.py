@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from healer.detect import schedd_unresponsive
-from healer.detect.clues.lost_matches import Matches
-from healer.detect.clues.parties import Directory, endpoint, option
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, endpoint, option
+from healer.analysis.lost_matches import Matches
+from healer.analysis.recurrence import (
     after,
     cite,
     grouped,
@@ -19,6 +18,7 @@ from healer.detect.clues.signs import (
     story,
     update_period,
 )
+from healer.detect import schedd_unresponsive
 from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent

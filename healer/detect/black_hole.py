@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from healer.detect.clues import job_starts
-from healer.detect.clues.job_starts import End, Start
-from healer.detect.clues.parties import Directory, fetch_command
-from healer.detect.clues.signs import cite, grouped, lately, story
-from healer.detect.clues.withheld import is_flagged
+from healer.analysis import job_starts
+from healer.analysis.directory import Directory, fetch_command
+from healer.analysis.job_starts import End, Start
+from healer.analysis.recurrence import cite, grouped, lately, story
+from healer.analysis.withheld import is_flagged
 from healer.detect.kinds import Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event

@@ -5,10 +5,10 @@ Such a node is also cycling, so `match_cycling` has asked it what there is to as
 
 from collections.abc import Iterator, Sequence
 
-from healer.detect.clues.job_starts import running_since
-from healer.detect.clues.lost_matches import ROUNDS, Matches, Streak
-from healer.detect.clues.parties import Directory, fetch_command, parent_slot
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, fetch_command, parent_slot
+from healer.analysis.job_starts import running_since
+from healer.analysis.lost_matches import ROUNDS, Matches, Streak
+from healer.analysis.recurrence import (
     after,
     cite,
     cycle_period,

@@ -1,13 +1,13 @@
 """Slots that are claimed and run nothing: orphans, a schedd's backlog, and their look-alikes.
 
-`clues/idle_claims.py` reaches the verdicts. This module puts them into words.
+`analysis/idle_claims.py` reaches the verdicts. This module puts them into words.
 """
 
 from collections.abc import Iterator
 from shlex import quote
 
-from healer.detect.clues import unasked_claims
-from healer.detect.clues.idle_claims import (
+from healer.analysis import unasked_claims
+from healer.analysis.idle_claims import (
     NOT_JUDGED,
     IdleClaims,
     Judged,

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
+from healer.analysis.directory import parent_slot
+from healer.analysis.waits.free_slots import FreeSlots
+from healer.analysis.waits.unjudged import uncounted
+from healer.analysis.waits.waiting import Standing, Waiting
+from healer.analysis.withheld import all_withheld
 from healer.detect import claimed_idle
-from healer.detect.clues.parties import parent_slot
-from healer.detect.clues.withheld import all_withheld
-from healer.detect.waits.free_slots import FreeSlots
-from healer.detect.waits.unjudged import uncounted
-from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind
 from healer.model.report import Cores

@@ -8,9 +8,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.detect.clues import lost_hosts
-from healer.detect.clues.parties import Directory
-from healer.detect.clues.signs import cite, grouped, story
+from healer.analysis import lost_hosts
+from healer.analysis.directory import Directory
+from healer.analysis.recurrence import cite, grouped, story
 from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent

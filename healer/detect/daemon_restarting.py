@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from healer.detect.clues.parties import Directory, fetch_command
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, fetch_command
+from healer.analysis.recurrence import (
     after,
     cite,
     cycle_period,
@@ -203,7 +203,8 @@ def _how_it_ended(snapshot: Snapshot, words: list[LogEvent]) -> str:
 
 def _function(symbol: str) -> str:
     """Scheduler::negotiate, of _ZN9Scheduler9negotiateEiP6Stream: each name follows its length."""
-    names, rest = [], re.sub(r"^_Z[NKL]*", "", symbol)
+    names: list[str] = []
+    rest = re.sub(r"^_Z[NKL]*", "", symbol)
     while (length := re.match(r"\d{1,3}", rest)) and (not names or symbol.startswith("_ZN")):
         end = length.end() + int(length[0])
         names, rest = [*names, rest[length.end() : end]], rest[end:]

@@ -6,9 +6,9 @@ a stuck queue. Nobody here could mend it, so such findings become a note.
 
 from collections.abc import Collection, Iterable, Iterator
 
-from healer.detect.clues.lost_hosts import pack, unpack
-from healer.detect.clues.signs import heard_ago
-from healer.detect.clues.withheld import is_glidein
+from healer.analysis.lost_hosts import pack, unpack
+from healer.analysis.recurrence import heard_ago
+from healer.analysis.withheld import is_glidein
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Memo, Note, Party
 from healer.model.snapshot import Snapshot

@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from healer.analysis.episodes import LACKING, Episode, State, episodes
-from healer.detect import kinds, unexplained_errors
-from healer.detect.clues.signs import (
+from healer.analysis.recurrence import (
     cite,
     grouped,
     how_often,
@@ -23,6 +22,7 @@ from healer.detect.clues.signs import (
     stream,
     total,
 )
+from healer.detect import kinds, unexplained_errors
 from healer.model.entries import Entry
 from healer.model.events import WORK, LogEvent
 from healer.model.findings import OWN_FAULT, Finding, Kind, Note, Unread

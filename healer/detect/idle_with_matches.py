@@ -6,13 +6,13 @@ from functools import reduce
 from itertools import islice
 from operator import or_
 
-from healer.detect.clues.parties import UNNAMED, Directory
-from healer.detect.clues.signs import cite, story
+from healer.analysis.directory import UNNAMED, Directory
+from healer.analysis.recurrence import cite, story
+from healer.analysis.waits import unjudged
+from healer.analysis.waits.unjudged import Judged
+from healer.analysis.waits.waiting import Standing, Verdict, Waiting
 from healer.detect.correlate import Causes
 from healer.detect.kinds import Traits
-from healer.detect.waits import unjudged
-from healer.detect.waits.unjudged import Judged
-from healer.detect.waits.waiting import Standing, Verdict, Waiting
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party, Unread

@@ -4,15 +4,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from healer.detect.claim_refused import counted
-from healer.detect.clues import lost_matches_in_ads as in_ads
-from healer.detect.clues.access import denies_all, deny_probe, deny_rule
-from healer.detect.clues.job_starts import busy_probe, running_since
-from healer.detect.clues.late_claims import LateClaim, late_claims
-from healer.detect.clues.lost_hosts import master_ping
-from healer.detect.clues.lost_matches import ROUNDS, Matches, Streak
-from healer.detect.clues.parties import Directory, endpoint, fetch_command
-from healer.detect.clues.signs import (
+from healer.analysis import lost_matches_in_ads as in_ads
+from healer.analysis.access import denies_all, deny_probe, deny_rule
+from healer.analysis.directory import Directory, endpoint, fetch_command
+from healer.analysis.job_starts import busy_probe, running_since
+from healer.analysis.late_claims import LateClaim, late_claims
+from healer.analysis.lost_hosts import master_ping
+from healer.analysis.lost_matches import ROUNDS, Matches, Streak
+from healer.analysis.recurrence import (
     cite,
     cycle_period,
     grouped,
@@ -21,9 +20,10 @@ from healer.detect.clues.signs import (
     lately,
     story,
 )
+from healer.analysis.waits.exclusions import schedd_probe
+from healer.analysis.waits.waiting import Waiting
+from healer.detect.claim_refused import counted
 from healer.detect.kinds import Traits
-from healer.detect.waits.exclusions import schedd_probe
-from healer.detect.waits.waiting import Waiting
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import NO_ANSWER, Ask, Probe

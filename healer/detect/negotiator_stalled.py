@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.detect.clues.access import denies_all, deny_probe, deny_rule
-from healer.detect.clues.parties import Directory
-from healer.detect.clues.signs import (
+from healer.analysis.access import denies_all, deny_probe, deny_rule
+from healer.analysis.directory import Directory
+from healer.analysis.recurrence import (
     after,
     cite,
     cycle_period,
@@ -18,8 +18,8 @@ from healer.detect.clues.signs import (
     total,
     update_period,
 )
+from healer.analysis.waits import cadence
 from healer.detect.kinds import Traits
-from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party

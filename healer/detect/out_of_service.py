@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
-from healer.detect.clues.signs import grouped
-from healer.detect.clues.withheld import all_withheld, is_glidein, withheld
+from healer.analysis.recurrence import grouped
+from healer.analysis.withheld import all_withheld, is_glidein, withheld
 from healer.detect.kinds import Traits
 from healer.expressions import quote
 from healer.model import attributes

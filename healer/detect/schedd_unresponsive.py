@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from healer.detect.clues.lost_hosts import master_ping
-from healer.detect.clues.parties import Directory, endpoint, fetch_command
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, endpoint, fetch_command
+from healer.analysis.lost_hosts import master_ping
+from healer.analysis.recurrence import (
     after,
     cite,
     grouped,
@@ -15,7 +15,7 @@ from healer.detect.clues.signs import (
     story,
     update_period,
 )
-from healer.detect.clues.skipped_schedds import Skipped, skipped_schedds
+from healer.analysis.skipped_schedds import Skipped, skipped_schedds
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent

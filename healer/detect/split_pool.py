@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from healer.detect.clues import lost_hosts
-from healer.detect.clues.collector_names import advertised, collectors_in, our_collectors
-from healer.detect.clues.parties import Directory
-from healer.detect.clues.signs import cite, cycle_period, heard_ago, story, update_period
+from healer.analysis import lost_hosts
+from healer.analysis.collector_names import advertised, collectors_in, our_collectors
+from healer.analysis.directory import Directory
+from healer.analysis.recurrence import cite, cycle_period, heard_ago, story, update_period
+from healer.analysis.waits import cadence
 from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
-from healer.detect.waits import cadence
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Party

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from healer.analysis.episodes import LACKING, Episode, State
-from healer.detect.clues.signs import cite, grouped, how_often, story, total
+from healer.analysis.recurrence import cite, grouped, how_often, story, total
 from healer.detect.kinds import Traits
 from healer.model.findings import NOT_UNDERSTOOD, Finding, Kind, Note, Party, Unread
 from healer.model.probes import Failure

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from healer.detect.waits.waiting import Standing, Verdict
+from healer.analysis.waits.waiting import Standing, Verdict
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Shape

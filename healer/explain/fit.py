@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from healer.analysis.withheld import withheld
 from healer.condor.emptied import make_empty
-from healer.detect.clues.withheld import withheld
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
 from healer.matching.bits import bits

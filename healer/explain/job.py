@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from healer.detect.clues.withheld import withheld
-from healer.detect.waits.waiting import Standing, Verdict, Waiting
+from healer.analysis.waits.waiting import Standing, Verdict, Waiting
+from healer.analysis.withheld import withheld
 from healer.explain.answer import Explanation, Outlook
 from healer.explain.faults import fault_behind
 from healer.explain.fit import Fitting

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from healer.analysis.waits.waiting import Standing, Waiting
+from healer.analysis.withheld import withheld
 from healer.detect.claimed_idle import excuse
-from healer.detect.clues.withheld import withheld
-from healer.detect.waits.waiting import Standing, Waiting
 from healer.explain.answer import Explanation, Outlook
 from healer.explain.faults import fault_behind, fault_on
 from healer.explain.fit import Mismatch

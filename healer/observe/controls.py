@@ -5,8 +5,8 @@ If none of them answers either, the fault is far more likely on this host than o
 
 from collections.abc import Iterator, Mapping
 
+from healer.analysis.own_host import CUT_OFF, is_cut_off, reports
 from healer.condor import probes
-from healer.detect.clues.own_host import CUT_OFF, is_cut_off, reports
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party, Unread
 from healer.model.probes import Ask, Failure, Probe

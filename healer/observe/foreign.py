@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from healer import expressions
+from healer.analysis.directory import endpoint
+from healer.analysis.withheld import is_glidein
 from healer.condor import collector, workers
 from healer.detect import foreign as foreign_findings
-from healer.detect.clues.parties import endpoint
-from healer.detect.clues.withheld import is_glidein
 from healer.model.ad import FOREIGN, Ad
 from healer.model.findings import Unread
 from healer.model.snapshot import Snapshot

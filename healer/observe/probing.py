@@ -5,8 +5,8 @@ Every question passes through here. A foreign node is asked none, and a hung dae
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from healer.analysis.directory import endpoint
 from healer.condor import probes
-from healer.detect.clues.parties import endpoint
 from healer.model.findings import Party, Unread
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot

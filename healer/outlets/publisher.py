@@ -8,7 +8,7 @@ from healer import log
 from healer.condor import workers
 from healer.errors import StoreError
 from healer.model.report import Report
-from healer.outlets.courier import Courier
+from healer.outlets.delivery import Delivery
 from healer.outlets.receivers import receivers
 from healer.settings import Settings
 from healer.store.state import Store
@@ -25,23 +25,23 @@ class Publisher:
         self.settings = settings
         self.reloaded = True
         self._store = store
-        self._courier = Courier(store, patience)
+        self._delivery = Delivery(store, patience)
         self._exporter: Exporter | None = None
 
     @property
     def sending(self) -> bool:
-        return bool(self._courier.workers)
+        return bool(self._delivery.workers)
 
     def passed(self, report: Report | None) -> None:
         """None is a pass that failed."""
         if exporter := self._metrics():
             exporter.count(report)
-        self._courier.renew()
+        self._delivery.renew()
         self._dispatch()
 
     def wait(self, seconds: float, *others: int) -> None:
         """Until a message ends, one of these descriptors is readable, or the time is up."""
-        sending = self._courier.workers
+        sending = self._delivery.workers
         limit = min([seconds, *(worker.deadline - time.monotonic() for worker in sending)])
         select.select([*(worker.fileno() for worker in sending), *others], [], [], max(0, limit))
         if self.collect():
@@ -50,7 +50,7 @@ class Publisher:
     def collect(self) -> bool:
         """Whether a message has just ended, and another may follow it at once."""
         try:
-            return self._courier.collect()
+            return self._delivery.collect()
         except StoreError as error:
             log.error("cannot record a delivery", error=str(error))
             return False
@@ -58,12 +58,12 @@ class Publisher:
     def show(self) -> None:
         if exporter := self._metrics():
             file, listen = self.settings.metrics_file, self.settings.metrics_listen
-            courier = self._courier
-            exporter.show(file, listen, courier.backlog, self.reloaded, courier.dropped)
+            delivery = self._delivery
+            exporter.show(file, listen, delivery.backlog, self.reloaded, delivery.dropped)
 
     def _dispatch(self) -> None:
         try:
-            self._courier.dispatch(receivers(self.settings))
+            self._delivery.dispatch(receivers(self.settings))
         except StoreError as error:
             log.error("cannot send notices", error=str(error))
         self.show()

@@ -7,7 +7,7 @@ from itertools import chain
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from healer.detect.clues.signs import in_order
+from healer.analysis.recurrence import in_order
 from healer.model.ad import host_in
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding, Note

@@ -31,7 +31,7 @@ from healer.model.report import Notice
 from healer.model.situation import Situation
 from healer.model.words import printable, stamp
 from healer.present import json
-from healer.store import audit, codec, recordings, rescue
+from healer.store import audit, codec, rebuild, recordings
 from healer.store.intents import Intent
 from healer.store.state import Store
 from healer.store.wording import about, cure, log_event
@@ -40,7 +40,7 @@ from healer.store.wording import about, cure, log_event
 class Ledger:
     def __init__(self, store: Store, actor: str, *, notify: bool = False) -> None:
         """Makes the state fit for writing, or raises StoreError."""
-        rescue.prepare(store)
+        rebuild.prepare(store)
         self.store, self.actor, self.notify = store, actor, notify
 
     def _audit(self, event: str, target: Party | None = None, **fields: Any) -> None:

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from healer import detect
+from healer.analysis.lost_hosts import pack
 from healer.bundle.anonymous import anonymous
-from healer.detect.clues.lost_hosts import pack
 from healer.model.ad import Ad
 from healer.model.probes import Answer
 from healer.model.snapshot import Queue, Shape, Snapshot

@@ -2,7 +2,7 @@
 
 import signal
 
-from healer.detect.clues import job_starts
+from healer.analysis import job_starts
 from testbed import CLUSTER, faults, holds_for, lookalikes, wait_for
 from testbed.jobs import Code
 from testbed.product import DROP_IN

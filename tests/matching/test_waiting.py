@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from healer.analysis.waits import offers
+from healer.analysis.waits.cadence import knobs_probe
+from healer.analysis.waits.limits import history_probe, projects_probe
+from healer.analysis.waits.waiting import Standing, Waiting
 from healer.detect import idle_with_matches
-from healer.detect.waits import offers
-from healer.detect.waits.cadence import knobs_probe
-from healer.detect.waits.limits import history_probe, projects_probe
-from healer.detect.waits.waiting import Standing, Waiting
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Memo, Note, Unread

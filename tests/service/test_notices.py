@@ -6,7 +6,7 @@ import pytest
 
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.report import Notice
-from healer.outlets.courier import MOST_KEPT, PER_MESSAGE
+from healer.outlets.delivery import MOST_KEPT, PER_MESSAGE
 from healer.present.notices import Message
 from healer.store.state import Store
 from testbed import wait_for

@@ -181,7 +181,9 @@ class Document:
     ) -> tuple[LogEvent | None, int]:
         """An event in a job's log runs on to a row of dots, and is read as one message."""
         body = list(takewhile(lambda r: not r.header and r.text.strip() != "...", following))
-        message = " ".join([header.message, *(r.text for r in body if not mail.is_personal(r.text))])
+        message = " ".join(
+            [header.message, *(r.text for r in body if not mail.is_personal(r.text))]
+        )
         return self._scanner.event(header._replace(message=message), time, row.number), 1 + len(
             body
         )

@@ -170,8 +170,8 @@ class Unpacker:
                 yield from self._texts(inner, changed, content, depth + 1)
         elif _MIME.match(head):
             self._unpacked += len(whole := stream.read(LONGEST_MAIL + 1))
-            for part, content in _mail(name, whole):
-                yield from self._texts(part, written, io.BytesIO(content), depth + 1)
+            for part, data in _mail(name, whole):
+                yield from self._texts(part, written, io.BytesIO(data), depth + 1)
         else:
             yield Text(name, written, self._blocks(name, head, stream))
 

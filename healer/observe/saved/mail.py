@@ -21,8 +21,8 @@ _NOT_WRAPPED = re.compile(
 _PERSONAL = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur) (?:see|saw|get|got|never|keep|think)\b")
 _PROSE = re.compile(
     r"\?(?:\s|$)|\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Rr]egards|[Cc]heers|please)(?=[ ,'!]|$)"
-    r"(?! am acting)|^\s*(?:Please|The|This|These|That|Then|And|But|So|Here|On|In|As|It|If|Any|After|Also"
-    r"|Note|Now|When|While|From|Is|Does|Hi|Best)[ ,]"
+    r"(?! am acting)|^\s*(?:Please|The|This|These|That|Then|And|But|So|Here|On|In|As|It|If"
+    r"|Any|After|Also|Note|Now|When|While|From|Is|Does|Hi|Best)[ ,]"
 )
 _NARROWEST = 40
 _TERMINALS = (80, 100, 120, 132)

@@ -6,7 +6,7 @@ daemon at its other end, whether healer made it or a daemon beside healer did.
 
 from collections.abc import Iterator, Sequence
 
-from healer.detect.clues.signs import heard_ago
+from healer.analysis.recurrence import heard_ago
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Failure

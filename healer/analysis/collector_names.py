@@ -2,7 +2,7 @@
 
 import re
 
-from healer.detect.clues.parties import endpoint
+from healer.analysis.directory import endpoint
 from healer.model.ad import Ad
 from healer.model.snapshot import Snapshot
 

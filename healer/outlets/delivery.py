@@ -37,7 +37,7 @@ class _Record:
     dropped: int = 0
 
 
-class Courier:
+class Delivery:
     def __init__(self, store: Store, timeout: float) -> None:
         self.store = store
         self.timeout = timeout

@@ -12,9 +12,9 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
-from healer.detect.clues import unheard_hosts
-from healer.detect.clues.signs import cite, grouped, in_turn
-from healer.detect.clues.withheld import is_glidein
+from healer.analysis import unheard_hosts
+from healer.analysis.recurrence import cite, grouped, in_turn
+from healer.analysis.withheld import is_glidein
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party

@@ -8,7 +8,7 @@ when the finding has gone, and the jobs that it was about may be among the unjud
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from healer.detect.waits.waiting import Verdict
+from healer.analysis.waits.waiting import Verdict
 from healer.model.findings import Memo, Note, Party, Unread
 from healer.model.probes import Failure
 from healer.model.snapshot import Shape, Snapshot

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import zip_longest
 
-from healer.detect.clues.parties import Directory
-from healer.detect.clues.signs import grouped, stream
+from healer.analysis.directory import Directory
+from healer.analysis.recurrence import grouped, stream
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.probes import Ask, Probe

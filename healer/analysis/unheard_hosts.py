@@ -1,7 +1,7 @@
 """Hosts that are cut off one way: they answer healer, and their updates do not arrive."""
 
-from healer.detect.clues.collector_names import collectors_in, our_collectors
-from healer.detect.clues.signs import heard_ago, lately
+from healer.analysis.collector_names import collectors_in, our_collectors
+from healer.analysis.recurrence import heard_ago, lately
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Party

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from healer.detect.clues.lost_matches import ROUNDS, Streak
-from healer.detect.clues.parties import Directory
-from healer.detect.clues.signs import cycle_period, lately
+from healer.analysis.directory import Directory
+from healer.analysis.lost_matches import ROUNDS, Streak
+from healer.analysis.recurrence import cycle_period, lately
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Memo, Party
 from healer.model.probes import Ask, Probe

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from healer.detect.waits.limits import Case, Limit, submitter_of
+from healer.analysis.waits.limits import Case, Limit, submitter_of
 from healer.matching.knobs import holds
 from healer.model.ad import Ad
 from healer.model.probes import Ask, Probe

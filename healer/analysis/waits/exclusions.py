@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from healer.detect.waits.cadence import CONSTRAINTS, knobs_of
-from healer.detect.waits.free_slots import FreeSlots
-from healer.detect.waits.limits import Case, Limit
+from healer.analysis.waits.cadence import CONSTRAINTS, knobs_of
+from healer.analysis.waits.free_slots import FreeSlots
+from healer.analysis.waits.limits import Case, Limit
 from healer.matching.bits import bits
 from healer.matching.knobs import START_VANILLA, holds, names_in
 from healer.model import attributes

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from healer.detect.clues.idle_claims import standing_reason
-from healer.detect.clues.parties import UNNAMED, Directory
-from healer.detect.clues.signs import after, cite, grouped, lately, story
+from healer.analysis.directory import UNNAMED, Directory
+from healer.analysis.idle_claims import standing_reason
+from healer.analysis.recurrence import after, cite, grouped, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Note, Party

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
-from healer.detect.clues.withheld import withheld
+from healer.analysis.withheld import withheld
 from healer.matching.ads import is_free
 from healer.matching.bits import Values, bits
 from healer.model.ad import Ad

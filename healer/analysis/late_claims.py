@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from healer.detect.clues.parties import UNNAMED, Directory, parent_slot
+from healer.analysis.directory import UNNAMED, Directory, parent_slot
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Party
 from healer.model.snapshot import Snapshot

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from healer.detect.clues.parties import Directory, endpoint
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, endpoint
+from healer.analysis.recurrence import (
     after,
     cite,
     cycle_period,

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from healer.detect.clues.claim_holders import Holders
+from healer.analysis.claim_holders import Holders
 from healer.expressions import one_of
 from healer.model.ad import Ad
 from healer.model.jobs import AWAITS_SHADOW, IS_RUNNING, JobStatus, Universe

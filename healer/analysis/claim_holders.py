@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from healer.detect.clues.parties import endpoint, option
+from healer.analysis.directory import endpoint, option
 from healer.model.ad import Ad
 from healer.model.snapshot import Snapshot
 

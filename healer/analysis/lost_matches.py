@@ -7,8 +7,8 @@ stays idle. What gives it away is that the negotiator makes the same match again
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from healer.detect.clues.parties import Directory, endpoint, parent_slot
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, endpoint, parent_slot
+from healer.analysis.recurrence import (
     after,
     cycle_period,
     grouped,

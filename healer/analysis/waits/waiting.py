@@ -9,12 +9,12 @@ from enum import StrEnum, auto
 from functools import cached_property, reduce
 from operator import or_
 
-from healer.detect.clues.signs import after
-from healer.detect.waits import limits, offers
-from healer.detect.waits.cadence import CLAIMING, cadence, knobs_probe
-from healer.detect.waits.exclusions import Exclusions, schedd_probe
-from healer.detect.waits.free_slots import FreeSlots
-from healer.detect.waits.limits import Case, Limit
+from healer.analysis.recurrence import after
+from healer.analysis.waits import limits, offers
+from healer.analysis.waits.cadence import CLAIMING, cadence, knobs_probe
+from healer.analysis.waits.exclusions import Exclusions, schedd_probe
+from healer.analysis.waits.free_slots import FreeSlots
+from healer.analysis.waits.limits import Case, Limit
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from healer.detect.waits.cadence import CLAIMING, Cadence
+from healer.analysis.waits.cadence import CLAIMING, Cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.jobs import SLOTLESS, Universe

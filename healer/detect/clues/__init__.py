@@ -1,1 +1,0 @@
-"""What several detectors read from ads and logs."""
