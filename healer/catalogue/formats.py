@@ -34,7 +34,9 @@ def fixed_parts(wording: str) -> list[str]:
 def literal(wording: str) -> str:
     """The longest text that every such line holds, however its words are spaced."""
     runs = (
-        run for part in _CONVERSION.split(wording)[::4] for run in re.split(r"\s\s+|\n|\t", part)
+        run
+        for part in _CONVERSION.split(wording.replace("\xa0", " "))[::4]
+        for run in re.split(r"\s\s+|\n|\t", part)
     )
     return max((run.strip().removesuffix(".") for run in runs), key=len)
 

@@ -13,6 +13,7 @@ from healer.model.entries import Entry
 
 _ANYWHERE = 12  # fixed characters; a shorter wording counts only at the start of a message
 _SEARCHED = 24  # characters of a literal; more would only make the automaton larger
+_WORTH_A_DFA = 24 << 20  # bytes; it searches faster, but takes a tenth of a second to build
 
 # What makes a line an error, if no entry says otherwise. Each word holds one of the stems.
 _ALARMING = re.compile(
@@ -114,14 +115,23 @@ class Recogniser:
                 by_literal.setdefault(spelling, [])
         self.literals = list(by_literal)
         self._entries_of = list(by_literal.values())
-        # The places in a block of bytes where a line may be known, or an error.
-        self.places = BytesAhoCorasick(
-            [literal.encode() for literal in self.literals], implementation=Implementation.DFA
-        ).find_matches_as_indexes
+        self._searched = 0
+        self._search = self._automaton(Implementation.ContiguousNFA)
+
+    def places(self, block: bytes) -> list[tuple[int, int, int]]:
+        """Where a line may be known, or an error: which literal, its start and its end."""
+        before, self._searched = self._searched, self._searched + len(block)
+        if before < _WORTH_A_DFA <= self._searched:
+            self._search = self._automaton(Implementation.DFA)
+        return self._search.find_matches_as_indexes(block)
+
+    def _automaton(self, implementation: Implementation) -> BytesAhoCorasick:
+        literals = [literal.encode() for literal in self.literals]
+        return BytesAhoCorasick(literals, implementation=implementation)
 
     def recognise(self, text: str, daemon: str = "") -> list[Found]:
         """The leftmost first, then this daemon's own, then the most exact; codes come last."""
-        hits = self.places(text.encode(errors="replace"), overlapping=True)
+        hits = self._search.find_matches_as_indexes(text.encode(errors="replace"), overlapping=True)
         candidates = {entry.name: entry for hit in hits for entry in self._entries_of[hit[0]]}
         found = [
             each

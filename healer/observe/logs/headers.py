@@ -27,7 +27,7 @@ _HEAD = re.compile(rf"\s*{_LEAD}(?<![\w/.])(?:{_STAMP})(?![\d:]\d)")
 _BARE = re.compile(rf"(?P<lead>)(?:{_STAMP})(?=\s)")
 _JOURNAL = re.compile(r"\s+(?:(?P<host>[\w.-]+) (?P<unit>[\w./-]+)(?:\[\d+\])?:|std(?:out|err) F) ")
 _REST = re.compile(
-    r"\s*(?:\.\d{3} +)?(?:\{(?P<tag>[\w.]+)\}\s*)?"
+    r"\s*(?:\.\d{3} +|: )?(?:\{(?P<tag>[\w.]+)\}\s*)?"
     r"(?P<marks>(?:\((?:pid:(?P<pid>\d+)|(?:fd|tid|cid|bt):[\w:]+|D_[\w:|]+)\)\s*)*)"
     r"(?:\((?:(?P<job>\d+\.\d+)|\?\.\?)\) \((?P<shadow>\d+)\):\s*)?"
     r"(?:(?P<slot>(?:slot|vm|data|backfill)\d+(?:_\d+)?)(?:\[[\d.]+\])?:\s+)?"
