@@ -5,6 +5,7 @@ from collections import Counter
 
 from healer import catalogue
 from healer.catalogue import formats
+from healer.catalogue.recognise import Recogniser
 
 ENTRIES = catalogue.load().values()
 IN_ANY_LINE = {"daemon", "DAEMON", "host", "slot", "job", "path", "folder", "knob", "address"}
@@ -27,3 +28,18 @@ def test_a_sentence_uses_only_fields_that_its_lines_have():
 
     plain = (entry for entry in ENTRIES if entry.wordings and not entry.pattern)
     assert {entry.name: unknown(entry) for entry in plain if unknown(entry)} == {}
+
+
+def test_every_wording_is_recognised_in_a_line_made_from_it():
+    recogniser = Recogniser(catalogue.load())
+
+    def is_recognised(entry, wording):
+        line = re.sub(r"%[\d.lz]*([a-z])", value, formats.as_in_source(wording))
+        return entry in (found.entry for found in recogniser.recognise(" ".join(line.split())))
+
+    def value(conversion):
+        return "word" if conversion[1] == "s" else "7"
+
+    plain = (entry for entry in ENTRIES if not entry.pattern and not entry.when)
+    lost = [each for entry in plain for each in entry.wordings if not is_recognised(entry, each)]
+    assert lost == []
