@@ -52,7 +52,7 @@ def expression(wording: str) -> str:
         if found["type"] == "%":
             parts.append("%")
             continue
-        text = ".*" if position == len(wording) else ".{0,600}?"
+        text = ".*" if position == len(wording) else "(?:.{1,600}?|)"
         value = _VALUES.get(found["type"], text)
         value = f"(?P<{found['name']}>{value})" if found["name"] else value
         parts.append(value if found["type"] == "s" else f" ?{value}")

@@ -30,6 +30,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, amount, some, span
 
 _BEFORE, _AFTER = 10, 3  # seconds around a finding's lines
+_STILL = 60  # seconds; what stopped so long before a finding's last line is not its reason
 _MOST_SENTENCES = 3
 _MOST_NOTES = 5  # of one sort
 _MOST_NEIGHBOURS = 300  # findings that an episode is compared with
@@ -79,8 +80,12 @@ class _Account:
         first, said = self.first, self._sentences()
         means = [e.words(entry.means) for e, entry in said if not self._is_own(e, entry)]
         advice = [episode.words(entry.advice) for episode, entry in said if entry.advice]
-        if not self.own or self.own.entry.is_joined:  # general advice comes after the particular
-            advice = [text for text in advice if text != first.advice] + [first.advice]
+        advice = [text for text in advice if text != first.advice]
+        # Advice on a death or a joined message is general, so that on its reason comes first.
+        general = (
+            self.own.entry.is_joined if self.own else kinds.declared()[first.kind].takes_neighbours
+        )
+        advice.insert(len(advice) if general else 0, first.advice)
         others = [episode.lines for episode in self.episodes if not self._is_quoted(episode)][:8]
         return replace(
             first,
@@ -94,7 +99,8 @@ class _Account:
         """The entries that say most: those in its own lines, then the troubles beside them."""
         ranked = sorted(self.episodes, key=lambda e: (not self._is_quoted(e), not e.entry.kind))
         said: dict[str, tuple[Episode, Entry]] = {}
-        for episode in ranked:
+        latest = max((line.time for line in self.first.timeline), default=0)
+        for episode in (e for e in ranked if e.lines[-1].time >= latest - _STILL):
             quoted = self._is_quoted(episode)
             for entry in (episode.entry, *(episode.reasons if quoted else episode.reasons[:1])):
                 # A joined message says no more than its detector, or than a particular reason.
@@ -153,7 +159,10 @@ def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | N
         deeper = not kinds.explains_neighbour(finding.kind, entry.kind)
         if trouble and deeper and not entry.is_joined:
             continue
-        if _borders(episode.lines, finding.timeline, finding.subject.type):
+        # What a detector has proven shows in the log of the other side too.
+        other_side = entry.kind == finding.kind and not (account.own or finding.lead)
+        about = episode.lines[-1].daemon if other_side else finding.subject.type
+        if _borders(episode.lines, finding.timeline, about):
             return account
     return None
 

@@ -74,7 +74,8 @@ class Snapshot:
     # The slots for which a custom policy's `where` holds, by the policy's name.
     selected: Mapping[str, frozenset[str]] = field(default_factory=dict)
     events: tuple[LogEvent, ...] = ()  # each log's in its own order
-    catalogue: Mapping[str, Entry] = field(default_factory=dict, repr=False)  # what they mean
+    # What they mean. It is no part of what was seen, and is never stored.
+    catalogue: Mapping[str, Entry] = field(default_factory=dict, repr=False, compare=False)
     logs: frozenset[str] = frozenset()  # the daemons whose logs were read: "negotiator", ...
     knobs: Ad = field(default_factory=Ad)  # of the local configuration files, as text
     answers: Mapping[Probe, Answer] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from healer.model.ad import Ad
 from healer.model.probes import Answer
 from healer.model.snapshot import Queue, Shape, Snapshot
 from healer.observe.logs.clock import Clock
-from healer.observe.logs.scan import Scanner
+from healer.observe.logs.scan import Scanner, shipped
 from healer.observe.saved import bundle
 
 NOW = 1_800_000_000
@@ -27,7 +27,9 @@ AP, EP = "<10.0.0.2:9618?alias=ap.site.example&sock=schedd_1_ab12>", "<10.0.0.3:
 def events(daemon, host, lines):
     clock = Clock(NOW, recent=True)
     stamped = (f"{NOW - ago} {line}\n" for ago in (130, 70, 10) for line in lines)
-    return tuple(Scanner(f"{host}/Log", clock, daemon, host).scan("".join(stamped).encode()))
+    return tuple(
+        Scanner(shipped(), f"{host}/Log", clock, daemon, host).scan("".join(stamped).encode())
+    )
 
 
 def pool(user="erin", group="quarks", project="apollo", host="ep7"):

@@ -19,6 +19,8 @@ from healer.observe.logs.clock import Clock
 BLOCK = 1 << 18
 LONGEST_LINE = 16 << 20
 _KEPT = 2000  # characters of one message
+_PREFIX = 10  # characters, such as a host's name before a line with no time stamp
+_TELLING = 30  # fixed characters of a wording, which no other message holds by chance
 _LOOK_BACK = 8192  # bytes, for the time of a line that has none
 
 
@@ -82,6 +84,8 @@ class Scanner:
         """None for a line that the catalogue lacks, and that reads like no error."""
         text, writer = tidy(line.message), line.daemon or self.daemon
         found = self.known.recognise(text, writer)
+        if found and _is_in_passing(found[0], text):
+            return None
         joined = next((each for each in found if each.entry.event), None)
         if joined:
             event, fields = joined.entry.event or Event.KNOWN, joined.fields
@@ -103,6 +107,12 @@ class Scanner:
         lines = block[-within:].decode(errors="replace").split("\n")[len(block) > within :]
         stamps = (line.stamp for text in reversed(lines) if (line := headers.parse(text)))
         return next(stamps, None)
+
+
+def _is_in_passing(first: Found, text: str) -> bool:
+    """A few words of a trouble, in the middle of a line that reports none."""
+    inside = first.match is not None and first.match.start() > _PREFIX and first.weight < _TELLING
+    return inside and bool(first.entry.kind) and not is_alarming(text)
 
 
 def _writer(text: str, found: list[Found]) -> str:
