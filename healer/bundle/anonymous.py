@@ -74,6 +74,7 @@ class _Copier:
             ),
             selected={key: frozenset(map(name, slots)) for key, slots in real.selected.items()},
             events=tuple(map(self._values.event, real.events)),
+            catalogue=real.catalogue,
             logs=real.logs,
             knobs=self._ad(real.knobs),
             memory={key: self._values.memo(memo) for key, memo in memos.items()},

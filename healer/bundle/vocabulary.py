@@ -1,7 +1,8 @@
 """The words that may stand in a bundle.
 
-They are those of healer's own source. That is public text, so none of them tells anything about a
-site; and it holds every word that a detector looks for, so a finding survives the loss of the rest.
+They are those of healer's source and of the messages in its shipped catalogue. That is public text,
+so none of them tells anything about a site; and it holds every word that healer looks for, so a
+finding survives the loss of the rest.
 A user or a host may be named by such a word too, so `standins.py` also looks at where it stands.
 """
 
@@ -13,6 +14,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import healer
+from healer import catalogue
+from healer.catalogue import formats
 from healer.model import attributes
 
 # The rest of the sentences in which HTCondor gives its reasons.
@@ -56,6 +59,13 @@ def _source(*folders: str) -> str:
     return "\n".join(path.read_text("utf-8") for path in files)
 
 
+def _messages() -> str:
+    entries = catalogue.load().values()
+    fixed = (part for e in entries for form in e.wordings for part in formats.fixed_parts(form))
+    patterns = (text for entry in entries for text in (*entry.pattern, *entry.when.values()))
+    return "\n".join((*fixed, *patterns))
+
+
 def _system_errors() -> str:
     return "\n".join(map(os.strerror, errno.errorcode))
 
@@ -63,13 +73,13 @@ def _system_errors() -> str:
 @cache
 def known() -> frozenset[str]:
     """Every word, in lower case."""
-    return frozenset(words(" ".join((_source("."), _REASONS, _system_errors()))))
+    return frozenset(words(" ".join((_source("."), _messages(), _REASONS, _system_errors()))))
 
 
 @cache
 def lookups() -> frozenset[str]:
     """The names by which healer's code looks things up: attributes, and the fields of memos."""
-    source = _source("detect", "observe", "matching", "model", "condor")
+    source = _source("analysis", "detect", "observe", "matching", "model", "condor")
     listed = (name for kind in attributes.KINDS.values() for name in kind.names)
     return frozenset((*re.findall(r'"([\w-]+)"', source), *listed, *attributes.JOB))
 
@@ -77,7 +87,7 @@ def lookups() -> frozenset[str]:
 @cache
 def phrases() -> frozenset[tuple[str, str]]:
     """Pairs of words that follow each other in a text that healer looks for, or writes."""
-    literals = re.findall(r'"([^"\n]*)"', _source("detect", "observe", "condor"))
-    text = "\n".join((*literals, _system_errors())).lower()
+    literals = re.findall(r'"([^"\n]*)"', _source("analysis", "detect", "observe", "condor"))
+    text = "\n".join((*literals, _messages(), _system_errors())).lower()
     runs = re.findall(r"[a-z]+(?: [a-z]+)+", text)
     return frozenset(pair for run in runs for pair in pairwise(run.split()))

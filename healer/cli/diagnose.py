@@ -23,11 +23,11 @@ def diagnose(settings: Settings, output_format: str, everything: bool, paths: li
     """Find what is stuck in saved logs, ads, a mail or a bundle. Needs no pool.
 
     A PATH is a file, a folder or - for standard input. Exits 1 with a finding, 2 if a PATH
-    holds no HTCondor output, and 3 if a job could not be judged.
+    holds no HTCondor output, and 3 if a job could not be judged or an error was not understood.
     """
     policies = policy_files.load(settings).policies
     with _progress() as progress:
-        snapshot = read_saved(paths, progress, settings.timeout)
+        snapshot = read_saved(paths, progress, settings.timeout, settings.catalogue)
     return options.emit(examine(snapshot, policies), output_format, everything=everything)
 
 

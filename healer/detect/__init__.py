@@ -1,17 +1,18 @@
 """Snapshot -> findings. Pure: no I/O and no clock.
 
 A detector is a module with `detect(snapshot)`, which yields Findings, Notes and Memos. It may have
-`probes(snapshot)`, which yields the questions whose answers `detect` will look for.
+`probes(snapshot)`, which yields the questions whose answers `detect` will look for. A kind
+declares itself in its own file too: see `kinds.py`.
 """
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from types import ModuleType
 
-from healer.detect.clues.lost_hosts import behind_symptoms
-from healer.detect.clues.own_host import without_misplaced_blame
+from healer.analysis.lost_hosts import behind_symptoms
+from healer.analysis.own_host import without_misplaced_blame
+from healer.detect import from_logs, kinds
 from healer.detect.correlate import correlate
 from healer.detect.foreign import without_departed
 from healer.errors import bug
@@ -19,30 +20,7 @@ from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
 
-DETECTORS = tuple(
-    import_module(f"{__name__}.{name}")
-    for name in (
-        "claimed_idle",
-        "idle_with_matches",
-        "match_cycling",
-        "claim_refused",
-        "negotiator_stalled",
-        "split_pool",
-        "bad_address",
-        "auth_denied",
-        "schedd_unresponsive",
-        "daemon_restarting",
-        "black_hole",
-        "saved.idle_claims",
-        "saved.idle_jobs",
-        "harmless",
-        "daemon_down",
-        "transfer_stalled",
-        "out_of_service",
-        "custom",
-        "foreign",
-    )
-)
+DETECTORS = tuple(module for module in kinds.modules() if hasattr(module, "detect"))
 
 
 @dataclass(frozen=True)
@@ -67,8 +45,18 @@ def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:
         yield Unread(f"detector:{detector.__name__.rpartition('.')[2]}", Failure.ERROR, bug(error))
 
 
+def _with_logs(snapshot: Snapshot, found: list[Finding], notes: list[Note]) -> list[object]:
+    try:
+        return list(from_logs.tell(snapshot, found, notes))
+    except Exception as error:
+        return [*found, Unread("detector:from_logs", Failure.ERROR, bug(error))]
+
+
 def run(snapshot: Snapshot) -> Detected:
     said = [item for detector in DETECTORS for item in _said(detector, snapshot)]
+    found = [item for item in said if isinstance(item, Finding)]
+    said = [item for item in said if not isinstance(item, Finding)]
+    said += _with_logs(snapshot, found, [item for item in said if isinstance(item, Note)])
     found = [item for item in said if isinstance(item, Finding)]
     found += behind_symptoms(found, snapshot)
     found = correlate(list(without_misplaced_blame(found, snapshot)), snapshot)

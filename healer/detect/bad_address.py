@@ -1,26 +1,25 @@
 """A daemon that is alive, and advertises an address that its peers cannot use."""
 
-import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from healer.detect import schedd_unresponsive
-from healer.detect.clues.lost_matches import Matches
-from healer.detect.clues.parties import Directory, endpoint, option
-from healer.detect.clues.signs import (
+from healer.analysis.directory import Directory, endpoint, option
+from healer.analysis.lost_matches import Matches
+from healer.analysis.recurrence import (
     after,
     cite,
     grouped,
     heard_ago,
     how_often,
     in_turn,
-    lately,
     occasions,
     pace,
     story,
     update_period,
 )
+from healer.detect import schedd_unresponsive
+from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -106,13 +105,6 @@ def _party(snapshot: Snapshot, ad: Ad) -> Party:
 
 def _is_loopback(address: str) -> bool:
     return address.startswith(("<127.", "<[::1]"))
-
-
-def _is_private(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(endpoint(address).host).is_private
-    except ValueError:  # a name, or a mask
-        return False
 
 
 def _configured(snapshot: Snapshot, ad: Ad) -> float:
@@ -228,18 +220,6 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
     for party, events in grouped(odd, owner).items():
         times = how_often(len(events))
         yield _lead(party, f"It was matched {times} at an address that others cannot use.", events)
-    # A starter connects back to the address that the schedd's host gave out.
-    private = (
-        event
-        for event in snapshot.happened(Event.CONNECT_FAILED)
-        if event.daemon == "starter" and _is_private(event.fields["address"])
-        if re.search("timed out|No route|unreachable", event.text)
-        if lately(snapshot, event.time, 0)
-    )
-    for party, events in grouped(
-        private, lambda e: directory.schedd_at(e.fields["address"])
-    ).items():
-        yield _lead(party, "A starter was given a private address that it cannot reach.", events)
 
 
 def _lead(party: Party, summary: str, events: list[LogEvent]) -> Finding:
@@ -255,3 +235,12 @@ def _lead(party: Party, summary: str, events: list[LogEvent]) -> Finding:
         lead=True,
         timeline=story(events),
     )
+
+
+KIND = Traits(
+    Kind.BAD_ADDRESS,
+    causes=("unreachable", "loopback", "unspecified"),
+    depth=20,
+    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN, Kind.AUTH_DENIED),
+    spoils=own_node,
+)

@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from healer.detect.clues import job_starts
-from healer.detect.clues.job_starts import End, Start
-from healer.detect.clues.parties import Directory, fetch_command
-from healer.detect.clues.signs import cite, grouped, is_excerpt, lately, story
-from healer.detect.clues.withheld import is_flagged
+from healer.analysis import job_starts
+from healer.analysis.directory import Directory, fetch_command
+from healer.analysis.job_starts import End, Start
+from healer.analysis.recurrence import cite, grouped, lately, story
+from healer.analysis.withheld import is_flagged
+from healer.detect.kinds import Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -143,9 +144,11 @@ def _failing(snapshot: Snapshot, machine: str, starts: list[Start], after: float
     if snapshot.live and (slots[0].moment("DaemonLastReconfigTime") or 0) > run[-1].time + 1:
         return []
     unstarted = sum(start.end is End.UNSTARTED for start in run)
-    # An excerpt in which no job fares well is short, not ambiguous.
-    excerpt = is_excerpt(snapshot) and not after and unstarted
-    return run if len(run) >= _FAILURES or excerpt else []
+    # Saved logs in which no job fares well are short, not ambiguous.
+    # One lost connection is no sign of whose fault it was.
+    own = any(line.daemon != "shadow" for start in run for line in start.lines)
+    short = not snapshot.live and not after and unstarted > (0 if own else 1)
+    return run if len(run) >= _FAILURES or short else []
 
 
 def _on_other_nodes(
@@ -264,3 +267,12 @@ def _by_statistics(node: Party, since: float) -> Finding:
         ),
         lead=True,
     )
+
+
+KIND = Traits(
+    Kind.BLACK_HOLE,
+    causes=("starter-fails", "jobs-fail"),
+    depth=60,
+    explains=(Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
+    spoils=own_node,
+)

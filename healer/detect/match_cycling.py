@@ -4,15 +4,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from healer.detect.claim_refused import counted
-from healer.detect.clues import lost_matches_in_ads as in_ads
-from healer.detect.clues.access import denies_all, deny_probe, deny_rule
-from healer.detect.clues.job_starts import busy_probe, running_since
-from healer.detect.clues.late_claims import LateClaim, late_claims
-from healer.detect.clues.lost_hosts import master_ping
-from healer.detect.clues.lost_matches import ROUNDS, Matches, Streak
-from healer.detect.clues.parties import Directory, endpoint, fetch_command
-from healer.detect.clues.signs import (
+from healer.analysis import lost_matches_in_ads as in_ads
+from healer.analysis.access import denies_all, deny_probe, deny_rule
+from healer.analysis.directory import Directory, endpoint, fetch_command
+from healer.analysis.job_starts import busy_probe, running_since
+from healer.analysis.late_claims import LateClaim, late_claims
+from healer.analysis.lost_hosts import master_ping
+from healer.analysis.lost_matches import ROUNDS, Matches, Streak
+from healer.analysis.recurrence import (
     cite,
     cycle_period,
     grouped,
@@ -21,8 +20,10 @@ from healer.detect.clues.signs import (
     lately,
     story,
 )
-from healer.detect.waits.exclusions import schedd_probe
-from healer.detect.waits.waiting import Waiting
+from healer.analysis.waits.exclusions import schedd_probe
+from healer.analysis.waits.waiting import Waiting
+from healer.detect.claim_refused import counted
+from healer.detect.kinds import Traits
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import NO_ANSWER, Ask, Probe
@@ -320,3 +321,19 @@ def _late(
         affected=tuple(map(directory.slot, slots)),
         timeline=story(events),
     )
+
+
+def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    needed = {Kind.AUTH_DENIED: "denied", Kind.SCHEDD_UNRESPONSIVE: "late-claim"}
+    return cause.cause == needed.get(symptom.kind, cause.cause)
+
+
+KIND = Traits(
+    Kind.MATCH_CYCLING,
+    causes=("late-claim", "unreachable", "denied", "refused"),
+    depth=90,
+    explains=(Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED),
+    accounts_for=_accounts_for,
+    spoils=lambda cause: {slot.node for slot in cause.affected},
+    suspects=lambda it, causes: (*causes.near(it), *causes.on_every_node(it)),
+)

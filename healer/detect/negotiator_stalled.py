@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.detect.clues.access import denies_all, deny_probe, deny_rule
-from healer.detect.clues.parties import Directory
-from healer.detect.clues.signs import (
+from healer.analysis.access import denies_all, deny_probe, deny_rule
+from healer.analysis.directory import Directory
+from healer.analysis.recurrence import (
     after,
     cite,
     cycle_period,
@@ -18,7 +18,8 @@ from healer.detect.clues.signs import (
     total,
     update_period,
 )
-from healer.detect.waits import cadence
+from healer.analysis.waits import cadence
+from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
@@ -310,3 +311,21 @@ def _absent(
         seen,
         timeline=timeline,
     )
+
+
+def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    levels = (event.fields.get("level") for event in symptom.timeline)
+    return symptom.kind is not Kind.AUTH_DENIED or "NEGOTIATOR" in levels
+
+
+_EXPLAINS = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.AUTH_DENIED)
+
+KIND = Traits(
+    Kind.NEGOTIATOR_STALLED,
+    causes=("aborting", "hung", "absent"),
+    depth=30,
+    depth_in_logs=42,
+    explains=_EXPLAINS,
+    explains_for_affected=_EXPLAINS,
+    accounts_for=_accounts_for,
+)

@@ -7,14 +7,14 @@ from itertools import chain
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from healer.detect.clues.signs import in_order
+from healer.analysis.recurrence import in_order
 from healer.model.ad import host_in
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, span, stamp
 from healer.present.json import by_result
-from healer.present.text import also_against
+from healer.present.text import also_against, verdict, what_is_unknown
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
@@ -65,8 +65,8 @@ def _verdict(report: Report) -> tuple[str, str]:
     if leads:
         return "warn", f"{amount(leads, 'lead')} to follow"
     if report.unread:
-        return "warn", f"No verdict: {amount(len(report.unread), 'source')} could not be read"
-    return "good", "Nothing is stuck" if report.live else "These files show nothing stuck"
+        return "warn", f"No verdict: {what_is_unknown(report)}"
+    return "good", verdict(report).removesuffix(".")
 
 
 def _parts(cores: Cores) -> Iterator[tuple[str, float, str]]:
