@@ -41,7 +41,7 @@ class State(Enum):
     LONE = auto()  # too few lines for that, but no later one shows a daemon at work
     BRIEF = auto()  # the same, of a message that any start or shutdown writes for a moment
     PASSED = auto()
-    MOOT = auto()  # no trouble here, by what else the logs hold
+    MOOT = auto()  # no error, or no trouble by what else the logs hold
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class _Reader:
             return min(troubles, key=self._rank)
         if event.event is Event.UNKNOWN:
             return LACKING
-        return entries[0] if entries and is_alarming(event.text) else None
+        return entries[0] if entries else None
 
     def identity(self, entry: Entry, event: LogEvent) -> Hashable:
         """Equal for the lines of one episode."""
@@ -131,7 +131,8 @@ class _Reader:
         return Episode(entry, subject, standing or lines, state, reasons, fields)
 
     def _state(self, entry: Entry, lines: list[LogEvent]) -> State:
-        if not self._applies(entry):
+        is_error = entry.kind or any(is_alarming(line.text) for line in lines[-1:])
+        if not self._applies(entry) or not is_error:
             return State.MOOT
         if not lines:
             return State.MOOT if entry.only_repeated else State.PASSED

@@ -137,7 +137,7 @@ def _is_unexplained(episode: Episode, untold: Sequence[Episode]) -> bool:
     told = (other for other in untold[:_MOST_NEIGHBOURS] if other.entry.kind)
     if any(_borders(episode.lines, other.lines) for other in told):
         return False
-    return entry is LACKING or episode.state is not State.PASSED
+    return entry is LACKING or episode.state not in (State.PASSED, State.MOOT)
 
 
 def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | None:
@@ -146,6 +146,9 @@ def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | N
         if (account.first.kind, account.first.subject) == (entry.kind, episode.subject):
             return account
     places = {(line.log, line.line) for line in episode.lines}
+    if episode.state is State.MOOT:  # it can only explain a code in a finding's own lines
+        quoting = (a for a in accounts[:_MOST_NEIGHBOURS] if episode.lines[-1] in a.first.timeline)
+        return None if entry.kind else next(quoting, None)
     for account in accounts[:_MOST_NEIGHBOURS]:
         finding = account.first
         if account.own and entry.name in account.own.entry.explains:

@@ -21,6 +21,16 @@ LONGEST_LINE = 16 << 20
 _KEPT = 2000  # characters of one message
 _PREFIX = 10  # characters, such as a host's name before a line with no time stamp
 _TELLING = 30  # fixed characters of a wording, which no other message holds by chance
+# Old releases name the file of an error without its folder.
+_SOURCES = {
+    "schedd": r"^(?:schedd|qmgmt|dedicated_scheduler)",
+    "shadow": r"^(?:NTreceivers|pseudo_ops|remoteresource|baseshadow|shadow)",
+    "starter": r"^(?:jic_|os_proc|vanilla_proc|baseStarter|starter)",
+    "startd": r"^(?:Res(?:ource|Mgr|State|Attributes)|startd|claim\.|Starter)",
+    "negotiator": r"^(?:matchmaker|Accountant)",
+    "collector": r"^collector",
+    "master": r"^master",
+}
 _LOOK_BACK = 8192  # bytes, for the time of a line that has none
 
 
@@ -119,7 +129,9 @@ def _writer(text: str, found: list[Found]) -> str:
     """Who wrote a message, if it shows that itself."""
     if text.startswith('ERROR "'):  # it names its source file
         inner = (each.entry.daemon for each in found if each.match and each.match.start() == 7)
-        return headers.daemon_of(text.partition(" in file ")[2]) or next(inner, "")
+        source = text.partition(" in file ")[2]
+        by_file = (daemon for daemon, files in _SOURCES.items() if re.search(files, source))
+        return headers.daemon_of(source) or next(by_file, "") or next(inner, "")
     if found and found[0].entry.event is Event.STACK_FRAME:
         return headers.daemon_of(text.partition("(")[0])
     return found[0].entry.daemon if found and found[0].opens else ""
