@@ -66,8 +66,7 @@ def _read(address: str) -> Ad:
     slots = htcondor.Collector(address).query(htcondor.AdType.Startd, "true", [])
     sources: defaultdict[str, dict[str, Callable[[], Iterable[tuple[str, str]]]]]
     sources = defaultdict(dict)
-    # Asked without STARTD. or a local name before it, a daemon gives the value that it uses.
-    for knob in {name.rpartition(".")[2].upper() for name in knobs}:
+    for knob in _names_to_ask(list(knobs)):
         sources[meaning(knob)][knob] = partial(_knob, knobs, knob)
     # slot2_Start and its like are copies of another slot's value, and define nothing.
     for name in {name for slot in slots for name in slot if base(name) == name.upper()}:
@@ -83,13 +82,20 @@ def _read(address: str) -> Ad:
     return policy
 
 
+def _names_to_ask(defined: list[str]) -> set[str]:
+    """Asked for PREEMPT, a daemon gives the value that it uses, be that STARTD.PREEMPT's. But the
+    bindings ask only for a name in its list, as it is spelled there."""
+    plain = {name.upper() for name in defined if "." not in name}
+    return {n for n in defined if "." not in n or n.rpartition(".")[2].upper() not in plain}
+
+
 def _is_policy(name: str) -> bool:
     return bool(name in _ALSO_READ or STOPS_A_JOB.fullmatch(name) or STOPS_THE_NODE.fullmatch(name))
 
 
 def _knob(knobs: Any, name: str) -> list[tuple[str, str]]:
     text = knobs.get(name, "")
-    return [] if text in ("", "Not defined") else [(name, canonical(text))]
+    return [] if text in ("", "Not defined") else [(name.upper(), canonical(text))]
 
 
 def _attribute(slots: Iterable[Any], name: str) -> list[tuple[str, str]]:

@@ -45,6 +45,7 @@ _EFFECTS: list[tuple[list[str], Knobs]] = [
     (["PREEMPT_VANILLA"], {}),
     (["STARTD.PREEMPT"], {}),
     (["STARTD.PREEMPT_VANILLA"], {}),
+    (["Startd.preempt_Vanilla"], {}),
     (["SLOT_TYPE_1_PREEMPT"], {}),
     (["SLOT1_PREEMPT"], {}),
     (["PREEMPT", "KILL"], {"WANT_VACATE": False}),

@@ -49,6 +49,19 @@ def test_a_policy_that_follows_start_evicts_under_neither_drop_in(start_pool, se
     assert not any(job.started() for job in late)
 
 
+def test_a_knob_counts_however_it_is_spelled(start_pool):
+    spellings = {"ep1": "STARTD.DAEMON_SHUTDOWN", "ep2": "preempt_Vanilla"}
+    config = {node: {knob: "HealerQuarantine =?= true"} for node, knob in spellings.items()}
+    pool = start_pool(hosts=NODES, host_config=config)
+    for node, knob in spellings.items():
+        install(pool, node)
+        pool.submit(on=node).wait_running()
+        wait_slots(pool, node, 'Activity == "Busy"')
+        blame(pool, on(pool, node))
+        refusal = apply_until(pool, "quarantine", "no-drop-in", "sent", env=ANY_SHARE)
+        assert knob.upper() in refusal["text"]
+
+
 def test_made_up_policies_disturb_no_job(series):
     trials = list(search(series, seed=0, rounds=2))
     assert not [str(trial) for trial in trials if trial.disturbed]
