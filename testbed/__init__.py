@@ -30,6 +30,8 @@ Networks and root
 
         with pool.host("cm").firewall(f"ip daddr {ep.ip} tcp flags == syn drop", chain="output"):
 
+    A root host has its own mounts: `pool.host("ep1").cover(folder)` puts a small tmpfs there.
+
     The pool's methods run tools and healer on the right host. Any other command needs
     `pool.host("cm").enter` before it.
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -84,6 +85,20 @@ class Host:
             raise BedError("only the hosts of a Pool(networked=True) have firewalls")
         return self.namespace.firewall(*rules, chain=chain)
 
+    def cover(self, folder: Path, size: str = "1m") -> Callable[[], object]:
+        """Mount an empty tmpfs over a folder, for this host alone. Returns what takes it off."""
+        pid = self.process("master").pid
+        if os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt"):
+            raise BedError("only the hosts of a Pool(as_root=True) have mounts of their own")
+        inside, owner = ["nsenter", "--mount", f"--target={pid}"], folder.stat()
+        options = f"size={size},mode=755,uid={owner.st_uid},gid={owner.st_gid}"
+        subprocess.run([*inside, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
+        return lambda: subprocess.run([*inside, "umount", "--lazy", folder], check=True)
+
+    def seen_inside(self, path: Path) -> Path:
+        """A path as this host's daemons see it, under what `cover` has mounted."""
+        return Path(f"/proc/{self.process('master').pid}/root{path}")
+
     def log(self, daemon: str) -> str:
         """A daemon's log so far."""
         file = self.dir / "log" / LOG_NAMES.get(daemon, f"{daemon.capitalize()}Log")
@@ -99,6 +114,7 @@ class Host:
         """Start the master, after ending whatever is left of an earlier one."""
         self.stop()
         namespace = _pid_namespace() if self.own_pids else ()
+        namespace = namespace or (("unshare", "--mount") if self.as_root else ())
         keeper = [*namespace, sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
         master = [str(self.binaries.release / "sbin/condor_master"), "-f"]
         with (self.dir / "master.out").open("a") as output:
