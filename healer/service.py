@@ -10,7 +10,7 @@ from dataclasses import replace
 from types import FrameType
 from typing import NoReturn
 
-from healer import catalogue, log
+from healer import log
 from healer.act.undo import take_back
 from healer.condor import workers
 from healer.config import policies
@@ -137,8 +137,7 @@ class Service:
             loaded = policies.load(settings).policies
             observer = self._site.observer
             if settings.catalogue or self._site.settings.catalogue:
-                catalogue.load(settings.catalogue)
-                observer = Observer()  # which reads the logs again, by the new entries
+                observer = Observer(settings.catalogue)  # reads the logs anew, by the new entries
         except Exception as error:
             problem = _complain("reload failed; the old settings and policies stay", error)
             self._manager.tell("READY=1", f"STATUS=The last reload failed: {problem}")

@@ -16,6 +16,7 @@ from healer.errors import BadInput
 PREFIX = "HEALER_"
 DEFAULT_FILE = Path("/etc/healer/healer.toml")
 DEFAULT_POLICIES = Path("/etc/healer/policies.d")
+DEFAULT_CATALOGUE = Path("/etc/healer/catalogue.d")
 _SYSTEM_STATE = Path("/var/lib/healer")
 
 
@@ -23,6 +24,10 @@ def _state_dir() -> Path:
     if os.geteuid() == 0 or _SYSTEM_STATE.exists():
         return _SYSTEM_STATE
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "healer")
+
+
+def _catalogue() -> Path | None:
+    return DEFAULT_CATALOGUE if os.path.lexists(DEFAULT_CATALOGUE) else None
 
 
 def _listed(value: Any) -> Any:
@@ -65,7 +70,7 @@ class Settings(BaseSettings):
 
     pool: str | None = Field(None, pattern=r"^[\w.:\[\]<>?&=+%, -]+$")
     policies: Path | None = None
-    catalogue: Path | None = None
+    catalogue: Path | None = Field(default_factory=_catalogue)
     state_dir: Path = Field(default_factory=_state_dir)
     mode: Mode = "dry-run"
     armed: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_listed)] = None

@@ -4,7 +4,6 @@ import getpass
 import os
 from dataclasses import dataclass, field, fields
 
-from healer import catalogue
 from healer.config import policies as policy_files
 from healer.model.policies import Policy
 from healer.model.situation import Limits, Situation
@@ -34,9 +33,8 @@ class Site:
     @classmethod
     def open(cls, settings: Settings, *, writable: bool) -> "Site":
         policies = policy_files.load(settings).policies
-        if settings.catalogue:
-            catalogue.load(settings.catalogue)  # a mistake in it is told now, not in some pass
-        return cls(settings, policies, Store(settings.state_dir, writable=writable))
+        observer = Observer(settings.catalogue)
+        return cls(settings, policies, Store(settings.state_dir, writable=writable), observer)
 
     def situation(self, *, apply: bool = False, notify: bool = False) -> Situation:
         """The part of a situation that the settings give."""

@@ -15,7 +15,7 @@ from healer.model.snapshot import Snapshot
 UNNAMED = "unknown-host"
 
 _ADDRESS = re.compile(r"<?(?:\[(?P<v6>[^\]]*)\]|(?P<host>[^:?>]*))(?::(?P<port>\d+))?")
-_DYNAMIC = re.compile(r"^(slot\d+)_\d+")
+_DYNAMIC = re.compile(r"^(slot\d+)[_.]\d+")
 
 
 class Endpoint(NamedTuple):

@@ -25,7 +25,7 @@ LACKING = Entry("not-understood")
 # A live pool is watched for ever, so any rare error will turn up in it. These many, over this
 # long, with no longer pause between two, are more than noise.
 _LIVE_TIMES, _LIVE_LASTING, _LIVE_PAUSE = 3, 300, 1800
-_SAME_MOMENT = 5  # seconds
+_SAME_MOMENT, _NEAR = 5, 30  # seconds
 _PLACEHOLDER = re.compile(r"\{(\w+)(?:\|([^{}]*))?\}")
 _IN_ANY_LINE = {
     "path": re.compile(r"(?:(?<![\w:/>])/|\b[A-Za-z]:\\)[\w.@+-]+(?:[/\\][\w.@+-]*[\w@+-])*"),
@@ -103,7 +103,7 @@ class _Reader:
             return min(troubles, key=self._rank)
         if event.event is Event.UNKNOWN:
             return LACKING
-        return entries[0] if entries else None
+        return min(entries, key=lambda entry: (not entry.alone, entry.vague), default=None)
 
     def identity(self, entry: Entry, event: LogEvent) -> Hashable:
         """Equal for the lines of one episode."""
@@ -116,7 +116,7 @@ class _Reader:
 
     def episode(self, lines: list[LogEvent]) -> Episode:
         entry = self.meaning(lines[-1]) or LACKING
-        standing = [line for line in lines if not self._has_ended(line)]
+        standing = [e for e in lines if not (self._has_ended(e) or self._is_expected(entry, e))]
         if self._snapshot.live:
             standing = last_run(standing, _LIVE_PAUSE)
         last = (standing or lines)[-1]
@@ -131,8 +131,8 @@ class _Reader:
         return Episode(entry, subject, standing or lines, state, reasons, fields)
 
     def _state(self, entry: Entry, lines: list[LogEvent]) -> State:
-        is_error = entry.kind or any(is_alarming(line.text) for line in lines[-1:])
-        if not self._applies(entry) or not is_error:
+        alarming = any(is_alarming(line.text) for line in lines[-1:])
+        if not self._applies(entry) or not (entry.kind or entry.alone or alarming):
             return State.MOOT
         if not lines:
             return State.MOOT if entry.only_repeated else State.PASSED
@@ -150,8 +150,10 @@ class _Reader:
         # Lines that were pasted without their times all have the same.
         if lasted and max(times, total(lines) // 3 + 1) >= (entry.times if entry.kind else 2):
             return State.STANDING
-        if work_after or entry.only_repeated:
-            return State.MOOT if entry.only_repeated else State.PASSED
+        if entry.only_repeated and (self._work or not alarming):
+            return State.MOOT
+        if work_after:
+            return State.PASSED
         return State.LONE if lasted else State.BRIEF
 
     def _entries(self, event: LogEvent) -> list[Entry]:
@@ -165,12 +167,14 @@ class _Reader:
     def _describe(self, names: tuple[str, ...]) -> list[Entry]:
         catalogue = self._snapshot.catalogue
         known = (name for name in names if name in catalogue)
-        entries = (e for name in known for e in (*self._refinements[name], catalogue[name]))
-        return [entry for entry in entries if entry.means or entry.harmless]
+        entries = [e for name in known for e in (*self._refinements[name], catalogue[name])]
+        beaten = {name for entry in entries for name in entry.instead_of}
+        return [e for e in entries if (e.means or e.harmless) and e.name not in beaten]
 
-    def _rank(self, entry: Entry) -> tuple[bool, bool, bool, int]:
+    def _rank(self, entry: Entry) -> tuple[int, ...]:
         """Of several troubles in one line: proof, then the particular, then the deepest cause."""
-        return not self._applies(entry), not entry.certain, entry.is_joined, self._depth(entry.kind)
+        weak = not self._applies(entry), not entry.certain, entry.is_joined, entry.vague
+        return *weak, self._depth(entry.kind)
 
     def _applies(self, entry: Entry) -> bool:
         needed = not entry.needs or any(name in self._lines_of for name in entry.needs)
@@ -188,6 +192,11 @@ class _Reader:
                     if place > (line.time, line.line) and writer and all(same):
                         return True
         return False
+
+    def _is_expected(self, entry: Entry, line: LogEvent) -> bool:
+        """Whether it stands close to a line that excuses it, such as its writer's start."""
+        excuses = (other for name in entry.unless_near for other in self._lines_of.get(name, ()))
+        return any(e.log == line.log and abs(e.time - line.time) <= _NEAR for e in excuses)
 
     def _may_end(self, name: str, daemon: str, line: LogEvent) -> bool:
         """A message that any daemon may write, such as its banner, ends only its own troubles."""
@@ -208,7 +217,7 @@ class _Reader:
 
     def _fields(self, entry: Entry, event: LogEvent) -> dict[str, str]:
         """What the entry's wording names, and what can be seen in any line."""
-        text = event.text.partition('" at line ')[0].removeprefix('ERROR "')
+        text = event.text.partition('" at line ')[0].lstrip('"').removeprefix('ERROR "')
         fields = {
             name: seen[0] for name, form in _IN_ANY_LINE.items() if (seen := form.search(text))
         }
@@ -239,7 +248,7 @@ class _Reader:
             return directory.schedd_at(name)
         if name and kind != "startd":
             return directory.daemon(kind, directory.name_in(name))
-        here = kind in ("", "host", own) or own == "host"
+        here = kind in ("", "host", own) or (own == "host" and not template)
         return directory.daemon(kind or own, directory.host(event) if here else UNNAMED)
 
 

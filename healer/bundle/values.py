@@ -121,6 +121,8 @@ class Values:
         text = "" if self._names_only else "".join(self._line(event))
         host = self.string(event.host, "host")
         entries = tuple(name for name in event.entries if name in catalogue.load())
+        if event.event is Event.KNOWN and not entries:  # a site's entry stays at the site
+            event = replace(event, event=Event.UNKNOWN)
         return replace(event, host=host, log=log, text=text, fields=fields, entries=entries)
 
     def _field(self, event: LogEvent, key: str, value: str) -> str:

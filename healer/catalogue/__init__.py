@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from healer.catalogue import formats
-from healer.config.files import known_keys, read_toml, suggest
+from healer.config.files import known_keys, read_toml, suggest, toml_files
 from healer.errors import BadInput
 from healer.model.entries import Entry
 from healer.model.events import Event
@@ -46,12 +46,8 @@ def _shipped() -> dict[str, Entry]:
 
 def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
     """A folder's entries, which may refer to the `known`. Raises BadInput at the first mistake."""
-    try:
-        paths = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".toml")
-    except OSError as error:
-        raise BadInput(f"{folder}: {error.strerror}. `catalogue` names a folder") from error
     entries, places = {}, dict[str, str]()
-    for path in (path for path in paths if not path.name.startswith(".")):
+    for path in toml_files(folder, "catalogue entries"):
         for name, table in _tables(read_toml(path)):
             place = f"{path}: [{name}]"
             if name in places:
@@ -60,13 +56,7 @@ def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
     for name, entry in entries.items():
         if known and (entry.event or (name in known and known[name].event)):
             raise BadInput(f"{places[name]}: only a shipped entry may be one that detectors join")
-        for other in (
-            *entry.refines,
-            *entry.ended_by,
-            *entry.needs,
-            *entry.unless,
-            *entry.explains,
-        ):
+        for other in entry.references:
             if other not in entries and other not in known:
                 hint = suggest(other, [*entries, *known])[:200]
                 raise BadInput(f"{places[name]}: there is no entry `{other}`. {hint}")
@@ -100,6 +90,7 @@ def _checked_entry(name: str, table: Any, place: str) -> Entry:
     choices: dict[str, Sequence[str]] = {
         "event": list(Event),
         "kind": list(Kind),
+        "alone": list(Kind),
         "subject": SUBJECTS,
     }
     for key, valid in choices.items():
@@ -146,7 +137,7 @@ def _mistakes_of_form(entry: Entry) -> Iterator[str]:
 def _mistakes_of_meaning(entry: Entry) -> Iterator[str]:
     if entry.kind and entry.harmless:
         yield "it cannot have a `kind` and be `harmless`"
-    if entry.kind and not (entry.means and entry.advice):
-        yield "an entry with a `kind` needs `means` and `advice`"
+    if (entry.kind or entry.alone) and not (entry.means and entry.advice):
+        yield "an entry with `kind` or `alone` needs `means` and `advice`"
     if not re.fullmatch(r"[a-z][a-z0-9-]*", entry.cause):
         yield '`cause` must be a word such as "disk" or "bad-knob"'

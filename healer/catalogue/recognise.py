@@ -15,16 +15,25 @@ _ANYWHERE = 12  # fixed characters; a shorter wording counts only at the start o
 _SEARCHED = 24  # characters of a literal; more would only make the automaton larger
 _WORTH_A_DFA = 24 << 20  # bytes; it searches faster, but takes a tenth of a second to build
 
-# What makes a line an error, if no entry says otherwise. Each word holds one of the stems.
+# What makes a line an error, if no entry says otherwise: one of these, as a word of its own.
+_STEMS = (
+    *("error", "fail", "can't", "cant ", "cannot", "can not ", "could not", "couldn't"),
+    *("unable to", "denied", "refused", "refusing", "rejecting", "timed out", "giving up"),
+    *("invalid", "illegal", "malformed", "corrupt", "violation", "unexpected", "unrecognized"),
+    *("abort", "fatal", "exception", "died", "crashed", "segfault", "segmentation fault"),
+    *("no such", "not found", "not allowed", "not authorized", "not supported", "unsupported"),
+    *("too long", "too large", "too many", "warning"),
+)
 _ALARMING = re.compile(
-    r"(?i)(?<![\w/.=\"-])(?:error|fail(?:ed|s|ure|ing)?|can'?t|cannot|could ?n[o']t|unable to"
-    r"|denied|refused|timed out|invalid|abort(?:ed|ing)?|fatal|exception|no such)"
+    rf"(?i)(?<![\w/.=\"-])(?:{'|'.join(map(str.strip, _STEMS))})(?:ed|ing|ly|ure|(?<=fail)s)?"
     r"(?![\w/-]|\.\w| ?[=:] ?(?:0|false)\b(?![.:]\w)| file\b)"
 )
-_STEMS = (
-    *("error", "fail", "can't", "cant ", "cannot", "could not", "couldn't", "unable to", "denied"),
-    *("refused", "timed out", "invalid", "abort", "fatal", "exception", "no such"),
-)
+# A stray mark, or a name such as a site gives its slots, before a message's first word.
+_PREAMBLE = re.compile(r"[^\w<]{1,4}(?=\w)|[\w.@-]{1,80}: ")
+# Another program's line, which that program itself calls no error.
+_INFORMATIVE = re.compile(r"\S{0,40}(?: -)? ?\b(?:INFO|DEBUG)\b")
+# Windows has numbers of its own for errors.
+_ON_WINDOWS = re.compile(r"\b[A-Za-z]:\\|\.exe\b")
 _VARIABLE = re.compile(r"<[^<>]*>|\"[^\"]*\"|(?<!\w)'[^']*'|\S*[\d/\\@]\S*|\w+(?:\.[\w-]+)+")
 
 # Where codes stand in a message, by the text that such a message holds.
@@ -37,7 +46,7 @@ _CODES = {
     "SHADOW)": (re.compile(r"EXITING WITH STATUS (\d+)"), "shadow:{0}"),
     "Starter pid": (re.compile(r"^Starter pid \d+ exited with status (\d+)"), "starter:{0}"),
     "Process exited": (re.compile(r", status=(\d+)"), "job:{0}"),
-    "ode ": (re.compile(r"(?:was held.* Code|Hold state \(code) (\d+)(?:,| Subcode )(-?\d+)"),
+    "ode ": (re.compile(r"(?:was held.* [Cc]ode|Hold state \(code) (\d+)(?:,| Subcode |)(-?\d*)"),
              "hold:{0}/{1} hold:{0}"),
 }  # fmt: skip
 
@@ -63,7 +72,7 @@ class Found(NamedTuple):
 
 def is_alarming(text: str) -> bool:
     """Whether a message reads like an error."""
-    return bool(_ALARMING.search(text))
+    return bool(_ALARMING.search(text)) and not _INFORMATIVE.match(text)
 
 
 def shape(text: str) -> str:
@@ -74,7 +83,10 @@ def shape(text: str) -> str:
 def find(entry: Entry, text: str) -> Found | None:
     """The entry's first wording in a message whose white space is single blanks."""
     for pattern in entry.pattern:
-        if match := _compiled(pattern).match(text):
+        match = _compiled(pattern).match(text)
+        if not match and (preamble := _PREAMBLE.match(text)):
+            match = _compiled(pattern).match(text, preamble.end())
+        if match:
             return Found(entry, match, len(text) if entry.harmless else 0)
     for wording in () if entry.pattern else entry.wordings:
         literal, weight = _measure(wording)
@@ -148,6 +160,8 @@ class Recogniser:
 
     def _coded(self, text: str) -> Iterator[Entry]:
         for sign, (pattern, form) in _CODES.items():
+            if sign == "rrno" and _ON_WINDOWS.search(text):
+                continue
             for match in pattern.finditer(text) if sign in text else ():
                 codes = form.format(*match.groups()).split()
                 yield from (self._by_code[code] for code in codes if code in self._by_code)

@@ -36,6 +36,30 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path}: {error}{_hint(str(error), lines)}") from error
 
 
+def toml_files(folder: Path, holding: str) -> list[Path]:
+    """Editors' and packages' leftovers end in something else, or begin with a dot or a hash."""
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        problem = f"cannot read this folder of {holding}: {error.strerror}"
+        raise BadInput(f"{folder}: {problem}") from error
+    paths = [path for path in paths if path.name[0] not in ".#"]
+    for path in paths:
+        if path.suffix.lower() in ("", ".txt", ".conf", ".tml") and _looks_meant(path):
+            raise BadInput(f"{path}: the name of a file of {holding} must end in .toml")
+    return [path for path in paths if path.suffix.lower() == ".toml"]
+
+
+def _looks_meant(path: Path) -> bool:
+    """Silently skipping a file could leave healer doing what its admin forbade."""
+    if path.name.endswith("~"):
+        return False
+    try:
+        return any(isinstance(table, dict) for table in read_toml(path).values())
+    except BadInput:
+        return False
+
+
 def _hint(error: str, lines: list[str]) -> str:
     """The line itself, and the slips that TOML's own message does not name."""
     place = error.rpartition("at line ")[2].partition(",")[0]

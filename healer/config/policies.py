@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from healer import catalogue
 from healer.act import ACTIONS
-from healer.config.files import first_problem, known_keys, read_toml, suggest
+from healer.config.files import first_problem, known_keys, read_toml, suggest, toml_files
 from healer.config.values import Count, Duration, Expression, Mode, choice
 from healer.detect.kinds import declared
 from healer.errors import BadInput
@@ -61,7 +61,7 @@ class Loaded:
 def load(settings: Settings) -> Loaded:
     values: dict[str, dict[str, Any]] = {}
     origins: dict[str, dict[str, Path]] = {}
-    for path in _files(SHIPPED) + _local_files(settings.policies):
+    for path in toml_files(SHIPPED, "policies") + _local_files(settings.policies):
         for written, table in read_toml(path).items():
             name = written.strip().lower().replace("_", "-")
             given = _table(table, f"{path}: [{written}]")
@@ -75,38 +75,14 @@ def load(settings: Settings) -> Loaded:
     for name in settings.armed or ():
         if name not in values:
             raise BadInput(f"setting `armed`: no policy is named `{name}`. {suggest(name, values)}")
-    return Loaded(tuple(_policy(name, values[name], origins[name]) for name in values), origins)
+    made = (_policy(name, values[name], origins[name], settings.catalogue) for name in values)
+    return Loaded(tuple(made), origins)
 
 
 def _local_files(folder: Path | None) -> list[Path]:
     if folder is None:
-        return _files(DEFAULT_POLICIES) if os.path.lexists(DEFAULT_POLICIES) else []
-    return [] if folder.resolve() == SHIPPED else _files(folder)
-
-
-def _files(folder: Path) -> list[Path]:
-    """Editors' and packages' leftovers end in something else, or begin with a dot or a hash."""
-    try:
-        paths = sorted(folder.iterdir())
-    except OSError as error:
-        raise BadInput(
-            f"{folder}: cannot read this folder of policies: {error.strerror}"
-        ) from error
-    paths = [path for path in paths if path.name[0] not in ".#"]
-    for path in paths:
-        if path.suffix.lower() in ("", ".txt", ".conf", ".tml") and _looks_meant(path):
-            raise BadInput(f"{path}: a policy file's name must end in .toml")
-    return [path for path in paths if path.suffix.lower() == ".toml"]
-
-
-def _looks_meant(path: Path) -> bool:
-    """Silently skipping a file of policies could leave healer doing what its admin forbade."""
-    if path.name.endswith("~"):
-        return False
-    try:
-        return any(isinstance(table, dict) for table in read_toml(path).values())
-    except BadInput:
-        return False
+        return toml_files(DEFAULT_POLICIES, "policies") if os.path.lexists(DEFAULT_POLICIES) else []
+    return [] if folder.resolve() == SHIPPED else toml_files(folder, "policies")
 
 
 def _table(table: Any, place: str) -> dict[str, Any]:
@@ -140,14 +116,17 @@ def _checked(model: type[M], table: dict[str, Any], place: str) -> dict[str, Any
         raise BadInput(f"{place}: `{key}`: {problem}") from error
 
 
-def _policy(name: str, values: dict[str, Any], origins: Mapping[str, Path]) -> Policy:
+def _policy(
+    name: str, values: dict[str, Any], origins: Mapping[str, Path], site_entries: Path | None
+) -> Policy:
     kind = values["kind"]
     if kind is Kind.CUSTOM and "where" not in values:
         raise BadInput(f"{origins['kind']}: [{name}]: a policy of kind `custom` needs `where`")
     if "cause" in values:
         valid = [name] if kind is Kind.CUSTOM else [*declared()[kind].causes, "unknown"]
         if values["cause"] not in valid:
-            valid += {entry.cause for entry in catalogue.load().values() if entry.kind == kind}
+            entries = catalogue.load(site_entries).values()
+            valid += {entry.cause for entry in entries if entry.kind == kind}
         try:
             values["cause"] = choice(valid, values["cause"])
         except ValueError as error:

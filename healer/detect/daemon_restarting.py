@@ -19,6 +19,7 @@ from healer.analysis.recurrence import (
     story,
     total,
 )
+from healer.catalogue.recognise import shape
 from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
@@ -34,7 +35,7 @@ _LAST_WORDS = (Event.FATAL, Event.SIGNAL_CAUGHT, Event.CRASHED, Event.STACK_FRAM
 _NOT_KEPT_RUNNING = ("shadow", "starter", "tool", "job")
 # The frames of the handler that writes a stack dump, and those that every dump ends with.
 _IN_EVERY_DUMP = re.compile(
-    r"dump_stack|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
+    r"dump_stack|terminate|__cxa_|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
 )
 _TOP_FRAMES = 3
 _WATCHED = 600  # seconds for which a newly started daemon is remembered
@@ -189,13 +190,16 @@ def _how_it_ended(snapshot: Snapshot, words: list[LogEvent]) -> str:
         e.fields["version"] for e in snapshot.happened(Event.VERSION) if e.log == last[-1].log
     ]
     functions = [_function(frame.fields.get("symbol", "")) for frame in frames]
-    top = [name for name in functions if name and not _IN_EVERY_DUMP.search(name)][:_TOP_FRAMES]
+    top = [name for name in dict.fromkeys(functions) if name and not _IN_EVERY_DUMP.search(name)]
     facts = [
         *(f"signal {signal}" for signal in signals[-1:]),
         *(f"version {version}" for version in versions[-1:]),
-        *([f"in {' < '.join(top)}"] if top else []),
+        *([f"in {' < '.join(top[:_TOP_FRAMES])}"] if top else []),
     ]
     said = [f"Its last words: {error.removesuffix('.')}." for error in errors[-1:]]
+    earlier = {e.fields.get("why", "") for e in words if e.event is Event.FATAL} - {*errors}
+    if others := sorted({shape(why): why for why in earlier}.values())[:2]:
+        said.append(f"At other times: {'; '.join(why.removesuffix('.') for why in others)}.")
     if frames or begins or signals:
         said.append(f"It left a stack dump{': ' if facts else ''}{', '.join(facts)}.")
     return " ".join(said)
@@ -203,6 +207,8 @@ def _how_it_ended(snapshot: Snapshot, words: list[LogEvent]) -> str:
 
 def _function(symbol: str) -> str:
     """Scheduler::negotiate, of _ZN9Scheduler9negotiateEiP6Stream: each name follows its length."""
+    if symbol.startswith(("_Znw", "_Zna")):
+        return "operator new"
     names: list[str] = []
     rest = re.sub(r"^_Z[NKL]*", "", symbol)
     while (length := re.match(r"\d{1,3}", rest)) and (not names or symbol.startswith("_ZN")):

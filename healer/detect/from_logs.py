@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from healer.analysis.directory import UNNAMED
 from healer.analysis.episodes import LACKING, Episode, State, episodes
 from healer.analysis.recurrence import (
     cite,
@@ -25,7 +26,7 @@ from healer.analysis.recurrence import (
 from healer.detect import kinds, unexplained_errors
 from healer.model.entries import Entry
 from healer.model.events import WORK, LogEvent
-from healer.model.findings import OWN_FAULT, Finding, Kind, Note, Unread
+from healer.model.findings import OWN_FAULT, PASSED, Finding, Kind, Note, Unread
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, amount, some, span
 
@@ -55,7 +56,7 @@ def tell(
             account.episodes.append(episode)
         elif (entry.is_joined and entry.kind in spoken) or f"{episode.lines[-1].source})" in noted:
             continue  # a detector has weighed these lines
-        elif _is_trouble(episode):
+        elif _is_trouble(episode) or _stands_alone(episode, untold):
             accounts.append(_Account(_finding(episode, doubted), [episode]))
         else:
             untold.append(episode)
@@ -63,7 +64,7 @@ def tell(
     said = [*(a.finding() for a in accounts), *unexplained_errors.tell(snapshot, unexplained)]
     yield from (_aged(snapshot, item) if isinstance(item, Finding) else item for item in said)
     if not snapshot.live:
-        yield from _notes(untold)
+        yield from _notes(e for e in untold if not _is_beside_trouble(e, accounts))
 
 
 @dataclass
@@ -77,7 +78,7 @@ class _Account:
         self.own = self.episodes[0] if self.episodes else None
 
     def finding(self) -> Finding:
-        first, said = self.first, self._sentences()
+        first, said = self._with_repeats(), self._sentences()
         means = [e.words(entry.means) for e, entry in said if not self._is_own(e, entry)]
         advice = [episode.words(entry.advice) for episode, entry in said if entry.advice]
         advice = [text for text in advice if text != first.advice]
@@ -95,6 +96,16 @@ class _Account:
             timeline=story(first.timeline, *others),
         )
 
+    def _with_repeats(self) -> Finding:
+        """Its count takes in the episodes of the same entry, such as other jobs' holds."""
+        own = self.own
+        alike = [e for e in self.episodes if own and e.entry is own.entry]
+        if not own or len(alike) < 2:
+            return self.first
+        lines = in_order(line for episode in alike for line in episode.lines)
+        whole = _finding(replace(own, lines=lines), doubted=True)
+        return replace(self.first, summary=whole.summary, since=whole.since)
+
     def _sentences(self) -> list[tuple[Episode, Entry]]:
         """The entries that say most: those in its own lines, then the troubles beside them."""
         ranked = sorted(self.episodes, key=lambda e: (not self._is_quoted(e), not e.entry.kind))
@@ -106,7 +117,8 @@ class _Account:
                 # A joined message says no more than its detector, or than a particular reason.
                 if entry.means and (self._is_own(episode, entry) or not entry.is_joined):
                     said.setdefault(entry.name, (episode, entry))
-        return list(said.values())[:_MOST_SENTENCES]
+        telling = [pair for pair in said.values() if not pair[1].vague or self._is_own(*pair)]
+        return (telling or list(said.values()))[:_MOST_SENTENCES]
 
     def _is_own(self, episode: Episode, entry: Entry) -> bool:
         return episode is self.own and entry is episode.entry
@@ -117,14 +129,27 @@ class _Account:
 
 def _strongest_first(episode: Episode) -> tuple[object, ...]:
     entry = episode.entry
-    weak = not _is_trouble(episode), not entry.explains, entry.is_joined, not entry.certain
-    return *weak, kinds.depth_in_logs(entry.kind), episode.state is not State.STANDING
+    weak = not _is_trouble(episode), not entry.kind, not entry.explains, entry.vague
+    general = entry.is_joined, not entry.certain, kinds.depth_in_logs(entry.kind or entry.alone)
+    return *weak, *general, episode.state is not State.STANDING, episode.subject.name == UNNAMED
 
 
 def _is_trouble(episode: Episode) -> bool:
     """Trouble of the pool's: what a user's own job does wrong is a note."""
     going = episode.state in (State.STANDING, State.LONE)
     return going and bool(episode.entry.kind) and episode.subject.type != "user"
+
+
+def _stands_alone(detail: Episode, untold: Sequence[Episode]) -> bool:
+    """A detail that no trouble accounts for is a trouble itself, if its entry names a kind."""
+    going = detail.state in (State.STANDING, State.LONE)
+    return going and bool(detail.entry.alone) and _is_unexplained(detail, untold)
+
+
+def _is_beside_trouble(episode: Episode, accounts: Sequence[_Account]) -> bool:
+    """A line that is harmless in a healthy log may be part of the failure next to it."""
+    timelines = (account.first.timeline for account in accounts[:_MOST_NEIGHBOURS])
+    return bool(episode.entry.harmless) and any(_borders(episode.lines, t) for t in timelines)
 
 
 def _is_unexplained(episode: Episode, untold: Sequence[Episode]) -> bool:
@@ -143,7 +168,8 @@ def _is_unexplained(episode: Episode, untold: Sequence[Episode]) -> bool:
 def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | None:
     entry, trouble = episode.entry, _is_trouble(episode)
     for account in accounts if trouble else ():
-        if (account.first.kind, account.first.subject) == (entry.kind, episode.subject):
+        unnamed = episode.subject.name == UNNAMED and account.own and account.own.entry is entry
+        if unnamed or (account.first.kind, account.first.subject) == (entry.kind, episode.subject):
             return account
     places = {(line.log, line.line) for line in episode.lines}
     if episode.state is State.MOOT:  # it can only explain a code in a finding's own lines
@@ -188,7 +214,7 @@ def _finding(episode: Episode, doubted: bool) -> Finding:
     where = f", on {episode.fields['slot']}" if "slot" in episode.fields else ""
     proven = entry.certain and episode.state is State.STANDING and occasions(lines) > 1
     return Finding(
-        Kind(entry.kind),
+        Kind(entry.kind or entry.alone),
         entry.cause,
         episode.subject,
         lines[0].time,
@@ -225,7 +251,7 @@ def _aged(snapshot: Snapshot, finding: Finding) -> Finding | Note:
     summary = f"{finding.summary} It was last seen {span(ago)} before the files end."
     worked = [event.time for event in snapshot.happened(*WORK) if stream(event) == stream(last)]
     if worked and worked[-1] - last.time > max(_OLD, rhythm):
-        return Note("passed", finding.subject, f"{summary} ({last.source})")
+        return Note(PASSED, finding.subject, f"{summary} ({last.source})")
     return replace(finding, summary=summary, lead=True)
 
 
@@ -234,8 +260,8 @@ def _notes(untold: Iterable[Episode]) -> Iterator[Note]:
     for alike in grouped(untold, lambda episode: (episode.entry.name, episode.subject)).values():
         episode, lines = alike[-1], in_order(line for each in alike for line in each.lines)
         entry, last = episode.entry, lines[-1]
-        quote = f'"{last.text[:160]}" ({last.source}, {amount(total(lines), "line")}).'
-        parts = [entry, *(reason for reason in episode.reasons[:2] if not reason.is_joined)]
+        quote = f'"{last.text[:300]}" ({last.source}, {amount(total(lines), "line")}).'
+        parts = [entry, *[r for r in episode.reasons if not (r.is_joined or r.vague)][:2]]
         means = " ".join(episode.words(part.means) for part in parts)
         advice = episode.words(entry.advice)
         if entry.harmless:
@@ -245,7 +271,7 @@ def _notes(untold: Iterable[Episode]) -> Iterator[Note]:
         elif episode.subject.type == "user" and episode.state is not State.MOOT:
             code, text = OWN_FAULT, f"{entry.kind} ({_extent(lines)}): {means} {quote} {advice}"
         elif entry.kind and episode.state is State.PASSED:
-            code, text = "passed", f"It has passed: {means} {quote}"
+            code, text = PASSED, f"It has passed: {means} {quote}"
         else:
             continue
         by_code[code].append(Note(code, episode.subject, text.strip()))

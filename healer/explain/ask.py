@@ -15,7 +15,7 @@ from healer.condor.bindings import htcondor
 from healer.condor.emptied import WHOLE_SLOTS, query_whole
 from healer.condor.queue import read_job
 from healer.errors import BadInput, HealerError
-from healer.explain import fit, job, slot
+from healer.explain import fit, holds, job, slot
 from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
 from healer.matching import Demand, knobs
@@ -48,7 +48,7 @@ class Unreadable(Exception):
 class Inquiry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._observer = Observer()
+        self._observer = Observer(settings.catalogue)
         self._failures: tuple[Unread, ...] = ()  # what the detectors could not judge
         snapshot = self._observer.survey(settings, (), time.time())
         self._snapshot = snapshot.but(memory=_memory(settings, snapshot.pool))
@@ -76,7 +76,10 @@ class Inquiry:
         schedd_ad = self._snapshot.schedd[demand.shape.schedd]
         if ad.count("JobStatus") != JobStatus.IDLE:
             findings = self._findings(job.claim_probe(ad, self._snapshot))
-            return job.not_idle(ad, schedd_ad, self._snapshot, findings)
+            answer = job.not_idle(ad, schedd_ad, self._snapshot, findings)
+            if answer.verdict == "held" and (known := holds.meaning(ad, self._observer.known)):
+                return replace(answer, remedy=f"{known} {answer.remedy}")
+            return answer
         among = WHOLE_SLOTS
         fitting = self._run(
             partial(self._fitting, demand, _named(slot_name) if slot_name else among)

@@ -17,7 +17,10 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span, stamp
 
-ATTRIBUTES = ("HoldReason", "RemoveReason", "VacateReason", "JobDisconnectedDate", "StartdIpAddr")
+ATTRIBUTES = (
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
+    *("RemoveReason", "VacateReason", "JobDisconnectedDate", "StartdIpAddr"),
+)
 OUTLOOKS = {
     Standing.LIMITED: Outlook.LATER,
     Standing.UNKNOWN: Outlook.UNKNOWN,

@@ -22,6 +22,7 @@ class Entry:
     code: tuple[str, ...] = ()  # "SECMAN:2003", "errno:28", "hold:13", "shadow:108"
     refines: tuple[str, ...] = ()  # or it is those lines of other entries that meet its `when`
     when: Mapping[str, str] = field(default_factory=dict)  # a regular expression for each field
+    instead_of: tuple[str, ...] = ()  # entries that would misread its lines
     daemon: str = ""  # who writes it; "" when any daemon may
 
     # What it means.
@@ -31,6 +32,8 @@ class Entry:
     means: str = ""
     advice: str = ""
     kind: str = ""  # the kind of finding that it is a sign of
+    alone: str = ""  # the same, for a detail, where no other trouble accounts for it
+    vague: bool = False  # it only says that something failed, so any other reason says more
     cause: str = "unknown"
     subject: str = ""  # the party at fault: a type, then perhaps a name; "" for the writer
 
@@ -41,15 +44,22 @@ class Entry:
     routine: bool = False  # pools at work write it too, so it counts only where none is seen to be
     certain: bool = False  # the lines are proof, not just a lead
     same: tuple[str, ...] = ()  # fields in which the lines of one episode agree
-    ended_by: tuple[str, ...] = ()  # entries, as are the next three
+    ended_by: tuple[str, ...] = ()  # entries, as are the rest
     needs: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
+    unless_near: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()
 
     @property
     def is_joined(self) -> bool:
         """A detector reads these lines too, with more to go on than the lines alone."""
         return bool(self.event or self.refines)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """The other entries that it names."""
+        conditions = *self.needs, *self.unless, *self.unless_near
+        return *self.refines, *self.instead_of, *self.ended_by, *conditions, *self.explains
 
     @property
     def wordings(self) -> tuple[str, ...]:

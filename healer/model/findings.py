@@ -11,6 +11,7 @@ from healer.model.events import LogEvent
 from healer.model.probes import Failure
 
 OWN_FAULT = "own-fault"  # the code of a note on jobs or commands that fail by their user's doing
+PASSED = "passed"  # the code of a note on a trouble that saved files show to have ended
 NOT_UNDERSTOOD = "not-understood"  # the source of an Unread that counts error lines, and its notes
 
 

@@ -1,7 +1,7 @@
 """A live pool -> Snapshot: the broad survey, with which every pass begins."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,10 +31,16 @@ _NO_POOL = (
 class Observer:
     """Lives as long as the process, so that logs are followed and not read again."""
 
-    def __init__(self) -> None:
+    def __init__(self, site_entries: Path | None = None) -> None:
+        """A site's catalogue is read now, so that a mistake in it is not left to some pass."""
         self._follower = Follower()
         self._fetcher = Fetcher()
-        self._known: Recogniser | None = None
+        self._site_catalogue = catalogue.load(site_entries) if site_entries else None
+
+    @cached_property
+    def known(self) -> Recogniser:
+        """Made when a log is first read: a pass that reads none does not pay for it."""
+        return Recogniser(self._site_catalogue or catalogue.load())
 
     def survey(
         self,
@@ -61,7 +67,7 @@ class Observer:
         if set(addresses) & set(own) or any(
             ad.machine == snapshot.host for ad in snapshot.collectors
         ):
-            snapshot = self._with_logs(snapshot, settings)
+            snapshot = self._with_logs(snapshot)
         judged = snapshot.slots or snapshot.schedds
         if judged and "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
             text = "The negotiator's log is not on this host, so the ads alone were judged."
@@ -69,17 +75,12 @@ class Observer:
             snapshot = snapshot.but(notes=(*snapshot.notes, note))
         return snapshot
 
-    def _catalogue(self, settings: Settings) -> Recogniser:
-        """Loaded when a log is first read: a pass that reads none does not pay for it."""
-        self._known = self._known or Recogniser(catalogue.load(settings.catalogue))
-        return self._known
-
-    def _with_logs(self, snapshot: Snapshot, settings: Settings) -> Snapshot:
+    def _with_logs(self, snapshot: Snapshot) -> Snapshot:
         named = {
             name: snapshot.knobs.text(f"{name.upper()}_LOG") for name in config.LOGGING_DAEMONS
         }
         paths = {daemon: Path(path) for daemon, path in named.items() if path.startswith("/")}
-        known = self._catalogue(settings)
+        known = self.known
         followed = self._follower.read(paths, snapshot.host, snapshot.time, known)
         unread = snapshot.unread + followed.unread
         return snapshot.but(
@@ -89,8 +90,8 @@ class Observer:
     def probe(self, snapshot: Snapshot, asked: Iterable[Probe], settings: Settings) -> Snapshot:
         """The snapshot with these questions answered, or named as unread."""
         if settings.fetch_logs:
-            self._fetcher.known = self._catalogue(settings)
-            snapshot = snapshot.but(catalogue=self._fetcher.known.entries)
+            self._fetcher.known = self.known
+            snapshot = snapshot.but(catalogue=self.known.entries)
         return probing.answer(snapshot, asked, settings, self._fetcher)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
-from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, Finding
+from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, PASSED, Finding
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, some, span, stamp
@@ -96,12 +96,17 @@ def verdict(report: Report) -> str:
     leads = sum(finding.lead for finding in report.findings)
     counts = ((len(report.findings) - leads, "finding"), (leads, "lead"))
     found = " and ".join(amount(count, noun) for count, noun in counts if count)
+    noted = {note.code for note in report.notes}
+    own_fault = "Jobs are held or commands fail, by their user's doing; the notes say why."
     if unread := what_is_unknown(report):
-        return f"{found}; {unread}." if found else f"Unknown: {unread}."
+        besides = f" {own_fault}" if OWN_FAULT in noted else ""
+        return f"{found}; {unread}." if found else f"Unknown: {unread}.{besides}"
     if found:
         return f"{found}."
-    if any(note.code == OWN_FAULT for note in report.notes):
-        return "Jobs or commands fail through no fault of the pool's; the notes say why."
+    if OWN_FAULT in noted:
+        return own_fault
+    if PASSED in noted:
+        return "These files show trouble that seems to have passed; the notes say which."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."
 
 

@@ -16,6 +16,7 @@ def check(pool, reason):
     assert answer["verdict"] == reason.verdict, (reason.what, answer)
     assert reason.says in answer["summary"]
     assert answer["evidence"]
+    assert reason.verdict != "held" or "held on purpose" in answer["advice"]
     return answer
 
 

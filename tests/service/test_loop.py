@@ -72,6 +72,12 @@ def test_a_reload_takes_good_files_and_keeps_the_old_for_bad_ones(healer, manage
     assert "healer_applying 0.0" in scrape(free_port)
 
     (healer.policies / "10-site.toml").unlink()
+    (entries := healer.policies.with_name("catalogue.d")).mkdir()
+    (entries / "ours.toml").write_text('[widget]\nfromat = "the widget"\n')
+    healer.configure(catalogue=entries, **usual)
+    process.send_signal(signal.SIGHUP)
+    assert "ours.toml" in manager.expect("STATUS=The last reload failed")
+
     healer.configure(state_dir=healer.state / "other", **usual)
     process.send_signal(signal.SIGHUP)
     assert "state_dir" in manager.expect("STATUS=The last reload failed")

@@ -30,7 +30,7 @@ _REST = re.compile(
     r"\s*(?:\.\d{3} +|: )?(?:\{(?P<tag>[\w.]+)\}\s*)?"
     r"(?P<marks>(?:\((?:pid:(?P<pid>\d+)|(?:fd|tid|cid|bt):[\w:]+|D_[\w:|]+)\)\s*)*)"
     r"(?:\((?:(?P<job>\d+\.\d+)|\?\.\?)\) \((?P<shadow>\d+)\):\s*)?"
-    r"(?:(?P<slot>(?:slot|vm|data|backfill)\d+(?:_\d+)?)(?:\[[\d.]+\])?:\s+)?"
+    r"(?:(?P<slot>(?:slot|vm|data|backfill)\d+(?:[_.]\d+)?)(?:\[[\d.]+\])?:\s+)?"
 )
 # The first line of an event in a job's own log.
 _JOB_EVENT = re.compile(r"\s*0\d\d \(0*(\d+)\.0*(\d+)\.\d+\) ")
@@ -100,6 +100,11 @@ def headless(text: str, start: int = 0) -> Line:
         fields["slot"] = slot
     daemon = daemon_of(tag) if tag else "shadow" if shadow else "startd" if slot else ""
     return Line(None, text[rest.end() :], fields, daemon, "", bool(marks or daemon), tag or "")
+
+
+def held(reason: str, fields: dict[str, str]) -> Line:
+    """A hold that a table or an ad shows, in the words of a job's event log."""
+    return Line(None, f"Job was held. {reason}", {k: v for k, v in fields.items() if v}, "job")
 
 
 @lru_cache(maxsize=256)

@@ -31,6 +31,8 @@ _SOURCES = {
     "collector": r"^collector",
     "master": r"^master",
 }
+# What word processors and web pages make of quotes and dashes.
+_TYPEWRITTEN = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u2013\u2212", '"""\'\'--')
 _LOOK_BACK = 8192  # bytes, for the time of a line that has none
 
 
@@ -42,7 +44,8 @@ def shipped() -> Recogniser:
 
 def tidy(message: str) -> str:
     """A message as the catalogue's wordings expect it, and as it may be shown."""
-    return words.redact(" ".join(message[: 2 * _KEPT].split()))[:_KEPT]
+    text = " ".join(message[: 2 * _KEPT].split())
+    return words.redact(text if text.isascii() else text.translate(_TYPEWRITTEN))[:_KEPT]
 
 
 class Scanner:
@@ -108,7 +111,8 @@ class Scanner:
         else:
             return None
         names = tuple(each.entry.name for each in found)
-        daemon, host = writer or _writer(text, found), line.host or self.host
+        daemon = writer or _writer(text, found)
+        host = fields.get("on_host") or line.host or self.host
         fields = line.fields | fields
         return LogEvent(time, event, daemon, host, self.log, number, text, fields, entries=names)
 
@@ -127,7 +131,7 @@ def _is_in_passing(first: Found, text: str) -> bool:
 
 def _writer(text: str, found: list[Found]) -> str:
     """Who wrote a message, if it shows that itself."""
-    if text.startswith('ERROR "'):  # it names its source file
+    if any(each.entry.event is Event.FATAL for each in found):  # it names its source file
         inner = (each.entry.daemon for each in found if each.match and each.match.start() == 7)
         source = text.partition(" in file ")[2]
         by_file = (daemon for daemon, files in _SOURCES.items() if re.search(files, source))

@@ -261,13 +261,11 @@ class Document:
             return False
         if not found[0].entry.pattern:
             return True
-        goes_on = re.search(r"[a-z]{2,} [a-z]+", rest) and event.event not in _WITH_A_TAIL
+        goes_on = re.match(r"[^.]*[a-z]{2} [a-z]", rest) and event.event not in _WITH_A_TAIL
         return found[0].opens and not goes_on and (opens or not mail.is_prose(rest))
 
     def _add_hold(self, number: int, reason: str, fields: dict[str, str]) -> None:
-        """A hold that a table or an ad shows, in the words of a job's event log."""
-        line = headers.Line(None, f"Job was held. {reason}", fields, "job")
-        if event := self._scanner.event(line, 0, number):
+        if event := self._scanner.event(headers.held(reason, fields), 0, number):
             self._holds.extend([event])
             self.recognised = True
 
@@ -345,13 +343,13 @@ class Document:
         self._count("ads", self._inventory.add(printed))
         texts = {name: printed.texts.get(name, "").strip('"') for name in _OF_A_HOLD}
         if texts["holdreason"] and texts["jobstatus"] in ("", "5"):
-            code = "Code {holdreasoncode} Subcode {holdreasonsubcode}".format_map(texts)
+            code = f"Code {texts['holdreasoncode']} Subcode {texts['holdreasonsubcode'] or 0}"
             fields = {"user": texts["owner"], "slot": texts["lastremotehost"]}
             fields["job"] = texts["clusterid"] and "{clusterid}.{procid}".format_map(texts)
             self._add_hold(
                 int(printed.place.rpartition(":")[2]),
                 f"{texts['holdreason']} {code if texts['holdreasoncode'] else ''}",
-                {name: value for name, value in fields.items() if value},
+                fields,
             )
 
     def _count(self, what: str, understood: bool) -> None:

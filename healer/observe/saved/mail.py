@@ -22,7 +22,8 @@ _PERSONAL = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur) (?:see|saw|get|got|never|kee
 _PROSE = re.compile(
     r"\?(?:\s|$)|\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Tt]hanks?|[Rr]egards|[Cc]heers|please)(?=[ ,'!]|$)"
     r"(?! am acting)|^\s*(?:Please|The|This|These|That|Then|And|But|So|Here|On|In|As|It|If"
-    r"|Any|After|Also|Note|Now|When|While|From|Is|Does|Hi|Best)[ ,]"
+    r"|Any|After|Also|Note|Now|When|While|From|Is|Does|Hi|Best|There|They|Since|Because"
+    r"|(?:[A-Z][a-z]+ly|However|Furthermore|Moreover|Also|Instead|Otherwise|Therefore)(?=,))[ ,]"
 )
 _NARROWEST = 40
 _TERMINALS = (80, 100, 120, 132)
