@@ -118,7 +118,9 @@ def observe(site: Site, past: Past, also: Callable[[Snapshot], Iterable[Probe]])
     """The survey, then the detectors' questions and those that `also` asks."""
     snapshot = site.observer.survey(site.settings, site.policies, time.time(), past.memory)
     site.store.check_pool(past, snapshot.pool)
-    return site.observer.probe(snapshot, [*detect.probes(snapshot), *also(snapshot)], site.settings)
+    asked = [*detect.probes(snapshot), *also(snapshot)]
+    snapshot = site.observer.probe(snapshot, asked, site.settings)
+    return site.observer.probe(snapshot, detect.follow_ups(snapshot), site.settings)
 
 
 def _report(judged: _Judgement) -> Report:

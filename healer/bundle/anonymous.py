@@ -33,8 +33,11 @@ def anonymous(snapshot: Snapshot) -> Snapshot:
         _gist(replace(probe, address=values.string(probe.address)), values): answer
         for probe, answer in snapshot.answers.items()
     }
-    asked = ((probe, answers.get(_gist(probe))) for probe in detect.probes(copy))
-    return replace(copy, answers={probe: copier.answer(got) for probe, got in asked if got})
+    for questions in (detect.probes, detect.follow_ups):
+        asked = ((probe, answers.get(_gist(probe))) for probe in questions(copy))
+        copied = {probe: copier.answer(got) for probe, got in asked if got}
+        copy = replace(copy, answers={**copy.answers, **copied})
+    return copy
 
 
 def _gist(probe: Probe, values: Values | None = None) -> Hashable:

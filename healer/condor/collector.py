@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from healer.condor.bindings import htcondor, read
 from healer.expressions import reduce
+from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
 
@@ -30,6 +31,26 @@ def query(
     kind = htcondor().AdType[ad_type]
     found = read(lambda: htcondor().Collector(address).query(kind, constraint, names))
     return tuple(ad for ad in (reduce(raw, names) for raw in found) if ad.name)
+
+
+def whole_slots(address: str, constraint: str) -> tuple[Ad, ...]:
+    """A projection would leave out the attributes in which a site's checks give their reasons."""
+    found = read(lambda: htcondor().Collector(address).query(htcondor().AdType.Startd, constraint))
+    return tuple(reduce_slot(ad, attributes.SLOT) for ad in found)
+
+
+def breakages(address: str) -> tuple[Ad, ...]:
+    """Only a startd's daemon ad says why its slots broke, in a nested ad for each."""
+    kind, broken = htcondor().AdType.StartDaemon, "BrokenContextAds =!= undefined"
+    return tuple(
+        Ad(
+            reduce(startd[name], ("Reason", "Time", "JobId", "RemoteUser")),
+            Name=str(startd["Name"]),
+        )
+        for startd in read(lambda: htcondor().Collector(address).query(kind, broken))
+        for name in startd
+        if name.endswith("BrokenContext")
+    )
 
 
 def read_daemons(

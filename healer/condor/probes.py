@@ -8,7 +8,7 @@ from typing import Any
 
 import classad2
 
-from healer.condor import collector, drift, jobs, node_policy, offers, who, workers
+from healer.condor import collector, commands, drift, jobs, node_policy, offers, who, workers
 from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.expressions import reduce
 from healer.model import attributes
@@ -46,7 +46,7 @@ def _answers(probes: Sequence[Probe]) -> Iterator[Answer]:
 
 def ask(probe: Probe) -> tuple[Ad, ...]:
     """Call from a worker."""
-    if probe.ask is not Ask.SOLE_OFFER:  # a collector is known by HOST:PORT
+    if probe.ask not in _OF_COLLECTORS:  # which are known by HOST:PORT
         usable(probe.address)
     return _READERS[probe.ask](probe)
 
@@ -117,6 +117,18 @@ def _ping(probe: Probe) -> tuple[Ad, ...]:
     return ()
 
 
+def _right(probe: Probe) -> tuple[Ad, ...]:
+    """A refusal is an answer: a right that was never granted leaves nothing unread."""
+    try:
+        commands.authorized(f"<{probe.address.strip('<>')}>", probe.names[0])
+    except workers.CallError as error:
+        if error.failure is not Failure.DENIED:
+            raise
+        return (Ad(Granted=False),)
+    return (Ad(Granted=True),)
+
+
+_OF_COLLECTORS = (Ask.SOLE_OFFER, Ask.WHOLE_SLOTS, Ask.BREAKAGES, Ask.RIGHT)
 _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.CLAIMS: _claims,
     Ask.JOBS: _jobs,
@@ -127,6 +139,9 @@ _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.SLOTS: _slots,
     Ask.KNOBS: _knobs,
     Ask.PING: _ping,
+    Ask.RIGHT: _right,
+    Ask.WHOLE_SLOTS: lambda probe: collector.whole_slots(probe.address, probe.constraint),
+    Ask.BREAKAGES: lambda probe: collector.breakages(probe.address),
     Ask.NODE_POLICY: lambda probe: (node_policy.read(probe.address),),
     Ask.SOLE_OFFER: lambda probe: offers.needed_by(probe.address, probe.names[0]),
     Ask.DAEMONS: lambda probe: (who.daemons_of(probe.address),),

@@ -99,7 +99,7 @@ def covers(quiet: Silence, policy: str | None, *parties: Party) -> bool:
 
 def opt_out(request: Request) -> Iterator[Block]:
     move, situation = request.move, request.situation
-    if move.target.ad.foreign or move.chosen_for.ad.foreign:
+    if request.rules.reaches_node and (move.target.ad.foreign or move.chosen_for.ad.foreign):
         yield Block(Reason.FOREIGN, f"{move.chosen_for.machine} is a foreign node")
     masters = situation.host(move.target).every("master")
     parties = (move.target, move.chosen_for, move.finding.subject, *masters)

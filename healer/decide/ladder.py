@@ -37,6 +37,7 @@ _MOVE_ON = {
     Reason.POOL_SHARE,
     Reason.NO_DROP_IN,
     Reason.HOST_LOST,
+    Reason.NOT_AUTHORIZED,
 }
 
 

@@ -31,6 +31,7 @@ class Rules:
     contains = False  # it fences a fault in and mends nothing, so it heals no incident
     costs_work = False  # it may end a job, so it never takes the place of a step that was not sent
     passes_storm = False  # it is as harmless on a thousand subjects as on one
+    reaches_node = True  # if not, nothing goes to the node itself, and it may be a foreign one
     may_kill_daemon = False  # so the daemon must be heard from afterwards
     earns_trial = False  # after it, a closed node is opened at once to see whether it is mended
 

@@ -1,8 +1,9 @@
 """Snapshot -> findings. Pure: no I/O and no clock.
 
 A detector is a module with `detect(snapshot)`, which yields Findings, Notes and Memos. It may have
-`probes(snapshot)`, which yields the questions whose answers `detect` will look for. A kind
-declares itself in its own file too: see `kinds.py`.
+`probes(snapshot)`, which yields the questions whose answers `detect` will look for, and
+`follow_ups(snapshot)` for those that the first answers raise. A kind declares itself in its own
+file too: see `kinds.py`.
 """
 
 import contextlib
@@ -32,10 +33,19 @@ class Detected:
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    return _asked("probes", snapshot)
+
+
+def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
+    """`snapshot` has the answers to `probes`."""
+    return _asked("follow_ups", snapshot)
+
+
+def _asked(function: str, snapshot: Snapshot) -> Iterator[Probe]:
     for detector in DETECTORS:
         # Without its answers, it will find the state unknown or fail again in `run`.
         with contextlib.suppress(Exception):
-            yield from detector.probes(snapshot) if hasattr(detector, "probes") else ()
+            yield from getattr(detector, function)(snapshot) if hasattr(detector, function) else ()
 
 
 def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:

@@ -231,6 +231,8 @@ class Inquiry:
     def _findings(self, also: Probe | None = None) -> tuple[Finding, ...]:
         probes = filter(None, (*detect.probes(self._snapshot), also))
         self._snapshot = self._observer.probe(self._snapshot, probes, self._settings)
+        follow_ups = detect.follow_ups(self._snapshot)
+        self._snapshot = self._observer.probe(self._snapshot, follow_ups, self._settings)
         detected = detect.run(self._snapshot)
         self._failures = detected.failures
         return detected.findings

@@ -31,7 +31,7 @@ SLOT = _NODE + _names("""
     WantMatching COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason HealerQuarantineUntil HealerQuarantineOver
     TotalTimeClaimedIdle RecentClaimRequests
-    BackfillSlot HibernationLevel IsOwner
+    BackfillSlot HibernationLevel IsOwner NumPids BrokenSlotCpus
 """)
 
 SCHEDD = DAEMON + _names("""
@@ -76,7 +76,7 @@ JOB = _names("""
     RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId KeepClaimIdle CompletionDate
     ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime
     AutoClusterId ProjectName GlobalJobId AcctGroupUser FlockTo
-    TransferringInput TransferringOutput TransferQueued
+    TransferringInput TransferringOutput TransferQueued JobPrio
 """)
 
 

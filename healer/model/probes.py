@@ -20,6 +20,9 @@ class Ask(StrEnum):
     NODE_POLICY = auto()  # one ad: a startd's START, what can stop its jobs, and all that they read
     DAEMONS = auto()  # one ad: a master's word on each of its daemons, and their addresses
     SOLE_OFFER = auto()  # of a collector: waiting jobs that only the startd of slot `names[0]` fits
+    WHOLE_SLOTS = auto()  # of a collector: as SLOTS, with what only a whole ad tells of its START
+    BREAKAGES = auto()  # of a collector: an ad for each slot that has broken: Name, Reason, Time
+    RIGHT = auto()  # one ad: whether the daemon has `Granted` healer the level `names[0]`
     LOG = auto()  # no ads: fetch the logs `names` ("STARTD") into the events, if that is allowed
 
 
