@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from healer.model.ad import Ad
+from healer.model.ad import SHUTTING_DOWN, Ad
 from healer.model.attributes import GLIDEIN
 
 # A START that reads one of these opens again by itself, when the owner leaves or night falls.
@@ -12,7 +12,7 @@ _OWNER = re.compile(r"(keyboard|console)idle|.*loadavg|cpu(is)?busy.*|clock.*|(c
 _NEIGHBOURS = re.compile(r"slot\d+_.*|child.*|numdynamicslots")
 _LEFT_OVER = ("cpus", "memory", "disk", "gpus")
 
-_SIGNS = ("Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText")
+_SIGNS = ("Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText", SHUTTING_DOWN)
 
 
 def withheld(slot: Ad) -> str:
@@ -30,6 +30,8 @@ def withheld(slot: Ad) -> str:
         return "hibernating"
     if drained:
         return "drained"
+    if slot.flag(SHUTTING_DOWN):
+        return "shutting-down"
     # STARTD_HEALTH_EXPRS makes Healthy a number.
     if slot.text("SlotBrokenReason") or slot.get("Healthy") in (False, 0):
         return "broken"

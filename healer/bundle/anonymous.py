@@ -14,7 +14,7 @@ from healer.expressions import STRING
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party, Unread
 from healer.model.probes import Answer, Ask, Probe
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import Shape, Snapshot
 
 _DAEMONS = ("masters", "schedds", "negotiators", "collectors", "slots")
 
@@ -56,7 +56,7 @@ class _Copier:
 
     def snapshot(self, real: Snapshot) -> Snapshot:
         """Field by field, so that one added to Snapshot stays out until it is added here."""
-        name, text = self._name, self._text
+        name = self._name
         host = name(real.host)
         daemons: dict[str, Any] = {kind: self._ads(getattr(real, kind)) for kind in _DAEMONS}
         for answer in real.answers.values():
@@ -71,11 +71,9 @@ class _Copier:
             submitters=self._ads(real.submitters, "user"),
             accounting=self._ads(real.accounting, "user"),
             queues={name(schedd): queue for schedd, queue in real.queues.items()},
-            shapes=tuple(
-                replace(s, schedd=name(s.schedd), job=self._ad(s.job), unknown=text(s.unknown))
-                for s in real.shapes
-            ),
+            shapes=tuple(map(self._shape, real.shapes)),
             selected={key: frozenset(map(name, slots)) for key, slots in real.selected.items()},
+            conditions={k: replace(each, where="") for k, each in real.conditions.items()},
             events=tuple(map(self._values.event, real.events)),
             catalogue=real.catalogue,
             logs=real.logs,
@@ -91,6 +89,11 @@ class _Copier:
 
     def _ads(self, ads: Iterable[Ad], named: str = "host") -> tuple[Ad, ...]:
         return tuple(self._ad(ad, named) for ad in ads)
+
+    def _shape(self, shape: Shape) -> Shape:
+        schedd, job = self._name(shape.schedd), self._ad(shape.job)
+        unknown, route = self._text(shape.unknown), self._text(shape.route)
+        return replace(shape, schedd=schedd, job=job, unknown=unknown, route=route)
 
     def _unread(self, unread: Unread) -> Unread:
         kind, colon, rest = unread.source.partition(":")

@@ -1,14 +1,18 @@
-"""The daemons that one collector knows. Call from a worker."""
+"""The daemons and slots that one collector knows. Call from a worker."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from healer.condor.bindings import htcondor, read
 from healer.expressions import reduce
+from healer.matching.demand import Demand, read_by
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
+
+_MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,18 @@ def breakages(address: str) -> tuple[Ad, ...]:
         for name in startd
         if name.endswith("BrokenContext")
     )
+
+
+def query_slots(
+    collector: str, constraint: str, names: Iterable[str], demand: Sequence[Demand]
+) -> list[Any]:
+    """ClassAds with `names`, and all that is needed to match them with `demand`."""
+    # The collector adds what a slot's own expressions refer to, but cannot know the jobs'.
+    needed = read_by(demand) if demand else set()
+    listed = () if needed is None else (*needed, *(_MATCHING if demand else ()), *names)
+    projection = {name.lower(): name for name in listed}  # an empty one asks for whole ads
+    query, kind = htcondor().Collector(collector).query, htcondor().AdType.Startd
+    return list(read(lambda: query(kind, constraint, list(projection.values()))))
 
 
 def read_daemons(

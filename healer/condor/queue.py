@@ -7,7 +7,7 @@ schedd that answers is never called unread because of what a user has put into i
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -17,6 +17,7 @@ import classad2
 from healer.condor import groups, isolation, workers
 from healer.condor.bindings import htcondor, location, read
 from healer.condor.groups import Group, JobId
+from healer.condor.routes import read_routes
 from healer.expressions import reduce
 from healer.matching import Demand, demand_of
 from healer.matching.turns import Turns
@@ -41,18 +42,23 @@ class QueueReading:
     demand: tuple[Demand, ...]
 
 
-def read_queue(schedd: Ad, timeout: float) -> QueueReading:
-    """Runs in a worker that has `timeout`, and raises when the schedd cannot be read."""
+def read_queue(schedd: Ad, timeout: float, *, routed: bool = False) -> QueueReading:
+    """Runs in a worker that has `timeout`, and raises when the schedd cannot be read.
+
+    `routed`: a Job Router serves this schedd.
+    """
     began, daemon = time.monotonic(), _connect(schedd)
     (summary,) = read(lambda: daemon.query("true", opts=htcondor().QueryOpt.SummaryOnly))
     totals = reduce(summary, ("Idle", "Running", "Held", "ServerTime"))
     idle, running, held = (int(totals.count(name)) for name in ("Idle", "Running", "Held"))
     demand: list[Demand] = []
     if idle:
+        routes = read_routes(schedd) if routed else ()
         found, ungrouped = _groups(daemon, idle, began + _GROUPING * timeout)
         chosen, rest = _fair_share(found)
         demand += _Fetcher(schedd, began + _READING * timeout).demand(chosen)
         demand += (*_left_out(schedd, rest, _TOO_MANY), *_left_out(schedd, ungrouped, _UNGROUPED))
+        demand = [replace(item, routes=routes) for item in demand] if routes else demand
     # Jobs come and go between the queries. The later count is the one that the shapes add up to.
     idle = sum(item.shape.count for item in demand)
     return QueueReading(Queue(idle, running, held, totals.count("ServerTime")), tuple(demand))

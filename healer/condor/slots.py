@@ -1,18 +1,19 @@
 """The one query for slots, matched and reduced before they leave the worker."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
 from typing import Any
 
-from healer.condor import isolation, jobs, workers
-from healer.condor.bindings import htcondor, read
+from healer.condor import emptied, isolation, jobs, workers
+from healer.condor.bindings import htcondor
+from healer.condor.collector import query_slots
+from healer.condor.prospects import with_prospects
 from healer.expressions import references
 from healer.matching import Demand, knobs
 from healer.matching.ads import NO_JOB, Side, is_free, names_of, plain_values, value
-from healer.matching.demand import read_by
 from healer.matching.shapes import merged
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
@@ -21,7 +22,6 @@ from healer.model.snapshot import Shape
 
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
 _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
-_MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 _PART = 500  # slots
 
 
@@ -51,7 +51,7 @@ def read_slots(
             slots += part
         elif reading is None:
             return part
-        else:
+        elif not reading.shapes:
             late = merged(item.unjudged(isolation.LATE.text) for item in demand)
             reading = replace(reading, shapes=late)
     assert reading is not None
@@ -68,7 +68,7 @@ def _read(
 ) -> Iterator[tuple[Ad, ...] | SlotReading]:
     """The slots leave the worker part by part, so that it never holds them twice over.
 
-    Then comes a reading without the shapes, and last one with them.
+    Then comes a reading without the shapes, one with them, and last one with their prospects.
     """
     # A pass can do without some matches, but not without the slots.
     stop = time.monotonic() + 0.75 * timeout
@@ -76,9 +76,11 @@ def _read(
     kept = tuple(dict.fromkeys(named))
     wanted = " || ".join([_NOT_BUSY_CHILD, *(f"({w}) =?= true" for w in selectors.values())])
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
+    names += ("Requirements", *(emptied.totals(demand) if demand else ()))
     classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
     tests = {policy: _selector(where) for policy, where in selectors.items()}
     free, present, selected = {}, set[str](), {policy: set[str]() for policy in selectors}
+    whole: list[tuple[Any, Ad]] = []
     for start in range(0, len(classads), _PART):
         part = classads[start : start + _PART]
         layouts = list(map(names_of, part))
@@ -90,12 +92,19 @@ def _read(
                     selected[policy].add(slot.name)
             if is_free(slot):
                 free[index] = classad
+            if demand and not slot.flag("DynamicSlot"):
+                whole.append((classad, slot))
             classads[index] = None  # its memory serves the ads that follow
         yield slots
     reading = SlotReading((), (), {policy: frozenset(each) for policy, each in selected.items()})
     yield reading
     of_jobs = knobs.read_by(htcondor().param, "JOB")
-    yield replace(reading, shapes=jobs.match_shapes(demand, free, stop, present, of_jobs))
+    shapes = jobs.match_each(demand, free, stop, present, of_jobs)
+    yield replace(reading, shapes=merged(shapes))
+    if constraint == "true":  # or a slot that healer is not to see might run the job
+        holders = partial(emptied.device_holders, collector)
+        shapes = with_prospects(shapes, demand, whole, holders, present, stop)
+        yield replace(reading, shapes=merged(shapes))
 
 
 def _selector(where: str) -> Callable[[Any], bool]:
@@ -109,15 +118,3 @@ def _selector(where: str) -> Callable[[Any], bool]:
         return verdicts[key]
 
     return holds
-
-
-def query_slots(
-    collector: str, constraint: str, names: Iterable[str], demand: Sequence[Demand]
-) -> list[Any]:
-    """ClassAds with `names`, and all that is needed to match them with `demand`."""
-    # The collector adds what a slot's own expressions refer to, but cannot know the jobs'.
-    needed = read_by(demand) if demand else set()
-    listed = () if needed is None else (*needed, *(_MATCHING if demand else ()), *names)
-    projection = {name.lower(): name for name in listed}  # an empty one asks for whole ads
-    query, kind = htcondor().Collector(collector).query, htcondor().AdType.Startd
-    return list(read(lambda: query(kind, constraint, list(projection.values()))))

@@ -8,6 +8,7 @@ from operator import or_
 from healer.analysis.directory import parent_slot
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.unjudged import uncounted
+from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Waiting
 from healer.analysis.withheld import all_withheld
 from healer.detect import claimed_idle
@@ -38,10 +39,9 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         for fault in faults
         if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
     }
-    wanted = _names(snapshot, [snapshot.wanted])
-    verdicts = list(
-        map(Waiting(snapshot).verdict, (s for s in snapshot.shapes if s.fits or s.unknown))
-    )
+    judged = our_verdicts(Waiting(snapshot), [s for s in snapshot.shapes if s.fits or s.unknown])
+    wanted = _names(snapshot, (shape.fits for shape, _ in judged))
+    verdicts = [verdict for _, verdict in judged]
     unjudged = _names(snapshot, (v.slots for v in verdicts if v.unjudged)) | _unseen(snapshot)
     unmatched: set[str] = set()
     if any(fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults):

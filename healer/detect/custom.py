@@ -1,14 +1,24 @@
-"""A site's own idea of a stuck slot: those for which a `custom` policy's `where` holds."""
+"""A site's own idea of a stuck slot: those for which a `custom` policy's `where` holds.
 
+A policy that acts has a finding for each slot, with its own ladder and budget. One that only tells
+has one for each node, named after the slot that has been so the longest.
+"""
+
+import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from healer.analysis.lingering import lingering
 from healer.detect.kinds import Traits
+from healer.expressions import references
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
+from healer.model.policies import Condition
 from healer.model.snapshot import Snapshot
-from healer.model.words import some
+from healer.model.words import some, span
 
 _MEMO = "custom"
+_UNKNOWN = Condition("", only_tells=False)  # in a bundle of release 0.1.0
+_SHOWN = 20  # slots in one finding's evidence
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
@@ -19,27 +29,52 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     for policy, names in snapshot.selected.items():
         for name in names & snapshot.slot.keys():
             policies[name].append(policy)
-    ages = {}
+    ages, groups = {}, defaultdict(list)
     for name, chosen in sorted(policies.items()):
         slot = snapshot.slot[name]
         # The ad dates only the slot's state; a pass that did not select the slot bounds the rest.
         # A new claim or activity under the same name starts anew.
         entered = slot.moment("EnteredCurrentActivity") or snapshot.time
         ages[name] = min(snapshot.time, max(entered, before["since"].get(name, before["time"])))
-        party = Party("slot", name, slot)
-        state = f"{slot.text('State')}/{slot.text('Activity')}"
-        yield Finding(
-            Kind.CUSTOM,
-            chosen[-1],
-            party,
-            ages[name],
-            f"The condition of the policy {some(chosen)} holds for {name}.",
-            f"`healer policies` shows that condition; the StartLog on {slot.machine} has the rest.",
-            (Evidence("collector", f"{name} is {state}"),),
-            affected=(party,),
-            targets=(party,),
-        )
+        together = snapshot.conditions.get(chosen[-1], _UNKNOWN).only_tells
+        place = slot.node if together else name
+        groups[place, chosen[-1]].append(Party("slot", name, slot, ages[name]))
+    for slots in groups.values():
+        slots.sort(key=lambda party: ages[party.name])
+        yield _finding(slots, policies[slots[0].name], snapshot)
     yield Memo(_MEMO, {"time": snapshot.time, "since": ages})
+
+
+def _finding(slots: Sequence[Party], policies: Sequence[str], snapshot: Snapshot) -> Finding:
+    first, where = slots[0], snapshot.conditions.get(policies[-1], _UNKNOWN).where
+    condition = f", `{where}`," if where and len(policies) == 1 else ""
+    summary = f"The condition of the policy {some(policies)}{condition} holds for {first.name}."
+    advice = f"`healer policies` shows that policy; the StartLog on {first.machine} has the rest."
+    if state := lingering(first.ad):
+        summary, advice = f"{first.name} {state[0]}. {summary.replace(first.name, 'it')}", state[1]
+    return Finding(
+        Kind.CUSTOM,
+        policies[-1],
+        first,
+        first.since or 0,
+        summary,
+        advice,
+        tuple(_evidence(slot, where, snapshot.time) for slot in slots[:_SHOWN]),
+        affected=tuple(slots),
+        targets=tuple(slots),
+    )
+
+
+def _evidence(slot: Party, where: str, now: float) -> Evidence:
+    """Its state, its job, and the values that the condition reads."""
+    ad = slot.ad
+    lasted = span(now - (ad.moment("EnteredCurrentActivity") or now))
+    text = f"{slot.name} has been {ad.text('State')}/{ad.text('Activity')} for {lasted}"
+    if ad.text("JobId"):
+        text += f", with job {ad.text('JobId')} of {ad.text('RemoteUser')}"
+    read = [name for name in references(where or "true") if name not in ("State", "Activity")]
+    values = [f"{name} = {json.dumps(ad[name])}" for name in read if name in ad]
+    return Evidence("collector", f"{text}; {some(values, 6)}" if values else text)
 
 
 KIND = Traits(

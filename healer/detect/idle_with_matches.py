@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
 from operator import or_
+from shlex import quote
 
 from healer.analysis.directory import UNNAMED, Directory
 from healer.analysis.recurrence import cite, story
 from healer.analysis.waits import unjudged
 from healer.analysis.waits.unjudged import Judged
+from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
 from healer.detect.correlate import Causes
 from healer.detect.kinds import Traits
@@ -32,7 +34,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
     yield from _by_analysis(snapshot)
     waiting = Waiting(snapshot)
-    verdicts = [(shape, waiting.verdict(shape)) for shape in snapshot.shapes]
+    verdicts = our_verdicts(waiting, list(snapshot.shapes))
     stuck, explained = defaultdict(list), defaultdict(list)
     for shape, verdict in verdicts:
         if verdict.standing is Standing.STUCK:
@@ -97,6 +99,8 @@ def _notes(judged: Judged) -> Iterator[Note]:
     for text, shapes in islice(alike.items(), _NOTES):
         job, others = shapes[0].job, sum(shape.count for shape in shapes) - 1
         more = f" So do {others:,} more." if others > 1 else " So does one more." * others
+        if judged[0][1].code == "never-fits":
+            more += f" `healer explain {job.job_id} --schedd {quote(shapes[0].schedd)}` says why."
         yield Note(
             judged[0][1].code,
             Party("job", job.job_id, job),
@@ -124,8 +128,8 @@ def _by_analysis(snapshot: Snapshot) -> Iterator[Finding]:
             analyses[0].time,
             f"condor_q -analyze finds machines that would run job {analyses[-1].fields['job']}. "
             "It sees neither limits, nor failed negotiation, nor refused claims.",
-            "Collect `condor_q -l JOB` and `condor_status -l` while it waits, and give them to "
-            "`healer diagnose`, with one whole cycle of the NegotiatorLog and SchedLog.",
+            "Collect `condor_q -allusers -idle -l` and `condor_status -l` while it waits, and give "
+            "them to healer diagnose, with one whole cycle of the NegotiatorLog and SchedLog.",
             cite(analyses, rejections),
             lead=True,
             timeline=story(analyses, rejections),

@@ -17,6 +17,9 @@ class Outlook(StrEnum):
     UNKNOWN = "unknown"
 
 
+Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the subject's name, remedy
+
+
 @dataclass(frozen=True, slots=True)
 class Explanation:
     subject: Party

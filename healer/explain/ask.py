@@ -1,6 +1,7 @@
 """The reading behind an explanation: a report's two rounds, and the whole ads in question."""
 
 import difflib
+import shlex
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,23 +12,25 @@ import classad2
 
 from healer import detect
 from healer.condor import isolation, jobs, workers
-from healer.condor.bindings import htcondor
+from healer.condor.bindings import htcondor, read
 from healer.condor.emptied import WHOLE_SLOTS, query_whole
 from healer.condor.queue import read_job
+from healer.condor.routes import has_router, read_routes
 from healer.errors import BadInput, HealerError
-from healer.explain import fit, holds, job, slot
+from healer.explain import fit, holds, job, slot, slotless
 from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
 from healer.matching import Demand, knobs
 from healer.matching.bits import bits
+from healer.matching.routes import route_of
 from healer.matching.shapes import likeness
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
-from healer.model.findings import Finding, Party, Unread
-from healer.model.jobs import JobStatus
+from healer.model.findings import Evidence, Finding, Party, Unread
+from healer.model.jobs import JobStatus, takes_no_slot
 from healer.model.probes import Failure, Probe
-from healer.model.snapshot import Shape
+from healer.model.snapshot import NEVER, Shape
 from healer.model.words import some
 from healer.observe.pool import Observer
 from healer.settings import Settings
@@ -35,6 +38,7 @@ from healer.store.state import Store
 
 T = TypeVar("T")
 
+_DETAILS = (*job.ATTRIBUTES, *slotless.ATTRIBUTES)  # which a survey does not read
 _JOBS_TRIED = 3  # on a slot that nothing fits
 _DETAIL = 5  # seconds of processor time for taking one job apart, beside those for matching it
 _IN_TIME = 0.9  # of a worker's timeout, by which those that it has started must have ended
@@ -80,6 +84,8 @@ class Inquiry:
             if answer.verdict == "held" and (known := holds.meaning(ad, self._observer.known)):
                 return replace(answer, remedy=f"{known} {answer.remedy}")
             return answer
+        if takes_no_slot(ad):
+            return self._slotless(demand, ad, schedd_ad)
         among = WHOLE_SLOTS
         fitting = self._run(
             partial(self._fitting, demand, _named(slot_name) if slot_name else among)
@@ -88,24 +94,45 @@ class Inquiry:
             return self._unjudged(demand.shape, isolation.COSTLY.text)
         if slot_name and not fitting.slots:
             raise _no_such("slot", slot_name, self._snapshot.slot)
+        fitting = replace(fitting, route="") if slot_name else fitting
         shape = self._shape_of(replace(demand.shape, job=ad), fitting, alone=bool(slot_name))
         if shape not in self._snapshot.shapes:
             self._snapshot = self._snapshot.but(shapes=(*self._snapshot.shapes, shape))
         findings = self._findings()
         return job.idle(ad, shape, fitting, self._snapshot, findings, slot_name)
 
+    def _slotless(self, demand: Demand, ad: Ad, schedd: Ad) -> Explanation:
+        refused = None
+        if slotless.runs_on_schedd(ad):
+            refused = self._run(partial(self._refusal, demand, schedd))
+        asked = slotless.probes(ad, schedd)
+        self._snapshot = self._observer.probe(self._snapshot, asked, self._settings)
+        nowhere = fit.Fitting(0, (), (), None, "", timed=False)
+        answer = job.idle(ad, replace(demand.shape, job=ad), nowhere, self._snapshot, (), "")
+        return slotless.detailed(answer, ad, schedd, self._snapshot, refused)
+
+    def _refusal(self, demand: Demand, schedd: Ad) -> Evidence | None:
+        stop, collector = self._stop(), htcondor().Collector(self._snapshot.answering[0])
+        named = f"Name == {quote(schedd.name)}"
+        for whole in read(lambda: collector.query(htcondor().AdType.Schedd, named)):
+            task = partial(lambda it: slotless.refusal(classad2.ClassAd(demand.classad), it), whole)
+            found = isolation.alone(task, _DETAIL, stop)
+            return None if isinstance(found, workers.Failed) else found
+        return None
+
     def _slot(self, name: str) -> Explanation:
         self._need_collector()
         snapshot = self._snapshot
         matched = (shape for shape in snapshot.shapes if shape.maybe or not shape.unknown)
+        matched = (shape for shape in matched if not takes_no_slot(shape.job))
         shapes = sorted(matched, key=lambda shape: -shape.count)[:_JOBS_TRIED]
         timeout = self._settings.timeout
         tasks = {
             index: partial(read_job, snapshot.schedd[shape.schedd], _id_of(shape.job), timeout)
             for index, shape in enumerate(shapes)
         }
-        read = workers.run_all(tasks, timeout).values()
-        demand = [found for found in read if isinstance(found, Demand) and found.classad]
+        results = workers.run_all(tasks, timeout).values()
+        demand = [found for found in results if isinstance(found, Demand) and found.classad]
         ad, mismatches = self._run(partial(self._mismatches, name, demand))
         if ad is None:
             raise _no_such("slot or machine", name, [*snapshot.slot, *snapshot.nodes])
@@ -150,7 +177,7 @@ class Inquiry:
     def _shape_of(self, own: Shape, fitting: fit.Fitting, *, alone: bool) -> Shape:
         """The survey's shape, since only one job of an autocluster is told why it waits."""
         fits, maybe = self._bits(fitting.now), self._bits(fitting.maybe)
-        mine = likeness(Ad(item for item in own.job.items() if item[0] not in job.ATTRIBUTES))
+        mine = likeness(Ad(item for item in own.job.items() if item[0] not in _DETAILS))
         alike = [
             shape
             for shape in self._snapshot.shapes
@@ -162,7 +189,9 @@ class Inquiry:
         alike.sort(key=lambda shape: (shape.job.job_id != own.job.job_id, -shape.count))
         unknown = "" if fitting.emptied or fitting.mismatch else fitting.unknown
         shape = alike[0] if alike else own
-        return replace(shape, fits=fits, unknown=unknown, timed=fitting.timed, maybe=maybe)
+        shape = replace(shape, fits=fits, unknown=unknown, timed=fitting.timed, maybe=maybe)
+        never = fitting.hopeless and not alone
+        return replace(shape, prospect=NEVER if never else "", route=fitting.route)
 
     def _bits(self, names: Iterable[str]) -> int:
         wanted = set(names)
@@ -170,7 +199,7 @@ class Inquiry:
 
     def _values_of(self, demand: Demand) -> Ad | workers.Failed:
         def values() -> Ad:
-            names = (*attributes.JOB, *job.ATTRIBUTES, *knobs.read_by(htcondor().param, "JOB"))
+            names = (*attributes.JOB, *_DETAILS, *knobs.read_by(htcondor().param, "JOB"))
             return jobs.reduce_jobs([classad2.ClassAd(demand.classad)], names, stop)[0]
 
         stop = self._stop()
@@ -184,11 +213,16 @@ class Inquiry:
         stop = self._stop()
         classads = self._whole_slots(constraint, [demand])
         slots = [reduce_slot(classad, attributes.SLOT) for classad in classads]
-        found = isolation.alone(
-            lambda: fit.fitting(classad2.ClassAd(demand.classad), classads, slots),
-            _DETAIL + isolation.THOROUGH * jobs.allowance(len(slots)),
-            stop,
-        )
+        schedd = self._snapshot.schedd[demand.shape.schedd]
+        routes = read_routes(schedd) if has_router(schedd, self._snapshot.masters) else ()
+
+        def fitting() -> fit.Fitting:
+            classad = classad2.ClassAd(demand.classad)
+            found = fit.fitting(classad, classads, slots)
+            return found if found.now else replace(found, route=route_of(classad, routes))
+
+        seconds = _DETAIL + isolation.THOROUGH * jobs.allowance(len(slots))
+        found = isolation.alone(fitting, seconds, stop)
         return None if isinstance(found, workers.Failed) else found
 
     def _mismatches(
@@ -242,13 +276,13 @@ class Inquiry:
 
     def _unjudged(self, shape: Shape, why: str) -> Explanation:
         """It is the job that cannot be read, and not a daemon."""
-        name = shape.job.job_id
+        name, schedd = shape.job.job_id, self._snapshot.schedd[shape.schedd].name
         return Explanation(
             Party("job", name),
             "match-unknown",
             Outlook.UNKNOWN,
             f"Job {name} could not be judged: {why}.",
-            f"Look at its attributes with condor_q -long {name}.",
+            f"Look at its attributes: `condor_q -name {shlex.quote(schedd)} -long {name}`.",
             unread=(Unread(f"jobs:{shape.schedd}", Failure.ERROR, f"Job {name}: {why}."),),
         )
 

@@ -5,35 +5,35 @@ from typing import Any
 
 import classad2
 
-from healer.matching.ads import Side, reads_clock, source, value
+from healer.explain import devices
+from healer.explain.values import short, shown
+from healer.matching import ads
+from healer.matching.ads import Side, source, value
 from healer.matching.blame import Clause, Pair
 from healer.matching.syntax import Form, mentions, outline
 from healer.model.findings import Evidence
 
 _PRIVATE = frozenset({"env", "environment", "args", "arguments", "transferinput"})
-_PASSING = (
-    "keyboardidle",
-    "consoleidle",
-    "loadavg",
-    "clockmin",
-    "clockday",
-    "cpuisbusy",
-    "cpubusy",
-)
-_LONGEST, _MOST_VALUES = 160, 6
+_MOST_VALUES = 6
 
 
-def evidence(pair: Pair, clause: Clause) -> Evidence:
-    """slot Requirements > Start: `TARGET.Owner == "ann"` is false: the job's Owner = "bob"."""
+def evidence(pair: Pair, clause: Clause, other: str = "slot") -> Evidence:
+    """slot Requirements > Start: `TARGET.Owner == "ann"` is false: the job's Owner = "bob".
+
+    `other` is what the job is matched with.
+    """
+    nouns = {Side.JOB: "job", Side.SLOT: other}
+    place = f"{nouns[clause.refuser]} {' > '.join(clause.path) or 'ad'}"
+    if said := devices.unmet(pair, clause):
+        return Evidence(place, said)
     read = [
-        _described(pair, owner, name.name)
+        _described(pair, owner, name.name, nouns[owner])
         for owner, name in pair.reads(clause.text, clause.side)
         if name.scope != "()"
     ]
     values = f": {', '.join(read[:_MOST_VALUES])}" if read else ""
-    result = _shown(pair.value(clause.text, clause.side))
-    place = f"{clause.refuser.value} {' > '.join(clause.path) or 'ad'}"
-    return Evidence(place, f"`{_short(clause.text)}` is {result}{values}")
+    result = shown(pair.value(clause.text, clause.side))
+    return Evidence(place, f"`{short(clause.text)}` is {result}{values}")
 
 
 def is_shortage(clause: Clause) -> bool:
@@ -45,9 +45,14 @@ def is_shortage(clause: Clause) -> bool:
 
 
 def is_passing(pair: Pair, clause: Clause) -> bool:
-    """It reads the clock, the keyboard or the load, so it may come true by itself."""
-    names = (name for _, name in pair.reads(clause.text, clause.side))
-    return any(reads_clock(name) or name.key.endswith(_PASSING) for name in names)
+    """It reads the clock, the keyboard, the load or other slots, so it may come true by itself."""
+    return any(ads.is_passing(name) for _, name in pair.reads(clause.text, clause.side))
+
+
+def reads_job(pair: Pair, clause: Clause) -> bool:
+    """Another job might fare otherwise."""
+    read = pair.reads(clause.text, clause.side)
+    return any(owner is Side.JOB and name.scope != "()" for owner, name in read)
 
 
 def shortage(pair: Pair, clause: Clause, peers: Sequence[Any], which: str) -> str:
@@ -60,16 +65,16 @@ def shortage(pair: Pair, clause: Clause, peers: Sequence[Any], which: str) -> st
         here, *sizes = (_number(slot, resource) for slot in (pair.slot, *peers))
         if type(asked) not in (int, float) or here >= asked:
             continue
-        wanted = f"{name.name} = {_shown(asked)}"
+        wanted = f"{name.name} = {shown(asked)}"
         if len(peers) > 1 and max(sizes) < asked:
-            return f"{wanted}, but the largest {which} has {_shown(max(sizes))}"
-        return (
-            f"{wanted}, but {value('MY.Name', Side.SLOT, pair.job, pair.slot)} has {_shown(here)}"
-        )
+            return f"{wanted}, but the largest {which} has {shown(max(sizes))}"
+        return f"{wanted}, but {value('MY.Name', Side.SLOT, pair.job, pair.slot)} has {shown(here)}"
     return ""
 
 
 def brief(pair: Pair, clause: Clause) -> str:
+    if said := devices.unmet(pair, clause):
+        return said
     whose = "its Requirements" if clause.refuser is Side.JOB else "the slot's Requirements"
     if clause.refuser is Side.SLOT and "start" in (
         clause.text.lower(),
@@ -77,32 +82,25 @@ def brief(pair: Pair, clause: Clause) -> str:
     ):
         whose = "the slot's START"
     if outline(clause.text).form is Form.REFERENCE and clause.text.lower().endswith("start"):
-        return f"{whose} is {_shown(pair.value(clause.text, clause.side))}"
+        return f"{whose} is {shown(pair.value(clause.text, clause.side))}"
     return f"in {whose}, {evidence(pair, clause).text}"
 
 
-def _described(pair: Pair, owner: Side, name: str) -> str:
+def _described(pair: Pair, owner: Side, name: str, noun: str) -> str:
     if name.lower() == "currenttime":
-        return f"CurrentTime = {_shown(pair.value(name, owner))}"
-    if source(pair.ad(owner), name) is None:
+        return f"CurrentTime = {shown(pair.value(name, owner))}"
+    if (text := source(pair.ad(owner), name)) is None:
         lacks = "neither ad has" if source(pair.ad(owner.other), name) is None else ""
-        return f"{lacks or f'the {owner.value} has no'} {name}"
-    shown = "(not shown)" if name.lower() in _PRIVATE else _shown(pair.value(f"MY.{name}", owner))
-    return f"the {owner.value}'s {name} = {shown}"
+        return f"{lacks or f'the {noun} has no'} {name}"
+    if name.lower() in _PRIVATE:
+        return f"the {noun}'s {name} = (not shown)"
+    result = pair.value(f"MY.{name}", owner)
+    # A condition's value alone hides what its author wrote.
+    if isinstance(result, classad2.Value | bool) and mentions(text):
+        return f"the {noun}'s {name} = `{short(text)}`, which is {shown(result)}"
+    return f"the {noun}'s {name} = {shown(result)}"
 
 
 def _number(slot: Any, name: str) -> float:
     amount = value(f"MY.{name}", Side.SLOT, None, slot)
     return amount if type(amount) in (int, float) else 0
-
-
-def _shown(result: Any) -> str:
-    if isinstance(result, classad2.Value | bool):
-        return (result.name if isinstance(result, classad2.Value) else str(result)).lower()
-    if isinstance(result, float):
-        return f"{result:.10g}"
-    return _short(f'"{result}"' if isinstance(result, str) else str(result))
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."

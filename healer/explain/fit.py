@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from healer.analysis.directory import parent_slot
 from healer.analysis.withheld import withheld
-from healer.condor.emptied import make_empty
+from healer.condor.emptied import by_parent, make_empty
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
 from healer.matching.bits import bits
@@ -30,6 +31,7 @@ class Mismatch:
     evidence: tuple[Evidence, ...]
     by_policy: bool  # the job would take the slot, and the slot will not have the job
     passing: bool  # it may end by itself
+    whatever_job: bool = False  # the slot's policy would refuse any other job too
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,13 @@ class Fitting:
     unknown: str
     timed: bool
     maybe: tuple[str, ...] = ()  # the free slots of which only the negotiator can tell
+    route: str = ""  # as `Shape.route`
+
+    @property
+    def hopeless(self) -> bool:
+        """No slot would fit it, whatever ends and however long it waits."""
+        lasting = self.mismatch is not None and not self.mismatch.passing
+        return lasting and not self.emptied and not self.unknown
 
 
 def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
@@ -51,7 +60,14 @@ def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
     if names or now.unknown:
         maybe = tuple(slots[index].name for index in members(now.maybe))
         return Fitting(len(slots), names, (), None, now.unknown, now.timed, maybe)
-    empty, before = dict(enumerate(classads)), list(map(make_empty, classads, slots))
+    children, named = by_parent(classads), {slot.name for slot in slots}
+    # A dynamic slot's GPUs go back to its parent, unless the slot is asked about by itself.
+    empty = {
+        index: classads[index]
+        for index, slot in enumerate(slots)
+        if not (slot.flag("DynamicSlot") and parent_slot(slot.name) in named)
+    }
+    before = {i: make_empty(empty[i], slots[i], children.get(slots[i].name, ())) for i in empty}
     matcher = Matcher(empty)
     later = matcher.fit(job)
     emptied = tuple(slots[index] for index in members(later.slots))
@@ -98,6 +114,7 @@ def nearest(
         tuple(evidence),
         by_policy=all(c.refuser is Side.SLOT and not clauses.is_shortage(c) for c in failed),
         passing=all(clauses.is_passing(pair, clause) for clause in failed),
+        whatever_job=any(c.refuser is Side.SLOT and not clauses.reads_job(pair, c) for c in failed),
     )
 
 

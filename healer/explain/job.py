@@ -1,18 +1,22 @@
 """One job, followed through each gate to the first that is shut."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from healer.analysis.waits import unfit
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
-from healer.analysis.withheld import withheld
-from healer.explain.answer import Explanation, Outlook
+from healer.analysis.withheld import is_glidein, withheld
+from healer.explain import slotless
+from healer.explain.answer import Explanation, Outlook, Said
+from healer.explain.closed import way_back
 from healer.explain.faults import fault_behind
 from healer.explain.fit import Fitting
 from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Party
-from healer.model.jobs import SLOTLESS, JobStatus
+from healer.model.jobs import JobStatus, takes_no_slot
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span, stamp
@@ -23,6 +27,7 @@ ATTRIBUTES = (
 )
 OUTLOOKS = {
     Standing.LIMITED: Outlook.LATER,
+    Standing.NO_FIT: Outlook.LATER,
     Standing.UNKNOWN: Outlook.UNKNOWN,
     Standing.PENDING: Outlook.SOON,
     Standing.STUCK: Outlook.STUCK,
@@ -56,7 +61,7 @@ def not_idle(job: Ad, schedd: Ad, snapshot: Snapshot, findings: Sequence[Finding
     return answer
 
 
-def _stranded(job: Ad, snapshot: Snapshot) -> tuple[str, Outlook, str, str] | None:
+def _stranded(job: Ad, snapshot: Snapshot) -> Said | None:
     """A 23.x shadow that cannot tell a failed starter to stop sleeps until the job's lease ends."""
     probe = claim_probe(job, snapshot)
     slots = snapshot.answer(probe) if probe else None
@@ -73,20 +78,24 @@ def _holds(slot: Ad, job: Ad) -> bool:
     )
 
 
-def _state(job: Ad, schedd: Ad) -> tuple[str, Outlook, str, str]:
+def _state(job: Ad, schedd: Ad) -> Said:
     status, slot = job.count("JobStatus"), job.text("RemoteHost")
+    which = f"-name {shlex.quote(schedd.name)} {job.job_id}"
     if status == JobStatus.HELD:
         text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
-        return "held", Outlook.NEVER, text, f"Mend the cause, then condor_release {job.job_id}"
+        return "held", Outlook.NEVER, text, f"Mend the cause, then `condor_release {which}`."
     if status == JobStatus.REMOVED:
         return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
     if status == JobStatus.COMPLETED:
         code = f" with exit code {job['ExitCode']}" if "ExitCode" in job else ""
         return "completed", Outlook.NOT_WAITING, f"has completed{code}", ""
     if status == JobStatus.SUSPENDED:
-        return "suspended", Outlook.LATER, f"is suspended on {slot}", "condor_continue resumes it."
+        remedy = f"Unless the node's policy has suspended it, `condor_continue {which}` resumes it."
+        return "suspended", Outlook.LATER, f"is suspended on {slot}", remedy
     if status not in (JobStatus.RUNNING, JobStatus.TRANSFERRING_OUTPUT):
         return "blocked", Outlook.LATER, "waits for its common files to be staged", ""
+    if routed := slotless.routed_as(job, schedd):
+        return "running", Outlook.NOT_WAITING, f"is running: {routed[0]}", routed[1]
     if job.flag("TransferQueued"):
         text = f"holds {slot}, and waits for its turn in the schedd's file transfer queue"
         return "transfer-queued", Outlook.LATER, text, "See MAX_CONCURRENT_UPLOADS on the schedd."
@@ -94,7 +103,7 @@ def _state(job: Ad, schedd: Ad) -> tuple[str, Outlook, str, str]:
         return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
     if job.count("JobDisconnectedDate"):
         return "disconnected", Outlook.LATER, f"has lost touch with {slot}, and reconnects", ""
-    if not slot and job.count("JobUniverse") not in SLOTLESS:
+    if not slot and not takes_no_slot(job):
         text = f"is listed as running, but {schedd.name} has not started its shadow"
         remedy = "See JOB_START_DELAY and JOB_START_COUNT on the schedd."
         return "start-delayed", Outlook.LATER, text, remedy
@@ -110,8 +119,8 @@ def idle(
     """
     waiting = Waiting(snapshot)
     verdict = waiting.verdict(shape)
-    if verdict.standing is Standing.NO_FIT:
-        answer = _unfit(job, fit, only)
+    if verdict.standing is Standing.NO_FIT and verdict.code not in unfit.ELSEWHERE:
+        answer = _unfit(job, fit, only, snapshot)
     else:
         opening = {Standing.STUCK: "should be running, but", Standing.PENDING: "is about to start:"}
         summary = (
@@ -121,11 +130,16 @@ def idle(
         answer = Explanation(
             Party("job", job.job_id), verdict.code, outlook, summary, verdict.remedy
         )
-        if fit.mismatch and not fit.emptied and verdict.code not in ("deferral", "not-matched"):
+        if verdict.code == "cool-down" and (why := job.text("VacateReason")):
+            answer = replace(answer, evidence=(Evidence("shadow", f"its last start ended: {why}"),))
+        elif verdict.code in unfit.ELSEWHERE:
+            answer = replace(answer, evidence=fit.mismatch.evidence if fit.mismatch else ())
+        elif fit.mismatch and not fit.emptied and verdict.code != "deferral":
             also = Evidence("match", f"besides, no slot would ever fit it: {fit.mismatch.text}")
             answer = replace(answer, evidence=(also,))
     answer = replace(answer, evidence=(*_seen(job, shape, verdict, waiting), *answer.evidence))
-    if verdict.standing is Standing.LIMITED and verdict.code != "curbed":
+    limited = verdict.standing is Standing.LIMITED and verdict.code != "curbed"
+    if limited or verdict.code in unfit.ELSEWHERE:
         return answer
     if verdict.standing is Standing.PENDING and job.count("NumShadowStarts") >= _FAILED_STARTS:
         starts = amount(job.count("NumShadowStarts"), "time")
@@ -151,55 +165,52 @@ def idle(
     return Explanation(answer.subject, fault.kind, Outlook.STUCK, summary, fault.advice, evidence)
 
 
-def _unfit(job: Ad, fit: Fitting, only: str) -> Explanation:
+def _unfit(job: Ad, fit: Fitting, only: str, snapshot: Snapshot) -> Explanation:
     mismatch = fit.mismatch
-    why = f": {mismatch.text}" if mismatch else ""
-    reasons = sorted({withheld(slot).replace("owner", "") for slot in fit.emptied})
-    names = some([slot.name for slot in fit.emptied])
-    if not fit.slots:
-        said = "no-slots", Outlook.NEVER, "cannot start: the pool has no slots", "Start a startd."
-    elif reasons and all(reasons):
-        code = "draining" if reasons == ["drained"] else "slot-unavailable"
-        text = f"fits only slots that are {' or '.join(reasons)}: {names}"
-        said = code, Outlook.LATER, text, "It can start when they are back in service."
-    elif reasons:
-        remedy = f"It can start on {names} when jobs there end."
-        said = (
-            "fits-when-free",
-            Outlook.LATER,
-            f"fits when {only or 'a slot'} frees up{why}",
-            remedy,
-        )
-    elif fit.unknown:
-        said = "match-unknown", Outlook.UNKNOWN, f"fits no free slot, and {fit.unknown}", ""
-    elif mismatch and mismatch.passing:
-        remedy = "That depends on the time, the keyboard or the load, and may change by itself."
-        said = (
-            "not-now",
-            Outlook.LATER,
-            f"does not fit {only or 'any slot'} at present{why}",
-            remedy,
-        )
-    elif mismatch and mismatch.by_policy:
-        remedy = f"Give the job what START asks for, or ask the admin of {mismatch.slot}."
-        said = (
-            "refused-by-slots",
-            Outlook.NEVER,
-            f"is refused by {only or 'every slot it fits'}{why}",
-            remedy,
-        )
-    else:
-        remedy = "Change the job with condor_qedit, or add a slot that suits it."
-        said = (
-            "never-fits",
-            Outlook.NEVER,
-            f"can never fit {only or 'a slot of this pool'}{why}",
-            remedy,
-        )
+    said = _later(fit, only) or _not_later(fit, only)
     code, outlook, text, remedy = said
+    if outlook is Outlook.NEVER and not only and any(map(is_glidein, snapshot.slots)):
+        remedy += " This pool has glideins, and one that suits it may yet come."
+    why = f": {mismatch.text}" if mismatch and code != "match-unknown" else ""
     evidence = mismatch.evidence if mismatch else ()
-    summary = f"Job {job.job_id} {text}."
+    summary = f"Job {job.job_id} {text}{why}."
     return Explanation(Party("job", job.job_id), code, outlook, summary, remedy, evidence)
+
+
+def _later(fit: Fitting, only: str) -> Said | None:
+    """For a job that some slot would fit, once that is empty and in service."""
+    if not fit.emptied:
+        return None
+    if serving := [slot.name for slot in fit.emptied if withheld(slot) in ("", "owner")]:
+        remedy = f"It can start on {some(serving)} when jobs there end."
+        return "fits-when-free", Outlook.LATER, f"fits when {only or 'a slot'} frees up", remedy
+    reasons = " or ".join(sorted(set(map(withheld, fit.emptied))))
+    names = some([slot.name for slot in fit.emptied])
+    text = f"fits only slots that are {reasons.replace('-', ' ')}: {names}"
+    remedy = f"It can start when they are back in service. {way_back(fit.emptied[0])}".strip()
+    return unfit.closed(reasons, "").code, Outlook.LATER, text, remedy
+
+
+def _not_later(fit: Fitting, only: str) -> Said:
+    mismatch = fit.mismatch
+    if not fit.slots:
+        return "no-slots", Outlook.NEVER, "cannot start: the pool has no slots", "Start a startd."
+    if fit.unknown:
+        return "match-unknown", Outlook.UNKNOWN, f"fits no free slot, and {fit.unknown}", ""
+    if mismatch and mismatch.passing:
+        remedy = (
+            "That depends on the time, the keyboard, the load or the node's other jobs, and may "
+            "change by itself."
+        )
+        return "not-now", Outlook.LATER, f"does not fit {only or 'any slot'} at present", remedy
+    if mismatch and mismatch.by_policy:
+        remedy = f"Give the job what START asks for, or ask the admin of {mismatch.slot}."
+        if mismatch.whatever_job:
+            remedy = f"No change to the job would help. Ask the admin of {mismatch.slot}."
+        text = f"is refused by {only or 'every slot it fits'}"
+        return "refused-by-slots", Outlook.NEVER, text, remedy
+    remedy = "Change the job with condor_qedit, or add a slot that suits it."
+    return "never-fits", Outlook.NEVER, f"can never fit {only or 'a slot of this pool'}", remedy
 
 
 def _seen(job: Ad, shape: Shape, verdict: Verdict, waiting: Waiting) -> Iterator[Evidence]:
@@ -209,6 +220,8 @@ def _seen(job: Ad, shape: Shape, verdict: Verdict, waiting: Waiting) -> Iterator
     if count := shape.fits.bit_count():
         names = [slot.name for slot in islice(snapshot.fitting(verdict.slots or shape.fits), 3)]
         yield Evidence("collector", f"it matches {amount(count, 'free slot')}: {some(names)}")
+    if takes_no_slot(job):
+        return
     if verdict.standing is not Standing.NO_FIT and (last := waiting.cadence.last):
         yield Evidence("negotiator", f"the last cycle ended {span(snapshot.time - last)} ago")
     if reason := shape.job.text("LastRejMatchReason").strip():

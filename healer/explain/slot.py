@@ -1,28 +1,26 @@
 """Why one slot is unused."""
 
 from collections.abc import Mapping, Sequence
+from shlex import quote
 
+from healer.analysis.lingering import lingering
+from healer.analysis.waits.visitors import our_verdicts, visiting
 from healer.analysis.waits.waiting import Standing, Waiting
 from healer.analysis.withheld import withheld
 from healer.detect.claimed_idle import excuse
-from healer.explain.answer import Explanation, Outlook
+from healer.explain.answer import Explanation, Outlook, Said
+from healer.explain.closed import way_back
 from healer.explain.faults import fault_behind, fault_on
 from healer.explain.fit import Mismatch
 from healer.explain.job import OUTLOOKS
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Party
+from healer.model.jobs import takes_no_slot
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, figure, span
 
 _URGENCY = (Standing.STUCK, Standing.PENDING, Standing.UNKNOWN, Standing.LIMITED)
-_BACK_IN_SERVICE = {
-    "drained": "condor_drain -cancel ends the drain.",
-    "quarantined": "healer undo lifts the quarantine.",
-    "hibernating": "condor_power wakes the machine.",
-    "broken": "Mend the cause, and restart the startd.",
-}
-
-Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the slot's name, remedy
+_PASSING = 600  # seconds after which a slot that changes hands is stuck
 
 
 def unused(
@@ -49,17 +47,20 @@ def unused(
 
 def _own_state(slot: Ad, snapshot: Snapshot) -> Said | None:
     state, user = slot.text("State"), slot.text("RemoteUser")
+    passing = lingering(slot)
     if state == "Claimed" and slot.text("Activity") != "Idle":
-        return "in-use", Outlook.NOT_WAITING, f"runs job {slot.text('JobId')} of {user}", ""
-    if (reason := withheld(slot)) in _BACK_IN_SERVICE:
+        text, remedy = passing or (f"runs job {slot.text('JobId')} of {user}", "")
+        return "in-use", Outlook.NOT_WAITING, text, remedy
+    if passing:
+        lasted = snapshot.time - (slot.moment("EnteredCurrentState") or snapshot.time)
+        return state.lower(), Outlook.SOON if lasted < _PASSING else Outlook.STUCK, *passing
+    if remedy := way_back(slot):
         why = slot.text("DrainReason") or slot.text("SlotBrokenReason")
-        text = f"is {reason}" + f": {why}" * bool(why)
-        return reason, Outlook.LATER, text, _BACK_IN_SERVICE[reason]
+        text = f"is {withheld(slot).replace('-', ' ')}" + f": {why}" * bool(why)
+        return withheld(slot), Outlook.LATER, text, remedy
     if state == "Claimed":
         why = excuse(slot, snapshot) or "without a job at present"
         return "claimed", Outlook.LATER, f"is claimed by {user}, and is {why}", ""
-    if state in ("Matched", "Preempting"):
-        return state.lower(), Outlook.SOON, f"is changing hands: it is {state}", ""
     spent = [name for name in ("Cpus", "Memory", "Disk") if slot.number(name) == 0]
     if spent and slot.flag("PartitionableSlot"):
         children = amount(slot.count("NumDynamicSlots"), "dynamic slot")
@@ -78,27 +79,34 @@ def _demand(
     mismatches: Mapping[str, Mismatch],
     evidence: list[Evidence],
 ) -> tuple[Said, Finding | None]:
-    waiting = Waiting(snapshot)
-    judged = [(waiting.verdict(shape), shape) for shape in _wanting(slot, snapshot)]
-    if judged:
-        verdict, shape = min(judged, key=lambda pair: _URGENCY.index(pair[0].standing))
-        jobs = amount(sum(shape.count for _, shape in judged), "idle job")
+    if judged := our_verdicts(Waiting(snapshot), _wanting(slot, snapshot)):
+        shape, verdict = min(judged, key=lambda pair: _URGENCY.index(pair[1].standing))
+        jobs = amount(sum(shape.count for shape, _ in judged), "idle job")
         text = f"fits {jobs}, such as {shape.job.job_id}, which waits because {verdict.text}"
         said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
         limited = verdict.standing is Standing.LIMITED
         return said, None if limited else fault_behind(findings, shape, [slot], verdict)
     for job, mismatch in mismatches.items():
         evidence.append(Evidence(f"job {job}", mismatch.text))
-    idle = sum(shape.count for shape in snapshot.shapes)
+    visitors = visiting(snapshot)
+    own = [s for s in snapshot.shapes if s.schedd not in visitors and not takes_no_slot(s.job)]
+    idle = sum(shape.count for shape in own)
     unknown = (shape for shape in snapshot.shapes if shape.unknown)
     unseen = [f"job {shape.job.job_id} was not judged: {shape.unknown}" for shape in unknown]
     unseen += [f"{name} did not answer" for name in snapshot.schedd if name not in snapshot.queues]
     if unseen:
         return ("unknown", Outlook.UNKNOWN, f"fits no job that was seen, but {unseen[0]}", ""), None
     if not idle:
-        return ("no-demand", Outlook.LATER, "is free because no job is waiting", ""), None
+        return (
+            "no-demand",
+            Outlook.LATER,
+            "is free because no job waits for it",
+            "",
+        ), None
     text = f"is free because none of the {amount(idle, 'idle job')} fits it"
-    return ("nothing-fits", Outlook.LATER, text, "healer explain JOB --slot NAME says more."), None
+    most = max(own, key=lambda shape: shape.count)
+    asked = f"{most.job.job_id} --schedd {quote(most.schedd)} --slot {quote(slot.name)}"
+    return ("nothing-fits", Outlook.LATER, text, f"`healer explain {asked}` says more."), None
 
 
 def _wanting(slot: Ad, snapshot: Snapshot) -> list[Shape]:

@@ -38,6 +38,10 @@ _PORTABLE = frozenset(
     evalineachcontext countmatches
     """.split()  # noqa: SIM905
 )
+_PASSING = re.compile(
+    r".*((keyboard|console)idle|loadavg|clock(min|day)|cpu(is)?busy)"
+    r"|slot\d+_.*|child.*|numdynamicslots"  # what the node's other jobs hold
+)
 TOO_LARGE = "healerLeftThisOut()"  # stands for an attribute that is past healer's limits
 LONGEST_VALUE = 10_000  # characters of a job's attribute that reach a snapshot
 _LITERAL = re.compile(r'-?\d[\d.]*(?:E[-+]?\d+)?|true|false|"(?:[^"\\]|\\.)*"', re.IGNORECASE)
@@ -113,6 +117,11 @@ def unknowable(reference: Reference) -> bool:
 
 def reads_clock(reference: Reference) -> bool:
     return reference.key == ("time" if reference.scope == "()" else "currenttime")
+
+
+def is_passing(reference: Reference) -> bool:
+    """Its value changes with no change to the job or the node's configuration."""
+    return reads_clock(reference) or bool(_PASSING.fullmatch(reference.key))
 
 
 def is_free(slot: Mapping[str, Any]) -> bool:

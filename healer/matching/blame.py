@@ -68,13 +68,13 @@ def failing(job: Any, slot: Any) -> tuple[Pair, list[Clause]]:
         tests = [f"MY.Consumption{r} >= 0 && MY.Consumption{r} <= MY.{r}" for r in resources]
         tests.append(" || ".join(f"MY.Consumption{name} > 0" for name in resources))
         for test in tests:
-            clauses += _blame(pair, Clause(Side.SLOT, Side.SLOT, ("consumption policy",), test))
+            clauses += blame(pair, Clause(Side.SLOT, Side.SLOT, ("consumption policy",), test))
         if clauses:
             return pair, clauses
         amounts = {name: pair.value(f"MY.Consumption{name}", Side.SLOT) for name in resources}
         pair = Pair(with_requests(job, amounts, missing=False), slot)
     for side, name in ((Side.JOB, "Requirements"), (Side.SLOT, requirements_of(slot))):
-        clauses += _blame(pair, Clause(side, side, (), f"MY.{name}"))
+        clauses += blame(pair, Clause(side, side, (), f"MY.{name}"))
     return pair, clauses
 
 
@@ -94,13 +94,14 @@ def refuses_every_job(slot: Any, text: str = "MY.Start", path: tuple[str, ...] =
     )
 
 
-def _blame(pair: Pair, clause: Clause) -> Iterator[Clause]:
+def blame(pair: Pair, clause: Clause) -> Iterator[Clause]:
+    """The parts of this clause that keep it from being true."""
     if truth(pair.value(clause.text, clause.side)):
         return
     shape = outline(clause.text)
     if shape.form is Form.AND:
         for part in shape.parts:
-            yield from _blame(pair, Clause(clause.refuser, clause.side, clause.path, part))
+            yield from blame(pair, Clause(clause.refuser, clause.side, clause.path, part))
         return
     if shape.form is Form.REFERENCE:
         (reference,) = mentions(shape.text)
@@ -109,6 +110,6 @@ def _blame(pair: Pair, clause: Clause) -> Iterator[Clause]:
         circular = clause.path.count(reference.name) > 1  # both ads may have the name
         if inner and not circular and any(name.scope != "()" for name in mentions(inner)):
             path = (*clause.path, reference.name)
-            yield from _blame(pair, Clause(clause.refuser, owner, path, inner))
+            yield from blame(pair, Clause(clause.refuser, owner, path, inner))
             return
     yield Clause(clause.refuser, clause.side, clause.path, shape.text)

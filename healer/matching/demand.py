@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from healer.matching.ads import TOO_LARGE, literals, names_of, source
+from healer.matching.routes import Route
 from healer.matching.syntax import mentions
 from healer.matching.turns import Path
 from healer.model.snapshot import Shape
@@ -28,6 +29,7 @@ class Demand:
     classad: str = ""
     reads: tuple[str, ...] | None = ()  # what it may read of a slot; None if too much to list
     pattern: int = 0  # equal for jobs whose ads name the same attributes and functions
+    routes: tuple[Route, ...] = ()  # of the Job Router beside its schedd
 
     @property
     def path(self) -> Path:

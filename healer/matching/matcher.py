@@ -21,9 +21,11 @@ class Fit(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, slots: Mapping[int, Any], names: Iterable[str] = ()) -> None:
-        """`slots` are ClassAds by their bit in the results."""
-        table = Table(slots, names)
+    def __init__(
+        self, slots: Mapping[int, Any], names: Iterable[str] = (), *, any_time: bool = False
+    ) -> None:
+        """`slots` are ClassAds by their bit in the results. `Table` says what the others mean."""
+        table = Table(slots, names, any_time=any_time)
         self._evaluator = Evaluator(table)
         self._kinds: dict[tuple[str, tuple[str, ...]], int] = defaultdict(int)
         special = [name for name in table.names if name.startswith(_SPECIAL)]

@@ -11,8 +11,10 @@ from healer.expressions import reduce
 from healer.matching.ads import LONGEST_VALUE
 from healer.matching.demand import Demand
 from healer.matching.matcher import Matcher
+from healer.matching.routes import route_of
 from healer.model import attributes
 from healer.model.ad import Ad
+from healer.model.jobs import takes_no_slot
 from healer.model.snapshot import Shape
 
 # Jobs that fit the same slots are one shape unless they differ in these.
@@ -44,16 +46,20 @@ def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
         classad = classad2.ClassAd(item.classad)
     except (classad2.ClassAdException, ValueError):
         return item.unjudged("its ad cannot be parsed")
+    shape = replace(item.shape, job=reduce_job(classad, (*attributes.JOB, *extra)))
+    if takes_no_slot(shape.job):
+        return shape
     fits, unknown, timed, maybe = matcher.fit(classad)
-    job = reduce_job(classad, (*attributes.JOB, *extra))
-    return replace(item.shape, job=job, fits=fits, unknown=unknown, timed=timed, maybe=maybe)
+    route = "" if fits else route_of(classad, item.routes)
+    return replace(shape, fits=fits, unknown=unknown, timed=timed, maybe=maybe, route=route)
 
 
 def merged(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
     """Those that match alike as one, the oldest first."""
     alike, named = defaultdict(list), Counter[object]()
     for shape in sorted(shapes, key=lambda shape: shape.job.count("EnteredCurrentStatus")):
-        key = (shape.schedd, shape.fits, shape.maybe, shape.unknown, likeness(shape.job))
+        match = (shape.fits, shape.maybe, shape.unknown, shape.prospect, shape.route)
+        key = (shape.schedd, match, likeness(shape.job))
         named[key] += 1
         apart = shape.unknown and not shape.maybe and named[key] <= _NAMED
         alike[key, named[key] if apart else 0].append(shape)

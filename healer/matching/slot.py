@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from healer.expressions import reduce
-from healer.matching.ads import names_of, source
+from healer.matching.ads import is_free, names_of, source
 from healer.matching.blame import refuses_every_job
 from healer.matching.start import describe_start
-from healer.model.ad import Ad
+from healer.model.ad import SHUTTING_DOWN, Ad
 
 # One copy of each value serves the whole pool, in the worker and in what it sends back.
 _ALIKE = ("State", "Activity", "SlotType", "CondorVersion", "COLLECTOR_HOST_STRING")
@@ -29,7 +29,18 @@ def reduce_slot(classad: Any, names: Iterable[str], has: tuple[str, ...] = ()) -
         unsure = True
     if unsure:
         slot.pop("Start", None)
+    if slot.get("Start") is not True and _is_shutting_down(classad, slot):
+        slot[SHUTTING_DOWN] = True
     return slot
+
+
+def _is_shutting_down(classad: Any, slot: Ad) -> bool:
+    """No attribute says so. The startd advertises `Requirements = false`, as it does in a drain,
+    and for a slot that is changing hands."""
+    retiring = slot.get("Activity") == "Retiring" and "PreemptingUser" not in slot
+    otherwise = slot.flag("Draining") or slot.flag("Offline") or "SlotBrokenReason" in slot
+    closed = (is_free(slot) or retiring) and not otherwise
+    return closed and source(classad, "Requirements") == "false"
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-from healer.matching.ads import Side, names_of, reads_clock, source, unknowable
+from healer.matching.ads import Side, is_passing, names_of, reads_clock, source, unknowable
 from healer.matching.bits import Group, bits
 from healer.matching.syntax import mentions
 
@@ -24,8 +24,14 @@ class Reads(NamedTuple):
 
 
 class Table:
-    def __init__(self, slots: Mapping[int, Any], names: Iterable[str] = ()) -> None:
-        """`names`, if known, are those of all the slots' attributes."""
+    def __init__(
+        self, slots: Mapping[int, Any], names: Iterable[str] = (), *, any_time: bool = False
+    ) -> None:
+        """`names`, if known, are those of all the slots' attributes.
+
+        `any_time` takes the clock, the keyboard and the load to be unknowable too.
+        """
+        self._any_time = any_time
         self.slots = slots
         spellings = set(names) or set(chain.from_iterable(map(names_of, slots.values())))
         self.names = {name.lower() for name in spellings}
@@ -102,7 +108,7 @@ class Table:
             text, side = pending.pop()
             for reference in mentions(text):
                 timed = timed or reads_clock(reference)
-                if unknowable(reference):
+                if unknowable(reference) or (self._any_time and is_passing(reference)):
                     hidden.add(reference.name)
                 if reference.scope == "()":
                     continue

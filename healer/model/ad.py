@@ -8,6 +8,7 @@ Value: TypeAlias = bool | int | float | str | list["Value"] | None
 # Marks that healer puts on an ad as it is read.
 NAMESAKE = "HealerNamesake"  # another daemon has the same machine, or the same name
 FOREIGN = "HealerForeign"
+SHUTTING_DOWN = "HealerShuttingDown"  # the slot's startd waits for its jobs to end, and then exits
 
 
 def host_in(name: str) -> str:

@@ -31,7 +31,7 @@ SLOT = _NODE + _names("""
     WantMatching COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason HealerQuarantineUntil HealerQuarantineOver
     TotalTimeClaimedIdle RecentClaimRequests
-    BackfillSlot HibernationLevel IsOwner NumPids BrokenSlotCpus
+    BackfillSlot HibernationLevel IsOwner PreemptingUser NumPids BrokenSlotCpus
 """)
 
 SCHEDD = DAEMON + _names("""
@@ -54,7 +54,7 @@ NEGOTIATOR = DAEMON + tuple(
 )
 
 MASTER = _NODE + _names("""
-    STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime
+    STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime JOB_ROUTER_StartTime
 """)
 
 COLLECTOR = DAEMON + _names("StatsLifetime StatsLastUpdateTime")

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from healer.model.ad import Ad
+
 
 class JobStatus(IntEnum):
     IDLE = 1
@@ -27,11 +29,19 @@ class Universe(IntEnum):
 
 SLOTLESS = (Universe.SCHEDULER, Universe.GRID, Universe.LOCAL)
 
+
+def takes_no_slot(job: Ad) -> bool:
+    """No negotiator is ever asked about it."""
+    elsewhere = job.text("Managed") == "External" or job.flag("IsNoopJob")
+    return elsewhere or job.count("JobUniverse") in SLOTLESS
+
+
 # Constraints on a queue.
 IS_IDLE = f"JobStatus == {JobStatus.IDLE}"
 IS_RUNNING = f"JobStatus == {JobStatus.RUNNING}"
-# A job whose shadow is still to be started is "running", and names no slot.
+# A job whose shadow is still to be started is "running", and names no slot. So is one that
+# the Job Router has taken, while its copy runs.
 AWAITS_SHADOW = (
-    f"{IS_RUNNING} && RemoteHost =?= undefined"
+    f'{IS_RUNNING} && RemoteHost =?= undefined && Managed =!= "External"'
     f" && member(JobUniverse, {{{Universe.VANILLA}, {Universe.JAVA}, {Universe.VM}}})"
 )

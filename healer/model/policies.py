@@ -1,6 +1,6 @@
 """What an admin wants done about each kind of finding."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from healer.model.findings import Kind
@@ -41,6 +41,19 @@ class Policy:
     def may_act(self, armed: Collection[str] | None) -> bool:
         """`armed` is the setting of that name."""
         return self.enabled and self.mode == "apply" and (armed is None or self.name in armed)
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """What the detector needs to know of a custom policy."""
+
+    where: str
+    only_tells: bool  # it has no step but `notify`
+
+
+def conditions(policies: Sequence[Policy]) -> dict[str, Condition]:
+    acting = {p.name for p in policies if not all(step.is_notice for step in p.steps)}
+    return {name: Condition(text, name not in acting) for name, text in selectors(policies).items()}
 
 
 def selectors(policies: Iterable[Policy]) -> dict[str, str]:

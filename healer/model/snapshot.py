@@ -12,12 +12,14 @@ from healer.model.attributes import KINDS
 from healer.model.entries import Entry
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Note, Unread
+from healer.model.policies import Condition
 from healer.model.probes import Answer, Probe
 from healer.model.timers import timer
 
 T = TypeVar("T")
 
 DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
+BUSY, NEVER = "busy", "never"
 _INDEXES = ("slot", "nodes", "machines", "_views")
 
 
@@ -41,6 +43,10 @@ class Shape:
     timed: bool = False  # the match reads the clock
     maybe: int = 0  # the free slots of which only the negotiator can tell whether they match
     clusters: tuple[int, ...] = ()  # those that its jobs belong to, when the match is unknown
+    # When no free slot fits, what the emptied slots say: BUSY, NEVER, why those that would fit
+    # are out of service ("drained"), or nothing if that cannot be told.
+    prospect: str = ""
+    route: str = ""  # when no free slot fits, the Job Router's route that may take it, in words
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +79,7 @@ class Snapshot:
     shapes: tuple[Shape, ...] = ()
     # The slots for which a custom policy's `where` holds, by the policy's name.
     selected: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    conditions: Mapping[str, Condition] = field(default_factory=dict)  # of those policies
     events: tuple[LogEvent, ...] = ()  # each log's in its own order
     # What they mean. It is no part of what was seen, and is never stored.
     catalogue: Mapping[str, Entry] = field(default_factory=dict, repr=False, compare=False)

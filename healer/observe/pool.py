@@ -11,10 +11,11 @@ from healer.catalogue.recognise import Recogniser
 from healer.condor import config, workers
 from healer.condor.collector import Daemons
 from healer.condor.queue import read_queue
+from healer.condor.routes import has_router
 from healer.condor.slots import read_slots
 from healer.matching import Demand
 from healer.model.findings import Note, Party, Unread
-from healer.model.policies import Policy, selectors
+from healer.model.policies import Policy, conditions, selectors
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.observe import collectors, controls, foreign, leader, namesakes, probing
@@ -111,6 +112,7 @@ def _with_ads(
         return snapshot.but(unread=(*snapshot.unread, unread))
     namesakes.mark_startds(slots.slots)
     snapshot = snapshot.but(slots=slots.slots, shapes=slots.shapes, selected=slots.selected)
+    snapshot = snapshot.but(conditions=conditions(policies))
     snapshot = foreign.marked(foreign.within_constraint(snapshot, view.address, settings), settings)
     daemons = (snapshot.schedds, snapshot.negotiators, snapshot.masters, snapshot.collectors)
     collectors.on_our_clock(
@@ -131,7 +133,10 @@ def _with_queues(
     snapshot: Snapshot, daemons: Daemons, timeout: float
 ) -> tuple[Snapshot, list[Demand]]:
     schedds = namesakes.mark_schedds(daemons.schedds)
-    tasks = {ad.label: partial(read_queue, ad, timeout) for ad in schedds}
+    tasks = {
+        ad.label: partial(read_queue, ad, timeout, routed=has_router(ad, daemons.masters))
+        for ad in schedds
+    }
     queues, unread = {}, list(snapshot.unread)
     demand: list[Demand] = []
     for name, reading in workers.run_all(tasks, timeout).items():

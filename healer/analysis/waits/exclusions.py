@@ -6,6 +6,7 @@ from itertools import islice
 from healer.analysis.waits.cadence import CONSTRAINTS, knobs_of
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.limits import Case, Limit
+from healer.analysis.waits.unfit import closed
 from healer.matching.bits import bits
 from healer.matching.knobs import START_VANILLA, holds, names_in
 from healer.model import attributes
@@ -31,11 +32,7 @@ class Exclusions:
         slots = case.shape.fits
         for reason, excluded in self._free.unavailable.items():
             if not (slots := slots & ~excluded):
-                return Limit(
-                    "draining" if reason == "drained" else "slot-unavailable",
-                    f"the free slots that fit it are {reason}",
-                    "It starts when they are back in service.",
-                )
+                return closed(reason, "the free slots")
         if not (slots := slots & ~self._free.out_of_reach(case.schedd.address)):
             return Limit(
                 "ip-family",

@@ -66,12 +66,6 @@ class FreeSlots:
                 found["kept from this negotiator"].append(index)
         return {reason: bits(indexes) for reason, indexes in found.items()}
 
-    @cached_property
-    def draining(self) -> int:
-        """How many slots, free or not."""
-        drained = (s for s in self._slots if s.get("Draining") or s.get("State") == "Drained")
-        return sum(not slot.flag("DynamicSlot") for slot in drained)
-
     def named(self, names: Collection[str]) -> int:
         return bits(self._index[name] for name in names if name in self._index)
 

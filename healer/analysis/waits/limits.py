@@ -125,7 +125,7 @@ def _universe(case: Case) -> Iterator[Limit]:
     universe = int(case.job.count("JobUniverse"))
     if universe in SLOTLESS:
         name = Universe(universe).name
-        decides = f"The schedd's START_{name}_UNIVERSE decides."
+        decides = f"The schedd starts it when START_{name}_UNIVERSE and its Requirements hold."
         yield Limit(
             "not-matched",
             f"it is a {name.lower()} universe job, which takes no slot of this pool",
@@ -150,7 +150,7 @@ def _time(case: Case) -> Iterator[Limit]:
     if (until := case.moment("JobCoolDownExpiration")) >= now:
         yield Limit(
             "cool-down",
-            f"it is cooling down after a failed start, until {stamp(until)}",
+            f"it is cooling down after {_last_try(case.job)}, until {stamp(until)}",
             f"It is offered again in {span(until - now)}.",
         )
     start = case.moment("DeferralTime")
@@ -160,6 +160,13 @@ def _time(case: Case) -> Iterator[Limit]:
             f"it is deferred until {stamp(start)}",
             "It is matched shortly before then; condor_qedit can change its DeferralTime.",
         )
+
+
+def _last_try(job: Ad) -> str:
+    """A schedd cools its own jobs, such as DAGMan, down when they fail and stay in the queue."""
+    if job.count("JobUniverse") in SLOTLESS and job.count("ExitCode"):
+        return f"it exited with code {job.count('ExitCode'):.0f}"
+    return "a failed start"
 
 
 def _schedd(case: Case) -> Iterator[Limit]:
@@ -274,8 +281,8 @@ def _negotiator(case: Case) -> Iterator[Limit]:
 
 
 _GATES: tuple[Callable[[Case], Iterator[Limit]], ...] = (
-    _universe,
     _time,
+    _universe,
     _schedd,
     _ceiling,
     over_quota,

@@ -11,7 +11,7 @@ from healer.analysis.waits.limits import Case, Limit, submitter_of
 from healer.matching.knobs import holds
 from healer.model.ad import Ad
 from healer.model.probes import Ask, Probe
-from healer.model.words import amount
+from healer.model.words import amount, some
 
 _PER_USER = "MAX_CONCURRENT_UPLOADS_PER_USER"  # older schedds have no such knob, and no limit
 _ENABLED, _QUEUE_USER = "SCHEDD_ENABLE_PER_USER_MATCH_LIMITS", "TRANSFER_QUEUE_USER_EXPR"
@@ -32,6 +32,18 @@ def withheld_by_schedd(case: Case) -> Limit | None:
         return None
     knobs = case.snapshot.record(_knobs_probe(case.schedd))
     return (_not_flocking(case, knobs) or _curbed(case, knobs)) if knobs else None
+
+
+def flocking_probe(case: Case) -> Probe:
+    return _knobs_probe(case.schedd)
+
+
+def flocks_to(case: Case) -> str:
+    """The other pools that its schedd offers this job to, in words."""
+    knobs = case.snapshot.record(flocking_probe(case))
+    pools = _entries(case.job.text("FlockTo"))
+    pools += _entries(knobs.text(_FLOCK)) if _is_on(knobs, _BY_DEFAULT) else ()
+    return some(list(dict.fromkeys(pools)))
 
 
 def _knobs_probe(schedd: Ad) -> Probe:

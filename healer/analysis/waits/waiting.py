@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 from operator import or_
 
 from healer.analysis.recurrence import after
-from healer.analysis.waits import limits, offers
+from healer.analysis.waits import limits, offers, unfit
 from healer.analysis.waits.cadence import CLAIMING, cadence, knobs_probe
 from healer.analysis.waits.exclusions import Exclusions, schedd_probe
 from healer.analysis.waits.free_slots import FreeSlots
@@ -19,8 +19,8 @@ from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo
 from healer.model.probes import Failure, Probe
-from healer.model.snapshot import Shape, Snapshot
-from healer.model.words import amount, span
+from healer.model.snapshot import NEVER, Shape, Snapshot
+from healer.model.words import span
 
 _MEMO = "waiting"
 _REMEMBERED = 2000  # shapes
@@ -63,13 +63,15 @@ class Waiting:
         """The first gate that is shut."""
         case = self.case(shape)
         limit = limits.limit_on(case) or offers.withheld_by_schedd(case)
+        if unfit.needs_no_turn(shape) and not (limit and limit.code in unfit.NOT_OFFERED):
+            return self._unfit(case)
         slots = limit or (shape.fits and self._exclusions.narrow(case))
         if isinstance(slots, Limit):
             if shape.fits:
                 self._seen[_key(shape)] = {"limited": self.snapshot.time}
             return Verdict(Standing.LIMITED, slots.code, slots.text, slots.remedy)
         if not slots:
-            return self._unmatched(case) if shape.unknown else self._unfit()
+            return self._unmatched(case) if shape.unknown else self._unfit(case)
         looked = self.cadence.cycling or self._considered(case, slots)
         fault = self._fault(case, slots) if looked else self._no_negotiation()
         unoffered = fault[0] in ("rejected", "passed-over")
@@ -99,6 +101,8 @@ class Waiting:
         asked: set[tuple[str, bool]] = set()
         for shape in self.snapshot.shapes:
             key, slots = (shape.schedd, "ProjectName" in shape.job), shape.fits | shape.maybe
+            if shape.prospect == NEVER and not shape.route:
+                yield offers.flocking_probe(self.case(shape))
             if not slots or key in asked or limits.limit_on(case := self.case(shape)):
                 continue
             yield from offers.probes(case)
@@ -138,13 +142,9 @@ class Waiting:
         remedy = "The negotiator's own verdict is in the job's LastRejMatchReason."
         return Verdict(*said[:2], text, remedy, slots, since, unjudged=overdue)
 
-    def _unfit(self) -> Verdict:
-        if self._free.draining:
-            text = f"no free slot fits it, while {amount(self._free.draining, 'slot')} drain"
-            text += "s" * (self._free.draining == 1)
-            return Verdict(Standing.NO_FIT, "draining", text, "It may start when the drain ends.")
-        remedy = "healer explain says whether a slot ever will."
-        return Verdict(Standing.NO_FIT, "no-free-slot", "no free slot fits it", remedy)
+    def _unfit(self, case: Case) -> Verdict:
+        why = unfit.why(case)
+        return Verdict(Standing.NO_FIT, why.code, why.text, why.remedy)
 
     def _both_waiting(self, case: Case, slots: int) -> float:
         times = [case.moment(attribute) for attribute in _JOB_CHANGES]

@@ -1,0 +1,58 @@
+"""What a job that fits no free slot waits for: a busy slot, a closed one, something outside the
+pool, or nothing that will come."""
+
+from healer.analysis.waits import offers
+from healer.analysis.waits.limits import Case, Limit
+from healer.model.ad import Ad
+from healer.model.snapshot import BUSY, NEVER, Shape
+
+ELSEWHERE = ("job-router", "flocking")  # the codes of jobs that need no slot of this pool
+# These gates say more than a mismatch does: the job is not being matched at all.
+NOT_OFFERED = ("not-matched", "parallel", "deferral", "cool-down")
+
+
+def needs_no_turn(shape: Shape) -> bool:
+    """No limit of this pool's is why it waits, since it would not start here without them."""
+    return bool(shape.route) or shape.prospect == NEVER
+
+
+def why(case: Case) -> Limit:
+    shape = case.shape
+    if shape.route:
+        return _routed(case)
+    if shape.prospect in (BUSY, "") or case.snapshot.refilling:
+        return Limit("no-free-slot", "no free slot fits it", "It starts when one frees up.")
+    if shape.prospect != NEVER:
+        return closed(shape.prospect, "the only slots")
+    if case.submitter.text("SubmitterTag"):
+        text = f"no slot of this pool could run it, and {shape.schedd} belongs to another"
+        return Limit("flocking", text, "Ask about it in the schedd's own pool.")
+    if pools := offers.flocks_to(case):
+        return Limit(
+            "flocking",
+            f"no slot of this pool could run it, and it is offered to {pools}",
+            "It starts when a slot there takes it.",
+        )
+    text = "no slot that is now in the pool could ever run it, even when empty"
+    return Limit("never-fits", text, "Change the job, or add a slot that suits it.")
+
+
+def closed(reasons: str, which: str) -> Limit:
+    """`reasons` are words of `withheld`, for the slots that fit."""
+    return Limit(
+        "draining" if reasons == "drained" else "slot-unavailable",
+        f"{which} that fit it are {reasons.replace('-', ' ')}",
+        "It starts when they are back in service.",
+    )
+
+
+def _routed(case: Case) -> Limit:
+    machine = case.schedd.machine
+    if case.snapshot.master.get(machine, Ad()).number("JOB_ROUTER_StartTime") == 0:
+        text = f"it is meant for the Job Router on {machine}, which is not running"
+        return Limit("job-router", text, "The MasterLog and the JobRouterLog there say why.")
+    return Limit(
+        "job-router",
+        f"no free slot fits it as it is, and the Job Router {case.shape.route}",
+        f"The table in the JobRouterLog on {machine} shows how full or throttled each route is.",
+    )
