@@ -98,7 +98,8 @@ def _losses(jobs: Answer, now: float) -> Iterator[Block]:
 
 def _against_starting(move: Move, child: Child, *, asked: bool) -> Iterator[Block]:
     if child.is_switched_off:
-        text = f"someone has switched it off; `condor_on -daemon {child.name}` undoes that"
+        command = shlex.join(["condor_on", "-daemon", child.name, "-name", move.target.machine])
+        text = f"someone has switched it off; `{command}` undoes that"
         yield Block(Reason.SWITCHED_OFF, text)
     elif move.finding.not_running and asked:
         # A daemon that is stopped withdraws its ad, and one that dies leaves it behind.

@@ -67,7 +67,9 @@ def main() -> None:
     except click.Abort:
         sys.exit(130)
     except HealerError as error:
-        lines = (printable(redact(line)) for line in str(error).splitlines())
+        from healer.cli.options import pasteable
+
+        lines = (pasteable(printable(redact(line))) for line in str(error).splitlines())
         click.echo("healer: " + "\n".join(lines), err=True)
         sys.exit(error.exit_code)
     except Exception as error:

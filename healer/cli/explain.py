@@ -41,5 +41,6 @@ def explain(what: str, slot: str, schedd: str, settings: Settings, output_format
         found = inquiry.about_job(job_id, schedd or job["schedd"] or "", slot)
     else:
         found = inquiry.about_slot(what)
-    click.echo(answer.as_json(found) if output_format == "json" else answer.as_text(found))
+    as_json = output_format == "json"
+    click.echo(answer.as_json(found) if as_json else options.pasteable(answer.as_text(found)))
     return 3 if found.unread and found.outlook is answer.Outlook.UNKNOWN else 0

@@ -11,12 +11,14 @@ import click
 from healer import settings as settings_file
 from healer.config.values import choice, duration
 from healer.model.report import Report
-from healer.present import json, text
+from healer.present import commands, json, text
 
 _PATH = click.Path(path_type=Path)
 _SETTINGS = ("pool", "policies", "state_dir", "fetch_logs")
 
 Command = Callable[..., Any]
+
+_in_use: dict[str, str] = {}  # the options that a command which healer suggests must repeat
 
 fetch_logs = click.option(
     "--fetch-logs", is_flag=True, default=None, help="Fetch a suspect's log with condor_fetchlog."
@@ -44,11 +46,27 @@ def common(*formats: str, for_anyone: bool = False) -> Callable[[Command], Comma
             given = {name: arguments.pop(name, None) for name in _SETTINGS}
             load = functools.partial(settings_file.load, config, for_anyone=for_anyone, **given)
             click.get_current_context().obj = load
+            _in_use.clear()
+            _in_use.update(_as_typed({"config": config, **given}))
             return command(settings=load(), **arguments)
 
         return with_settings
 
     return decorate
+
+
+def _as_typed(given: dict[str, Any]) -> dict[str, str]:
+    """Paths are made absolute, so that a command also works from another folder."""
+    return {
+        f"--{name.replace('_', '-')}": str(value.absolute()) if isinstance(value, Path) else value
+        for name, value in given.items()
+        if value and name != "fetch_logs"
+    }
+
+
+def pasteable(said: str) -> str:
+    """Text whose commands are about this command line's pool, settings and state."""
+    return commands.completed(said, _in_use)
 
 
 def chosen_mode(apply: bool, dry_run: bool) -> str | None:
@@ -92,11 +110,13 @@ def emit(report: Report, output_format: str, *, everything: bool = False) -> int
     elif output_format == "json":
         click.echo(json.render(report))
     else:
-        click.echo(text.render(report, everything=everything))
+        click.echo(pasteable(text.render(report, everything=everything)))
     return 1 if report.findings else 3 if report.unread else 0
 
 
 def answer(output_format: str, document: dict[str, Any], lines: list[str]) -> None:
     """Print any other result."""
-    as_json = output_format == "json"
-    click.echo(json.dumps({"schema": json.SCHEMA, **document}) if as_json else text.safe(lines))
+    if output_format == "json":
+        click.echo(json.dumps({"schema": json.SCHEMA, **document}))
+    else:
+        click.echo(pasteable(text.safe(lines)))

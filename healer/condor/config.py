@@ -1,7 +1,7 @@
 """This host's HTCondor configuration, found as HTCondor's own tools find it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from healer.condor import workers
 from healer.condor.bindings import htcondor
@@ -21,6 +21,11 @@ KNOBS = (
     "BIN",
     "HAD_LIST",
     "MASTER_NEGOTIATOR_CONTROLLER",
+)
+# Where a tool finds its token.
+TOKEN_KNOBS = (
+    *("SEC_TOKEN_DIRECTORY", "SEC_TOKEN_SYSTEM_DIRECTORY"),
+    *("LOCAL_CONFIG_DIR_EXCLUDE_REGEXP", "TRUST_DOMAIN"),
 )
 
 
@@ -60,8 +65,13 @@ def _read_files() -> None:
     htcondor().reload_config()
 
 
-def _values() -> Iterator[tuple[str, str]]:
-    for knob in KNOBS:
+def token_knobs() -> Ad:
+    """Call after a `load` that has succeeded."""
+    return Ad(_values(TOKEN_KNOBS))
+
+
+def _values(names: Iterable[str] = KNOBS) -> Iterator[tuple[str, str]]:
+    for knob in names:
         value = htcondor().param.get(knob)
         if value is not None:
             yield knob, str(value)

@@ -18,7 +18,7 @@ from healer.matching.shapes import merged
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
-from healer.model.snapshot import Shape
+from healer.model.snapshot import NEVER, Shape
 
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
 _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
@@ -101,10 +101,11 @@ def _read(
     of_jobs = knobs.read_by(htcondor().param, "JOB")
     shapes = jobs.match_each(demand, free, stop, present, of_jobs)
     yield replace(reading, shapes=merged(shapes))
-    if constraint == "true":  # or a slot that healer is not to see might run the job
-        holders = partial(emptied.device_holders, collector)
-        shapes = with_prospects(shapes, demand, whole, holders, present, stop)
-        yield replace(reading, shapes=merged(shapes))
+    holders = partial(emptied.device_holders, collector)
+    shapes = with_prospects(shapes, demand, whole, holders, present, stop)
+    if constraint != "true":  # a slot that healer is not to see might run the job
+        shapes = tuple(replace(s, prospect="") if s.prospect == NEVER else s for s in shapes)
+    yield replace(reading, shapes=merged(shapes))
 
 
 def _selector(where: str) -> Callable[[Any], bool]:

@@ -5,6 +5,7 @@ wait for the same negotiator. This module has the exceptions, and says how far a
 after each state of a step.
 """
 
+import shlex
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -93,7 +94,8 @@ def _in_force(move: Move, situation: Situation) -> Taken | None:
     for hold in situation.history.closures:
         if hold.target == move.target and hold.action == move.step.action:
             over = situation.time >= hold.until
-            text = "its probation is over" if over else "on probation; `healer undo` lifts it"
+            undo = f"healer undo {shlex.quote(hold.target.name)}"
+            text = "its probation is over" if over else f"on probation; `{undo}` lifts it"
             return Taken(Block(Reason.IN_FORCE, text, hold.until), Onward.ALL)
     return None
 

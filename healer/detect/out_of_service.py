@@ -55,9 +55,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if held := by_reason.get("quarantined"):
             why = held[0].text("HealerQuarantineReason") or held[0].text("DrainReason")
             why = why.removeprefix("healer: ") or "no reason was given"
-            yield Note(
-                "quarantined", node, f"It starts no new job ({why}); `healer undo` lifts that."
-            )
+            undo = f"healer undo {shlex.quote(machine)}"
+            yield Note("quarantined", node, f"It starts no new job ({why}); `{undo}` lifts that.")
             continue
         if is_glidein(slots[0]):
             continue

@@ -3,8 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from healer.doctor import local, pool, rights
+from healer.analysis.waits.visitors import visiting
+from healer.condor import config
+from healer.doctor import local, pool, rights, tokens
 from healer.doctor.check import Check
+from healer.model.probes import Failure
 from healer.site import Site
 
 
@@ -17,9 +20,15 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
     yield local.mode(site, acting)
     yield local.state(site, snapshot.pool)
     yield from pool.sources(snapshot)
-    # Nobody here could mend what the remaining checks might find on a foreign node.
+    if snapshot.knobs:
+        blind = any(unread.reason is Failure.DENIED for unread in snapshot.unread)
+        yield from tokens.check(config.token_knobs(), snapshot.time, blind=blind)
+    # Nobody here could mend what the remaining checks might find on a foreign node, or on the
+    # schedd of another pool.
+    visitors = visiting(snapshot)
     snapshot = snapshot.but(
         slots=tuple(ad for ad in snapshot.slots if not ad.foreign),
+        schedds=tuple(ad for ad in snapshot.schedds if ad.label not in visitors),
         masters=tuple(ad for ad in snapshot.masters if not ad.foreign),
     )
     if snapshot.collectors or snapshot.masters or snapshot.slots:

@@ -1,12 +1,17 @@
 """Checks of the pool as healer sees it: sources, clocks, versions, the leader, the drop-in."""
 
+import os
+import shlex
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 from healer.act import ACTIONS
+from healer.analysis.missing_log import why_no_log
+from healer.analysis.waits.visitors import visiting
 from healer.condor import collector, workers
 from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
@@ -33,8 +38,11 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
         where = "" if names[0] == kind else f"{some(names)}: "
         fix = _FIXES.get(reason, "Check that the daemon runs, and that this host can reach it.")
         if kind == "log":
+            fix = _readable(snapshot, names)
+        elif kind == "schedd" and {name.partition(":")[2] for name in names} <= visiting(snapshot):
             fix = (
-                "Let healer's account read it: setfacl -m u:healer:r, and as its folder's default."
+                "That schedd flocks here from another pool. Ask its admin to let healer read, or "
+                "leave it out with the setting `schedd_constraint`."
             )
         elif kind == "host":
             fix = "Mend this host first; the other failures may all follow from it."
@@ -54,8 +62,18 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
     if "negotiator" in snapshot.logs:
         yield Check("log", Status.OK, f"Readable: {', '.join(sorted(snapshot.logs))}.")
     elif snapshot.pool and snapshot.was_read("log:negotiator"):
-        text = "The negotiator's log is not on this host, so some causes will stay unknown."
-        yield Check("log", Status.WARN, text, "Run healer on the central manager.")
+        why, fix = why_no_log(snapshot)
+        yield Check("log", Status.WARN, f"{why}, so some causes will stay unknown.", fix)
+
+
+def _readable(snapshot: Snapshot, sources: Sequence[str]) -> str:
+    """The folder's default entry covers the files that rotation makes."""
+    logs = [snapshot.knobs.text(f"{name.partition(':')[2].upper()}_LOG") for name in sources]
+    if not (logs := list(filter(None, logs))):
+        return "Let healer's account read it."
+    folders = sorted({str(Path(log).parent) for log in logs})
+    command = ["setfacl", "-R", "-m", f"u:{os.geteuid()}:rX,d:u:{os.geteuid()}:r", *folders]
+    return f"Let this account read it. As root: `{shlex.join(command)}`."
 
 
 def _daemons(snapshot: Snapshot) -> list[Ad]:

@@ -51,10 +51,10 @@ def as_text(answer: Explanation) -> str:
 
 
 def _lines(answer: Explanation) -> Iterator[str]:
-    yield f"{answer.summary} ({answer.verdict})"
+    yield f"{text.brief(answer.summary)} ({answer.verdict})"
     for index, item in enumerate(answer.evidence):
-        yield from text.row("" if index else "Seen", f"{item.source}: {item.text}")
+        yield from text.row("" if index else "Seen", text.brief(f"{item.source}: {item.text}"))
     for missed in answer.unread[: text.NOTES]:
-        yield from text.row("Unread", f"{missed.source}: {missed.text}")
+        yield from text.row("Unread", text.brief(f"{missed.source}: {missed.text}"))
     if answer.remedy:
         yield from text.row("Next", answer.remedy)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from healer import catalogue, expressions
+from healer.analysis.missing_log import is_a_file, why_no_log
 from healer.catalogue.recognise import Recogniser
 from healer.condor import config, workers
 from healer.condor.collector import Daemons
@@ -71,7 +72,7 @@ class Observer:
             snapshot = self._with_logs(snapshot)
         judged = snapshot.slots or snapshot.schedds
         if judged and "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
-            text = "The negotiator's log is not on this host, so the ads alone were judged."
+            text = f"{why_no_log(snapshot)[0]}, so the ads alone were judged."
             note = Note("no-logs", Party("pool", snapshot.pool), text)
             snapshot = snapshot.but(notes=(*snapshot.notes, note))
         return snapshot
@@ -80,8 +81,13 @@ class Observer:
         named = {
             name: snapshot.knobs.text(f"{name.upper()}_LOG") for name in config.LOGGING_DAEMONS
         }
+<<<<<<< HEAD
         paths = {daemon: Path(path) for daemon, path in named.items() if path.startswith("/")}
         known = self.known
+=======
+        paths = {daemon: Path(path) for daemon, path in named.items() if is_a_file(path)}
+        known = self._catalogue(settings)
+>>>>>>> 87a41e7 (Offer commands that can be pasted, and check healer's own token)
         followed = self._follower.read(paths, snapshot.host, snapshot.time, known)
         unread = snapshot.unread + followed.unread
         return snapshot.but(

@@ -1,19 +1,31 @@
 """Reports as a colleague's note: one screen, however large the pool."""
 
+import re
 import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
+<<<<<<< HEAD
 from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, PASSED, Finding
+=======
+from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, Finding, Kind
+>>>>>>> 87a41e7 (Offer commands that can be pasted, and check healer's own token)
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, some, span, stamp
+from healer.present.commands import COMMAND
 from healer.present.json import D, by_result
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
 _LOSSES = 6  # shown for one step
+_GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
+_ADDRESS = re.compile(
+    rf"{COMMAND.pattern}|<(?P<place>[\w.:\[\]-]+:\d+)\?(?P<more>[^\s<>]*)(?:>|$)", re.MULTILINE
+)
+_ROUTE = re.compile(r"(addrs|CCBID|PrivAddr|PrivNet)=")
 _LABELS = {
     Outcome.WOULD_ACT: "Would",
     Outcome.ACTED: "Did",
@@ -30,14 +42,33 @@ def safe(lines: Iterable[str]) -> str:
 def row(label: str, text: str, indent: int = 9) -> Iterator[str]:
     """Wrapped for a terminal; left whole for a pipe, so that grep finds it."""
     width = shutil.get_terminal_size((100_000, 0)).columns
-    yield from textwrap.wrap(
-        printable(text),
+    start = f"  {label}".ljust(indent)
+    glued = COMMAND.sub(lambda found: found[0].replace(" ", _GLUE), start + printable(text))
+    lines = textwrap.wrap(
+        glued[len(start) :],
         max(40, width),
-        initial_indent=f"  {label}".ljust(indent),
+        initial_indent=start,
         subsequent_indent=" " * 9,
         break_long_words=False,
         break_on_hyphens=False,
     )
+    yield from (each.replace(_GLUE, " ") for each in lines)
+
+
+def brief(text: str, *, routes: bool = False) -> str:
+    """With each daemon's address cut to <IP:PORT>, but in a command, which needs all of it.
+
+    `routes` keeps what says how the daemon is reached.
+    """
+
+    def cut(found: re.Match[str]) -> str:
+        if not found["place"]:
+            return found[0]
+        own = f"addrs={found['place'].replace(':', '-')}"
+        kept = [p for p in found["more"].split("&") if routes and _ROUTE.match(p) and p != own]
+        return f"<{found['place']}{'?' * bool(kept)}{'&'.join(kept)}>"
+
+    return _ADDRESS.sub(cut, text)
 
 
 def render(report: Report, *, everything: bool = False) -> str:
@@ -53,7 +84,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     unread = report.unread if everything else report.unread[:NOTES]
     for item in unread:
         if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
-            yield from row("Unread", f"{item.source}: {item.text}")
+            yield from row("Unread", brief(f"{item.source}: {item.text}"))
     hidden = len(report.unread) - len(unread)
 
     # The largest loss first, and what is proven before what is not.
@@ -76,7 +107,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield ""
         yield "Notes"
     for note in notes:
-        yield from row("", f"{note.code}  {note.subject.name}: {note.text}", indent=2)
+        yield from row("", brief(f"{note.code}  {note.subject.name}: {note.text}"), indent=2)
     if hidden or len(notes) < len(report.notes):
         yield ""
         yield "--all, or --format json, shows the rest."
@@ -147,11 +178,12 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
 
 def story(finding: Finding) -> Iterator[str]:
     cause = "" if finding.cause == "unknown" else f" ({finding.cause})"
-    yield from row("Why", finding.summary + cause)
+    shorten = partial(brief, routes=finding.kind is Kind.BAD_ADDRESS)
+    yield from row("Why", shorten(finding.summary) + cause)
     for index, item in enumerate(finding.evidence[:3]):
         more = len(finding.evidence) - 3
         tail = f" (+{more} more)" if index == 2 and more else ""
-        yield from row("" if index else "Seen", f"{item.source}: {item.text}{tail}")
+        yield from row("" if index else "Seen", shorten(f"{item.source}: {item.text}") + tail)
     if finding.symptoms:
         effects = [f"{symptom.kind} {symptom.subject.name}" for symptom in finding.symptoms]
         yield from row("Causes", some(effects))

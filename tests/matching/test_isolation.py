@@ -42,7 +42,10 @@ def test_each_item_has_its_own_fate():
 
 BACKTRACKING = f'regexp("(a+)+$", "{"a" * 40}!") =?= true'
 MANY = " || ".join(BACKTRACKING.replace("!", f"!{n}") for n in range(99))
-DOUBLING = "".join(f"E{n} = E{n + 1} + E{n + 1}\n" for n in range(60)) + "E60 = 1\n"
+# The library gives up after ten million steps, which a fast machine takes within healer's limit
+# unless some of them are dear.
+DOUBLING = "".join(f"E{n} = E{n + 1} + E{n + 1}\n" for n in range(60))
+DOUBLING += f"E60 = ifThenElse({BACKTRACKING}, 1, 1)\n"
 ODD = {
     "regexp": f"Requirements = {MANY}",
     "doubling": f"{DOUBLING}Requirements = TARGET.Cpus > E0",

@@ -26,8 +26,7 @@ def found(result, name, *statuses):
 
 
 def test_it_tells_hosts_apart_and_changes_nothing(series, start_pool):
-    name, _, start = DROP_IN.read_text().splitlines()[-1].partition(" = ")
-    hosts = {"ep1": {name: start}, "ap": {"DENY_ADMINISTRATOR": "healer@*"}}
+    hosts = {"ep1": {"LOCAL_CONFIG_FILE": DROP_IN}, "ap": {"DENY_ADMINISTRATOR": "healer@*"}}
     pool = start_pool(hosts=CLUSTER, host_config=hosts, keyless=["ep2"])
 
     result = pool.healer("doctor")

@@ -16,7 +16,7 @@ from healer.condor import collector, commands, probes
 from healer.condor.workers import CallError
 from healer.decide.rules import Aim
 from healer.decide.situate import is_claimed, is_silent, slots_of
-from healer.model.ad import Ad
+from healer.model.ad import SHUTTING_DOWN, Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Note, Party
 from healer.model.history import Attempt, History, Hold
@@ -192,11 +192,15 @@ class Quarantine(Action):
             return []
         deaf = _nodes_without("HealerQuarantine", snapshot)
         first = _nodes_without("HealerQuarantineOver", snapshot) - deaf
-        having = len(snapshot.nodes) - len(deaf)
+        hidden = _without_a_start(snapshot)
+        deaf, first = deaf - hidden, first - hidden
+        having = len(snapshot.nodes) - len(deaf) - len(hidden)
         nodes = amount(len(snapshot.nodes), "node")
         text = f"START honours HealerQuarantine on {having:,} of {nodes}."
         if deaf:
             text += f" Not on {some(sorted(deaf))}: these can be quarantined only while idle."
+        if hidden:
+            text += f" Out of service, with no START to be seen: {some(sorted(hidden))}."
         results = [Readiness(text, _INSTALL if deaf else "", tuple(sorted(deaf)))]
         if first:
             text = (
@@ -207,9 +211,16 @@ class Quarantine(Action):
         return results
 
 
+def _without_a_start(snapshot: Snapshot) -> set[str]:
+    """A node that drains or shuts down does not advertise the START that it was given."""
+    closing = (s for s in snapshot.slots if s.flag("Draining") or s.flag(SHUTTING_DOWN))
+    return {slot.node for slot in closing}
+
+
 def _nodes_without(word: str, snapshot: Snapshot) -> set[str]:
     """A slot type may have a START of its own, so one slot without it counts against its node."""
     lacking = f'DynamicSlot =!= true && regexp("{word}", unparse(Start), "i") =!= true'
+    lacking += ' && unparse(Start) =!= ""'  # as it is while a slot is broken or changes hands
     slots = collector.query(snapshot.answering[0], "Startd", ("Name",), lacking)
     return {snapshot.slot[slot.name].node for slot in slots if slot.name in snapshot.slot}
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cached_property, reduce
 from operator import or_
+from shlex import quote
 
+from healer.analysis.missing_log import on_manager
 from healer.analysis.recurrence import after
 from healer.analysis.waits import limits, offers, unfit
 from healer.analysis.waits.cadence import CLAIMING, cadence, knobs_probe
@@ -129,7 +131,8 @@ class Waiting:
         text = f"of something that cannot be told: {shape.unknown}"
         said = (Standing.UNKNOWN, "match-unknown", text)
         if not shape.maybe:
-            remedy = "condor_q -better-analyze may say more. Other jobs are judged without it."
+            which = f"-name {quote(case.schedd.name or shape.schedd)} {case.job.job_id}"
+            remedy = f"`condor_q -better-analyze {which}` may say more."
             return Verdict(*said, remedy, self._free.all, unjudged=True)
         slots = shape.maybe & ~reduce(or_, self._free.unavailable.values(), 0)
         since = self._both_waiting(case, slots)
@@ -208,7 +211,9 @@ class Waiting:
             yield Limit(
                 "cannot-judge",
                 f"of something that healer cannot see, such as {unseen[0]}",
-                "Run healer on the central manager, or read the NegotiatorLog there.",
+                "Read one cycle in the NegotiatorLog."
+                if on_manager(snapshot)
+                else "Run healer on the central manager, or read the NegotiatorLog there.",
             )
 
     def _silent(self, probe: Probe) -> bool:
@@ -238,8 +243,8 @@ class Waiting:
         if last := self.cadence.last:
             text = f"the last negotiation cycle was {span(self.snapshot.time - last)} ago"
         remedy = (
-            f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with condor_reschedule "
-            "-addr and the negotiator's address, or restart the negotiator."
+            f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with `condor_reschedule -addr "
+            f"{quote(self.snapshot.negotiators[0].address)}`, or restart the negotiator."
         )
         return "no-negotiation", text, remedy
 

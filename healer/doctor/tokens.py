@@ -1,0 +1,93 @@
+"""Whether healer's own token will last. When it expires, healer goes blind at once.
+
+HTCondor offers the first token of the pool's issuer, in the order of the files' names, and does not
+look at its expiry: an old token that is left in the folder hides its replacement.
+"""
+
+import base64
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from healer.doctor.check import Check, Status
+from healer.model.ad import Ad
+from healer.model.words import DAY, span, stamp
+
+NOTICE = 14 * DAY
+_TOKEN = re.compile(r"^\s*[\w-]+\.([\w-]+)\.[\w-]*\s*$", re.MULTILINE)
+
+
+class _Token(NamedTuple):
+    file: Path
+    claims: Ad
+
+
+def check(knobs: Ad, now: float, *, blind: bool) -> Iterator[Check]:
+    """`blind`: a daemon has refused healer. Otherwise another method may be what lets it in."""
+    files = _files(knobs)
+    for file in filter(_is_ignored, files):
+        text = f"HTCondor ignores {file}: a token's file must be its user's own, and theirs alone."
+        name = shlex.quote(str(file))
+        fix = f"As root: `chown {os.geteuid()} {name} && chmod 600 {name}`."
+        yield Check("token", Status.WARN, text, fix)
+    tokens = [token for file in files if not _is_ignored(file) for token in _tokens(file)]
+    issuer = knobs.text("TRUST_DOMAIN").split(",")[0]
+    if tokens := [each for each in tokens if each.claims.text("iss") == issuer] or tokens:
+        yield _expiry(tokens[0], tokens[1:], now, blind)
+
+
+def _expiry(token: _Token, hidden: list[_Token], now: float, blind: bool) -> Check:
+    what = f"The token of {token.claims.text('sub')} in {token.file}"
+    end = token.claims.count("exp")
+    if not end or end > now + NOTICE:
+        lasts = f"expires at {stamp(end)}" if end else "does not expire"
+        return Check("token", Status.OK, f"{what} {lasts}.")
+    when = f"expires in {span(end - now)}" if end > now else f"expired {span(now - end)} ago"
+    fix = f"Make a new one on the central manager, and put it in that file: `{_renewal(token)}`."
+    if later := [each for each in hidden if (each.claims.count("exp") or end + 1) > end]:
+        fix = f"Take it out: HTCondor never comes to the newer one in {later[0].file}."
+    status = Status.FAIL if end <= now and blind else Status.WARN
+    return Check("token", status, f"{what} {when}, at {stamp(end)}.", fix)
+
+
+def _renewal(token: _Token) -> str:
+    rights = (scope.removeprefix("condor:/") for scope in token.claims.text("scope").split())
+    limits = (word for right in rights for word in ("-authz", right))
+    return shlex.join(["condor_token_create", "-identity", token.claims.text("sub"), *limits])
+
+
+def _files(knobs: Ad) -> list[Path]:
+    usual = Path("~/.condor/tokens.d").expanduser()
+    usual = Path(knobs.text("SEC_TOKEN_SYSTEM_DIRECTORY")) if os.geteuid() == 0 else usual
+    folder = Path(knobs.text("SEC_TOKEN_DIRECTORY") or usual)
+    left_out = knobs.text("LOCAL_CONFIG_DIR_EXCLUDE_REGEXP") or "^$"
+    try:
+        return sorted(
+            f for f in folder.iterdir() if f.is_file() and not re.search(left_out, f.name)
+        )
+    except (OSError, re.error):
+        return []
+
+
+def _is_ignored(file: Path) -> bool:
+    status = file.stat()
+    return status.st_uid != os.getuid() or bool(status.st_mode & 0o077)
+
+
+def _tokens(file: Path) -> Iterator[_Token]:
+    """Only the claims are read. The signature, which is the secret, goes nowhere."""
+    try:
+        payloads = _TOKEN.findall(file.read_text(errors="replace"))
+    except OSError:
+        return
+    for payload in payloads:
+        try:
+            claims: Any = json.loads(base64.urlsafe_b64decode(payload + "=="))
+        except ValueError:
+            continue
+        if isinstance(claims, dict):
+            yield _Token(file, Ad(claims))
