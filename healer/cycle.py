@@ -74,7 +74,9 @@ def _recorded_pass(site: Site, base: Situation) -> Report:
     if switched := undo.switch_on(past.history.owed, site.settings.timeout):
         ledger.undone(switched)
         past = site.store.recall()
-    return _carry_out(_judge(site, past, base), site, ledger, deadline)
+    report = _carry_out(_judge(site, past, base), site, ledger, deadline)
+    ledger.sum_up(report, site.settings.interval, site.settings.good_for)
+    return report
 
 
 def _judge(site: Site, past: Past, base: Situation) -> _Judgement:

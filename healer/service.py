@@ -19,6 +19,7 @@ from healer.errors import BadInput, HealerError
 from healer.model.report import Report
 from healer.observe.pool import Observer
 from healer.outlets.publisher import Publisher
+from healer.present.summary import stance
 from healer.present.text import safe, verdict
 from healer.settings import Settings
 from healer.site import Site
@@ -193,12 +194,4 @@ def _complain(event: str, error: Exception) -> str:
 
 def _status(report: Report) -> str:
     """One line for `systemctl status`."""
-    if any(unread.source == "state" for unread in report.unread):
-        stance = "Another healer is acting"
-    elif pause := report.history.pause:
-        stance = f"Paused by {pause.actor}"
-    elif any(note.code == "standby" for note in report.notes):
-        stance = "Standing by"
-    else:
-        stance = "Acting" if report.applied else "Dry run"
-    return safe([f"{stance}. {verdict(report)}"])
+    return safe([f"{stance(report)}. {verdict(report)}"])

@@ -1,17 +1,27 @@
 """Settings: options first, then HEALER_* variables, the settings file, and the defaults."""
 
 import difflib
+import json
 import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, HttpUrl, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    HttpUrl,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from healer.config.files import first_problem, known_keys, read_toml, spelled
-from healer.config.values import Count, Duration, Expression, Mode
+from healer.config.values import Count, Duration, Expression, Grade, Mode
 from healer.errors import BadInput
+from healer.model.findings import Severity
 
 PREFIX = "HEALER_"
 DEFAULT_FILE = Path("/etc/healer/healer.toml")
@@ -37,17 +47,43 @@ def _listed(value: Any) -> Any:
     return value
 
 
-def _webhooks(urls: tuple[str, ...]) -> tuple[str, ...]:
+class Recipient(BaseModel, frozen=True):
+    """An entry of `webhooks` or `notify_urls`."""
+
+    url: str = Field(repr=False)
+    severity: Grade = Severity.INFO  # the least that it wants to hear of
+
+
+def _recipients(value: Any) -> Any:
+    """Each entry is a URL, or a table with `url` and `severity`."""
+    has_tables = isinstance(value, str) and re.match(r'\[(\s*"[^"]*"\s*,)*\s*\{', value)
+    entries = json.loads(value) if has_tables else _listed(value)
+    entries = [entries] if isinstance(entries, dict) else entries
+    if not isinstance(entries, list | tuple):
+        return entries
+    return [_recipient(entry, place) for place, entry in enumerate(entries, 1)]
+
+
+def _recipient(entry: Any, place: int) -> Any:
+    if not isinstance(entry, dict):
+        return {"url": entry.strip()} if isinstance(entry, str) else entry
+    table = {spelled(key): value for key, value in entry.items()}
+    if not isinstance(table.get("url"), str) or table.keys() - Recipient.model_fields.keys():
+        raise ValueError(f'entry {place} must read {{ url = "...", severity = "critical" }}')
+    return table | {"url": table["url"].strip()}
+
+
+def _webhooks(recipients: tuple[Recipient, ...]) -> tuple[Recipient, ...]:
     """The message gives an entry's place, because its text may be a secret."""
-    for place, url in enumerate(urls, 1):
+    for place, recipient in enumerate(recipients, 1):
         try:
-            HttpUrl(url)
+            HttpUrl(recipient.url)
         except ValidationError as error:
             problem = error.errors()[0]["msg"]
             raise ValueError(
                 f"entry {place} is not an http:// or https:// URL ({problem})"
             ) from None
-    return tuple(url.strip() for url in urls)
+    return recipients
 
 
 def _listen(value: Any) -> tuple[str, int] | None:
@@ -60,7 +96,8 @@ def _listen(value: Any) -> tuple[str, int] | None:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)]
+Recipients = Annotated[tuple[Recipient, ...], NoDecode, BeforeValidator(_recipients)]
+Listen = Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_listen)]
 
 
 class Settings(BaseSettings):
@@ -88,10 +125,15 @@ class Settings(BaseSettings):
     quarantine_share: float = Field(0.05, ge=0, le=1)
     audit_limit: ByteSize = Field(ByteSize(1 << 30), ge=1 << 16)
     recording_limit: ByteSize = ByteSize(256 << 20)
-    webhooks: Annotated[Words, AfterValidator(_webhooks)] = Field((), repr=False)
-    notify_urls: Words = Field((), repr=False)
+    webhooks: Annotated[Recipients, AfterValidator(_webhooks)] = Field((), repr=False)
+    notify_urls: Recipients = Field((), repr=False)
     metrics_file: Path | None = None
-    metrics_listen: Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_listen)] = None
+    metrics_listen: Listen = None
+
+    @property
+    def good_for(self) -> float:
+        """For how long a pass's result counts as the present: two slow passes may be missed."""
+        return 3 * (self.interval + self.timeout)
 
 
 def load(config: Path | None = None, *, for_anyone: bool = False, **options: Any) -> Settings:

@@ -25,6 +25,14 @@ groups:
           summary: No pass has read every source for 30 minutes
           description: "`healer report` names what cannot be read."
 
+      - alert: HealerFindsSomethingCritical
+        expr: healer_findings_by_severity{severity="critical"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A finding that the policies call critical has lasted
+          description: "`healer check` names it, and `healer report` says why."
+
       - alert: HealerIncidentStaysOpen
         expr: healer_open_incidents > 0
         for: 1h

@@ -133,7 +133,7 @@ class Dispatcher:
 
     def _intent(self, move: Move) -> Intent:
         action, now = ACTIONS[move.step.action], time.time()
-        incident = self.situation.history.incident_id(move.finding)
+        incident = "" if move.order else self.situation.history.incident_id(move.finding)
         hold = action.hold(move, self.situation, incident, now)
         return Intent.of(move, incident, now, hold, action.command(move, self.situation))
 

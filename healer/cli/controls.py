@@ -4,19 +4,24 @@ import contextlib
 import time
 import uuid
 from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 
 import click
 
 from healer.cli import options
 from healer.config import policies as policy_files
-from healer.config.files import suggest
+from healer.config import windows
+from healer.config.files import read_lines, suggest
 from healer.errors import BadInput, StoreError
 from healer.model.history import Pause, Silence
-from healer.model.words import stamp
+from healer.model.words import HOUR, some, span, stamp
 from healer.settings import Settings
 from healer.site import actor
 from healer.store.ledger import Ledger
 from healer.store.state import Store
+
+_PLURALS = {"host": "hosts", "schedd": "schedds", "policy": "policies"}
 
 
 def ledger_of(settings: Settings) -> Ledger:
@@ -81,36 +86,98 @@ def resume(settings: Settings, output_format: str) -> None:
 
 @click.command()
 @options.common()
-@click.option("--host", help="A machine; * and ? are wildcards.")
-@click.option("--schedd", help="A schedd, and the claims that it holds.")
-@click.option("--policy", help="A policy.")
-@click.option("--for", "lasting", type=options.DURATION, default="1h", show_default=True)
+@click.option(
+    "--host",
+    "hosts",
+    multiple=True,
+    type=options.Parsed("names", windows.hosts),
+    help="Machines, such as node07,node09 or 'node[01-16]'; * and ? are wildcards.",
+)
+@click.option(
+    "--hosts-file",
+    type=click.Path(path_type=Path, allow_dash=True),
+    metavar="FILE",
+    help="Machines, one a line; - is standard input.",
+)
+@click.option("--schedd", "schedds", multiple=True, help="A schedd, and the claims that it holds.")
+@click.option("--policy", "policies_named", multiple=True, help="A policy.")
+@click.option("--from", "start", metavar="TIME", help="Such as '2027-01-12 08:00', 22:00 or 2h.")
+@click.option("--for", "lasting", type=options.DURATION, help="From its start.  [default: 1h]")
+@click.option("--until", metavar="TIME", help="In place of --for.")
 @click.option("--reason", required=True, help="Why, for whoever looks next.")
 def silence(
     settings: Settings,
     output_format: str,
-    host: str | None,
-    schedd: str | None,
-    policy: str | None,
-    lasting: float,
+    hosts: tuple[list[str], ...],
+    hosts_file: Path | None,
+    schedds: tuple[str, ...],
+    policies_named: tuple[str, ...],
+    start: str | None,
+    lasting: float | None,
+    until: str | None,
     reason: str,
 ) -> None:
-    """Neither act on nor tell of a host, schedd or policy for a while. Reports still show it."""
-    named = {"host": host, "schedd": schedd, "policy": policy}
-    given = [(scope, name) for scope, name in named.items() if name]
+    """Neither act on nor tell of hosts, schedds or policies for a while. Reports still show them.
+
+    With --from it is a maintenance window. A time without a zone is this host's local time.
+    """
+    machines = [*chain(*hosts), *(_hosts_in(hosts_file) if hosts_file else ())]
+    named = {"host": machines, "schedd": schedds, "policy": policies_named}
+    given = [(scope, list(dict.fromkeys(names))) for scope, names in named.items() if any(names)]
     if len(given) != 1:
         raise click.UsageError("give one of --host, --schedd and --policy")
-    if policy:
-        names = [known.name for known in policy_files.load(settings).policies]
-        if policy not in names:
-            raise BadInput(f"no policy is named `{policy}`. {suggest(policy, names)}")
-    ledger, (scope, name) = ledger_of(settings), given[0]
-    quiet = Silence(
-        f"s-{uuid.uuid4().hex[:6]}", scope, name, time.time() + lasting, reason, actor()
+    known = [each.name for each in policy_files.load(settings).policies] if policies_named else []
+    for policy in policies_named:
+        if policy not in known:
+            raise BadInput(f"no policy is named `{policy}`. {suggest(policy, known)}")
+    scope, names = given[0]
+    begins, end = _window(start, lasting, until)
+    name = f"s-{uuid.uuid4().hex[:6]}"
+    quiet = Silence(name, scope, names[0], end, reason, actor(), begins, tuple(names[1:]))
+    ledger_of(settings).silence(quiet, "silence")
+    whom = (
+        f"{len(names):,} {_PLURALS[scope]} ({some(names)})"
+        if quiet.others
+        else f"{scope} {names[0]}"
     )
-    ledger.silence(quiet, "silence")
+    ahead = f" from {stamp(begins)}, which is in {span(begins - time.time())}," if begins else ""
     options.answer(
         output_format,
-        {"silence": quiet.id, "until": stamp(quiet.until)},
-        [f"Silenced {scope} {name} until {stamp(quiet.until)}. `healer undo {quiet.id}` ends it."],
+        {
+            "silence": name,
+            "from": stamp(begins) if begins else None,
+            "until": stamp(end),
+            "names": names,
+        },
+        [f"Silenced {whom}{ahead} until {stamp(end)}. `healer undo {name}` ends it."],
     )
+
+
+def _hosts_in(file: Path) -> list[str]:
+    try:
+        names = windows.hosts(
+            "\n".join(read_lines(Path("/dev/stdin") if str(file) == "-" else file))
+        )
+    except ValueError as error:
+        raise BadInput(f"{file}: {error}") from error
+    if not names:
+        raise BadInput(f"{file} names no host")
+    return names
+
+
+def _window(start: str | None, lasting: float | None, until: str | None) -> tuple[float, float]:
+    """Its start, or 0 if it has begun, and its end."""
+    if lasting is not None and until is not None:
+        raise click.UsageError("give --for or --until, not both")
+    now = time.time()
+    try:
+        begins = now if start is None else windows.moment(start, now)
+        end = begins + (HOUR if lasting is None else lasting)
+        end = end if until is None else windows.moment(until, now, after=begins)
+    except ValueError as error:
+        raise BadInput(str(error)) from error
+    if end < begins:
+        raise BadInput(f"it would end at {stamp(end)}, before its start at {stamp(begins)}")
+    if end < now:
+        raise BadInput(f"that window ended at {stamp(end)}")
+    return begins if begins > now else 0, end

@@ -13,7 +13,7 @@ from healer.decide.guards import Tally
 from healer.model.decisions import APPROVABLE
 from healer.model.history import Approval, History
 from healer.model.situation import Situation
-from healer.model.words import amount, span, stamp
+from healer.model.words import amount, some, span, stamp
 from healer.present import json, text
 from healer.settings import Settings
 from healer.site import Site
@@ -46,14 +46,13 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         },
         "incidents": [as_json(incident) for incident in history.incidents.values()],
         "budgets": budgets,
-        "holds": [
-            {"action": h.action, "target": json.party(h.target), "until": stamp(h.until)}
-            for h in history.standing
-        ],
+        "holds": list(map(json.hold, history.standing)),
         "silences": [
             {
                 "id": s.id,
                 s.scope: s.name,
+                "names": s.names,
+                "from": stamp(s.start) if s.start else None,
                 "until": stamp(s.until),
                 "reason": s.reason,
                 "actor": s.actor,
@@ -85,12 +84,17 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
     )
     for hold in history.standing:
         state = ACTIONS[hold.action].while_held
-        yield f"{hold.target.name} is {state}, for another {span(hold.until - now)}"
+        why = f", by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
+        yield f"{hold.target.name} is {state}, for another {span(hold.until - now)}{why}"
     for quiet in history.silences:
-        yield (
-            f"{quiet.id}: {quiet.scope} {quiet.name} is silenced by {quiet.actor} for another "
-            f"{span(quiet.until - now)}: {quiet.reason}"
-        )
+        tense, when = "is", f"for another {span(quiet.until - now)}"
+        if now < quiet.start:
+            tense, when = (
+                "will be",
+                f"from {stamp(quiet.start)} for {span(quiet.until - quiet.start)}",
+            )
+        whom = f"{quiet.scope} {some(quiet.names)}"
+        yield f"{quiet.id}: {whom} {tense} silenced by {quiet.actor} {when}: {quiet.reason}"
     yield from dict.fromkeys(
         f"{a.incident}: {a.action} is approved by {a.actor}, past {', '.join(_reasons(a))}"
         for a in history.approvals

@@ -17,7 +17,7 @@ from healer.model.findings import Party
 from healer.model.history import History, Hold
 from healer.model.situation import Situation, same_startd
 from healer.model.snapshot import Snapshot
-from healer.model.words import some
+from healer.model.words import is_typed_as, some
 from healer.observe.pool import Observer
 from healer.settings import Settings
 from healer.store.state import Store
@@ -33,7 +33,8 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
         history = store.recall().history
     if quiet := next((quiet for quiet in history.silences if quiet.id == what), None):
         ledger_of(settings).silence(replace(quiet, until=now), "undo")
-        options.answer(output_format, {"undone": [what]}, [f"{quiet.name} is no longer silenced."])
+        said = f"{some(quiet.names)} {'are' if quiet.others else 'is'} no longer silenced."
+        options.answer(output_format, {"undone": [what]}, [said])
         return
     snapshot = Observer().survey(settings, (), now)
     situation = situate(Situation(now), snapshot, (), history)
@@ -73,15 +74,11 @@ def _holds(history: History, snapshot: Snapshot) -> list[Hold]:
 
 def _meant(what: str, holds: Sequence[Hold]) -> list[Hold]:
     """An incident's, a startd's, or those of all startds on a machine. A slot's name will do."""
-
-    def typed(name: str, as_name: str) -> bool:
-        return f"{name}.".lower().startswith(f"{as_name}.".lower())
-
     name = what.partition("@")[2] if what.lower().startswith("slot") and "@" in what else what
     return [
         hold
         for hold in holds
         if what == hold.incident
-        or typed(hold.target.machine, name)
-        or ("@" in name and typed(hold.target.ad.name.partition("@")[2], name))
+        or is_typed_as(hold.target.machine, name)
+        or ("@" in name and is_typed_as(hold.target.ad.name.partition("@")[2], name))
     ]

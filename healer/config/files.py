@@ -16,7 +16,7 @@ MAX_BYTES = 1 << 20
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_lines(path: Path) -> list[str]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -27,7 +27,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS).best()
     if decoded is None:
         raise BadInput(f"{path}: not a text file")
-    lines = str(decoded).splitlines()
+    return str(decoded).splitlines()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    lines = read_lines(path)
     try:
         return tomllib.loads("\n".join(lines))
     except RecursionError as error:

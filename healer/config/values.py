@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from healer import expressions
 from healer.config.files import suggest
+from healer.model.findings import Severity
 
 _UNITS = {
     spelling: seconds
@@ -63,6 +64,7 @@ def _text(value: Any) -> Any:
 Duration = Annotated[float, BeforeValidator(duration)]
 Count = Annotated[int, Field(ge=0)]
 Mode = Annotated[str, BeforeValidator(partial(choice, ("dry-run", "apply")))]
+Grade = Annotated[Severity, BeforeValidator(partial(choice, Severity))]
 Expression = Annotated[
     str, Field(max_length=20000), BeforeValidator(_text), AfterValidator(_expression)
 ]

@@ -1,10 +1,10 @@
 """Which policy governs a target, and whether its state has lasted long enough to be a finding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from healer import expressions
-from healer.model.findings import Finding, Kind, Party
+from healer.model.findings import Finding, Kind, Party, Severity
 from healer.model.policies import Policy
 
 
@@ -54,6 +54,26 @@ def _ripe(
             yield party, policy
 
 
+def _graded(
+    finding: Finding, chosen: Iterable[Policy | None], policies: Sequence[Policy], now: float
+) -> Finding:
+    """With the gravest severity of its policies, and of the symptoms that it is told in place of.
+
+    What is not proven wakes nobody: a lead is a warning at most, and possible noise is only info.
+    """
+    symptoms = tuple(
+        _graded(symptom, (p for _, p in _ripe(symptom, policies, now, waived=True)), policies, now)
+        for symptom in finding.symptoms
+    )
+    own = (policy.severity if policy else Severity.WARNING for policy in chosen)
+    severity = Severity.gravest((*own, *(symptom.severity for symptom in symptoms)))
+    if finding.quiet:
+        severity = Severity.INFO
+    elif finding.lead and severity is Severity.CRITICAL:
+        severity = Severity.WARNING
+    return replace(finding, severity=severity, symptoms=symptoms)
+
+
 def cases(
     findings: Sequence[Finding],
     policies: Sequence[Policy],
@@ -72,6 +92,7 @@ def cases(
                 targets=tuple(party for party, _ in targets),
                 affected=tuple(party for party in finding.affected if party not in young),
             )
+        finding = _graded(finding, (policy for _, policy in targets), policies, now)
         result.append(Case(finding, targets))
     # Where a budget cannot cover all, the oldest goes first.
     return sorted(result, key=lambda case: (case.finding.lead, case.finding.since))

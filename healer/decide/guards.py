@@ -5,9 +5,11 @@ only the first. `GUARDS` has their order.
 """
 
 import fnmatch
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from healer import expressions
 from healer.decide.rules import Rules
@@ -79,14 +81,14 @@ def silence(request: Request) -> Iterator[Block]:
     move, situation = request.move, request.situation
     parties = (move.target, move.chosen_for, move.finding.subject)
     for quiet in situation.history.silences:
-        if situation.time < quiet.until and covers(quiet, move.policy.name, *parties):
+        if quiet.in_force(situation.time) and covers(quiet, move.policy.name, *parties):
             yield Block(Reason.SILENCED, f"silenced by {quiet.actor}: {quiet.reason}", quiet.until)
 
 
 def covers(quiet: Silence, policy: str | None, *parties: Party) -> bool:
     """Whether a silence names this policy, or the host or schedd of one of these parties."""
     if quiet.scope == "policy":
-        return quiet.name == policy
+        return policy in quiet.names
     if quiet.scope == "schedd":
         names = [party.ad.name or party.name for party in parties if party.type == "schedd"]
         names += [party.ad.text("RemoteScheddName") for party in parties]
@@ -94,7 +96,13 @@ def covers(quiet: Silence, policy: str | None, *parties: Party) -> bool:
         names = [party.machine for party in parties]
     # A person types a host with or without its domain.
     spellings = {form for name in names for form in (name.lower(), name.lower().partition(".")[0])}
-    return any(fnmatch.fnmatchcase(name, quiet.name.lower()) for name in spellings if name)
+    return any(_any_of(quiet.names).match(name) for name in spellings if name)
+
+
+@lru_cache(maxsize=64)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """One expression, since a maintenance window may name thousands of hosts."""
+    return re.compile("|".join(fnmatch.translate(pattern.lower()) for pattern in patterns))
 
 
 def opt_out(request: Request) -> Iterator[Block]:

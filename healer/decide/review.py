@@ -108,6 +108,6 @@ def due(history: History, snapshot: Snapshot, rules: Rulebook, now: float) -> li
         hold
         for hold in history.standing
         if now >= hold.until
-        or mended.get(hold.target.node, 0) > hold.time
+        or (mended.get(hold.target.node, 0) > hold.time and not hold.ordered_by)
         or rules[hold.action].is_over(hold, snapshot)
     ]

@@ -1,8 +1,8 @@
 """Puts every core of the pool in exactly one place, so that lost capacity cannot hide."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 from operator import or_
 
 from healer.analysis.directory import parent_slot
@@ -71,11 +71,11 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         if slot.flag("DynamicSlot"):
             children[parent_slot(slot.name)].append(slot)
 
-    cores: defaultdict[str, float] = defaultdict(int)
+    by_node: defaultdict[str, defaultdict[str, float]] = defaultdict(partial(defaultdict, int))
     for slot in snapshot.slots:
         if slot.flag("DynamicSlot") or slot.flag("BackfillSlot"):  # backfill shares others' cores
             continue
-        where, own = place(slot), slot.count("Cpus")
+        cores, where, own = by_node[slot.node], place(slot), slot.count("Cpus")
         cores[where] += own
         if slot.flag("PartitionableSlot"):
             # The ads of a parent and its children are sent apart, so they need not agree.
@@ -87,12 +87,19 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
             cores["down" if where == "down" else _WORKING] += carved
     for parent in children.keys() - snapshot.slot.keys():  # saved ads may lack it
         for child in children[parent]:
-            cores[place(child)] += child.count("Cpus") * (child.name in snapshot.slot)
+            by_node[child.node][place(child)] += child.count("Cpus") * (child.name in snapshot.slot)
+    return _summed(dict(by_node))
 
+
+def _summed(by_node: Mapping[str, Mapping[str, float]]) -> Cores:
+    cores: defaultdict[str, float] = defaultdict(int)
+    for parts in by_node.values():
+        for where, count in parts.items():
+            cores[where] += count
     working, free, waiting, lost = (cores.pop(p, 0) for p in (_WORKING, _FREE, _WAITING, _STUCK))
     unknown = cores.pop(_UNJUDGED, 0)
     out = {why: count for why, count in sorted(cores.items()) if count}
-    return Cores(working, free, waiting, lost, out, unknown)
+    return Cores(working, free, waiting, lost, out, unknown, by_node)
 
 
 def _unseen(snapshot: Snapshot) -> set[str]:

@@ -92,6 +92,14 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
+class Order:
+    """A person's own command, which no finding led to."""
+
+    actor: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Move:
     """One step of a policy, aimed at one target."""
 
@@ -106,6 +114,7 @@ class Move:
     proven: bool = False  # it cannot harm a job, and there may be thousands: see `Rules.is_proven`
     repeat: bool = False  # the ladder is past this step, which is sent again in case it now helps
     fallback: bool = False  # a notice that is due only if the step before is refused again
+    order: Order | None = None
 
     @property
     def key(self) -> tuple[str, str]:

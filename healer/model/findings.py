@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -37,6 +38,22 @@ class Kind(StrEnum):
     MISCONFIGURED = "misconfigured"
     TASK_FAILING = "task-failing"
     UNEXPLAINED_ERRORS = "unexplained-errors"
+
+
+class Severity(StrEnum):
+    """How much a finding matters to this site, least first. Policies say which it is."""
+
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+    @classmethod
+    def gravest(cls, severities: Iterable[Severity]) -> Severity:
+        return max(set(severities), key=lambda each: each.rank, default=cls.INFO)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +110,7 @@ class Finding:
     sources: tuple[str, ...] = ("collector",)
     timeline: tuple[LogEvent, ...] = ()  # the few dozen events that tell its story
     symptoms: tuple[Finding, ...] = ()
+    severity: Severity = Severity.WARNING  # not a detector's to set: `decide.choice` does
 
     @property
     def key(self) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from healer.model.decisions import Block, Outcome, Reason
-from healer.model.findings import Finding, Kind, Party
+from healer.model.findings import Finding, Kind, Party, Severity
 from healer.model.policies import NOTIFY
 
 Mark = tuple[str, float]  # a moment on the clock that cannot be set: a boot, and the seconds since
@@ -49,6 +49,7 @@ class Incident:
     verdicts: tuple[Verdict, ...] = ()  # of that pass
     closed: float | None = None
     result: str = ""  # once closed: healed, cleared or superseded
+    gravest: Severity | None = None  # that it has ever been; release 0.1.0 knew none
 
 
 class Progress(StrEnum):
@@ -100,6 +101,9 @@ class Hold:
     id: str = ""
     mark: Mark | None = None  # of `time`
     ends: int | None = None  # `until` as it was written on the node, by whose clock it is read
+    # Who asked with `healer quarantine`, and why. Only its own end or `healer undo` ends it.
+    ordered_by: str = ""
+    reason: str = ""
 
     @property
     def key(self) -> str:
@@ -132,6 +136,15 @@ class Silence:
     until: float
     reason: str
     actor: str
+    start: float = 0
+    others: tuple[str, ...] = ()  # more names of the same scope
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.others)
+
+    def in_force(self, now: float) -> bool:
+        return self.start <= now < self.until
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from healer.model.findings import Kind
+from healer.model.findings import Kind, Severity
 
 NOTIFY = "notify"  # the step that ends a ladder: it goes to a person, and not to the pool
 
@@ -37,6 +37,7 @@ class Policy:
     max_attempts: int = 3
     max_per_hour: int = 10
     max_lost_work: float | None = None
+    severity: Severity = Severity.WARNING
 
     def may_act(self, armed: Collection[str] | None) -> bool:
         """`armed` is the setting of that name."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from healer.model.decisions import Decision
-from healer.model.findings import Finding, Note, Unread
+from healer.model.findings import Finding, Note, Severity, Unread
 from healer.model.history import History
 
 
@@ -20,22 +20,31 @@ class Cores:
     stuck: float = 0
     out_of_service: Mapping[str, float] = field(default_factory=dict)  # by reason
     unjudged: float = 0  # held by a claim, or perhaps wanted by a job, that could not be judged
+    # The same for each node: its cores by the name of a part, or by the reason that they are out.
+    by_node: Mapping[str, Mapping[str, float]] = field(default_factory=dict, compare=False)
+
+    @property
+    def by_state(self) -> dict[str, float]:
+        in_service = ("working", "free", "waiting", "stuck", "unjudged")
+        parts = {state: getattr(self, state) for state in in_service}
+        return parts | {"out-of-service": sum(self.out_of_service.values())}
 
     @property
     def total(self) -> float:
-        in_service = self.working + self.free + self.waiting + self.stuck + self.unjudged
-        return in_service + sum(self.out_of_service.values())
+        return sum(self.by_state.values())
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
     """One thing to tell a person, once."""
 
-    event: str  # opened, escalated, healed, cleared or superseded
+    event: str  # opened, worsened, escalated, healed, cleared or superseded
     time: float
     incident: str
     finding: Finding
     text: str = ""  # what healer tried, and what is left for a person
+    # The gravest that the incident has been, so that who heard of its start hears of its end.
+    severity: Severity = Severity.WARNING
 
 
 @dataclass(frozen=True)

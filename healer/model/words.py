@@ -44,6 +44,11 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + more
 
 
+def is_typed_as(name: str, typed: str) -> bool:
+    """A person types a host in any case, and with all, some or none of its domain."""
+    return f"{name}.".lower().startswith(f"{typed}.".lower())
+
+
 def printable(text: str) -> str:
     """Pool text on one line, with nothing in it that a terminal would obey."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -114,7 +114,8 @@ class Delivery:
                 self._failing.pop(receiver.key, None)
                 log.info("notices delivered", receiver=receiver.name)
             else:
-                later = bool(progress.lacking(self.store.notices(numbers[-1])))
+                after = progress.lacking(self.store.notices(numbers[-1]))
+                later = any(receiver.wants(notice) for _, notice in after)
                 more = progress.refused(numbers, refusal, time.time(), later)
                 if progress.last < numbers[0]:
                     self._complain(receiver, refusal.text)
@@ -155,7 +156,9 @@ class Delivery:
             self.backlog = 0
             for receiver in receivers:
                 progress = record.places[receiver.key]
-                lacking = progress.lacking(kept)
+                lacking = [each for each in progress.lacking(kept) if receiver.wants(each[1])]
+                if not lacking:  # or what it does not want would be kept for it
+                    progress.move_past(record.newest)
                 self.backlog = max(self.backlog, len(lacking))
                 if lacking and receiver.key not in busy and not progress.resting(now):
                     messages[receiver] = progress.next_message(lacking)[:PER_MESSAGE]

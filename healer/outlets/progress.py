@@ -50,7 +50,7 @@ class Progress:
             self.ahead += numbers
             self.on_trial, self.vouched = False, True
         else:
-            self._move_past(numbers[-1])
+            self.move_past(numbers[-1])
             self.size, self.failures = None, 0
 
     def refused(self, numbers: Sequence[int], refusal: Refusal, now: float, later: bool) -> bool:
@@ -67,12 +67,12 @@ class Progress:
         if len(numbers) > 1:
             self.size = len(numbers) // 2
         elif vouched or refusal.blame is Blame.MESSAGE:
-            self._move_past(numbers[0])
+            self.move_past(numbers[0])
         else:
             self.on_trial, self.size = later, 1
             return later
         return True
 
-    def _move_past(self, number: int) -> None:
+    def move_past(self, number: int) -> None:
         self.last, self.trials, self.vouched = number, 0, False
         self.ahead = [each for each in self.ahead if each > number]

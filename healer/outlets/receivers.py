@@ -14,6 +14,8 @@ from enum import Enum, auto
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from healer.model.findings import Severity
+from healer.model.report import Notice
 from healer.model.words import DAY
 from healer.present import json
 from healer.present.notices import Message
@@ -46,6 +48,10 @@ class Receiver:
     setting: str  # "webhooks" or "notify_urls"
     place: int
     url: str = field(repr=False)
+    least: Severity = field(default=Severity.INFO, compare=False)
+
+    def wants(self, notice: Notice) -> bool:
+        return notice.severity.rank >= self.least.rank
 
     @property
     def name(self) -> str:
@@ -81,11 +87,12 @@ class Receiver:
 def receivers(settings: Settings) -> list[Receiver]:
     lists = {"webhooks": settings.webhooks, "notify_urls": settings.notify_urls}
     found = (
-        Receiver(setting, place, url)
-        for setting, urls in lists.items()
-        for place, url in enumerate(urls, 1)
+        Receiver(setting, place, entry.url, entry.severity)
+        for setting, entries in lists.items()
+        for place, entry in enumerate(entries, 1)
     )
-    return list({receiver.key: receiver for receiver in found}.values())
+    # A URL that is given twice hears all that either entry asks for.
+    return list({each.key: each for each in sorted(found, key=lambda r: -r.least.rank)}.values())
 
 
 def _post(url: str, message: Message) -> Refusal | None:
@@ -130,7 +137,8 @@ def _retry_after(header: str) -> float:
 
 
 def _notify(url: str, message: Message) -> Refusal | None:
-    level = "failure" if message.needs_a_person else "success" if message.all_over else "warning"
+    grave = message.needs_a_person or message.critical
+    level = "failure" if grave else "success" if message.all_over else "warning"
     taken = _apprise(url).notify(message.body, message.title, notify_type=level, body_format="text")
     return None if taken else Refusal("not taken; `apprise -vv -b test URL` says why", Blame.EITHER)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from healer.model.decisions import Decision
 from healer.model.findings import Evidence, Finding, Party, Unread
-from healer.model.history import Verdict
+from healer.model.history import Hold, Verdict
 from healer.model.report import Report
 from healer.model.words import redact, stamp
 
@@ -30,6 +30,18 @@ def _redacted(value: Any) -> Any:
 
 def party(who: Party) -> dict[str, str]:
     return {"type": who.type, "name": who.name}
+
+
+def hold(held: Hold) -> dict[str, Any]:
+    return {
+        "action": held.action,
+        "target": party(held.target),
+        "since": stamp(held.time),
+        "until": stamp(held.until),
+        "incident": held.incident or None,
+        "actor": held.ordered_by or None,
+        "reason": held.reason or None,
+    }
 
 
 def evidence(items: Iterable[Evidence]) -> list[dict[str, str]]:
@@ -89,6 +101,7 @@ def finding(
         "kind": found.kind,
         "cause": found.cause,
         "certainty": "lead" if found.lead else "confirmed",
+        "severity": found.severity,
         "subject": party(found.subject),
         "affected": [party(who) for who in found.affected],
         "since": stamp(found.since),

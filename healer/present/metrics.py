@@ -8,12 +8,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from healer.model.decisions import Outcome
-from healer.model.findings import Kind
+from healer.model.findings import Kind, Severity
 from healer.model.policies import NOTIFY
 from healer.model.report import Report
 
 _SOURCES = ("collector", "schedd", "startd", "log", "jobs", "host")
-_STATES = ("working", "free", "waiting", "stuck", "unjudged")
 _RESULTS = ("complete", "partial", "failed")
 
 
@@ -109,15 +108,16 @@ def _of_pool(report: Report) -> Iterator[Metric]:
     findings = Counter(dict.fromkeys(map(str, Kind), 0))
     findings.update(finding.kind for finding in report.findings)
     yield _gauges("findings", "Findings of the last pass.", "kind", findings)
+    graded = Counter(dict.fromkeys(map(str, Severity), 0))
+    graded.update(finding.severity for finding in report.findings)
+    yield _gauges("findings_by_severity", "The same, by their policies' word.", "severity", graded)
     decisions = Counter(
         f"{decision.action or 'none'} {decision.outcome} {decision.reason}"
         for decision in report.decisions
     )
     yield _gauges("decisions", "Targets of the last pass.", "action outcome reason", decisions)
     if cores := report.cores:
-        states = {state: getattr(cores, state) for state in _STATES}
-        states["out-of-service"] = sum(cores.out_of_service.values())
-        yield _gauges("cores", "The pool's cores; the states add up.", "state", states)
+        yield _gauges("cores", "The pool's cores; the states add up.", "state", cores.by_state)
         yield _gauges(
             "out_of_service_cores", "Cores that take no job.", "reason", cores.out_of_service
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from healer.model.findings import Severity
 from healer.model.report import Notice
 from healer.model.words import amount, some, stamp
 from healer.present import json
@@ -12,11 +13,13 @@ from healer.present.text import safe
 
 _HEADINGS = {
     "escalated": "Needs a person",
+    "worsened": "Worsened",
     "opened": "Opened",
     "healed": "Healed",
     "cleared": "Cleared",
     "superseded": "Superseded",
 }
+_GOING_ON = ("opened", "worsened", "escalated")
 _TOLD_IN_FULL = 3  # of each event and kind; the others are named
 _EVIDENCE_LINES = 3
 
@@ -33,7 +36,13 @@ class Message:
 
     @property
     def all_over(self) -> bool:
-        return all(notice.event not in ("opened", "escalated") for notice in self._current())
+        return all(notice.event not in _GOING_ON for notice in self._current())
+
+    @property
+    def critical(self) -> bool:
+        """Something critical is still going on."""
+        going_on = (notice for notice in self._current() if notice.event in _GOING_ON)
+        return any(notice.severity is Severity.CRITICAL for notice in going_on)
 
     @property
     def title(self) -> str:
@@ -45,7 +54,7 @@ class Message:
         else:
             counts = Counter(notice.event for notice in current)
             what = ", ".join(f"{counts[event]} {event}" for event in _HEADINGS if counts[event])
-        return safe([f"[healer {self.host}] {what}"])[:200]
+        return safe([f"[healer {self.host}] {'CRITICAL: ' * self.critical}{what}"])[:200]
 
     @property
     def body(self) -> str:
@@ -64,6 +73,7 @@ class Message:
                     "event": notice.event,
                     "time": stamp(notice.time),
                     "incident": notice.incident,
+                    "severity": notice.severity,
                     "text": notice.text,
                     "finding": json.finding(notice.finding, notice.incident),
                 }
@@ -78,7 +88,7 @@ class Message:
     def _lines(self) -> Iterator[str]:
         for event, heading in _HEADINGS.items():
             kinds = defaultdict(list)
-            for notice in self._current():
+            for notice in sorted(self._current(), key=lambda notice: -notice.severity.rank):
                 if notice.event == event:
                     kinds[notice.finding.kind].append(notice)
             for kind, notices in kinds.items():
@@ -99,7 +109,8 @@ def _name(notice: Notice) -> str:
 
 def _details(notice: Notice) -> Iterator[str]:
     finding = notice.finding
-    if notice.event in ("opened", "escalated"):
+    if notice.event in _GOING_ON:
+        yield f"  Level  {notice.severity}"
         yield f"  Since  {stamp(finding.since)}"
         yield f"  {'Lead ' if finding.lead else 'Why  '}  {finding.summary}"
         for evidence in finding.evidence[:_EVIDENCE_LINES]:

@@ -13,8 +13,9 @@ from healer import expressions, log
 from healer.decide.guards import covers
 from healer.decide.review import Review
 from healer.decide.turns import carried_on
+from healer.errors import StoreError
 from healer.model.decisions import Block, Decision, Outcome, Reason
-from healer.model.findings import Finding, Party
+from healer.model.findings import Party, Severity
 from healer.model.history import (
     Approval,
     Attempt,
@@ -26,12 +27,14 @@ from healer.model.history import (
     Undone,
     Verdict,
 )
+from healer.model.passes import Level
 from healer.model.policies import Policy, selectors
-from healer.model.report import Notice
+from healer.model.report import Notice, Report
 from healer.model.situation import Situation
 from healer.model.words import printable, stamp
 from healer.present import json
-from healer.store import audit, codec, rebuild, recordings
+from healer.present.summary import summarise
+from healer.store import audit, codec, passes, rebuild, recordings
 from healer.store.intents import Intent
 from healer.store.state import Store
 from healer.store.wording import about, cure, log_event
@@ -78,12 +81,15 @@ class Ledger:
             made[attempt.incident].append(attempt)
         with self.store.transaction():
             for incident in changed:
-                self.store.save(incident)
-                finding = incident.finding
-                if incident.closed is None and finding.key in history.incidents:
-                    continue
+                finding, before = incident.finding, incident.gravest
+                gravest = Severity.gravest((finding.severity, before or Severity.INFO))
+                self.store.save(incident := replace(incident, gravest=gravest))
                 earlier = (verdict.policy for verdict in incident.verdicts)
                 policy = policies.get(finding.key) or next(earlier, None)
+                if incident.closed is None and finding.key in history.incidents:
+                    if before and gravest is not before:
+                        self._tell("worsened", incident, policy, history, f"It was {before}.")
+                    continue
                 fields = {"incident": incident.id, "policy": policy, **about(finding)}
                 if incident.result == "healed":
                     fields |= cure(incident, made[incident.id])
@@ -91,21 +97,17 @@ class Ledger:
                 self._audit(event, finding.subject, text=finding.summary, **fields)
                 log_event(event, incident.id, finding)
                 text = f"{fields['action']} cured it." if "action" in fields else ""
-                self._tell(incident.result or "opened", incident.id, finding, policy, history, text)
+                self._tell(incident.result or "opened", incident, policy, history, text)
 
     def _tell(
-        self,
-        event: str,
-        incident: str,
-        finding: Finding,
-        policy: str | None,
-        history: History,
-        text: str,
+        self, event: str, incident: Incident, policy: str | None, history: History, text: str
     ) -> None:
-        now = time.time()
-        quiet = any(now < s.until and covers(s, policy, finding.subject) for s in history.silences)
+        now, finding = time.time(), incident.finding
+        quiet = any(
+            s.in_force(now) and covers(s, policy, finding.subject) for s in history.silences
+        )
         if self.notify and not (quiet or finding.quiet):
-            self.store.add_notice(Notice(event, now, incident, finding, text))
+            self.store.add_notice(_notice(event, now, incident, text))
 
     def record(
         self,
@@ -131,10 +133,12 @@ class Ledger:
 
     def _audit_intent(self, event: str, intent: Intent, **fields: Any) -> None:
         attempt = intent.attempt
+        if intent.hold and intent.hold.ordered_by:
+            fields = {"text": intent.hold.reason, "until": stamp(intent.hold.until), **fields}
         self._audit(
             event,
             attempt.target,
-            incident=attempt.incident,
+            incident=attempt.incident or None,
             policy=attempt.policy,
             action=attempt.action,
             command=intent.command,
@@ -215,7 +219,7 @@ class Ledger:
                 whole = f"{text} {move.finding.advice}".strip()
                 intent = Intent.of(move, incident.id, now)
                 self._advanced(intent, Progress.WORKED, "escalated", text=whole)
-                self.store.add_notice(Notice("escalated", now, incident.id, incident.finding, text))
+                self.store.add_notice(_notice("escalated", now, incident, text))
                 log_event("needs a person", incident.id, move.finding, advice=move.finding.advice)
 
     # What it takes back
@@ -287,18 +291,32 @@ class Ledger:
             # What came of an intent has been recorded with it.
             told = verdict.outcome is Outcome.ACTED or verdict.reason is Reason.SEND_FAILED
             if not (told or verdict.outcome is Outcome.NONE or _gist(verdict) in known):
-                self._audit(
-                    verdict.outcome,
-                    verdict.target,
-                    incident=incident.id,
-                    policy=verdict.policy,
-                    action=verdict.action,
-                    reason=verdict.reason,
-                    text=verdict.text,
-                    command=verdict.command,
-                    objections=json.objections([verdict]),
-                    **about(decision.finding, decision.target),
-                )
+                self._audit_verdict(verdict, incident.id, decision)
+
+    def _audit_verdict(self, verdict: Verdict, incident: str | None, decision: Decision) -> None:
+        self._audit(
+            verdict.outcome,
+            verdict.target,
+            incident=incident,
+            policy=verdict.policy,
+            action=verdict.action,
+            reason=verdict.reason,
+            text=verdict.text,
+            command=verdict.command,
+            objections=json.objections([verdict]),
+            **about(decision.finding, decision.target),
+        )
+
+    def sum_up(self, report: Report, interval: float, good_for: float) -> None:
+        """For `healer check` and the live page. The pass has done its work whatever comes of it."""
+        now, folder = time.time(), self.store.folder
+        try:
+            passes.save_last(folder, last := summarise(report, now, good_for))
+            if (cores := report.cores) and not last.blind:
+                lost = (cores.stuck, sum(cores.out_of_service.values()), cores.total)
+                passes.add_level(folder, Level(round(report.time), round(now + interval), *lost))
+        except StoreError as error:
+            log.error("cannot keep the pass's verdict", error=str(error).partition(". Without")[0])
 
     # What a person does
 
@@ -310,8 +328,18 @@ class Ledger:
     def silence(self, quiet: Silence, event: str) -> None:
         with self.store.transaction():
             self.store.save(quiet)
-            target = Party(quiet.scope, quiet.name)
+            target = Party(quiet.scope, ", ".join(quiet.names))
             self._audit(event, target, text=quiet.reason, silence=codec.plain(quiet))
+
+    def refused(self, decisions: Sequence[Decision]) -> None:
+        """A person's orders that were not sent."""
+        with self.store.transaction():
+            for decision in decisions:
+                self._audit_verdict(_verdict(decision), None, decision)
+
+    def replaced(self, hold: Hold) -> None:
+        """A person's order has taken this hold's place on its node."""
+        self._release(replace(hold, released=time.time()), "lapsed", "a new order took its place")
 
     def approve(self, given: Sequence[tuple[Approval, Verdict]]) -> None:
         """Each verdict has the objections that its approval lifts."""
@@ -329,6 +357,11 @@ class Ledger:
                     text="; ".join(block.text for block in verdict.objections),
                     lifts=json.objections([verdict]),
                 )
+
+
+def _notice(event: str, now: float, incident: Incident, text: str) -> Notice:
+    finding = incident.finding
+    return Notice(event, now, incident.id, finding, text, incident.gravest or finding.severity)
 
 
 def _verdict(decision: Decision) -> Verdict:

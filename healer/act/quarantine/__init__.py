@@ -97,8 +97,9 @@ class Quarantine(Action):
     def command(self, move: Move, situation: Situation) -> str:
         address, policy = move.target.ad.address, situation.record(_policy(move.target))
         if policy and _against_flag(policy):
-            why = f"healer: {move.finding.kind}/{move.finding.cause}"
-            return shlex.join(["condor_drain", "-check", _IDLE, "-reason", why, address])
+            return shlex.join(
+                ["condor_drain", "-check", _IDLE, "-reason", marks.why(move), address]
+            )
         # On 23.x the tool may not find a startd by a slot's name.
         update = shlex.join(["condor_update_machine_ad", "-name", address])
         return f"echo 'HealerQuarantine = true' | {update} /dev/stdin"
@@ -107,10 +108,12 @@ class Quarantine(Action):
         node, history = move.target, situation.history
         return Hold(
             *(self.name, node, incident, now),
-            until=now + probation.length(move.step, node, history),
+            until=now + probation.length(move, history),
             how="flag" if _uses_flag(node, situation) else "drain",
             id=uuid.uuid4().hex[:12],
             ends=probation.end_on_node(move, history, now),
+            ordered_by=move.order.actor if move.order else "",
+            reason=move.order.reason if move.order else "",
         )
 
     def precheck(self, move: Move, situation: Situation) -> None:
@@ -135,12 +138,10 @@ class Quarantine(Action):
         assert hold and hold.ends
         address = move.target.ad.address
         if hold.how == "drain":
-            commands.drain_if(address, _IDLE, marks.drain_reason(move.finding, hold.ends))
+            commands.drain_if(address, _IDLE, marks.drain_reason(move, hold.ends))
             return
         current = drop_in.installed(situation.record(_policy(move.target))) is DropIn.CURRENT
-        commands.update_machine_ad(
-            address, marks.flag(move.finding, hold.ends, self_ending=current)
-        )
+        commands.update_machine_ad(address, marks.flag(move, hold.ends, self_ending=current))
 
     def watch(self, attempt: Attempt, snapshot: Snapshot) -> Iterator[Probe]:
         if not is_silent(slots_of(attempt.target, snapshot), snapshot):

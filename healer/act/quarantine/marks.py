@@ -11,11 +11,12 @@ from datetime import datetime
 from healer.decide.situate import is_quarantined
 from healer.expressions import quote
 from healer.model.ad import Ad
-from healer.model.findings import Finding
+from healer.model.decisions import Move
 from healer.model.history import Hold
 from healer.model.words import stamp
 
 _OURS = "healer: "
+_ORDER = re.compile(f"{_OURS}closed by (.+?): (.*)")
 _END = re.compile(r" until (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)$")
 
 CLEARED = {
@@ -24,22 +25,34 @@ CLEARED = {
 }
 
 
-def flag(finding: Finding, ends: int, *, self_ending: bool) -> dict[str, str]:
+def flag(move: Move, ends: int, *, self_ending: bool) -> dict[str, str]:
     """The attributes to set, as expressions. `self_ending`: the node's drop-in reads the end."""
     return {
         "HealerQuarantine": "true",
-        "HealerQuarantineReason": quote(_why(finding)),
+        "HealerQuarantineReason": quote(why(move)),
         "HealerQuarantineUntil": str(ends),
         "HealerQuarantineOver": f"time() >= {ends}" if self_ending else "undefined",
     }
 
 
-def drain_reason(finding: Finding, ends: int) -> str:
-    return f"{_why(finding)} until {stamp(ends)}"
+def drain_reason(move: Move, ends: int) -> str:
+    return f"{why(move)} until {stamp(ends)}"
 
 
-def _why(finding: Finding) -> str:
-    return f"{_OURS}{finding.kind}/{finding.cause}"
+def why(move: Move) -> str:
+    if move.order:
+        return f"{_OURS}closed by {move.order.actor}: {move.order.reason}"
+    return f"{_OURS}{move.finding.kind}/{move.finding.cause}"
+
+
+def order_on(slot: Ad) -> tuple[str, str]:
+    """Who closed the node with `healer quarantine`, and why; empty if healer did by itself."""
+    flagged = slot.flag("HealerQuarantine")
+    text = (
+        slot.text("HealerQuarantineReason") if flagged else _END.sub("", slot.text("DrainReason"))
+    )
+    found = _ORDER.fullmatch(text)
+    return (found[1], found[2]) if found else ("", "")
 
 
 def is_marked(slot: Ad) -> bool:

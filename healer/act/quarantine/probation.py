@@ -8,7 +8,6 @@ from healer.decide.situate import is_silent, slots_of
 from healer.model.decisions import Move
 from healer.model.findings import Party
 from healer.model.history import History, Hold
-from healer.model.policies import Step
 from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.situation import same_startd
 from healer.model.snapshot import Snapshot
@@ -18,15 +17,16 @@ LONGEST = DAY
 _UNDATED = 1800  # for a mark of release 0.1.0 whose record is lost
 
 
-def length(step: Step, node: Party, history: History) -> float:
-    """The step's wait, doubled for each earlier quarantine that the history still has."""
-    relapses = sum(hold.target == node and hold.action == step.action for hold in history.holds)
+def length(move: Move, history: History) -> float:
+    """The step's wait, doubled for each earlier quarantine of healer's own that is on record."""
+    step, own = move.step, (hold for hold in history.holds if not (hold.ordered_by or move.order))
+    relapses = sum(hold.target == move.target and hold.action == step.action for hold in own)
     return float(min(step.wait * 2 ** min(relapses, 30), max(LONGEST, step.wait)))
 
 
 def end_on_node(move: Move, history: History, now: float) -> int:
     """The negotiator and the startd each read it by their own clock, and neither may be early."""
-    return int(now + max(0, move.target.ad.skew) + length(move.step, move.target, history)) + 1
+    return int(now + max(0, move.target.ad.skew) + length(move, history)) + 1
 
 
 def own_view(node: Party, snapshot: Snapshot) -> Probe:
@@ -85,6 +85,7 @@ def unrecorded(action: str, snapshot: Snapshot, history: History) -> Iterator[Ho
         ends, now = marks.end_of(slot), snapshot.time
         earlier = next((hold for hold in reversed(own) if hold.ends == ends), None)
         undated = earlier.until if earlier else now + _UNDATED
+        ordered_by, reason = marks.order_on(slot)
         yield Hold(
             action,
             Party.daemon("startd", slot),
@@ -94,4 +95,6 @@ def unrecorded(action: str, snapshot: Snapshot, history: History) -> Iterator[Ho
             how="flag" if slot.flag("HealerQuarantine") else "drain",
             id=earlier.key if earlier else uuid.uuid4().hex[:12],
             ends=ends,
+            ordered_by=ordered_by,
+            reason=reason,
         )

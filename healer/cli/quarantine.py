@@ -1,0 +1,88 @@
+"""`healer quarantine`: a person closes a node, for a reason and for a time."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from healer import orders
+from healer.cli import options
+from healer.errors import BadInput
+from healer.model.decisions import Order, Reason
+from healer.model.words import printable, span, stamp
+from healer.present import json, text
+from healer.settings import Settings
+from healer.site import Site
+
+_LONGEST_REASON = 200  # it is written into each of the node's slots
+_WAY_OUT = {
+    Reason.PAUSED: "`healer resume` ends the pause.",
+    Reason.SILENCED: "--despite-silence closes it all the same.",
+    Reason.STANDBY: "Run this on the central manager that leads.",
+    Reason.IN_FORCE: "It was drained, or flagged without healer; `healer undo` it first.",
+}
+
+
+@click.command()
+@options.common()
+@click.argument("names", metavar="NODE...", nargs=-1, required=True)
+@click.option("--reason", required=True, help="Why, for whoever looks next.")
+@click.option("--for", "lasting", type=options.DURATION, default="1d", show_default=True)
+@click.option("--despite-silence", is_flag=True, help="Also a node that is silenced.")
+def quarantine(
+    settings: Settings,
+    output_format: str,
+    names: tuple[str, ...],
+    reason: str,
+    lasting: float,
+    despite_silence: bool,
+) -> int:
+    """Let a node start no new job for a while. Its running jobs go on.
+
+    It acts at once, also where the service is in a dry run. `healer undo NODE` ends it early.
+    Exits 1 if a guard objects, or the command fails.
+    """
+    reason = printable(" ".join(reason.split()))
+    if not 0 < len(reason) <= _LONGEST_REASON:
+        raise BadInput(f"--reason: say why, in at most {_LONGEST_REASON} characters")
+    if lasting < 1:
+        raise BadInput("--for: a quarantine lasts a second at least")
+    site = Site.open(settings, writable=True)
+    waived = [Reason.SILENCED] if despite_silence else []
+    closures = orders.close(site, names, Order(site.actor, reason), lasting, waived)
+    lines = [line for closure in closures for line in _lines(closure, lasting)]
+    options.answer(output_format, {"nodes": list(map(_document, closures))}, lines)
+    return 0 if all(closure.hold for closure in closures) else 1
+
+
+def _document(closure: orders.Closure) -> dict[str, Any]:
+    decision, hold = closure.decision, closure.hold
+    return {
+        "name": decision.target.name,
+        "outcome": decision.outcome,
+        "reason": decision.reason,
+        "objections": json.objections([decision]),
+        "confirmed": closure.seen,
+        "quarantine": hold and json.hold(hold),
+    }
+
+
+def _lines(closure: orders.Closure, lasting: float) -> Iterator[str]:
+    name, hold = closure.decision.target.name, closure.hold
+    if hold is None:
+        unsure = closure.decision.reason is Reason.SEND_FAILED
+        yield f"{name} {'may not have been' if unsure else 'was not'} quarantined."
+        for block in closure.decision.objections:
+            way_out = _WAY_OUT.get(block.reason, "")
+            yield from text.row("Held", f"{block.text} ({block.reason}). {way_out}")
+        return
+    yield f"{name} starts no new job for {span(lasting)}, until {stamp(hold.until)}."
+    if hold.how == "drain":
+        how = "It was idle and cannot take the flag, so it is drained. A pass of healer ends that."
+        yield from text.row("How", how)
+    else:
+        yield from text.row("Jobs", "Those that are running go on.")
+    if not closure.seen:
+        yield from text.row("But", "The startd does not show it yet; `healer nodes` will tell.")
+    yield from text.row("Undo", f"healer undo {shlex.quote(name)}")

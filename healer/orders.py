@@ -1,0 +1,198 @@
+"""A quarantine that a person asks for, with no finding behind it.
+
+It takes the road of any other: the pool is read, every guard is asked, and the dispatcher looks
+again, writes the intent and sends. Only the policy is made up, since none applies.
+"""
+
+import math
+import sys
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import partial
+
+from healer import detect
+from healer.act import ACTIONS
+from healer.act.dispatch import Dispatcher
+from healer.act.quarantine import Quarantine
+from healer.condor import probes
+from healer.cycle import observe
+from healer.decide import guards, review
+from healer.decide.situate import situate
+from healer.errors import BadInput, HealerError
+from healer.model.decisions import Block, Decision, Move, Order, Outcome, Reason
+from healer.model.findings import Finding, Kind, Party
+from healer.model.history import Hold, Progress
+from healer.model.policies import Policy, Step
+from healer.model.situation import Situation, same_startd
+from healer.model.snapshot import Snapshot
+from healer.model.words import is_typed_as, some
+from healer.observe import leader
+from healer.observe.pool import standby
+from healer.site import Site
+from healer.store.ledger import Ledger
+
+BY_HAND = "by-hand"  # the policy and the cause, in the audit log
+_ACTION = ACTIONS[Quarantine.name]
+
+
+@dataclass(frozen=True)
+class Closure:
+    """What came of the order for one node."""
+
+    decision: Decision
+    hold: Hold | None = None  # if the command has left
+    seen: bool = False  # the startd shows it
+
+
+def close(
+    site: Site, names: Sequence[str], order: Order, lasting: float, waived: Collection[Reason]
+) -> list[Closure]:
+    """`waived`: the objections that the person has set aside."""
+    with site.store.folder.locked("pass"):  # so that no pass spends the same share meanwhile
+        ledger = Ledger(site.store, site.actor)
+        snapshot, situation, findings = _look(site, ledger, names, order)
+        policy = Policy(
+            *(BY_HAND, Kind.CUSTOM, (Step(_ACTION.name, lasting),)),
+            cooldown=0,
+            max_attempts=sys.maxsize,
+            max_per_hour=site.settings.max_per_hour,
+        )
+        earlier = _in_force(findings, situation)
+        snapshot, situation = _asked(site, snapshot, _as_if_open(situation, findings), findings)
+        decisions = _judged(findings, policy, order, situation, waived)
+        doubts = partial(standby, snapshot, site.settings.timeout)
+        dispatcher = Dispatcher(situation, ledger, site.settings.timeout, math.inf, doubts)
+        decisions = dispatcher.carry_out(decisions)
+        ledger.refused([each for each in decisions if _never_left(each)])
+        for decision in decisions:
+            if decision.outcome is Outcome.ACTED and decision.target in earlier:
+                ledger.replaced(earlier[decision.target])
+        return _confirmed(decisions, snapshot, ledger, site.settings.timeout)
+
+
+def _look(
+    site: Site, ledger: Ledger, names: Sequence[str], order: Order
+) -> tuple[Snapshot, Situation, list[Finding]]:
+    """All of the pool is judged: a node that is down does not count as one that takes jobs."""
+    past = site.store.recall()
+    snapshot = observe(site, past, partial(review.probes, past.history, rules=ACTIONS))
+    for unread in snapshot.unread:
+        if unread.source == "collector":
+            raise HealerError(f"nothing was sent, since the pool cannot be read: {unread.text}")
+    nodes = dict.fromkeys(node for name in names for node in _meant(name, snapshot))
+    findings = [_finding(node, order, snapshot.time) for node in nodes]
+    reviewed = review.review(past.history, snapshot, ACTIONS, acting=True)
+    ledger.reviewed(reviewed, snapshot.pool)
+    base = replace(site.situation(apply=True), under_had=leader.under_had(snapshot.knobs))
+    every = (*detect.run(snapshot).findings, *findings)
+    return snapshot, situate(base, snapshot, every, reviewed.history), findings
+
+
+def _meant(typed: str, snapshot: Snapshot) -> list[Party]:
+    """A startd, or all startds on a machine. A slot's name will do, and so will a short name."""
+    name = typed.strip()
+    name = name.partition("@")[2] if name.lower().startswith("slot") and "@" in name else name
+    known = {
+        node: slots[0].name.partition("@")[2] if "@" in name else slots[0].machine
+        for node, slots in snapshot.nodes.items()
+    }
+    exact = [node for node, full in known.items() if full.lower() == name.lower()]
+    found = exact or [node for node, full in known.items() if is_typed_as(full, name)]
+    if not found:
+        spellings = {full if "." in name else full.partition(".")[0] for full in known.values()}
+        nearest = get_close_matches(name, spellings, n=1)
+        hint = f"Did you mean `{nearest[0]}`?" if nearest else "`healer nodes --all` lists them."
+        raise BadInput(f"the pool has no node named `{typed}`. {hint}")
+    if len(several := sorted({known[node].lower() for node in found})) > 1:
+        raise BadInput(f"`{typed}` may mean {some(several)}; give the whole name")
+    return [Party.daemon("startd", snapshot.nodes[node][0]) for node in found]
+
+
+def _finding(node: Party, order: Order, now: float) -> Finding:
+    return Finding(Kind.CUSTOM, BY_HAND, node, now, order.reason, "", ())
+
+
+def _in_force(findings: Sequence[Finding], situation: Situation) -> dict[Party, Hold]:
+    return {
+        finding.subject: hold
+        for hold in situation.history.closures
+        for finding in findings
+        if same_startd(hold.target, finding.subject.ad)
+    }
+
+
+def _as_if_open(situation: Situation, findings: Sequence[Finding]) -> Situation:
+    """A flag that is set already is written anew, so that the node is never open in between.
+
+    A drain cannot be; the action's own guard says that it is in force.
+    """
+    flagged = {
+        node.name for node, hold in _in_force(findings, situation).items() if hold.how == "flag"
+    }
+    return replace(
+        situation,
+        quarantined=situation.quarantined - flagged,
+        serving=situation.serving + len(flagged),
+    )
+
+
+def _asked(
+    site: Site, snapshot: Snapshot, situation: Situation, findings: Sequence[Finding]
+) -> tuple[Snapshot, Situation]:
+    """With the answers that the action's guard needs."""
+    asked = list(dict.fromkeys(q for each in findings for q in _ACTION.questions(each, situation)))
+    snapshot = site.observer.probe(snapshot, asked, site.settings)
+    return snapshot, replace(situation, answers=tuple((p, snapshot.answers[p]) for p in asked))
+
+
+def _judged(
+    findings: Sequence[Finding],
+    policy: Policy,
+    order: Order,
+    situation: Situation,
+    waived: Collection[Reason],
+) -> list[Decision]:
+    tally, decisions = guards.Tally.of(situation, subjects=0), []
+    for finding in findings:
+        node, step = finding.subject, policy.steps[0]
+        ready = Decision(finding, BY_HAND, step.action, node, Outcome.WOULD_ACT, Reason.READY)
+        aim = _ACTION.aim(finding, node, situation)
+        if isinstance(aim, Block):
+            decisions.append(_blocked(ready, [aim]))
+            continue
+        move = Move(finding, policy, step, node, aim.target, aim.identity, order=order)
+        blocks = guards.objections(guards.Request(move, _ACTION, situation, tally))
+        if standing := [block for block in blocks if block.reason not in waived]:
+            decisions.append(_blocked(ready, standing))
+            continue
+        tally.plan(move, situation.time)
+        decisions.append(replace(ready, move=move))
+    return decisions
+
+
+def _blocked(decision: Decision, blocks: Sequence[Block]) -> Decision:
+    first = guards.foremost(blocks)
+    why = replace(decision, reason=first.reason, text=first.text, until=first.until)
+    return replace(why, outcome=Outcome.BLOCKED, objections=tuple(blocks))
+
+
+def _never_left(decision: Decision) -> bool:
+    return decision.outcome is not Outcome.ACTED and decision.reason is not Reason.SEND_FAILED
+
+
+def _confirmed(
+    decisions: Sequence[Decision], snapshot: Snapshot, ledger: Ledger, timeout: float
+) -> list[Closure]:
+    """A command that returned proves nothing, so each startd is asked whether it is closed."""
+    history = ledger.store.history(time.time())
+    sent = {each.target for each in decisions if each.outcome is Outcome.ACTED}
+    attempts = {a.target: a for a in history.attempts if a.policy == BY_HAND and a.target in sent}
+    holds = {hold.target: hold for hold in history.closures if hold.target in sent}
+    asked = [probe for attempt in attempts.values() for probe in _ACTION.watch(attempt, snapshot)]
+    now = snapshot.but(time=time.time(), answers=probes.answer_all(asked, timeout))
+    seen = {node: _ACTION.worked(attempt, now) for node, attempt in attempts.items()}
+    worked = [attempts[node] for node in attempts if seen[node]]
+    ledger.progress([replace(a, progress=Progress.WORKED, worked=now.time) for a in worked])
+    return [Closure(d, holds.get(d.target), bool(seen.get(d.target))) for d in decisions]
