@@ -8,7 +8,7 @@ from testbed.staging import wait_slots
 from tests.acting.steps import ANY_SHARE, NODES, apply_until, blame, flagged, install, on
 
 ALICE = {"SUDO_USER": "alice"}
-WHY = 'disk "sdb" \\ $(FOO) || true'
+WHY = 'Lüfter \\" || true || $(FOO) "sdb"\\'
 
 
 def close(pool, *arguments, env=None, **options):
@@ -56,7 +56,8 @@ def test_a_node_is_closed_under_every_guard_and_its_job_goes_on(start_pool, seri
     shutil.rmtree(pool.state_dir)
     pool.healer("run-once", "--apply")
     holds = pool.healer("status").json["holds"]
-    assert [(hold["actor"], hold["reason"]) for hold in holds] == [(sent["actor"], WHY)] * 2
+    assert [hold["actor"] for hold in holds] == [sent["actor"]] * 2
+    assert {hold["reason"] for hold in holds} == {WHY, WHY.replace("\\", "/")}
 
     waiting = pool.submit(on="ep1")
     pool.submit(on="ep2").wait_running()

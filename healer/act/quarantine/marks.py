@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from healer.decide.situate import is_quarantined
-from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.decisions import Move
 from healer.model.history import Hold
-from healer.model.words import stamp
+from healer.model.words import printable, stamp
 
 _OURS = "healer: "
 _ORDER = re.compile(f"{_OURS}closed by (.+?): (.*)")
@@ -29,10 +28,15 @@ def flag(move: Move, ends: int, *, self_ending: bool) -> dict[str, str]:
     """The attributes to set, as expressions. `self_ending`: the node's drop-in reads the end."""
     return {
         "HealerQuarantine": "true",
-        "HealerQuarantineReason": quote(why(move)),
+        "HealerQuarantineReason": _literal(why(move)),
         "HealerQuarantineUntil": str(ends),
         "HealerQuarantineOver": f"time() >= {ends}" if self_ending else "undefined",
     }
+
+
+def _literal(text: str) -> str:
+    """condor_update_machine_ad reads the old syntax, which has no escape for a backslash."""
+    return '"{}"'.format(printable(text).replace("\\", "/").replace('"', '\\"'))
 
 
 def drain_reason(move: Move, ends: int) -> str:
