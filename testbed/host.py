@@ -88,7 +88,7 @@ class Host:
     def cover(self, folder: Path, size: str = "1m") -> Callable[[], object]:
         """Mount an empty tmpfs over a folder, for this host alone. Returns what takes it off."""
         pid = self.process("master").pid
-        if os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt"):
+        if Path(f"/proc/{pid}/ns/mnt").readlink() == Path("/proc/self/ns/mnt").readlink():
             raise BedError("only the hosts of a Pool(as_root=True) have mounts of their own")
         inside, owner = ["nsenter", "--mount", f"--target={pid}"], folder.stat()
         options = f"size={size},mode=755,uid={owner.st_uid},gid={owner.st_gid}"

@@ -50,7 +50,7 @@ def tell(
     untold: list[Episode] = []
     for episode in sorted(episodes(snapshot, kinds.depth_in_logs), key=_strongest_first):
         entry = episode.entry
-        if entry.harmless or entry.note:
+        if entry.harmless or (entry.note and not _is_trouble(episode)):
             untold.append(episode)
         elif account := _account_for(episode, accounts):
             account.episodes.append(episode)

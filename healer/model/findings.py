@@ -13,6 +13,7 @@ from healer.model.probes import Failure
 
 OWN_FAULT = "own-fault"  # the code of a note on jobs or commands that fail by their user's doing
 PASSED = "passed"  # the code of a note on a trouble that saved files show to have ended
+NO_EVIDENCE = "no-evidence"  # the code of a note on files that hold nothing to judge by
 NOT_UNDERSTOOD = "not-understood"  # the source of an Unread that counts error lines, and its notes
 
 

@@ -8,11 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
-<<<<<<< HEAD
-from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, PASSED, Finding
-=======
-from healer.model.findings import NOT_UNDERSTOOD, OWN_FAULT, Finding, Kind
->>>>>>> 87a41e7 (Offer commands that can be pasted, and check healer's own token)
+from healer.model.findings import NO_EVIDENCE, NOT_UNDERSTOOD, OWN_FAULT, PASSED, Finding, Kind
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.words import amount, figure, printable, redact, some, span, stamp
@@ -128,7 +124,7 @@ def verdict(report: Report) -> str:
     counts = ((len(report.findings) - leads, "finding"), (leads, "lead"))
     found = " and ".join(amount(count, noun) for count, noun in counts if count)
     noted = {note.code for note in report.notes}
-    own_fault = "Jobs are held or commands fail, by their user's doing; the notes say why."
+    own_fault = "Jobs are held or fail, or commands fail, by a user's doing; the notes say why."
     if unread := what_is_unknown(report):
         besides = f" {own_fault}" if OWN_FAULT in noted else ""
         return f"{found}; {unread}." if found else f"Unknown: {unread}.{besides}"
@@ -136,6 +132,8 @@ def verdict(report: Report) -> str:
         return f"{found}."
     if OWN_FAULT in noted:
         return own_fault
+    if NO_EVIDENCE in noted:
+        return "These files hold no error, and no line that shows how the pool is."
     if PASSED in noted:
         return "These files show trouble that seems to have passed; the notes say which."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."

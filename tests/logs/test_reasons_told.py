@@ -5,6 +5,7 @@ import pytest
 from healer import catalogue
 from healer.catalogue.recognise import Recogniser
 from healer.cycle import examine
+from healer.errors import BadInput
 from healer.explain import holds
 from healer.model.ad import Ad
 from healer.present.text import verdict
@@ -98,3 +99,46 @@ def test_explain_advises_on_a_hold_by_its_code_or_its_reason():
     by_reason = Ad(HoldReason="Error from slot1@n1: Job has gone over memory limit of 9 megabytes")
     assert "request_memory" in holds.meaning(by_reason, known)
     assert holds.meaning(Ad(HoldReason="who knows", HoldReasonCode=999), known) == ""
+
+
+GDB = """\
+Program received signal SIGSEGV, Segmentation fault.
+#0  0x00000000004d1a2b in Scheduler::count (this=0x7f) at /src/condor_schedd.V6/schedd.cpp:10
+#1  0x00000000004d2000 in TimerManager::Timeout() () from /usr/lib64/libcondor_utils_8_2_3.so
+"""
+
+
+@pytest.mark.parametrize(
+    ("pasted", "said"),
+    [
+        (GDB, "signal SIGSEGV, version 8.2.3, in Scheduler::count < TimerManager::Timeout"),
+        ("Mar  3 10:00:01 n1 kernel: condor_starter[7]: segfault at 0 ip 7f\n", "condor_starter"),
+        ("$ condor_q\nSegmentation fault (core dumped)\n", "crashed"),
+        ("htcondor.HTCondorIOError: Failed to connect to schedd.\n", "schedd's queue"),
+        ('"HoldReason": "the widget is out of tune",\n', "out of tune"),
+    ],
+)
+def test_what_other_programs_print_of_htcondors_failures(tmp_path, pasted, said):
+    (found,) = findings(saved(tmp_path, pasted=pasted))
+    assert said in found.summary
+
+
+def test_another_programs_crash_is_no_htcondor_output(tmp_path):
+    with pytest.raises(BadInput, match="no HTCondor output"):
+        saved(tmp_path, pasted="$ ls\nSegmentation fault (core dumped)\n")
+
+
+def test_a_jobs_own_crash_is_a_note_and_repeated_evictions_a_lead(tmp_path):
+    def event(minute, text):
+        return f"004 (007.000.000) 05/14 09:0{minute}:00 {text}\n...\n"
+
+    crash = event(0, "Job terminated.\n\t(0) Abnormal termination (signal 11)")
+    assert "own-fault" in notes(saved(tmp_path, events=crash))
+    evictions = [event(minute, "Job was evicted.") for minute in range(3)]
+    assert brief(saved(tmp_path, events=evictions[0])) == []
+    assert brief(saved(tmp_path, events="".join(evictions))) == ["task-failing/evictions pool?"]
+
+
+def test_lines_that_show_nothing_get_no_clean_bill(tmp_path):
+    idle = saved(tmp_path, SchedLog=log((0, "Number of Active Workers 0")))
+    assert "nothing stuck" not in verdict(examine(idle, ()))

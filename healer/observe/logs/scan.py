@@ -137,5 +137,7 @@ def _writer(text: str, found: list[Found]) -> str:
         by_file = (daemon for daemon, files in _SOURCES.items() if re.search(files, source))
         return headers.daemon_of(source) or next(by_file, "") or next(inner, "")
     if found and found[0].entry.event is Event.STACK_FRAME:
-        return headers.daemon_of(text.partition("(")[0])
+        return headers.daemon_of(found[0].fields.get("file", ""))
+    if found and "program" in found[0].fields:
+        return headers.daemon_of(found[0].fields["program"]) or "tool"
     return found[0].entry.daemon if found and found[0].opens else ""

@@ -14,7 +14,7 @@ from healer.condor import language
 from healer.errors import BadInput
 from healer.model import words
 from healer.model.events import LogEvent
-from healer.model.findings import Note, Party
+from healer.model.findings import NO_EVIDENCE, Note, Party
 from healer.model.snapshot import Snapshot
 from healer.observe import namesakes
 from healer.observe.logs.scan import shipped
@@ -188,11 +188,12 @@ class _Reading:
         )
         if tally["errors"]:
             text += f" The catalogue lacks {words.amount(tally['errors'], 'other error line')}."
-        if len(parts) == 1 and not tally["messages"]:
-            text += " That no finding follows from them does not show that the pool is healthy."
         if self._skipped:
             text += f" No HTCondor output in {words.some(self._skipped)}."
         yield Note("understood", _FILES, text)
+        if len(parts) == 1 and not tally["messages"] and not tally["errors"]:
+            text = "That no finding follows from them does not show that the pool is healthy."
+            yield Note(NO_EVIDENCE, _FILES, text)
         if thinned := [name for name, window in self._logs.items() if window.thinned]:
             text = (
                 f"{words.some(thinned)}: too many events to keep. The first, the latest and those "

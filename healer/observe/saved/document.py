@@ -23,11 +23,18 @@ _ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
 # How an error begins that has no time stamp: with its word, perhaps after the name of a program.
 _ERROR = re.compile(
     r"[\W\d]*(?:\S+: )*(?:ERROR|FATAL|Error|Failed|Can't|Cannot|Could not|Couldn't|Unable|error:"
+    r"|WARNING|Warning:|[\w.]+(?:Error|Exception):"
     r"|[A-Z]+:\d+:)|\S*(?:[a-z]_[a-z]|::|\(\))\S*:? "
 )
-_WITH_A_TAIL = (Event.CONNECT_FAILED, Event.DENIED, Event.FATAL, Event.CHILD_HUNG)
+_WITH_A_TAIL = (
+    Event.CONNECT_FAILED,
+    Event.DENIED,
+    Event.FATAL,
+    Event.CHILD_HUNG,
+    Event.SIGNAL_CAUGHT,
+)
 _OF_A_HOLD = (
-    *("holdreason", "holdreasoncode", "holdreasonsubcode", "jobstatus"),
+    *("holdreason", "holdreasoncode", "holdreasonsubcode", "lastholdreason", "jobstatus"),
     *("owner", "clusterid", "procid", "lastremotehost"),
 )
 _MOST_PARTS = 40  # of one wrapped line
@@ -119,15 +126,14 @@ class Document:
         scanner.lines += block.count("\n") + (not block.endswith("\n"))
         if not self.is_log:
             rows = self._without_json(rows)
-        foreign = not self.recognised
         for blank, group in groupby(rows, key=lambda row: row.blank):
             if not blank:
                 self._read_paragraph(list(group))
-        if foreign and not self.recognised and any(row.header for row in rows):
-            self.recognised = any(
-                _VOCABULARY.search(row.header.message) for row in rows if row.header
-            )
         events = self._excerpts.take()
+        if not self.recognised:
+            # Any program may crash or fail to log in, so the text around must speak of HTCondor.
+            failing = any(map(self._is_trouble, (*events, *self._excerpts.undated)))
+            self.recognised = any(_VOCABULARY.search(r.text) for r in rows if r.header or failing)
         self.tally += tally_of(events)
         self._window.extend(events)
 
@@ -193,6 +199,10 @@ class Document:
         entries = (self._scanner.known.entries[name] for name in (event.entries if event else ()))
         return any(entry.format or entry.old or entry.event for entry in entries)
 
+    def _is_trouble(self, event: LogEvent) -> bool:
+        entries = (self._scanner.known.entries[name] for name in event.entries[:1])
+        return any(entry.kind or entry.alone for entry in entries)
+
     def _event(
         self, row: Row, time: float, following: Sequence[Row], wrapping: mail.Wrapping
     ) -> tuple[LogEvent | None, int]:
@@ -253,7 +263,8 @@ class Document:
         """Whether a row with no time is HTCondor's, and not a sentence that uses its words."""
         found, text = self._scanner.known.recognise(event.text), event.text
         match = found[0].match if found else None
-        if match is None or (match.start() and not (found[0].entry.format or found[0].entry.old)):
+        telling = self._is_htcondors(event) or self._is_trouble(event)
+        if match is None or (match.start() and not telling):
             in_log = self.is_log and self._after_log_line  # there it is a message's second line
             return bool(_ERROR.match(text)) and not in_log and not mail.is_prose(text)
         before, rest = text[: match.start()], text[match.end() :]
@@ -342,6 +353,8 @@ class Document:
     def _add_ad(self, printed: ads.Printed) -> None:
         self._count("ads", self._inventory.add(printed))
         texts = {name: printed.texts.get(name, "").strip('"') for name in _OF_A_HOLD}
+        if not texts["jobstatus"]:  # a few lines that somebody picked from an ad
+            texts["holdreason"] = texts["holdreason"] or texts["lastholdreason"]
         if texts["holdreason"] and texts["jobstatus"] in ("", "5"):
             code = f"Code {texts['holdreasoncode']} Subcode {texts['holdreasonsubcode'] or 0}"
             fields = {"user": texts["owner"], "slot": texts["lastremotehost"]}
