@@ -11,13 +11,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from healer import catalogue
 from healer.act import ACTIONS
-<<<<<<< HEAD
 from healer.config.files import first_problem, known_keys, read_toml, suggest, toml_files
-from healer.config.values import Count, Duration, Expression, Mode, choice
-=======
-from healer.config.files import first_problem, known_keys, read_toml, suggest
 from healer.config.values import Count, Duration, Expression, Grade, Mode, choice
->>>>>>> 22a6124 (Add severity, healer check, quarantine by hand and maintenance windows)
 from healer.detect.kinds import declared
 from healer.errors import BadInput
 from healer.model.findings import Kind

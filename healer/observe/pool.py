@@ -81,13 +81,8 @@ class Observer:
         named = {
             name: snapshot.knobs.text(f"{name.upper()}_LOG") for name in config.LOGGING_DAEMONS
         }
-<<<<<<< HEAD
-        paths = {daemon: Path(path) for daemon, path in named.items() if path.startswith("/")}
-        known = self.known
-=======
         paths = {daemon: Path(path) for daemon, path in named.items() if is_a_file(path)}
-        known = self._catalogue(settings)
->>>>>>> 87a41e7 (Offer commands that can be pasted, and check healer's own token)
+        known = self.known
         followed = self._follower.read(paths, snapshot.host, snapshot.time, known)
         unread = snapshot.unread + followed.unread
         return snapshot.but(
