@@ -9,7 +9,7 @@ VENV := .venv/.installed
 # An installed healer has its bytecode; without that, each of its starts would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint drill bench condor
+.PHONY: help demo test lint drill bench condor packages try-packages
 
 help:
 	@echo "make demo    break a throw-away pool in three ways, and heal it"
@@ -17,6 +17,8 @@ help:
 	@echo "make lint    ruff, mypy and the layer check"
 	@echo "make drill   measure what healer cures and what it harms"
 	@echo "make bench   measure what healer costs on a large pool"
+	@echo "make packages      build the DEBs, the RPMs and the wheel into dist/"
+	@echo "make try-packages  install them on throw-away Debian 12 and 13 systems; needs root"
 	@echo "ARGS='...' passes options to test, drill and bench."
 
 demo: $(VENV)
@@ -39,6 +41,14 @@ drill: $(VENV)
 
 bench: $(VENV)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+packages: $(VENV)
+	@sh packaging/tools.sh build-essential debhelper rpm
+	$(BIN)/python packaging/build.py
+
+try-packages: packages
+	@sh packaging/tools.sh debian-archive-keyring git mmdebstrap systemd-container
+	$(BIN)/pytest --timeout 3600 --capture no --verbose packaging/trial $(ARGS)
 
 condor: $(VENV)
 	@$(BIN)/python -m testbed condor

@@ -42,7 +42,7 @@ def find(series: str) -> Binaries:
     if (found := installed()) and found.series == series:
         return found
     try:
-        return _cached(series)
+        return unpacked(series)
     except BedError as error:
         raise BedError(
             f"No HTCondor {series}.x for the test pools: {error}.\n"
@@ -58,7 +58,7 @@ def installed() -> Binaries | None:
     return _inspect(Path(master).resolve().parents[1]) if master else None
 
 
-def _cached(series: str) -> Binaries:
+def unpacked(series: str) -> Binaries:
     if series not in SUITES:
         raise BedError(f"Debian's builds are known for {' and '.join(SERIES)} only")
     suite = SUITES[series]

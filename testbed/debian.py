@@ -42,12 +42,12 @@ def unpack(
 
 
 def _download(suite: str, packages: Sequence[str], scratch: Path) -> list[Path]:
-    mirror, sources = _mirror(), scratch / "sources.list"
+    address, sources = mirror(), scratch / "sources.list"
     apt = [*_private_apt(scratch / "suite"), "-o", f"Dir::Etc::sourcelist={sources}"]
     apt += ["-o", "Dir::Etc::sourceparts=/dev/null", "-o", "APT::Default-Release="]
 
     def update(keyring: Path) -> None:
-        sources.write_text(f"deb [signed-by={keyring}] {mirror} {suite} main\n")
+        sources.write_text(f"deb [signed-by={keyring}] {address} {suite} main\n")
         _run(*apt, "update")
 
     try:
@@ -84,7 +84,7 @@ def _private_apt(folder: Path) -> list[str]:
     return ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in options.items())]
 
 
-def _mirror() -> str:
+def mirror() -> str:
     if mirror := os.environ.get(MIRROR_VARIABLE):
         return mirror
     known = _run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")

@@ -17,6 +17,7 @@ COMMANDS = {
     "policies": "policies",
     "diagnose": "diagnose",
     "explain": "explain",
+    "setup": "setup",
     "doctor": "doctor",
     "status": "status",
     "check": "check",
@@ -38,6 +39,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:  # a shell is completing a word
+                return None
             from healer.config.files import suggest
 
             raise click.UsageError(

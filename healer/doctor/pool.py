@@ -24,7 +24,7 @@ from healer.observe.leader import under_had
 SKEW = 30
 OLDEST_TRIED = 23
 _FIXES = {
-    Failure.DENIED: "Give healer a token with -authz READ, and let ALLOW_READ match it.",
+    Failure.DENIED: "Give healer a token (as root: healer setup), and let ALLOW_READ match it.",
     Failure.STALE: "Try again once every daemon has reported.",
 }
 

@@ -19,9 +19,8 @@ from healer.settings import Settings
 SAMPLE = 64
 _HAVE_LOGS = ("startd", "schedd")
 _ACTING_FIX = (
-    "To act, healer needs a token from `condor_token_create -identity healer@DOMAIN -authz "
-    "ADMINISTRATOR` in place of the READ one, and `ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR) "
-    "healer@DOMAIN` on those hosts. A dry run needs neither."
+    "As root, run `healer setup --acting`. It makes a token with -authz ADMINISTRATOR, and prints "
+    "the ALLOW_ADMINISTRATOR line that those hosts need. A dry run needs neither."
 )
 _READING_FIX = (
     "Those hosts must know the key that signed healer's token, and ALLOW_READ must match healer."
@@ -48,12 +47,15 @@ def check(
     for start in range(0, len(keys), workers.AT_ONCE):
         lot = {key: tasks[key] for key in keys[start : start + workers.AT_ONCE]}
         answers |= workers.run_all(lot, settings.timeout)
+    # Until someone grants the right to act, or asks for actions, its lack is no fault.
+    granted = any(answer == "" and needs[kind] for (kind, _), answer in answers.items())
+    wanted = granted or settings.mode == "apply" or bool(settings.armed) or settings.fetch_logs
     for kind, ads in asked.items():
         hosts = defaultdict(list)
         for ad in ads:
             answer = answers[kind, ad.address]
             hosts["unasked" if isinstance(answer, workers.Failed) else answer].append(ad.machine)
-        yield from _verdicts(kind, needs[kind], hosts, len(ads), len(groups[kind]))
+        yield from _verdicts(kind, needs[kind], hosts, len(ads), len(groups[kind]), wanted)
 
 
 def _sample(ads: Sequence[Ad]) -> Sequence[Ad]:
@@ -77,7 +79,7 @@ def _lacking(address: str, acting: bool) -> str:
 
 
 def _verdicts(
-    kind: str, needs: list[str], hosts: dict[str, list[str]], asked: int, known: int
+    kind: str, needs: list[str], hosts: dict[str, list[str]], asked: int, known: int, wanted: bool
 ) -> Iterator[Check]:
     actions = ", ".join(needs)
     sampled = f" of {known:,} (--all asks each)" if asked < known else ""
@@ -90,6 +92,9 @@ def _verdicts(
         elif lacking == "READ":
             status, fix = Status.FAIL, _READING_FIX
             text = f"READ is refused by {who}, so healer cannot look or act there: {some(names)}."
+        elif lacking and not wanted:
+            status, fix = Status.WARN, _ACTING_FIX
+            text = f"healer may only observe {who}. ADMINISTRATOR would add {actions}."
         elif lacking:
             status, fix = Status.FAIL, _ACTING_FIX
             text = f"ADMINISTRATOR, for {actions}, is refused by {who}: {some(names)}."

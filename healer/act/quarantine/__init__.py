@@ -26,7 +26,10 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
 _IDLE = 'Activity == "Idle" && State != "Claimed" && State != "Preempting"'
-_INSTALL = f"Put deploy/condor/{drop_in.FILE} in their config.d, and condor_reconfig."
+_INSTALL = (
+    f"Install htcondor-healer-node there, or put {drop_in.FILE} in their config.d; "
+    "then condor_reconfig."
+)
 
 
 def _node(party: Party, situation: Situation) -> Party | None:

@@ -1,0 +1,79 @@
+"""healer's token: what the present one allows, and how to get another.
+
+An observing token is limited to READ. An acting one has ADMINISTRATOR, which includes READ.
+"""
+
+import base64
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from healer.condor import config, workers
+from healer.condor.bindings import htcondor
+from healer.condor.tools import run_tool
+from healer.errors import BadInput
+from healer.install.host import ACCOUNT, PATIENCE
+
+_JWT = re.compile(r"(?m)^\s*[\w-]+\.([\w-]+)\.[\w-]+\s*$")
+
+
+@dataclass(frozen=True)
+class Token:
+    """What a token says of itself. Only a daemon can tell whether the signature is good."""
+
+    identity: str
+    acting: bool
+    expires: float | None
+
+
+def parse(text: str) -> Token | None:
+    """The first token in a file's text."""
+    if not (found := _JWT.search(text)):
+        return None
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(found[1] + "=="))
+        # A token with no scope has every right of its identity.
+        acting = "scope" not in claims or "condor:/ADMINISTRATOR" in claims["scope"].split()
+        return Token(str(claims["sub"]), acting, float(claims["exp"]) if "exp" in claims else None)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def read(file: Path) -> Token | None:
+    return parse(file.read_text("utf-8", "replace")) if file.exists() else None
+
+
+def knob(name: str) -> str:
+    """From this host's HTCondor configuration."""
+    _read_configuration()
+    return str(htcondor().param.get(name) or "")
+
+
+def _read_configuration() -> None:
+    if isinstance(failed := config.load(PATIENCE), workers.Failed):
+        raise BadInput(failed.text)
+
+
+def identity(domain: str | None) -> str:
+    """On its own host healer may authenticate by FS instead, as healer@UID_DOMAIN. With the same
+    name in the token, one ALLOW entry covers both."""
+    source, domain = ("--domain", domain) if domain else ("UID_DOMAIN", knob("UID_DOMAIN"))
+    if not re.fullmatch(r"[\w.-]+", domain):
+        raise BadInput(f"{source} is `{domain}`, which is no domain name. Give one with --domain")
+    return f"{ACCOUNT}@{domain}"
+
+
+def command(name: str, *, acting: bool, key: str | None, lifetime: float | None) -> list[str]:
+    """It works only for root, on a host that has the pool's signing key."""
+    return [
+        *("condor_token_create", "-identity", name),
+        *("-authz", "ADMINISTRATOR" if acting else "READ"),
+        *(("-key", key) if key else ()),
+        *(("-lifetime", str(round(lifetime))) if lifetime else ()),
+    ]
+
+
+def create(arguments: list[str]) -> str | workers.Failed:
+    _read_configuration()
+    return workers.run(lambda: run_tool(arguments), PATIENCE)
