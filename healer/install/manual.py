@@ -50,8 +50,8 @@ def _page(top: click.Context, group: click.Group, prefix: Path) -> Iterator[str]
     yield from (".SH SYNOPSIS", r"\fBhealer\fR \fICOMMAND\fR [\fIOPTIONS\fR]", ".SH DESCRIPTION")
     yield from _paragraphs(group.help)
     yield ".SH COMMANDS"
-    for command in commands:
-        yield from _command(command, common)
+    for context in commands:
+        yield from _command(context, common)
     yield from (".SH COMMON OPTIONS", *_entries(common))
     yield from (".SH EXIT STATUS", "Unless a command says otherwise:", *_entries(_EXIT_STATUS))
     yield from (".SH ENVIRONMENT", *_entries(_ENVIRONMENT))

@@ -107,7 +107,8 @@ class System:
             sed -i '/^LOCAL_CONFIG_DIR/s|/usr/share|{unpacked}&|' /etc/condor/condor_config
             cp {unpacked}/usr/lib/systemd/system/condor.service /etc/systemd/system
             ln -s {unpacked}/usr/bin/condor_* /usr/bin; ln -s {unpacked}/usr/sbin/condor_* /usr/sbin
-            install -d -o condor -g condor /var/{{run,log,lock,spool}}/condor /var/lib/condor/execute
+            install -d -o condor -g condor /var/{{run/,log/,lock/,spool/}}condor
+            install -d -o condor -g condor /var/lib/condor/execute
             install -d -m 700 /etc/condor/{{passwords,tokens}}.d
             """
         )
