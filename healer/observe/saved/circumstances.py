@@ -16,7 +16,7 @@ _MAIL_DATES = (
     re.compile(rf"{_MAIL}(?P<month>\d\d?)/(?P<day>\d\d?)/(?P<year>20\d\d)\b"),
 )
 _BUILT = re.compile(rf"\$CondorVersion: \S+ {_MONTH}{_DAY_AND_YEAR}")
-_DATED = re.compile(r"\n(?P<month>\d\d)/(?P<day>\d\d)/(?P<year>\d\d) \d\d:")
+_DATED = re.compile(r"\n[> \t]{0,20}(?P<month>\d\d)/(?P<day>\d\d)/(?P<year>\d\d) \d\d:")
 _DAY_FIRST = re.compile(r"\n(?:1[3-9]|2\d|3[01])/[01]?\d[/ ]")
 _HEARD = re.compile(r'(?:MyCurrentTime|LastHeardFrom|ServerTime)"? ?[=:] ([12]\d{9})\b')
 _WALL = re.compile(r'Clock(Min|Day)"? ?[=:] (\d{1,4})\b')
