@@ -24,7 +24,7 @@ _ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
 _ERROR = re.compile(
     r"[\W\d]*(?:\S+: )*(?:ERROR|FATAL|Error|Failed|Can't|Cannot|Could not|Couldn't|Unable|error:"
     r"|WARNING|Warning:|[\w.]+(?:Error|Exception):"
-    r"|[A-Z]+:\d+:)|\S*(?:[a-z]_[a-z]|::|\(\))\S*:? "
+    r"|[A-Z]+:\d+:)|\S*(?:::|\(\))\S* |\S*[a-z]_[a-z]\S*(?::| failed| error)"
 )
 _WITH_A_TAIL = (
     Event.CONNECT_FAILED,
