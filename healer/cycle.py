@@ -16,7 +16,7 @@ from healer.act import ACTIONS, undo
 from healer.act.dispatch import Dispatcher
 from healer.decide import incidents, ladder, review
 from healer.decide.choice import Case, cases
-from healer.decide.situate import situate
+from healer.decide.situation import situation_of
 from healer.detect.cores import account
 from healer.errors import HealerError, StoreError
 from healer.model.decisions import Decision, Outcome, Reason
@@ -86,7 +86,7 @@ def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
 
     reviewed = review.review(past.history, snapshot, ACTIONS, acting=base.apply)
     base = replace(base, under_had=leader.under_had(snapshot.knobs))
-    situation = situate(base, snapshot, detected.findings, reviewed.history)
+    situation = situation_of(base, snapshot, detected.findings, reviewed.history)
     found = ladder.ripe(situation, site.policies, ACTIONS)
     if asked := list(dict.fromkeys(ladder.questions(found, situation, ACTIONS))):
         snapshot = site.observer.probe(snapshot, asked, site.settings)

@@ -19,7 +19,7 @@ from healer.act.quarantine import Quarantine
 from healer.condor import probes
 from healer.cycle import observe
 from healer.decide import guards, review
-from healer.decide.situate import situate
+from healer.decide.situation import situation_of
 from healer.errors import BadInput, HealerError
 from healer.model.decisions import Block, Decision, Move, Order, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party
@@ -87,7 +87,7 @@ def _look(
     ledger.reviewed(reviewed, snapshot.pool)
     base = replace(site.situation(apply=True), under_had=leader.under_had(snapshot.knobs))
     every = (*detect.run(snapshot).findings, *findings)
-    return snapshot, situate(base, snapshot, every, reviewed.history), findings
+    return snapshot, situation_of(base, snapshot, every, reviewed.history), findings
 
 
 def _meant(typed: str, snapshot: Snapshot) -> list[Party]:

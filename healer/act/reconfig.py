@@ -16,7 +16,7 @@ from healer.act.recovery import DaemonCure
 from healer.condor import commands, probes
 from healer.decide.review import awaits_return
 from healer.decide.rules import Aim
-from healer.decide.situate import is_claimed
+from healer.decide.situation import is_claimed
 from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from healer.act.base import Action
-from healer.decide.situate import slots_of
+from healer.decide.situation import slots_of
 from healer.expressions import quote
 from healer.model.ad import Ad
 from healer.model.events import Event

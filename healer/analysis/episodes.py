@@ -162,13 +162,15 @@ class _Reader:
         if not any(entry.refines for entry in entries):
             return entries
         fields = {**event.fields, "daemon": event.daemon, "text": event.text}
-        return [entry for entry in entries if not entry.refines or holds(entry, fields)]
+        entries = [entry for entry in entries if not entry.refines or holds(entry, fields)]
+        beaten = {name for entry in entries for name in entry.instead_of}
+        return [entry for entry in entries if entry.name not in beaten]
 
     def _describe(self, names: tuple[str, ...]) -> list[Entry]:
         catalogue = self._snapshot.catalogue
         known = (name for name in names if name in catalogue)
         entries = [e for name in known for e in (*self._refinements[name], catalogue[name])]
-        beaten = {name for entry in entries for name in entry.instead_of}
+        beaten = {name for e in entries if not e.refines for name in e.instead_of}
         return [e for e in entries if (e.means or e.harmless) and e.name not in beaten]
 
     def _rank(self, entry: Entry) -> tuple[int, ...]:

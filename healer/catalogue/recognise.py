@@ -22,7 +22,7 @@ _STEMS = (
     *("invalid", "illegal", "malformed", "corrupt", "violation", "unexpected", "unrecognized"),
     *("abort", "fatal", "exception", "died", "crashed", "segfault", "segmentation fault"),
     *("no such", "not found", "not allowed", "not authorized", "not supported", "unsupported"),
-    *("too long", "too large", "too many", "too small", "too old", "warning"),
+    *("too long", "too large", "too many", "too old", "warning"),
     *("wrong", "incorrect", "mismatch", "do not match", "inconsistent", "inconsistency"),
     *("missing", "insufficient", "not enough", "exceeds", "exceeded", "overflow", "problem"),
     *("not valid", "not permitted", "not responding", "unreachable", "garbage", "panic"),

@@ -11,7 +11,7 @@ from healer.act import ACTIONS
 from healer.act.undo import take_back
 from healer.cli import options
 from healer.cli.controls import audited, ledger_of
-from healer.decide.situate import situate
+from healer.decide.situation import situation_of
 from healer.errors import BadInput, HealerError
 from healer.model.findings import Party
 from healer.model.history import History, Hold
@@ -37,7 +37,7 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
         options.answer(output_format, {"undone": [what]}, [said])
         return
     snapshot = Observer().survey(settings, (), now)
-    situation = situate(Situation(now), snapshot, (), history)
+    situation = situation_of(Situation(now), snapshot, (), history)
     if not (holds := _meant(what, _holds(history, snapshot))):
         standing = some(sorted(situation.quarantined), 10) or "none"
         raise BadInput(f"healer has nothing to undo for {what}. Nodes in quarantine: {standing}")

@@ -13,7 +13,7 @@ from typing import Any
 from healer.condor import collector, jobs, workers
 from healer.condor.emptied import WHOLE_SLOTS, make_empty, query_whole
 from healer.condor.queue import QueueReading, read_queue
-from healer.decide.situate import serves
+from healer.decide.situation import serves
 from healer.matching import Demand
 from healer.matching.slot import reduce_slot
 from healer.model import attributes, timers

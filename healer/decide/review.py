@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from healer.decide.rules import Rulebook
-from healer.decide.situate import slots_of
+from healer.decide.situation import slots_of
 from healer.model.findings import Note
 from healer.model.history import Attempt, History, Hold, Progress
 from healer.model.probes import Ask, Probe

@@ -6,8 +6,8 @@ declared in each kind's own file; see `kinds.Traits`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from healer.detect.kinds import Traits, declared
 from healer.model.ad import host_in
@@ -15,31 +15,42 @@ from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 
 
+@dataclass
+class _Node:
+    """A finding's place in the tree of what explains what."""
+
+    finding: Finding
+    cause: "_Node | None" = None
+    symptoms: list[Finding] = field(default_factory=list)
+
+    @property
+    def root(self) -> "_Node":
+        return self.cause.root if self.cause else self
+
+
 def correlate(findings: Sequence[Finding], snapshot: Snapshot) -> list[Finding]:
     """The findings that nothing else explains, each with its symptoms."""
     causes = Causes(findings, snapshot)
-    parent: dict[int, Finding] = {}
-
-    def root(finding: Finding) -> Finding:
-        while id(finding) in parent:
-            finding = parent[id(finding)]
-        return finding
+    nodes = [_Node(finding) for finding in findings]
+    alike: dict[Hashable, list[_Node]] = defaultdict(list)
+    for node in nodes:
+        alike[node.finding.identity].append(node)
 
     # The shallowest go first: of two findings that explain each other, the deeper stays on top.
-    for symptom in sorted(findings, key=_depth, reverse=True):
-        for cause in _traits(symptom).suspects(symptom, causes):
-            if root(cause) is not symptom and _may_fold(cause, symptom):
-                parent[id(symptom)] = cause
+    for symptom in sorted(nodes, key=lambda node: _depth(node.finding), reverse=True):
+        for suspect in _traits(symptom.finding).suspects(symptom.finding, causes):
+            cause = next(node for node in alike[suspect.identity] if node.finding is suspect)
+            if cause.root is not symptom and _may_fold(suspect, symptom.finding):
+                symptom.cause = cause
                 break
 
-    symptoms = defaultdict(list)
-    for finding in findings:
-        if id(finding) in parent:
-            symptoms[id(root(finding))].append(finding)
+    for node in nodes:
+        if node.cause:
+            node.root.symptoms.append(node.finding)
     return [
-        replace(finding, symptoms=(*finding.symptoms, *symptoms[id(finding)]))
-        for finding in findings
-        if id(finding) not in parent
+        replace(node.finding, symptoms=(*node.finding.symptoms, *node.symptoms))
+        for node in nodes
+        if not node.cause
     ]
 
 

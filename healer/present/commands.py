@@ -9,7 +9,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
-_WORDS = r"(?:[^`'\n]|'[^'\n]*')*"  # a quoted argument may hold a backtick
+# A quoted argument may hold a backtick, and the shell's "'" stands for a quote within quotes.
+_WORDS = r"""(?:"'"|[^`'\n]|'[^'\n]*')*"""
 _TOOL = r"(?:healer|condor_\w+)"
 COMMAND = re.compile(
     rf"(?<=`){_TOOL}\b{_WORDS}(?=`)"

@@ -133,7 +133,7 @@ def verdict(report: Report) -> str:
     if OWN_FAULT in noted:
         return own_fault
     if NO_EVIDENCE in noted:
-        return "These files hold no error, and no line that shows how the pool is."
+        return "No line of these files reads like an error, or shows how the pool is."
     if PASSED in noted:
         return "These files show trouble that seems to have passed; the notes say which."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."

@@ -10,7 +10,7 @@ JOB_ROUTER_POLLING_PERIOD = 2
 JOB_ROUTER_ROUTE_NAMES = Here
 JOB_ROUTER_ROUTE_Here @=end
   UNIVERSE vanilla
-  REQUIREMENTS TARGET.WantRoute is true
+  REQUIREMENTS WantRoute is true
   MaxJobs = 1
   SET Requirements true
 @end

@@ -10,10 +10,17 @@ from tests.answers.asking import checks
 def test_a_token_that_ends_and_a_log_that_goes_elsewhere(start_pool, tmp_path):
     pool = start_pool(config={"NEGOTIATOR_LOG": "SYSLOG"})
 
+    def on_manager(*command):
+        """As the account that may read the signing key."""
+        cm = pool.host("cm")
+        done = cm.starts_as.run(command, cm.env, cm.dir, 60)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
     def save(name, *lifetime):
         create = ("-identity", f"healer@{DOMAIN}", "-authz", "ADMINISTRATOR", *lifetime)
         (tmp_path / name).touch(0o600)
-        (tmp_path / name).write_text(pool.tool("condor_token_create", *create, host="cm"))
+        (tmp_path / name).write_text(on_manager("condor_token_create", *create))
 
     def doctor(**knobs):
         knobs = {"SEC_TOKEN_DIRECTORY": tmp_path, **knobs}
@@ -32,7 +39,7 @@ def test_a_token_that_ends_and_a_log_that_goes_elsewhere(start_pool, tmp_path):
     assert "SYSLOG" in note["text"]
 
     (tmp_path / "b").touch(0o600)
-    (tmp_path / "b").write_text(pool.tool(*shlex.split(token["fix"].split("`")[1]), host="cm"))
+    (tmp_path / "b").write_text(on_manager(*shlex.split(token["fix"].split("`")[1])))
     save("a", "-lifetime", "1")
     result = wait_for(lambda: (found := doctor()).code and found, every=2)
     (token,) = checks(result, "token")

@@ -19,7 +19,9 @@ BEHIND_NAT = ADDRESS.replace("noUDP", "PrivNet=lab&noUDP")
 
 
 def offered(result, start):
-    return next(found for found in COMMAND.findall(result.stdout) if found.startswith(start))
+    commands = [found for found in COMMAND.findall(result.stdout) if found.startswith(start)]
+    assert commands, result.stdout
+    return commands[0]
 
 
 def test_slots_in_preempting_and_commands_that_work_as_printed(start_pool):

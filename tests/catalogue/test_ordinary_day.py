@@ -67,7 +67,6 @@ def test_a_healthy_pools_logs_show_nothing_stuck(start_pool, series, level, tmp_
     folder = pool.save(tmp_path / "saved") / "cm"
     logs = sorted(log for log in folder.glob("*Log*") if log.stat().st_size)
     assert {"MasterLog", "SchedLog", "ShadowLog", "StartLog"} <= {log.name for log in logs}
-    pool.close()
 
     # Together, and each alone: a log on its own lacks the lines that end another's trouble.
     results = {path.name: diagnose(path) for path in (folder, *logs)}

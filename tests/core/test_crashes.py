@@ -137,6 +137,7 @@ def test_a_read_only_folder_means_no_action(fake, tmp_path):
         if os.geteuid() == 0:
             tmp_path.chmod(0o755)
             os.setuid(65534)
+        fake.wire_file = fake.wire_file.relative_to(tmp_path)  # the folders above are root's
         with pytest.raises(StoreError, match=r"Permission denied.*sends nothing"):
             run_pass(site, Mode.APPLY)
 

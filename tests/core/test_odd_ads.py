@@ -13,7 +13,7 @@ from healer.condor import language
 from healer.config import policies
 from healer.cycle import examine
 from healer.decide import ladder
-from healer.decide.situate import situate
+from healer.decide.situation import situation_of
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.history import History
@@ -103,7 +103,7 @@ def test_odd_ads(seed, tmp_path):
         detected = detect.run(snapshot)
         assert not [each for each in detected.failures if each.source.startswith("detector:")]
         memory = json.loads(json.dumps({memo.key: memo.data for memo in detected.memos}))
-        situation = situate(Situation(0), snapshot, detected.findings, History())
+        situation = situation_of(Situation(0), snapshot, detected.findings, History())
         found = ladder.ripe(situation, eager, ACTIONS)
         asked = ladder.questions(found, situation, ACTIONS)
         situation = replace(situation, answers=tuple(answers(chance, asked)))

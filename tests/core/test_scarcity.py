@@ -34,4 +34,4 @@ def test_a_file_dated_in_the_future_is_not_waited_for(ahead, reason):
     move = Move(finding, Policy("p", finding.kind), Step("reconfig"), node, node, "")
     drift = Answer((Ad(Knobs=["DENY_DAEMON"], Changed=1000 + ahead),))
     situation = Situation(1000, hosts={"cm": Host(local=True)}, answers=((drift_of(node), drift),))
-    assert ACTIONS["reconfig"].guard(move, situation, ()).reason == reason
+    assert next(ACTIONS["reconfig"].objections(move, situation, ())).reason == reason

@@ -15,7 +15,7 @@ from healer.act.quarantine.drop_in import DropIn
 from healer.condor import collector, commands, probes
 from healer.condor.workers import CallError
 from healer.decide.rules import Aim
-from healer.decide.situate import is_claimed, is_silent, slots_of
+from healer.decide.situation import is_claimed, is_silent, slots_of
 from healer.model.ad import SHUTTING_DOWN, Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Note, Party

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from healer.decide.situate import is_quarantined
+from healer.decide.situation import is_quarantined
 from healer.model.ad import Ad
 from healer.model.decisions import Move
 from healer.model.history import Hold

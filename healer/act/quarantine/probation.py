@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 
 from healer.act.quarantine import marks
-from healer.decide.situate import is_silent, slots_of
+from healer.decide.situation import is_silent, slots_of
 from healer.model.decisions import Move
 from healer.model.findings import Party
 from healer.model.history import History, Hold

@@ -1,4 +1,4 @@
-"""Cutting a snapshot down to what decisions depend on."""
+"""Snapshot -> Situation: only what decisions depend on, so that a pass can be recorded."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def is_silent(slots: Sequence[Ad], snapshot: Snapshot) -> bool:
     return all(0 < slot.count("LastHeardFrom") < due for slot in slots)
 
 
-def situate(
+def situation_of(
     base: Situation, snapshot: Snapshot, findings: Sequence[Finding], history: History
 ) -> Situation:
     """`base` has the mode and the limits."""
