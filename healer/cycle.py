@@ -14,11 +14,13 @@ from functools import partial
 from healer import detect, log
 from healer.act import ACTIONS, undo
 from healer.act.dispatch import Dispatcher
+from healer.analysis import tallies
 from healer.decide import incidents, ladder, review
 from healer.decide.choice import Case, cases
 from healer.decide.situation import situation_of
 from healer.detect.cores import account
 from healer.errors import HealerError, StoreError
+from healer.lookout import Lookout
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Note, Unread
 from healer.model.history import Undone
@@ -52,29 +54,32 @@ class _Judgement:
     notes: tuple[Note, ...]
 
 
-def run_pass(site: Site, mode: Mode, *, service: bool = False) -> Report:
+def run_pass(site: Site, mode: Mode, *, service: Lookout | None = None) -> Report:
+    """`service`: the service's lookout, which is told what to watch until the next pass."""
     if mode is Mode.REPORT:
         return _report(_judge(site, site.store.recall(), site.situation()))
     apply = mode is Mode.APPLY
-    base = site.situation(apply=apply, notify=apply or service)
+    base = site.situation(apply=apply, notify=apply or service is not None)
     try:
         if not site.store.folder.take_turn(acting=apply):
             return _locked_out(run_pass(_read_only(site), Mode.REPORT))
         with site.store.folder.locked("pass"):
-            return _recorded_pass(site, base)
+            return _recorded_pass(site, base, service)
     except StoreError:
         _take_back_unrecorded(_read_only(site), base)
         raise
 
 
-def _recorded_pass(site: Site, base: Situation) -> Report:
+def _recorded_pass(site: Site, base: Situation, lookout: Lookout | None) -> Report:
     deadline = time.monotonic() + max(site.settings.interval, 3 * site.settings.timeout)
     ledger, past = Ledger(site.store, site.actor, notify=base.notify), site.store.recall()
     # A restart that a crash cut short has left a daemon off, and nothing comes before that.
     if switched := undo.switch_on(past.history.owed, site.settings.timeout):
         ledger.undone(switched)
         past = site.store.recall()
-    report = _carry_out(_judge(site, past, base), site, ledger, deadline)
+    report = _carry_out(judged := _judge(site, past, base), site, ledger, deadline)
+    if lookout:
+        lookout.after_pass(judged.snapshot, report.history, site.settings.interval)
     ledger.sum_up(report, site.settings.interval, site.settings.good_for)
     return report
 
@@ -106,6 +111,8 @@ def _carry_out(judged: _Judgement, site: Site, ledger: Ledger, deadline: float) 
     doubts = partial(standby, snapshot, settings.timeout)
     dispatcher = Dispatcher(situation, ledger, settings.timeout, deadline, doubts)
     decisions = dispatcher.carry_out(judged.decisions)
+    ledger.amended(amended := review.amendments(situation, snapshot, ACTIONS))
+    undo.amend(amended, situation, settings.timeout)
     due = review.due(site.store.history(time.time()), snapshot, ACTIONS, time.time())
     ledger.undone(undone := undo.take_back(due, situation, settings.timeout))
 
@@ -120,6 +127,7 @@ def observe(site: Site, past: Past, also: Callable[[Snapshot], Iterable[Probe]])
     """The survey, then the detectors' questions and those that `also` asks."""
     snapshot = site.observer.survey(site.settings, site.policies, time.time(), past.memory)
     site.store.check_pool(past, snapshot.pool)
+    snapshot = site.observer.with_outcomes(snapshot, site.settings.timeout)
     asked = [*detect.probes(snapshot), *also(snapshot)]
     snapshot = site.observer.probe(snapshot, asked, site.settings)
     return site.observer.probe(snapshot, detect.follow_ups(snapshot), site.settings)
@@ -136,6 +144,7 @@ def _report(judged: _Judgement) -> Report:
         notes=judged.notes,
         unread=snapshot.unread,
         cores=account(snapshot, findings) if snapshot.slots else None,
+        outcomes=tallies.by_node(snapshot),
         history=judged.situation.history,
     )
 

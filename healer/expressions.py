@@ -70,6 +70,15 @@ def evaluate(expression: str, ad: Ad, now: float) -> bool | None:
     return result if isinstance(result, bool) else None
 
 
+def whole_number(knob: str) -> int:
+    """Of a setting such as "100/5"; 0 if it is no number."""
+    try:
+        value = parse(f"int({knob})").eval()
+    except (classad2.ClassAdException, ValueError):
+        return 0
+    return value if type(value) is int else 0
+
+
 def is_expression(value: Any) -> bool:
     """Whether a ClassAd's value may read others, as a list or a nested ad may too."""
     return isinstance(value, classad2.ExprTree | classad2.ClassAd | list)

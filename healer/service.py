@@ -11,11 +11,14 @@ from types import FrameType
 from typing import NoReturn
 
 from healer import log
+from healer.act import ACTIONS
 from healer.act.undo import take_back
 from healer.condor import workers
 from healer.config import policies
 from healer.cycle import Mode, run_pass
 from healer.errors import BadInput, HealerError
+from healer.lookout import Lookout
+from healer.model.decisions import Outcome
 from healer.model.report import Report
 from healer.observe.pool import Observer
 from healer.outlets.publisher import Publisher
@@ -27,6 +30,7 @@ from healer.store.ledger import Ledger
 from healer.systemd import Manager
 
 STOP_WITHIN = 1.7
+_AFTER_CLOSING = 10
 _SHORTEST_REST = 1  # after a pass that took its whole interval
 
 
@@ -36,15 +40,21 @@ class _Stop(BaseException):
 
 class Service:
     def __init__(
-        self, site: Site, load: Callable[[], Settings], show: Callable[[Report], None]
+        self,
+        site: Site,
+        load: Callable[[], Settings],
+        show: Callable[[Report], None],
+        pasteable: Callable[[str], str] = str,
     ) -> None:
         self._site = site
         self._load = load
         self._show = show
         self._manager = Manager()
-        self._publisher = Publisher(site.store, site.settings)
+        self._publisher = Publisher(site.store, site.settings, pasteable=pasteable)
         self._wakeup, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._reload_wanted = False
+        self._lookout = Lookout()
+        self._just_closed = False
         self._first = True
         self._said: set[str] = set()
 
@@ -56,7 +66,7 @@ class Service:
             signal.signal(signal.SIGINT, _on_stop)
             settings = self._site.settings
             log.info("started", mode=settings.mode, interval=settings.interval)
-            self._publisher.show()
+            self._publisher.open()
             # Ready before the first pass: a pool that is down must not fail the unit.
             self._manager.tell("READY=1", "STATUS=Making the first pass")
             while True:
@@ -76,7 +86,12 @@ class Service:
         report = None
         mode = Mode.APPLY if self._site.settings.mode == "apply" else Mode.DRY_RUN
         try:
-            report = run_pass(self._site, mode, service=True)
+            self._lookout.forget()
+            report = run_pass(self._site, mode, service=self._lookout)
+            self._just_closed = any(
+                d.outcome is Outcome.ACTED and d.action and ACTIONS[d.action].contains
+                for d in report.decisions
+            )
             self._show(report)
             self._tell(report)
         except Exception as error:
@@ -107,6 +122,8 @@ class Service:
     def _rest(self, started: float, progress: bool) -> None:
         """The watchdog is fed after a pass that ran to its end, and until the next is due."""
         interval = self._site.settings.interval
+        if self._just_closed:  # its held jobs can now be released
+            interval, self._just_closed = min(interval, _AFTER_CLOSING), False
         due = max(started + interval, time.monotonic() + min(_SHORTEST_REST, interval))
         while True:
             if progress:
@@ -115,13 +132,24 @@ class Service:
                 os.read(self._wakeup, 4096)
             if self._reload_wanted and self._reload():
                 return
-            if (left := due - time.monotonic()) <= 0:
+            if time.monotonic() >= self._lookout.due and self._glance():
                 return
+            if time.monotonic() >= due:
+                return
+            left = max(0, min(due, self._lookout.due) - time.monotonic())
             try:
                 self._publisher.wait(min(left, self._manager.feed_every), self._wakeup)
             except Exception as error:
                 _complain("notices and metrics failed", error)
                 time.sleep(min(left, _SHORTEST_REST))
+
+    def _glance(self) -> bool:
+        try:
+            return self._lookout.sees_news(self._site)
+        except Exception as error:
+            _complain("a look between passes failed", error)
+            self._lookout.forget()
+            return False
 
     def _on_reload(self, number: int, frame: FrameType | None) -> None:
         self._reload_wanted = True

@@ -12,16 +12,18 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ByteSize,
+    ConfigDict,
     Field,
-    HttpUrl,
     ValidationError,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from healer.config.files import first_problem, known_keys, read_toml, spelled
 from healer.config.values import Count, Duration, Expression, Grade, Mode
 from healer.errors import BadInput
 from healer.model.findings import Severity
+
+# Or pydantic reads every installed package's metadata at each start, looking for plug-ins.
+os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 PREFIX = "HEALER_"
 DEFAULT_FILE = Path("/etc/healer/healer.toml")
@@ -38,6 +40,10 @@ def _state_dir() -> Path:
 
 def _catalogue() -> Path | None:
     return DEFAULT_CATALOGUE if os.path.lexists(DEFAULT_CATALOGUE) else None
+
+
+def _absolute(path: str) -> str:
+    return path and str(Path(path.strip()).expanduser().absolute())
 
 
 def _listed(value: Any) -> Any:
@@ -76,6 +82,8 @@ def _recipient(entry: Any, place: int) -> Any:
 def _webhooks(recipients: tuple[Recipient, ...]) -> tuple[Recipient, ...]:
     """The message gives an entry's place, because its text may be a secret."""
     for place, recipient in enumerate(recipients, 1):
+        from pydantic import HttpUrl  # slow to import, and most commands never need it
+
         try:
             HttpUrl(recipient.url)
         except ValidationError as error:
@@ -96,21 +104,21 @@ def _listen(value: Any) -> tuple[str, int] | None:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-Recipients = Annotated[tuple[Recipient, ...], NoDecode, BeforeValidator(_recipients)]
-Listen = Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_listen)]
+Recipients = Annotated[tuple[Recipient, ...], BeforeValidator(_recipients)]
+Listen = Annotated[tuple[str, int] | None, BeforeValidator(_listen)]
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """docs/reference.md says what each one means."""
 
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
 
     pool: str | None = Field(None, pattern=r"^[\w.:\[\]<>?&=+%, -]+$")
     policies: Path | None = None
     catalogue: Path | None = Field(default_factory=_catalogue)
     state_dir: Path = Field(default_factory=_state_dir)
     mode: Mode = "dry-run"
-    armed: Annotated[tuple[str, ...] | None, NoDecode, BeforeValidator(_listed)] = None
+    armed: Annotated[tuple[str, ...] | None, BeforeValidator(_listed)] = None
     interval: Duration = Field(60, gt=0)
     timeout: Duration = Field(20, gt=0)
     config_settle: Duration = 300
@@ -123,12 +131,15 @@ class Settings(BaseSettings):
     storm_floor: Count = 5
     storm_share: float = Field(0.02, ge=0, le=1)
     quarantine_share: float = Field(0.05, ge=0, le=1)
+    canary_schedd: Annotated[str, AfterValidator(str.strip)] = ""
+    canary_submit: Annotated[str, AfterValidator(_absolute)] = ""
     audit_limit: ByteSize = Field(ByteSize(1 << 30), ge=1 << 16)
     recording_limit: ByteSize = ByteSize(256 << 20)
     webhooks: Annotated[Recipients, AfterValidator(_webhooks)] = Field((), repr=False)
     notify_urls: Recipients = Field((), repr=False)
     metrics_file: Path | None = None
     metrics_listen: Listen = None
+    page_listen: Listen = None
 
     @property
     def good_for(self) -> float:
@@ -149,7 +160,7 @@ def load(config: Path | None = None, *, for_anyone: bool = False, **options: Any
     _check_variables()
     sources = {
         f"{path}: `{{key}}`": written,
-        f"{PREFIX}{{KEY}}": EnvSettingsSource(Settings)(),
+        f"{PREFIX}{{KEY}}": _from_variables(),
         "--{option}": {key: value for key, value in options.items() if value is not None},
     }
     try:
@@ -162,6 +173,12 @@ def load(config: Path | None = None, *, for_anyone: bool = False, **options: Any
         for mark, text in (("key", key), ("KEY", key.upper()), ("option", key.replace("_", "-"))):
             place = place.replace(f"{{{mark}}}", text)
         raise BadInput(f"{place}: {problem}") from error
+
+
+def _from_variables() -> dict[str, str]:
+    given = {name.upper(): value for name, value in os.environ.items() if value}
+    names = {key: f"{PREFIX}{key.upper()}" for key in Settings.model_fields}
+    return {key: given[name] for key, name in names.items() if name in given}
 
 
 def _is_there(path: Path) -> bool:

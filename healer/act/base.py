@@ -12,7 +12,7 @@ from healer.model.attributes import KINDS
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
 from healer.model.history import Hold
-from healer.model.situation import Situation
+from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
 
 
@@ -40,7 +40,7 @@ class Readiness:
 class Action(Rules):
     """Its rules, and the half of it that talks to the pool.
 
-    `precheck`, `recheck`, `send`, `undo` and `readiness` run in a worker.
+    `precheck`, `recheck`, `send`, `amend`, `undo` and `readiness` run in a worker.
     """
 
     sent_to: tuple[str, ...] = ()  # the kinds of daemon that must grant healer ADMINISTRATOR
@@ -70,11 +70,15 @@ class Action(Rules):
         """Take a hold back. Raise Gone if its target is no more."""
         raise NotImplementedError
 
+    def amend(self, hold: Hold, situation: Situation) -> None:
+        """Make the pool show a hold as `amended` has changed it."""
+        raise NotImplementedError
+
     def by_hand(self, node: Party, now: float) -> Hold | None:
         """For `healer undo`: a hold for this action's mark on a node, whoever made it."""
         return None
 
-    def readiness(self, snapshot: Snapshot) -> list[Readiness]:
+    def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:
         return []
 
     # For proven moves, which go in batches.

@@ -41,6 +41,8 @@ def _harm(move: Move, slot: Ad, now: float) -> Block | None:
     """What the slot's job would lose, if that is more than the policy allows."""
     limit = move.policy.max_lost_work
     started = slot.moment("JobStart")
+    if move.finding.jobs_removed:
+        return None  # a removal is final, and the recheck shows that it is still the same job
     if slot.flag("PartitionableSlot") and slot.count("NumDynamicSlots"):
         loss = f"it would evict the jobs of {amount(slot.count('NumDynamicSlots'), 'dynamic slot')}"
     elif slot.get("Activity") == "Idle":

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from healer.analysis.recurrence import stream
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Party
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
 UNNAMED = "unknown-host"
@@ -45,6 +47,14 @@ def parent_slot(name: str) -> str:
 
 def fetch_command(party: Party, log: str) -> str:
     return f"`condor_fetchlog {shlex.quote(party.ad.machine or party.name)} {log}`"
+
+
+def last_words(snapshot: Snapshot, machine: str, daemon: str) -> Iterator[Probe]:
+    """The logs that say why a daemon on another host has died."""
+    master = snapshot.master.get(machine)
+    if master and machine != snapshot.host:
+        for log in ("MASTER", daemon.upper()):
+            yield Probe(Ask.LOG, master.address, names=(log,))
 
 
 class Directory:

@@ -1,48 +1,39 @@
-"""How the jobs that started on each node ended, from its history or from logs."""
+"""How the jobs that started on each node ended, as saved logs show it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import zip_longest
 
 from healer.analysis.directory import Directory
+from healer.analysis.ends import submitter
 from healer.analysis.recurrence import grouped, stream
+from healer.model import outcomes
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
+from healer.model.outcomes import Fault, Outcome
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
 AT_ONCE = 30  # seconds
-HISTORY = ("CompletionDate", "StarterExitStatus", "JobDuration", "JobPid", "ExitSignal")
 _STOPPED = (9, 15)  # the signals of a removal or an eviction
-_FIRST_VACATE_CODE = 1000  # below are the reasons for a hold, which lie in the job
-_DEACTIVATED = 1009
 
 
 class End(Enum):
     WELL = auto()  # it succeeded, or lived long enough to be at fault itself
     FAILED = auto()  # it ran and failed at once, which may be the job's doing
     UNSTARTED = auto()  # the node did not get as far as running it
-    UNCLEAR = auto()  # it never ran, as when it is removed, or held for a missing executable
 
 
 @dataclass(frozen=True, slots=True)
 class Start:
     machine: str
-    time: float  # of its end, or of its beginning where a history shows that it lived long
+    time: float  # of its end
     end: End
     user: str = ""
     cluster: str = ""
     how: str = ""
     lines: tuple[LogEvent, ...] = ()
-
-
-def submitter(job: Ad) -> str:
-    return job.text("AcctGroupUser") or job.text("User")
-
-
-def cluster(job: Ad) -> str:
-    return f"{job.count('ClusterId'):.0f}"
 
 
 def busy_probe(startd: Ad) -> Probe:
@@ -57,34 +48,27 @@ def running_since(snapshot: Snapshot, machine: str) -> list[float]:
     return [ad.count("JobStart") - slots[0].skew for ad in busy if ad.text("Activity") == "Busy"]
 
 
-def from_history(machine: str, jobs: Iterable[Ad], skew: float) -> Iterator[Start]:
-    """A startd records every activation; a schedd only the last of a finished job."""
-    for job in jobs:
-        time = job.count("CompletionDate") - skew
-        lived = job.number("JobDuration") or job.count("RemoteWallClockTime")
-        code, vacated = job.number("ExitCode"), job.count("VacateReasonCode")
-        if code == 0 or lived > AT_ONCE:
-            end, how = End.WELL, ""
-            if job.count("JobDuration") > AT_ONCE:  # the node may have broken under it
-                time -= job.count("JobDuration")
-        elif job.count("StarterExitStatus"):
-            end, how = End.UNSTARTED, "the starter failed"
-        elif code is not None:
-            end, how = End.FAILED, f"exit code {code:.0f}"
-        elif job.flag("ExitBySignal") and job.count("ExitSignal") not in _STOPPED:
-            end, how = End.FAILED, f"signal {job.count('ExitSignal'):.0f}"
-        elif "JobPid" in job or 0 < vacated < _FIRST_VACATE_CODE or vacated == _DEACTIVATED:
-            continue
-        elif job.count("NumJobMatches") > 1:  # a job that is at fault is held, not tried again
-            end, how = End.UNSTARTED, "the job was never executed"
-        else:
-            end, how = End.UNCLEAR, "the job was never executed"
-        yield Start(machine, time, end, submitter(job), cluster(job), how)
+def from_logs(snapshot: Snapshot, directory: Directory) -> dict[Outcome, Sequence[LogEvent]]:
+    """Each outcome, with the lines that tell of it. The logs do not always name the job."""
+    starts = (start for listed in _starts(snapshot, directory).values() for start in listed)
+    return {_outcome(start, number): start.lines for number, start in enumerate(starts)}
 
 
-def from_logs(snapshot: Snapshot, directory: Directory) -> dict[str, list[Start]]:
+def _outcome(start: Start, number: int) -> Outcome:
+    cluster, unstarted = int(start.cluster or 0), start.end is End.UNSTARTED
+    return Outcome(
+        *("", cluster, number, 1, start.machine, start.user, cluster or -1 - number),
+        *(start.time, start.time),
+        end=outcomes.End.WELL if start.end is End.WELL else outcomes.End.FAILED,
+        fault=Fault.NODE if unstarted else Fault.UNKNOWN,
+        reason=start.how,
+        ran=not unstarted,
+    )
+
+
+def _starts(snapshot: Snapshot, directory: Directory) -> dict[str, list[Start]]:
     """By machine, oldest first. A starter's log tells most, and a shadow's least."""
-    users = {cluster(job): submitter(job) for job in snapshot.jobs}
+    users = {f"{job.count('ClusterId'):.0f}": submitter(job) for job in snapshot.jobs}
     by_startd = grouped(_by_startds(snapshot, directory), lambda start: start.machine)
     by_starter = grouped(_by_starters(snapshot, directory), lambda start: start.machine)
     starts = grouped(_by_shadows(snapshot, directory), lambda start: start.machine) | by_startd

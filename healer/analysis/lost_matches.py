@@ -1,11 +1,13 @@
 """Slots whose matches come to nothing, as the logs show them.
 
 A default pool writes no trace of a lost match into any ad: the slot stays Unclaimed and the job
-stays idle. What gives it away is that the negotiator makes the same match again.
+stays idle. What gives it away is that the negotiator makes the same match again. For jobs that
+start elsewhere before it can, see `paths/`.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 from healer.analysis.directory import Directory, endpoint, parent_slot
 from healer.analysis.recurrence import (
@@ -45,6 +47,17 @@ class Streak:
     events: Sequence[LogEvent] = ()
     evidence: tuple[Evidence, ...] = ()  # from ads
     proven: bool = True
+
+    def joined(self, other: "Streak") -> "Streak":
+        """With what another witness says of the same slot."""
+        return replace(
+            self,
+            rounds=max(self.rounds, other.rounds),
+            since=min(self.since, other.since),
+            schedds=self.schedds | other.schedds,
+            events=in_order([*self.events, *other.events]),
+            evidence=tuple(dict.fromkeys(self.evidence + other.evidence)),
+        )
 
 
 @dataclass
@@ -88,7 +101,15 @@ class Matches:
         repeated = {slot for slot, run in by_slot.items() if occasions(run) >= ROUNDS}
         return repeated | {slot for slot, run in self._offers.items() if self._unclaimed(slot, run)}
 
-    def streaks(self) -> Iterator[Streak]:
+    @cached_property
+    def by_path(self) -> dict[tuple[Party, str], list[LogEvent]]:
+        """The matches that should each bring a claim at once, by schedd and node."""
+        schedd_at, node_of = cache(self.directory.schedd_at), cache(self.directory.node)
+        named = (e for e in self._for_free_slots() if e.fields.get("slot") and _for_a_job(e))
+        return grouped(named, lambda e: (schedd_at(e.fields["schedd"]), node_of(e.fields["slot"])))
+
+    def streaks(self, excused: Callable[[LogEvent], bool] = lambda _: False) -> Iterator[Streak]:
+        """`excused` tells the matches that are known to say nothing about their slot."""
         never_started, unknown = self._by_job()
         failures = grouped(
             self.snapshot.happened(Event.MATCH_TIMED_OUT, Event.CLAIM_FAILED), self.slot_of
@@ -99,6 +120,7 @@ class Matches:
             failed = self._at_present_address(slot, failures.get(slot, []))
             failed = self._failures_since(failed, claimed)
             lost = in_order([*self._unclaimed(slot, offers), *never_started.get(slot, [])])
+            lost = [match for match in lost if not excused(match)]
             # One lost match can leave a line in the startd's log and another in the schedd's.
             rounds = max(map(occasions, [[], *grouped(failed, lambda e: e.event).values()]))
             if occasions(lost) >= ROUNDS and self._current(slot, lost):
@@ -121,15 +143,17 @@ class Matches:
             party, machine, rounds, events[0].time, frozenset(schedds), events, (), proven
         )
 
-    def _repeated_offers(self) -> dict[str, list[LogEvent]]:
+    def _for_free_slots(self) -> Iterator[LogEvent]:
         # A preempting claim waits for a job to retire, and an offline slot for its machine to wake.
-        matches = (
+        return (
             event
             for event in self.snapshot.happened(Event.MATCHED)
             if event.fields["victim"] == "none" and not event.fields.get("offline")
         )
+
+    def _repeated_offers(self) -> dict[str, list[LogEvent]]:
         offers = {}
-        for slot, events in grouped(matches, self.slot_of).items():
+        for slot, events in grouped(self._for_free_slots(), self.slot_of).items():
             run = last_run(self._at_present_address(slot, events), self._gap)
             # MatchLog repeats NegotiatorLog.
             offers[slot] = [event for event in run if event.log == run[-1].log]
@@ -153,8 +177,7 @@ class Matches:
             for slot, run in self._offers.items()
             if occasions(run) >= ROUNDS and self._current(slot, run)
             for event in run
-            # The dedicated scheduler's requests stand for no job.
-            if not event.fields["user"].startswith("DedicatedScheduler")
+            if _for_a_job(event)
         )
         jobs = grouped(in_order(matches), lambda e: (e.fields["schedd"], e.fields["job"]))
         return {job: run for job, run in jobs.items() if occasions(run) > 1}
@@ -221,3 +244,8 @@ class Matches:
 
     def _pace(self, run: list[LogEvent]) -> float:
         return max(self._period, pace(run) * 0.6)
+
+
+def _for_a_job(match: LogEvent) -> bool:
+    """The dedicated scheduler's requests stand for no job."""
+    return not match.fields["user"].startswith("DedicatedScheduler")

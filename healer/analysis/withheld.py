@@ -47,6 +47,12 @@ def withheld(slot: Ad) -> str:
     return "" if yields else "refusing"
 
 
+def broken_cores(slot: Ad) -> float:
+    """Those that the startd has written off, and that the slot's `Cpus` leaves out."""
+    own = slot.count("TotalSlotCpus") - slot.count("Cpus") if "SlotBrokenReason" in slot else 0
+    return slot.count("BrokenSlotCpus") + (0 if slot.flag("PartitionableSlot") else max(own, 0))
+
+
 def is_flagged(slot: Ad) -> bool:
     """HealerQuarantine is set, and has not run out by itself."""
     return slot.flag("HealerQuarantine") and not slot.flag("HealerQuarantineOver")

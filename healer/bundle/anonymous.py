@@ -13,9 +13,11 @@ from healer.detect import foreign
 from healer.expressions import STRING
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party, Unread
+from healer.model.outcomes import Outcome
 from healer.model.probes import Answer, Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 
+_OUTCOMES = 20_000  # the latest
 _DAEMONS = ("masters", "schedds", "negotiators", "collectors", "slots")
 
 
@@ -71,6 +73,9 @@ class _Copier:
             submitters=self._ads(real.submitters, "user"),
             accounting=self._ads(real.accounting, "user"),
             queues={name(schedd): queue for schedd, queue in real.queues.items()},
+            outcomes=tuple(map(self._outcome, real.outcomes[-_OUTCOMES:])),
+            with_epochs=frozenset(map(name, real.with_epochs)),
+            holds=self._ads(real.holds),
             shapes=tuple(map(self._shape, real.shapes)),
             selected={key: frozenset(map(name, slots)) for key, slots in real.selected.items()},
             conditions={k: replace(each, where="") for k, each in real.conditions.items()},
@@ -89,6 +94,15 @@ class _Copier:
 
     def _ads(self, ads: Iterable[Ad], named: str = "host") -> tuple[Ad, ...]:
         return tuple(self._ad(ad, named) for ad in ads)
+
+    def _outcome(self, real: Outcome) -> Outcome:
+        return real._replace(
+            schedd=self._name(real.schedd),
+            node=self._name(real.node),
+            user=self._values.string(real.user, "user"),
+            reason=self._text(real.reason),
+            tests=self._name(real.tests),
+        )
 
     def _shape(self, shape: Shape) -> Shape:
         schedd, job = self._name(shape.schedd), self._ad(shape.job)

@@ -19,7 +19,7 @@ from healer.model.events import Event, LogEvent
 _TERM, _TEXT, _EXPRESSION = "TERM", "TEXT", "EXPRESSION"
 _ATTRIBUTES = {
     "host": r"Machine|Name|ClientMachine|(Remote)?ScheddName|(Last)?RemoteHosts?|NegotiatorName"
-    r"|CollectorHost|WorkingCM|GlobalJobId|FlockTo|SubmitterTag|.*ScheddsOutOfTime\d|(.*\.)?HAD_LIST"
+    r"|CollectorHost|WorkingCM|GlobalJobId|FlockTo|SubmitterTag|HealerCanary|.*ScheddsOutOfTime\d|(.*\.)?HAD_LIST"
     r"|.*_HOST(S|NAME|_STRING)?|(.*[._])?(ALLOW|DENY)_.*|GLIDEIN_(Site|\w*Name)|AnnexName",
     "user": r"(Remote)?(User|Owner|Group)|AccountingGroup|AcctGroup(User)?|.*Submitters[A-Z]\w*\d",
     "project": r"ProjectName",

@@ -14,6 +14,7 @@ _VALUES = {
     **dict.fromkeys("fFeEgG", r"-?(?:[\d.]+(?:[eE][-+]?\d+)?|inf|nan)"),
     "c": ".?",
 }
+_BREAK = re.compile(r"\s\s+|\n|\t")
 
 
 def as_in_source(wording: str) -> str:
@@ -33,12 +34,8 @@ def fixed_parts(wording: str) -> list[str]:
 
 def literal(wording: str) -> str:
     """The longest text that every such line holds, however its words are spaced."""
-    runs = (
-        run
-        for part in _CONVERSION.split(wording.replace("\xa0", " "))[::4]
-        for run in re.split(r"\s\s+|\n|\t", part)
-    )
-    return max((run.strip().removesuffix(".") for run in runs), key=len)
+    runs = _BREAK.split(_CONVERSION.sub("\n", wording.replace("\xa0", " ")))
+    return max([run.strip().removesuffix(".") for run in runs], key=len)
 
 
 @cache

@@ -17,6 +17,7 @@ COMMANDS = {
     "policies": "policies",
     "diagnose": "diagnose",
     "explain": "explain",
+    "nodes": "nodes",
     "setup": "setup",
     "doctor": "doctor",
     "status": "status",

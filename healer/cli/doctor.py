@@ -23,7 +23,7 @@ from healer.site import Site
 def doctor(settings: Settings, output_format: str, every_daemon: bool, test_notice: bool) -> int:
     """Check settings, clocks, logs, versions, and each right that an armed action needs.
 
-    Changes nothing. Exits 1 if a check fails.
+    Changes no daemon; with `canary_schedd` it runs one test job. Exits 1 if a check fails.
     """
     site = Site.open(settings, writable=False)
     checks = list(examine(site, every_daemon=every_daemon, test_notice=test_notice))

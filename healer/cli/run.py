@@ -29,4 +29,4 @@ def run(settings: Settings, output_format: str, apply: bool, dry_run: bool) -> N
             click.echo(render(report, indent=None))
 
     site = Site.open(settings.model_copy(update=forced), writable=True)
-    Service(site, lambda: load().model_copy(update=forced), show).run()
+    Service(site, lambda: load().model_copy(update=forced), show, options.pasteable).run()

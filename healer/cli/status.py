@@ -83,7 +83,7 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
         f"{budget['name']} {budget['spent']:,} of {budget['limit']:,}" for budget in used
     )
     for hold in history.standing:
-        state = ACTIONS[hold.action].while_held
+        state = "on trial" if hold.admitted else ACTIONS[hold.action].while_held
         why = f", by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
         yield f"{hold.target.name} is {state}, for another {span(hold.until - now)}{why}"
     for quiet in history.silences:

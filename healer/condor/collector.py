@@ -1,9 +1,11 @@
 """The daemons and slots that one collector knows. Call from a worker."""
 
+import socket
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from healer.condor.bindings import htcondor, read
 from healer.expressions import reduce
@@ -35,6 +37,14 @@ def query(
     kind = htcondor().AdType[ad_type]
     found = read(lambda: htcondor().Collector(address).query(kind, constraint, names))
     return tuple(ad for ad in (reduce(raw, names) for raw in found) if ad.name)
+
+
+def own_address(name: str) -> str:
+    """HOST[:PORT], as a command takes it."""
+    parts = urlsplit(f"//{name.strip('<>')}")
+    ip = str(socket.getaddrinfo(parts.hostname, None)[0][4][0])
+    host = f"[{ip}]" if ":" in ip else ip
+    return f"<{host}:{parts.port or 9618}{'?' * bool(parts.query)}{parts.query}>"
 
 
 def whole_slots(address: str, constraint: str) -> tuple[Ad, ...]:

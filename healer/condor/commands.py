@@ -5,6 +5,8 @@ Few of them are acknowledged, so that a call returns proves nothing.
 
 import os
 
+import classad2
+
 from healer import expressions
 from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.condor.tools import run_tool
@@ -17,6 +19,12 @@ def authorized(address: str, level: str = "ADMINISTRATOR") -> None:
     reply = read(lambda: htcondor().ping(usable(address), level))
     if reply.get("AuthorizationSucceeded") is False:
         raise CallError(Failure.DENIED, f"the daemon does not grant healer {level}")
+
+
+def identity(address: str, level: str = "READ") -> str:
+    """Who the daemon takes healer for, such as healer@example.org."""
+    reply = read(lambda: htcondor().ping(usable(address), level))
+    return str(reply.get("MyRemoteUserName", ""))
 
 
 def _over_tcp(address: str) -> str:
@@ -41,6 +49,24 @@ def vacate(startd: str, slot: str, *, fast: bool = False) -> None:
 def _send(address: str, command: str, daemon: str | None = None) -> None:
     code = htcondor().DaemonCommand[command]
     explained(lambda: htcondor().send_command(location(_over_tcp(address)), code, daemon))
+
+
+def release(schedd: str, constraint: str, reason: str) -> bool:
+    """Release the held jobs that meet a constraint. True if the schedd denied it."""
+    daemon, parsed = htcondor().Schedd(location(schedd)), expressions.parse(constraint)
+    counts = explained(lambda: daemon.act(htcondor().JobAction.Release, parsed, reason))
+    return not counts or (counts["TotalPermissionDenied"] > 0 and not counts["TotalSuccess"])
+
+
+def forget_slots(pool: str, constraint: str) -> None:
+    """With a Name in the query, the collector would drop that ad whatever the constraint says."""
+    query = {
+        "MyType": "Query",
+        "TargetType": "Machine",
+        "Requirements": expressions.parse(constraint),
+    }
+    collectors = htcondor().Collector(pool or None)
+    explained(lambda: collectors.advertise([classad2.ClassAd(query)], "INVALIDATE_STARTD_ADS"))
 
 
 def reconfig(address: str) -> None:

@@ -8,7 +8,18 @@ from typing import Any
 
 import classad2
 
-from healer.condor import collector, commands, drift, jobs, node_policy, offers, who, workers
+from healer.condor import (
+    attempts,
+    collector,
+    commands,
+    drift,
+    jobs,
+    node_policy,
+    offers,
+    queue_rights,
+    who,
+    workers,
+)
 from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.expressions import reduce
 from healer.model import attributes
@@ -120,7 +131,7 @@ def _ping(probe: Probe) -> tuple[Ad, ...]:
 def _right(probe: Probe) -> tuple[Ad, ...]:
     """A refusal is an answer: a right that was never granted leaves nothing unread."""
     try:
-        commands.authorized(f"<{probe.address.strip('<>')}>", probe.names[0])
+        commands.authorized(collector.own_address(probe.address), probe.names[0])
     except workers.CallError as error:
         if error.failure is not Failure.DENIED:
             raise
@@ -135,7 +146,9 @@ _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.HISTORY: lambda probe: _history(_schedd(probe), probe),
     Ask.USERS: _users,
     Ask.PROJECTS: _projects,
-    Ask.STARTD_HISTORY: lambda probe: _history(htcondor().Startd(location(probe.address)), probe),
+    Ask.ATTEMPTS: lambda probe: (*attempts.queued(probe.address, probe.constraint, probe.limit),),
+    Ask.STARTD_HISTORY: lambda probe: (*attempts.on_node(probe.address, probe.limit),),
+    Ask.QUEUE_RIGHTS: lambda probe: (queue_rights.read(probe.address),),
     Ask.SLOTS: _slots,
     Ask.KNOBS: _knobs,
     Ask.PING: _ping,

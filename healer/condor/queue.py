@@ -49,7 +49,7 @@ def read_queue(schedd: Ad, timeout: float, *, routed: bool = False) -> QueueRead
     """
     began, daemon = time.monotonic(), _connect(schedd)
     (summary,) = read(lambda: daemon.query("true", opts=htcondor().QueryOpt.SummaryOnly))
-    totals = reduce(summary, ("Idle", "Running", "Held", "ServerTime"))
+    totals = reduce(summary, ("Idle", "Running", "Held", "Removed", "ServerTime"))
     idle, running, held = (int(totals.count(name)) for name in ("Idle", "Running", "Held"))
     demand: list[Demand] = []
     if idle:
@@ -61,7 +61,8 @@ def read_queue(schedd: Ad, timeout: float, *, routed: bool = False) -> QueueRead
         demand = [replace(item, routes=routes) for item in demand] if routes else demand
     # Jobs come and go between the queries. The later count is the one that the shapes add up to.
     idle = sum(item.shape.count for item in demand)
-    return QueueReading(Queue(idle, running, held, totals.count("ServerTime")), tuple(demand))
+    queue = Queue(idle, running, held, totals.count("ServerTime"), int(totals.count("Removed")))
+    return QueueReading(queue, tuple(demand))
 
 
 def read_job(schedd: Ad, job_id: JobId, timeout: float, *, history: bool = False) -> Demand | None:

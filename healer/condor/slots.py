@@ -22,6 +22,8 @@ from healer.model.snapshot import NEVER, Shape
 
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
 _NOT_BUSY_CHILD = 'Activity =!= "Busy" || DynamicSlot =!= true'
+# Except those whose starter reports no process, though it has had the time: see `job-stuck`.
+_NO_PROCESS = "(NumPids =?= 0 && MyCurrentTime - JobStart > 20)"
 _PART = 500  # slots
 
 
@@ -30,6 +32,7 @@ class SlotReading:
     slots: tuple[Ad, ...]
     shapes: tuple[Shape, ...]
     selected: Mapping[str, frozenset[str]]
+    published: frozenset[str] = frozenset()  # what slots with no job have, of the names read
 
 
 def read_slots(
@@ -55,6 +58,9 @@ def read_slots(
             late = merged(item.unjudged(isolation.LATE.text) for item in demand)
             reading = replace(reading, shapes=late)
     assert reading is not None
+    for slot in (slot for slot in slots if slot.get("StartLacks")):
+        lacks = slot.texts("StartLacks")
+        slot["StartOthersHave"] = [name for name in lacks if name.lower() in reading.published]
     return replace(reading, slots=tuple(slots))
 
 
@@ -74,13 +80,15 @@ def _read(
     stop = time.monotonic() + 0.75 * timeout
     named = (*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT"))
     kept = tuple(dict.fromkeys(named))
-    wanted = " || ".join([_NOT_BUSY_CHILD, *(f"({w}) =?= true" for w in selectors.values())])
+    chosen = (f"({where}) =?= true" for where in selectors.values())
+    wanted = " || ".join([_NOT_BUSY_CHILD, _NO_PROCESS, *chosen])
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
     names += ("Requirements", *(emptied.totals(demand) if demand else ()))
     classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
     tests = {policy: _selector(where) for policy, where in selectors.items()}
     free, present, selected = {}, set[str](), {policy: set[str]() for policy in selectors}
     whole: list[tuple[Any, Ad]] = []
+    of_nodes = set[tuple[str, ...]]()
     for start in range(0, len(classads), _PART):
         part = classads[start : start + _PART]
         layouts = list(map(names_of, part))
@@ -92,11 +100,13 @@ def _read(
                     selected[policy].add(slot.name)
             if is_free(slot):
                 free[index] = classad
+                of_nodes.add(layouts[index - start])
             if demand and not slot.flag("DynamicSlot"):
                 whole.append((classad, slot))
             classads[index] = None  # its memory serves the ads that follow
         yield slots
-    reading = SlotReading((), (), {policy: frozenset(each) for policy, each in selected.items()})
+    published = frozenset(name.lower() for layout in of_nodes for name in layout)
+    reading = SlotReading((), (), {p: frozenset(each) for p, each in selected.items()}, published)
     yield reading
     of_jobs = knobs.read_by(htcondor().param, "JOB")
     shapes = jobs.match_each(demand, free, stop, present, of_jobs)

@@ -16,7 +16,7 @@ from healer.decide.rules import Rules
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
-from healer.model.history import Silence
+from healer.model.history import Progress, Silence
 from healer.model.policies import Policy
 from healer.model.situation import Situation
 from healer.model.words import DAY, HOUR, amount
@@ -36,13 +36,14 @@ class Tally:
         tally = cls(subjects)
         for attempt in situation.history.attempts:
             # One dated in the future counts: the clock was set back.
-            if not attempt.is_notice and attempt.time > situation.time - HOUR:
+            if attempt.is_treatment and attempt.time > situation.time - HOUR:
                 tally._spend(attempt.policy, attempt.time, proven=attempt.proven)
         return tally
 
     def plan(self, move: Move, now: float) -> None:
         self.planned[move.step.action].append(move)
-        self._spend(move.policy.name, now, proven=move.proven)
+        if not move.test:
+            self._spend(move.policy.name, now, proven=move.proven)
 
     def _spend(self, policy: str, time: float, *, proven: bool) -> None:
         self.by_policy[policy].append(time)
@@ -138,7 +139,7 @@ def attempts(request: Request) -> Iterator[Block]:
     move, situation = request.move, request.situation
     made = situation.history.attempts_on(*move.key)
     times = [attempt.time for attempt in made if attempt.time > situation.time - DAY]
-    if len(times) >= move.policy.max_attempts:
+    if len(times) >= move.policy.max_attempts and not move.test:
         text = f"tried {amount(len(times), 'time')} in a day"
         yield Block(Reason.MAX_ATTEMPTS, text, _room_at(times, move.policy.max_attempts, DAY))
 
@@ -147,12 +148,16 @@ def cooldown(request: Request) -> Iterator[Block]:
     """Give the last attempt on this target time to work."""
     move, situation = request.move, request.situation
     for last in situation.history.attempts_on(*move.key)[-1:]:
-        if situation.time < (until := last.time + move.policy.cooldown):
+        # A node that was let back early, and fails again, must not stay open for that.
+        exempt = move.test or (request.rules.contains and last.progress is Progress.WORKED)
+        if situation.time < (until := last.time + move.policy.cooldown) and not exempt:
             yield Block(Reason.COOLDOWN, "it was tried a short while ago", until)
 
 
 def budgets(request: Request) -> Iterator[Block]:
     move, situation, tally = request.move, request.situation, request.tally
+    if move.test:
+        return
     lost = situation.history.budgets_lost
     if lost is not None and situation.time < lost + HOUR:
         text = "the record of earlier actions was lost, so the hour's budget counts as spent"

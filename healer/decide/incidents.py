@@ -53,7 +53,7 @@ def _ended(
     going = _lost_hosts(situation.findings)
     made = defaultdict(list)
     for attempt in situation.history.attempts:
-        if not attempt.is_notice:
+        if attempt.is_treatment:
             made[attempt.incident].append(attempt)
     for key, incident in situation.history.incidents.items():
         subject = incident.finding.subject

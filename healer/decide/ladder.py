@@ -56,7 +56,8 @@ def _fading(situation: Situation, rules: Rulebook) -> set[str]:
     treated = {
         attempt.incident
         for attempt in history.attempts
-        if not (attempt.is_notice or rules[attempt.action].contains)
+        if attempt.is_treatment
+        and not rules[attempt.action].contains
         and situation.time < attempt.time + attempt.wait
     }
     return {
@@ -72,8 +73,9 @@ def questions(found: Sequence[Case], situation: Situation, rules: Rulebook) -> I
     """What the actions on these ladders want to know before they are judged."""
     for case in found:
         actions = {step.action for _, p in case.targets if p and p.enabled for step in p.steps}
-        for action in () if case.finding.lead else sorted(actions):
-            yield from rules[action].questions(case.finding, situation)
+        for action in (rules[name] for name in sorted(actions)):
+            if action.only_tests or not case.finding.lead:
+                yield from action.questions(case.finding, situation)
 
 
 def decide(found: Sequence[Case], situation: Situation, rules: Rulebook) -> list[Decision]:
@@ -127,9 +129,10 @@ class _Ladder:
         if policy is None or not policy.enabled or finding.lead:
             name = policy.name if policy else None
             yield Decision(finding, name, None, party, Outcome.NONE, *_inert(finding, policy))
+        if policy is None or not policy.enabled:
             return
         onward, retrying = Onward.ALL, False
-        for step in policy.steps:
+        for step in self._steps(finding, policy):
             if onward < self._needed_for(step):
                 continue
             aim = self._rules[step.action].aim(finding, party, self._situation)
@@ -139,12 +142,18 @@ class _Ladder:
                 continue
             move = self._move(finding, party, policy, step, aim, fallback=retrying)
             if move.key in self._planned:  # for another target or finding, earlier in this pass
-                onward = onward if step.is_notice or move.repeat else Onward.NONE
+                onward = onward if step.is_notice or move.repeat or move.test else Onward.NONE
                 continue
             decision, after = self._judge(move)
             yield decision
             onward = min(onward, after)
             retrying |= after is Onward.NOTICES and decision.outcome is Outcome.WOULD_ACT
+
+    def _steps(self, finding: Finding, policy: Policy) -> Iterator[Step]:
+        for step in policy.steps:
+            rules = self._rules[step.action]
+            if rules.is_set_up(self._situation.limits) and (rules.only_tests or not finding.lead):
+                yield step
 
     def _needed_for(self, step: Step) -> Onward:
         if step.is_notice:
@@ -161,6 +170,7 @@ class _Ladder:
             approved=self._approved.get((incident, step.action, identity), frozenset()),
             proven=self._rules[step.action].is_proven(finding),
             fallback=fallback,
+            test=self._rules[step.action].only_tests,
         )
         return replace(move, repeat=True) if steps.is_repeat(move, aim, self._situation) else move
 
@@ -205,7 +215,7 @@ class _Ladder:
         return _decision(move, Outcome.WOULD_ACT, Block(reason, ""))
 
     def _onward(self, move: Move, reason: Reason) -> Onward:
-        if move.repeat:
+        if move.repeat or move.test:
             return Onward.ALL
         if reason in _STAY:
             stuck = self._turns.is_stuck(move, self._situation.time)
@@ -232,7 +242,7 @@ def _variant(step: Step, policy: Policy) -> str:
 
 def _inert(finding: Finding, policy: Policy | None) -> tuple[Reason, str]:
     if finding.lead:
-        return Reason.LEAD, "a lead is never acted on"
+        return Reason.LEAD, "a lead is not acted on"
     if policy is None:
         return Reason.NO_POLICY, "no policy selects it"
     return Reason.DISABLED, "the policy is disabled"

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from healer.decide.rules import Rulebook
 from healer.decide.situation import slots_of
 from healer.model.findings import Note
-from healer.model.history import Attempt, History, Hold, Progress
+from healer.model.history import Amendment, Attempt, History, Hold, Progress
 from healer.model.probes import Ask, Probe
+from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
 from healer.model.words import DAY
 
@@ -38,6 +39,7 @@ def probes(history: History, snapshot: Snapshot, rules: Rulebook) -> Iterator[Pr
             yield _ping(attempt)
     for hold in history.standing:
         yield from rules[hold.action].watch_hold(hold, snapshot)
+        yield from rules[hold.action].watch_trial(hold, snapshot)
 
 
 def review(history: History, snapshot: Snapshot, rules: Rulebook, *, acting: bool) -> Review:
@@ -95,6 +97,15 @@ def _is_back(attempt: Attempt, snapshot: Snapshot) -> bool:
     return restarted or snapshot.answer(_ping(attempt)) is not None
 
 
+def amendments(situation: Situation, snapshot: Snapshot, rules: Rulebook) -> list[Amendment]:
+    """A healer that may not act changes no hold's terms, so each simply ends at its time."""
+    history = situation.history
+    if not situation.apply or situation.doubts or history.pause:
+        return []
+    found = (rules[hold.action].amended(hold, snapshot) for hold in history.standing)
+    return [amendment for amendment in found if amendment]
+
+
 def due(history: History, snapshot: Snapshot, rules: Rulebook, now: float) -> list[Hold]:
     """The holds that healer takes back now."""
     mended = {
@@ -107,7 +118,8 @@ def due(history: History, snapshot: Snapshot, rules: Rulebook, now: float) -> li
     return [
         hold
         for hold in history.standing
-        if now >= hold.until
+        # A probation that ends during this pass gets its trial in the next.
+        if (snapshot.time if hold.probation else now) >= hold.until
         or (mended.get(hold.target.node, 0) > hold.time and not hold.ordered_by)
         or rules[hold.action].is_over(hold, snapshot)
     ]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from healer.model.decisions import Block, Move
 from healer.model.findings import Finding, Note, Party
-from healer.model.history import Attempt, History, Hold
+from healer.model.history import Amendment, Attempt, History, Hold
 from healer.model.probes import Probe
-from healer.model.situation import Situation
+from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
 
 
@@ -33,7 +33,14 @@ class Rules:
     passes_storm = False  # it is as harmless on a thousand subjects as on one
     reaches_node = True  # if not, nothing goes to the node itself, and it may be a foreign one
     may_kill_daemon = False  # so the daemon must be heard from afterwards
+    # It only finds something out. So it may follow a lead, is repeated after each `wait`, spends no
+    # budget, and holds no other step up.
+    only_tests = False
     earns_trial = False  # after it, a closed node is opened at once to see whether it is mended
+
+    def is_set_up(self, limits: Limits) -> bool:
+        """If not, its steps are passed over in silence."""
+        return True
 
     def questions(self, finding: Finding, situation: Situation) -> Iterable[Probe]:
         """What `aim` and `objections` will want to know."""
@@ -77,6 +84,14 @@ class Rules:
 
     def lapsed(self, hold: Hold, snapshot: Snapshot) -> str | None:
         """Why a change of healer's is gone though healer did not take it back."""
+        return None
+
+    def watch_trial(self, hold: Hold, snapshot: Snapshot) -> Iterable[Probe]:
+        """What `amended` will want to know."""
+        return ()
+
+    def amended(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
+        """The hold on other terms, if what has happened under it calls for that."""
         return None
 
     def is_over(self, hold: Hold, snapshot: Snapshot) -> bool:

@@ -57,6 +57,8 @@ def is_repeat(move: Move, aim: Aim, situation: Situation) -> bool:
 
 def already_taken(move: Move, rules: Rules, situation: Situation) -> Taken | None:
     """None if the step is due."""
+    if move.test:
+        return _until_next_test(move, situation)
     last, now = last_attempt(move, situation), situation.time
     if last is None:
         return None
@@ -96,7 +98,15 @@ def _in_force(move: Move, situation: Situation) -> Taken | None:
             over = situation.time >= hold.until
             undo = f"healer undo {shlex.quote(hold.target.name)}"
             text = "its probation is over" if over else f"on probation; `{undo}` lifts it"
+            text = f"on trial, with one job at a time; `{undo}` opens it" if hold.admitted else text
             return Taken(Block(Reason.IN_FORCE, text, hold.until), Onward.ALL)
+    return None
+
+
+def _until_next_test(move: Move, situation: Situation) -> Taken | None:
+    for last in situation.history.attempts_on(*move.key)[-1:]:
+        if situation.time < (due := last.time + move.step.wait):
+            return Taken(Block(Reason.VERIFYING, "it is repeated now and then", due), Onward.ALL)
     return None
 
 

@@ -1,11 +1,12 @@
 """Daemons that refuse each other. What a user or a tool is denied is no fault of the pool's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule
-from healer.analysis.directory import UNNAMED, Directory
+from healer.analysis.directory import UNNAMED, Directory, endpoint
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -22,8 +23,9 @@ from healer.analysis.recurrence import (
 from healer.analysis.skipped_schedds import skipped_schedds
 from healer.detect.correlate import Causes
 from healer.detect.kinds import Traits
+from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Finding, Kind, Party
+from healer.model.findings import Finding, Kind, Memo, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
@@ -33,6 +35,8 @@ _BETWEEN_DAEMONS = re.compile(
     r"|MATCH_INFO|ALIVE|DC_CHILDALIVE|CCB_REGISTER|FILETRANS_\w+"
 )
 _UPDATE = re.compile(r"UPDATE_(STARTD|SCHEDD|MASTER|NEGOTIATOR)_AD")
+_MEMO = "auth-denied"
+_MOST_MEMBERS = 1000
 _LONGEST_PACE = 1500  # a child's keep-alive, by default
 
 
@@ -44,7 +48,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
                 yield Probe(Ask.LOG, schedd.ad.address, names=("SCHEDD",))
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding]:
+def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     directory = Directory(snapshot)
     found = {finding.subject: finding for finding in _by_the_negotiator(snapshot, directory)}
     denials = [
@@ -60,8 +64,10 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
             since = reread if untried else standing[0].time
             found[daemon] = _denying(directory, daemon, standing, since)
     yield from found.values()
+    members = _members(snapshot, directory)
+    yield Memo(_MEMO, members)
     if not found:
-        yield from _unauthenticated(snapshot, directory)
+        yield from _unauthenticated(snapshot, directory, members)
 
 
 def _denier(directory: Directory, event: LogEvent) -> Party:
@@ -187,7 +193,23 @@ def _by_the_negotiator(snapshot: Snapshot, directory: Directory) -> Iterator[Fin
             )
 
 
-def _unauthenticated(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
+def _members(snapshot: Snapshot, directory: Directory) -> dict[str, str]:
+    """The pool's hosts that fail to authenticate, by address. The name outlasts their ads."""
+    known = snapshot.memory.get(_MEMO, {})
+    failed = snapshot.happened(Event.AUTHENTICATION_FAILED) if snapshot.live else ()
+    peers = dict.fromkeys(endpoint(event.fields["peer"]).host for event in failed)
+    names = {ip: directory.host_at(ip) for ip in islice(peers, _MOST_MEMBERS)}
+    names = {ip: name if name in snapshot.master else known.get(ip) for ip, name in names.items()}
+    return {
+        ip: name
+        for ip, name in names.items()
+        if name and not snapshot.master.get(name, Ad()).foreign
+    }
+
+
+def _unauthenticated(
+    snapshot: Snapshot, directory: Directory, members: Mapping[str, str]
+) -> Iterator[Finding]:
     """Daemons that cannot prove who they are, by their own logs or by the collector's."""
     explained = {
         (event.log, event.time + delay)
@@ -208,7 +230,15 @@ def _unauthenticated(snapshot: Snapshot, directory: Directory) -> Iterator[Findi
     # The collector cannot say whether a daemon or a tool failed, but a host that it has no ad of,
     # and that tries again and again, is most likely a daemon's.
     failed = (e for e in snapshot.happened(Event.AUTHENTICATION_FAILED) if e.daemon == "collector")
-    strangers = grouped(failed, lambda event: _sender(directory, event)) if not groups else {}
+
+    def sender(event: LogEvent) -> Party:
+        party = _sender(directory, event)
+        return replace(party, name=members.get(party.name, party.name))
+
+    strangers = grouped(failed, sender)
+    if groups:  # a daemon's own log says more
+        others = set(members.values()) - {party.machine for party in groups}
+        strangers = {who: lines for who, lines in strangers.items() if who.name in others}
     for party, events in {**strangers, **groups}.items():
         events = last_run(events, 2.5 * _LONGEST_PACE)
         stranger = party in strangers
@@ -218,6 +248,9 @@ def _unauthenticated(snapshot: Snapshot, directory: Directory) -> Iterator[Findi
         events = after(events, heard)
         enough = 3 if stranger else 2 if snapshot.live or heard else 1
         if occasions(events) >= enough and lately(snapshot, events[-1].time, pace(events)):
+            # A member whose updates have stopped meanwhile is no stranger's tool.
+            overdue = snapshot.time - heard > 2 * snapshot.interval("UPDATE_INTERVAL") + 5
+            stranger &= not (overdue and party.name in members.values())
             yield replace(_unproven(party, events), lead=stranger or total(events) == 1)
 
 
@@ -236,8 +269,9 @@ def _unproven(party: Party, events: list[LogEvent]) -> Finding:
         f"This {party.type} was turned away {how_often(total(events))}"
         + (f" as {events[-1].fields['user']}." if denied else ": it could not authenticate."),
         "On that host, `condor_ping -verbose -type collector DAEMON` shows the methods tried and "
-        "the identity. Give it a valid token (`condor_token_list`), make "
-        "SEC_DEFAULT_AUTHENTICATION_METHODS agree, and see the peer's ALLOW_DAEMON.",
+        "the identity. If it used to work, its token has probably expired: see `exp` in "
+        "`condor_token_list`. Otherwise make SEC_DEFAULT_AUTHENTICATION_METHODS agree, and see the "
+        "peer's ALLOW_DAEMON.",
         cite(events),
         timeline=story(events),
     )
@@ -250,6 +284,12 @@ def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
         yield from (cause for cause in spoiling if cause.kind is Kind.MATCH_CYCLING)
 
 
+def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    """A daemon does not die of denying others, but a host that is turned away seems gone."""
+    own_death = symptom.kind is Kind.DAEMON_DOWN and symptom.subject == cause.subject
+    return not own_death or cause.subject.type == "host"
+
+
 _EXPLAINS = (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE)
 
 KIND = Traits(
@@ -257,9 +297,12 @@ KIND = Traits(
     causes=("authorization", "authentication"),
     depth=100,
     depth_in_logs=41,
-    explains=_EXPLAINS,
+    explains=(*_EXPLAINS, Kind.DAEMON_DOWN),
+    accounts_for=_accounts_for,
     # A daemon whose updates are denied seems gone.
     explains_for_affected=(*_EXPLAINS, Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED, Kind.SPLIT_POOL),
     fells_host=lambda cause: cause.cause == "authentication",
     suspects=_suspects,
+    # A host that keeps calling the collector is not down.
+    yields_to=lambda it, cause: cause.kind is not Kind.DAEMON_DOWN or it.subject.type != "host",
 )

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
 
+from healer.analysis.closed_nodes import ClosedNodes
 from healer.analysis.directory import parent_slot
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.unjudged import uncounted
 from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Waiting
-from healer.analysis.withheld import all_withheld
+from healer.analysis.withheld import all_withheld, broken_cores
 from healer.detect import claimed_idle
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind
@@ -27,13 +28,16 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
     ]
     reasons = {
         party.name: finding.cause
-        for finding in findings
-        if finding.kind is Kind.OUT_OF_SERVICE
+        for found in findings
+        for finding in found.with_symptoms
+        if (finding.kind, finding.cause) == (Kind.OUT_OF_SERVICE, "refusing")
         for party in finding.affected
     } | snapshot.view(all_withheld)
+    reasons |= dict.fromkeys(ClosedNodes(snapshot).unhealthy, "unhealthy")
     stuck = {p.name: p for fault in faults for p in fault.parties if p.type == "slot"}
     # Whatever a node at fault is running still counts as work, unless its startd is gone.
-    at_fault = {f.subject.name for f in faults if f.subject.type == "startd" and not f.lead}
+    of_nodes = (f for f in faults if f.subject.type == "startd" and f.kind is not Kind.JOB_STUCK)
+    at_fault = {fault.subject.name for fault in of_nodes if not fault.lead}
     down = {
         fault.subject.name
         for fault in faults
@@ -77,11 +81,12 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
             continue
         cores, where, own = by_node[slot.node], place(slot), slot.count("Cpus")
         cores[where] += own
+        cores["broken"] += broken_cores(slot)
         if slot.flag("PartitionableSlot"):
             # The ads of a parent and its children are sent apart, so they need not agree.
             carved = max(0, slot.count("TotalSlotCpus") - own)
             for child in children.pop(slot.name, ()):
-                share = min(carved, child.count("Cpus"))
+                share = min(carved, child.count("Cpus") + broken_cores(child))
                 cores[place(child)] += share
                 carved -= share
             cores["down" if where == "down" else _WORKING] += carved

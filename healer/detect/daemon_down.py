@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from healer.analysis import lost_hosts
-from healer.analysis.directory import Directory
+from healer.analysis.directory import Directory, last_words
 from healer.analysis.recurrence import cite, grouped, story
 from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad, host_in
@@ -52,6 +52,9 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         if not (gap.lingering or gap.key in known or gap.key in lives)
     ]
     yield from map(_master_log, unexplained[:_LOGS_A_PASS])
+    dead = [gap for gap in _gaps(snapshot) if gap.lingering or known.get(gap.key)]
+    for gap in dead[:_LOGS_A_PASS]:
+        yield from last_words(snapshot, gap.machine, gap.daemon)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from healer.analysis.directory import Directory, fetch_command
+from healer.analysis.directory import Directory, fetch_command, last_words
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -24,7 +24,7 @@ from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import Ask, Probe
+from healer.model.probes import Probe
 from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import span
 
@@ -46,9 +46,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     if all(len(times) < _RESTARTS for times in known.values()):
         return
     for party, _ in _looping(snapshot, _starts(snapshot)):
-        master = snapshot.master.get(party.ad.machine)
-        if master and master.machine != snapshot.host:
-            yield Probe(Ask.LOG, master.address, names=("MASTER",))
+        yield from last_words(snapshot, party.ad.machine, party.type)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
@@ -57,8 +55,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     words = snapshot.happened(*_LAST_WORDS)
     dying = (e for e in words if e.event is not Event.STACK_FRAME or "dump_stack" in e.text)
     moments = {(event.log, event.time) for event in dying}
-    last_words = [event for event in words if (event.log, event.time) in moments]
-    fatal = grouped((e for e in last_words if e.daemon not in _NOT_KEPT_RUNNING), directory.writer)
+    final = [event for event in words if (event.log, event.time) in moments]
+    fatal = grouped((e for e in final if e.daemon not in _NOT_KEPT_RUNNING), directory.writer)
     deaths = _deaths(snapshot, directory)
     for party, events in deaths.items():
         # In a paste, nothing may show who wrote the last words.

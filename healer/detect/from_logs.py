@@ -175,11 +175,15 @@ def _account_for(episode: Episode, accounts: Sequence[_Account]) -> _Account | N
     if episode.state is State.MOOT:  # it can only explain a code in a finding's own lines
         quoting = (a for a in accounts[:_MOST_NEIGHBOURS] if episode.lines[-1] in a.first.timeline)
         return None if entry.kind else next(quoting, None)
-    for account in accounts[:_MOST_NEIGHBOURS]:
+
+    def quotes_it(account: _Account) -> bool:
+        return any((line.log, line.line) in places for line in account.first.timeline)
+
+    for account in sorted(accounts[:_MOST_NEIGHBOURS], key=quotes_it, reverse=True):
         finding = account.first
         if account.own and entry.name in account.own.entry.explains:
             return account
-        if any((line.log, line.line) in places for line in finding.timeline) and (
+        if quotes_it(account) and (
             not trouble or entry.is_joined or kinds.explains_neighbour(finding.kind, entry.kind)
         ):
             return account

@@ -77,7 +77,7 @@ def _finding(waiting: Waiting, judged: Judged) -> Finding:
         evidence.append(Evidence("collector", text))
     return Finding(
         Kind.IDLE_WITH_MATCHES,
-        verdict.code if verdict.code == "no-negotiation" else "unknown",
+        verdict.code if verdict.code in KIND.causes else "unknown",
         Party("schedd", first.schedd, snapshot.schedd.get(first.schedd, Ad())),
         verdict.since,
         f"{jobs} could start on {amount(fits.bit_count(), 'free slot')}, but {verdict.text}.",
@@ -153,7 +153,7 @@ def _yields_to(symptom: Finding, cause: Finding) -> bool:
 
 KIND = Traits(
     Kind.IDLE_WITH_MATCHES,
-    causes=("no-negotiation", "cached-match-list"),
+    causes=("no-negotiation", "cached-match-list", "offer-limit"),
     depth=200,
     suspects=_suspects,
     yields_to=_yields_to,

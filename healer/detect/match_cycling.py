@@ -1,7 +1,7 @@
 """Slots that are matched again and again and never claimed, and whose fault that is."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from healer.analysis import lost_matches_in_ads as in_ads
@@ -11,6 +11,10 @@ from healer.analysis.job_starts import busy_probe, running_since
 from healer.analysis.late_claims import LateClaim, late_claims
 from healer.analysis.lost_hosts import master_ping
 from healer.analysis.lost_matches import ROUNDS, Matches, Streak
+from healer.analysis.paths.blame import blame, figures
+from healer.analysis.paths.demand import submitter_in
+from healer.analysis.paths.suspects import Suspects
+from healer.analysis.paths.verdicts import Verdict, Verdicts
 from healer.analysis.recurrence import (
     cite,
     cycle_period,
@@ -21,6 +25,7 @@ from healer.analysis.recurrence import (
     story,
 )
 from healer.analysis.waits.exclusions import schedd_probe
+from healer.analysis.waits.limits import submitter_of
 from healer.analysis.waits.waiting import Waiting
 from healer.detect.claim_refused import counted
 from healer.detect.kinds import Traits
@@ -46,11 +51,28 @@ class Cause:
     evidence: tuple[Evidence, ...] = ()
 
 
+@dataclass(frozen=True)
+class Case:
+    """What becomes one finding."""
+
+    subject: Party
+    cause: Cause
+    streaks: list[Streak]
+    figures: str = ""  # of matches and claims, where the schedds have told of theirs
+
+    @property
+    def schedds(self) -> list[Party]:
+        return sorted({s for streak in self.streaks for s in streak.schedds}, key=lambda s: s.name)
+
+
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     directory = Directory(snapshot)
     matches = Matches(snapshot, directory)
-    yield from matches.probes()
-    slots = [snapshot.slot[name] for name in sorted(matches.suspects()) if name in snapshot.slot]
+    paths = Suspects(snapshot, matches)
+    yield from (*matches.probes(), *paths.probes())
+    yield from (schedd_probe(schedd.ad) for schedd in paths.asked)
+    names = sorted(matches.suspects() | paths.doubtful_slots())
+    slots = [snapshot.slot[name] for name in names if name in snapshot.slot]
     slots = [slot for slot in slots if not slot.foreign]
     # A node's log is fetched only while nothing else has shown the cause.
     decided = {snapshot.host, *snapshot.memory.get(_DECIDED, ())}
@@ -78,11 +100,14 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     directory = Directory(snapshot)
     matches = Matches(snapshot, directory)
+    suspects = Suspects(snapshot, matches)
+    paths = Verdicts(suspects, directory)
+    yield from (*suspects.memos(), paths.memo())
     streaks: dict[str, Streak] = {}
     for found in (
         *in_ads.fruitless(snapshot, directory),
         *in_ads.timing_out(snapshot),
-        *matches.streaks(),  # last, for the logs tell most
+        *matches.streaks(paths.excused),  # last, for the logs tell most
     ):
         if isinstance(found, Memo):
             yield found
@@ -90,6 +115,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             continue  # it has left the pool and is matched no more, or is outside slot_constraint
         elif found.proven or found.slot.name not in streaks:
             streaks[found.slot.name] = found
+    for found in paths.streaks():
+        streaks[found.slot.name] = found.joined(streaks.get(found.slot.name, found))
 
     late = grouped(late_claims(snapshot, directory), lambda claim: claim.schedd)
     for schedd, claims in late.items():
@@ -98,11 +125,26 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if claim.slot in streaks and claim.claim.time >= streaks[claim.slot].since:
             del streaks[claim.slot]
 
+    nodes = grouped(streaks.values(), lambda streak: streak.machine)
+    causes = _causes(snapshot, directory, nodes)
+    sure = (name for name, cause in causes.items() if cause.own and not cause.events)
+    yield Memo(
+        _DECIDED, {name: causes[name].code for name in sure if causes[name].code != "refused"}
+    )
+    for case in _cases(snapshot, directory, paths, nodes, causes):
+        if case.cause.code == "unknown" and (note := _turned_down(snapshot, case.streaks)):
+            yield note
+        else:
+            yield _finding(snapshot, case)
+
+
+def _causes(
+    snapshot: Snapshot, directory: Directory, nodes: dict[str, list[Streak]]
+) -> dict[str, Cause]:
     denials = grouped(
         (e for e in snapshot.happened(Event.DENIED) if e.fields.get("command") == "REQUEST_CLAIM"),
         lambda event: directory.writer(event, "startd").name,
     )
-    nodes = grouped(streaks.values(), lambda streak: streak.machine)
     refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
     recent = (event for event in refusals if lately(snapshot, event.time, cycle_period(snapshot)))
     refusing = {directory.node(directory.slot_name(event)) for event in recent}
@@ -111,7 +153,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         for name, own in nodes.items()
     }
     for name in (name for name in nodes if directory.startd(name).ad.foreign):
-        # It cannot be asked, so nothing would show that the fault is the schedd's.
+        # It cannot be asked, so only another access point's claim would clear it.
         causes[name] = replace(causes[name], own=True)
     for name, code in snapshot.memory.get(_DECIDED, {}).items():
         # Between the reconfig that cures it and the next match, the knobs no longer show why.
@@ -119,17 +161,46 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         unknown = name in nodes and causes[name].code == "unknown"
         if unknown and lately(snapshot, reconfigured, cycle_period(snapshot)):
             causes[name] = Cause(code, own=True)
-    sure = (name for name, cause in causes.items() if cause.own and not cause.events)
-    yield Memo(
-        _DECIDED, {name: causes[name].code for name in sure if causes[name].code != "refused"}
-    )
-    for subject, machines in _blame(snapshot, directory, nodes, causes).items():
-        cause = max((causes[name] for name in machines), key=lambda cause: cause.code != "unknown")
-        cycling = [streak for name in machines for streak in nodes[name]]
-        if cause.code == "unknown" and (note := _turned_down(snapshot, cycling)):
-            yield note
-        else:
-            yield _finding(snapshot, subject, cause, cycling)
+    return causes
+
+
+def _cases(
+    snapshot: Snapshot,
+    directory: Directory,
+    paths: Verdicts,
+    nodes: dict[str, list[Streak]],
+    causes: dict[str, Cause],
+) -> Iterator[Case]:
+    """By contrast where the schedds have told their claims, and else by what the nodes share."""
+    broken = {name: _broken_paths(paths, name, nodes[name], causes[name]) for name in nodes}
+    faulty = {name for name, cause in causes.items() if cause.own}
+    for subject, own in blame(paths, [v for each in broken.values() for v in each], faulty).items():
+        machines = list(dict.fromkeys(verdict.path.node for verdict in own))
+        schedds = frozenset(verdict.path.schedd for verdict in own)
+        theirs = (s for name in machines for s in nodes[name] if s.schedds & schedds)
+        streaks = [replace(streak, schedds=streak.schedds & schedds) for streak in theirs]
+        cause = _best(causes[name] for name in machines)
+        if cause.code == "unknown" and any(verdict.unanswered for verdict in own):
+            cause = Cause("unreachable")
+        yield Case(subject, cause, streaks, figures(paths, subject, own))
+    others = {name: streaks for name, streaks in nodes.items() if not broken[name]}
+    for subject, machines in _blame(snapshot, directory, others, causes).items():
+        streaks = [streak for name in machines for streak in nodes[name]]
+        yield Case(subject, _best(causes[name] for name in machines), streaks)
+
+
+def _best(causes: Iterable[Cause]) -> Cause:
+    return max(causes, key=lambda cause: cause.code != "unknown")
+
+
+def _broken_paths(paths: Verdicts, node: str, streaks: list[Streak], cause: Cause) -> list[Verdict]:
+    """None, unless each schedd concerned has told of its claims, and the cause leaves it open
+    who is at fault."""
+    if cause.code in ("late-claim", "refused") or (cause.code == "denied" and cause.own):
+        return []
+    schedds = sorted({s for streak in streaks for s in streak.schedds}, key=lambda s: s.name)
+    verdicts = [paths.of(schedd, node) for schedd in schedds]
+    return [] if None in verdicts else [verdict for verdict in verdicts if verdict and verdict.lost]
 
 
 def _cause(
@@ -220,41 +291,19 @@ def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
         return Note("dropped-matches", schedd, f"{dropped}: START_VANILLA_UNIVERSE = {rule}.")
     waiting = Waiting(snapshot)
     shapes = [shape for shape in snapshot.shapes if shape.schedd == schedd.name and shape.fits]
+    users = {submitter_in(e) for s in streaks for e in s.events if e.event is Event.MATCHED}
+    shapes = [shape for shape in shapes if submitter_of(shape.job) in users] or shapes
     verdicts = [waiting.verdict(shape) for shape in shapes]
     if verdicts and all(verdict.code in _SCHEDD_LIMITS for verdict in verdicts):
         return Note("dropped-matches", schedd, f"{dropped}: {verdicts[0].text}.")
     return None
 
 
-def _finding(snapshot: Snapshot, subject: Party, cause: Cause, streaks: list[Streak]) -> Finding:
+def _finding(snapshot: Snapshot, case: Case) -> Finding:
+    subject, cause, streaks = case.subject, case.cause, case.streaks
     slots = [streak.slot.name for streak in streaks]
     events = in_order(event for streak in streaks for event in streak.events)
-    node = Party("startd", streaks[0].machine)
-    rounds = how_often(max(streak.rounds for streak in streaks))
     proven = any(streak.proven for streak in streaks) or bool(cause.events)
-    why = {
-        "denied": "The startd denies the schedd's REQUEST_CLAIM.",
-        "unreachable": "The schedd cannot reach the startd.",
-        "refused": "The claims arrive, and the startd turns them down.",
-        "late-claim": "The schedd is behind with its claims; the nodes are fine.",
-        "unknown": "What these nodes have in common is the schedd."
-        if subject.type == "schedd"
-        else "The reason is in the startd's or the schedd's log.",
-    }[cause.code]
-    host = shlex.quote(node.name)
-    read_logs = (
-        f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "
-        "REQUEST_CLAIM in the SchedLog."
-    )
-    advice = {
-        "denied": "The schedd's identity needs DAEMON access to the startd. On "
-        f"{node.name}, see `condor_config_val -v -dump _DAEMON`; correct ALLOW_DAEMON or "
-        "DENY_DAEMON, or the schedd's credential, then `condor_reconfig`.",
-        "unreachable": "From the access point, try `condor_ping -type startd -name "
-        f"{host} DAEMON`. Check that the startd runs, the firewall between the two, and the "
-        "node's NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS.",
-        "late-claim": _LATE_ADVICE,
-    }.get(cause.code, read_logs)
     since = min(streak.since for streak in streaks)
     # Quarantine may follow. `claim-refused` weighs whose fault a refusal is, and a node that has
     # taken other jobs meanwhile is of use, whatever keeps these from it.
@@ -262,20 +311,80 @@ def _finding(snapshot: Snapshot, subject: Party, cause: Cause, streaks: list[Str
     doubtful = cause.code == "refused" or (
         cause.code == "unknown" and subject.type == "startd" and useful
     )
-    outcome = "never claimed" if proven else "no claim is seen"
+    rounds = how_often(max(streak.rounds for streak in streaks))
+    outcome = f"matched {rounds}, and {'never claimed' if proven else 'no claim is seen'}"
+    schedds = [schedd for schedd in case.schedds if case.figures and schedd != subject]
     return Finding(
         Kind.MATCH_CYCLING,
         cause.code,
         subject,
         since,
-        f"{some(slots)}: matched {rounds}, and {outcome}. {why}",
-        advice,
+        f"{some(slots)}: {case.figures or outcome}. {_why(case)}",
+        _advice(case),
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
-        affected=tuple(streak.slot for streak in streaks),
+        affected=(*(streak.slot for streak in streaks), *schedds),
         lead=not proven or doubtful,
-        sources=("collector", "log:negotiator") if events else ("collector",),
+        sources=(
+            "collector",
+            *(["log:negotiator"] if events else []),
+            *(source for schedd in case.schedds if case.figures for source in _sources(schedd)),
+        ),
         timeline=story(events, cause.events),
     )
+
+
+def _sources(schedd: Party) -> list[str]:
+    return [f"schedd:{schedd.name}{part}" for part in ("", f":{Ask.JOBS}", f":{Ask.HISTORY}")]
+
+
+def _why(case: Case) -> str:
+    schedds, node = some([schedd.name for schedd in case.schedds]), case.streaks[0].machine
+    if case.subject.type == "path":
+        return (
+            f"{schedds} cannot claim {node}, while another access point can: the fault lies "
+            "between these two."
+        )
+    if case.figures and case.cause.code in ("unknown", "unreachable"):
+        if case.subject.type == "schedd":
+            return f"The access point {schedds} can claim no node."
+        verb = "reach" if case.cause.code == "unreachable" else "claim"
+        return f"{schedds} cannot {verb} the startd, and no other access point has claimed it."
+    return {
+        "denied": "The startd denies the schedd's REQUEST_CLAIM.",
+        "unreachable": "The schedd cannot reach the startd.",
+        "refused": "The claims arrive, and the startd turns them down.",
+        "late-claim": "The schedd is behind with its claims; the nodes are fine.",
+        "unknown": "What these nodes have in common is the schedd."
+        if case.subject.type == "schedd"
+        else "The reason is in the startd's or the schedd's log.",
+    }[case.cause.code]
+
+
+def _advice(case: Case) -> str:
+    node = Party("startd", case.streaks[0].machine)
+    read_logs = (
+        f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "
+        "REQUEST_CLAIM in the SchedLog."
+    )
+    schedds = some([schedd.name for schedd in case.schedds]) if case.figures else "the access point"
+    check = {
+        "path": "the firewall rules and routes between the two, in both directions",
+        "schedd": "that host's firewall rules, in both directions, and its routes",
+    }.get(
+        case.subject.type if case.figures else "",
+        "that the startd runs, the firewall between the two, and the node's NETWORK_INTERFACE, "
+        "TCP_FORWARDING_HOST and CCB_ADDRESS",
+    )
+    ping = f"`condor_ping -type startd -name {shlex.quote(node.name)} DAEMON`"
+    connect = f"From {schedds}, try {ping}. Check {check}."
+    return {
+        "denied": "The schedd's identity needs DAEMON access to the startd. On "
+        f"{node.name}, see `condor_config_val -v -dump _DAEMON`; correct ALLOW_DAEMON or "
+        "DENY_DAEMON, or the schedd's credential, then `condor_reconfig`.",
+        "unreachable": connect,
+        "late-claim": _LATE_ADVICE,
+        "unknown": f"{connect} {read_logs}" if case.figures else read_logs,
+    }.get(case.cause.code, read_logs)
 
 
 _LATE_ADVICE = (
@@ -324,16 +433,22 @@ def _late(
 
 
 def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    if symptom.kind is Kind.IDLE_WITH_MATCHES:
+        # A job stays with its match while the claim is tried, though a sound node may fit it too.
+        if symptom.subject in cause.affected:
+            return symptom.lead or bool({*cause.affected} & {*symptom.affected})
+        return cause.subject.type != "path"
     needed = {Kind.AUTH_DENIED: "denied", Kind.SCHEDD_UNRESPONSIVE: "late-claim"}
     return cause.cause == needed.get(symptom.kind, cause.cause)
 
 
 KIND = Traits(
     Kind.MATCH_CYCLING,
-    causes=("late-claim", "unreachable", "denied", "refused"),
+    causes=("late-claim", "unreachable", "denied", "refused", "dead-ad"),
     depth=90,
     explains=(Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED),
+    explains_for_affected=(Kind.IDLE_WITH_MATCHES,),
     accounts_for=_accounts_for,
-    spoils=lambda cause: {slot.node for slot in cause.affected},
+    spoils=lambda cause: {party.node for party in cause.affected if party.type == "slot"},
     suspects=lambda it, causes: (*causes.near(it), *causes.on_every_node(it)),
 )

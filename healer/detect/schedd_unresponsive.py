@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from healer.analysis.directory import Directory, endpoint, fetch_command
+from healer.analysis.directory import Directory, endpoint, fetch_command, last_words
 from healer.analysis.lost_hosts import master_ping
 from healer.analysis.recurrence import (
     after,
@@ -41,10 +41,18 @@ class _Trouble:
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     """Whether it is the schedd that does not answer, or its whole host."""
-    silent = {unread.source for unread in snapshot.unread if unread.reason in NO_ANSWER}
+    silent = {unread.source: unread.reason for unread in snapshot.unread}
     for ad in snapshot.schedds:
-        if f"schedd:{ad.label}" in silent:
+        if silent.get(f"schedd:{ad.label}") in NO_ANSWER:
             yield from master_ping(snapshot, ad.machine)
+
+
+def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
+    """A schedd that turns callers away, under a master that answers, may die as it starts."""
+    refusing = {u.source for u in snapshot.unread if u.reason is Failure.UNREACHABLE}
+    for ad in (ad for ad in snapshot.schedds if f"schedd:{ad.label}" in refusing):
+        if any(snapshot.answer(ping) is not None for ping in master_ping(snapshot, ad.machine)):
+            yield from last_words(snapshot, ad.machine, "schedd")
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:

@@ -37,7 +37,7 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
         yield from pool.leadership(snapshot)
         yield from local.tools(snapshot, actions, settings)
         yield from rights.check(snapshot, actions, settings, every_daemon=every_daemon)
-        yield from pool.readiness(snapshot, actions, settings.timeout)
+        yield from pool.readiness(snapshot, actions, site.situation().limits, settings.timeout)
     yield from local.commands(acting)
     yield from local.notices(settings, snapshot.pool, send=test_notice)
     yield from local.metrics(settings)

@@ -17,6 +17,7 @@ from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
 from healer.model.findings import Unread
 from healer.model.probes import Failure
+from healer.model.situation import Limits
 from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import amount, some, span
 from healer.observe.leader import under_had
@@ -139,9 +140,11 @@ def leadership(snapshot: Snapshot) -> Iterator[Check]:
         yield Check("leader", Status.WARN, text, "Let only one healer act on this pool.")
 
 
-def readiness(snapshot: Snapshot, actions: set[str], timeout: float) -> Iterator[Check]:
+def readiness(
+    snapshot: Snapshot, actions: set[str], limits: Limits, timeout: float
+) -> Iterator[Check]:
     """What each action needs of the pool, beside rights."""
-    tasks = {name: partial(ACTIONS[name].readiness, snapshot) for name in sorted(actions)}
+    tasks = {name: partial(ACTIONS[name].readiness, snapshot, limits) for name in sorted(actions)}
     for name, results in workers.run_all(tasks, timeout).items():
         if isinstance(results, workers.Failed):
             yield Check(name, Status.WARN, f"It could not be checked: {results.text}", "Try again.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from healer.matching.ads import NO_JOB, Side, is_free, source, truth, unknowable
 from healer.matching.blame import Pair, refuses_every_job
+from healer.matching.checks import describe_checks
 from healer.model.ad import Ad
 
 _LONGEST = 300
@@ -33,10 +34,14 @@ def describe_start(classad: Any, slot: Ad) -> Ad:
         else:
             needs.append(f"TARGET.{name.name}" if name.scope else name.name)
     is_owner = pair.reads("MY.IsOwner", Side.SLOT) if slot.text("State") == "Owner" else []
+    refuses = refuses_every_job(classad)
+    # Most nodes whose START needs a job say so with TARGET, and fail no check of their own.
+    unclear = any("." not in need for need in needs) or any("health" in name for name in reads)
     return Ad(
+        describe_checks(classad) if refuses or unclear else {},
         StartText=text[:_LONGEST],
         StartReads=[*reads],
-        StartNeeds=[] if refuses_every_job(classad) else [*needs],
+        StartNeeds=[] if refuses else [*needs],
         StartUndefined=verdict is None,
         OwnerEchoesStart=any(name.key == "start" for _, name in is_owner),
     )

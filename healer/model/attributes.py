@@ -36,7 +36,7 @@ SLOT = _NODE + _names("""
 
 SCHEDD = DAEMON + _names("""
     CollectorHost TotalIdleJobs TotalRunningJobs ShadowsRunning MaxJobsRunning CurbMatchmaking
-    NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle
+    NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle RecentJobsExited
     TransferQueueMaxUploading TransferQueueNumUploading TransferQueueNumWaitingToUpload
     TransferQueueMaxDownloading TransferQueueNumDownloading TransferQueueNumWaitingToDownload
     FileTransferUploadBytes FileTransferDownloadBytes NumPendingClaimsInQueue
@@ -77,6 +77,16 @@ JOB = _names("""
     ExitCode ExitBySignal RemoteWallClockTime VacateReasonCode LastVacateTime
     AutoClusterId ProjectName GlobalJobId AcctGroupUser FlockTo
     TransferringInput TransferringOutput TransferQueued JobPrio
+""")
+
+# Of one attempt. `Work` and `Program` are added as it is read: see `model/outcomes.py`.
+ATTEMPT = _names("""
+    ClusterId ProcId GlobalJobId User AcctGroupUser JobStatus RemoteHost LastRemoteHost
+    NumShadowStarts NumHolds JobCurrentStartDate JobCurrentStartExecutingDate EnteredCurrentStatus
+    EpochWriteDate CompletionDate LastVacateTime ServerTime ExitCode ExitBySignal ExitSignal
+    JobSuccessExitCode VacateReason VacateReasonCode VacateReasonSubCode
+    HoldReason HoldReasonCode HoldReasonSubCode GPUsProvisioned WantContainer WantDocker
+    ShouldTransferFiles StarterExitStatus JobPid JobDuration HealerCanary LastHoldReason
 """)
 
 

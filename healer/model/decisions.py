@@ -114,6 +114,7 @@ class Move:
     proven: bool = False  # it cannot harm a job, and there may be thousands: see `Rules.is_proven`
     repeat: bool = False  # the ladder is past this step, which is sent again in case it now helps
     fallback: bool = False  # a notice that is due only if the step before is refused again
+    test: bool = False  # see `Rules.only_tests`
     order: Order | None = None
 
     @property

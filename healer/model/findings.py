@@ -36,6 +36,7 @@ class Kind(StrEnum):
     RESOURCE_EXHAUSTED = "resource-exhausted"
     JOBS_HELD = "jobs-held"
     JOBS_DISCONNECTING = "jobs-disconnecting"
+    JOB_STUCK = "job-stuck"
     MISCONFIGURED = "misconfigured"
     TASK_FAILING = "task-failing"
     UNEXPLAINED_ERRORS = "unexplained-errors"
@@ -126,6 +127,11 @@ class Finding:
     @property
     def orphaned(self) -> bool:
         return self.kind is Kind.CLAIMED_IDLE and self.cause == "orphaned"
+
+    @property
+    def jobs_removed(self) -> bool:
+        """The jobs on its slots have been removed, so nobody wants their work."""
+        return self.kind is Kind.JOB_STUCK and self.cause == "removed"
 
     @property
     def not_running(self) -> bool:

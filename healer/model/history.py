@@ -80,10 +80,15 @@ class Attempt:
     mark: Mark | None = None  # of `time`
     back: bool = False  # the daemon has answered since
     repeat: bool = False  # see `Move.repeat`
+    test: bool = False  # see `Rules.only_tests`
 
     @property
     def is_notice(self) -> bool:
         return self.action == NOTIFY
+
+    @property
+    def is_treatment(self) -> bool:
+        return not (self.is_notice or self.test)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +109,13 @@ class Hold:
     # Who asked with `healer quarantine`, and why. Only its own end or `healer undo` ends it.
     ordered_by: str = ""
     reason: str = ""
+    # For a node that must pass a trial: see `act/quarantine/trial.py`.
+    probation: float = 0  # the length of its present one
+    admits: str = ""  # the user whose test jobs it takes while it is closed
+    admitted: float = 0  # when it was last let start a job; 0 while it is closed
+    passed: int = 0  # jobs that have done well in this trial
+    relapses: int = 0
+    relapsed: float = 0  # when it last did
 
     @property
     def key(self) -> str:
@@ -113,6 +125,12 @@ class Hold:
     def owed(self) -> bool:
         """A daemon that is off until healer switches it on: nothing may come before that."""
         return self.how == "off"
+
+
+@dataclass(frozen=True, slots=True)
+class Amendment:
+    hold: Hold  # on its new terms
+    why: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,9 @@ class Ask(StrEnum):
     HISTORY = auto()  # a schedd's finished jobs, newest first: attributes.JOB
     USERS = auto()  # a schedd's user records: User, MaxJobsRunning, Enabled
     PROJECTS = auto()  # a schedd's project records: Name, MaxJobsRunning, NumRunning
-    STARTD_HISTORY = auto()  # the jobs that ended on a startd, newest first: attributes.JOB
+    ATTEMPTS = auto()  # a schedd's queue: attributes.ATTEMPT
+    STARTD_HISTORY = auto()  # the jobs that ended on a startd, newest first: attributes.ATTEMPT
+    QUEUE_RIGHTS = auto()  # one ad: healer's `User` at a schedd, and what it `Lacks` to release
     SLOTS = auto()  # a startd's own view of its slots: attributes.SLOT
     KNOBS = auto()  # one ad with the running values of `names`, as text; unset ones left out
     PING = auto()  # no ads: does anything answer at this address?

@@ -8,6 +8,7 @@ from functools import cached_property
 from healer.model.decisions import Decision
 from healer.model.findings import Finding, Note, Severity, Unread
 from healer.model.history import History
+from healer.model.outcomes import NodeOutcomes
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,7 @@ class Report:
     notes: tuple[Note, ...] = ()
     unread: tuple[Unread, ...] = ()
     cores: Cores | None = None
+    outcomes: Mapping[str, NodeOutcomes] = field(default_factory=dict)  # by `Ad.node`
     history: History = field(default_factory=History)  # after the pass
 
     def incident(self, finding: Finding) -> str:

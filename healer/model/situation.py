@@ -28,6 +28,8 @@ class Limits:
     storm_floor: int = 5
     storm_share: float = 0.02
     quarantine_share: float = 0.05
+    canary_schedd: str = ""
+    canary_submit: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,7 @@ class Situation:
     jobs_wait: bool = False
     collector: str = ""  # the address of one that answered
     negotiators: tuple[Party, ...] = ()
+    canary_schedd: Party | None = None  # if one is set up, and has answered
     under_had: bool = False
     hosts: Mapping[str, Host] = field(default_factory=dict)  # those that findings name
     answers: tuple[tuple[Probe, Answer], ...] = ()  # to the actions' own probes

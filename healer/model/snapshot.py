@@ -12,6 +12,7 @@ from healer.model.attributes import KINDS
 from healer.model.entries import Entry
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Note, Unread
+from healer.model.outcomes import Outcome
 from healer.model.policies import Condition
 from healer.model.probes import Answer, Probe
 from healer.model.timers import timer
@@ -57,6 +58,7 @@ class Queue:
     running: int
     held: int
     time: float  # the schedd's clock
+    removed: int = 0  # and not yet gone
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ class Snapshot:
     jobs: tuple[Ad, ...] = ()  # from saved files alone; live, ask with a probe
     queues: Mapping[str, Queue] = field(default_factory=dict)  # of the schedds that answered
     shapes: tuple[Shape, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()  # the attempts that have ended lately, in the whole pool
+    with_epochs: frozenset[str] = frozenset()  # the schedds that tell more than a job's last
+    test_job: str = ""  # whose is set up, if any: "healer" or "site"
+    holds: tuple[Ad, ...] = ()  # held jobs: a ScheddName, User, HoldReasonCode and their JobCount
     # The slots for which a custom policy's `where` holds, by the policy's name.
     selected: Mapping[str, frozenset[str]] = field(default_factory=dict)
     conditions: Mapping[str, Condition] = field(default_factory=dict)  # of those policies
@@ -96,7 +102,21 @@ class Snapshot:
         copy = replace(self, **changes)
         if copy.slots is self.slots:
             vars(copy).update({name: vars(self)[name] for name in vars(self).keys() & _INDEXES})
+        if copy.outcomes is self.outcomes:
+            vars(copy)["_digests"] = self._digests
         return copy
+
+    def digest(self, make: Callable[[tuple[Outcome, ...]], T]) -> T:
+        """What `make` works out from the outcomes, once for this snapshot and its copies."""
+        if make not in self._digests:
+            self._digests[make] = make(self.outcomes)
+        return cast(T, self._digests[make])
+
+    def once(self, make: Callable[["Snapshot"], T]) -> T:
+        """What `make` works out from this very snapshot, for all the detectors that share it."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return cast(T, self._shared[make])
 
     def view(self, make: Callable[[tuple[Ad, ...]], T]) -> T:
         """What `make` works out from the slots, once for this snapshot and its copies."""
@@ -187,6 +207,14 @@ class Snapshot:
 
     @cached_property
     def _views(self) -> dict[object, object]:
+        return {}
+
+    @cached_property
+    def _digests(self) -> dict[object, object]:
+        return {}
+
+    @cached_property
+    def _shared(self) -> dict[object, object]:
         return {}
 
     @cached_property

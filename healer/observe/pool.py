@@ -22,6 +22,7 @@ from healer.model.snapshot import Snapshot
 from healer.observe import collectors, controls, foreign, leader, namesakes, probing
 from healer.observe.logs.fetch import Fetcher
 from healer.observe.logs.follow import Follower
+from healer.observe.outcomes import Record
 from healer.settings import Settings
 
 _NO_POOL = (
@@ -37,6 +38,7 @@ class Observer:
         """A site's catalogue is read now, so that a mistake in it is not left to some pass."""
         self._follower = Follower()
         self._fetcher = Fetcher()
+        self._record = Record()
         self._site_catalogue = catalogue.load(site_entries) if site_entries else None
 
     @cached_property
@@ -64,6 +66,7 @@ class Observer:
             host=knobs.text("FULL_HOSTNAME"),
             knobs=knobs,
             memory=memory or {},
+            test_job=settings.canary_schedd and ("site" if settings.canary_submit else "healer"),
         )
         snapshot = _with_ads(snapshot, addresses, settings, policies)
         if set(addresses) & set(own) or any(
@@ -88,6 +91,9 @@ class Observer:
         return snapshot.but(
             events=followed.events, logs=followed.logs, unread=unread, catalogue=known.entries
         )
+
+    def with_outcomes(self, snapshot: Snapshot, timeout: float, *, holds: bool = True) -> Snapshot:
+        return self._record.update(snapshot, timeout, holds=holds)
 
     def probe(self, snapshot: Snapshot, asked: Iterable[Probe], settings: Settings) -> Snapshot:
         """The snapshot with these questions answered, or named as unread."""

@@ -30,7 +30,8 @@ def _completed(command: str, options: Mapping[str, str]) -> str:
     tool, *words = command.split(" ")
     if tool == "healer":
         lacking = (word for pair in options.items() if pair[0] not in words for word in pair)
-        return f"{command} {shlex.join(lacking)}".rstrip() if words else command
+        takes_them = words and words[0] != "setup"
+        return f"{command} {shlex.join(lacking)}".rstrip() if takes_them else command
     collectors = options.get("--pool", "").replace(",", " ").split()
     if collectors and "-pool" not in words and (tool in _OF_THE_POOL or "-name" in words):
         return " ".join((tool, "-pool", shlex.quote(collectors[0]), *words))

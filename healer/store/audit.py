@@ -16,7 +16,7 @@ SCHEMA = 1
 NAME = "audit.jsonl"
 EVENTS = (
     *("detected", "would-act", "blocked", "intent", "sent", "failed", "withdrawn", "escalated"),
-    *("healed", "cleared", "superseded", "undo", "lapsed", "adopted"),
+    *("healed", "cleared", "superseded", "undo", "lapsed", "adopted", "amended"),
     *("pause", "resume", "silence", "approve"),
     *("rotated", "dropped", "state-rebuilt", "unreadable"),
 )
@@ -53,6 +53,11 @@ def _older(folder: Path) -> list[Path]:
     return sorted(folder.glob("audit-[0-9]*.jsonl"))
 
 
+def files(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return [*_older(folder), folder / NAME]
+
+
 def rotate(folder: Folder, limit: int, now: float) -> list[str]:
     """Keep the record within `limit`. Returns the lines that say what was moved and dropped."""
     path = folder.path / NAME
@@ -74,7 +79,7 @@ def rotate(folder: Folder, limit: int, now: float) -> list[str]:
 
 def read(folder: Path) -> Iterator[dict[str, Any]]:
     """Every record, oldest first. A line that is none comes as the event "unreadable"."""
-    for path in (*_older(folder), folder / NAME):
+    for path in files(folder):
         try:
             with path.open(errors="replace") as file:
                 for number, text in enumerate(file, 1):

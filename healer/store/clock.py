@@ -17,6 +17,12 @@ def mark() -> Mark:
     return _boot(), round(time.clock_gettime(time.CLOCK_BOOTTIME), 3)
 
 
+def mark_of(then: float) -> Mark:
+    """Of an earlier time, as the wall clock has it now."""
+    boot, uptime = mark()
+    return boot, round(uptime - (time.time() - then), 3)
+
+
 def moved_since(then: float, marked: Mark | None) -> float:
     """By how much the wall clock has been set since it showed `then`. A reboot hides that."""
     boot, uptime = mark()

@@ -35,6 +35,7 @@ class Intent:
             subject=None if finding.targets else _slim(finding.subject),
             jobs=tuple(party.name for party in finding.affected[:200] if party.type == "job"),
             repeat=move.repeat,
+            test=move.test,
         )
         return cls(move, attempt, hold and replace(hold, mark=attempt.mark), command)
 

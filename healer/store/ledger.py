@@ -17,6 +17,7 @@ from healer.errors import StoreError
 from healer.model.decisions import Block, Decision, Outcome, Reason
 from healer.model.findings import Party, Severity
 from healer.model.history import (
+    Amendment,
     Approval,
     Attempt,
     History,
@@ -34,7 +35,7 @@ from healer.model.situation import Situation
 from healer.model.words import printable, stamp
 from healer.present import json
 from healer.present.summary import summarise
-from healer.store import audit, codec, passes, rebuild, recordings
+from healer.store import audit, clock, codec, passes, rebuild, recordings
 from healer.store.intents import Intent
 from healer.store.state import Store
 from healer.store.wording import about, cure, log_event
@@ -233,7 +234,16 @@ class Ledger:
                 self._release(hold, "lapsed", result.gone)
             else:
                 why = "switched on again" if hold.owed else "its time had come"
+                why = "its trial is over" if hold.admitted else why
                 self._release(hold, "undo", "a person asked" if by_person else why)
+
+    def amended(self, amendments: Sequence[Amendment]) -> None:
+        with self.store.transaction():
+            for each in amendments:
+                hold = replace(each.hold, mark=clock.mark_of(each.hold.time))
+                self.store.save(hold)
+                fields = {"until": stamp(hold.until), "hold": codec.plain(hold)}
+                self._audit_hold("amended", hold, each.why, **fields)
 
     def _release(self, hold: Hold, event: str, text: str) -> None:
         with self.store.transaction():

@@ -222,7 +222,8 @@ class Store:
         for attempt in history.attempts:
             routine = attempt.proven and attempt.progress is not Progress.HARMED
             kept = 2 * HOUR if routine else 7 * DAY
-            if attempt.time < now - kept and attempt.incident not in is_open:
+            stale_test = attempt.test and attempt.time < now - 2 * HOUR
+            if stale_test or (attempt.time < now - kept and attempt.incident not in is_open):
                 self.delete(attempt)
 
     def incident(self, name: str) -> Incident | None:
@@ -264,7 +265,9 @@ def _on_todays_clock(attempt: Attempt) -> Attempt:
 
 def _hold_on_todays_clock(hold: Hold) -> Hold:
     if hold.released is None and (moved := clock.moved_since(hold.time, hold.mark)):
-        return replace(hold, time=hold.time + moved, until=hold.until and hold.until + moved)
+        times = (hold.time, hold.until, hold.admitted, hold.relapsed)
+        began, until, admitted, relapsed = (each and each + moved for each in times)
+        return replace(hold, time=began, until=until, admitted=admitted, relapsed=relapsed)
     return hold
 
 

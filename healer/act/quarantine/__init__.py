@@ -9,8 +9,9 @@ import shlex
 import uuid
 from collections.abc import Iterator, Sequence
 
+from healer.act import canary
 from healer.act.base import Action, Gone, Readiness, Refused, look, same, unfit
-from healer.act.quarantine import drop_in, marks, probation
+from healer.act.quarantine import drop_in, marks, probation, trial
 from healer.act.quarantine.drop_in import DropIn
 from healer.condor import collector, commands, probes
 from healer.condor.workers import CallError
@@ -18,10 +19,10 @@ from healer.decide.rules import Aim
 from healer.decide.situation import is_claimed, is_silent, slots_of
 from healer.model.ad import SHUTTING_DOWN, Ad
 from healer.model.decisions import Block, Move, Reason
-from healer.model.findings import Finding, Note, Party
-from healer.model.history import Attempt, History, Hold
+from healer.model.findings import Finding, Kind, Note, Party
+from healer.model.history import Amendment, Attempt, History, Hold
 from healer.model.probes import Ask, Failure, Probe
-from healer.model.situation import Situation
+from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
@@ -61,6 +62,10 @@ def _uses_flag(node: Party, situation: Situation) -> bool:
     return not _against_flag(situation.record(_policy(node)))
 
 
+def _reads_terms(node: Party, situation: Situation) -> bool:
+    return drop_in.installed(situation.record(_policy(node))) is DropIn.CURRENT
+
+
 class Quarantine(Action):
     name = "quarantine"
     promise = "no running job is touched"
@@ -73,7 +78,7 @@ class Quarantine(Action):
         for party in finding.targets or (finding.subject,):
             node = _node(party, situation)
             if node and node.name not in situation.quarantined and not node.ad.foreign:
-                yield _policy(node)
+                yield from (_policy(node), *canary.rights(situation))
                 # This one is dear, and of no use while no more nodes may be closed anyway.
                 if situation.jobs_wait and not any(_too_many_out(situation, ())):
                     yield _sole_offer(node, situation)
@@ -108,13 +113,18 @@ class Quarantine(Action):
         return f"echo 'HealerQuarantine = true' | {update} /dev/stdin"
 
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold:
-        node, history = move.target, situation.history
+        node, length = move.target, probation.length(move, situation.history)
+        flags = _uses_flag(node, situation)
+        # A trial shows only whether jobs fail there, and takes a drop-in that reads its terms.
+        tried = flags and _reads_terms(node, situation) and move.finding.kind is Kind.BLACK_HOLE
         return Hold(
             *(self.name, node, incident, now),
-            until=now + probation.length(move, history),
-            how="flag" if _uses_flag(node, situation) else "drain",
+            until=now + length,
+            how="flag" if flags else "drain",
             id=uuid.uuid4().hex[:12],
-            ends=probation.end_on_node(move, history, now),
+            ends=probation.on_node(now + length + probation.grace(length) * tried, node.ad.skew),
+            probation=length * tried,
+            admits=canary.our_account(situation).text("User") * tried,
             ordered_by=move.order.actor if move.order else "",
             reason=move.order.reason if move.order else "",
         )
@@ -143,8 +153,8 @@ class Quarantine(Action):
         if hold.how == "drain":
             commands.drain_if(address, _IDLE, marks.drain_reason(move, hold.ends))
             return
-        current = drop_in.installed(situation.record(_policy(move.target))) is DropIn.CURRENT
-        commands.update_machine_ad(address, marks.flag(move, hold.ends, self_ending=current))
+        current = _reads_terms(move.target, situation)
+        commands.update_machine_ad(address, marks.flag(move, hold, self_ending=current))
 
     def watch(self, attempt: Attempt, snapshot: Snapshot) -> Iterator[Probe]:
         if not is_silent(slots_of(attempt.target, snapshot), snapshot):
@@ -159,6 +169,20 @@ class Quarantine(Action):
 
     def lapsed(self, hold: Hold, snapshot: Snapshot) -> str | None:
         return probation.lapsed(hold, snapshot)
+
+    def watch_trial(self, hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
+        return trial.questions(hold, snapshot)
+
+    def amended(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
+        return trial.amended(hold, snapshot)
+
+    def amend(self, hold: Hold, situation: Situation) -> None:
+        if not hold.probation:
+            return  # it has passed, and its undo follows
+        address = (_node(hold.target, situation) or hold.target).ad.address
+        slots = probes.ask(Probe(Ask.SLOTS, address))
+        starts = int(max(slot.count("JobStarts") for slot in slots)) if hold.admitted else None
+        commands.update_machine_ad(address, marks.terms(hold, starts))
 
     def is_over(self, hold: Hold, snapshot: Snapshot) -> bool:
         return probation.is_over(hold, snapshot)
@@ -191,7 +215,7 @@ class Quarantine(Action):
         kept = [n for n in notes if not (n.code == "quarantined" and n.subject == hold.target)]
         return [*kept, Note("quarantine-ended", hold.target, text)]
 
-    def readiness(self, snapshot: Snapshot) -> list[Readiness]:
+    def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:
         if not snapshot.nodes:
             return []
         deaf = _nodes_without("HealerQuarantine", snapshot)

@@ -24,13 +24,27 @@ CLEARED = {
 }
 
 
-def flag(move: Move, ends: int, *, self_ending: bool) -> dict[str, str]:
+def flag(move: Move, hold: Hold, *, self_ending: bool) -> dict[str, str]:
     """The attributes to set, as expressions. `self_ending`: the node's drop-in reads the end."""
     return {
         "HealerQuarantine": "true",
         "HealerQuarantineReason": _literal(why(move)),
-        "HealerQuarantineUntil": str(ends),
-        "HealerQuarantineOver": f"time() >= {ends}" if self_ending else "undefined",
+        **terms(hold),
+        **({} if self_ending else {"HealerQuarantineOver": "undefined"}),
+    }
+
+
+def terms(hold: Hold, starts: int | None = None) -> dict[str, str]:
+    """When the flag is void. `starts`: the node's count of jobs, if it may start another."""
+    exceptions = [f"time() >= {hold.ends}"]
+    if starts is not None:
+        exceptions.append(f"(MY.JobStarts <= {starts}) =?= true")
+    if hold.admits:  # only the schedd can set a job's User
+        ours = f"TARGET.User =?= {_literal(hold.admits)}"
+        exceptions.append(f"({ours} && TARGET.HealerCanary =!= undefined)")
+    return {
+        "HealerQuarantineUntil": str(hold.ends),
+        "HealerQuarantineOver": " || ".join(exceptions),
     }
 
 

@@ -20,13 +20,20 @@ _UNDATED = 1800  # for a mark of release 0.1.0 whose record is lost
 def length(move: Move, history: History) -> float:
     """The step's wait, doubled for each earlier quarantine of healer's own that is on record."""
     step, own = move.step, (hold for hold in history.holds if not (hold.ordered_by or move.order))
-    relapses = sum(hold.target == move.target and hold.action == step.action for hold in own)
+    relapses = sum(
+        1 + h.relapses for h in own if (h.target, h.action) == (move.target, step.action)
+    )
     return float(min(step.wait * 2 ** min(relapses, 30), max(LONGEST, step.wait)))
 
 
-def end_on_node(move: Move, history: History, now: float) -> int:
+def grace(length: float) -> float:
+    """The time that healer has to begin a trial, before the node opens by itself."""
+    return min(length, 300)
+
+
+def on_node(end: float, skew: float) -> int:
     """The negotiator and the startd each read it by their own clock, and neither may be early."""
-    return int(now + max(0, move.target.ad.skew) + length(move, history)) + 1
+    return int(end + max(0, skew)) + 1
 
 
 def own_view(node: Party, snapshot: Snapshot) -> Probe:

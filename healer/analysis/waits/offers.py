@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from healer.analysis.waits.limits import Case, Limit, submitter_of
+from healer.expressions import whole_number
 from healer.matching.knobs import holds
 from healer.model.ad import Ad
 from healer.model.probes import Ask, Probe
@@ -34,13 +35,43 @@ def withheld_by_schedd(case: Case) -> Limit | None:
     return (_not_flocking(case, knobs) or _curbed(case, knobs)) if knobs else None
 
 
-def flocking_probe(case: Case) -> Probe:
+def starved(case: Case) -> Limit | None:
+    """The limit on uploads also caps a cycle's offers, and jobs that fit nothing count."""
+    knobs = case.snapshot.record(_knobs_probe(case.schedd))
+    most, submitter = whole_number(knobs.text(_PER_USER)), submitter_of(case.job)
+    ahead = [
+        shape
+        for shape in case.snapshot.shapes
+        if shape.schedd == case.shape.schedd
+        and not shape.fits
+        and _place(shape.job) < _place(case.job)
+        and submitter_of(shape.job) == submitter
+    ]
+    count = sum(shape.count for shape in ahead)
+    if not (_is_on(knobs, _ENABLED) and ahead and 0 < most <= count + _uploading(case)):
+        return None
+    first = min((shape.job for shape in ahead), key=_place).job_id
+    return Limit(
+        "offer-limit",
+        f"the schedd offers only {_PER_USER} = {most} of this user's jobs in a cycle, and "
+        f"{amount(count, 'job')} that no free slot fits come first, from {first} on",
+        f"The user can hold those, or put this one first with condor_prio. For all users, raise "
+        f"{_PER_USER} on {case.schedd.machine}, or set {_ENABLED} = false.",
+    )
+
+
+def _place(job: Ad) -> tuple[float, float, float]:
+    """In the order in which a submitter's jobs are offered."""
+    return -job.count("JobPrio"), job.count("ClusterId"), job.count("ProcId")
+
+
+def knobs_probe(case: Case) -> Probe:
     return _knobs_probe(case.schedd)
 
 
 def flocks_to(case: Case) -> str:
     """The other pools that its schedd offers this job to, in words."""
-    knobs = case.snapshot.record(flocking_probe(case))
+    knobs = case.snapshot.record(knobs_probe(case))
     pools = _entries(case.job.text("FlockTo"))
     pools += _entries(knobs.text(_FLOCK)) if _is_on(knobs, _BY_DEFAULT) else ()
     return some(list(dict.fromkeys(pools)))
@@ -59,16 +90,20 @@ def _uploads(schedd: Ad) -> float:
     return sum(schedd.count(f"TransferQueueNum{what}") for what in ("Uploading", "WaitingToUpload"))
 
 
+def _uploading(case: Case) -> int:
+    user, submitter = case.job.text("User"), submitter_of(case.job)
+    uploading = case.snapshot.answer(_uploads_probe(case.schedd)) or ()
+    return sum(job.text("User") == user or submitter_of(job) == submitter for job in uploading)
+
+
 def _curbed(case: Case, knobs: Ad) -> Limit | None:
     """A submitter gets no matches while its users have their fill of the upload queue."""
-    most = knobs.text(_PER_USER)
+    most = whole_number(knobs.text(_PER_USER))
     by_owner = "Owner_" in (knobs.text(_QUEUE_USER) or "Owner_")  # or the schedd cannot count
     if not most or not by_owner or not _is_on(knobs, _ENABLED):
         return None
-    user, submitter = case.job.text("User"), submitter_of(case.job)
-    uploading = case.snapshot.answer(_uploads_probe(case.schedd)) or ()
-    count = sum(job.text("User") == user or submitter_of(job) == submitter for job in uploading)
-    if not _is_true(f"int({most}) > 0 && {count} >= int({most})"):
+    user, count = case.job.text("User"), _uploading(case)
+    if not 0 < most <= count:
         return None
     return Limit(
         "curbed",

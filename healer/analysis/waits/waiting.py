@@ -76,7 +76,7 @@ class Waiting:
             return self._unmatched(case) if shape.unknown else self._unfit(case)
         looked = self.cadence.cycling or self._considered(case, slots)
         fault = self._fault(case, slots) if looked else self._no_negotiation()
-        unoffered = fault[0] in ("rejected", "passed-over")
+        unoffered = fault[0] in ("rejected", "passed-over", "offer-limit")
         left = slots & ~self._handed_out if unoffered else slots
         slots = left or slots
         since = self._since(case, slots)
@@ -104,7 +104,7 @@ class Waiting:
         for shape in self.snapshot.shapes:
             key, slots = (shape.schedd, "ProjectName" in shape.job), shape.fits | shape.maybe
             if shape.prospect == NEVER and not shape.route:
-                yield offers.flocking_probe(self.case(shape))
+                yield offers.knobs_probe(self.case(shape))
             if not slots or key in asked or limits.limit_on(case := self.case(shape)):
                 continue
             yield from offers.probes(case)
@@ -114,7 +114,10 @@ class Waiting:
                 yield limits.projects_probe(case.schedd)
             # A history query starts a process on the schedd's host.
             if self.snapshot.time - self._both_waiting(case, slots) > self.cadence.period:
-                yield limits.history_probe(self.snapshot, case.schedd)
+                yield from (
+                    limits.history_probe(self.snapshot, case.schedd),
+                    offers.knobs_probe(case),
+                )
                 asked.add(key)
 
     def case(self, shape: Shape) -> Case:
@@ -253,6 +256,8 @@ class Waiting:
         if case.named_in("SubmittersFailed", case.submitter.name):
             text = f"the negotiator fails to negotiate with {case.shape.schedd}"
             return "schedd-unreachable", text, "The NegotiatorLog says what goes wrong."
+        if not case.matched and (limit := offers.starved(case)):
+            return limit.code, limit.text, limit.remedy
         reason = case.rejection
         if not self.cadence.cycling:
             reason = self._refusal(case, self._both_waiting(case, slots))

@@ -1,0 +1,105 @@
+"""How a node that was closed for failing jobs earns its way back.
+
+When its probation is over, or a test job has passed there, it is let have one job at a time. Two
+that do well open it. One that fails closes it again for twice as long, so a relapse costs one job.
+The node counts its own starts, so the limit holds however soon healer looks again.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from healer.act.quarantine import probation
+from healer.analysis import attempts, canaries
+from healer.analysis.attempts import Attempts
+from healer.analysis.blame import failed
+from healer.analysis.contrast import did_well, patience
+from healer.analysis.tallies import sort_of
+from healer.decide.situation import slots_of
+from healer.model.history import Amendment, Hold
+from healer.model.outcomes import End, Fault, Outcome
+from healer.model.probes import Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import span
+
+_GOOD_JOBS = 2
+_UNDER_WAY = 60  # seconds that a job must run to have done well, where no failure is remembered
+_SAME_PERIOD = 600
+_FOR_THE_SCHEDD = 30  # seconds
+
+
+def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
+    if hold.admitted:
+        yield from attempts.running_on(snapshot, [hold.target.name])
+
+
+def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
+    slots = slots_of(hold.target, snapshot)
+    if not hold.probation or not slots or probation.is_over(hold, snapshot):
+        return None
+    now, skew = snapshot.time, slots[0].skew
+    if not hold.admitted:
+        why = "its probation is over" if now >= hold.until else _passed_test(hold, snapshot)
+        return (
+            Amendment(_admitting(hold, now, skew), f"{why}; it may start one job") if why else None
+        )
+    record = snapshot.once(Attempts).known.on_node.get(hold.target.name, [])
+    earlier = failed([each for each in record if each.started < hold.time])
+    tried = [each for each in record if each.started >= int(hold.admitted)]
+    for failure in failed(tried):
+        if not _is_its_own_fault(failure, earlier, snapshot):
+            return _relapse(hold, failure, now, skew)
+    wait = patience(earlier) if earlier else _UNDER_WAY
+    if good := sum(did_well(each, wait) for each in tried):
+        if hold.passed + good >= _GOOD_JOBS:
+            return Amendment(replace(hold, until=now, probation=0), "it has passed its trial")
+        hold = replace(hold, passed=hold.passed + good)
+        return Amendment(_admitting(hold, now, skew), "a job did well; it may start another")
+    used = [*tried, *canaries.on_node(snapshot, hold.target.name, hold.admitted)]
+    if used and all(_is_settled(each, now) for each in used):
+        return Amendment(_admitting(hold, now, skew), "a job showed nothing; it may start another")
+    return None
+
+
+def _is_settled(attempt: Outcome, now: float) -> bool:
+    """A startd tells of an attempt's end before the schedd tells that it was a failure."""
+    pending = attempt.end is End.OTHER and now < attempt.ended + _FOR_THE_SCHEDD
+    return attempt.end is not End.RUNNING and not pending
+
+
+def _passed_test(hold: Hold, snapshot: Snapshot) -> str:
+    """After a relapse, a test job that has not failed since is known to miss the fault."""
+    tests = canaries.on_node(snapshot, hold.target.name, hold.relapsed or hold.time)
+    trusted = not hold.relapses or bool(failed(tests))
+    return "a test job has passed" if tests and tests[-1].end is End.WELL and trusted else ""
+
+
+def _admitting(hold: Hold, now: float, skew: float) -> Hold:
+    """If no job comes for as long as a probation lasts, the node simply opens."""
+    until = now + hold.probation
+    return replace(hold, admitted=now, until=until, ends=probation.on_node(until, skew))
+
+
+def _relapse(hold: Hold, failure: Outcome, now: float, skew: float) -> Amendment:
+    length = min(2 * hold.probation, max(probation.LONGEST, hold.probation))
+    closed = replace(
+        hold,
+        until=now + length,
+        ends=probation.on_node(now + length + probation.grace(length), skew),
+        probation=length,
+        admitted=0,
+        passed=0,
+        relapses=hold.relapses + 1,
+        relapsed=now,
+    )
+    job = f"job {failure.cluster}.{failure.proc} failed ({failure.reason})"
+    return Amendment(closed, f"{job}; it is closed again for {span(length)}")
+
+
+def _is_its_own_fault(failure: Outcome, earlier: Sequence[Outcome], snapshot: Snapshot) -> bool:
+    """It failed in another way than the node's victims, or as its like do elsewhere."""
+    if failure.fault is Fault.NODE:
+        return False
+    if earlier and sort_of(failure.reason) not in {sort_of(each.reason) for each in earlier[-100:]}:
+        return True
+    others = snapshot.once(Attempts).known.elsewhere([failure], margin=_SAME_PERIOD)
+    return 4 * len(failed(others)) > len(others)

@@ -1,0 +1,165 @@
+"""Which paths are broken: those that have lost three cycles' matches since their last claim, and
+those on which the schedd's request has long had no answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from healer.analysis.directory import Directory
+from healer.analysis.lost_matches import ROUNDS, Streak
+from healer.analysis.paths.claims import Claims, claims_of
+from healer.analysis.paths.demand import CLAIMING, SURE, Demand
+from healer.analysis.paths.suspects import BROKEN, Path, Suspects, path_name
+from healer.analysis.recurrence import after, grouped, occasions
+from healer.model.events import LogEvent
+from healer.model.findings import Evidence, Memo, Party
+
+_CONTACT_TIMEOUT = 45  # seconds until a schedd gives up a connection, and can try again
+
+
+@dataclass(eq=False)
+class Verdict:
+    path: Path
+    demand: Demand
+    claims: list[float]  # when each was made, oldest first
+    worked: float  # its last claim, or the last start of a job that then completed
+    floor: float = 0  # earlier matches were lost to a wider fault, which is over
+    lost: list[LogEvent] = field(default_factory=list)  # since its last claim
+    unanswered: bool = False  # the schedd has long been waiting for the startd
+    since: float | None = None  # when it broke, if it is broken
+
+    def claimed_since(self, time: float) -> int:
+        return sum(claimed >= int(time) for claimed in self.claims)
+
+
+class Verdicts:
+    """One for each path whose schedd has answered."""
+
+    def __init__(self, suspects: Suspects, directory: Directory) -> None:
+        self._suspects, self._directory, self._snapshot = suspects, directory, suspects.snapshot
+        self._answers = {
+            schedd: claims
+            for schedd, asked in suspects.questions.items()
+            if (claims := claims_of(self._snapshot, directory, schedd.ad, asked))
+        }
+        self.all = [each for schedd in self._answers for each in self._of_schedd(schedd)]
+        self.by_schedd = grouped(self.all, lambda verdict: verdict.path.schedd)
+        self.by_node = grouped(self.all, lambda verdict: verdict.path.node)
+        self._of_match = {(m.time, m.source): v for v in self.all for m in v.path.matches}
+        for verdict in self.all:
+            self._find_losses(verdict)
+            verdict.since = self._broken_since(verdict)
+
+    def of(self, schedd: Party, node: str) -> Verdict | None:
+        return next((v for v in self.by_node.get(node, ()) if v.path.schedd == schedd), None)
+
+    def siblings(self, verdict: Verdict) -> tuple[list[Verdict], list[Verdict]]:
+        """The same schedd's paths to other nodes, and other schedds' paths to the same node."""
+        return (
+            [other for other in self.by_schedd[verdict.path.schedd] if other is not verdict],
+            [other for other in self.by_node[verdict.path.node] if other is not verdict],
+        )
+
+    def excused(self, match: LogEvent) -> bool:
+        """Whether this match is known to have been spare, or lost to a fault that is over."""
+        verdict = self._of_match.get((match.time, match.source))
+        if verdict is None:
+            return False
+        spare = verdict.demand.knows(match) and not verdict.demand.weight(match)
+        return spare or match.time <= verdict.floor
+
+    def streaks(self) -> Iterator[Streak]:
+        for verdict in self.all:
+            if verdict.since is None:
+                continue
+            path, schedds = verdict.path, frozenset([verdict.path.schedd])
+            text = f"its request for a claim on {path.node} has had no answer"
+            evidence = (Evidence(f"schedd:{path.schedd.name}", text),) if verdict.unanswered else ()
+            unclaimed = (match for match in path.matches if match.time >= verdict.lost[0].time)
+            for name, events in grouped(unclaimed, lambda match: match.fields["slot"]).items():
+                slot, rounds = self._directory.slot(name), occasions(events)
+                yield Streak(slot, path.node, rounds, verdict.since, schedds, events, evidence)
+
+    def memo(self) -> Memo:
+        """A schedd that has not answered keeps its broken paths."""
+        silent = (Party.daemon("schedd", ad) for ad in self._snapshot.schedds)
+        prefixes = tuple(
+            path_name(schedd, "")
+            for schedd in silent
+            if schedd.name not in self._snapshot.queues
+            or (schedd in self._suspects.asked and schedd not in self._answers)
+        )
+        before = self._suspects.broken_before
+        kept = {name: since for name, since in before.items() if name.startswith(prefixes)}
+        return Memo(BROKEN, kept | {v.path.name: v.since for v in self.all if v.since is not None})
+
+    def _of_schedd(self, schedd: Party) -> Iterator[Verdict]:
+        claims = self._answers[schedd]
+        by_path = self._suspects.matches.by_path
+        matches = [match for (own, _), run in by_path.items() if own == schedd for match in run]
+        demand = Demand(self._snapshot, schedd, claims, matches)
+        completed = grouped((r for r in claims.runs.values() if r.completed), lambda run: run.node)
+        for path in self._suspects.asked[schedd]:
+            made = self._claims_on(path, claims)
+            worked = max([0, *made, *(run.time for run in completed.get(path.node, ()))])
+            yield Verdict(path, demand, made, worked)
+
+    def _claims_on(self, path: Path, claims: Claims) -> list[float]:
+        """A claim that has run no job shows only in its slot's ad."""
+        held = {
+            ad.text("PublicClaimId"): ad.moment("EnteredCurrentState") or 0
+            for ad in self._snapshot.nodes[path.node]
+            if ad.text("State") == "Claimed" and ad.text("RemoteScheddName") == path.schedd.ad.name
+        }
+        return sorted((claims.made.get(path.node, {}) | held).values())
+
+    def _find_losses(self, verdict: Verdict) -> None:
+        path = verdict.path
+        unclaimed = after(path.matches, max(verdict.claims, default=0) + 1)
+        if not (lost := [match for match in unclaimed if verdict.demand.weight(match)]):
+            return
+        verdict.floor = max(_end_of_outage(lost[0].time, each) for each in self.siblings(verdict))
+        verdict.lost = after(lost, verdict.floor)
+        overdue = self._suspects.backlog.overdue(path.schedd, verdict.lost)
+        requested = self._answers[path.schedd].unanswered
+        verdict.unanswered = any(match.fields["slot"] in requested for match in overdue)
+
+    def _broken_since(self, verdict: Verdict) -> float | None:
+        path, lost = verdict.path, verdict.lost
+        if not lost or not (verdict.unanswered or self._suspects.goes_on(path, lost)):
+            return None
+        first, known = lost[0].time, self._suspects.broken_before.get(path.name)
+        if known is not None and known > max([verdict.floor, *verdict.claims]):
+            return min(known, first)
+        # Without either, a limit of the schedd's that has since been lifted would look the same.
+        contrast = any(v.claimed_since(first) for each in self.siblings(verdict) for v in each)
+        waiting = any(self._suspects.backlog.behind(path.schedd, match) for match in lost)
+        repeated = (contrast or waiting) and self._rounds(verdict) >= ROUNDS
+        return first if repeated or verdict.unanswered else None
+
+    def _rounds(self, verdict: Verdict) -> float:
+        """The cycles in which it lost a match. A job that was started twice may have been here."""
+
+        def weighed(matches: list[LogEvent]) -> float:
+            sure = occasions(match for match in matches if verdict.demand.weight(match) == SURE)
+            return (sure + occasions(matches)) / 2
+
+        runs = self._answers[verdict.path.schedd].runs.values()
+        restarts = sum(run.again and run.time >= verdict.lost[0].time for run in runs)
+        certain = after(verdict.lost, self._suspects.last_use(verdict.path) + 1)
+        return max(weighed(verdict.lost) - restarts, weighed(certain))
+
+
+def _end_of_outage(since: float, siblings: list[Verdict]) -> float:
+    """Until when a path may have shared the fault of these, if they failed with it and are back.
+
+    An access point that is mended sends its jobs to a few nodes, and leaves the others untried.
+    """
+    back = min((time for v in siblings for time in v.claims if time >= int(since)), default=0)
+    failed_too = any(
+        since - _CONTACT_TIMEOUT <= match.time < back - 2 * CLAIMING
+        and sibling.claimed_since(match.time - 1) == sibling.claimed_since(back) > 0
+        and sibling.demand.weight(match) == SURE
+        for sibling in siblings
+        for match in sibling.path.matches
+    )
+    return back + _CONTACT_TIMEOUT if failed_too else 0

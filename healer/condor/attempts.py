@@ -1,0 +1,132 @@
+"""Reading the ads of jobs' attempts, from a schedd or a startd. Call from a worker.
+
+Users write these ads, so nothing in them is evaluated: only plain values are kept, and expressions
+are compared as text.
+"""
+
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import classad2
+
+from healer.condor import commands
+from healer.condor.bindings import htcondor, location, read
+from healer.condor.workers import CallError
+from healer.matching.ads import source
+from healer.model import attributes
+from healer.model.ad import Ad
+from healer.model.jobs import JobStatus
+from healer.model.words import redact
+
+_PLAIN = (str, int, bool, float)
+_LIKENESS = ("Requirements", "RequestCpus", "RequestMemory", "RequestGPUs")
+_PROJECTION = [*attributes.ATTEMPT, *_LIKENESS, "Cmd", "Owner", "TotalSubmitProcs"]
+_LONGEST = 600  # characters of a reason
+_SWITCHED_OFF = ("undefined in remote configuration", "has been disabled")
+_HOLD_GROUPS, _HOLDS_QUOTED = 2000, 8
+
+
+def epochs(schedd: str, since: float, limit: int) -> list[Ad] | None:
+    """Every attempt, newest first. None if the schedd keeps no such history, as 23.x does not."""
+    daemon = htcondor().Schedd(location(schedd))
+    return _history(schedd, daemon.jobEpochHistory, f"EpochWriteDate < {since:.0f}", limit)
+
+
+def finished(schedd: str, since: float, limit: int) -> list[Ad] | None:
+    """The last attempts of the jobs that have left the queue."""
+    daemon = htcondor().Schedd(location(schedd))
+    return _history(schedd, daemon.history, f"EnteredCurrentStatus < {since:.0f}", limit)
+
+
+def on_node(startd: str, limit: int) -> list[Ad]:
+    return _history(startd, htcondor().Startd(location(startd)).history, None, limit) or []
+
+
+def returned(schedd: str, since: float, limit: int) -> list[Ad]:
+    """The last attempts of the jobs that have come back to the queue, idle or held."""
+    back = f"(JobStatus == {JobStatus.IDLE} || JobStatus == {JobStatus.HELD})"
+    changed = f"(EnteredCurrentStatus >= {since:.0f}) =?= true"
+    return queued(schedd, f"{changed} && NumShadowStarts > 0 && {back}", limit)
+
+
+def queued(schedd: str, constraint: str, limit: int) -> list[Ad]:
+    # Whole ads: for a projection the schedd follows every reference, which may never end.
+    daemon = htcondor().Schedd(location(schedd))
+    return _reduced(schedd, read(lambda: daemon.query(constraint, limit=limit)))
+
+
+def holds(schedd: str) -> list[Ad]:
+    """Held jobs by user and code, the largest groups first and with one job's reason."""
+    daemon = htcondor().Schedd(location(schedd))
+    by, held = ["JobStatus", "User", "HoldReasonCode"], f"JobStatus == {JobStatus.HELD}"
+    opts = htcondor().QueryOpt.GroupBy
+    found = read(lambda: daemon.query(held, by, limit=_HOLD_GROUPS, opts=opts))
+    found.sort(key=lambda group: -group["JobCount"])
+    groups = [_plain(group, ("User", "HoldReasonCode", "JobCount")) for group in found]
+    for group, ad in zip(found[:_HOLDS_QUOTED], groups, strict=False):
+        cluster, _, proc = group["JobIds"].split()[0].partition(".")
+        for job in queued(schedd, f"ClusterId == {int(cluster)} && ProcId == {int(proc)}", 1):
+            ad.update({n: job[n] for n in ("ClusterId", "ProcId", "HoldReason") if n in job})
+    return groups
+
+
+def _history(address: str, query: Any, until: str | None, limit: int) -> list[Ad] | None:
+    since = classad2.ExprTree(until) if until else None
+
+    def call() -> Any:
+        try:
+            return query("true", _PROJECTION, match=limit, since=since)
+        except htcondor().HTCondorException as error:
+            if any(words in str(error) for words in _SWITCHED_OFF):
+                return None
+            raise
+
+    found = read(call)
+    return None if found is None else _reduced(address, found)
+
+
+def _reduced(address: str, jobs: Iterable[Any]) -> list[Ad]:
+    ads, ours = [], None
+    for job in jobs:
+        ad = _plain(job, attributes.ATTEMPT)
+        ad["Work"], ad["Program"] = (
+            _work(job, ad),
+            zlib.crc32(repr(source(job, "Cmd")).encode()),
+        )
+        # Anyone can put this attribute on a job, but only the schedd sets its Owner.
+        if "HealerCanary" in ad:
+            ours = ours or _own_account(address)
+            if _plain(job, ("Owner",)).text("Owner") != ours:
+                del ad["HealerCanary"]
+        ads.append(ad)
+    return ads
+
+
+def _own_account(address: str) -> str:
+    try:
+        return commands.identity(address).partition("@")[0] or "?"
+    except CallError:
+        return "?"
+
+
+def _plain(job: Any, names: Iterable[str]) -> Ad:
+    ad = Ad()
+    for name in names:
+        try:
+            value = job[name]
+        except (KeyError, ValueError, SystemError):  # it is missing, or is not UTF-8
+            continue
+        if type(value) in _PLAIN:
+            ad[name] = redact(value[:_LONGEST]) if name.endswith("Reason") and value else value
+    return ad
+
+
+def _work(job: Any, ad: Ad) -> int:
+    """Equal for jobs that ask for the same, and are of one cluster. Jobs that were submitted one by
+    one, as a DAG's are, are alike if they have the same user and program."""
+    alone = source(job, "TotalSubmitProcs") == "1" and not ad.count("ProcId")
+    origin = source(job, "Cmd") if alone else ad.count("ClusterId")
+    parts = (ad.text("GlobalJobId").partition("#")[0], ad.get("User"), ad.get("AcctGroupUser"))
+    asks = [source(job, name) for name in _LIKENESS]
+    return zlib.crc32(repr((parts, origin, asks)).encode())

@@ -1,0 +1,64 @@
+"""A startd that is killed leaves its ads behind, and they are matched until they expire.
+
+Whatever killed it is told elsewhere, or is nobody's fault. This quiet finding exists so that
+`forget-ad` can end the waste, and is made only where healer has been given the right for that.
+"""
+
+from collections.abc import Iterator
+
+from healer.analysis.recurrence import after, cite, grouped, heard_ago, occasions
+from healer.model.events import Event, LogEvent
+from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.probes import NO_ANSWER, Ask, Probe
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, span
+
+RIGHT = "ADVERTISE_STARTD"
+_CYCLES = 3  # a live startd that is claimed says so at once
+_NODES_A_PASS = 20
+
+
+def probes(snapshot: Snapshot) -> Iterator[Probe]:
+    for node in _matched_in_silence(snapshot):
+        yield _right(snapshot)
+        if not (slot := snapshot.nodes[node][0]).foreign:
+            yield Probe(Ask.PING, slot.address)
+
+
+def found(snapshot: Snapshot) -> Iterator[Finding]:
+    if not snapshot.answering or not snapshot.record(_right(snapshot)).flag("Granted"):
+        return
+    for node, matches in _matched_in_silence(snapshot).items():
+        slot = snapshot.nodes[node][0]
+        ping = snapshot.answers.get(Probe(Ask.PING, slot.address))
+        if slot.foreign or (ping and ping.failure in NO_ANSWER):
+            silence = f"Last heard from {slot.name} {span(heard_ago(snapshot, slot))} ago"
+            yield Finding(
+                Kind.MATCH_CYCLING,
+                "dead-ad",
+                Party("startd", node, slot),
+                matches[0].time,
+                f"The startd is gone, and its ad has been matched in vain in "
+                f"{amount(occasions(matches), 'cycle')}.",
+                "The ad expires by itself after CLASSAD_LIFETIME.",
+                (Evidence("collector", silence), *cite(matches)),
+                quiet=True,
+            )
+
+
+def _right(snapshot: Snapshot) -> Probe:
+    return Probe(Ask.RIGHT, snapshot.answering[0], names=(RIGHT,))
+
+
+def _matched_in_silence(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
+    """Nodes with no claim, and their matches since their last update."""
+    matches = snapshot.happened(Event.MATCHED) if snapshot.live and snapshot.answering else ()
+    by_slot, suspects = grouped(matches, lambda match: match.fields.get("slot", "")), {}
+    for name in sorted(by_slot.keys() & snapshot.slot.keys()):
+        if len(by_slot[name]) < _CYCLES:
+            continue
+        slots = snapshot.nodes[node := snapshot.slot[name].node]
+        in_vain = after(by_slot[name], max(slot.count("LastHeardFrom") for slot in slots) + 1)
+        if occasions(in_vain) >= _CYCLES and all(s.text("State") == "Unclaimed" for s in slots):
+            suspects[node] = list(in_vain)
+    return dict(list(suspects.items())[:_NODES_A_PASS])

@@ -1,0 +1,113 @@
+"""The recent record of outcomes, kept up to date from the schedds.
+
+Each reading asks only for what has ended since the last. A new process reads a little way back, so
+that a first report is useful. The schedds know of every node, even one that healer may not ask.
+"""
+
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from healer.analysis import ends
+from healer.condor import attempts, workers
+from healer.model.ad import Ad
+from healer.model.findings import Note, Party, Unread
+from healer.model.outcomes import WINDOW, Outcome
+from healer.model.snapshot import Snapshot
+from healer.model.words import HOUR
+
+MOST = 100_000  # outcomes, in the whole pool
+_FIRST_READING, _READING = 5000, 20_000  # from one schedd's history
+_FROM_QUEUE = 1000
+_OVERLAP = 10  # seconds; a shadow dates its record before it writes it
+_EPOCHS_ASKED_AGAIN = HOUR
+
+
+@dataclass(frozen=True)
+class _Reading:
+    outcomes: list[Outcome]  # oldest first, with a slot's name in place of its node
+    history: str  # the kind that the schedd keeps: "epochs", "jobs" or ""
+    holds: list[Ad]
+
+
+class Record:
+    """Lives as long as the process."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[tuple[str, int, int, int], Outcome] = {}
+        self._read_until: dict[str, float] = {}  # by schedd, on its own clock
+        self._no_epochs: dict[str, float] = {}
+
+    def update(self, snapshot: Snapshot, timeout: float, *, holds: bool = True) -> Snapshot:
+        """The snapshot with the record, read up to now from each schedd that answers."""
+        now = time.time()
+        schedds = [ad for ad in snapshot.schedds if ad.label in snapshot.queues]
+        tasks = {
+            ad.label: partial(
+                _read,
+                ad,
+                self._read_until.get(ad.label),
+                epochs=now > self._no_epochs.get(ad.label, 0) + _EPOCHS_ASKED_AGAIN,
+                holds=holds and snapshot.queues[ad.label].held > 0,
+            )
+            for ad in schedds
+        }
+        unread, notes, held, with_epochs = [], [], [], set()
+        for name, reading in workers.run_all(tasks, timeout).items():
+            # Also after a failure: a record that cannot be read must not stop every later reading.
+            self._read_until[name] = now + snapshot.schedd[name].skew - _OVERLAP
+            if isinstance(reading, workers.Failed):
+                unread.append(Unread(f"outcomes:{name}", reading.failure, reading.text))
+                continue
+            self._add(reading.outcomes, snapshot)
+            held += [Ad(group, ScheddName=name) for group in reading.holds]
+            if reading.history == "epochs":
+                with_epochs.add(name)
+            elif now > self._no_epochs.get(name, 0) + _EPOCHS_ASKED_AGAIN:
+                self._no_epochs[name] = now
+            if not reading.history:
+                text = "It serves no history of its jobs, so nodes that fail them may go unseen."
+                notes.append(Note("no-history", Party("schedd", name), text))
+        self._forget(now)
+        return snapshot.but(
+            outcomes=tuple(self._outcomes.values()),
+            with_epochs=frozenset(with_epochs),
+            holds=tuple(held) if holds else snapshot.holds,
+            unread=(*snapshot.unread, *unread),
+            notes=(*snapshot.notes, *notes),
+        )
+
+    def _add(self, outcomes: Sequence[Outcome], snapshot: Snapshot) -> None:
+        for new in outcomes:
+            if new.key not in self._outcomes:
+                names = (new.schedd, snapshot.node_of(new.node), new.user, new.reason)
+                schedd, node, user, reason = map(sys.intern, names)
+                kept = new._replace(schedd=schedd, node=node, user=user, reason=reason)
+                self._outcomes[kept.key] = kept
+
+    def _forget(self, now: float) -> None:
+        for key in list(islice(self._outcomes, max(0, len(self._outcomes) - MOST))):
+            del self._outcomes[key]
+        for key in [key for key, kept in self._outcomes.items() if kept.ended < now - WINDOW]:
+            del self._outcomes[key]
+
+
+def _read(schedd: Ad, since: float | None, *, epochs: bool, holds: bool) -> _Reading:
+    limit = _FIRST_READING if since is None else _READING
+    since = max(since or 0, time.time() + schedd.skew - WINDOW)
+    # The queue comes first, so that a job which moves on meanwhile is found in the history.
+    returned = attempts.returned(schedd.address, since, _FROM_QUEUE)
+    ads, history = attempts.epochs(schedd.address, since, limit) if epochs else None, "epochs"
+    if ads is None:
+        ads = attempts.finished(schedd.address, since, limit)
+        history = "" if ads is None else "jobs"
+    # Of two ads for one attempt, the history's first is kept: it was written as the attempt ended.
+    ended = [
+        ends.outcome(job, schedd.label, slot, schedd.skew)
+        for job in (*reversed(ads or ()), *returned)
+        if (slot := ends.slot_of(job))
+    ]
+    return _Reading(ended, history, attempts.holds(schedd.address) if holds else [])
