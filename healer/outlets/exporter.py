@@ -3,14 +3,14 @@
 import contextlib
 import os
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from healer import log
 from healer.act import ACTIONS
 from healer.errors import StoreError
 from healer.model.report import Report
-from healer.outlets.endpoint import Endpoint
+from healer.outlets.endpoint import Endpoint, Reply, kept_open
 from healer.present.metrics import Metrics, Tally
 from healer.store.state import Store
 
@@ -53,13 +53,23 @@ class Exporter:
             log.error("cannot listen on metrics_listen", address=listen, error=error.strerror)
 
     def _serve(self, listen: tuple[str, int] | None, page: bytes) -> None:
-        if self._endpoint and (self._endpoint.address != listen or not self._endpoint.running):
-            self._endpoint.close()
-            self._endpoint = None
+        endpoint, self._endpoint = self._endpoint, None
+        self._endpoint = kept_open(endpoint, listen, _Scraped(page))
         if self._endpoint:
             self._endpoint.show(page)
-        elif listen:
-            self._endpoint = Endpoint(listen, page)
+
+
+@dataclass
+class _Scraped:
+    page: bytes
+
+    def take(self, news: bytes) -> None:
+        self.page = news
+
+    def reply(self, path: str, host: str) -> Reply:
+        if path not in ("/", "/metrics"):
+            return Reply(404, b"The metrics are at /metrics.\n")
+        return Reply(200, self.page, "text/plain; version=0.0.4; charset=utf-8")
 
 
 def _replace(file: Path, page: bytes) -> None:

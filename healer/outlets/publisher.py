@@ -1,7 +1,8 @@
-"""What follows each pass: its notices are sent, and its metrics shown."""
+"""What follows each pass: its notices are sent, and its metrics and page shown."""
 
 import select
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from healer import log
@@ -15,18 +16,28 @@ from healer.store.state import Store
 
 if TYPE_CHECKING:
     from healer.outlets.exporter import Exporter
+    from healer.outlets.page import Page
 
 BACKGROUND_WAIT = 60
 RUN_ONCE_WAIT = 5
 
 
 class Publisher:
-    def __init__(self, store: Store, settings: Settings, patience: float = BACKGROUND_WAIT) -> None:
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        patience: float = BACKGROUND_WAIT,
+        pasteable: Callable[[str], str] = str,
+    ) -> None:
+        """`pasteable` completes the commands that the page offers."""
         self.settings = settings
         self.reloaded = True
         self._store = store
         self._delivery = Delivery(store, patience)
         self._exporter: Exporter | None = None
+        self._pasteable = pasteable
+        self._page: Page | None = None
 
     @property
     def sending(self) -> bool:
@@ -38,6 +49,8 @@ class Publisher:
             exporter.count(report)
         self._delivery.renew()
         self._dispatch()
+        if page := self._live_page():
+            page.passed(report, self.settings)
 
     def wait(self, seconds: float, *others: int) -> None:
         """Until a message ends, one of these descriptors is readable, or the time is up."""
@@ -61,6 +74,12 @@ class Publisher:
             delivery = self._delivery
             exporter.show(file, listen, delivery.backlog, self.reloaded, delivery.dropped)
 
+    def open(self) -> None:
+        """Before the first pass, while the process that the endpoints are forked from is small."""
+        self.show()
+        if page := self._live_page():
+            page.listen(self.settings)
+
     def _dispatch(self) -> None:
         try:
             self._delivery.dispatch(receivers(self.settings))
@@ -75,10 +94,17 @@ class Publisher:
             self._exporter = Exporter(self._store)
         return self._exporter
 
+    def _live_page(self) -> "Page | None":
+        if not self._page and self.settings.page_listen:
+            from healer.outlets.page import Page
+
+            self._page = Page(self._store.folder.path, self._pasteable)
+        return self._page
+
 
 def publish_once(store: Store, settings: Settings, report: Report) -> None:
     """For `run-once`, which serves no HTTP. What is not taken soon waits for the next run."""
-    settings = settings.model_copy(update={"metrics_listen": None})
+    settings = settings.model_copy(update={"metrics_listen": None, "page_listen": None})
     publisher = Publisher(store, settings, RUN_ONCE_WAIT)
     publisher.passed(report)
     end = time.monotonic() + RUN_ONCE_WAIT + 0.1

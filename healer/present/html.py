@@ -1,7 +1,9 @@
 """A report as one page to mail to a colleague: no script, and nothing fetched from anywhere."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -21,6 +23,11 @@ _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
 
 
 def render(report: Report) -> str:
+    return fill("report.html", report)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -30,19 +37,30 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"amount": amount, "figure": figure, "span": span, "moment": _moment}
+    environment.filters["word"] = shlex.quote
+    return environment
+
+
+def fill(template: str, report: Report, **more: object) -> str:
+    """`template` is report.html, or one that extends it."""
     groups = defaultdict(list)
     for finding in sorted(report.findings, key=lambda found: (found.lead, -len(found.affected))):
         groups[finding.kind, finding.cause].append(finding)
-    return environment.get_template("report.html").render(
-        report=report,
-        verdict=_verdict(report),
-        cores=list(_parts(report.cores)) if report.cores and report.cores.total else [],
-        groups=[(found[:_TOLD_IN_FULL], found[_TOLD_IN_FULL:]) for found in groups.values()],
-        notes=_by_code(report.notes),
-        timeline=lambda finding: _timeline(report, finding),
-        also_against=also_against,
-        decisions=lambda finding: _alike(report.decisions_on(finding)),
-        census=_census,
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            **more,
+            report=report,
+            verdict=_verdict(report),
+            cores=list(_parts(report.cores)) if report.cores and report.cores.total else [],
+            groups=[(found[:_TOLD_IN_FULL], found[_TOLD_IN_FULL:]) for found in groups.values()],
+            notes=_by_code(report.notes),
+            timeline=lambda finding: _timeline(report, finding),
+            also_against=also_against,
+            decisions=lambda finding: _alike(report.decisions_on(finding)),
+            census=_census,
+        )
     )
 
 

@@ -1,0 +1,49 @@
+"""`healer nodes`."""
+
+from dataclasses import replace
+
+import click
+
+from healer.cli import options
+from healer.cycle import Mode, run_pass
+from healer.model.words import amount, stamp
+from healer.present import json, text
+from healer.present.nodes import as_json, as_lines, needing_attention, nodes_of
+from healer.settings import Settings
+from healer.site import Site
+
+_SHOWN = 20
+
+
+@click.command()
+@options.common()
+@click.option("--all", "everything", is_flag=True, help="List every node, the sound ones too.")
+def nodes(settings: Settings, output_format: str, everything: bool) -> int:
+    """List the nodes that need attention: state, recent job outcomes and reason. Changes nothing.
+
+    Exits 3 if something could not be read.
+    """
+    site = Site.open(settings, writable=False)
+    # A person who asks about nodes wants the reason now, however long a policy would wait.
+    site = replace(site, policies=tuple(replace(each, lasting=0) for each in site.policies))
+    report = run_pass(site, Mode.REPORT)
+    every = nodes_of(report)
+    listed = troubled = needing_attention(every)
+    if everything:
+        listed = [*troubled, *(node for node in every if not node.needs_attention)]
+    document = {
+        "time": stamp(report.time),
+        "total": len(every),
+        **json.completeness(report.unread),
+        "nodes": [as_json(node, report) for node in listed],
+    }
+    verb = "needs" if len(troubled) == 1 else "need"
+    lines = [f"{len(troubled):,} of {amount(len(every), 'node')} {verb} attention."]
+    if report.unread:
+        lines = [*lines * bool(every), f"Not known to be all: {text.what_is_unknown(report)}."]
+    shown = listed if everything else listed[:_SHOWN]
+    lines += (line for node in shown for line in as_lines(node, report))
+    if len(shown) < len(listed):
+        lines += ["", "--all shows the rest."]
+    options.answer(output_format, document, lines)
+    return 3 if report.unread else 0

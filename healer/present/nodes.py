@@ -1,0 +1,151 @@
+"""Each node in a line: its state, its jobs' recent ends, and why it needs attention.
+
+`healer nodes` and the live page both show these.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from healer.model.findings import Finding, Kind
+from healer.model.history import Hold
+from healer.model.outcomes import NodeOutcomes
+from healer.model.report import Report
+from healer.model.words import amount, figure, span
+from healer.present import json
+from healer.present.text import row
+
+# The gravest first. A node is in the first of these that any of its cores is in.
+TROUBLES = (
+    *("down", "quarantined", "on-trial", "failing", "stuck", "suspect"),
+    *("unhealthy", "broken", "refusing", "drained", "unjudged"),
+)
+_STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
+_MANY_FAILURES = 5
+_WHY = {
+    "unhealthy": "A health check keeps its START false.",
+    "broken": "The startd has written some of its cores off.",
+    "refusing": "Its START is not true for any job.",
+    "drained": "Somebody has drained it.",
+    "unjudged": "A claim on it, or a job that may fit it, could not be judged.",
+    "quarantined": "It bears the flag HealerQuarantine.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    state: str  # one of _STATES, or "idle"
+    cores: Mapping[str, float]  # by where they are
+    outcomes: NodeOutcomes | None  # of the last hour, if a job has failed there
+    findings: Sequence[Finding]
+    hold: Hold | None
+
+    @property
+    def fails_jobs(self) -> bool:
+        """Most of them, whoever's fault that is."""
+        record = self.outcomes
+        return bool(record and record.failed >= max(_MANY_FAILURES, record.ended / 2))
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in TROUBLES or self.fails_jobs
+
+    @property
+    def record(self) -> str:
+        if not self.outcomes:
+            return "No job has failed in the last hour."
+        failed, ended = self.outcomes.failed, amount(self.outcomes.ended, "attempt")
+        return f"{failed:,} of {ended} failed in the last hour; the latest: {self.outcomes.reason}"
+
+    @property
+    def spread(self) -> str:
+        parts = ", ".join(f"{figure(count)} {where}" for where, count in self.cores.items())
+        return f"{amount(sum(self.cores.values()), 'core')}: {parts}" if parts else "It has no ad."
+
+
+def nodes_of(report: Report) -> list[Node]:
+    """By name. One whose ads are gone is among them while a finding names it."""
+    listed = report.cores.by_node if report.cores else {}
+    holds = {hold.target.name: hold for hold in report.history.closures}
+    about = defaultdict(list)
+    for found in report.findings:
+        for name in _nodes_named(found, listed):
+            about[name].append(found)
+    nodes = []
+    for name in sorted({*listed, *holds, *about}):
+        cores = {where: count for where, count in listed.get(name, {}).items() if count}
+        findings, hold = about.get(name, ()), holds.get(name)
+        state = _state(name, cores, findings, hold)
+        nodes.append(Node(name, state, cores, report.outcomes.get(name), findings, hold))
+    return nodes
+
+
+def needing_attention(nodes: Sequence[Node]) -> list[Node]:
+    """The gravest first."""
+    rank = {state: place for place, state in enumerate(TROUBLES)}
+    troubled = (node for node in nodes if node.needs_attention)
+    return sorted(troubled, key=lambda node: rank.get(node.state, len(rank)))
+
+
+def _nodes_named(found: Finding, listed: Mapping[str, object]) -> set[str]:
+    names = {party.node for party in found.parties if party.type in ("startd", "slot")}
+    for each in found.with_symptoms:
+        subject = each.subject
+        gone = subject.type == "host" and each.kind is Kind.DAEMON_DOWN
+        if subject.type == "startd" or gone or (subject.type == "host" and subject.name in listed):
+            names.add(subject.name)
+    return names
+
+
+def _state(
+    name: str, cores: Mapping[str, float], findings: Sequence[Finding], hold: Hold | None
+) -> str:
+    signs = set(cores)
+    if hold:
+        signs = signs - {"quarantined"} | {"on-trial" if hold.admitted else "quarantined"}
+    for found in (found for found in findings if found.subject.name == name):
+        if found.lead:
+            signs.add("suspect")
+        elif found.kind is not Kind.OUT_OF_SERVICE:
+            signs.add(
+                {Kind.DAEMON_DOWN: "down", Kind.BLACK_HOLE: "failing"}.get(found.kind, "stuck")
+            )
+    return next((state for state in _STATES if state in signs), "idle")
+
+
+def reasons(node: Node, report: Report) -> Iterator[str]:
+    if hold := node.hold:
+        how = "On trial, with one job at a time," if hold.admitted else "Closed"
+        who = f" by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
+        yield f"{how} for another {span(max(0, hold.until - report.time))}{who}."
+    for found in node.findings:
+        own = (each for each in found.symptoms if each.subject.name == node.name)
+        yield next(own, found).summary if found.subject.name != node.name else found.summary
+    if not (node.hold or node.findings) and node.state in _WHY:
+        yield _WHY[node.state]
+
+
+def as_json(node: Node, report: Report) -> dict[str, Any]:
+    record = node.outcomes
+    return {
+        "name": node.name,
+        "state": node.state,
+        "needs_attention": node.needs_attention,
+        "cores": dict(node.cores),
+        "outcomes": record
+        and {"ended": record.ended, "failed": record.failed, "reason": record.reason},
+        "reasons": list(reasons(node, report)),
+        "incidents": list(filter(None, map(report.incident, node.findings))),
+        "hold": node.hold and json.hold(node.hold),
+    }
+
+
+def as_lines(node: Node, report: Report) -> Iterator[str]:
+    yield ""
+    yield f"{node.name}  {node.state}  {node.spread}"
+    for reason in reasons(node, report):
+        yield from row("Why", reason)
+    if node.outcomes:
+        yield from row("Jobs", node.record)
