@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: help demo test lint drill bench condor packages try-packages
 
 help:
-	@echo "make demo    break a throw-away pool in three ways, and heal it"
+	@echo "make demo    break a throw-away pool in four ways, and heal it"
 	@echo "make test    run the tests, on real HTCondor 25.x and 23.x daemons"
 	@echo "make lint    ruff, mypy and the layer check"
 	@echo "make drill   measure what healer cures and what it harms"
@@ -47,8 +47,9 @@ packages: $(VENV)
 	$(BIN)/python packaging/build.py
 
 try-packages: packages
-	@sh packaging/tools.sh debian-archive-keyring git mmdebstrap systemd-container
-	$(BIN)/pytest --timeout 3600 --capture no --verbose packaging/trial $(ARGS)
+	@sh packaging/tools.sh debian-archive-keyring git lintian mmdebstrap rpmlint systemd-container
+	$(BIN)/pytest --timeout 3600 --capture no --verbose -o "pythonpath=. packaging/trial" \
+	    packaging/trial $(ARGS)
 
 condor: $(VENV)
 	@$(BIN)/python -m testbed condor

@@ -76,7 +76,7 @@ find /usr/lib/healer -name __pycache__ -prune -exec rm -r {} + || :
 [ ! -d /run/systemd/system ] || systemctl daemon-reload || :
 
 %posttrans
-%{python} -IS -m compileall -q /usr/lib/healer || :
+%{python} -IS -W ignore -m compileall -q /usr/lib/healer || :
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || :
     systemctl try-restart healer.service || :

@@ -136,7 +136,10 @@ def boot(release, log, shared=()):
     try:
         system = System(release, wait_for(lambda: _init_of(nspawn, log), what="systemd"))
         wait_for(lambda: system.ask("systemctl is-active multi-user.target"), 300, "the boot")
-        system.write("/etc/apt/apt.conf.d/yes", 'APT::Get::Assume-Yes "true";\nquiet "2";\n')
+        system.write(
+            "/etc/apt/apt.conf.d/yes",
+            'APT::Get::Assume-Yes "true";\nquiet "2";\nDpkg::Use-Pty "0";\n',
+        )
         yield system
     finally:
         nspawn.send_signal(signal.SIGTERM)  # an orderly shutdown
