@@ -1,4 +1,4 @@
-"""`make demo`: break a throw-away pool in three ways, and let the real `healer` command heal it."""
+"""`make demo`: break a throw-away pool in four ways, and let the real `healer` command heal it."""
 
 import signal
 import sys
@@ -7,7 +7,7 @@ import time
 from rich.console import Console
 from rich.text import Text
 
-from testbed import binaries, faults, overlays
+from testbed import bad_node, binaries, faults, overlays
 from testbed.jobs import Code, Job
 from testbed.pool import Pool
 from testbed.recipe import Recipe, Staged, needs
@@ -45,7 +45,7 @@ def demo() -> None:
             healthy = pool.submit().wait_running()
         console.print(f"Job {healthy.id} runs on {healthy.slot()}. Nothing may disturb it.")
         for number, (title, recipe) in enumerate(STORIES.items(), 1):
-            console.rule(f"{number}/{len(STORIES)}  {title}")
+            console.rule(f"{number}/{len(STORIES) + 1}  {title}")
             with console.status("Breaking the pool"):
                 fault = recipe(pool)
                 wait_until_stuck(pool, fault)
@@ -54,7 +54,11 @@ def demo() -> None:
         show(pool, "audit")
         console.rule("The healthy job")
         judge(healthy)
-    console.print("All three were healed. The pool is gone.", style="bold green")
+    console.rule(f"{len(STORIES) + 1}/{len(STORIES) + 1}  A node has lost its software mount")
+    with Pool(series, ("cm", "ep1", "ep2"), bad_node.CONFIG) as pool:
+        bad_node.play(pool, console)
+        show(pool, "nodes", "--all")
+    console.print("All four were healed. The pools are gone.", style="bold green")
 
 
 def wait_until_stuck(pool: Pool, fault: Staged) -> None:

@@ -87,13 +87,25 @@ class Host:
 
     def cover(self, folder: Path, size: str = "1m") -> Callable[[], object]:
         """Mount an empty tmpfs over a folder, for this host alone. Returns what takes it off."""
-        pid = self.process("master").pid
-        if Path(f"/proc/{pid}/ns/mnt").readlink() == Path("/proc/self/ns/mnt").readlink():
-            raise BedError("only the hosts of a Pool(as_root=True) have mounts of their own")
-        inside, owner = ["nsenter", "--mount", f"--target={pid}"], folder.stat()
+        inside, owner = self._among_own_mounts(), folder.stat()
         options = f"size={size},mode=755,uid={owner.st_uid},gid={owner.st_gid}"
         subprocess.run([*inside, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
         return lambda: subprocess.run([*inside, "umount", "--lazy", folder], check=True)
+
+    def add_account(self, name: str, uid: int) -> None:
+        """For this host alone."""
+        entry = f"{name}:x:{uid}:{uid}::/nonexistent:/bin/false\n"
+        known = self.seen_inside(Path("/etc/passwd")).read_text()
+        file = self.starts_as.write(self.dir / f"passwd-{name}", known + entry)
+        subprocess.run(
+            [*self._among_own_mounts(), "mount", "--bind", file, "/etc/passwd"], check=True
+        )
+
+    def _among_own_mounts(self) -> list[str]:
+        pid = self.process("master").pid
+        if Path(f"/proc/{pid}/ns/mnt").readlink() == Path("/proc/self/ns/mnt").readlink():
+            raise BedError("only the hosts of a Pool(as_root=True) have mounts of their own")
+        return ["nsenter", "--mount", "--pid", f"--target={pid}"]
 
     def seen_inside(self, path: Path) -> Path:
         """A path as this host's daemons see it, under what `cover` has mounted."""

@@ -19,6 +19,7 @@ class Code(IntEnum):
     SHADOW_EXCEPTION = 7
     ABORTED = 9
     HELD = 12
+    RELEASED = 13
     RECONNECTED = 23
     RECONNECT_FAILED = 24
 

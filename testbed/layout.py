@@ -17,10 +17,18 @@ from testbed.waiting import BedError
 
 ROLES = {"cm": ("collector", "negotiator"), "ap": ("schedd",), "ep": ("startd",)}
 
-# Arguments of condor_token_create. The two for healer are those of the install guide.
+# Arguments of condor_token_create. Those for healer are those of the install guide.
 TOKENS = {
     "read": ("-identity", f"healer@{DOMAIN}", "-authz", "READ"),
     "act": ("-identity", f"healer@{DOMAIN}", "-authz", "ADMINISTRATOR"),
+    "forget": (
+        "-identity",
+        f"healer@{DOMAIN}",
+        "-authz",
+        "ADMINISTRATOR",
+        "-authz",
+        "ADVERTISE_STARTD",
+    ),
     "admin": ("-identity", f"admin@{DOMAIN}"),
 }
 
@@ -47,7 +55,8 @@ def plan_hosts(
         if role(name) == "cm" and "cm2" in names:
             daemons.append("had")
         host = hosts[name] = Host(name, tuple(daemons), folder / name, ip, port, account, binaries)
-        host.as_root = as_root
+        # healer looks at the central manager's processes by the ids that they give themselves.
+        host.as_root, host.own_pids = as_root, as_root or role(name) != "cm"
         host.namespace = network.plug_in(ip) if network else None
     return hosts
 

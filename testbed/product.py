@@ -66,7 +66,7 @@ def _at_start_up(env: Mapping[str, str]) -> dict[str, str]:
 
 def only_reads(arguments: Sequence[str]) -> bool:
     """Whether this command leaves a pool as it is, whatever its options and settings."""
-    return bool(arguments) and arguments[0] in ("report", "explain", "status", "diagnose")
+    return bool(arguments) and arguments[0] in ("report", "explain", "status", "diagnose", "nodes")
 
 
 def read_audit(state_dir: Path) -> list[dict[str, Any]]:

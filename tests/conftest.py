@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from testbed import CLUSTER, ONE_HOST, Pool, needs, overlays, programs
 from testbed.binaries import SERIES
+from testbed.product import DROP_IN
 
+HEALERS_UID = 64123
 FAILED = pytest.StashKey[bool]()
 
 # Hypothesis would otherwise fail a test for the machine being busy.
@@ -54,6 +56,47 @@ def start_pool(request, tmp_path):
         if request.node.stash.get(FAILED, False):
             for pool in pools:
                 print("The pool's logs and ads are in", pool.save(tmp_path / pool.dir.name))
+                for record in pool.audit()[-20:]:
+                    print(*map(record.get, ("time", "event", "action", "kind", "reason", "text")))
+
+
+@pytest.fixture
+def start_site(start_pool):
+    """A pool as a site runs it: daemons as root, the drop-in, and the shipped policies.
+
+    `rights`: healer may release jobs, and has an account for its test job.
+    """
+
+    def start(hosts=("cm", "ep1", "ep2"), config=None, rights=True, **options):
+        config = {
+            "QUEUE_SUPER_USERS": "root condor admin" + " healer" * rights,
+            "KILLING_TIMEOUT": 3,  # a 25.14 starter that cannot execute its job hangs until then
+            **(config or {}),
+        }
+        pool = start_pool(hosts=hosts, config=config, as_root=True, **options)
+        (pool.policy_dir / "10-quick.toml").unlink()
+        for node in pool.running("startd"):
+            pool.account.write(node.dir / "config.d" / DROP_IN.name, DROP_IN.read_text())
+            pool.reconfig(node.name, "startd")
+        if rights:
+            pool.host("ap").add_account("healer", HEALERS_UID)
+            if pool.series == "23":
+                pool.healer("doctor", env={"HEALER_CANARY_SCHEDD": pool.host("ap").fqdn})
+            else:
+                pool.tool("condor_qusers", "-add", "healer@pool.test")
+        return pool
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=programs.find("chromium"))
+        yield browser
+        browser.close()
 
 
 @pytest.fixture

@@ -68,9 +68,6 @@ def _cluster(round: Round) -> Pool:
         if entry.own_ap:
             config[each.ap] = needs
     pool = Pool(round.series, list(config), {**timers.CONDOR, **STATISTICS}, config)
-    for host in pool.hosts.values():
-        # healer looks at the central manager's processes by the ids that they give themselves.
-        host.own_pids = host.name != "cm"
     for node in pool.running("startd"):
         pool.account.write(node.dir / "config.d" / DROP_IN.name, DROP_IN.read_text())
     for name, text in timers.policy_files().items():

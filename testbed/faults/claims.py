@@ -44,9 +44,9 @@ def orphaned_claim(
     slots = [str(job.wait_finished().slot()) for job in keepers]
     wait_for(lambda: set(slots) <= set(slot_names(pool, on, CLAIMED_IDLE)), what="kept claims")
     time.sleep(3)  # Ads give whole seconds, and the claims must be older than the new schedd.
-    # A restarted 23.x schedd hangs up on the negotiator for a submitter that it has not announced,
-    # so an old ad with idle jobs would spoil every cycle until it expired.
-    stale = f'regexp("^orphan[0-9]+_{on}@", Name) && IdleJobs > 0'
+    # A restarted schedd hangs up on the negotiator for a submitter that it has not announced,
+    # so an old ad with jobs would spoil every cycle until it expired.
+    stale = f'regexp("^orphan[0-9]+_{on}@", Name) && IdleJobs + RunningJobs > 0'
     wait_for(lambda: not pool.ads("submitters", stale, ["Name"]), what="fresh submitters' ads")
     restarted = restart_schedd(pool, ap)
     waiting = submit_alone(pool, on, ap)

@@ -81,4 +81,6 @@ def case(chance: random.Random, idle: str) -> Case:
         sign = chance.choice([link, f"MY.{link.upper()}", f"$({link})", f"{link} && Memory > 0"])
     if links:
         knobs[chance.choice(["STARTD_ATTRS", "SLOT_TYPE_1_STARTD_ATTRS"])] = " ".join(links)
+    if acting == ["IS_OWNER"]:  # a startd exits if this is undefined, as a link is at a reconfig
+        sign = f"({sign}) =?= true"
     return Case(chance.choice(sorted(DROP_INS)), knobs | dict.fromkeys(acting, f"({sign})"))

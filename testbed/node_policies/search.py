@@ -20,6 +20,7 @@ _NODES, _STATIC = _HOSTS[1:-1], ("ep1", "ep2")
 _BRISK = {"POLLING_INTERVAL": 1, "UPDATE_INTERVAL": 2}
 _WATCHED = 5  # seconds: two updates, which carry a value from slot to slot
 _SUSPENDED = 10  # in a job's event log
+_SETTLED = ("sent", "in-force", "no-drop-in")
 _NO_LIMITS = {
     "HEALER_QUARANTINE_SHARE": "1",
     "HEALER_STORM_FLOOR": "99",
@@ -61,7 +62,7 @@ def search(series: str, seed: int, rounds: int) -> Iterator[Trial]:
             cases = {n: generate.case(chance, "slot2" if n in _STATIC else "slot1") for n in _NODES}
             for node, case in cases.items():
                 _install(pool, node, case)
-            closed = _close(pool)
+            closed = _close(pool, cases)
             time.sleep(_WATCHED)
             for node, case in cases.items():
                 disturbed = _is_disturbed(jobs[node])
@@ -87,7 +88,7 @@ def _install(pool: Pool, node: str, case: Case) -> None:
     pool.reconfig(node, "startd")
 
 
-def _close(pool: Pool) -> set[str]:
+def _close(pool: Pool, cases: dict[str, Case]) -> set[str]:
     """Run passes until each node is closed or refused, and return those that are closed."""
     reasons: dict[str, str] = {}
 
@@ -96,12 +97,16 @@ def _close(pool: Pool) -> set[str]:
         for decision in (each for finding in report.findings() for each in finding["decisions"]):
             for target in decision["targets"]:
                 reasons[target["name"].rpartition("@")[2].partition(".")[0]] = decision["reason"]
-        return all(reasons.get(node) in ("sent", "in-force", "no-drop-in") for node in _NODES)
+        return all(reasons.get(node) in _SETTLED for node in _NODES)
 
     try:
         wait_for(settled, 120, every=1)
     except BedError as error:
-        raise BedError(f"some node was neither closed nor refused: {reasons}") from error
+        node = next(node for node in _NODES if reasons.get(node) not in _SETTLED)
+        seen = (render(cases[node].knobs), pool.host(node).log("startd")[-2000:])
+        report = pool.healer("report", format=None).stdout
+        text = "\n".join((f"{node} was neither closed nor refused", *seen, report))
+        raise BedError(text) from error
     return {node for node in _NODES if reasons[node] != "no-drop-in"}
 
 

@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from testbed import CLUSTER, faults, holds_for, wait_for
-from testbed.product import Result
+from testbed.product import COMMAND, Result
 from testbed.staging import CLAIMED_IDLE, VACATE, freeze
 from tests.acting.steps import decided
 from tests.core.live import found
@@ -41,7 +42,8 @@ def about_to_send(pool):
     """The pass, and a function that lets it go on."""
     gate, enter = pool.dir / "gate", pool.host("cm").enter
     arguments = pool.healer_command("run-once", "--apply", "--format", "json")[len(enter) + 1 :]
-    command = [*enter, sys.executable, "-P", "-c", HELD_UP, str(gate), *arguments]
+    python = str(Path(COMMAND).with_name("python"))  # of the release under test
+    command = [*enter, python, "-P", "-c", HELD_UP, str(gate), *arguments]
     process = subprocess.Popen(command, env=pool.env, stdout=subprocess.PIPE, text=True)
     wait_for(gate.exists, what="the last look", every=0.01)
     return process, gate.unlink

@@ -2,7 +2,7 @@
 
 from testbed import faults, holds_for, wait_for
 from testbed.faults.black_holes import submit_victims
-from testbed.staging import CLAIMED_IDLE, LONG_CLAIMS, script, second_daemon, wait_slots
+from testbed.staging import CLAIMED_IDLE, LONG_CLAIMS, second_daemon, wait_slots
 from tests.acting.steps import NODES, apply_until, decided, flagged, install
 from tests.core.live import events
 
@@ -13,7 +13,7 @@ def test_of_two_startds_on_a_machine_the_one_at_fault_is_closed(start_pool, seri
     )
     install(pool, "ep1")
     own = pool.account.mkdir(pool.host("ep1").dir / "execute-b")
-    wrapper = script(pool, "wrapper", "exit 1")
+    wrapper = pool.dir / "no-such-wrapper"
     environment = f'"_CONDOR_EXECUTE={own} _CONDOR_USER_JOB_WRAPPER={wrapper}"'
     knobs = {"B.STARTD_NAME": "b", "B.STARTD_HISTORY": own.parent / "log/history-b"}
     second_daemon(pool, "ep1", "B", "startd", knobs | {"B_ENVIRONMENT": environment})

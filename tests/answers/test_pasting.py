@@ -65,6 +65,7 @@ def test_slots_in_preempting_and_commands_that_work_as_printed(start_pool):
 
     answer = pool.healer("explain", held.id, *options, format="text", env=env)
     env["_CONDOR_SEC_TOKEN_DIRECTORY"] = str(pool.dir / "tokens/admin")
+    pool.tool("condor_qusers", "-add", "admin@pool.test")
     paste(offered(answer, "condor_release"))
     assert not pool.queue("JobStatus == 5")
 

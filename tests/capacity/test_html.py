@@ -1,7 +1,6 @@
 """The page, in a real browser."""
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.events import Event, LogEvent
@@ -10,7 +9,6 @@ from healer.model.history import Attempt, History, Incident
 from healer.model.probes import Failure
 from healer.model.report import Cores, Report
 from healer.present.html import render
-from testbed import programs
 
 NOW = 1_800_000_000
 PHONE = {"width": 360, "height": 740}
@@ -20,14 +18,6 @@ HOSTILE = (
     "</style></title><h1>{{ 7*7 }}`<b>`",
     "x" * 400,
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=programs.find("chromium"))
-        yield browser
-        browser.close()
 
 
 @pytest.fixture

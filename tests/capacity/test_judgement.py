@@ -64,7 +64,7 @@ WAITING = {
         ("Ture", {}, "refusing"),
         ('TARGET.Onwer == "ann"', {}, "refusing"),
         ("NoSuchThing == 1", {}, "lead"),
-        ("NodeIsHealthy", {}, "refusing"),
+        ("NodeIsHealthy", {}, "unhealthy"),
         ("false", {"State": "Owner", "IsOwner": classad2.ExprTree("START =?= false")}, "refusing"),
         ("true", {"Healthy": 0}, "broken"),
         ("true", {"SlotBrokenReason": "GPU fell off the bus"}, "broken"),

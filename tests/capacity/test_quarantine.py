@@ -7,6 +7,7 @@ from testbed import CLUSTER, faults, holds_for, lookalikes, wait_for
 from testbed.jobs import Code
 from testbed.product import DROP_IN
 from testbed.staging import edit, wait_slots
+from tests.nodes.site import canary
 
 
 def install_drop_in(pool, *nodes):
@@ -21,15 +22,15 @@ def fill(pool, node):
 
 
 def probation(pool, seconds):
-    steps = f'[{{action = "quarantine", wait = "{seconds}s"}}, {{action = "notify"}}]'
-    pool.policies(f"[black-hole]\nsteps = {steps}")
+    later = '{action = "canary", wait = "1h"}, {action = "notify"}'
+    pool.policies(f'[black-hole]\nsteps = [{{action = "quarantine", wait = {seconds}}}, {later}]')
 
 
 def apply_until(pool, outcome, reason=None):
     """Run passes until one decides this about a quarantine, and return its report."""
 
     def decided():
-        report = pool.healer("run-once", "--apply")
+        report = pool.healer("run-once", "--apply", env=canary(pool))
         print(quarantines(report), [each["summary"] for each in report.findings()])
         return report if (outcome, reason or "sent") in quarantines(report).values() else None
 
@@ -78,11 +79,12 @@ def test_a_black_hole_is_routed_around_and_returns(start_pool, series):
 
     assert pool.healer("undo", "ep1").code == 0
     assert not closed(pool, "ep1")
+    fault.mend()
 
-    # Still bad, it relapses. Then it is mended, and nobody tells healer.
+    # It breaks again. Then it is mended, and nobody tells healer.
     probation(pool, 8)
     fill(pool, "ep2")
-    fault = faults.exiting_wrapper(pool, count=2, seconds=3600, failures=8)
+    fault = faults.broken_starter(pool, count=2, seconds=3600, failures=8)
     apply_until(pool, "acted")
     fault.mend()
     assert closed(pool, "ep1")
@@ -95,11 +97,11 @@ def test_a_black_hole_is_routed_around_and_returns(start_pool, series):
 
 
 def test_without_the_drop_in_only_an_idle_node_is_drained(start_pool, series):
-    pool = start_pool(faults.exiting_wrapper, hosts=CLUSTER)
+    pool = start_pool(faults.broken_starter, hosts=CLUSTER)
     probation(pool, 3600)
     established = pool.submit(on="ep1").wait_running()
     fill(pool, "ep2")
-    fault = faults.exiting_wrapper(pool, count=2, seconds=3600, failures=8)
+    fault = faults.broken_starter(pool, count=2, seconds=3600, failures=8)
 
     report = apply_until(pool, "blocked", "no-drop-in")
     assert DROP_IN.name in report.stdout
@@ -131,7 +133,7 @@ def test_the_pool_is_never_shut_down_and_a_dropped_flag_is_noticed(start_pool):
 
     for node in ("ep1", "ep2"):
         here = f'TARGET.Machine == "{pool.host(node).fqdn}"'
-        faults.exiting_wrapper(pool, on=node, count=2, requirements=here, failures=8)
+        faults.missing_wrapper(pool, on=node, count=2, requirements=here, failures=8)
     report = apply_until(pool, "blocked", "pool-share")
     (spared,) = (n for n, (_, reason) in quarantines(report).items() if reason == "pool-share")
     (shut,) = (node for node in ("ep1", "ep2") if closed(pool, node))

@@ -270,17 +270,19 @@ def test_restarts_of_a_remote_daemon_are_counted_across_passes():
     assert seen == [[], [], [], ["daemon-restarting/unknown ap.example.net?"]]
 
 
-def ended(user, code, count=6, ago=0, **more):
+def ended(user, code, count=6, ago=0, first=0, **more):
+    """Ten seconds apart. Their ids leave room for another node's jobs in between."""
     cluster = {"ann": 1, "bob": 2}[user]
     job = Ad(User=user, ClusterId=cluster, ExitCode=code, JobDuration=0.1, **more)
-    return [Ad(job | {"CompletionDate": START - ago - n}) for n in range(count)]
+    times = {20 - 2 * n + first: START - ago - 10 * n + 5 * first for n in range(count)}
+    return [Ad(job, ProcId=proc, CompletionDate=time) for proc, time in times.items()]
 
 
-def histories(n1, n2, first=(), running=(), **parts):
+def histories(n1, n2, first=(), **parts):
     def answer(probe):
         if probe.ask is Ask.STARTD_HISTORY:
             return Answer(tuple(n1 if probe.address == startd(1) else n2))
-        return Answer(tuple(running) if probe.ask is Ask.JOBS else ())
+        return Answer()
 
     slots = (slot(1, RecentJobStarts=20, **dict(first)), slot(2, RecentJobStarts=20))
     return live(
@@ -296,47 +298,31 @@ def histories(n1, n2, first=(), running=(), **parts):
 
 
 HOLE = [f"black-hole/jobs-fail {NODE}"]
-BOTH = ended("ann", 1) + ended("bob", 1, ago=10)
+LEAD = [f"{HOLE[0]}?"]
+BOTH = ended("ann", 1) + ended("bob", 1, ago=3)
 
 
 @pytest.mark.parametrize(
     ("n1", "n2", "expected"),
     [
-        (BOTH, [], HOLE),
-        (ended("ann", 1), ended("ann", 0), HOLE),
-        (BOTH, BOTH, [*HOLE, "black-hole/jobs-fail n2.example.net"]),
-        (ended("ann", 1), ended("ann", 1), []),
+        (ended("ann", 1), ended("ann", 0, first=-1), HOLE),
+        (BOTH, [], LEAD),
+        (ended("ann", 1), ended("ann", 0, ago=900, first=-1), LEAD),
+        (ended("ann", 1), ended("ann", 1, first=-1), []),
         (ended("ann", 1), ended("bob", 0), []),
-        (ended("ann", 1, 4), ended("ann", 0), []),
-        (ended("ann", 0, 1, ago=-1) + BOTH, [], []),
-        # Two users' jobs fail on a sound node too.
-        (BOTH, ended("ann", 0, 1, ago=-1) + BOTH, []),
+        (ended("ann", 1, 4), ended("ann", 0, first=-1), []),
+        (ended("ann", 0, 1, first=1) + BOTH, [], []),
     ],
 )
 def test_failures_must_go_with_the_node(n1, n2, expected):
     assert brief(histories(n1, n2)) == expected
 
 
-@pytest.mark.parametrize("code", [0, 1, None])
-@pytest.mark.parametrize(("failed_ago", "expected"), [(5, HOLE), (120, [])])
-def test_a_long_job_clears_only_the_failures_from_before_it_began(code, failed_ago, expected):
-    long = Ad(ended("ann", code, 1)[0], JobDuration=100)
-    failures = ended("ann", 1, ago=failed_ago) + ended("bob", 1, ago=failed_ago + 10)
+@pytest.mark.parametrize(("failed_ago", "expected"), [(5, LEAD), (220, [])])
+def test_a_long_job_clears_only_the_failures_from_before_it_began(failed_ago, expected):
+    long = Ad(ended("ann", 0, 1, first=1)[0], JobDuration=200)
+    failures = ended("ann", 1, ago=failed_ago) + ended("bob", 1, ago=failed_ago + 3)
     assert brief(histories([long, *failures], [])) == expected
-
-
-def test_jobs_that_never_ran_count_only_if_their_cluster_runs_elsewhere():
-    unstarted = ended("ann", None, 7) + ended("bob", None, 7, ago=10)
-    assert brief(histories(unstarted, [])) == []
-    assert brief(histories(unstarted, ended("ann", 0))) == [f"black-hole/starter-fails {NODE}"]
-    removed = [Ad(job | {"CompletionDate": START}) for job in unstarted]
-    assert brief(histories(removed, ended("ann", 0))) == []
-
-
-def test_jobs_of_the_same_cluster_that_keep_running_elsewhere_are_proof():
-    job = Ad(User="ann", ClusterId=1, JobStatus=2, RemoteHost="slot1@n2.example.net")
-    job.update(ServerTime=START, JobCurrentStartDate=START - 60)
-    assert brief(histories(ended("ann", 1), [], running=[job])) == HOLE
 
 
 def test_failures_from_before_a_quarantine_are_not_held_against_a_node():

@@ -144,10 +144,10 @@ def test_every_node_may_be_a_black_hole(start_pool, tmp_path):
     pool = start_pool(faults.exiting_wrapper, hosts=CLUSTER)
     holes = [
         recipe(pool, on=node, count=2, requirements=f'TARGET.Machine == "{node}.pool.test"')
-        for recipe, node in ((faults.exiting_wrapper, "ep1"), (faults.broken_starter, "ep2"))
+        for recipe, node in ((faults.missing_wrapper, "ep1"), (faults.broken_starter, "ep2"))
     ]
 
-    assert [finding["cause"] for finding in found(pool, *holes)] == ["jobs-fail", "starter-fails"]
+    assert [finding["cause"] for finding in found(pool, *holes)] == ["starter-fails"] * 2
     found_again(pool, tmp_path, *holes)
 
     for hole in holes:

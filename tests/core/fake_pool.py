@@ -166,5 +166,8 @@ class FakePool:
             unread=unread,
         )
 
+    def with_outcomes(self, snapshot, timeout, holds=True):
+        return snapshot
+
     def probe(self, snapshot, asked, settings):
         return replace(snapshot, answers={**snapshot.answers, **self._answers(asked)})

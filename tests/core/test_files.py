@@ -65,7 +65,10 @@ def test_the_same_however_it_is_saved(tmp_path, save):
         ("[orphaned-claim]\nunless = 'a' \nUnless = 'b'", "`unless` is given twice"),
         ("[orphaned-claim]\ncause = 'orphan'", "`cause`.*Did you mean `orphaned`"),
         ("[orphaned-claim]\nmax_attempts = -1", "`max_attempts`"),
-        ("[orphaned-claim]\nsteps = [{action = 'release'}]", "step 1: `action`.*`release-claim`"),
+        (
+            "[orphaned-claim]\nsteps = [{action = 'release-clam'}]",
+            "step 1: `action`.*`release-claim`",
+        ),
         ("[orphaned-claim]\nsteps = [{action = 'nudge', wiat = 1}]", "step 1.*`wait`"),
         ("[orphaned-claim]\nsteps = ['notify']", "`steps`"),
         ("[orphaned-claim]\nsteps = [{action = 'run'}]", "needs `command`"),

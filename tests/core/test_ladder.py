@@ -9,6 +9,7 @@ from healer.condor import commands
 from healer.condor.workers import CallError
 from healer.cycle import Mode
 from healer.decide import ladder
+from healer.lookout import Lookout
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Attempt, History, Incident, Progress
@@ -136,10 +137,10 @@ def test_a_pass_that_cannot_read_the_collector_keeps_the_detectors_memory(clock,
 def test_a_dry_run_is_no_attempt_and_no_cure(clock, fake):
     fake.claim(idle=100, orphan=True)
     for _ in range(3):
-        fake.run(Mode.DRY_RUN, service=True)
+        fake.run(Mode.DRY_RUN, service=Lookout())
         clock.tick(600)
     fake.claims.clear()
-    fake.run(Mode.DRY_RUN, service=True)
+    fake.run(Mode.DRY_RUN, service=Lookout())
     assert fake.events() == ["detected", "would-act", "cleared"]
     assert fake.notices() == ["opened", "cleared"]
 

@@ -11,6 +11,7 @@ from healer import cli, settings
 from healer.cycle import Mode
 from healer.decide.choice import cases
 from healer.errors import BadInput
+from healer.lookout import Lookout
 from healer.model.findings import Finding, Kind, Party, Severity
 from healer.model.policies import Policy
 from healer.present.metrics import Metrics, Tally
@@ -45,11 +46,11 @@ def test_who_hears_only_of_the_grave_hears_of_a_worsening_and_of_the_end(clock, 
     slot = fake.claim(idle=600, orphan=True)
     for severity in ("Warning", "critical", "critical", "info"):
         grade(fake, severity)
-        report = fake.run(Mode.DRY_RUN, service=True)
+        report = fake.run(Mode.DRY_RUN, service=Lookout())
         metrics = Metrics(Tally(), report).render().decode()
         assert f'healer_findings_by_severity{{severity="{severity.lower()}"}} 1.0' in metrics
     del fake.claims[slot]
-    fake.run(Mode.DRY_RUN, service=True)
+    fake.run(Mode.DRY_RUN, service=Lookout())
     told = [each for _, each in Store(fake.state, writable=False).notices(0)]
     assert [(each.event, each.severity) for each in told] == [
         ("opened", "warning"),

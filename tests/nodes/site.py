@@ -1,0 +1,72 @@
+"""Faults below HTCondor, and ways to see what healer makes of them."""
+
+import contextlib
+import shutil
+
+from testbed import wait_for
+from testbed.jobs import Code
+
+BRISK = {"HEALER_INTERVAL": "5s"}
+TRANSFERS = {"should_transfer_files": "YES", "transfer_input_files": "/bin/bash"}
+
+
+def canary(pool):
+    return {"HEALER_CANARY_SCHEDD": pool.host("ap").fqdn}
+
+
+def software(pool):
+    """A folder that every node has, with the program `sleep`."""
+    folder = pool.account.mkdir(pool.dir / "software")
+    shutil.copy("/bin/sleep", folder)
+    return folder
+
+
+def fill(host, folder):
+    """Until nothing more fits. Returns what empties it again."""
+    ballast = host.seen_inside(folder) / "ballast"
+    with contextlib.suppress(OSError), ballast.open("wb", buffering=0) as file:
+        while file.write(bytes(4096)):
+            pass
+    return ballast.unlink
+
+
+def of_two_users(pool, seconds, count, **more):
+    users = ("alice", "bob")
+    return [pool.submit(seconds, count, accounting_group_user=user, **more) for user in users]
+
+
+def happened(jobs, *codes):
+    events = (event for job in jobs for event in job.events(*codes))
+    return sorted(events, key=lambda event: event.time)
+
+
+def failures(jobs):
+    return happened(jobs, Code.HELD, Code.SHADOW_EXCEPTION)
+
+
+def recorded(pool, event, action=None):
+    return [r for r in pool.audit() if r["event"] == event and action in (None, r["action"])]
+
+
+def wait_recorded(pool, event, action=None, timeout=180):
+    return wait_for(lambda: recorded(pool, event, action), timeout, f"{event} {action}", 1)[0]
+
+
+def closed(pool):
+    return [record["target"]["name"] for record in recorded(pool, "sent", "quarantine")]
+
+
+def reported(pool, kind, timeout=120, *arguments, proven=True):
+    """The first report that has this kind, and its finding."""
+
+    def seen():
+        report = pool.healer("report", *arguments)
+        print([(f["kind"], f["summary"]) for f in report.findings()], report.json["unread"])
+        found = [f for f in report.findings(kind) if not (proven and f["certainty"] == "lead")]
+        return (report, found[0]) if found else None
+
+    return wait_for(seen, timeout, f"a report of {kind}", every=4)
+
+
+def hurry(pool, *policies):
+    pool.policies("".join(f"[{name}]\nfor = 0\n" for name in policies))

@@ -1,0 +1,60 @@
+"""The blame alone, on made-up outcomes."""
+
+import pytest
+
+from benchmarks.blame import simulate
+from healer.analysis import blame
+from healer.analysis.blame import Proof
+from healer.analysis.contrast import Contrast
+from healer.model.outcomes import End, Fault, Outcome
+
+MISSING = {"end": End.FAILED, "hold": 6, "ran": False, "program": 9}
+
+
+def attempt(proc, node, started, end=End.WELL, work=1, **more):
+    lived = 60 if end is End.WELL else 1
+    return Outcome(
+        "ap", work, proc, 1, node, f"user{work}", work, started, started + lived, end, **more
+    )
+
+
+def proofs(outcomes):
+    found = blame.judge(Contrast(outcomes), ["bad", "good"], {})
+    return {each.node: each.proof for each in found if each.is_proven and not each.over}
+
+
+def test_a_node_that_fails_what_others_run_meanwhile():
+    turns = [("bad", End.FAILED), ("good", End.WELL)] * 6
+    outcomes = [attempt(n, node, 20 * n, end) for n, (node, end) in enumerate(turns)]
+    assert proofs(outcomes) == {"bad": Proof.CONTRAST}
+
+
+def test_one_job_that_is_retried_for_ever_blames_nobody():
+    retries = [attempt(0, "bad", 20 * n, End.FAILED)._replace(number=n) for n in range(50)]
+    assert proofs([*retries, *(attempt(n, "good", 20 * n + 5) for n in range(1, 50))]) == {}
+
+
+def test_a_node_that_fails_only_gpu_jobs():
+    outcomes = [attempt(n, "bad", 7 * n, work=2) for n in range(40)]
+    for n in range(0, 16, 2):
+        outcomes.append(attempt(n, "bad", 20 * n, End.FAILED, needs="GPU"))
+        outcomes.append(attempt(n + 1, "good", 20 * n + 20, needs="GPU"))
+    assert proofs(outcomes) == {"bad": Proof.CONTRAST}
+
+
+def test_an_input_that_fills_every_disk_blames_no_node():
+    full = {"end": End.FAILED, "fault": Fault.NODE, "hold": 13}
+    here = [attempt(n, "bad", 5 * n, **full) for n in range(8)]
+    assert proofs(here) == {"bad": Proof.REASON}
+    assert proofs([*here, attempt(9, "good", 12, **full)]) == {}
+
+
+@pytest.mark.parametrize(("elsewhere", "blamed"), [(-30, {}), (20, {"bad": Proof.CONTRAST})])
+def test_a_program_that_is_missing_here_or_was_deleted(elsewhere, blamed):
+    outcomes = [attempt(n, "bad", 5 * n, **MISSING) for n in range(8)]
+    assert proofs([*outcomes, attempt(0, "good", elsewhere, work=2, program=9)]) == blamed
+
+
+def test_a_small_untidy_pool():
+    result = simulate(nodes=40, days=0.7, seed=1, own_share=0.3, bad=4)
+    assert (result.wrongly_blamed, len(result.found_after)) == ([], 4)
