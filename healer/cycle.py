@@ -4,23 +4,24 @@
 rest: it records what was found, sends what is ready, and takes back what is due.
 """
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
+from typing import TYPE_CHECKING
 
 from healer import detect, log
 from healer.act import ACTIONS, undo
-from healer.act.dispatch import Dispatcher
 from healer.analysis import tallies
 from healer.decide import incidents, ladder, review
 from healer.decide.choice import Case, cases
 from healer.decide.situation import situation_of
 from healer.detect.cores import account
 from healer.errors import HealerError, StoreError
-from healer.lookout import Lookout
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Note, Unread
 from healer.model.history import Undone
@@ -33,8 +34,11 @@ from healer.model.words import printable
 from healer.observe import collectors, leader
 from healer.observe.pool import standby
 from healer.site import Site
-from healer.store.ledger import Ledger
 from healer.store.state import Past, Store
+
+if TYPE_CHECKING:  # A report starts sooner without the modules that write and send.
+    from healer.lookout import Lookout
+    from healer.store.ledger import Ledger
 
 
 class Mode(Enum):
@@ -71,6 +75,8 @@ def run_pass(site: Site, mode: Mode, *, service: Lookout | None = None) -> Repor
 
 
 def _recorded_pass(site: Site, base: Situation, lookout: Lookout | None) -> Report:
+    from healer.store.ledger import Ledger
+
     deadline = time.monotonic() + max(site.settings.interval, 3 * site.settings.timeout)
     ledger, past = Ledger(site.store, site.actor, notify=base.notify), site.store.recall()
     # A restart that a crash cut short has left a daemon off, and nothing comes before that.
@@ -102,6 +108,8 @@ def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
 
 
 def _carry_out(judged: _Judgement, site: Site, ledger: Ledger, deadline: float) -> Report:
+    from healer.act.dispatch import Dispatcher
+
     settings, snapshot, situation = site.settings, judged.snapshot, judged.situation
     ledger.reviewed(judged.review, snapshot.pool)
     changed = incidents.changes(judged.cases, situation, ACTIONS)

@@ -64,6 +64,7 @@ def _serve() -> None:
     """Fork for each request, and answer with the exit code. Returns only in a child."""
     for module in MODULES:
         import_module(f"healer.cli.{module}")
+    import_module("charset_normalizer")
     assert "htcondor2" not in sys.modules, "importing it reads the configuration"
     gc.freeze()
     for request in sys.stdin:

@@ -10,6 +10,8 @@ from typing import Any
 
 from healer.condor.bindings import explained, htcondor, location
 from healer.condor.workers import CallError
+from healer.config.files import read_lines
+from healer.errors import BadInput
 from healer.expressions import quote
 from healer.model.jobs import JobStatus
 from healer.model.probes import Failure
@@ -34,9 +36,9 @@ def submit(schedd: str, site_file: str, about: str, where: str) -> int:
     """Returns its cluster. `about` is the node that it tests, and `where` picks the slots."""
     with tempfile.TemporaryDirectory(prefix="healer-canary-") as folder:
         Path(folder, _FILE).write_bytes(os.urandom(_SIZE))
+        job = _description(site_file, f"{folder}/{_FILE}", about, where)
         # Paths in the site's file are relative to its folder.
         os.chdir(Path(site_file).parent if site_file else folder)
-        job = _description(site_file, f"{folder}/{_FILE}", about, where)
         daemon = htcondor().Schedd(location(schedd))
         result = explained(lambda: daemon.submit(job, count=1, spool=True))
         explained(lambda: daemon.spool(result))
@@ -80,9 +82,10 @@ def _description(site_file: str, payload: str, about: str, where: str) -> Any:
 
 def _from_file(path: str) -> Any:
     try:
-        job = htcondor().Submit(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, htcondor().HTCondorException) as error:
-        problem = error.strerror if isinstance(error, OSError) else error
-        raise CallError(Failure.ERROR, f"canary_submit: {path}: {problem}") from error
+        job = htcondor().Submit("\n".join([*read_lines(Path(path)), ""]))
+    except BadInput as error:
+        raise CallError(Failure.ERROR, f"canary_submit: {error}") from error
+    except (ValueError, htcondor().HTCondorException) as error:
+        raise CallError(Failure.ERROR, f"canary_submit: {path}: {error}") from error
     job.setQArgs("")
     return job

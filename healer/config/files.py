@@ -1,12 +1,10 @@
 """TOML as people save and type it, and errors that name the file, the key and the cause."""
 
 import difflib
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 from pydantic import ValidationError
 
 from healer.errors import BadInput
@@ -17,6 +15,8 @@ ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "l
 
 
 def read_lines(path: Path) -> list[str]:
+    import charset_normalizer  # here, since a start without such files has no use for it
+
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -31,6 +31,8 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
     lines = read_lines(path)
     try:
         return tomllib.loads("\n".join(lines))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import tomli
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from healer import catalogue
@@ -63,7 +64,9 @@ def load(settings: Settings) -> Loaded:
     values: dict[str, dict[str, Any]] = {}
     origins: dict[str, dict[str, Path]] = {}
     for path in toml_files(SHIPPED, "policies") + _local_files(settings.policies):
-        for written, table in read_toml(path).items():
+        ours = path.parent == SHIPPED
+        document = tomli.loads(path.read_text("utf-8")) if ours else read_toml(path)
+        for written, table in document.items():
             name = written.strip().lower().replace("_", "-")
             given = _table(table, f"{path}: [{written}]")
             if name not in values and "kind" not in given:
