@@ -21,8 +21,8 @@ def test_a_pool_reports_only_the_visiting_jobs_that_it_holds_back(start_pool):
     submit(deferral_time=2_000_000_000, deferral_prep_time=60)
     held_back = submit(concurrency_limits="lic")
 
-    wait_for(lambda: noted(there).get(held_back.id) == "concurrency-limit", every=2)
-    assert noted(there) == {held_back.id: "concurrency-limit"}
+    # Each pool's negotiator overwrites the other's reason, so two reports may differ.
+    wait_for(lambda: noted(there) == {held_back.id: "concurrency-limit"}, every=2)
     home.tool("condor_rm", held_back.id, host="ap2", token="user")
     report = there.healer("report")
     assert (report.code, report.json["notes"]) == (0, [])
