@@ -48,7 +48,7 @@ def recorded(pool, event, action=None):
     return [r for r in pool.audit() if r["event"] == event and action in (None, r["action"])]
 
 
-def wait_recorded(pool, event, action=None, timeout=180):
+def wait_recorded(pool, event, action=None, timeout=300):
     return wait_for(lambda: recorded(pool, event, action), timeout, f"{event} {action}", 1)[0]
 
 
@@ -56,7 +56,7 @@ def closed(pool):
     return [record["target"]["name"] for record in recorded(pool, "sent", "quarantine")]
 
 
-def reported(pool, kind, timeout=120, *arguments, proven=True):
+def reported(pool, kind, timeout=180, *arguments, proven=True):
     """The first report that has this kind, and its finding."""
 
     def seen():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import CLUSTER
+from testbed import CLUSTER, wait_for
 from testbed.jobs import Code
 from testbed.staging import edit, script
 from tests.nodes import site
@@ -63,7 +63,7 @@ def test_a_test_job_convicts_a_node_whose_jobs_run_nowhere_else(start_site, seri
     edit(pool, "ep1", "startd", "rot", {"USER_JOB_WRAPPER": script(pool, "wrapper", "exit 127")})
     with pool.service("--apply", env=BRISK | site.canary(pool)):
         pool.submit(1, 8, on="ep1")
-        site.wait_recorded(pool, "sent", "quarantine", 120)
+        site.wait_recorded(pool, "sent", "quarantine")
     assert closed(pool) == [pool.host("ep1").fqdn]
     assert recorded(pool, "sent")[0]["action"] == "canary"
 
@@ -89,4 +89,4 @@ def test_a_node_that_is_cut_off_from_the_access_point_is_blamed_and_no_schedd(st
         report, found = reported(pool, "match-cycling", 180)
     assert pool.host("ep1").fqdn in found["subject"]["name"]
     assert [f["kind"] for f in report.findings()] == ["match-cycling"]
-    assert site.happened(jobs, Code.TERMINATED)
+    wait_for(lambda: site.happened(jobs, Code.TERMINATED), what="jobs to end elsewhere")

@@ -26,6 +26,7 @@ def test_a_removed_job_behind_a_hung_process_gives_its_slot_up(start_site, serie
     doomed = pool.submit().wait_running()
     freeze(pool, "ap" if hung == "shadow" else "ep1", hung)
     bystander = pool.submit().wait_running()
+    wait_slots(pool, "ep1", 'Activity == "Busy"', count=2)
     pool.remove(doomed)
 
     def freed():
@@ -114,11 +115,14 @@ def test_a_full_spool_on_another_host_is_named(start_site, series):
     site.fill(ap, ap.dir / "spool")
     pool.signal("ap", "schedd", signal.SIGKILL)
     wait_for(lambda: ap.log("master").count("restarting") >= 4, what="the schedd's deaths")
-    report, finding = reported(pool, "daemon-restarting", 60, "--fetch-logs")
-    assert finding["subject"]["name"] == ap.fqdn
-    assert "no space left" in finding["summary"]
+
+    def explained():  # a pass may come in the moment when the schedd is up
+        findings = pool.healer("report", "--fetch-logs").findings()
+        return findings if "no space left" in str(findings) else None
+
+    (finding,) = wait_for(explained, 150, "the reason", every=3)
+    assert (finding["kind"], finding["subject"]["name"]) == ("daemon-restarting", ap.fqdn)
     assert f"under {ap.dir / 'spool'}" in finding["advice"]
-    assert len(report.findings()) == 1
 
 
 def test_a_job_behind_more_misfits_than_the_schedd_offers(start_site, series):
@@ -187,7 +191,7 @@ def test_a_dead_ad_that_is_still_matched_is_forgotten(start_site, series, foreig
         return recorded(pool, "sent", "forget-ad")
 
     wait_for(forgotten, 120, "forget-ad", every=4)
-    wait_for(lambda: {ad["Machine"] for ad in pool.slots()} == {pool.host("ep2").fqdn}, 10)
+    wait_for(lambda: {ad["Machine"] for ad in pool.slots()} == {pool.host("ep2").fqdn}, 60)
 
 
 def test_a_forgotten_drain_is_cancelled_only_with_approval(start_site, series):

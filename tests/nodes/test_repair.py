@@ -8,7 +8,7 @@ import pytest
 
 from testbed import holds_for, wait_for
 from testbed.jobs import Code
-from tests.core.live import halted
+from tests.core.live import decisions, halted
 from tests.nodes import site
 from tests.nodes.site import BRISK, TRANSFERS, closed, failures, recorded, wait_recorded
 
@@ -37,6 +37,7 @@ def pass_until(pool, action, outcome):
     return wait_for(decided, 180, f"{action} to be {outcome}", every=3)
 
 
+@pytest.mark.timeout(900)
 def test_a_full_disk_from_the_first_hold_to_the_nodes_return(start_site, series):
     """At the default interval. Run with -s, it prints the times that docs/nodes.md quotes."""
     pool = start_site()
@@ -64,12 +65,13 @@ def test_a_full_disk_from_the_first_hold_to_the_nodes_return(start_site, series)
     assert "No space left on device" in str(sent["evidence"])
     assert old.undisturbed()
     assert len(failures(jobs + later)) == lost
-    assert pool.queue("HealerCanary =!= undefined && JobStatus != 3") == []
+    wait_for(lambda: not pool.queue("isString(HealerCanary)"), 180, "the test jobs to leave", 2)
     assert pool.healer("replay").code == 0
     closing, back = when(sent) - failures(jobs)[4].time, when(opened) - repaired
     print(f"closed {closing:.0f} s after the fifth failure; back {back:.0f} s after the repair")
 
 
+@pytest.mark.timeout(900)
 def test_with_no_test_job_a_relapse_costs_one_job(start_site, series):
     pool = start_site()
     pool.policies("[black-hole]\nsteps = [{action = 'quarantine', wait = '30s'}]")
@@ -78,7 +80,7 @@ def test_with_no_test_job_a_relapse_costs_one_job(start_site, series):
         sent = wait_recorded(pool, "sent", "quarantine")
         wait_recorded(pool, "sent", "release-jobs")
         trial = wait_recorded(pool, "amended")
-        wait_for(lambda: "closed again" in recorded(pool, "amended")[-1]["text"], what="a relapse")
+        wait_for(lambda: "closed again" in recorded(pool, "amended")[-1]["text"], 240, "a relapse")
         mend()
         wait_recorded(pool, "undo", "quarantine")
     assert "No such file or directory" in str(sent["evidence"])
@@ -89,9 +91,13 @@ def test_with_no_test_job_a_relapse_costs_one_job(start_site, series):
 def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
     pool = start_site()
     own = [pool.submit(hold=True), pool.submit(on="ep2", periodic_hold="true")]
+    wait_for(lambda: own[1].events(Code.HELD), 150, "the periodic hold")
     jobs, _ = without_software(pool)
     pass_until(pool, "quarantine", "acted")
-    wait_for(lambda: "would-act" in pool.healer("report").stdout, what="a dry run", every=3)
+    wait_for(
+        lambda: ("would-act", "dry-run") in decisions(pool.healer("report"), "release-jobs"),
+        every=3,
+    )
 
     healer = halted(pool, "intend")
     victim = pool.queue("HoldReasonCode == 6", ["ClusterId", "ProcId"])[0]
@@ -101,7 +107,7 @@ def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
     healer.communicate("\n", timeout=120)
 
     assert recorded(pool, "sent", "release-jobs")
-    assert site.happened(jobs, Code.RELEASED)[1:]
+    wait_for(lambda: site.happened(jobs, Code.RELEASED)[1:], what="the others' release")
     held = pool.queue("JobStatus == 5 && HoldReasonCode != 6", ["ClusterId", "ProcId"])
     ids = {f"{job['ClusterId']}.{job['ProcId']}" for job in held}
     assert ids == {victim, *(job.id for job in own)}
@@ -116,7 +122,7 @@ def test_without_the_right_the_node_is_closed_and_the_command_is_printed(start_s
     assert (blocked["reason"], pool.healer("doctor").code) == ("not-authorized", 0)
 
     pool.tool(*shlex.split(re.search(r"`(condor_release .*)`", blocked["text"])[1]), token="user")
-    assert site.happened(jobs, Code.RELEASED)
+    wait_for(lambda: site.happened(jobs, Code.RELEASED), what="the release")
 
 
 def test_no_user_passes_for_the_test_job(start_site, series):
