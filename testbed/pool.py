@@ -11,6 +11,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,6 +27,9 @@ Ad = dict[str, Any]
 
 ONE_HOST = ("cm",)
 CLUSTER = ("cm", "ap", "ep1", "ep2")
+
+# Now and then a tool's handshake fails like this on a sound pool, before it has asked for anything.
+_NO_SESSION = "AUTHENTICATE:1005"
 
 AD_TYPES = {"startd": "Machine", "schedd": "Scheduler", "negotiator": "Negotiator"}
 
@@ -153,7 +157,9 @@ class Pool:
         """Run a condor_* tool on a host, and return its output."""
         env = self._client_env(host, token)
         me = self.account if token == "user" else Account.ours()
-        done = me.run(command, env, self.dir / "jobs", timeout, self.host(host).enter)
+        run = partial(me.run, command, env, self.dir / "jobs", timeout, self.host(host).enter)
+        if (done := run()).returncode and _NO_SESSION in done.stderr:
+            done = run()
         if check and done.returncode:
             raise BedError(f"{' '.join(command)} failed: {done.stderr}{done.stdout}")
         return done.stdout

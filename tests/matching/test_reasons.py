@@ -97,6 +97,7 @@ def test_a_job_whose_shadow_sleeps_after_its_slot_is_gone(series, pool):
     job = pool.submit().wait_running()
     slot = job.slot()
     assert pool.healer("explain", job.id).json["verdict"] == "running"
+    wait_slots(pool, "ep1", 'Activity == "Busy"')
 
     pool.signal("ap", "shadow", signal.SIGSTOP)
     pool.signal("ep1", "starter", signal.SIGKILL)
