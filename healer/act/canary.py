@@ -23,7 +23,6 @@ from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
 
 _AT_A_TIME = 10
-_NOT_SET_UP = "no test job is set up: see `canary_schedd`"
 
 
 def rights(situation: Situation) -> Iterator[Probe]:

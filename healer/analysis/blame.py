@@ -120,7 +120,7 @@ def _last_run(record: Sequence[Outcome]) -> list[Outcome]:
     return [failure for failure in failed(record) if failure.started > well]
 
 
-def _jobs(attempts: Sequence[Outcome]) -> int:
+def jobs_in(attempts: Sequence[Outcome]) -> int:
     return len({attempt.job for attempt in attempts})
 
 
@@ -144,7 +144,7 @@ def _by_reason(contrast: Contrast, record: Sequence[Outcome]) -> Iterator[Blame]
         elif did_well(attempt, wait):
             runs.append([])
     for run in runs:
-        if len(run) >= FAILURES and _jobs(run) >= _JOBS_WITH_A_REASON and recurs(run):
+        if len(run) >= FAILURES and jobs_in(run) >= _JOBS_WITH_A_REASON and recurs(run):
             controls = _known(contrast.elsewhere(run), wait)
             yield Blame(Proof.REASON, run, controls, over=run is not runs[-1])
 
@@ -163,14 +163,14 @@ def _by_program(contrast: Contrast, record: Sequence[Outcome]) -> Iterator[Blame
     """
     unstarted = (each for each in failed(record) if each.hold == _CANNOT_EXECUTE and each.program)
     for program, run in grouped(unstarted, lambda failure: failure.program).items():
-        if _jobs(run) < FAILURES:
+        if jobs_in(run) < FAILURES:
             continue
         wait, node = patience(run), run[0].node
         known = _known(contrast.of_program.get(program, ()), wait)
         ran_here = [e.started for e in known if e.node == node and e.end is not End.FAILED]
         before = max((time for time in ran_here if time < run[-1].started), default=0)
         run = [failure for failure in run if failure.started > before]
-        if _jobs(run) < FAILURES:
+        if jobs_in(run) < FAILURES:
             continue
         first, last = run[0].started, run[-1].started
         controls = [e for e in known if e.node != node and first + 1 < e.started < last - 1]
@@ -182,7 +182,7 @@ def _by_contrast(
     contrast: Contrast, record: Sequence[Outcome], peers: Collection[str] = ()
 ) -> Iterator[Blame]:
     """`peers`: other nodes that fail every job. Two bad nodes must not excuse each other."""
-    if _jobs(failures := failed(record)) < FAILURES:
+    if jobs_in(failures := failed(record)) < FAILURES:
         return
     wait = patience(failures)
     needed = contrast.proof_needed(record[0].node, peers)

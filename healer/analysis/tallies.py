@@ -9,12 +9,14 @@ from healer.analysis.recurrence import grouped
 from healer.catalogue.recognise import shape
 from healer.model.findings import Evidence
 from healer.model.outcomes import End, NodeOutcomes, Outcome
+from healer.model.probes import Ask
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, amount
 
 
-def jobs_in(attempts: Sequence[Outcome]) -> int:
-    return len({attempt.job for attempt in attempts})
+def sources(schedd: str) -> tuple[str, ...]:
+    """What must have been read for a finding about this schedd's attempts."""
+    return f"schedd:{schedd}", f"outcomes:{schedd}", f"schedd:{schedd}:{Ask.ATTEMPTS}"
 
 
 def users_in(attempts: Sequence[Outcome]) -> list[str]:

@@ -10,12 +10,12 @@ from dataclasses import replace
 
 from healer.analysis import blame, job_starts, tallies
 from healer.analysis.attempts import Attempts
-from healer.analysis.blame import FAILURES, Blame, Proof, failed
+from healer.analysis.blame import FAILURES, Blame, Proof, failed, jobs_in
 from healer.analysis.contrast import Contrast, did_well, patience
 from healer.analysis.directory import Directory, fetch_command
 from healer.analysis.failing_nodes import FailingNodes
 from healer.analysis.recurrence import cite, lately, story
-from healer.analysis.tallies import commonest_reason, jobs_in, users_in
+from healer.analysis.tallies import commonest_reason, users_in
 from healer.detect.kinds import Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
@@ -174,14 +174,10 @@ def _finding(
         sources=(
             "collector",
             f"startd:{node.name}:{Ask.STARTD_HISTORY}",
-            *(source for name in schedds for source in _sources(name)),
+            *(source for name in schedds for source in tallies.sources(name)),
         ),
         timeline=story(lines),
     )
-
-
-def _sources(schedd: str) -> tuple[str, ...]:
-    return f"schedd:{schedd}", f"outcomes:{schedd}", f"schedd:{schedd}:{Ask.ATTEMPTS}"
 
 
 def _failing_jobs(found: Sequence[Blame]) -> Note:

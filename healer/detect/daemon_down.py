@@ -45,14 +45,12 @@ class _Gap:
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     yield from lost_hosts.probes(snapshot)
     known = snapshot.memory.get(_MEMO, {})
-    lives = _lives(snapshot)
+    gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
     unexplained = [
-        gap
-        for gap in _gaps(snapshot)
-        if not (gap.lingering or gap.key in known or gap.key in lives)
+        gap for gap in gaps if not (gap.lingering or gap.key in known or gap.key in lives)
     ]
     yield from map(_master_log, unexplained[:_LOGS_A_PASS])
-    dead = [gap for gap in _gaps(snapshot) if gap.lingering or known.get(gap.key)]
+    dead = [gap for gap in gaps if gap.lingering or known.get(gap.key)]
     for gap in dead[:_LOGS_A_PASS]:
         yield from last_words(snapshot, gap.machine, gap.daemon)
 

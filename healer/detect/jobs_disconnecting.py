@@ -7,8 +7,9 @@ signs in logs are in the catalogue.
 from collections.abc import Iterator
 
 from healer.analysis import tallies
+from healer.analysis.blame import jobs_in
 from healer.analysis.shared_faults import SharedFault, SharedFaults
-from healer.analysis.tallies import commonest_reason, jobs_in
+from healer.analysis.tallies import commonest_reason
 from healer.detect.kinds import Traits
 from healer.model.findings import Finding, Kind, Party
 from healer.model.probes import Probe

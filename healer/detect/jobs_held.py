@@ -7,15 +7,16 @@ the catalogue's entry for the hold's reason does. All other holds are summed up 
 from collections.abc import Iterator, Sequence
 
 from healer.analysis import tallies, victims
+from healer.analysis.blame import jobs_in
 from healer.analysis.recurrence import grouped
 from healer.analysis.shared_faults import SharedFault, SharedFaults
-from healer.analysis.tallies import commonest_reason, jobs_in
+from healer.analysis.tallies import commonest_reason
 from healer.analysis.victims import Damage
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Note, Party
 from healer.model.outcomes import Outcome
-from healer.model.probes import Ask, Probe
+from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
@@ -77,12 +78,8 @@ def _of_victims(
         tuple(tallies.evidence(held)),
         affected=tuple(Party("job", f"{each.cluster}.{each.proc}") for each in held),
         targets=targets,
-        sources=("collector", *(source for name in by_schedd for source in _sources(name))),
+        sources=("collector", *(source for name in by_schedd for source in tallies.sources(name))),
     )
-
-
-def _sources(schedd: str) -> tuple[str, ...]:
-    return f"schedd:{schedd}", f"outcomes:{schedd}", f"schedd:{schedd}:{Ask.ATTEMPTS}"
 
 
 def _of_fault(fault: SharedFault) -> Finding:
@@ -98,7 +95,7 @@ def _of_fault(fault: SharedFault) -> Finding:
         _LOOK_AT[fault.subject.type].strip(),
         tuple(tallies.evidence(failures)),
         lead=not fault.proven,
-        sources=("collector", *_sources(failures[-1].schedd)),
+        sources=("collector", *tallies.sources(failures[-1].schedd)),
     )
 
 
