@@ -17,6 +17,7 @@ from healer.model.outcomes import End, Fault, Outcome
 FAILURES = 5  # distinct jobs, for a contrast; attempts, where HTCondor's reason lies in the node
 _JOBS_WITH_A_REASON = 3
 _CANNOT_EXECUTE = 6  # a hold code
+_BATCH, _LULL = 2, 60  # seconds: in which jobs are handed out together; with no start before that
 _AROUND = 600  # seconds
 _CRASH = 60  # seconds within which jobs that have run for longer die of one event
 _MENDED_AFTER = 4  # jobs that do well in a row, on a node that failed only some
@@ -159,7 +160,8 @@ def _by_program(contrast: Contrast, record: Sequence[Outcome]) -> Iterator[Blame
     """One executable cannot be started here, while it is started elsewhere.
 
     No job's input bears on that, so every job with that program is a control, and one will do. It
-    must have started between two failures: a program that its owner has deleted is gone everywhere.
+    must have started between two failures, or together with the first: a program that its owner has
+    deleted is gone everywhere.
     """
     unstarted = (each for each in failed(record) if each.hold == _CANNOT_EXECUTE and each.program)
     for program, run in grouped(unstarted, lambda failure: failure.program).items():
@@ -174,8 +176,24 @@ def _by_program(contrast: Contrast, record: Sequence[Outcome]) -> Iterator[Blame
             continue
         first, last = run[0].started, run[-1].started
         controls = [e for e in known if e.node != node and first + 1 < e.started < last - 1]
+        if not (controls or ran_here):
+            controls = _handed_out_with(run, known)
         if controls and not any(control.hold == _CANNOT_EXECUTE for control in controls):
             yield Blame(Proof.CONTRAST, run, controls, over=max(ran_here, default=0) > last)
+
+
+def _handed_out_with(run: Sequence[Outcome], known: Sequence[Outcome]) -> list[Outcome]:
+    """The starts elsewhere of a batch that a fast node has eaten before any more could start.
+
+    They count if the batch is the program's first for a while, and has jobs of the same cluster on
+    both sides. It would have had to be deleted in the very seconds of the handing out.
+    """
+    first, node = run[0].started, run[0].node
+    since = [each for each in known if each.node != node and each.started > first - _LULL]
+    together = [each for each in since if abs(each.started - first) <= _BATCH]
+    works = {failure.work for failure in run}
+    is_first = all(each.started >= first - _BATCH for each in since)
+    return since if is_first and sum(each.work in works for each in together) > 1 else []
 
 
 def _by_contrast(

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import time
 
 from testbed import wait_for
 from testbed.jobs import Code
@@ -33,6 +34,21 @@ def fill(host, folder):
 def of_two_users(pool, seconds, count, **more):
     users = ("alice", "bob")
     return [pool.submit(seconds, count, accounting_group_user=user, **more) for user in users]
+
+
+def without_software(pool, count=30):
+    """ep1 lacks a program. Returns jobs that need it, and what mounts it again.
+
+    One starts on ep2 between two failures. Left to chance, ep1 may eat them all before any does,
+    and then nothing tells it from a program that is missing everywhere.
+    """
+    program = software(pool) / "sleep"
+    mend = pool.host("ep1").cover(program.parent)
+    first = pool.submit(1, on="ep1", executable=program, accounting_group_user="alice")
+    wait_for(lambda: first.events(Code.HELD), 150, "the first hold")
+    time.sleep(2)
+    control = pool.submit(3, on="ep2", executable=program).wait_finished(150)
+    return [first, control, *of_two_users(pool, 5, count, executable=program)], mend
 
 
 def happened(jobs, *codes):

@@ -55,6 +55,25 @@ def test_a_program_that_is_missing_here_or_was_deleted(elsewhere, blamed):
     assert proofs([*outcomes, attempt(0, "good", elsewhere, work=2, program=9)]) == blamed
 
 
+@pytest.mark.parametrize(
+    ("elsewhere", "blamed"),
+    [
+        ([(0, {}), (-1, {})], {"bad": Proof.CONTRAST}),
+        ([(0, {})], {}),
+        ([(-6, {}), (-6, {})], {}),  # it was deleted once these had started
+        ([(0, {}), (0, {}), (-20, {})], {}),  # some job always starts just before a deletion
+        ([(0, {}), (0, {}), (9, MISSING)], {}),
+        ([(0, {"work": 2}), (0, {"work": 2})], {}),
+        ([(20, {}), (20, {})], {}),  # its owner has put it there since
+    ],
+)
+def test_a_node_that_eats_a_whole_batch_in_two_seconds(elsewhere, blamed):
+    outcomes = [attempt(n, "bad", n // 15, **MISSING) for n in range(30)]
+    for n, (started, more) in enumerate(elsewhere):
+        outcomes.append(attempt(30 + n, "good", started, **{"program": 9, **more}))
+    assert proofs(outcomes) == blamed
+
+
 def test_a_small_untidy_pool():
     result = simulate(nodes=40, days=0.7, seed=1, own_share=0.3, bad=4)
     assert (result.wrongly_blamed, len(result.found_after)) == ([], 4)

@@ -20,13 +20,6 @@ def when(record):
     return datetime.fromisoformat(record["time"]).timestamp()
 
 
-def without_software(pool, count=30, seconds=5):
-    """Returns the jobs, and what mounts the software again."""
-    folder = site.software(pool)
-    mend = pool.host("ep1").cover(folder)
-    return site.of_two_users(pool, seconds, count, executable=folder / "sleep"), mend
-
-
 def pass_until(pool, action, outcome):
     def decided():
         result = pool.healer("run-once", "--apply")
@@ -76,7 +69,7 @@ def test_with_no_test_job_a_relapse_costs_one_job(start_site, series):
     pool = start_site()
     pool.policies("[black-hole]\nsteps = [{action = 'quarantine', wait = '30s'}]")
     with pool.service("--apply", env=BRISK):
-        jobs, mend = without_software(pool, count=150)
+        jobs, mend = site.without_software(pool, count=150)
         sent = wait_recorded(pool, "sent", "quarantine")
         wait_recorded(pool, "sent", "release-jobs")
         trial = wait_recorded(pool, "amended")
@@ -92,7 +85,7 @@ def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
     pool = start_site()
     own = [pool.submit(hold=True), pool.submit(on="ep2", periodic_hold="true")]
     wait_for(lambda: own[1].events(Code.HELD), 150, "the periodic hold")
-    jobs, _ = without_software(pool)
+    jobs, _ = site.without_software(pool)
     pass_until(pool, "quarantine", "acted")
     wait_for(
         lambda: ("would-act", "dry-run") in decisions(pool.healer("report"), "release-jobs"),
@@ -116,7 +109,7 @@ def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
 
 def test_without_the_right_the_node_is_closed_and_the_command_is_printed(start_site, series):
     pool = start_site(rights=False)
-    jobs, _ = without_software(pool)
+    jobs, _ = site.without_software(pool)
     pass_until(pool, "quarantine", "acted")
     blocked = pass_until(pool, "release-jobs", "blocked")
     assert (blocked["reason"], pool.healer("doctor").code) == ("not-authorized", 0)
@@ -129,7 +122,7 @@ def test_no_user_passes_for_the_test_job(start_site, series):
     pool = start_site()
     assert "test job from" in pool.healer("doctor", env=site.canary(pool) | PATIENT).stdout
     with pool.service("--apply", env=BRISK | site.canary(pool)):
-        jobs, _ = without_software(pool)
+        jobs, _ = site.without_software(pool)
         wait_recorded(pool, "sent", "quarantine")
     pool.remove(*jobs)
     wait_for(lambda: pool.slots("HealerQuarantine && Cpus == 4"), what="the closed node's ad")

@@ -62,9 +62,7 @@ def test_a_real_pool_during_a_fault(start_site, page, free_port):
     env = site.BRISK | {"HEALER_PAGE_LISTEN": str(free_port)}
     with pool.service("--apply", env=env):
         faults.forgotten_drain(pool, "ep3")
-        folder = site.software(pool)
-        pool.host("ep1").cover(folder)
-        pool.submit(5, 200, executable=folder / "sleep")
+        site.without_software(pool, 100)
         site.wait_recorded(pool, "sent", "release-jobs")
         wait_for(lambda: "</b> release-jobs</li>" in get(free_port)[1], what="the page", every=1)
 
