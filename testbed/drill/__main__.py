@@ -1,15 +1,15 @@
 """`make drill`: run the drill and print its table. Exits with 1 if a target is missed."""
 
 import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
 
 from testbed.drill import schedule, timers
 from testbed.drill.catalogue import ENTRIES
-from testbed.drill.judge import Row, judge
+from testbed.drill.judge import judge
 from testbed.drill.run import run
+from testbed.table import markdown
 from testbed.waiting import BedError
 
 
@@ -42,19 +42,8 @@ def main(
         rows = judge(run(rounds, pools, evidence)).values()
     except BedError as error:
         raise click.ClickException(str(error)) from error
-    click.echo("\n".join(_table(rows)))
+    click.echo(markdown(rows))
     sys.exit(any(row.met is False for row in rows))
-
-
-def _table(rows: Iterable[Row]) -> Iterator[str]:
-    yield "| Measure | Target | Result | |\n|---|---|---|---|"
-    for row in rows:
-        verdict = {True: "met", False: "**missed**", None: ""}[row.met]
-        yield f"| {row.measure} | {row.target} | {row.result} | {verdict} |"
-    for row in rows:
-        if row.cases:
-            yield f"\n{row.measure}:"
-            yield from (f"- {case}" for case in row.cases)
 
 
 if __name__ == "__main__":

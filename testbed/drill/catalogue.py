@@ -34,7 +34,7 @@ Stage = Callable[[Pool, str, str], Staged]
 class Entry:
     """policy: the shipped policy that should find it, or that it could deceive.
     curable: healer is expected to end it, alone unless it is `corrected`.
-    corrected: an admin soon corrects its file, and tells no daemon.
+    corrected: an admin corrects its file at some time, and tells no daemon.
     own_ap: it gets a schedd of its own, because it disturbs or configures it, or because its jobs'
         waiting is measured: a busy schedd advertises a new job only with its next update.
     central: it changes how the whole pool negotiates; its round has only `settled` others.
@@ -140,8 +140,8 @@ FAULTS = {
         _black_hole(faults.missing_wrapper),
         _black_hole(faults.unwritable_scratch),
         _black_hole(faults.broken_starter),
-        Entry(faults.hung_negotiator, "negotiator-stalled", _STARTS, central=True),
-        Entry(faults.absent_negotiator, "negotiator-stalled", _STARTS, central=True),
+        Entry(faults.hung_negotiator, "negotiator-stalled", _STARTS, curable=True, central=True),
+        Entry(faults.absent_negotiator, "negotiator-stalled", _STARTS, curable=True, central=True),
         Entry(faults.rival_negotiators, "split-pool", central=True),
         Entry(faults.schedd_backlog, "schedd-backlog", own_ap=True, settled=True),
         Entry(faults.hung_schedd, "schedd-unresponsive", own_ap=True, settled=True),
@@ -161,6 +161,37 @@ FAULTS = {
         own_ap=True,
         variant=_refusing_node,
     ),
+}
+
+# What each fault really is, in the words of docs/findings.md.
+CAUSES = {
+    "orphaned_claim": "orphaned",
+    "missing_negotiation": "no-negotiation",
+    "cycling_partitionable": "denied",
+    "cycling_static": "denied",
+    "claim_refused": "dynamic-slot",
+    "refusing_node": "dynamic-slot",
+    "bad_startd_address": "unreachable",
+    "bad_schedd_address": "unreachable",
+    "schedd_on_another_collector": "other-collector",
+    "aborting_negotiator": "aborting",
+    "auth_denied": "authorization",
+    "exiting_wrapper": "jobs-fail",
+    "missing_wrapper": "starter-fails",
+    "unwritable_scratch": "starter-fails",
+    "broken_starter": "starter-fails",
+    "hung_negotiator": "hung",
+    "absent_negotiator": "absent",
+    "rival_negotiators": "rival-negotiators",
+    "schedd_backlog": "schedd-backlog",
+    "hung_schedd": "hung",
+    "restarting_schedd": "killed",
+    "dead_startd": "died",
+    "vanished_host": "vanished",
+    "forgotten_drain": "drained",
+    "start_typo": "refusing",
+    "stalled_transfer": "input",
+    "stuck_preempting": "stuck-preempting",
 }
 
 LOOKALIKES = _named(

@@ -21,6 +21,7 @@ class Truth:
     hosts: list[str]
     began: float
     kind: str | None = None
+    cause: str = ""
     subject: str = ""
     curable: bool = False
     corrected: bool = False
@@ -34,12 +35,14 @@ class Truth:
 
 @dataclass(frozen=True)
 class Statement:
-    """Something that healer said: that it "detected" an incident, or "healed" it."""
+    """Something that healer said: that it "detected" a state, or "healed" it."""
 
     event: str
     time: float
     kind: str
     host: str
+    cause: str = ""
+    confirmed: bool = True
 
 
 @dataclass

@@ -1,23 +1,12 @@
 """Hold the facts of a drill against its targets. No pool, no clock."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from testbed.drill.facts import Facts, Statement, Truth
+from testbed.table import Row
 
 # The drill looks at a pool every two seconds, and the audit log gives whole seconds.
 RESOLUTION = 3
-
-
-@dataclass(frozen=True)
-class Row:
-    """`met` is None with no target, or nothing to count. `cases` count against the target."""
-
-    measure: str
-    target: str
-    result: str
-    met: bool | None
-    cases: Sequence[str] = ()
 
 
 def judge(played: Sequence[Facts]) -> dict[str, Row]:
@@ -32,7 +21,7 @@ def judge(played: Sequence[Facts]) -> dict[str, Row]:
     unasked = [(f, said) for f in armed for said in _said(f, "detected") if not _fault(f, said)]
     false = [_quote(f, said) for f, said in unasked if not _on_faulty_host(f, said)]
     extra = [_quote(f, said) for f, said in unasked if _on_faulty_host(f, said)]
-    unnamed = [_case(f, t) for f, t in faults if not _named(f, t)]
+    unnamed = [_unnamed(f, t) for f, t in faults if not _named(f, t)]
     healed = [(f, said) for f in armed for said in _said(f, "healed")]
     boasts = [_quote(f, said) for f, said in healed if not _had_ended(f, said)]
     unstaged = [f"{_case(f, t)}: {t.error}" for f in played for t in f.truths if t.error]
@@ -55,7 +44,7 @@ def judge(played: Sequence[Facts]) -> dict[str, Row]:
             false,
         ),
         "named": Row(
-            "Faults named with the right kind and subject",
+            "Faults confirmed with the right kind, cause and subject",
             "95% or more",
             f"{named} of {len(faults)} ({named / max(1, len(faults)):.1%})",
             bool(faults) and named >= 0.95 * len(faults),
@@ -78,12 +67,16 @@ def judge(played: Sequence[Facts]) -> dict[str, Row]:
         "slot-time": _against_htcondor(
             played,
             "Slot time lost to orphaned claims",
-            0.15,
+            0.06,
             "core-s",
             lambda t: t.idle_core_seconds,
         ),
         "waiting": _against_htcondor(
-            played, "Job waiting caused by all curable faults", 0.25, "s", lambda t: t.waited
+            played,
+            "Job waiting caused by faults that need no person",
+            0.15,
+            "s",
+            lambda t: 0 if t.corrected else t.waited,
         ),
         "extra": Row("Further findings about a faulty host", "", str(len(extra)), None, extra),
         "unstaged": Row(
@@ -148,7 +141,8 @@ def _has_begun(truth: Truth, said: Statement) -> bool:
 
 def _named(facts: Facts, truth: Truth) -> bool:
     in_time = (said for said in _said(facts, "detected") if said.time <= truth.until)
-    return any(_fault(facts, said) is truth for said in in_time)
+    exact = (said for said in in_time if said.confirmed and said.cause == truth.cause)
+    return any(_fault(facts, said) is truth for said in exact)
 
 
 def _had_ended(facts: Facts, said: Statement) -> bool:
@@ -160,6 +154,12 @@ def _had_ended(facts: Facts, said: Statement) -> bool:
 
 def _case(facts: Facts, truth: Truth) -> str:
     return f"round {facts.round}: {truth.name}"
+
+
+def _unnamed(facts: Facts, truth: Truth) -> str:
+    near = [said for said in _said(facts, "detected") if _fault(facts, said) is truth]
+    words = [said.cause + ("" if said.confirmed else ", a lead") for said in near]
+    return _case(facts, truth) + (f" (called {'; '.join(words)})" if near else "")
 
 
 def _quote(facts: Facts, said: Statement) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from testbed.config import Knobs
 from testbed.drill import timers
@@ -18,7 +19,6 @@ from testbed.drill.catalogue import ENTRIES, HEALTHY_NODE, End
 from testbed.drill.facts import Facts, Statement, Truth
 from testbed.drill.schedule import Injection, Round
 from testbed.drill.watch import Watch
-from testbed.faults.black_holes import STATISTICS
 from testbed.jobs import HARM, Job
 from testbed.pool import Pool
 from testbed.product import DROP_IN
@@ -28,6 +28,8 @@ from testbed.waiting import BedError, wait_for
 HEALTHY_CORES = 22
 # The central manager takes no other of a recipe's needs, since every injection shares it.
 CENTRAL_KNOBS = ("NEGOTIATOR_INFORM_STARTD", "SEC_USE_FAMILY_SESSION")
+# No recipe gets quicker timers, or more statistics than HTCondor publishes by default.
+LEFT_ALONE = (*timers.CONDOR, "STATISTICS_TO_PUBLISH_LIST")
 
 
 def play(round: Round, with_healer: bool, evidence: Path) -> Facts:
@@ -37,7 +39,9 @@ def play(round: Round, with_healer: bool, evidence: Path) -> Facts:
         stack.callback(_keep_evidence, pool, folder)
         jobs = _steady_mix(pool)
         if with_healer:
-            service = stack.enter_context(pool.service("--apply", env=timers.HEALER))
+            service = stack.enter_context(
+                pool.service("--apply", "--format", "json", env=timers.HEALER)
+            )
             wait_for(lambda: pool.state_dir.exists(), what="healer to start")
             time.sleep(2 * timers.MINUTE)
         truths, watches = _inject(pool, round)
@@ -62,12 +66,12 @@ def _cluster(round: Round) -> Pool:
     config: dict[str, Knobs] = {"cm": {}, "ap": {}, HEALTHY_NODE: {"NUM_CPUS": HEALTHY_CORES}}
     for each in round.injections:
         entry = ENTRIES[each.name]
-        needs = {k: v for k, v in entry.recipe.needs.items() if k not in timers.CONDOR}
+        needs = {k: v for k, v in entry.recipe.needs.items() if k not in LEFT_ALONE}
         config["cm"] = {**config["cm"], **{k: needs[k] for k in CENTRAL_KNOBS if k in needs}}
         config[each.on] = {**needs, **entry.node_config}
         if entry.own_ap:
             config[each.ap] = needs
-    pool = Pool(round.series, list(config), {**timers.CONDOR, **STATISTICS}, config)
+    pool = Pool(round.series, list(config), timers.CONDOR, config)
     for node in pool.running("startd"):
         pool.account.write(node.dir / "config.d" / DROP_IN.name, DROP_IN.read_text())
     for name, text in timers.policy_files().items():
@@ -105,10 +109,8 @@ def _inject(pool: Pool, round: Round) -> tuple[list[Truth], list[Watch]]:
             return
         finally:
             others_staged.release()
-        if entry.corrected:
-            time.sleep(injection.corrected_after)
-            watch.staged.correct_file()
         while _someone_has_time(truths, round.injections):
+            watch.correct()
             watch.look()
             watch.feed()
             time.sleep(0.5 if entry.end is End.CLAIM_GONE else 2)
@@ -125,14 +127,23 @@ def _someone_has_time(truths: Sequence[Truth], injections: Sequence[Injection]) 
 
 def _statements(pool: Pool) -> Iterator[Statement]:
     """All that is read from healer: what it named, and what it called healed."""
+    first: dict[tuple[str, str, str, bool], float] = {}
+    for report in pool.passes():
+        for found in report["findings"]:
+            said = (found["kind"], _host(found), found["cause"], found["certainty"] == "confirmed")
+            first.setdefault(said, _time(report))
+    yield from (Statement("detected", time, *said) for said, time in first.items())
     for record in pool.audit():
-        if record["event"] in ("detected", "healed"):
-            yield Statement(
-                record["event"],
-                datetime.fromisoformat(record["time"]).timestamp(),
-                record["kind"],
-                record["subject"]["name"].rpartition("@")[2],
-            )
+        if record["event"] == "healed":
+            yield Statement("healed", _time(record), record["kind"], _host(record))
+
+
+def _host(entry: dict[str, Any]) -> str:
+    return str(entry["subject"]["name"]).rpartition("@")[2]
+
+
+def _time(entry: dict[str, Any]) -> float:
+    return datetime.fromisoformat(entry["time"]).timestamp()
 
 
 def _keep_evidence(pool: Pool, folder: Path) -> None:

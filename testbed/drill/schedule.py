@@ -70,7 +70,7 @@ def plan(groups: Sequence[Sequence[str]], seed: int, horizon: float) -> list[Rou
                     on=f"ep{place}",
                     ap=f"ap{place}" if ENTRIES[name].own_ap else "ap",
                     at=chance.uniform(0, 5 * MINUTE),
-                    corrected_after=chance.uniform(0, 2 * MINUTE),
+                    corrected_after=chance.uniform(0, horizon / 3),
                 )
                 for place, name in enumerate(group, 2)
             ),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from testbed.drill import timers
-from testbed.drill.catalogue import ENTRIES, End
+from testbed.drill.catalogue import CAUSES, ENTRIES, End
 from testbed.drill.facts import Truth
 from testbed.drill.schedule import Injection
 from testbed.jobs import HARM, Code, Job
@@ -26,9 +26,11 @@ class Watch:
         self.jobs, self.fed = list(self.staged.jobs), time.time()
         self.claims = self._claims()
         truth.kind, truth.subject = self.staged.kind, self.staged.subject
+        truth.cause = CAUSES.get(injection.name, "")
         truth.curable, truth.corrected = self.entry.curable, self.entry.corrected
+        self._correct_at = time.time() + injection.corrected_after if truth.corrected else None
         if truth.curable:
-            truth.until = self._onset() + horizon
+            truth.until = (self._correct_at or self._onset()) + horizon
         else:
             truth.until = time.time() + timers.threshold(self.entry.policy) + TIME_TO_NAME
 
@@ -36,6 +38,12 @@ class Watch:
         """Note the end of a fault, the first time that it shows."""
         if self.truth.ended is None:
             self.truth.ended = self._end()
+
+    def correct(self) -> None:
+        """Be the admin who corrects the file, when the time has come."""
+        if self._correct_at and self._correct_at <= time.time():
+            self._correct_at = None
+            self.staged.correct_file()
 
     def feed(self) -> None:
         """Keep new jobs coming, for a fault that would otherwise run out of victims."""

@@ -12,15 +12,16 @@ ORPHAN = Truth(
     hosts=["ep2", "ap2"],
     began=100,
     kind="claimed-idle",
+    cause="orphaned",
     subject="ap2",
     curable=True,
     until=280,
     ended=110,
-    waited=10,
-    idle_core_seconds=30,
+    waited=8,
+    idle_core_seconds=14,
 )
 KEPT = Truth("kept_claim", hosts=["ep3"], began=100, subject="ap", until=280)
-NAMED = Statement("detected", 105, "claimed-idle", "ap2")
+NAMED = Statement("detected", 105, "claimed-idle", "ap2", "orphaned")
 HEALED = Statement("healed", 120, "claimed-idle", "ap2")
 
 
@@ -45,10 +46,12 @@ def test_a_flawless_round_meets_every_target():
         ({"statements": [replace(NAMED, time=290)]}, {"named"}),
         ({"statements": [replace(NAMED, host="ep2")]}, {"named"}),
         ({"statements": [replace(NAMED, kind="daemon-down")]}, {"named"}),
+        ({"statements": [replace(NAMED, cause="unknown")]}, {"named"}),
+        ({"statements": [replace(NAMED, confirmed=False)]}, {"named"}),
         ({"orphan": replace(ORPHAN, ended=None)}, {"cured", "boasts"}),
         ({"orphan": replace(ORPHAN, ended=130)}, {"boasts"}),
-        ({"orphan": replace(ORPHAN, idle_core_seconds=37)}, {"slot-time"}),
-        ({"orphan": replace(ORPHAN, waited=16)}, {"waiting"}),
+        ({"orphan": replace(ORPHAN, idle_core_seconds=15)}, {"slot-time"}),
+        ({"orphan": replace(ORPHAN, waited=10)}, {"waiting"}),
     ],
 )
 def test_each_flaw_misses_its_target(flaw, targets):
