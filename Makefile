@@ -9,17 +9,18 @@ VENV := .venv/.installed
 # An installed healer has its bytecode; without that, each of its starts would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint drill bench condor packages try-packages
+.PHONY: help demo test lint soak drill bench condor packages try-packages
 
 help:
 	@echo "make demo    break a throw-away pool in four ways, and heal it"
 	@echo "make test    run the tests, on real HTCondor 25.x and 23.x daemons"
 	@echo "make lint    ruff, mypy and the layer check"
-	@echo "make drill   measure what healer cures and what it harms"
+	@echo "make soak    measure healer on a busy site with faults from below; needs root"
+	@echo "make drill   measure what healer cures and what it harms, fault by fault"
 	@echo "make bench   measure what healer costs on a large pool"
 	@echo "make packages      build the DEBs, the RPMs and the wheel into dist/"
 	@echo "make try-packages  install them on throw-away Debian 12 and 13 systems; needs root"
-	@echo "ARGS='...' passes options to test, drill and bench."
+	@echo "ARGS='...' passes options to test, soak, drill and bench."
 
 demo: $(VENV)
 	@$(BIN)/python -m testbed.demo
@@ -35,6 +36,9 @@ lint: $(VENV)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+soak: $(VENV)
+	$(BIN)/python -m testbed.soak $(ARGS)
 
 drill: $(VENV)
 	$(BIN)/python -m testbed.drill $(ARGS)

@@ -38,7 +38,8 @@ def unpack(
         for package in _download(suite, packages, Path(scratch)):
             if package.name.startswith(only):
                 _run("dpkg-deb", "-x", package, prefix)
-    _relocate(prefix, programs, patchelf)
+    if programs:
+        _relocate(prefix, programs, patchelf)
 
 
 def _download(suite: str, packages: Sequence[str], scratch: Path) -> list[Path]:

@@ -36,6 +36,7 @@ def _pid_namespace() -> tuple[str, ...]:
 class Host:
     """own_pids: hide other hosts' processes from this one. condor_procd reads all of /proc several
     times for each job, which beside a hundred other hosts takes more CPU than everything else.
+    wrapper: a command that is given the master's to run, such as one that mounts disks first.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Host:
     own_pids: bool = False
     as_root: bool = False
     namespace: Namespace | None = None
+    wrapper: tuple[str, ...] = ()
     _files: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
     _keeper: subprocess.Popen[bytes] | None = field(default=None, repr=False)
 
@@ -92,6 +94,12 @@ class Host:
         subprocess.run([*inside, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
         return lambda: subprocess.run([*inside, "umount", "--lazy", folder], check=True)
 
+    def make_read_only(self, folder: Path) -> Callable[[], object]:
+        """For this host alone. Returns what undoes it."""
+        inside = self._among_own_mounts()
+        subprocess.run([*inside, "mount", "--bind", "-o", "ro", folder, folder], check=True)
+        return lambda: subprocess.run([*inside, "umount", "--lazy", folder], check=True)
+
     def add_account(self, name: str, uid: int) -> None:
         """For this host alone."""
         entry = f"{name}:x:{uid}:{uid}::/nonexistent:/bin/false\n"
@@ -128,7 +136,7 @@ class Host:
         namespace = _pid_namespace() if self.own_pids else ()
         namespace = namespace or (("unshare", "--mount") if self.as_root else ())
         keeper = [*namespace, sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
-        master = [str(self.binaries.release / "sbin/condor_master"), "-f"]
+        master = [*self.wrapper, str(self.binaries.release / "sbin/condor_master"), "-f"]
         with (self.dir / "master.out").open("a") as output:
             self._keeper = subprocess.Popen(
                 [*self.enter, *keeper, str(self.starts_as.uid), str(self.starts_as.gid), *master],

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testbed.waiting import wait_for
 
-HEADER = re.compile(r"(\d{3}) \(\d+\.(\d+)\.\d+\) (\S+) (\S+) ")
+HEADER = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.\d+\) (\S+) (\S+) ")
 
 
 class Code(IntEnum):
@@ -30,6 +30,7 @@ HARM = (Code.EVICTED, Code.SHADOW_EXCEPTION, Code.HELD, Code.RECONNECT_FAILED)
 @dataclass(frozen=True)
 class Event:
     code: int
+    cluster: int
     proc: int
     time: float
     text: str
@@ -39,6 +40,16 @@ class Event:
         """The slot that an execute event names."""
         found = re.search(r"SlotName: (\S+)", self.text)
         return found[1] if found else None
+
+
+def read_events(log: Path) -> list[Event]:
+    """The complete events of a job event log."""
+    events = []
+    for text in log.read_text(errors="replace").split("...\n")[:-1]:
+        if header := HEADER.match(text):
+            time = datetime.fromisoformat(f"{header[4]} {header[5]}").timestamp()
+            events.append(Event(int(header[1]), int(header[2]), int(header[3]), time, text))
+    return events
 
 
 @dataclass(frozen=True)
@@ -57,12 +68,7 @@ class Job:
 
     def events(self, *codes: Code) -> list[Event]:
         """The events with these codes, or all."""
-        events = []
-        for text in self.log.read_text(errors="replace").split("...\n")[:-1]:
-            if (header := HEADER.match(text)) and (not codes or int(header[1]) in codes):
-                time = datetime.fromisoformat(f"{header[3]} {header[4]}").timestamp()
-                events.append(Event(int(header[1]), int(header[2]), time, text))
-        return events
+        return [event for event in read_events(self.log) if not codes or event.code in codes]
 
     def started(self) -> int:
         """How many of the jobs have ever begun to execute."""

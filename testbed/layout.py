@@ -5,6 +5,7 @@ import re
 import secrets
 import socket
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from testbed import config
@@ -61,7 +62,7 @@ def plan_hosts(
     return hosts
 
 
-def write_host(host: Host, managers: Sequence[Host], method: str) -> None:
+def write_host(host: Host, managers: Sequence[Host], method: str, timers: config.Knobs) -> None:
     account = host.account
     account.mkdir(host.dir)
     for name in ("log", "spool", "execute", "run", "lock", "config.d"):
@@ -73,7 +74,8 @@ def write_host(host: Host, managers: Sequence[Host], method: str) -> None:
     knobs = {
         **config.release(host.binaries, account),
         **config.ISOLATED,
-        **config.BRISK,
+        **timers,
+        "DEFAULT_USERLOG_FORMAT_OPTIONS": "ISO_DATE UTC SUB_SECOND",
         **config.security(method, Account.for_pools()),
         **config.folders(host.dir),
         "CONDOR_HOST": managers[0].ip,
@@ -93,12 +95,7 @@ def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection
     issuer = next(host for host in hosts if host.name == "cm")
     account, key = Account.for_pools(), secrets.token_urlsafe(48)
 
-    def create(*arguments: str) -> str:
-        command = ["condor_token_create", *arguments]
-        done = issuer.starts_as.run(command, issuer.env, issuer.dir, 60, issuer.enter)
-        if done.returncode:
-            raise BedError(f"condor_token_create failed: {done.stderr}{done.stdout}")
-        return done.stdout
+    create = partial(create_token, issuer)
 
     for host in hosts:
         if host.name not in keyless:
@@ -115,6 +112,15 @@ def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection
     ourselves.mkdir(tokens / "none", 0o700)
     for name, arguments in TOKENS.items():
         ourselves.write(ourselves.mkdir(tokens / name, 0o700) / "token", create(*arguments), 0o600)
+
+
+def create_token(issuer: Host, *arguments: str) -> str:
+    """A token signed with this host's key; the arguments are condor_token_create's."""
+    command = ["condor_token_create", *arguments]
+    done = issuer.starts_as.run(command, issuer.env, issuer.dir, 60, issuer.enter)
+    if done.returncode:
+        raise BedError(f"condor_token_create failed: {done.stderr}{done.stdout}")
+    return done.stdout
 
 
 def _network_addresses(count: int) -> list[tuple[str, int]]:

@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from testbed import binaries, layout, product
 from testbed.account import Account
-from testbed.config import Knobs, render
+from testbed.config import BRISK, Knobs, render
 from testbed.host import Host
 from testbed.jobs import Job
 from testbed.network import Network
@@ -47,6 +47,8 @@ class Pool:
         keyless: Collection[str] = (),
         networked: bool = False,
         as_root: bool = False,
+        host_series: Mapping[str, str] | None = None,
+        timers: Knobs = BRISK,
     ) -> None:
         if (networked or as_root) and os.getuid():
             raise BedError("only root can start this pool; give its test the mark `root`")
@@ -61,8 +63,10 @@ class Pool:
         self.healer_may_have_acted = False
         self.policy_dir = self.account.mkdir(self.dir / "policies.d")
         self.account.mkdir(self.dir / "jobs")
+        for name, other in (host_series or {}).items():
+            self.hosts[name].binaries = binaries.find(other)
         for host in self.hosts.values():
-            layout.write_host(host, self.running("collector"), auth)
+            layout.write_host(host, self.running("collector"), auth, timers)
             host.configure(config or {}, "10-pool")
         for name, knobs in (host_config or {}).items():
             self.configure(name, knobs, "20-host")
@@ -298,6 +302,12 @@ class Pool:
                 process.wait(20)
             finally:
                 process.kill()
+
+    def passes(self, host: str = "cm") -> list[dict[str, Any]]:
+        """The reports that a service with `--format json` has printed so far."""
+        file = self.dir / f"healer-{host}.log"
+        lines = file.read_text().split("\n")[:-1] if file.exists() else []
+        return [json.loads(line) for line in lines if line.startswith('{"schema"')]
 
     def audit(self) -> list[dict[str, Any]]:
         return product.read_audit(self.state_dir)

@@ -1,0 +1,102 @@
+"""What healer said and did on one site, set beside the faults that were really there."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from testbed.soak.record import Record
+from testbed.soak.schedule import Fault
+from testbed.soak.stories import hosts_in
+
+# A finding may outlast its fault by this much: as long as a dead daemon's ad does.
+_ECHO = 1200
+# One that first appears later than this after the repair has not named the fault.
+_LATE = 300
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That something is wrong with these hosts. weight: "confirmed", "lead", "note" or "notice"."""
+
+    time: float
+    weight: str
+    what: str
+    subject: str
+    hosts: tuple[str, ...]
+
+    def is_about(self, fault: Fault, slack: float = _ECHO) -> bool:
+        return fault.host in self.hosts and fault.start <= self.time <= fault.end + slack
+
+
+@dataclass(frozen=True)
+class Closure:
+    node: str
+    start: float
+    end: float
+
+
+def when(entry: dict[str, Any]) -> float:
+    """The time of a report or an audit record."""
+    return datetime.fromisoformat(entry["time"]).timestamp()
+
+
+def claims(record: Record) -> list[Claim]:
+    def claim(time: float, weight: str, what: str, subject: dict[str, str]) -> Claim:
+        hosts = tuple(hosts_in(subject["name"], record.addresses))
+        return Claim(time, weight, what, subject["name"], hosts)
+
+    made = []
+    for report in record.passes:
+        for found in report["findings"]:
+            what = f"{found['kind']} ({found['cause']})"
+            made.append(claim(when(report), found["certainty"], what, found["subject"]))
+        for note in report["notes"]:
+            if note["subject"]:
+                made.append(claim(when(report), "note", note["code"], note["subject"]))
+    for entry in record.audit:
+        if entry["event"] == "escalated":
+            made.append(claim(when(entry), "notice", entry["kind"], entry["target"]))
+    return sorted(made, key=lambda claim: claim.time)
+
+
+def first_naming(fault: Fault, made: Sequence[Claim], *weights: str) -> Claim | None:
+    """What was said of the host just before the fault does not count as naming it."""
+    old = {c.what for c in made if fault.host in c.hosts and 0 < fault.start - c.time < 120}
+    about = (c for c in made if c.weight in weights and c.is_about(fault, _LATE))
+    return next((claim for claim in about if claim.what not in old), None)
+
+
+def baseless(record: Record, made: Sequence[Claim]) -> list[Claim]:
+    """The first of each confirmed finding or notice whose party had no fault at the time."""
+    faults, first = [*record.faults, *record.departures], dict[tuple[str, str], Claim]()
+    for claim in made:
+        if claim.weight in ("confirmed", "notice") and not any(map(claim.is_about, faults)):
+            first.setdefault((claim.what, claim.subject), claim)
+    return list(first.values())
+
+
+def all_clears(record: Record) -> list[float]:
+    """When a pass said that nothing is stuck."""
+    return [when(each) for each in record.passes if each["complete"] and not each["findings"]]
+
+
+def closures(record: Record) -> Iterator[Closure]:
+    """By the nodes' ads. A node on trial, which takes one job at a time, is still closed."""
+    for node in sorted({node for look in record.looks for node in look.closed}):
+        states = [(node in look.closed, look.time) for look in record.looks]
+        for closed, run in itertools.groupby(states, lambda state: state[0]):
+            if closed:
+                times = [time for _, time in run]
+                yield Closure(node, times[0], times[-1])
+
+
+def reason_for(closure: Closure, record: Record) -> Fault | None:
+    """The last fault on that node which was in force, or only just over, when it was closed."""
+    fitting = [
+        fault
+        for fault in record.faults
+        if fault.host == closure.node and fault.start <= closure.start <= fault.end + _LATE
+    ]
+    return fitting[-1] if fitting else None

@@ -1,0 +1,201 @@
+"""The soak's figures, from the records of its sites."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from testbed.soak import claims, costs, stories
+from testbed.soak.claims import Claim
+from testbed.soak.costs import Cost
+from testbed.soak.record import Arm, Record
+from testbed.soak.schedule import Fault
+from testbed.soak.stories import Fate, Story
+from testbed.table import Row
+
+ENOUGH_FAULTS = 40
+_TOO_LONG = 600
+
+
+class Played:
+    """One site's record, with what follows from it."""
+
+    def __init__(self, record: Record, evidence: Path) -> None:
+        self.record = record
+        self.stories = stories.read(record, evidence)
+        self.claims = claims.claims(record)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        return sorted(self.record.faults, key=lambda fault: fault.start)
+
+    def cost(self, fault: Fault) -> Cost | None:
+        return costs.cost(fault, self.record, self.stories)
+
+    def sound(self, *fates: Fate) -> list[Story]:
+        return [story for story in self.stories if story.sound and story.fate in fates]
+
+    def at(self, time: float) -> str:
+        record = self.record
+        return f"seed {record.seed}, {record.arm}, minute {(time - record.start) / 60:.0f}"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A fault on healer's site. cost: what the same one cost under HTCondor alone."""
+
+    site: Played
+    fault: Fault
+    cost: Cost | None
+
+    def named(self, *weights: str) -> Claim | None:
+        return claims.first_naming(self.fault, self.site.claims, *weights)
+
+    def __str__(self) -> str:
+        fault, cost = self.fault, self.cost
+        minutes = f"{(fault.end - fault.start) / 60:.0f} min"
+        price = f"{cost.jobs} jobs{' and cores' * cost.cores}" if cost else "nothing"
+        said = "not named"
+        if claim := self.named("confirmed") or self.named("lead") or self.named("note"):
+            said = f"{claim.weight} {claim.what} after {(claim.time - fault.start) / 60:.0f} min"
+        what = f"{fault.kind} on {fault.host}, {minutes}"
+        return f"{self.site.at(fault.start)}: {what}, cost {price}; {said}"
+
+
+def judge(sites: Sequence[Played]) -> list[Row]:
+    healed = [site for site in sites if site.record.arm is Arm.HEALER]
+    alone = [site for site in sites if site.record.arm is Arm.ALONE]
+    watched = [site for site in sites if site.record.arm is not Arm.ALONE]
+    cases = list(_cases(healed, alone))
+    counted = [case for case in cases if case.cost]
+    return [
+        Row(
+            "Faults that count",
+            f"{ENOUGH_FAULTS} or more",
+            f"{len(counted)} of {len(cases)}",
+            len(counted) >= ENOUGH_FAULTS,
+            tuple(map(str, cases)),
+        ),
+        _none("Healthy jobs disturbed", [c for site in watched for c in _disturbed(site)]),
+        _none("Healthy nodes closed", [c for site in watched for c in _closed_in_vain(site)]),
+        _none("Users' holds released", [c for site in watched for c in _released(site)]),
+        _none(
+            "Confirmed findings or notices with no fault behind them",
+            [case for site in watched for case in _baseless(site)],
+        ),
+        *_named(counted),
+        _none(
+            'Passes that said "Nothing is stuck" when a fault had cost jobs for 10 minutes',
+            [case for site in healed for case in _false_calm(site)],
+        ),
+        _lost_jobs(healed, alone),
+        _stayed_closed(healed),
+        _finished(healed, alone),
+        _fullness(watched),
+    ]
+
+
+def _cases(healed: Sequence[Played], alone: Sequence[Played]) -> Iterator[Case]:
+    for ours, theirs in zip(healed, alone, strict=True):
+        for fault in ours.faults:
+            twins = [f for f in theirs.faults if (f.kind, f.host) == (fault.kind, fault.host)]
+            time = fault.start - ours.record.start + theirs.record.start
+            twin = min((abs(f.start - time), n, f) for n, f in enumerate(twins))[-1]
+            yield Case(ours, fault, theirs.cost(twin))
+
+
+def _none(measure: str, cases: Sequence[str]) -> Row:
+    return Row(measure, "0", str(len(cases)), not cases, tuple(cases))
+
+
+def _disturbed(site: Played) -> Iterator[str]:
+    faults = [*site.faults, *site.record.departures]
+    for story in site.stories:
+        if story.sound and (odd := [s for s in story.setbacks if not costs.behind(s, faults)]):
+            yield f"{site.at(odd[0].end)}: {story.name}: {' '.join(odd[0].text.split())[:200]}"
+
+
+def _closed_in_vain(site: Played) -> Iterator[str]:
+    for closure in claims.closures(site.record):
+        if not claims.reason_for(closure, site.record):
+            yield f"{site.at(closure.start)}: {closure.node}"
+
+
+def _released(site: Played) -> list[str]:
+    return [f"seed {site.record.seed}: {s.name}" for s in site.stories if s.own_hold_released]
+
+
+def _baseless(site: Played) -> Iterator[str]:
+    for claim in claims.baseless(site.record, site.claims):
+        yield f"{site.at(claim.time)}: {claim.weight} {claim.what} about {claim.subject}"
+
+
+def _named(cases: Sequence[Case]) -> Iterator[Row]:
+    waits = [c.time - case.fault.start for case in cases if (c := case.named("confirmed"))]
+    missed = tuple(str(case) for case in cases if not case.named("confirmed"))
+    yield Row(
+        "Faults named in a confirmed finding, with the right party",
+        "90% or more",
+        f"{len(waits)} of {len(cases)}",
+        len(waits) >= 0.9 * len(cases),
+        missed,
+    )
+    if waits:
+        median = f"{statistics.median(waits) / 60:.1f} minutes"
+        yield Row("Time until they were named, at the median", "none set", median, None)
+
+
+def _false_calm(site: Played) -> Iterator[str]:
+    dear = [(fault, cost) for fault in site.faults if (cost := site.cost(fault))]
+    for time in claims.all_clears(site.record):
+        if late := [fault for fault, cost in dear if cost.since + _TOO_LONG <= time <= fault.end]:
+            yield f"{site.at(time)}: {late[0].kind} on {late[0].host}"
+
+
+def _lost_jobs(healed: Sequence[Played], alone: Sequence[Played]) -> Row:
+    ours, theirs = (_count(sites, Fate.FAILED, Fate.HELD) for sites in (healed, alone))
+    return Row(
+        "Jobs that failed or were left held through a fault, against HTCondor alone",
+        "0.10x or less",
+        _ratio(ours, theirs),
+        ours <= 0.1 * theirs,
+    )
+
+
+def _finished(healed: Sequence[Played], alone: Sequence[Played]) -> Row:
+    ours, theirs = (_count(sites, Fate.DONE) for sites in (healed, alone))
+    measure = "Jobs that finished well, against HTCondor alone"
+    return Row(measure, "1.0x or more", _ratio(ours, theirs), ours >= theirs)
+
+
+def _stayed_closed(healed: Sequence[Played]) -> Row:
+    """A node that is still closed when the run ends counts as closed until then."""
+    waits = {
+        (site.at(fault.end), fault): closure.end - fault.end
+        for site in healed
+        for closure in claims.closures(site.record)
+        if (fault := claims.reason_for(closure, site.record)) and closure.end > fault.end
+    }
+    median = statistics.median(waits.values()) if waits else 0
+    return Row(
+        "Time that a repaired node stays closed, at the median",
+        "5 minutes",
+        f"{median / 60:.1f} minutes, of {len(waits)} nodes",
+        median <= 300,
+        tuple(f"{at}: {f.kind} on {f.host}, {s / 60:.1f} min" for (at, f), s in waits.items()),
+    )
+
+
+def _fullness(sites: Sequence[Played]) -> Row:
+    looks = [look for site in sites for look in site.record.looks]
+    share = sum(look.busy for look in looks) / max(1, sum(look.cores for look in looks))
+    return Row("Cores in use on healer's sites", "none set", f"{share:.0%}", None)
+
+
+def _count(sites: Sequence[Played], *fates: Fate) -> int:
+    return sum(len(site.sound(*fates)) for site in sites)
+
+
+def _ratio(ours: int, theirs: int) -> str:
+    return f"{ours / theirs:.2f}x, {ours} against {theirs}" if theirs else f"{ours} against 0"

@@ -1,0 +1,111 @@
+"""Each job's story, from its event log: where it ran, what went wrong, and how it ended."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from testbed.jobs import HARM, Code, Event, read_events
+from testbed.soak.record import Record
+from testbed.soak.work import Batch, Style
+
+_HOST = re.compile(r"\b(?:(cm|ap\d+|ep\d+)\.pool\.test|(\d+\.\d+\.\d+\.\d+))\b")
+
+
+class Fate(Enum):
+    QUEUED = auto()
+    DONE = auto()
+    FAILED = auto()
+    HELD = auto()
+    REMOVED = auto()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a job. `text` is the event that ended it."""
+
+    access_point: str
+    node: str | None
+    start: float
+    end: float
+    text: str
+
+
+@dataclass
+class Story:
+    """sound: it would end well on a healthy pool. seconds: the work that it has to do."""
+
+    name: str
+    sound: bool
+    seconds: int
+    cores: int
+    fate: Fate = Fate.QUEUED
+    setbacks: list[Attempt] = field(default_factory=list)
+    success: Attempt | None = None
+    own_hold_released: bool = False
+
+
+def hosts_in(text: str, addresses: Mapping[str, str]) -> list[str]:
+    """The site's hosts that a text names, by name or address."""
+    by_address = {address: name for name, address in addresses.items()}
+    named = (name or by_address.get(address) for name, address in _HOST.findall(text))
+    return [name for name in named if name]
+
+
+def read(record: Record, evidence: Path) -> list[Story]:
+    stories = []
+    for batch in record.batches:
+        if (log := record.folder(evidence) / "events" / batch.name).exists():
+            events = [event for event in read_events(log) if event.time <= record.end]
+            stories += [_tell(batch, *job, record.addresses) for job in _by_job(batch, events)]
+    return stories
+
+
+def _by_job(batch: Batch, events: list[Event]) -> Iterator[tuple[int, list[Event]]]:
+    """A DAG's node is one job, however often DAGMan submits it."""
+    numbers, jobs = {}, dict[int, list[Event]]()
+    for event in events:
+        if found := re.search(r"DAG Node: n(\d+)", event.text):
+            numbers[event.cluster] = int(found[1])
+        number = numbers[event.cluster] if batch.style is Style.DAG else event.proc
+        jobs.setdefault(number, []).append(event)
+    yield from jobs.items()
+
+
+def _tell(batch: Batch, number: int, events: list[Event], addresses: Mapping[str, str]) -> Story:
+    cores = 2 if batch.style is Style.WIDE else 1
+    story = Story(f"{batch.name}.{number}", batch.is_sound(number), batch.seconds[number], cores)
+    node, start, last_hold = None, None, ""
+    for event in events:
+        if nodes := [host for host in hosts_in(event.text, addresses) if host.startswith("ep")]:
+            node, start = nodes[0], start or event.time
+        attempt = Attempt(batch.access_point, node, start or event.time, event.time, event.text)
+        story.fate = _fate(event, story.fate)
+        if story.fate is Fate.DONE and event.code == Code.TERMINATED:
+            story.success = attempt
+        elif event.code in (*HARM, Code.TERMINATED):
+            story.setbacks.append(attempt)
+            start = None
+        if event.code == Code.HELD:
+            last_hold = event.text
+        elif event.code == Code.RELEASED and _is_own(last_hold):
+            story.own_hold_released = True
+    return story
+
+
+def _fate(event: Event, before: Fate) -> Fate:
+    if event.code == Code.TERMINATED:
+        return Fate.DONE if "(return value 0)" in event.text else Fate.FAILED
+    changes: dict[int, Fate] = {
+        Code.SUBMIT: Fate.QUEUED,
+        Code.RELEASED: Fate.QUEUED,
+        Code.HELD: Fate.HELD,
+        Code.ABORTED: Fate.REMOVED,
+    }
+    return changes.get(event.code, before)
+
+
+def _is_own(hold: str) -> bool:
+    """By condor_hold or periodic_hold, or for one of the files that users forget."""
+    return bool(re.search(r"\bCode [13] Subcode|/(absent|plot)\b", hold))
