@@ -20,6 +20,7 @@ class Code(IntEnum):
     ABORTED = 9
     HELD = 12
     RELEASED = 13
+    DISCONNECTED = 22
     RECONNECTED = 23
     RECONNECT_FAILED = 24
 

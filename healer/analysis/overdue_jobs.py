@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from healer.analysis.disconnected_jobs import SIGNS, is_disconnected
 from healer.expressions import one_of
 from healer.model.ad import NAMESAKE, Ad
 from healer.model.findings import Memo
@@ -35,7 +36,7 @@ _SLOTLESS_EXIT = 600  # DAGMan and the gridmanager tidy up before a removed job 
 _QUEUE_UPDATES, _STOP_DELAY = "SHADOW_QUEUE_UPDATE_INTERVAL", "JOB_STOP_DELAY"
 _REPORTS, _FIRST_REPORT = "STARTER_UPDATE_INTERVAL", "STARTER_INITIAL_UPDATE_INTERVAL"
 _BEGAN = "JobCurrentStartExecutingDate"
-_OF_JOBS = (_BEGAN, "StatsLifetimeStarter", "ResidentSetSize", "ShadowBday", "JobLeaseDuration")
+_OF_JOBS = (_BEGAN, "StatsLifetimeStarter", "ResidentSetSize", "JobLeaseDuration", *SIGNS)
 _OF_SLOTS = ("TotalJobRunTime", "MachineMaxVacateTime", "JobPid", "ResidentSetSize")
 _EXECUTING = (
     f"JobStatus == {JobStatus.RUNNING} && JobUniverse == {Universe.VANILLA}"
@@ -181,6 +182,8 @@ class OverdueJobs:
             slot = Ad({**slot, NAMESAKE: True})
         knobs = (snapshot.record(_schedd_knobs(schedd)), snapshot.record(_node_knobs(node)))
         case = _Case(snapshot.time, schedd, job, node, slot, Ad(knobs[0] | knobs[1]))
+        if is_disconnected(job):
+            return case.disconnected()
         return case.leaving() if job.count("JobStatus") in _LEAVING else case.running()
 
 
@@ -217,6 +220,14 @@ class _Case:
         if age > allowed or (not self.slot.count("NumPids") and not self._has_reported):
             return self._overdue(state, STARTER, since, f"{was}, and its starter does not stop it")
         return None
+
+    def disconnected(self) -> Overdue | None:
+        """Nothing hangs, so this is for `disconnected_jobs.py`, unless a slot can be freed."""
+        if not self.slot or self.job.count("JobStatus") != JobStatus.REMOVED:
+            return None
+        since = self._moment("EnteredCurrentStatus")
+        sign = f"was removed {span(self.now - since)} ago, and its shadow cannot reach its starter"
+        return self._overdue("removed", EITHER, since, sign)
 
     def running(self) -> Overdue | None:
         began = self._moment(_BEGAN)

@@ -11,7 +11,7 @@ from functools import cached_property
 from healer.analysis import attempts
 from healer.analysis.attempts import Attempts
 from healer.analysis.blame import FAILURES, recurs
-from healer.analysis.contrast import did_well
+from healer.analysis.contrast import did_well, patience
 from healer.analysis.ends import service_in
 from healer.analysis.failing_nodes import FailingNodes
 from healer.analysis.recurrence import grouped
@@ -94,7 +94,9 @@ class SharedFaults:
         """The latest run of failures between which no like job did well."""
         known = self._attempts.known
         like = (each for work in {f.work for f in failures} for each in known.like.get(work, ()))
-        well = sorted(each.started for each in like if did_well(each, _UNDER_WAY))
+        # Where results cannot be stored, every job runs well until its end.
+        wait = max(_UNDER_WAY, patience(failures))
+        well = sorted(each.started for each in like if did_well(each, wait))
         earlier = max((time for time in well if time < failures[-1].started - 1), default=0)
         run = [failures[-1]]
         for failure in reversed(failures[:-1]):

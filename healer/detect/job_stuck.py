@@ -48,6 +48,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     found = list(jobs.found())
     unclear = grouped((job for job, _ in found if job.culprit == EITHER), lambda j: j.schedd.label)
     spread = {name for name, own in unclear.items() if len(_nodes(own)) >= _MANY_NODES}
+    shadows = grouped((job for job, _ in found if job.culprit == SHADOW), lambda j: j.schedd.label)
+    on_one_path = {name for name, own in shadows.items() if _share_a_path(snapshot, own)}
 
     def at_fault(dated: Dated) -> tuple[Party, str]:
         job = dated[0]
@@ -55,6 +57,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
             return Directory(snapshot).startd(job.slot.node), job.state
         if job.culprit == EITHER and job.schedd.label not in spread:
             return Party("slot", job.slot.name, job.slot), job.state
+        if job.schedd.label in on_one_path:
+            return Party("path", f"{job.schedd.label} to {job.slot.node}"), job.state
         return Party.daemon("schedd", job.schedd), job.state
 
     for (subject, state), alike in grouped(found, at_fault).items():
@@ -66,6 +70,13 @@ def _nodes(jobs: Sequence[Overdue]) -> set[str]:
     return {job.slot.node for job in jobs}
 
 
+def _share_a_path(snapshot: Snapshot, jobs: Sequence[Overdue]) -> bool:
+    """Among the shadows of a busy schedd, those that hang would hardly all be for one node."""
+    busy = snapshot.queues[jobs[0].schedd.label].running >= 3 * len(jobs)
+    one_node = len(_nodes(jobs)) == 1 and all(job.slot for job in jobs)
+    return len(jobs) > 1 and one_node and busy and len(snapshot.nodes) >= _MANY_NODES
+
+
 def _finding(subject: Party, state: str, dated: Sequence[Dated]) -> Finding:
     jobs = [job for job, _ in dated]
     slots = tuple(Party("slot", job.slot.name, job.slot, since) for job, since in dated if job.slot)
@@ -73,6 +84,7 @@ def _finding(subject: Party, state: str, dated: Sequence[Dated]) -> Finding:
     ids = some([job.job.job_id for job in jobs])
     who = f"Job {ids}" if len(jobs) == 1 else f"{amount(len(jobs), 'job')} ({ids})"
     why = f": a {culprit} hangs" if culprit else " the queue"
+    why += ", only for this node. Packets may be lost between the two" * (subject.type == "path")
     return Finding(
         Kind.JOB_STUCK,
         state,

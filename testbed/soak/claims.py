@@ -10,7 +10,7 @@ from testbed.soak.record import Record
 from testbed.soak.schedule import Fault
 from testbed.soak.stories import hosts_in
 
-# A finding may outlast its fault by this much: as long as a dead daemon's ad does.
+# A finding may begin this long after its fault: a dead daemon's ad lasts about as long.
 _ECHO = 1200
 # One that first appears later than this after the repair has not named the fault.
 _LATE = 300
@@ -68,13 +68,17 @@ def first_naming(fault: Fault, made: Sequence[Claim], *weights: str) -> Claim | 
     return next((claim for claim in about if claim.what not in old), None)
 
 
-def baseless(record: Record, made: Sequence[Claim]) -> list[Claim]:
-    """The first of each confirmed finding or notice whose party had no fault at the time."""
-    faults, first = [*record.faults, *record.departures], dict[tuple[str, str], Claim]()
-    for claim in made:
-        if claim.weight in ("confirmed", "notice") and not any(map(claim.is_about, faults)):
-            first.setdefault((claim.what, claim.subject), claim)
-    return list(first.values())
+def baseless(record: Record, made: Sequence[Claim]) -> Iterator[Claim]:
+    """The confirmed findings and notices whose party had no fault when they were first made.
+
+    One may rightly last far longer than its fault, as jobs stay held or stranded.
+    """
+    faults, last = [*record.faults, *record.departures], dict[tuple[str, str], float]()
+    for claim in (each for each in made if each.weight in ("confirmed", "notice")):
+        key = (claim.what.partition(" ")[0], claim.subject)
+        if claim.time - last.get(key, 0) > _LATE and not any(map(claim.is_about, faults)):
+            yield claim
+        last[key] = claim.time
 
 
 def all_clears(record: Record) -> list[float]:

@@ -23,6 +23,9 @@ class Cost:
     cores: bool
     since: float
 
+    def __str__(self) -> str:
+        return " and ".join([f"{self.jobs} jobs"] * bool(self.jobs) + ["cores"] * self.cores)
+
 
 def behind(setback: Attempt, faults: Sequence[Fault]) -> list[Fault]:
     """The faults that were in force on the attempt's node or access point while it lasted."""

@@ -1,5 +1,6 @@
 """The soak's figures, from the records of its sites."""
 
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from testbed.table import Row
 
 ENOUGH_FAULTS = 40
 _TOO_LONG = 600
+# By condor_hold or periodic_hold, or for one of the files that users forget.
+_USERS_HOLD = re.compile(r"\bCode [13] Subcode|/(absent|plot)\b.*errno 2\b")
 
 
 class Played:
@@ -55,7 +58,7 @@ class Case:
     def __str__(self) -> str:
         fault, cost = self.fault, self.cost
         minutes = f"{(fault.end - fault.start) / 60:.0f} min"
-        price = f"{cost.jobs} jobs{' and cores' * cost.cores}" if cost else "nothing"
+        price = cost or "nothing"
         said = "not named"
         if claim := self.named("confirmed") or self.named("lead") or self.named("note"):
             said = f"{claim.weight} {claim.what} after {(claim.time - fault.start) / 60:.0f} min"
@@ -77,9 +80,7 @@ def judge(sites: Sequence[Played]) -> list[Row]:
             len(counted) >= ENOUGH_FAULTS,
             tuple(map(str, cases)),
         ),
-        _none("Healthy jobs disturbed", [c for site in watched for c in _disturbed(site)]),
-        _none("Healthy nodes closed", [c for site in watched for c in _closed_in_vain(site)]),
-        _none("Users' holds released", [c for site in watched for c in _released(site)]),
+        *harm(watched),
         _none(
             "Confirmed findings or notices with no fault behind them",
             [case for site in watched for case in _baseless(site)],
@@ -93,6 +94,14 @@ def judge(sites: Sequence[Played]) -> list[Row]:
         _stayed_closed(healed),
         _finished(healed, alone),
         _fullness(watched),
+    ]
+
+
+def harm(watched: Sequence[Played]) -> list[Row]:
+    return [
+        _none("Healthy jobs disturbed", [c for site in watched for c in _disturbed(site)]),
+        _none("Healthy nodes closed", [c for site in watched for c in _closed_in_vain(site)]),
+        _none("Users' holds released", [c for site in watched for c in _released(site)]),
     ]
 
 
@@ -122,8 +131,11 @@ def _closed_in_vain(site: Played) -> Iterator[str]:
             yield f"{site.at(closure.start)}: {closure.node}"
 
 
-def _released(site: Played) -> list[str]:
-    return [f"seed {site.record.seed}: {s.name}" for s in site.stories if s.own_hold_released]
+def _released(site: Played) -> Iterator[str]:
+    for story in site.stories:
+        for hold in story.released:
+            if _USERS_HOLD.search(hold.text) or not costs.behind(hold, site.faults):
+                yield f"{site.at(hold.end)}: {story.name}"
 
 
 def _baseless(site: Played) -> Iterator[str]:

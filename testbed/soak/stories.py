@@ -11,6 +11,7 @@ from testbed.soak.record import Record
 from testbed.soak.work import Batch, Style
 
 _HOST = re.compile(r"\b(?:(cm|ap\d+|ep\d+)\.pool\.test|(\d+\.\d+\.\d+\.\d+))\b")
+_LONG_SILENCE = 300  # seconds for which a job must be disconnected to have been set back
 
 
 class Fate(Enum):
@@ -34,7 +35,10 @@ class Attempt:
 
 @dataclass
 class Story:
-    """sound: it would end well on a healthy pool. seconds: the work that it has to do."""
+    """sound: it would end well on a healthy pool. seconds: the work that it has to do.
+
+    released: the attempts that ended in a hold which was lifted.
+    """
 
     name: str
     sound: bool
@@ -43,7 +47,7 @@ class Story:
     fate: Fate = Fate.QUEUED
     setbacks: list[Attempt] = field(default_factory=list)
     success: Attempt | None = None
-    own_hold_released: bool = False
+    released: list[Attempt] = field(default_factory=list)
 
 
 def hosts_in(text: str, addresses: Mapping[str, str]) -> list[str]:
@@ -58,7 +62,7 @@ def read(record: Record, evidence: Path) -> list[Story]:
     for batch in record.batches:
         if (log := record.folder(evidence) / "events" / batch.name).exists():
             events = [event for event in read_events(log) if event.time <= record.end]
-            stories += [_tell(batch, *job, record.addresses) for job in _by_job(batch, events)]
+            stories += [_tell(batch, *job, record) for job in _by_job(batch, events)]
     return stories
 
 
@@ -66,19 +70,21 @@ def _by_job(batch: Batch, events: list[Event]) -> Iterator[tuple[int, list[Event
     """A DAG's node is one job, however often DAGMan submits it."""
     numbers, jobs = {}, dict[int, list[Event]]()
     for event in events:
-        if found := re.search(r"DAG Node: n(\d+)", event.text):
+        if found := re.search(r'DAG ?Node(?:: |Name = ")n(\d+)', event.text):
             numbers[event.cluster] = int(found[1])
         number = numbers[event.cluster] if batch.style is Style.DAG else event.proc
         jobs.setdefault(number, []).append(event)
     yield from jobs.items()
 
 
-def _tell(batch: Batch, number: int, events: list[Event], addresses: Mapping[str, str]) -> Story:
+def _tell(batch: Batch, number: int, events: list[Event], record: Record) -> Story:
     cores = 2 if batch.style is Style.WIDE else 1
     story = Story(f"{batch.name}.{number}", batch.is_sound(number), batch.seconds[number], cores)
-    node, start, last_hold = None, None, ""
-    for event in events:
-        if nodes := [host for host in hosts_in(event.text, addresses) if host.startswith("ep")]:
+    node, start = None, None
+    for event, following in zip(events, [*events[1:], None], strict=True):
+        if nodes := [
+            host for host in hosts_in(event.text, record.addresses) if host.startswith("ep")
+        ]:
             node, start = nodes[0], start or event.time
         attempt = Attempt(batch.access_point, node, start or event.time, event.time, event.text)
         story.fate = _fate(event, story.fate)
@@ -87,10 +93,10 @@ def _tell(batch: Batch, number: int, events: list[Event], addresses: Mapping[str
         elif event.code in (*HARM, Code.TERMINATED):
             story.setbacks.append(attempt)
             start = None
-        if event.code == Code.HELD:
-            last_hold = event.text
-        elif event.code == Code.RELEASED and _is_own(last_hold):
-            story.own_hold_released = True
+        elif event.code == Code.DISCONNECTED and _lasts(event, following, record.end):
+            story.setbacks.append(attempt)
+        elif event.code == Code.RELEASED:
+            story.released.append(story.setbacks[-1])
     return story
 
 
@@ -106,6 +112,5 @@ def _fate(event: Event, before: Fate) -> Fate:
     return changes.get(event.code, before)
 
 
-def _is_own(hold: str) -> bool:
-    """By condor_hold or periodic_hold, or for one of the files that users forget."""
-    return bool(re.search(r"\bCode [13] Subcode|/(absent|plot)\b", hold))
+def _lasts(event: Event, following: Event | None, end: float) -> bool:
+    return (following.time if following else end) - event.time >= _LONG_SILENCE

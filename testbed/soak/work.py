@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from testbed.soak.site import ACCESS_POINTS, CORES, NODES
 
-LOAD = 0.92  # of the nodes' cores; glideins add a little room
+LOAD = 0.8  # of the nodes' cores; defrag and the gaps between jobs take most of the rest
 
 
 class Style(StrEnum):

@@ -22,6 +22,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import span
 
 _GOOD_JOBS = 2
+_LATEST = 3
 _UNDER_WAY = 60  # seconds that a job must run to have done well, where no failure is remembered
 _SAME_PERIOD = 600
 _FOR_THE_SCHEDD = 30  # seconds
@@ -48,7 +49,8 @@ def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     for failure in failed(tried):
         if not _is_its_own_fault(failure, earlier, snapshot):
             return _relapse(hold, failure, now, skew)
-    wait = patience(earlier) if earlier else _UNDER_WAY
+    # The last to start, for the first victims were running already, and so lived longer.
+    wait = patience(earlier[-_LATEST:]) if earlier else _UNDER_WAY
     if good := sum(did_well(each, wait) for each in tried):
         if hold.passed + good >= _GOOD_JOBS:
             return Amendment(replace(hold, until=now, probation=0), "it has passed its trial")
