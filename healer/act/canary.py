@@ -4,6 +4,7 @@ It cures nothing. Its result comes back with all other outcomes, where `analysis
 the quarantine's trial read it.
 """
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 
@@ -23,6 +24,8 @@ from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
 
 _AT_A_TIME = 10
+_NO_PROGRAM = re.compile(r"Failed to execute '(/[A-Za-z0-9_./+-]+)'.*\(errno=2\b")
+_IN_SCRATCH = re.compile(r"/dir_\d+/")
 
 
 def rights(situation: Situation) -> Iterator[Probe]:
@@ -38,6 +41,12 @@ def our_account(situation: Situation) -> Ad:
 def _on(node: Party) -> str:
     startd = quote(node.ad.name.partition("@")[2] or node.ad.name)
     return f"splitSlotName(TARGET.Name)[1] =?= {startd}"
+
+
+def _lacking(finding: Finding) -> list[str]:
+    """The programs that a node was proven to lack. Of a lead's, the user may have deleted one."""
+    named = (_NO_PROGRAM.search(evidence.text) for evidence in finding.evidence if not finding.lead)
+    return sorted({found[1] for found in named if found and not _IN_SCRATCH.search(found[1])})
 
 
 class Canary(Action):
@@ -91,7 +100,7 @@ class Canary(Action):
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         assert situation.canary_schedd
         schedd, file = situation.canary_schedd.ad.address, situation.limits.canary_submit
-        canary.submit(schedd, file, move.target.name, _on(move.target))
+        canary.submit(schedd, file, move.target.name, _on(move.target), _lacking(move.finding))
         # Its failure would close the node, so it must be shown that it can pass.
         if move.finding.lead and canaries.CONTROL not in our_account(situation).texts("Canaries"):
             canary.submit(schedd, file, canaries.CONTROL, f"!({_on(move.target)})")

@@ -5,6 +5,7 @@ It is spooled, so that the schedd may be on another host, and it removes itself 
 
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,6 @@ from healer.model.probes import Failure
 _LIFETIME = 600  # seconds, from its submission
 _SPOOLING = 16  # the code of the hold that every spooled job begins with
 _FILE, _SIZE = "healer-canary.dat", 1 << 20
-_OUR_OWN = {
-    "executable": "/bin/sh",
-    "transfer_executable": "false",
-    "arguments": f"\"-c 'cp {_FILE} copy && cmp {_FILE} copy'\"",
-}
 _UNLESS_GIVEN = {
     "request_cpus": "1",
     "request_memory": "128",
@@ -32,11 +28,15 @@ _UNLESS_GIVEN = {
 }
 
 
-def submit(schedd: str, site_file: str, about: str, where: str) -> int:
-    """Returns its cluster. `about` is the node that it tests, and `where` picks the slots."""
+def submit(schedd: str, site_file: str, about: str, where: str, needs: Sequence[str] = ()) -> int:
+    """Returns its cluster. `about` is the node that it tests, and `where` picks the slots.
+
+    `needs`: files that healer's own job looks for. They must be plain paths, with nothing to quote.
+    """
     with tempfile.TemporaryDirectory(prefix="healer-canary-") as folder:
         Path(folder, _FILE).write_bytes(os.urandom(_SIZE))
-        job = _description(site_file, f"{folder}/{_FILE}", about, where)
+        job = _from_file(site_file) if site_file else _our_own(needs)
+        _confine(job, f"{folder}/{_FILE}", about, where)
         # Paths in the site's file are relative to its folder.
         os.chdir(Path(site_file).parent if site_file else folder)
         daemon = htcondor().Schedd(location(schedd))
@@ -50,9 +50,15 @@ def remove(schedd: str, cluster: int) -> None:
     explained(lambda: daemon.act(htcondor().JobAction.Remove, f"ClusterId == {cluster}"))
 
 
-def _description(site_file: str, payload: str, about: str, where: str) -> Any:
-    job = _from_file(site_file) if site_file else htcondor().Submit(_OUR_OWN)
+def _our_own(needs: Sequence[str]) -> Any:
+    script = f"cp {_FILE} copy && cmp {_FILE} copy"
+    if needs:  # It runs as nobody, so a file that it may not see is no failure.
+        script += f" && ! LC_ALL=C ls -dL {' '.join(needs)} 2>&1 | grep -q No.such"
+    job = {"executable": "/bin/sh", "transfer_executable": "false"}
+    return htcondor().Submit(job | {"arguments": f"\"-c '{script}'\""})
 
+
+def _confine(job: Any, payload: str, about: str, where: str) -> None:
     def also(key: str, ours: str, joined: str) -> str:
         return joined.format(job[key], ours) if job.get(key) else ours
 
@@ -77,7 +83,6 @@ def _description(site_file: str, payload: str, about: str, where: str) -> Any:
             "periodic_remove": f"{failed} || time() - QDate > {_LIFETIME}",
         }
     )
-    return job
 
 
 def _from_file(path: str) -> Any:

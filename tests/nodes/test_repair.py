@@ -118,6 +118,24 @@ def test_without_the_right_the_node_is_closed_and_the_command_is_printed(start_s
     wait_for(lambda: site.happened(jobs, Code.RELEASED), what="the release")
 
 
+def test_the_test_job_looks_for_the_program_that_the_node_lacked(start_site):
+    pool = start_site()
+    pool.policies(
+        "[black-hole]\nsteps = [{action = 'quarantine', wait = '30m'},"
+        " {action = 'canary', wait = '8s'}]"
+    )
+    with pool.service("--apply", env=BRISK | site.canary(pool)):
+        _, mend = site.without_software(pool)
+        wait_recorded(pool, "sent", "quarantine")
+        tests = ("condor_history", "-constraint", "HealerCanary =!= undefined", "-af", "ExitCode")
+        wait_for(lambda: pool.tool(*tests).split().count("1") >= 2, 200, "two failed tests", 2)
+        assert not recorded(pool, "amended")
+
+        mend()
+
+        assert "a test job has passed" in wait_recorded(pool, "amended")["text"]
+
+
 def test_no_user_passes_for_the_test_job(start_site, series):
     pool = start_site()
     assert "test job from" in pool.healer("doctor", env=site.canary(pool) | PATIENT).stdout

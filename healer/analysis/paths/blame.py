@@ -7,8 +7,8 @@ the node           otherwise
 
 from collections.abc import Collection, Iterable, Sequence
 
-from healer.analysis.paths.verdicts import Verdict, Verdicts
-from healer.analysis.recurrence import grouped, how_often, total
+from healer.analysis.paths.verdicts import Verdict, Verdicts, claimed_and_matched
+from healer.analysis.recurrence import grouped, how_often
 from healer.model.findings import Party
 
 
@@ -59,7 +59,7 @@ def figures(verdicts: Verdicts, subject: Party, broken: Sequence[Verdict]) -> st
     if subject.type == "schedd":
         broken = [v for v in verdicts.by_schedd[subject] if v.lost]
     since = min(map(_began, broken))
-    matched = sum(_matched(verdict, _began(verdict)) for verdict in broken)
+    matched = sum(verdict.matched_since(_began(verdict)) for verdict in broken)
     said = [f"matched {how_often(matched)}, claimed 0"]
     for side, others in enumerate(("other nodes", "other access points")):
         siblings = dict.fromkeys(v for each in broken for v in verdicts.siblings(each)[side])
@@ -68,12 +68,6 @@ def figures(verdicts: Verdicts, subject: Party, broken: Sequence[Verdict]) -> st
     return "; ".join(said)
 
 
-def _matched(verdict: Verdict, since: float) -> int:
-    return total(match for match in verdict.path.matches if match.time >= since)
-
-
 def _share(paths: Iterable[Verdict], since: float) -> str:
-    """One match with a partitionable slot may bring many claims; it counts as one."""
-    counts = [(v.claimed_since(since), _matched(v, since)) for v in paths]
-    claimed, matched = sum(map(min, counts)), sum(matched for _, matched in counts)
+    claimed, matched = claimed_and_matched(paths, since)
     return f"{claimed:,} of {matched:,}" if matched else ""

@@ -1,7 +1,8 @@
 """Which paths are broken: those that have lost three cycles' matches since their last claim, and
 those on which the schedd's request has long had no answer."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from healer.analysis.directory import Directory
@@ -9,11 +10,13 @@ from healer.analysis.lost_matches import ROUNDS, Streak
 from healer.analysis.paths.claims import Claims, claims_of
 from healer.analysis.paths.demand import CLAIMING, SURE, Demand
 from healer.analysis.paths.suspects import BROKEN, Path, Suspects, path_name
-from healer.analysis.recurrence import after, grouped, occasions
+from healer.analysis.recurrence import after, grouped, occasions, total
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Memo, Party
 
 _CONTACT_TIMEOUT = 45  # seconds until a schedd gives up a connection, and can try again
+_ENOUGH_MATCHES = 20  # to know what share of them a schedd drops
+_BY_CHANCE = 0.0001  # that a sound path loses so many in a row
 
 
 @dataclass(eq=False)
@@ -29,6 +32,9 @@ class Verdict:
 
     def claimed_since(self, time: float) -> int:
         return sum(claimed >= int(time) for claimed in self.claims)
+
+    def matched_since(self, time: float) -> int:
+        return total(match for match in self.path.matches if match.time >= time)
 
 
 class Verdicts:
@@ -133,8 +139,20 @@ class Verdicts:
         # Without either, a limit of the schedd's that has since been lifted would look the same.
         contrast = any(v.claimed_since(first) for each in self.siblings(verdict) for v in each)
         waiting = any(self._suspects.backlog.behind(path.schedd, match) for match in lost)
-        repeated = (contrast or waiting) and self._rounds(verdict) >= ROUNDS
+        repeated = (contrast or waiting) and self._rounds(verdict) >= self._needed(verdict)
         return first if repeated or verdict.unanswered else None
+
+    def _needed(self, verdict: Verdict) -> float:
+        """More rounds where the schedd lets many matches go on paths that work.
+
+        A 23.x schedd drops up to half of those with partitionable slots of 25.x.
+        """
+        working = [path for path in self.siblings(verdict)[0] if path.claims]
+        claimed, matched = claimed_and_matched(working, verdict.lost[0].time)
+        if matched < _ENOUGH_MATCHES or claimed == matched:
+            return ROUNDS
+        dropped = min(1 - claimed / matched, 0.5)
+        return max(ROUNDS, math.log(_BY_CHANCE, dropped))
 
     def _rounds(self, verdict: Verdict) -> float:
         """The cycles in which it lost a match. A job that was started twice may have been here."""
@@ -147,6 +165,12 @@ class Verdicts:
         restarts = sum(run.again and run.time >= verdict.lost[0].time for run in runs)
         certain = after(verdict.lost, self._suspects.last_use(verdict.path) + 1)
         return max(weighed(verdict.lost) - restarts, weighed(certain))
+
+
+def claimed_and_matched(paths: Iterable[Verdict], since: float) -> tuple[int, int]:
+    """One match with a partitionable slot may bring many claims; it counts as one."""
+    counts = [(path.claimed_since(since), path.matched_since(since)) for path in paths]
+    return sum(map(min, counts)), sum(matched for _, matched in counts)
 
 
 def _end_of_outage(since: float, siblings: list[Verdict]) -> float:
