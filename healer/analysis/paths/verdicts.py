@@ -143,16 +143,8 @@ class Verdicts:
         return first if repeated or verdict.unanswered else None
 
     def _needed(self, verdict: Verdict) -> float:
-        """More rounds where the schedd lets many matches go on paths that work.
-
-        A 23.x schedd drops up to half of those with partitionable slots of 25.x.
-        """
         working = [path for path in self.siblings(verdict)[0] if path.claims]
-        claimed, matched = claimed_and_matched(working, verdict.lost[0].time)
-        if matched < _ENOUGH_MATCHES or claimed == matched:
-            return ROUNDS
-        dropped = min(1 - claimed / matched, 0.5)
-        return max(ROUNDS, math.log(_BY_CHANCE, dropped))
+        return rounds_needed(*claimed_and_matched(working, verdict.lost[0].time))
 
     def _rounds(self, verdict: Verdict) -> float:
         """The cycles in which it lost a match. A job that was started twice may have been here."""
@@ -165,6 +157,16 @@ class Verdicts:
         restarts = sum(run.again and run.time >= verdict.lost[0].time for run in runs)
         certain = after(verdict.lost, self._suspects.last_use(verdict.path) + 1)
         return max(weighed(verdict.lost) - restarts, weighed(certain))
+
+
+def rounds_needed(claimed: int, matched: int) -> float:
+    """More, where the schedd lets many matches go even on the paths that work.
+
+    A 23.x schedd can drop half of its matches with partitionable slots of 25.x.
+    """
+    if matched < _ENOUGH_MATCHES or claimed == matched:
+        return ROUNDS
+    return max(ROUNDS, math.log(_BY_CHANCE, min(1 - claimed / matched, 0.5)))
 
 
 def claimed_and_matched(paths: Iterable[Verdict], since: float) -> tuple[int, int]:
