@@ -93,6 +93,10 @@ def _failures(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return [each for each in outcomes if each.end is End.FAILED and not each.tests]
 
 
+def _of_access_points(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [each for each in outcomes if each.fault is Fault.ACCESS_POINT]
+
+
 def _tests(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return sorted((each for each in outcomes if each.tests), key=lambda each: each.started)
 
@@ -142,6 +146,7 @@ class Attempts:
             here = [
                 *snapshot.digest(_arranged).on_node.get(startd.node, ()),
                 *snapshot.digest(_tests),
+                *snapshot.digest(_of_access_points),  # which the startd takes for successes
             ]
             told = {each.key for each in here if each.end is not End.OTHER}
             for job in snapshot.answer(history_probe(startd)) or ():

@@ -53,7 +53,7 @@ class Disconnected:
 def is_disconnected(job: Ad) -> bool:
     """The count of tries may be left from an earlier run of the job, so the dates must agree."""
     lost, born = map(job.count, _DATES)
-    inherited = born > job.count("JobCurrentStartDate") + 5
+    inherited = born > job.count("JobCurrentStartDate") + 1
     return job.count(_TRIES) > 0 and (lost >= born or inherited)
 
 

@@ -4,14 +4,16 @@ HTCondor's reason says where to look: at the access point, at the network, or at
 Such a fault is proven once it shows on several nodes, and over once a like job has done well.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 from healer.analysis import attempts
 from healer.analysis.attempts import Attempts
 from healer.analysis.blame import FAILURES, recurs
-from healer.analysis.contrast import did_well, patience
+from healer.analysis.contrast import did_well
 from healer.analysis.ends import service_in
 from healer.analysis.failing_nodes import FailingNodes
 from healer.analysis.recurrence import grouped
@@ -94,19 +96,22 @@ class SharedFaults:
         """The latest run of failures between which no like job did well."""
         known = self._attempts.known
         like = (each for work in {f.work for f in failures} for each in known.like.get(work, ()))
-        # Where results cannot be stored, every job runs well until its end.
-        wait = max(_UNDER_WAY, patience(failures))
-        well = sorted(each.started for each in like if did_well(each, wait))
-        earlier = max((time for time in well if time < failures[-1].started - 1), default=0)
-        run = [failures[-1]]
-        for failure in reversed(failures[:-1]):
-            if failure.started <= earlier or run[-1].started - failure.ended > _QUIET:
+        # Where results cannot be stored every job runs well, so only their ends tell.
+        at_the_end = failures[-1].ran and failures[-1].fault is Fault.ACCESS_POINT
+        when: Callable[[Outcome], float] = attrgetter("ended" if at_the_end else "started")
+        wait = math.inf if at_the_end else _UNDER_WAY
+        well = sorted(when(each) for each in like if did_well(each, wait))
+        *before, last = sorted(failures, key=when)
+        earlier = max((time for time in well if time < when(last) - 1), default=0)
+        run = [last]
+        for failure in reversed(before):
+            if when(failure) <= earlier or when(run[-1]) - failure.ended > _QUIET:
                 break
             run.append(failure)
-        run.reverse()
+        run.sort(key=attrgetter("started"))
         enough = len({failure.job for failure in run}) >= _JOBS or len(run) >= FAILURES
-        if enough and (recurs(run) or not any(failure.ran for failure in run)):
-            over = bool(well) and well[-1] > run[-1].started + 1
+        if enough and (at_the_end or recurs(run) or not any(failure.ran for failure in run)):
+            over = bool(well) and well[-1] > when(last) + 1
             yield SharedFault(subject, run, _is_proven(run, worked_before=earlier > 0), over)
 
 

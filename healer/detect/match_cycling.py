@@ -311,6 +311,7 @@ def _finding(snapshot: Snapshot, case: Case) -> Finding:
     doubtful = cause.code == "refused" or (
         cause.code == "unknown" and subject.type == "startd" and useful
     )
+    older = cause.code == "unknown" and _is_for_an_older_schedd(case)
     rounds = how_often(max(streak.rounds for streak in streaks))
     outcome = f"matched {rounds}, and {'never claimed' if proven else 'no claim is seen'}"
     schedds = [schedd for schedd in case.schedds if case.figures and schedd != subject]
@@ -320,16 +321,25 @@ def _finding(snapshot: Snapshot, case: Case) -> Finding:
         subject,
         since,
         f"{some(slots)}: {case.figures or outcome}. {_why(case)}",
-        _advice(case),
+        _OLDER_SCHEDD * older + _advice(case),
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
         affected=(*(streak.slot for streak in streaks), *schedds),
-        lead=not proven or doubtful,
+        lead=not proven or doubtful or older,
         sources=(
             "collector",
             *(["log:negotiator"] if events else []),
             *(source for schedd in case.schedds if case.figures for source in _sources(schedd)),
         ),
         timeline=story(events, cause.events),
+    )
+
+
+def _is_for_an_older_schedd(case: Case) -> bool:
+    slots = [streak.slot.ad for streak in case.streaks]
+    return bool(case.schedds) and all(
+        slot.flag("PartitionableSlot") and (0,) < schedd.ad.version[:1] < slot.version[:1]
+        for slot in slots
+        for schedd in case.schedds
     )
 
 
@@ -387,6 +397,10 @@ def _advice(case: Case) -> str:
     }.get(case.cause.code, read_logs)
 
 
+_OLDER_SCHEDD = (
+    "A schedd of an older series may drop matches with a newer partitionable slot and log nothing, "
+    "so upgrade it first. "
+)
 _LATE_ADVICE = (
     "Find what holds the schedd up: its load (RecentDaemonCoreDutyCycle), a slow disk or name "
     "server, or a hung startd that takes up MAX_PENDING_STARTD_CONTACTS. Raising MATCH_TIMEOUT "

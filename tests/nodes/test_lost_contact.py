@@ -52,6 +52,7 @@ def test_a_job_that_runs_again_after_it_was_lost_is_not_disconnected(start_pool,
 def test_a_broken_path_is_blamed_and_neither_of_its_ends(start_pool):
     pool = start_pool(hosts=HOSTS, networked=True)
     cut, sound = (pool.submit(on=node).wait_running() for node in ("ep1", "ep2"))
+    time.sleep(3)  # so that the next shadow is plainly younger than its job
     with pool.host("ep1").firewall(f"ip saddr {pool.host('ap').ip} drop"):
         pool.start("ap")  # or its shadows would notice only after some minutes
         wait_for(lambda: sound.events(Code.RECONNECTED), 150, "the sound job's reconnection")
