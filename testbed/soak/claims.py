@@ -14,6 +14,7 @@ from testbed.soak.stories import hosts_in
 _ECHO = 1200
 # One that first appears later than this after the repair has not named the fault.
 _LATE = 300
+_OF_A_PATH = ("drops-from-ap1", "slow-link")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Claim:
     hosts: tuple[str, ...]
 
     def is_about(self, fault: Fault, slack: float = _ECHO) -> bool:
-        return fault.host in self.hosts and fault.start <= self.time <= fault.end + slack
+        """A path is the right party only where its node's packets are lost."""
+        party = fault.host in self.hosts and (len(self.hosts) == 1 or fault.kind in _OF_A_PATH)
+        return party and fault.start <= self.time <= fault.end + slack
 
 
 @dataclass(frozen=True)
