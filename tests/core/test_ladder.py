@@ -27,18 +27,23 @@ def said(report):
 @pytest.mark.parametrize(
     ("state", "threshold", "policy"),
     [
-        ("orphan", 60, "orphaned-claim"),
         ("backlog", 900, "schedd-backlog"),
         ("", 1800, "claimed-idle"),
     ],
 )
 def test_a_state_is_a_finding_only_after_its_for(clock, fake, state, threshold, policy):
     fake.backlog = state == "backlog"
-    fake.claim(orphan=state == "orphan")
+    fake.claim(orphan=False)
     clock.tick(threshold - 20)
     assert fake.run(Mode.REPORT).findings == ()
     clock.tick(40)
     assert {decision.policy for decision in fake.run(Mode.REPORT).decisions} == {policy}
+
+
+def test_a_proven_orphan_is_a_finding_at_once(clock, fake):
+    fake.claim(orphan=True)
+    clock.tick(40)
+    assert {decision.policy for decision in fake.run(Mode.REPORT).decisions} == {"orphaned-claim"}
 
 
 def test_each_slot_has_its_own_age(clock, fake):
