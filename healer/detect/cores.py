@@ -1,12 +1,13 @@
 """Puts every core of the pool in exactly one place, so that lost capacity cannot hide."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from operator import or_
 
 from healer.analysis.closed_nodes import ClosedNodes
 from healer.analysis.directory import parent_slot
+from healer.analysis.recurrence import grouped
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.unjudged import uncounted
 from healer.analysis.waits.visitors import our_verdicts
@@ -23,77 +24,90 @@ _UNJUDGED = "unjudged"
 
 
 def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
-    faults = [
-        f for found in findings for f in found.with_symptoms if f.kind is not Kind.OUT_OF_SERVICE
-    ]
-    reasons = {
-        party.name: finding.cause
-        for found in findings
-        for finding in found.with_symptoms
-        if (finding.kind, finding.cause) == (Kind.OUT_OF_SERVICE, "refusing")
-        for party in finding.affected
-    } | snapshot.view(all_withheld)
-    reasons |= dict.fromkeys(ClosedNodes(snapshot).unhealthy, "unhealthy")
-    stuck = {p.name: p for fault in faults for p in fault.parties if p.type == "slot"}
-    # Whatever a node at fault is running still counts as work, unless its startd is gone.
-    of_nodes = (f for f in faults if f.subject.type == "startd" and f.kind is not Kind.JOB_STUCK)
-    at_fault = {fault.subject.name for fault in of_nodes if not fault.lead}
-    down = {
-        fault.subject.name
-        for fault in faults
-        if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
-    }
-    judged = our_verdicts(Waiting(snapshot), [s for s in snapshot.shapes if s.fits or s.unknown])
-    wanted = _names(snapshot, (shape.fits for shape, _ in judged))
-    verdicts = [verdict for _, verdict in judged]
-    unjudged = _names(snapshot, (v.slots for v in verdicts if v.unjudged)) | _unseen(snapshot)
-    unmatched: set[str] = set()
-    if any(fault.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for fault in faults):
-        unmatched = _names(snapshot, (v.slots for v in verdicts if v.standing is Standing.STUCK))
-
-    def place(slot: Ad) -> str:
-        name, occupied = slot.name, _occupied(slot)
-        if slot.machine in down or slot.node in down:
-            return "down"
-        if not occupied and (reason := reasons.get(name)):
-            return _WAITING if reason == "owner" else reason
-        if name in stuck:
-            return _STUCK
-        if occupied and slot.text("Activity") != "Idle":
-            return _WORKING
-        if not occupied and (slot.node in at_fault or name in unmatched):
-            return _STUCK
-        if name in unjudged:
-            return _UNJUDGED
-        return _WAITING if occupied or name in wanted else _FREE
-
+    places = _Places(snapshot, [each for found in findings for each in found.with_symptoms])
     # Busy dynamic slots are not read, but a finding may name some.
     known = [*snapshot.slots]
-    known += (party.ad for name, party in stuck.items() if name not in snapshot.slot)
-    children = defaultdict(list)
-    for slot in known:
-        if slot.flag("DynamicSlot"):
-            children[parent_slot(slot.name)].append(slot)
+    known += (party.ad for name, party in places.stuck.items() if name not in snapshot.slot)
+    dynamic = (slot for slot in known if slot.flag("DynamicSlot"))
+    children = grouped(dynamic, lambda slot: parent_slot(slot.name))
 
     by_node: defaultdict[str, defaultdict[str, float]] = defaultdict(partial(defaultdict, int))
     for slot in snapshot.slots:
-        if slot.flag("DynamicSlot") or slot.flag("BackfillSlot"):  # backfill shares others' cores
-            continue
-        cores, where, own = by_node[slot.node], place(slot), slot.count("Cpus")
-        cores[where] += own
-        cores["broken"] += broken_cores(slot)
+        if not (slot.flag("DynamicSlot") or slot.flag("BackfillSlot")):  # it shares others' cores
+            for where, count in places.parts(slot, children.get(slot.name, ())):
+                by_node[slot.node][where] += count
+    for parent in children.keys() - snapshot.slot.keys():  # saved ads may lack it
+        for child in children[parent]:
+            count = child.count("Cpus") * (child.name in snapshot.slot)
+            by_node[child.node][places.of(child)] += count
+    return _summed(dict(by_node))
+
+
+class _Places:
+    """Which part of the line each slot's cores belong to."""
+
+    def __init__(self, snapshot: Snapshot, findings: Sequence[Finding]) -> None:
+        faults = [found for found in findings if found.kind is not Kind.OUT_OF_SERVICE]
+        self.stuck = {p.name: p for fault in faults for p in fault.parties if p.type == "slot"}
+        self._reasons = _out_of_service(snapshot, findings)
+        # Whatever a node at fault is running still counts as work, unless its startd is gone.
+        self._at_fault = {fault.subject.name for fault in faults if _spoils_a_node(fault)}
+        self._down = {
+            fault.subject.name
+            for fault in faults
+            if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
+        }
+        shapes = [shape for shape in snapshot.shapes if shape.fits or shape.unknown]
+        judged = our_verdicts(Waiting(snapshot), shapes)
+        self._wanted = _names(snapshot, (shape.fits for shape, _ in judged))
+        self._unjudged = _names(snapshot, (v.slots for _, v in judged if v.unjudged))
+        self._unjudged |= _unseen(snapshot)
+        stalled = any(f.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for f in faults)
+        passed_over = (v.slots for _, v in judged if stalled and v.standing is Standing.STUCK)
+        self._unmatched = _names(snapshot, passed_over)
+
+    def of(self, slot: Ad) -> str:
+        name, occupied = slot.name, _occupied(slot)
+        if slot.machine in self._down or slot.node in self._down:
+            return "down"
+        if not occupied and (reason := self._reasons.get(name)):
+            return _WAITING if reason == "owner" else reason
+        if name in self.stuck:
+            return _STUCK
+        if occupied and slot.text("Activity") != "Idle":
+            return _WORKING
+        if not occupied and (slot.node in self._at_fault or name in self._unmatched):
+            return _STUCK
+        if name in self._unjudged:
+            return _UNJUDGED
+        return _WAITING if occupied or name in self._wanted else _FREE
+
+    def parts(self, slot: Ad, children: Sequence[Ad]) -> Iterator[tuple[str, float]]:
+        """A slot's cores, and those that have been carved from it."""
+        where, own = self.of(slot), slot.count("Cpus")
+        yield from ((where, own), ("broken", broken_cores(slot)))
         if slot.flag("PartitionableSlot"):
             # The ads of a parent and its children are sent apart, so they need not agree.
             carved = max(0, slot.count("TotalSlotCpus") - own)
-            for child in children.pop(slot.name, ()):
+            for child in children:
                 share = min(carved, child.count("Cpus") + broken_cores(child))
-                cores[place(child)] += share
+                yield self.of(child), share
                 carved -= share
-            cores["down" if where == "down" else _WORKING] += carved
-    for parent in children.keys() - snapshot.slot.keys():  # saved ads may lack it
-        for child in children[parent]:
-            by_node[child.node][place(child)] += child.count("Cpus") * (child.name in snapshot.slot)
-    return _summed(dict(by_node))
+            yield "down" if where == "down" else _WORKING, carved
+
+
+def _out_of_service(snapshot: Snapshot, findings: Sequence[Finding]) -> dict[str, str]:
+    """The reason, by slot."""
+    refusing = (f for f in findings if (f.kind, f.cause) == (Kind.OUT_OF_SERVICE, "refusing"))
+    reasons = {party.name: found.cause for found in refusing for party in found.affected}
+    reasons |= snapshot.view(all_withheld)
+    return reasons | dict.fromkeys(ClosedNodes(snapshot).unhealthy, "unhealthy")
+
+
+def _spoils_a_node(fault: Finding) -> bool:
+    """Jobs can stay stuck, held or stranded long after their node is sound again."""
+    of_jobs = fault.kind in (Kind.JOB_STUCK, Kind.JOBS_HELD) or fault.cause == "stranded"
+    return fault.subject.type == "startd" and not (of_jobs or fault.lead)
 
 
 def _summed(by_node: Mapping[str, Mapping[str, float]]) -> Cores:

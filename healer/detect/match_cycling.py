@@ -1,13 +1,13 @@
 """Slots that are matched again and again and never claimed, and whose fault that is."""
 
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from healer.analysis import lost_matches_in_ads as in_ads
 from healer.analysis.access import denies_all, deny_probe, deny_rule
-from healer.analysis.directory import Directory, endpoint, fetch_command
-from healer.analysis.job_starts import busy_probe, running_since
+from healer.analysis.cycling_cases import LATE_ADVICE, Case, Cause, finding
+from healer.analysis.directory import Directory, endpoint
+from healer.analysis.job_starts import busy_probe
 from healer.analysis.late_claims import LateClaim, late_claims
 from healer.analysis.lost_hosts import master_ping
 from healer.analysis.lost_matches import ROUNDS, Matches, Streak
@@ -19,7 +19,6 @@ from healer.analysis.recurrence import (
     cite,
     cycle_period,
     grouped,
-    how_often,
     in_order,
     lately,
     story,
@@ -41,28 +40,6 @@ _LOGS_A_PASS = 3
 _DECIDED = "match-cycling.decided"
 _SCHEDD_LIMITS = ("user-limit", "max-jobs-running", "cool-down")
 _NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
-
-
-@dataclass(frozen=True)
-class Cause:
-    code: str
-    own: bool = False  # it lies in the node, whichever schedd asks
-    events: Sequence[LogEvent] = ()
-    evidence: tuple[Evidence, ...] = ()
-
-
-@dataclass(frozen=True)
-class Case:
-    """What becomes one finding."""
-
-    subject: Party
-    cause: Cause
-    streaks: list[Streak]
-    figures: str = ""  # of matches and claims, where the schedds have told of theirs
-
-    @property
-    def schedds(self) -> list[Party]:
-        return sorted({s for streak in self.streaks for s in streak.schedds}, key=lambda s: s.name)
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -135,7 +112,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if case.cause.code == "unknown" and (note := _turned_down(snapshot, case.streaks)):
             yield note
         else:
-            yield _finding(snapshot, case)
+            yield finding(snapshot, case)
 
 
 def _causes(
@@ -299,115 +276,6 @@ def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
     return None
 
 
-def _finding(snapshot: Snapshot, case: Case) -> Finding:
-    subject, cause, streaks = case.subject, case.cause, case.streaks
-    slots = [streak.slot.name for streak in streaks]
-    events = in_order(event for streak in streaks for event in streak.events)
-    proven = any(streak.proven for streak in streaks) or bool(cause.events)
-    since = min(streak.since for streak in streaks)
-    # Quarantine may follow. `claim-refused` weighs whose fault a refusal is, and a node that has
-    # taken other jobs meanwhile is of use, whatever keeps these from it.
-    useful = max(running_since(snapshot, subject.name), default=0) > since + 1
-    doubtful = cause.code == "refused" or (
-        cause.code == "unknown" and subject.type == "startd" and useful
-    )
-    older = cause.code == "unknown" and _is_for_an_older_schedd(case)
-    rounds = how_often(max(streak.rounds for streak in streaks))
-    outcome = f"matched {rounds}, and {'never claimed' if proven else 'no claim is seen'}"
-    schedds = [schedd for schedd in case.schedds if case.figures and schedd != subject]
-    return Finding(
-        Kind.MATCH_CYCLING,
-        cause.code,
-        subject,
-        since,
-        f"{some(slots)}: {case.figures or outcome}. {_why(case)}",
-        _OLDER_SCHEDD * older + _advice(case),
-        (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
-        affected=(*(streak.slot for streak in streaks), *schedds),
-        lead=not proven or doubtful or older,
-        sources=(
-            "collector",
-            *(["log:negotiator"] if events else []),
-            *(source for schedd in case.schedds if case.figures for source in _sources(schedd)),
-        ),
-        timeline=story(events, cause.events),
-    )
-
-
-def _is_for_an_older_schedd(case: Case) -> bool:
-    slots = [streak.slot.ad for streak in case.streaks]
-    return bool(case.schedds) and all(
-        slot.flag("PartitionableSlot") and (0,) < schedd.ad.version[:1] < slot.version[:1]
-        for slot in slots
-        for schedd in case.schedds
-    )
-
-
-def _sources(schedd: Party) -> list[str]:
-    return [f"schedd:{schedd.name}{part}" for part in ("", f":{Ask.JOBS}", f":{Ask.HISTORY}")]
-
-
-def _why(case: Case) -> str:
-    schedds, node = some([schedd.name for schedd in case.schedds]), case.streaks[0].machine
-    if case.subject.type == "path":
-        return (
-            f"{schedds} cannot claim {node}, while another access point can: the fault lies "
-            "between these two."
-        )
-    if case.figures and case.cause.code in ("unknown", "unreachable"):
-        if case.subject.type == "schedd":
-            return f"The access point {schedds} can claim no node."
-        verb = "reach" if case.cause.code == "unreachable" else "claim"
-        return f"{schedds} cannot {verb} the startd, and no other access point has claimed it."
-    return {
-        "denied": "The startd denies the schedd's REQUEST_CLAIM.",
-        "unreachable": "The schedd cannot reach the startd.",
-        "refused": "The claims arrive, and the startd turns them down.",
-        "late-claim": "The schedd is behind with its claims; the nodes are fine.",
-        "unknown": "What these nodes have in common is the schedd."
-        if case.subject.type == "schedd"
-        else "The reason is in the startd's or the schedd's log.",
-    }[case.cause.code]
-
-
-def _advice(case: Case) -> str:
-    node = Party("startd", case.streaks[0].machine)
-    read_logs = (
-        f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "
-        "REQUEST_CLAIM in the SchedLog."
-    )
-    schedds = some([schedd.name for schedd in case.schedds]) if case.figures else "the access point"
-    check = {
-        "path": "the firewall rules and routes between the two, in both directions",
-        "schedd": "that host's firewall rules, in both directions, and its routes",
-    }.get(
-        case.subject.type if case.figures else "",
-        "that the startd runs, the firewall between the two, and the node's NETWORK_INTERFACE, "
-        "TCP_FORWARDING_HOST and CCB_ADDRESS",
-    )
-    ping = f"`condor_ping -type startd -name {shlex.quote(node.name)} DAEMON`"
-    connect = f"From {schedds}, try {ping}. Check {check}."
-    return {
-        "denied": "The schedd's identity needs DAEMON access to the startd. On "
-        f"{node.name}, see `condor_config_val -v -dump _DAEMON`; correct ALLOW_DAEMON or "
-        "DENY_DAEMON, or the schedd's credential, then `condor_reconfig`.",
-        "unreachable": connect,
-        "late-claim": _LATE_ADVICE,
-        "unknown": f"{connect} {read_logs}" if case.figures else read_logs,
-    }.get(case.cause.code, read_logs)
-
-
-_OLDER_SCHEDD = (
-    "A schedd of an older series may drop matches with a newer partitionable slot and log nothing, "
-    "so upgrade it first. "
-)
-_LATE_ADVICE = (
-    "Find what holds the schedd up: its load (RecentDaemonCoreDutyCycle), a slow disk or name "
-    "server, or a hung startd that takes up MAX_PENDING_STARTD_CONTACTS. Raising MATCH_TIMEOUT "
-    "only hides it."
-)
-
-
 def _late(
     snapshot: Snapshot,
     directory: Directory,
@@ -439,7 +307,7 @@ def _late(
         schedd,
         events[0].time,
         summary,
-        _LATE_ADVICE,
+        LATE_ADVICE,
         cite(events),
         affected=tuple(map(directory.slot, slots)),
         timeline=story(events),

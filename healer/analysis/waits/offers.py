@@ -22,7 +22,7 @@ _BY_DEFAULT, _FLOCK = "FLOCK_BY_DEFAULT", "FLOCK_COLLECTOR_HOSTS"
 def probes(case: Case) -> Iterator[Probe]:
     """Nothing is asked of a schedd that is at home in this pool and uploads nothing."""
     if _uploads(case.schedd) or case.submitter.text("SubmitterTag"):
-        yield _knobs_probe(case.schedd)
+        yield knobs_probe(case)
     if _uploads(case.schedd):
         yield _uploads_probe(case.schedd)
 
@@ -31,13 +31,13 @@ def withheld_by_schedd(case: Case) -> Limit | None:
     """Why a job that a slot may fit is not offered, if it is not."""
     if not case.shape.fits | case.shape.maybe:
         return None
-    knobs = case.snapshot.record(_knobs_probe(case.schedd))
+    knobs = case.snapshot.record(knobs_probe(case))
     return (_not_flocking(case, knobs) or _curbed(case, knobs)) if knobs else None
 
 
 def starved(case: Case) -> Limit | None:
     """The limit on uploads also caps a cycle's offers, and jobs that fit nothing count."""
-    knobs = case.snapshot.record(_knobs_probe(case.schedd))
+    knobs = case.snapshot.record(knobs_probe(case))
     most, submitter = whole_number(knobs.text(_PER_USER)), submitter_of(case.job)
     ahead = [
         shape
@@ -65,10 +65,6 @@ def _place(job: Ad) -> tuple[float, float, float]:
     return -job.count("JobPrio"), job.count("ClusterId"), job.count("ProcId")
 
 
-def knobs_probe(case: Case) -> Probe:
-    return _knobs_probe(case.schedd)
-
-
 def flocks_to(case: Case) -> str:
     """The other pools that its schedd offers this job to, in words."""
     knobs = case.snapshot.record(knobs_probe(case))
@@ -77,9 +73,9 @@ def flocks_to(case: Case) -> str:
     return some(list(dict.fromkeys(pools)))
 
 
-def _knobs_probe(schedd: Ad) -> Probe:
+def knobs_probe(case: Case) -> Probe:
     names = (_PER_USER, _ENABLED, _QUEUE_USER, _BY_DEFAULT, _FLOCK)
-    return Probe(Ask.KNOBS, schedd.address, names=names)
+    return Probe(Ask.KNOBS, case.schedd.address, names=names)
 
 
 def _uploads_probe(schedd: Ad) -> Probe:
