@@ -22,7 +22,8 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
     yield from pool.sources(snapshot)
     if snapshot.knobs:
         blind = any(unread.reason is Failure.DENIED for unread in snapshot.unread)
-        yield from tokens.check(config.token_knobs(), snapshot.time, blind=blind)
+        # Not the snapshot's time: the token may have ended while the pool was being read.
+        yield from tokens.check(config.token_knobs(), time.time(), blind=blind)
     # Nobody here could mend what the remaining checks might find on a foreign node, or on the
     # schedd of another pool.
     visitors = visiting(snapshot)
