@@ -4,21 +4,19 @@ HTCondor offers the first token of the pool's issuer, in the order of the files'
 look at its expiry: an old token that is left in the folder hides its replacement.
 """
 
-import base64
-import json
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from healer.condor.tokens import claims_in
 from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
 from healer.model.words import DAY, span, stamp
 
 NOTICE = 14 * DAY
-_TOKEN = re.compile(r"^\s*[\w-]+\.([\w-]+)\.[\w-]*\s*$", re.MULTILINE)
 
 
 class _Token(NamedTuple):
@@ -78,16 +76,9 @@ def _is_ignored(file: Path) -> bool:
     return status.st_uid != os.getuid() or bool(status.st_mode & 0o077)
 
 
-def _tokens(file: Path) -> Iterator[_Token]:
-    """Only the claims are read. The signature, which is the secret, goes nowhere."""
+def _tokens(file: Path) -> list[_Token]:
     try:
-        payloads = _TOKEN.findall(file.read_text(errors="replace"))
+        text = file.read_text(errors="replace")
     except OSError:
-        return
-    for payload in payloads:
-        try:
-            claims: Any = json.loads(base64.urlsafe_b64decode(payload + "=="))
-        except ValueError:
-            continue
-        if isinstance(claims, dict):
-            yield _Token(file, Ad(claims))
+        return []
+    return [_Token(file, Ad(claims)) for claims in claims_in(text)]

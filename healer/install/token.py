@@ -3,19 +3,16 @@
 An observing token is limited to READ. An acting one has ADMINISTRATOR, which includes READ.
 """
 
-import base64
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from healer.condor import config, workers
 from healer.condor.bindings import htcondor
+from healer.condor.tokens import claims_in
 from healer.condor.tools import run_tool
 from healer.errors import BadInput
 from healer.install.host import ACCOUNT, PATIENCE
-
-_JWT = re.compile(r"(?m)^\s*[\w-]+\.([\w-]+)\.[\w-]+\s*$")
 
 
 @dataclass(frozen=True)
@@ -29,10 +26,8 @@ class Token:
 
 def parse(text: str) -> Token | None:
     """The first token in a file's text."""
-    if not (found := _JWT.search(text)):
-        return None
+    claims = next(claims_in(text), {})
     try:
-        claims = json.loads(base64.urlsafe_b64decode(found[1] + "=="))
         # A token with no scope has every right of its identity.
         acting = "scope" not in claims or "condor:/ADMINISTRATOR" in claims["scope"].split()
         return Token(str(claims["sub"]), acting, float(claims["exp"]) if "exp" in claims else None)
