@@ -13,6 +13,7 @@ from healer.analysis.recurrence import (
     in_order,
     story,
 )
+from healer.analysis.returned_nodes import is_just_back
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Ask
@@ -48,12 +49,6 @@ def finding(snapshot: Snapshot, case: Case) -> Finding:
     events = in_order(event for streak in streaks for event in streak.events)
     proven = any(streak.proven for streak in streaks) or bool(cause.events)
     since = min(streak.since for streak in streaks)
-    # Quarantine may follow. `claim-refused` weighs whose fault a refusal is, and a node that has
-    # taken other jobs meanwhile is of use, whatever keeps these from it.
-    useful = max(running_since(snapshot, subject.name), default=0) > since + 1
-    doubtful = cause.code == "refused" or (
-        cause.code == "unknown" and subject.type == "startd" and useful
-    )
     older = cause.code == "unknown" and _is_for_an_older_schedd(case)
     rounds = how_often(max(streak.rounds for streak in streaks))
     outcome = f"matched {rounds}, and {'never claimed' if proven else 'no claim is seen'}"
@@ -67,7 +62,7 @@ def finding(snapshot: Snapshot, case: Case) -> Finding:
         _OLDER_SCHEDD * older + _advice(case),
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
         affected=(*(streak.slot for streak in streaks), *schedds),
-        lead=not proven or doubtful or older,
+        lead=not proven or older or _is_doubtful(snapshot, case, since),
         sources=(
             "collector",
             *(["log:negotiator"] if events else []),
@@ -75,6 +70,19 @@ def finding(snapshot: Snapshot, case: Case) -> Finding:
         ),
         timeline=story(events, cause.events),
     )
+
+
+def _is_doubtful(snapshot: Snapshot, case: Case, since: float) -> bool:
+    """A confirmed case may end in a quarantine, so whatever speaks for the node makes a lead."""
+    subject, cause = case.subject, case.cause
+    if cause.code == "refused":  # `claim-refused` weighs whose fault that is
+        return True
+    if not cause.own and all(is_just_back(snapshot, streak) for streak in case.streaks):
+        return True
+    if subject.type != "startd":
+        return False
+    has_taken_other_jobs = max(running_since(snapshot, subject.name), default=0) > since + 1
+    return cause.code == "late-claim" or (cause.code == "unknown" and has_taken_other_jobs)
 
 
 def _is_for_an_older_schedd(case: Case) -> bool:

@@ -23,6 +23,7 @@ from healer.analysis.recurrence import (
     lately,
     story,
 )
+from healer.analysis.returned_nodes import remember_silent
 from healer.analysis.waits.exclusions import schedd_probe
 from healer.analysis.waits.limits import submitter_of
 from healer.analysis.waits.waiting import Waiting
@@ -108,6 +109,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     yield Memo(
         _DECIDED, {name: causes[name].code for name in sure if causes[name].code != "refused"}
     )
+    silent = (name for name, cause in causes.items() if cause.code == "unreachable" and cause.own)
+    yield remember_silent(snapshot, silent)
     for case in _cases(snapshot, directory, paths, nodes, causes):
         if case.cause.code == "unknown" and (note := _turned_down(snapshot, case.streaks)):
             yield note

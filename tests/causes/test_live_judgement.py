@@ -74,6 +74,35 @@ def test_a_node_that_takes_other_jobs_is_not_quarantined(rematched):
     assert brief(rematched(slots=busy)) == [f"match-cycling/unknown {NODE}?"]
 
 
+def test_a_node_that_answers_again_is_not_blamed_for_the_matches_that_it_slept_through(rematched):
+    asleep = rematched(ping=Failure.TIMEOUT)
+    assert brief(asleep) == [f"match-cycling/unreachable {NODE}"]
+    awake = replace(rematched(at=260), memory=memory(asleep))
+    assert brief(awake) == [f"match-cycling/unknown {NODE}?"]
+    still_asleep = replace(rematched(at=260, ping=Failure.TIMEOUT), memory=memory(asleep))
+    assert brief(still_asleep) == brief(asleep)
+
+
+def test_a_node_that_has_restarted_gets_three_cycles(tmp_path):
+    logs = saved(tmp_path, NegotiatorLog=cycles(9, lambda n: [matched("7.0", 1)]))
+    jobs = [Ad(ClusterId=7, ProcId=0, JobStatus=1)]
+
+    def restarted_at(time):
+        slots = (slot(1, DaemonStartTime=START + time),)
+        return brief(live(logs, 500, answering(jobs=jobs), slots=slots, schedds=(schedd(),)))
+
+    assert restarted_at(400) == [f"match-cycling/unknown {NODE}?"]
+    assert restarted_at(200) == [f"match-cycling/unknown {NODE}"]
+
+
+def test_an_older_schedd_may_be_dropping_its_matches_with_a_partitionable_slot(rematched):
+    snapshot = rematched()
+    new, old = ({"CondorVersion": f"$CondorVersion: {v} $"} for v in ("25.14.1", "23.9.6"))
+    mixed = replace(snapshot, slots=(Ad(snapshot.slots[0] | new),), schedds=(schedd(**old),))
+    (finding,) = findings(mixed)
+    assert (finding.lead, "older series" in finding.advice) == (True, True)
+
+
 def test_time_in_matched_shows_cycling_without_a_log():
     def ads(at, in_matched, claimed, **parts):
         ad = slot(

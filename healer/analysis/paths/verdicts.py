@@ -11,10 +11,10 @@ from healer.analysis.paths.claims import Claims, claims_of
 from healer.analysis.paths.demand import CLAIMING, SURE, Demand
 from healer.analysis.paths.suspects import BROKEN, Path, Suspects, path_name
 from healer.analysis.recurrence import after, grouped, occasions, total
+from healer.analysis.returned_nodes import CONTACT_TIMEOUT
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Memo, Party
 
-_CONTACT_TIMEOUT = 45  # seconds until a schedd gives up a connection, and can try again
 _ENOUGH_MATCHES = 20  # to know what share of them a schedd drops
 _BY_CHANCE = 0.0001  # that a sound path loses so many in a row
 
@@ -182,10 +182,10 @@ def _end_of_outage(since: float, siblings: list[Verdict]) -> float:
     """
     back = min((time for v in siblings for time in v.claims if time >= int(since)), default=0)
     failed_too = any(
-        since - _CONTACT_TIMEOUT <= match.time < back - 2 * CLAIMING
+        since - CONTACT_TIMEOUT <= match.time < back - 2 * CLAIMING
         and sibling.claimed_since(match.time - 1) == sibling.claimed_since(back) > 0
         and sibling.demand.weight(match) == SURE
         for sibling in siblings
         for match in sibling.path.matches
     )
-    return back + _CONTACT_TIMEOUT if failed_too else 0
+    return back + CONTACT_TIMEOUT if failed_too else 0
