@@ -41,9 +41,10 @@ def test_a_token_that_ends_and_a_log_that_goes_elsewhere(start_pool, tmp_path):
     (tmp_path / "b").touch(0o600)
     (tmp_path / "b").write_text(on_manager(*shlex.split(token["fix"].split("`")[1])))
     save("a", "-lifetime", "1")
-    result = wait_for(lambda: (found := doctor()).code and found, every=2)
+    wait_for(lambda: doctor().code, every=2)  # in that run it may have ended halfway
+    result = doctor()
     (token,) = checks(result, "token")
-    assert token["status"] == "fail"
+    assert (token["status"], result.code) == ("fail", 1)
     assert f"newer one in {tmp_path / 'b'}" in token["fix"]
 
     (tmp_path / "a").chmod(0o644)  # HTCondor passes over it now
