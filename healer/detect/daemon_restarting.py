@@ -113,7 +113,10 @@ def _by_master(
     how = last.fields.get("how") or (
         "did not obey a fast shutdown" if hung else "cannot be executed"
     )
-    if total(deaths) == 1 and not hung and (snapshot.live or snapshot.slots or snapshot.schedds):
+    # Whoever asked for that shutdown, healer perhaps, already knows that the daemon hung.
+    known = snapshot.live and last.event is Event.SHUTDOWN_TIMED_OUT
+    pool_in_view = snapshot.live or snapshot.slots or snapshot.schedds
+    if total(deaths) == 1 and (known or not hung) and pool_in_view:
         yield Note("daemon-died", party, f"The {party.type} {how}, once. ({last.source})")
         return
     knob = party.type.upper()

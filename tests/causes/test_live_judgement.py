@@ -290,6 +290,25 @@ def test_one_crash_is_a_note_and_a_loop_ends_when_the_daemon_lasts(tmp_path):
     assert brief(deaths(3, 400)) == []
 
 
+def test_the_kill_that_ends_one_restart_of_a_hung_daemon_is_no_new_trouble(tmp_path):
+    def killed(*times):
+        lines = ((at, "Timeout for fast shutdown has expired for NEGOTIATOR.") for at in times)
+        return live(saved(tmp_path, MasterLog=log(*lines)), times[-1] + 30)
+
+    assert (brief(killed(0)), "daemon-died" in notes(killed(0))) == ([], True)
+    assert [finding.cause for finding in findings(killed(0, 400))] == ["hung"]
+
+
+def test_claims_on_glideins_that_have_gone_are_no_fault_of_their_broker(tmp_path):
+    text = (
+        "CCB: rejecting request from SCHEDD on <192.0.2.2:4100> for ccbid 7 because no daemon is "
+        "currently registered with that id (perhaps it recently disconnected)."
+    )
+    pasted = saved(tmp_path, CollectorLog=log(*((at, text) for at in range(0, 600, 60))))
+    assert brief(live(pasted, 560)) == []
+    assert [finding.lead for finding in findings(pasted)] == [True]
+
+
 def test_restarts_of_a_remote_daemon_are_counted_across_passes():
     remembered, seen = {}, []
     for at in range(0, 400, 100):
