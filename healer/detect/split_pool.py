@@ -10,7 +10,7 @@ from healer.analysis.waits import cadence
 from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
 from healer.model.ad import Ad
 from healer.model.events import Event
-from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.jobs import JobStatus
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
@@ -18,6 +18,8 @@ from healer.model.words import some, span
 
 _ASKED_A_PASS = 20
 _KNOB = "COLLECTOR_HOST"
+_LAST_ADS = "split-pool.ads"  # a Memo: of the daemons that report elsewhere, by type and machine
+_REMEMBERED = ("Name", "Machine", "MyAddress", "LastHeardFrom", "DaemonStartTime")
 _AD_DELAY = 10  # seconds until a new slot's ad is sure to be in the collector
 
 
@@ -28,10 +30,11 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield from map(cadence.knobs_probe, _active(snapshot))
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding]:
+def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     yield from _rivals(snapshot)
     if snapshot.live:
-        yield from _reporting_elsewhere(snapshot)
+        yield from (found := list(_reporting_elsewhere(snapshot)))
+        yield _last_ads(snapshot, [finding.subject for finding in found])
     else:
         by_subject = {f.subject: f for f in (*_disagreeing(snapshot), *_gone_quiet(snapshot))}
         yield from by_subject.values()
@@ -70,10 +73,29 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
         for machine, master in snapshot.master.items():
             if attribute in master and machine not in machines and not master.foreign:
                 started = master.moment(attribute)
-                if started and snapshot.time - started > settling:
+                if last := _last_ad(snapshot, kind, master):
+                    unheard.append((Party.daemon(kind, last), last))
+                elif started and snapshot.time - started > settling:
                     unheard.append((directory.daemon(kind, machine), master))
     # The freshest first: the long silent are more likely dead than elsewhere.
     return sorted(unheard, key=lambda pair: heard_ago(snapshot, pair[1]))
+
+
+def _last_ads(snapshot: Snapshot, daemons: Sequence[Party]) -> Memo:
+    """Once such a daemon's ad has expired, nothing else gives its address. Its master may not have
+    read the file that sent it away, and so cannot speak for it."""
+    kept = snapshot.memory.get(_LAST_ADS, {}) if not snapshot.was_read("collector") else {}
+    for daemon in (each for each in daemons if each.ad.address):
+        ad = {name: daemon.ad[name] for name in _REMEMBERED if name in daemon.ad}
+        kept = kept | {f"{daemon.type} {daemon.ad.machine}": ad}
+    return Memo(_LAST_ADS, kept)
+
+
+def _last_ad(snapshot: Snapshot, kind: str, master: Ad) -> Ad:
+    """Empty if the master has started that daemon again since."""
+    ad = Ad(snapshot.memory.get(_LAST_ADS, {}).get(f"{kind} {master.machine}", {}))
+    started = master.moment(f"{kind.upper()}_StartTime") or 0
+    return ad if 0 < started <= ad.count("LastHeardFrom") else Ad()
 
 
 def _question(party: Party, asked: Ad) -> Probe:

@@ -168,3 +168,22 @@ def test_the_printed_command_frees_an_orphan(start_pool, series):
     subprocess.run(command, shell=True, env=pool.env, check=True)
     fault.waiting.wait_running()
     assert bystander.undisturbed()
+
+
+def test_a_schedd_that_reports_elsewhere_is_brought_back_after_its_ad_has_expired(start_pool):
+    recipe = faults.schedd_on_another_collector
+    pool = start_pool(recipe, hosts=("cm", "ap", "ep1"))
+    patient(pool)
+    fault = recipe(pool)
+    wait_for(lambda: pool.healer("run-once").findings("split-pool"), what="the finding", every=2)
+    gone = pool.dir / "invalidation"
+    gone.write_text(f'MyType = "Query"\nTargetType = "Scheduler"\nName = "{fault.subject}"\n')
+    cm = pool.host("cm")
+    cm.starts_as.run(("condor_advertise", "INVALIDATE_SCHEDD_ADS", str(gone)), cm.env, cm.dir, 60)
+    wait_for(lambda: not pool.ads("schedd"), what="the ad to go")
+
+    assert [fault.is_named_by(finding) for finding in pool.healer("run-once").findings()] == [True]
+
+    fault.correct_file()
+    apply_until(pool, "sent", "reconfig")
+    fault.waiting.wait_running()

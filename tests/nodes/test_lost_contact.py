@@ -6,7 +6,7 @@ import pytest
 
 from testbed import wait_for
 from testbed.jobs import Code
-from tests.nodes.site import reported
+from tests.nodes.site import hurry, reported
 
 HOSTS = ("cm", "ap", "ep1", "ep2")
 
@@ -82,3 +82,21 @@ def test_an_access_point_that_cannot_store_results_while_long_jobs_still_run(sta
     _, finding = reported(pool, "jobs-held")
 
     assert (finding["cause"], finding["subject"]["name"]) == ("had-run", "ap.pool.test")
+
+
+def test_shadows_that_hang_for_one_node_alone_put_no_blame_on_their_schedd(start_pool):
+    pool = start_pool(hosts=(*HOSTS, "ep3"))
+    hurry(pool, "removed-job")
+    doomed = [pool.submit(on="ep1").wait_running() for _ in range(2)]
+    for shadow in pool.host("ap").process("schedd").children():
+        if shadow.name() == "condor_shadow":
+            shadow.suspend()
+    for node in ("ep2", "ep3"):
+        pool.submit(count=3, on=node)
+    wait_for(lambda: len(pool.queue("JobStatus == 2")) == 8, 150, "the other jobs to start")
+    for job in doomed:
+        pool.remove(job)
+
+    _, finding = reported(pool, "job-stuck")
+
+    assert finding["subject"] == {"type": "path", "name": "ap.pool.test to ep1.pool.test"}
