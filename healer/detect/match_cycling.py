@@ -152,6 +152,11 @@ def _cases(
     causes: dict[str, Cause],
 ) -> Iterator[Case]:
     """By contrast where the schedds have told their claims, and else by what the nodes share."""
+    causes = causes | {
+        name: Cause("unknown")
+        for name, cause in causes.items()
+        if cause.code == "late-claim" and paths.is_passed_by(name)
+    }
     broken = {name: _broken_paths(paths, name, nodes[name], causes[name]) for name in nodes}
     faulty = {name for name, cause in causes.items() if cause.own}
     for subject, own in blame(paths, [v for each in broken.values() for v in each], faulty).items():

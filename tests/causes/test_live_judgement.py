@@ -103,6 +103,29 @@ def test_an_older_schedd_may_be_dropping_its_matches_with_a_partitionable_slot(r
     assert (finding.lead, "older series" in finding.advice) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("claimed", "expected"), [(4, f"unknown {NODE}"), (0, "late-claim ap.example.net")]
+)
+def test_a_schedd_with_a_queue_is_not_late_while_it_claims_other_nodes(tmp_path, claimed, expected):
+    def matches(n):
+        return [matched("7.0", 1), *[matched(f"8.{n}", 2)] * (n < claimed)]
+
+    jobs = [Ad(ClusterId=7, ProcId=0, JobStatus=1)] + [
+        Ad(ClusterId=8, ProcId=n, JobStatus=2, RemoteHost="slot1@n2.example.net")
+        | {"JobCurrentStartDate": START + 60 * n + 1}
+        for n in range(claimed)
+    ]
+    snapshot = live(
+        saved(tmp_path, NegotiatorLog=cycles(4, matches)),
+        200,
+        answering(jobs=list(map(Ad, jobs))),
+        slots=(slot(1), slot(2, State="Claimed", Activity="Busy")),
+        schedds=(schedd(NumPendingClaimsInQueue=1),),
+        queues=QUEUES,
+    )
+    assert brief(snapshot) == [f"match-cycling/{expected}"]
+
+
 def test_time_in_matched_shows_cycling_without_a_log():
     def ads(at, in_matched, claimed, **parts):
         ad = slot(

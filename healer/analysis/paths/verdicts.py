@@ -65,6 +65,14 @@ class Verdicts:
             [other for other in self.by_node[verdict.path.node] if other is not verdict],
         )
 
+    def is_passed_by(self, node: str) -> bool:
+        """A schedd keeps claiming other nodes while it fails on this one, so it is not late."""
+        return any(
+            sum(other.claimed_since(verdict.since) for other in self.siblings(verdict)[0]) >= ROUNDS
+            for verdict in self.by_node.get(node, ())
+            if verdict.since is not None
+        )
+
     def excused(self, match: LogEvent) -> bool:
         """Whether this match is known to have been spare, or lost to a fault that is over."""
         verdict = self._of_match.get((match.time, match.source))
