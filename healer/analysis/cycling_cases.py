@@ -88,9 +88,7 @@ def _is_doubtful(snapshot: Snapshot, case: Case, since: float) -> bool:
 def _is_for_an_older_schedd(case: Case) -> bool:
     slots = [streak.slot.ad for streak in case.streaks]
     return bool(case.schedds) and all(
-        slot.flag("PartitionableSlot") and (0,) < schedd.ad.version[:1] < slot.version[:1]
-        for slot in slots
-        for schedd in case.schedds
+        (0,) < schedd.ad.version[:1] < slot.version[:1] for slot in slots for schedd in case.schedds
     )
 
 
@@ -149,7 +147,7 @@ def _advice(case: Case) -> str:
 
 
 _OLDER_SCHEDD = (
-    "A schedd of an older series may drop matches with a newer partitionable slot and log nothing, "
+    "A schedd of an older series may drop matches with newer nodes and log nothing, "
     "so upgrade it first. "
 )
 LATE_ADVICE = (

@@ -22,6 +22,7 @@ from healer.model.snapshot import Snapshot
 
 NODES_A_PASS = 20
 _MEMO = "black-hole"
+_FRESH = 300  # seconds without a failure after which a proof is only a lead
 _QUIET = 1200  # seconds without a failure after which a node is no longer said to fail
 
 
@@ -63,7 +64,7 @@ class FailingNodes:
     def now(self) -> list[Blame]:
         """The open nodes that are failing jobs, with or without proof."""
         found = blame.judge(self._attempts.known, self._suspects, self._forgiven)
-        settled = (self._settled(each) for each in found if not each.over)
+        settled = (self._settled(self._aged(each)) for each in found if not each.over)
         return [each for each in settled if self._goes_on(each)]
 
     @cached_property
@@ -110,6 +111,16 @@ class FailingNodes:
         nodes = [node for node in nodes if node in self._attempts.ended.on_node][:NODES_A_PASS]
         return [node for node in nodes if node in accused or _is_blamed(self._attempts.ended, node)]
 
+    def _aged(self, found: Blame) -> Blame:
+        """A node that has been given no job for a while may have been repaired meanwhile."""
+        return found if self._has_failed_within(found, _FRESH) else replace(found, proof=Proof.NONE)
+
+    def _has_failed_within(self, found: Blame, seconds: float) -> bool:
+        """Or within three of its usual gaps, if it fails jobs slowly."""
+        last = max(failure.ended for failure in found.failures)
+        pace = (last - found.failures[0].started) / len(found.failures)
+        return self._snapshot.time - last <= max(seconds, 3 * pace)
+
     def _settled(self, found: Blame) -> Blame:
         """By the latest test job that ran there, where nothing else is proof."""
         tests = canaries.on_node(self._snapshot, found.node, found.failures[0].started)
@@ -121,13 +132,12 @@ class FailingNodes:
 
     def _goes_on(self, found: Blame) -> bool:
         """After a reconfig or a restart it may have been repaired. If not, jobs will show it."""
-        startd, failures = self._snapshot.nodes[found.node][0], found.failures
-        last = max(failure.ended for failure in failures)
+        startd = self._snapshot.nodes[found.node][0]
+        last = max(failure.ended for failure in found.failures)
         changes = (
             startd.moment(name) or 0 for name in ("DaemonLastReconfigTime", "DaemonStartTime")
         )
-        pace = (last - failures[0].started) / len(failures)
-        return max(changes) <= last + 1 and self._snapshot.time - last <= max(_QUIET, 3 * pace)
+        return max(changes) <= last + 1 and self._has_failed_within(found, _QUIET)
 
 
 def _is_blamed(contrast: Contrast, node: str) -> bool:

@@ -6,7 +6,7 @@ Whatever killed it is told elsewhere, or is nobody's fault. This quiet finding e
 
 from collections.abc import Iterator
 
-from healer.analysis.recurrence import after, cite, grouped, heard_ago, occasions
+from healer.analysis.recurrence import after, cite, grouped, heard_ago, occasions, update_period
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import NO_ANSWER, Ask, Probe
@@ -31,7 +31,9 @@ def found(snapshot: Snapshot) -> Iterator[Finding]:
     for node, matches in _matched_in_silence(snapshot).items():
         slot = snapshot.nodes[node][0]
         ping = snapshot.answers.get(Probe(Ask.PING, slot.address))
-        if slot.foreign or (ping and ping.failure in NO_ANSWER):
+        # A foreign node cannot be asked, and a schedd may drop its matches with a live one.
+        overdue = heard_ago(snapshot, slot) > 1.2 * update_period(snapshot, slot, "startd")
+        if overdue if slot.foreign else ping and ping.failure in NO_ANSWER:
             silence = f"Last heard from {slot.name} {span(heard_ago(snapshot, slot))} ago"
             yield Finding(
                 Kind.MATCH_CYCLING,

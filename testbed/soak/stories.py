@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 from pathlib import Path
 
 from testbed.jobs import HARM, Code, Event, read_events
@@ -80,7 +81,7 @@ def _by_job(batch: Batch, events: list[Event]) -> Iterator[tuple[int, list[Event
 def _tell(batch: Batch, number: int, events: list[Event], record: Record) -> Story:
     cores = 2 if batch.style is Style.WIDE else 1
     story = Story(f"{batch.name}.{number}", batch.is_sound(number), batch.seconds[number], cores)
-    node, start = None, None
+    node, start, events = None, None, _without_echoes(events)
     for event, following in zip(events, [*events[1:], None], strict=True):
         if nodes := [
             host for host in hosts_in(event.text, record.addresses) if host.startswith("ep")
@@ -98,6 +99,12 @@ def _tell(batch: Batch, number: int, events: list[Event], record: Record) -> Sto
         elif event.code == Code.RELEASED:
             story.released.append(story.setbacks[-1])
     return story
+
+
+def _without_echoes(events: list[Event]) -> list[Event]:
+    """A lease that runs out is logged twice: as a failed reconnect, and as an eviction."""
+    echo = (Code.RECONNECT_FAILED, Code.EVICTED)
+    return events[:1] + [now for before, now in pairwise(events) if (before.code, now.code) != echo]
 
 
 def _fate(event: Event, before: Fate) -> Fate:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from healer.model.ad import Ad
+from healer.model.ad import FOREIGN, Ad
 from healer.model.findings import Unread
 from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue
@@ -95,9 +95,11 @@ def test_a_node_that_has_restarted_gets_three_cycles(tmp_path):
     assert restarted_at(200) == [f"match-cycling/unknown {NODE}"]
 
 
-def test_an_older_schedd_may_be_dropping_its_matches_with_a_partitionable_slot(rematched):
+@pytest.mark.parametrize("partitionable", [True, False])
+def test_an_older_schedd_may_be_dropping_its_matches(rematched, partitionable):
     snapshot = rematched()
     new, old = ({"CondorVersion": f"$CondorVersion: {v} $"} for v in ("25.14.1", "23.9.6"))
+    new |= {"PartitionableSlot": partitionable}
     mixed = replace(snapshot, slots=(Ad(snapshot.slots[0] | new),), schedds=(schedd(**old),))
     (finding,) = findings(mixed)
     assert (finding.lead, "older series" in finding.advice) == (True, True)
@@ -124,6 +126,15 @@ def test_a_schedd_with_a_queue_is_not_late_while_it_claims_other_nodes(tmp_path,
         queues=QUEUES,
     )
     assert brief(snapshot) == [f"match-cycling/{expected}"]
+
+
+@pytest.mark.parametrize(("cycles_run", "gone"), [(4, False), (8, True)])
+def test_a_glidein_is_gone_only_once_it_has_missed_an_update(tmp_path, cycles_run, gone):
+    logs = saved(tmp_path, NegotiatorLog=cycles(cycles_run, lambda n: [matched(f"7.{n}", 1)]))
+    slots = (slot(1, LastHeardFrom=START - 10, **{FOREIGN: True}),)
+    answer = answering(right=[Ad(Granted=True)])
+    snapshot = live(logs, 60 * cycles_run - 40, answer, slots=slots, pool="cm")
+    assert ("dead-ad" in [finding.cause for finding in findings(snapshot)]) == gone
 
 
 def test_time_in_matched_shows_cycling_without_a_log():
@@ -394,6 +405,12 @@ def test_a_long_job_clears_only_the_failures_from_before_it_began(failed_ago, ex
     long = Ad(ended("ann", 0, 1, first=1)[0], JobDuration=200)
     failures = ended("ann", 1, ago=failed_ago) + ended("bob", 1, ago=failed_ago + 3)
     assert brief(histories([long, *failures], [])) == expected
+
+
+@pytest.mark.parametrize(("ago", "expected"), [(200, HOLE), (700, LEAD)])
+def test_a_node_that_has_had_no_job_since_its_failures_may_have_been_repaired(ago, expected):
+    elsewhere = ended("ann", 0, ago=ago, first=-1)
+    assert brief(histories(ended("ann", 1, ago=ago), elsewhere)) == expected
 
 
 def test_failures_from_before_a_quarantine_are_not_held_against_a_node():

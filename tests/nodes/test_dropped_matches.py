@@ -11,4 +11,5 @@ def test_three_rounds_do_where_other_matches_are_claimed_or_too_few(claimed, mat
 
 
 def test_five_do_not_where_a_third_of_all_matches_are_dropped():
+    assert rounds_needed(10, 14) > 5
     assert 5 < rounds_needed(33, 47) < rounds_needed(10, 47) < 14

@@ -62,6 +62,12 @@ def test_a_flawless_run_meets_every_target(tmp_path):
     assert missed(tmp_path) == []
 
 
+def test_a_lease_that_runs_out_long_after_the_fault_is_no_new_harm(tmp_path):
+    on_ep3 = event(1, 1, 200, "SlotName: slot1@ep3.pool.test")
+    lost = event(24, 1, 1900, "Can not reconnect to slot1@ep3.pool.test") + event(4, 1, 1900)
+    assert missed(tmp_path, on_ep3 + lost + HEALED) == []
+
+
 @pytest.mark.parametrize(
     ("flaw", "targets"),
     [

@@ -15,7 +15,7 @@ from healer.analysis.returned_nodes import CONTACT_TIMEOUT
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Memo, Party
 
-_ENOUGH_MATCHES = 20  # to know what share of them a schedd drops
+_ENOUGH_MATCHES = 10  # to know what share of them a schedd drops
 _BY_CHANCE = 0.0001  # that a sound path loses so many in a row
 
 
