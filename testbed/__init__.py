@@ -43,6 +43,7 @@ Security
 Configuration
     `config` is for every host and `host_config={"ep1": {...}}` for one. Later,
     `pool.configure(host, knobs)` changes the files and `pool.reconfig(host)` has them read.
+    `host_series={"ep1": "23"}` mixes the series, and `timers={}` keeps HTCondor's slow defaults.
 
 Looking
     `pool.slots(constraint)`, `pool.ads("schedd")` and `pool.queue()` give dictionaries;
