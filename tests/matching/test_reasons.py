@@ -66,11 +66,15 @@ def test_the_schedds_limits_and_a_drain(start_pool):
     scene = SCENES["schedd"]
     pool = start_pool(config=scene.config)
     assert pool.healer("explain", pool.host("ep1").fqdn).json["verdict"] == "no-demand"
-    for (reason,) in scene.stage(pool):
-        check(pool, reason)
+
+    def noted():
         report = pool.healer("report")
         assert not report.findings("idle-with-matches")
-        assert reason.verdict in report.note_codes()
+        return reason.verdict in report.note_codes()
+
+    for (reason,) in scene.stage(pool):
+        check(pool, reason)
+        wait_for(noted, 30, f"the note {reason.verdict}", every=2)  # ads lag behind a reconfig
 
     faults.hung_schedd(pool)
     silent = pool.healer("explain", reason.job_id, env={"HEALER_TIMEOUT": "4s"})
