@@ -89,15 +89,17 @@ class Host:
 
     def cover(self, folder: Path, size: str = "1m") -> Callable[[], object]:
         """Mount an empty tmpfs over a folder, for this host alone. Returns what takes it off."""
-        inside, owner = self._among_own_mounts(), folder.stat()
+        owner = folder.stat()
         options = f"size={size},mode=755,uid={owner.st_uid},gid={owner.st_gid}"
-        subprocess.run([*inside, "mount", "-t", "tmpfs", "-o", options, "none", folder], check=True)
-        return lambda: subprocess.run([*inside, "umount", "--lazy", folder], check=True)
+        return self._mount(folder, "-t", "tmpfs", "-o", options, "none")
 
     def make_read_only(self, folder: Path) -> Callable[[], object]:
         """For this host alone. Returns what undoes it."""
+        return self._mount(folder, "--bind", "-o", "ro", str(folder))
+
+    def _mount(self, folder: Path, *what: str) -> Callable[[], object]:
         inside = self._among_own_mounts()
-        subprocess.run([*inside, "mount", "--bind", "-o", "ro", folder, folder], check=True)
+        subprocess.run([*inside, "mount", *what, folder], check=True)
         return lambda: subprocess.run([*inside, "umount", "--lazy", folder], check=True)
 
     def add_account(self, name: str, uid: int) -> None:

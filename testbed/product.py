@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,11 @@ def _at_start_up(env: Mapping[str, str]) -> dict[str, str]:
 def only_reads(arguments: Sequence[str]) -> bool:
     """Whether this command leaves a pool as it is, whatever its options and settings."""
     return bool(arguments) and arguments[0] in ("report", "explain", "status", "diagnose", "nodes")
+
+
+def when(entry: dict[str, Any]) -> float:
+    """The time of a report or an audit record."""
+    return datetime.fromisoformat(entry["time"]).timestamp()
 
 
 def read_audit(state_dir: Path) -> list[dict[str, Any]]:

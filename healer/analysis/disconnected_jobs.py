@@ -47,7 +47,11 @@ class Disconnected:
 
     @property
     def lease_ends(self) -> float:
-        return self.since + (self.job.count("JobLeaseDuration") or _DEFAULT_LEASE)
+        return self.since + lease_of(self.job)
+
+
+def lease_of(job: Ad) -> float:
+    return job.count("JobLeaseDuration") or _DEFAULT_LEASE
 
 
 def is_disconnected(job: Ad) -> bool:

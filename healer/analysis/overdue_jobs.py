@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from healer.analysis.disconnected_jobs import SIGNS, is_disconnected
+from healer.analysis.disconnected_jobs import SIGNS, is_disconnected, lease_of
 from healer.expressions import one_of
 from healer.model.ad import NAMESAKE, Ad
 from healer.model.findings import Memo
@@ -264,7 +264,7 @@ class _Case:
 
     @property
     def _lease(self) -> float:
-        return (self.job.count("JobLeaseDuration") or 2400) + 2 * GRACE
+        return lease_of(self.job) + 2 * GRACE
 
     def _moment(self, attribute: str) -> float:
         return self.job.count(attribute) - self.schedd.skew

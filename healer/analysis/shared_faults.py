@@ -68,9 +68,7 @@ class SharedFaults:
             for subject, failures in self._suspects.items()
         }
         paths = [
-            SharedFault(
-                Party("path", f"{b.failures[0].schedd} to {b.node}"), b.failures, True, False
-            )
+            SharedFault(Party.path(b.failures[0].schedd, b.node), b.failures, True, False)
             for b in nodes.now
             if b.is_proven and nodes.is_of_one_path(b)
         ]

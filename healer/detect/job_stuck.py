@@ -58,7 +58,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
         if job.culprit == EITHER and job.schedd.label not in spread:
             return Party("slot", job.slot.name, job.slot), job.state
         if job.schedd.label in on_one_path:
-            return Party("path", f"{job.schedd.label} to {job.slot.node}"), job.state
+            return Party.path(job.schedd.label, job.slot.node), job.state
         return Party.daemon("schedd", job.schedd), job.state
 
     for (subject, state), alike in grouped(found, at_fault).items():

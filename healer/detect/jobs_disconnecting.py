@@ -74,7 +74,7 @@ def _at_fault(
     if job.schedd.label in shut_out:
         return Party.daemon("schedd", job.schedd), _CUT_OFF
     if job.whereabouts is Whereabouts.RUNNING:
-        return Party("path", f"{job.schedd.label} to {job.node}"), _CUT_OFF
+        return Party.path(job.schedd.label, job.node), _CUT_OFF
     if job.whereabouts is Whereabouts.UNKNOWN and not is_cut_off(snapshot):
         return Directory(snapshot).startd(job.node), _CUT_OFF
     return None

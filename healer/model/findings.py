@@ -75,6 +75,11 @@ class Party:
     def daemon(cls, kind: str, ad: Ad) -> Party:
         return cls(kind, ad.node if kind == "startd" else ad.label, ad)
 
+    @classmethod
+    def path(cls, schedd: str, node: str) -> Party:
+        """The way between one access point and one node."""
+        return cls("path", f"{schedd} to {node}")
+
     @property
     def machine(self) -> str:
         return self.ad.machine or host_in(self.name)

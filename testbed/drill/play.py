@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from testbed.drill.schedule import Injection, Round
 from testbed.drill.watch import Watch
 from testbed.jobs import HARM, Job
 from testbed.pool import Pool
-from testbed.product import DROP_IN
+from testbed.product import DROP_IN, when
 from testbed.waiting import BedError, wait_for
 
 # Two long jobs and two streams of seven-core ones leave six cores, more than any other node has.
@@ -131,19 +130,15 @@ def _statements(pool: Pool) -> Iterator[Statement]:
     for report in pool.passes():
         for found in report["findings"]:
             said = (found["kind"], _host(found), found["cause"], found["certainty"] == "confirmed")
-            first.setdefault(said, _time(report))
+            first.setdefault(said, when(report))
     yield from (Statement("detected", time, *said) for said, time in first.items())
     for record in pool.audit():
         if record["event"] == "healed":
-            yield Statement("healed", _time(record), record["kind"], _host(record))
+            yield Statement("healed", when(record), record["kind"], _host(record))
 
 
 def _host(entry: dict[str, Any]) -> str:
     return str(entry["subject"]["name"]).rpartition("@")[2]
-
-
-def _time(entry: dict[str, Any]) -> float:
-    return datetime.fromisoformat(entry["time"]).timestamp()
 
 
 def _keep_evidence(pool: Pool, folder: Path) -> None:

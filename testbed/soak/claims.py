@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
+from testbed.product import when
 from testbed.soak.record import Record
 from testbed.soak.schedule import Fault
 from testbed.soak.stories import hosts_in
@@ -38,11 +37,6 @@ class Closure:
     node: str
     start: float
     end: float
-
-
-def when(entry: dict[str, Any]) -> float:
-    """The time of a report or an audit record."""
-    return datetime.fromisoformat(entry["time"]).timestamp()
 
 
 def claims(record: Record) -> list[Claim]:

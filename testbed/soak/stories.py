@@ -79,8 +79,8 @@ def _by_job(batch: Batch, events: list[Event]) -> Iterator[tuple[int, list[Event
 
 
 def _tell(batch: Batch, number: int, events: list[Event], record: Record) -> Story:
-    cores = 2 if batch.style is Style.WIDE else 1
-    story = Story(f"{batch.name}.{number}", batch.is_sound(number), batch.seconds[number], cores)
+    name = f"{batch.name}.{number}"
+    story = Story(name, batch.is_sound(number), batch.seconds[number], batch.cores)
     node, start, events = None, None, _without_echoes(events)
     for event, following in zip(events, [*events[1:], None], strict=True):
         if nodes := [

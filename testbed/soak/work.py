@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from enum import StrEnum
 
-from testbed.soak.site import ACCESS_POINTS, CORES, NODES
+from testbed.soak.site import ACCESS_POINTS, CORES, NODES, USERS
 
 LOAD = 0.8  # of the nodes' cores; defrag and the gaps between jobs take most of the rest
 
@@ -34,7 +34,7 @@ class _Habit:
     sound: bool = True
 
 
-_ANYONE = ("daemon", "lp", "mail", "games")
+_ANYONE = tuple(USERS)
 _HABITS = {
     Style.PLAIN: _Habit(4, ("daemon", "games"), 10),
     Style.SWEEP: _Habit(3, ("lp",), 16, bad_inputs=0.15),
@@ -67,6 +67,11 @@ class Batch:
     seconds: tuple[int, ...]
     bad: tuple[int, ...]
 
+    @property
+    def cores(self) -> int:
+        """Of each of its jobs."""
+        return 2 if self.style is Style.WIDE else 1
+
     def is_sound(self, job: int) -> bool:
         """Whether this job ends well on a healthy pool."""
         return _HABITS[self.style].sound and job not in self.bad
@@ -82,8 +87,7 @@ def plan(seed: int, seconds: float) -> list[Batch]:
             break
         batch = _draw(dice, f"batch{number:03}", at)
         batches.append(batch)
-        width = 2 if batch.style is Style.WIDE else 1
-        work += width * sum(s for job, s in enumerate(batch.seconds) if batch.is_sound(job))
+        work += batch.cores * sum(s for job, s in enumerate(batch.seconds) if batch.is_sound(job))
     return batches
 
 

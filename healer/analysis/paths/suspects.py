@@ -50,7 +50,7 @@ class Path:
 
 
 def path_name(schedd: Party, node: str) -> str:
-    return f"{schedd.name} to {node}"
+    return Party.path(schedd.name, node).name
 
 
 class Suspects:
