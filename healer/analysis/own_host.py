@@ -13,6 +13,8 @@ from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
 
 CUT_OFF = "own-host"  # the doubt's code
+_MISSED_UPDATES = 2
+_LATE = 30  # seconds
 
 # The findings that rest on connections which fail.
 _NO_ANSWER = {
@@ -30,8 +32,12 @@ def is_cut_off(snapshot: Snapshot) -> bool:
 
 def reports(snapshot: Snapshot, ad: Ad) -> bool:
     """Whether this daemon has missed no update to the collector."""
+    return heard_ago(snapshot, ad) <= _update_period(snapshot) * 1.5 + 2
+
+
+def _update_period(snapshot: Snapshot) -> float:
     knobs = ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL", "SCHEDD_INTERVAL")
-    return heard_ago(snapshot, ad) <= max(map(snapshot.interval, knobs)) * 1.5 + 2
+    return max(map(snapshot.interval, knobs))
 
 
 def without_misplaced_blame(findings: Sequence[Finding], snapshot: Snapshot) -> Iterator[Finding]:
@@ -59,7 +65,9 @@ def without_misplaced_blame(findings: Sequence[Finding], snapshot: Snapshot) -> 
 
 
 def _quiet(snapshot: Snapshot, daemon: Party) -> bool:
-    return not daemon.ad.address or not reports(snapshot, daemon.ad)
+    """Its silence is all the evidence there is, and a busy daemon can be late with one update."""
+    overdue = heard_ago(snapshot, daemon.ad) > _MISSED_UPDATES * _update_period(snapshot) + _LATE
+    return not daemon.ad.address or overdue
 
 
 def _finding(snapshot: Snapshot, witnessed: Sequence[Finding], tried: Evidence) -> Finding:

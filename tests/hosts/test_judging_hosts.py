@@ -148,3 +148,17 @@ def test_a_host_that_answers_is_lost_if_it_tries_to_report_here(knobs, lost):
     outage.at(700, 0, 0)
     seen = [outage.at(760, 0, 0), outage.at(820, 0, 0), outage.at(1000)]
     assert ["daemon-down host n1" in keys for keys in seen] == [lost] * 3
+
+
+@pytest.mark.parametrize(("age", "blamed"), [(12, False), (30, False), (60, True)])
+def test_a_late_update_convicts_nobody_while_healer_reaches_no_host(age, blamed):
+    timers = ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL", "SCHEDD_INTERVAL")
+    snapshot = Snapshot(
+        NOW,
+        host="cm",
+        schedds=(daemon("schedd@ap", heard=NOW - age),),
+        masters=(daemon("ap"), daemon("n1")),
+        knobs=Ad(dict.fromkeys(timers, "5")),
+        unread=(Unread("host:cm", TIMEOUT, ""), Unread("schedd:schedd@ap", TIMEOUT, "")),
+    )
+    assert [f.kind for f in detect.run(snapshot).findings] == ["schedd-unresponsive"] * blamed
