@@ -322,3 +322,15 @@ def test_waiting_uploads_curb_only_the_user_who_has_too_many(knobs, uploading, c
 def test_a_visiting_schedd_offers_only_the_jobs_that_flock_here(job, knobs, code):
     visitor = Ad(Name="ann@x", ScheddName="ap", IdleJobs=1, SubmitterTag="cm.example")
     assert verdict(asked(pool(job, submitters=(visitor,)), knobs)).code == code
+
+
+@pytest.mark.parametrize(
+    ("used", "users", "code"),
+    [(24, "abc", "group-quota"), (24, "a", "passed-over"), (15, "abc", "passed-over")],
+)
+def test_the_last_core_of_a_quota_is_shared_out_until_nobody_gets_it(used, users, code):
+    group = Ad(Name="phys", IsAccountingGroup=True, EffectiveQuota=25.2, WeightedResourcesUsed=used)
+    user = Ad(Name="phys.a@x", AccountingGroup="phys", Ceiling=-1, LastHeardFrom=NOW - 30)
+    submitters = tuple(Ad(Name=f"phys.{name}@x", ScheddName="ap", IdleJobs=1) for name in users)
+    snapshot = pool({"AccountingGroup": "phys.a"}, submitters=submitters, accounting=(group, user))
+    assert verdict(snapshot).code == code

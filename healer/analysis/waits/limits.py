@@ -232,22 +232,28 @@ def _ceiling(case: Case) -> Iterator[Limit]:
 
 
 def over_quota(case: Case, *, surplus: bool = False) -> Iterator[Limit]:
-    """With `surplus`, also of groups that may take what others leave, if others leave any."""
+    """With `surplus`, also of groups that may take what others leave, if others leave any; and of
+    those with too little left for a job of each user, since the negotiator shares that out."""
     path = f"{case.account.text('AccountingGroup').lower()}."
     for group in case.snapshot.accounting if path not in (".", "<none>.") else ():
         if not group.flag("IsAccountingGroup") or not path.startswith(f"{group.name.lower()}."):
             continue
         used = max(group.count("WeightedResourcesUsed"), group.count("HierWeightedResourcesUsed"))
         quota = max(group.count("EffectiveQuota"), group.count("SubtreeQuota"))
-        if used + max(1, case.job.count("RequestCpus")) > quota and (
-            surplus or group.text("SurplusPolicy") == "no"
-        ):
+        users = _waiting_users(case.snapshot, group) if surplus else 1
+        wanted = users * max(1, case.job.count("RequestCpus"))
+        if used + wanted > quota and (surplus or group.text("SurplusPolicy") == "no"):
             yield Limit(
                 "group-quota",
                 f"group {group.name} uses {amount(used, 'core')} of its quota of {figure(quota)}",
                 "It starts when the group's other jobs end, or with a higher GROUP_QUOTA or "
                 "GROUP_ACCEPT_SURPLUS on the negotiator.",
             )
+
+
+def _waiting_users(snapshot: Snapshot, group: Ad) -> int:
+    waiting = {ad.name.lower() for ad in snapshot.submitters if ad.count("IdleJobs")}
+    return max(1, sum(name.startswith(f"{group.name.lower()}.") for name in waiting))
 
 
 def _negotiator(case: Case) -> Iterator[Limit]:
