@@ -8,6 +8,7 @@ could hold it lists it, or has a job that names it.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from healer.analysis.claim_holders import Holders
 from healer.expressions import one_of
@@ -200,6 +201,7 @@ class IdleClaims:
             if label in self._snapshot.queues:
                 yield from questions
 
+    @cached_property
     def judged(self) -> list[Judged]:
         snapshot, groups = self._snapshot, dict[tuple[str, str], Judged]()
         answers = {
@@ -214,6 +216,13 @@ class IdleClaims:
             group = groups.setdefault((holder, verdict), Judged(holder, schedd, verdict, []))
             group.slots.append(slot)
         return list(groups.values())
+
+    def given_up(self) -> Iterator[Ad]:
+        """The slots whose claim the schedd no longer has, though it has not restarted."""
+        for group in self.judged:
+            schedd = group.schedd
+            if schedd and schedd.answered and group.verdict in ("unknown", "unproven", NOT_JUDGED):
+                yield from (slot for slot in group.slots if not schedd.has(slot))
 
     def _judge(self, slot: Ad, asked: Sequence[Schedd]) -> tuple[Schedd | None, str]:
         if not asked:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from healer.analysis.deaf_nodes import DeafNodes
 from healer.analysis.directory import Directory, endpoint, option
 from healer.analysis.lost_matches import Matches
 from healer.analysis.recurrence import (
@@ -25,6 +26,7 @@ from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
+from healer.model.words import span
 
 _MEMO = "bad-address"
 _PINGS_A_PASS = 20
@@ -35,6 +37,10 @@ _ADVICE = (
     "A host behind NAT needs CCB_ADDRESS. Then `condor_reconfig`; a new NETWORK_INTERFACE takes "
     "a restart."
 )
+_DEAF_ADVICE = (
+    "On {host}, see whether condor_shared_port hangs (`ps -o stat,wchan -C condor_shared_port`), "
+    "and check the firewall for inbound connections."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class _Verdict:
     why: str
     since: float
     evidence: tuple[Evidence, ...] = ()
+    advice: str = _ADVICE
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -52,6 +59,10 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     for ad in suspects[:_PINGS_A_PASS]:
         yield Probe(Ask.PING, ad.address)
         yield Probe(Ask.PING, snapshot.master[ad.machine].address)
+
+
+def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
+    return snapshot.once(DeafNodes).probes()
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
@@ -69,7 +80,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         failures = connects.get(endpoint(ad.address)[:2], []) if connects else []
         apart = networked and _is_loopback(ad.address)
         odd = apart or _NOWHERE.search(ad.address) or _strays(snapshot, ad)
-        if not (odd or failures or ad.node in cycling or ad.label in snapshot.schedd):
+        deaf = _deaf(snapshot, ad)
+        if not (odd or deaf or failures or ad.node in cycling or ad.label in snapshot.schedd):
             continue
         party = _party(snapshot, ad)
         failures = after(failures, ad.moment("DaemonStartTime") or 0)
@@ -81,10 +93,10 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         verdict = _unusable(snapshot, ad, networked) or _unreachable(
             snapshot, party, failures, min(filter(None, trouble), default=None)
         )
-        if verdict:
+        if verdict := verdict or deaf:
             since[ad.address] = min(verdict.since, known.get(ad.address, verdict.since))
             yield _finding(snapshot, party, verdict, since[ad.address], failures)
-    yield Memo(_MEMO, since)
+    yield from (Memo(_MEMO, since), snapshot.once(DeafNodes).memo())
     if not snapshot.live and not daemons:
         yield from _in_logs(snapshot, directory)
 
@@ -168,6 +180,17 @@ def _unreachable(
     return _Verdict("unreachable", "where nothing answers", since, tuple(evidence))
 
 
+def _deaf(snapshot: Snapshot, ad: Ad) -> _Verdict | None:
+    if (since := snapshot.once(DeafNodes).since(ad)) is None:
+        return None
+    evidence = (
+        Evidence("collector", f"its ad is only {heard_ago(snapshot, ad):.0f}s old"),
+        Evidence(f"startd:{ad.node}", f"no answer to healer for {span(snapshot.time - since)}"),
+    )
+    why = "where nothing answers, so claims cannot be released and jobs cannot start"
+    return _Verdict("unreachable", why, since, evidence, _DEAF_ADVICE)
+
+
 def _failure(snapshot: Snapshot, party: Party) -> Failure | None:
     if ping := snapshot.answers.get(Probe(Ask.PING, party.ad.address)):
         return ping.failure
@@ -188,7 +211,7 @@ def _finding(
         party,
         since,
         f"The {party.type} advertises {shown or f'{place.host}:{place.port}'}, {verdict.why}.",
-        _ADVICE.format(host=ad.machine, daemon=party.type.upper()),
+        verdict.advice.format(host=ad.machine, daemon=party.type.upper()),
         (Evidence("collector", f"MyAddress = {ad.address}"), *verdict.evidence, *cite(failures)),
         affected=tuple(Party("slot", slot.name, slot) for slot in slots),
         timeline=story(failures),

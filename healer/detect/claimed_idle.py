@@ -38,14 +38,14 @@ _NOTES = {
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    return IdleClaims(snapshot).probes()
+    return snapshot.once(IdleClaims).probes()
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
     if not snapshot.live and not snapshot.answers:
         yield from unasked_claims.judge(snapshot)
         return
-    for group in IdleClaims(snapshot).judged():
+    for group in snapshot.once(IdleClaims).judged:
         subject = Party("schedd", group.holder, snapshot.schedd.get(group.holder, Ad()))
         if group.verdict not in _NOTES:
             yield _finding(group, subject, snapshot)
@@ -59,14 +59,14 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
 
 def unjudged(snapshot: Snapshot) -> set[str]:
     """The names of the slots whose idle claim no schedd has spoken for."""
-    groups = IdleClaims(snapshot).judged() if snapshot.live or snapshot.answers else ()
+    groups = snapshot.once(IdleClaims).judged if snapshot.live or snapshot.answers else ()
     unknown = (group for group in groups if group.verdict in (NOT_JUDGED, *_LEADS))
     return {slot.name for group in unknown for slot in group.slots}
 
 
 def excuse(slot: Ad, snapshot: Snapshot) -> str | None:
     """What the notes say of this one idle claim; it continues "The claim is ..."."""
-    verdicts = (group.verdict for group in IdleClaims(snapshot).judged() if slot in group.slots)
+    verdicts = (group.verdict for group in snapshot.once(IdleClaims).judged if slot in group.slots)
     return _NOTES.get(next(verdicts, standing_reason(slot) or ""))
 
 
