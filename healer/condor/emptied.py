@@ -18,6 +18,7 @@ from healer.model.ad import Ad
 
 # The slots whose ads, once emptied, show all that their nodes offer.
 WHOLE_SLOTS = "DynamicSlot =!= true || GPUs > 0"
+_IDLE = {"State": "Unclaimed", "Activity": "Idle", "HealerQuarantine": False}
 
 Children = Mapping[str, Sequence[Any]]  # ClassAds of dynamic slots, by their parent's name
 
@@ -49,12 +50,17 @@ def by_parent(classads: Sequence[Any]) -> Children:
     return dict(children)
 
 
-def make_empty(ad: Any, slot: Ad, children: Sequence[Any] = ()) -> dict[str, Any]:
-    """Make it the ad of a slot that runs nothing and is in service. Returns what was replaced.
+def make_empty(ad: Any, slot: Ad, children: Sequence[Any] = ()) -> None:
+    """Make it the ad of a slot that runs nothing and is in service.
 
     `children` are the ClassAds of the dynamic slots that hold its GPUs.
     """
-    changes: dict[str, Any] = {"State": "Unclaimed", "Activity": "Idle", "HealerQuarantine": False}
+    for name, value in changes_when_empty(ad, slot, children).items():
+        ad[name] = value
+
+
+def changes_when_empty(ad: Any, slot: Ad, children: Sequence[Any] = ()) -> dict[str, Any]:
+    changes: dict[str, Any] = {name: own for name, own in _IDLE.items() if slot.get(name) != own}
     # A dynamic slot is here for its GPUs, whose properties leave its parent's ad while in use.
     total = "Total" if slot.flag("DynamicSlot") else "TotalSlot"
     if slot.flag("PartitionableSlot") or slot.flag("DynamicSlot"):
@@ -69,9 +75,7 @@ def make_empty(ad: Any, slot: Ad, children: Sequence[Any] = ()) -> dict[str, Any
     if (withheld(slot) or not is_free(slot)) and is_literal(source(ad, "Requirements") or ""):
         parts = [name for name in ("Start", "WithinResourceLimits") if source(ad, name)]
         changes["Requirements"] = classad2.ExprTree(" && ".join(parts) or "true")
-    before = {name: ad.lookup(name) for name in changes if name in ad}
-    ad.update(changes)
-    return before
+    return changes
 
 
 def _devices(holders: Sequence[Any]) -> dict[str, Any]:

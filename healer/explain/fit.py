@@ -7,7 +7,7 @@ from typing import Any
 
 from healer.analysis.directory import parent_slot
 from healer.analysis.withheld import withheld
-from healer.condor.emptied import by_parent, make_empty
+from healer.condor.emptied import by_parent, changes_when_empty
 from healer.explain import clauses
 from healer.matching.ads import Side, is_free, source
 from healer.matching.bits import bits
@@ -67,7 +67,7 @@ def fitting(job: Any, classads: Sequence[Any], slots: Sequence[Ad]) -> Fitting:
         for index, slot in enumerate(slots)
         if not (slot.flag("DynamicSlot") and parent_slot(slot.name) in named)
     }
-    before = {i: make_empty(empty[i], slots[i], children.get(slots[i].name, ())) for i in empty}
+    before = {i: _emptied(empty[i], slots[i], children.get(slots[i].name, ())) for i in empty}
     matcher = Matcher(empty)
     later = matcher.fit(job)
     emptied = tuple(slots[index] for index in members(later.slots))
@@ -141,3 +141,11 @@ def _distance(pair: Pair, failed: list[Clause]) -> tuple[object, ...]:
     lasting = sum(not clauses.is_passing(pair, clause) for clause in wishes)
     sizes = (pair.value(f"MY.{name}", Side.SLOT) for name in ("Memory", "Cpus"))
     return lasting, len(wishes), len(failed), [-n if type(n) is int else 0 for n in sizes]
+
+
+def _emptied(classad: Any, slot: Ad, children: Sequence[Any]) -> dict[str, Any]:
+    """Empty it, and return what was replaced."""
+    changes = changes_when_empty(classad, slot, children)
+    before = {name: classad.lookup(name) for name in changes if name in classad}
+    classad.update(changes)
+    return before
