@@ -40,7 +40,7 @@ def found(snapshot: Snapshot) -> Iterator[Finding]:
                 "dead-ad",
                 Party("startd", node, slot),
                 matches[0].time,
-                f"The startd is gone, and its ad has been matched in vain in "
+                f"The startd is gone or hangs, and its ad has been matched in vain in "
                 f"{amount(occasions(matches), 'cycle')}.",
                 "The ad expires by itself after CLASSAD_LIFETIME.",
                 (Evidence("collector", silence), *cite(matches)),
