@@ -26,9 +26,8 @@ from healer.observe.outcomes import MOST
 from healer.observe.pool import Observer
 from healer.site import Site
 
-_A_PASS = 50 * 70  # a minute's, and those of the ten seconds that are read again
+_A_PASS = 50 * 60
 _AT_ONCE = 20_000
-_OVERLAP = 11
 # With these a record has about 140 attributes, as a real one does.
 _FILLER = "".join(f"Filler{n} = {('0', '0.5', 'false', '7')[n % 4]}\n" for n in range(120))
 
@@ -87,7 +86,6 @@ def _measure(file: Path, state: Path, machines: int, schedd: psutil.Process) -> 
     def one_pass(ended: int, *, blind: bool = False) -> tuple[float, float]:
         _end_jobs(file, chance, ended, machines)
         observer.blind, before = blind, (sum(os.times()[:4]), sum(schedd.cpu_times()[:4]))
-        time.sleep(_OVERLAP if ended else 0)
         if unread := [u for u in run_pass(site, Mode.DRY_RUN).unread if "outcomes" in u.source]:
             raise SystemExit(f"The outcomes were not read: {unread}")
         time.sleep(1.5)  # the schedd's helper counts once it has been reaped

@@ -23,7 +23,6 @@ SIGNS = (_TRIES, *_DATES)
 _GRACE = 60  # seconds in which a shadow usually finds its starter again
 _MEMO = "disconnected-jobs"
 MOST_JOBS, _MOST_NODES = 500, 30  # of one schedd, and of one pass
-_SMALL_QUEUE = 5000  # jobs, through which a schedd walks in no time
 _DEFAULT_LEASE = 2400
 
 
@@ -101,8 +100,7 @@ class DisconnectedJobs:
     def _searches(self) -> Iterator[tuple[Ad, Probe]]:
         """A large queue is searched rarely, unless it had such jobs in the last pass."""
         for name, queue in self._snapshot.queues.items():
-            small = queue.idle + queue.running + queue.held <= _SMALL_QUEUE
-            wanted = small or self._is_due or name in self._before.get("schedds", ())
+            wanted = queue.is_small or self._is_due or name in self._before.get("schedds", ())
             if wanted and (queue.running or queue.removed) and name in self._snapshot.schedd:
                 schedd = self._snapshot.schedd[name]
                 old = (f"({date} ?: 0) < {int(queue.time) - _GRACE}" for date in _DATES)

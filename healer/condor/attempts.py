@@ -22,15 +22,22 @@ from healer.model.words import redact
 _PLAIN = (str, int, bool, float)
 _LIKENESS = ("Requirements", "RequestCpus", "RequestMemory", "RequestGPUs")
 _PROJECTION = [*attributes.ATTEMPT, *_LIKENESS, "Cmd", "Owner", "TotalSubmitProcs"]
+_ONE_RECORD = ("ClusterId", "ProcId", "NumShadowStarts", "EpochWriteDate")
 _LONGEST = 600  # characters of a reason
 _SWITCHED_OFF = ("undefined in remote configuration", "has been disabled")
 _HOLD_GROUPS, _HOLDS_QUOTED = 2000, 8
 
 
-def epochs(schedd: str, since: float, limit: int) -> list[Ad] | None:
-    """Every attempt, newest first. None if the schedd keeps no such history, as 23.x does not."""
-    daemon = htcondor().Schedd(location(schedd))
-    return _history(schedd, daemon.jobEpochHistory, f"EpochWriteDate < {since:.0f}", limit)
+def epochs(schedd: str, since: float, limit: int, known: Ad | None = None) -> list[Ad] | None:
+    """Every attempt, newest first. None if the schedd keeps no such history, as 23.x does not.
+
+    The reading stops at `known`, an earlier one's newest: the schedd parses each record whole.
+    """
+    daemon, until = htcondor().Schedd(location(schedd)), f"EpochWriteDate < {since:.0f}"
+    if known:
+        same = " && ".join(f"{name} =?= {known.count(name):.0f}" for name in _ONE_RECORD)
+        until = f"({same}) || {until}"
+    return _history(schedd, daemon.jobEpochHistory, until, limit)
 
 
 def finished(schedd: str, since: float, limit: int) -> list[Ad] | None:

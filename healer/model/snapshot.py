@@ -60,6 +60,11 @@ class Queue:
     time: float  # the schedd's clock
     removed: int = 0  # and not yet gone
 
+    @property
+    def is_small(self) -> bool:
+        """Its schedd walks through it in no time."""
+        return self.idle + self.running + self.held <= 5000
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -82,6 +87,7 @@ class Snapshot:
     outcomes: tuple[Outcome, ...] = ()  # the attempts that have ended lately, in the whole pool
     with_epochs: frozenset[str] = frozenset()  # the schedds that tell more than a job's last
     test_job: str = ""  # whose is set up, if any: "healer" or "site"
+    test_schedd: str = ""  # the one that it is submitted to, as the settings name it
     holds: tuple[Ad, ...] = ()  # held jobs: a ScheddName, User, HoldReasonCode and their JobCount
     # The slots for which a custom policy's `where` holds, by the policy's name.
     selected: Mapping[str, frozenset[str]] = field(default_factory=dict)
