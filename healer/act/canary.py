@@ -113,7 +113,7 @@ class Canary(Action):
         if not limits.canary_schedd:
             gain = "would settle suspicions, and open a repaired node within minutes"
             return [Readiness(f"No test job is set up. With `canary_schedd`, one {gain}.")]
-        if not (schedd := canary_schedd(snapshot, limits)):
+        if not (schedd := canary_schedd(snapshot, limits.canary_schedd)):
             text = f"The pool has no schedd named {limits.canary_schedd}."
             return [Readiness(text, "Set `canary_schedd` to a name in `condor_status -schedd`.")]
         if not (account := queue_rights.read(schedd.ad.address)).text("User"):

@@ -8,7 +8,7 @@ from healer.analysis.withheld import all_withheld, withheld
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import History
-from healer.model.situation import Host, Limits, Situation, same_startd
+from healer.model.situation import Host, Situation, same_startd
 from healer.model.snapshot import Snapshot
 from healer.model.words import is_typed_as
 
@@ -60,13 +60,12 @@ def situation_of(
         collector=next(iter(snapshot.answering), ""),
         jobs_wait=any(queue.idle for queue in snapshot.queues.values()),
         negotiators=negotiators,
-        canary_schedd=canary_schedd(snapshot, base.limits),
+        canary_schedd=canary_schedd(snapshot, base.limits.canary_schedd),
         hosts=_hosts({party.machine for party in parties}, snapshot),
     )
 
 
-def canary_schedd(snapshot: Snapshot, limits: Limits) -> Party | None:
-    typed = limits.canary_schedd
+def canary_schedd(snapshot: Snapshot, typed: str) -> Party | None:
     named = (ad for ad in snapshot.schedds if typed and is_typed_as(ad.name, typed))
     return next((Party.daemon("schedd", ad) for ad in named if ad.label in snapshot.queues), None)
 

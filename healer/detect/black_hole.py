@@ -156,7 +156,7 @@ def _finding(
     else:
         look = "USER_JOB_WRAPPER, and the mounts and software that jobs need"
     jobs = dict.fromkeys(f"{each.cluster}.{each.proc}" for each in failures if each.schedd)
-    schedds = sorted({failure.schedd for failure in failures} - {""})
+    schedds = _witnesses(snapshot, found)
     return Finding(
         Kind.BLACK_HOLE,
         "starter-fails" if unstarted else "jobs-fail",
@@ -178,6 +178,15 @@ def _finding(
         ),
         timeline=story(lines),
     )
+
+
+def _witnesses(snapshot: Snapshot, found: Blame) -> list[str]:
+    """The schedds that the finding rests on. One that hangs must not keep a bad node open, if the
+    others' jobs prove the fault without it."""
+    failures = [failure for failure in found.failures if failure.schedd]
+    heard = [failure for failure in failures if failure.schedd in snapshot.queues]
+    enough = found.proof is Proof.REASON and jobs_in(heard) >= FAILURES
+    return sorted({failure.schedd for failure in (heard if enough else failures)})
 
 
 def _failing_jobs(found: Sequence[Blame]) -> Note:

@@ -67,6 +67,7 @@ class Observer:
             knobs=knobs,
             memory=memory or {},
             test_job=settings.canary_schedd and ("site" if settings.canary_submit else "healer"),
+            test_schedd=settings.canary_schedd,
         )
         snapshot = _with_ads(snapshot, addresses, settings, policies)
         if set(addresses) & set(own) or any(

@@ -6,7 +6,11 @@ from benchmarks.blame import simulate
 from healer.analysis import blame
 from healer.analysis.blame import Proof
 from healer.analysis.contrast import Contrast
+from healer.detect import black_hole
+from healer.model.ad import Ad
+from healer.model.findings import Finding
 from healer.model.outcomes import End, Fault, Outcome
+from healer.model.snapshot import Queue, Snapshot
 
 MISSING = {"end": End.FAILED, "hold": 6, "ran": False, "program": 9}
 
@@ -72,6 +76,21 @@ def test_a_node_that_eats_a_whole_batch_in_two_seconds(elsewhere, blamed):
     for n, (started, more) in enumerate(elsewhere):
         outcomes.append(attempt(30 + n, "good", started, **{"program": 9, **more}))
     assert proofs(outcomes) == blamed
+
+
+@pytest.mark.parametrize(("of_the_other", "rests_on_it"), [(5, False), (4, True)])
+def test_a_hung_schedd_keeps_no_node_open_that_others_convict(of_the_other, rests_on_it):
+    full = {"end": End.FAILED, "fault": Fault.NODE, "hold": 13}
+    outcomes = [attempt(n, "bad", 5 * n, **full) for n in range(1, 9)]
+    outcomes[of_the_other:] = [each._replace(schedd="hung") for each in outcomes[of_the_other:]]
+    snapshot = Snapshot(
+        60,
+        slots=(Ad(Name="slot1@bad", Machine="bad"),),
+        queues={"ap": Queue(0, 0, 8, 60)},
+        outcomes=tuple(outcomes),
+    )
+    [finding] = [each for each in black_hole.detect(snapshot) if isinstance(each, Finding)]
+    assert (finding.lead, "schedd:hung" in finding.sources) == (False, rests_on_it)
 
 
 def test_a_small_untidy_pool():

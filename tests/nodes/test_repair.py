@@ -81,6 +81,17 @@ def test_with_no_test_job_a_relapse_costs_one_job(start_site, series):
     assert len([e for e in site.happened(jobs, Code.HELD) if e.time >= when(trial) - 1]) == 1
 
 
+def test_a_node_that_was_closed_with_no_test_job_in_view_gets_one_later(start_site):
+    pool = start_site()
+    _, mend = site.without_software(pool)
+    pass_until(pool, "quarantine", "acted")
+    mend()
+    with pool.service("--apply", env=BRISK | site.canary(pool)):
+        wait_for(lambda: len(recorded(pool, "amended")) > 1, 300, "the trial", 1)
+    told = [record["text"] for record in recorded(pool, "amended")[:2]]
+    assert told == ["it now lets test jobs in", "a test job has passed; it may start one job"]
+
+
 def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
     pool = start_site()
     own = [pool.submit(hold=True), pool.submit(on="ep2", periodic_hold="true")]

@@ -14,10 +14,11 @@ from healer.analysis.attempts import Attempts
 from healer.analysis.blame import failed
 from healer.analysis.contrast import did_well, patience
 from healer.analysis.tallies import sort_of
-from healer.decide.situation import slots_of
+from healer.decide.situation import canary_schedd, slots_of
+from healer.model.ad import Ad
 from healer.model.history import Amendment, Hold
 from healer.model.outcomes import End, Fault, Outcome
-from healer.model.probes import Probe
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import span
 
@@ -31,6 +32,8 @@ _FOR_THE_SCHEDD = 30  # seconds
 def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
     if hold.admitted:
         yield from attempts.running_on(snapshot, [hold.target.name])
+    else:
+        yield from _who_tests(hold, snapshot)
 
 
 def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
@@ -39,10 +42,9 @@ def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
         return None
     now, skew = snapshot.time, slots[0].skew
     if not hold.admitted:
-        why = "its probation is over" if now >= hold.until else _passed_test(hold, snapshot)
-        return (
-            Amendment(_admitting(hold, now, skew), f"{why}; it may start one job") if why else None
-        )
+        if why := "its probation is over" if now >= hold.until else _passed_test(hold, snapshot):
+            return Amendment(_admitting(hold, now, skew), f"{why}; it may start one job")
+        return _for_test_jobs(hold, snapshot)
     record = snapshot.once(Attempts).known.on_node.get(hold.target.name, [])
     earlier = failed([each for each in record if each.started < hold.time])
     tried = [each for each in record if each.started >= int(hold.admitted)]
@@ -60,6 +62,19 @@ def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     if used and all(_is_settled(each, now) for each in used):
         return Amendment(_admitting(hold, now, skew), "a job showed nothing; it may start another")
     return None
+
+
+def _who_tests(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
+    """A node that was closed while the test job's schedd gave no answer lets no test job in."""
+    schedd = canary_schedd(snapshot, snapshot.test_schedd)
+    if schedd and hold.probation and not hold.admits:
+        yield Probe(Ask.QUEUE_RIGHTS, schedd.ad.address)
+
+
+def _for_test_jobs(hold: Hold, snapshot: Snapshot) -> Amendment | None:
+    account = next(map(snapshot.record, _who_tests(hold, snapshot)), Ad())
+    user = account.text("User")
+    return Amendment(replace(hold, admits=user), "it now lets test jobs in") if user else None
 
 
 def _is_settled(attempt: Outcome, now: float) -> bool:
