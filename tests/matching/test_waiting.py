@@ -334,3 +334,13 @@ def test_the_last_core_of_a_quota_is_shared_out_until_nobody_gets_it(used, users
     submitters = tuple(Ad(Name=f"phys.{name}@x", ScheddName="ap", IdleJobs=1) for name in users)
     snapshot = pool({"AccountingGroup": "phys.a"}, submitters=submitters, accounting=(group, user))
     assert verdict(snapshot).code == code
+
+
+@pytest.mark.parametrize(
+    ("job", "ago", "code"),
+    [("7.5", 30, "fair-share"), ("8.0", 30, "passed-over"), ("7.5", 900, "passed-over")],
+)
+def test_the_job_that_was_told_of_its_share_may_have_started_since(job, ago, code):
+    fields = {"job": job, "user": "ann@x", "reason": "PREEMPTION_REQUIREMENTS == False"}
+    told = LogEvent(NOW - ago, Event.REJECTED, "negotiator", "cm", "Log", 1, "", fields)
+    assert verdict(pool(events=(told,), logs={"negotiator"})).code == code

@@ -59,6 +59,16 @@ class Case:
         return self.job.text("LastRejMatchReason").strip() if current else ""
 
     @property
+    def last_refusal(self) -> str:
+        """What the negotiator's log has lately said to this cluster. Only the job that was asked
+        about is told, and that one may have started since, on a claim that was used again."""
+        ours = (f"{self.job.count('ClusterId'):.0f}", self.submitter.name)
+        for event in reversed(self.logged(Event.REJECTED)):
+            if (event.fields.get("job", "").partition(".")[0], event.fields.get("user")) == ours:
+                return event.fields.get("reason", "").strip()
+        return ""
+
+    @property
     def just_finished(self) -> tuple[Ad, ...]:
         """Jobs whose place under a cap is not filled until the next cycle."""
         return self.snapshot.answer(history_probe(self.snapshot, self.schedd)) or ()
@@ -269,7 +279,8 @@ def _negotiator(case: Case) -> Iterator[Limit]:
     user = case.submitter.name
     # A user is listed as limited even in a cycle that hands the job a slot.
     listed = case.cadence.cycling and case.named_in("SubmittersShareLimit", user)
-    if not case.matched and (case.rejection.startswith(_SHARE_REASONS) or listed):
+    refused = any(said.startswith(_SHARE_REASONS) for said in (case.rejection, case.last_refusal))
+    if not case.matched and (refused or listed):
         yield Limit(
             "fair-share",
             f"{user or 'its user'} has had a fair share of the pool for now",
