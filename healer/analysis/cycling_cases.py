@@ -37,6 +37,7 @@ class Case:
     cause: Cause
     streaks: list[Streak]
     figures: str = ""  # of matches and claims, where the schedds have told of theirs
+    doubtful: bool = False  # whether the subject is the right one
 
     @property
     def schedds(self) -> list[Party]:
@@ -62,7 +63,7 @@ def finding(snapshot: Snapshot, case: Case) -> Finding:
         _OLDER_SCHEDD * older + _advice(case),
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
         affected=(*(streak.slot for streak in streaks), *schedds),
-        lead=not proven or older or _is_doubtful(snapshot, case, since),
+        lead=not proven or older or case.doubtful or _is_doubtful(snapshot, case, since),
         sources=(
             "collector",
             *(["log:negotiator"] if events else []),

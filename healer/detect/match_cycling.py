@@ -11,7 +11,7 @@ from healer.analysis.job_starts import busy_probe
 from healer.analysis.late_claims import LateClaim, late_claims
 from healer.analysis.lost_hosts import master_ping
 from healer.analysis.lost_matches import ROUNDS, Matches, Streak
-from healer.analysis.paths.blame import blame, figures
+from healer.analysis.paths.blame import blame, figures, may_be_chance
 from healer.analysis.paths.demand import submitter_in
 from healer.analysis.paths.suspects import Suspects
 from healer.analysis.paths.verdicts import Verdict, Verdicts
@@ -167,7 +167,8 @@ def _cases(
         cause = _best(causes[name] for name in machines)
         if cause.code == "unknown" and any(verdict.unanswered for verdict in own):
             cause = Cause("unreachable")
-        yield Case(subject, cause, streaks, figures(paths, subject, own))
+        doubtful = may_be_chance(paths, subject, own)
+        yield Case(subject, cause, streaks, figures(paths, subject, own), doubtful)
     others = {name: streaks for name, streaks in nodes.items() if not broken[name]}
     for subject, machines in _blame(snapshot, directory, others, causes).items():
         streaks = [streak for name in machines for streak in nodes[name]]

@@ -137,6 +137,24 @@ def test_a_glidein_is_gone_only_once_it_has_missed_an_update(tmp_path, cycles_ru
     assert ("dead-ad" in [finding.cause for finding in findings(snapshot)]) == gone
 
 
+def test_two_bad_nodes_do_not_convict_a_schedd_that_claimed_others_in_between(tmp_path):
+    def matches(n):
+        return [matched("7.0", 1), *{1: [matched("8.0", 2)], 4: [matched("9.0", 3)]}.get(n, [])]
+
+    started = {"RemoteHost": "slot1@n2.example.net", "JobCurrentStartDate": START + 61}
+    jobs = [Ad(ClusterId=cluster, ProcId=0, JobStatus=1) for cluster in (7, 9)]
+    jobs.append(Ad(ClusterId=8, ProcId=0, JobStatus=2, **started))
+    snapshot = live(
+        saved(tmp_path, NegotiatorLog=cycles(6, matches)),
+        330,
+        answering(jobs=jobs),
+        slots=(slot(1), slot(2, State="Claimed", Activity="Busy"), slot(3)),
+        schedds=(schedd(),),
+        queues=QUEUES,
+    )
+    assert brief(snapshot) == ["match-cycling/unknown ap.example.net?"]
+
+
 def test_time_in_matched_shows_cycling_without_a_log():
     def ads(at, in_matched, claimed, **parts):
         ad = slot(

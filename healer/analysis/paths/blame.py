@@ -29,6 +29,15 @@ def blame(
     return grouped(broken, party)
 
 
+def may_be_chance(verdicts: Verdicts, subject: Party, broken: Sequence[Verdict]) -> bool:
+    """An access point is blamed on one broken path, which it has outlived by claiming other nodes,
+    and on matches that it has only just lost elsewhere. Two bad nodes look the same."""
+    if subject.type != "schedd" or len(broken) > 1:
+        return False
+    others, _ = verdicts.siblings(broken[0])
+    return any(other.claimed_since(_began(broken[0]) + 1) for other in others)
+
+
 def _began(verdict: Verdict) -> float:
     return verdict.lost[0].time
 
