@@ -16,6 +16,7 @@ from functools import partial
 
 import psutil
 
+from testbed import clocks
 from testbed.config import DOMAIN
 from testbed.host import Host
 from testbed.soak.site import ACCESS_POINTS, NODES, Site
@@ -114,8 +115,8 @@ def _expired_token(site: Site, node: Host) -> Iterator[None]:
 
 
 def _shifted_clock(seconds: int, site: Site, node: Host) -> AbstractContextManager[None]:
-    node.account.write(site.clock(node.name), f"{seconds:+}\n")
-    return _undone_by(lambda: node.account.write(site.clock(node.name), "+0\n"))
+    clocks.shift(node, seconds)
+    return _undone_by(lambda: clocks.shift(node, 0))
 
 
 def _switched_off(site: Site, host: Host) -> AbstractContextManager[None]:

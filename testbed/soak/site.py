@@ -4,12 +4,10 @@ HTCondor's timers and statistics are left at their defaults.
 """
 
 import contextlib
-import shlex
 from collections.abc import Iterator
-from functools import cache as once
 from pathlib import Path
 
-from testbed import cache, config, debian, layout
+from testbed import clocks, config, layout
 from testbed.account import Account
 from testbed.config import DOMAIN, Knobs
 from testbed.host import Host
@@ -101,10 +99,6 @@ class Site:
         """The disk to which that access point's jobs send their results."""
         return self.pool.host(access_point).dir / "results"
 
-    def clock(self, node: str) -> Path:
-        """A file with the node's offset from the true time, such as "+600"."""
-        return self.pool.host(node).dir / "clock"
-
     def _folder(self, name: str) -> Path:
         return self.pool.account.mkdir(self.pool.dir / name)
 
@@ -125,16 +119,9 @@ class Site:
             **({"MACHINE_RESOURCE_GPUs": "GPU0 GPU1"} if node.name == GPU_NODE else {}),
         }
         node.configure(knobs, "50-site")
-        node.account.write(self.clock(node.name), "+0\n")
         owner = f"uid={node.account.uid},gid={node.account.gid}"
         scratch = f"mount -t tmpfs -o size=32m,mode=755,{owner} none {node.dir}/execute"
-        clock = (
-            f"LD_PRELOAD={_libfaketime()}",
-            f"FAKETIME_TIMESTAMP_FILE={self.clock(node.name)}",
-            "FAKETIME_DISABLE_SHM=1",
-            "FAKETIME_DONT_FAKE_MONOTONIC=1",
-        )
-        node.wrapper = ("sh", "-c", f'{scratch} && exec env {shlex.join(clock)} "$@"', "boot")
+        node.wrapper = ("sh", "-c", f'{scratch} && exec "$@"', "boot", *clocks.own_clock(node))
 
     def _set_up_glidein(self, host: Host) -> None:
         knobs = {
@@ -144,13 +131,3 @@ class Site:
             "STARTD_ATTRS": "GLIDEIN_Site",
         }
         host.configure(knobs, "50-site")
-
-
-@once
-def _libfaketime() -> Path:
-    """Debian 12's, whose C library is no newer than that of any program that it is loaded into."""
-
-    def fill(prefix: Path) -> None:
-        debian.unpack("bookworm", ["libfaketime"], prefix, [], only=("libfaketime",))
-
-    return next(cache.entry("faketime", "libfaketime", fill).rglob("libfaketime.so.1"))
