@@ -134,6 +134,13 @@ class OverdueJobs:
         self._snapshot = snapshot
         self._before: Mapping[str, float] = snapshot.memory.get(_MEMO, {}).get("since", {})
         self._seen: dict[str, float] = {}
+        # By schedd, when it last gave no answer. Shadows wait for it, and starters for them.
+        hung = snapshot.memory.get(_MEMO, {}).get("hung", {})
+        self._hung: dict[str, float] = {
+            name: hung[name] if name in snapshot.queues else snapshot.time
+            for name in snapshot.schedd
+            if name in hung or name not in snapshot.queues
+        }
 
     def follow_ups(self) -> Iterator[Probe]:
         nodes = (self._node(job) for _, job in self._suspects)
@@ -151,6 +158,7 @@ class OverdueJobs:
                 self._seen.update({key: self._before[key]} if key in self._before else {})
             elif overdue := self._judge(schedd, job, node):
                 since = overdue.since or self._seen.setdefault(key, self._before.get(key, now))
+                since = max(since, self._hung.get(schedd.label, 0))
                 if now - since >= GRACE:
                     yield overdue, since
 
@@ -158,7 +166,8 @@ class OverdueJobs:
         """Call it after `found`."""
         snapshot = self._snapshot
         searched = snapshot.time if _is_search_due(snapshot) else snapshot.memory[_MEMO]["time"]
-        return Memo(_MEMO, {"time": searched, "found": bool(self._suspects), "since": self._seen})
+        dates = {"time": searched, "since": self._seen, "hung": self._hung}
+        return Memo(_MEMO, {**dates, "found": bool(self._suspects)})
 
     @cached_property
     def _suspects(self) -> list[tuple[Ad, Ad]]:
@@ -246,6 +255,8 @@ class _Case:
         if cleaning or self._has_reported:
             ended = self.slot.count("EnteredCurrentActivity") - self.node.skew if cleaning else None
             return self._overdue("ended", SHADOW, ended, "has ended, and is still shown as running")
+        if "ResidentSetSize" in self.slot:  # from this run, which has then ended, or from the last
+            return self._overdue("silent", EITHER, None, "has no process, and is shown as running")
         due = began + timer(_FIRST_REPORT, self.knobs)
         culprit = STARTER if self.now > due + _SHADOW_TIMEOUT + GRACE else EITHER
         sign = f"began {span(self.now - began)} ago, and its starter has yet to report on it"
