@@ -22,7 +22,7 @@ _NO_ANSWER = {
     Kind.BAD_ADDRESS: ("unreachable",),
     Kind.DAEMON_DOWN: ("silent",),
     Kind.NEGOTIATOR_STALLED: ("hung", "absent"),
-    Kind.MATCH_CYCLING: ("unreachable",),
+    Kind.MATCH_CYCLING: ("unreachable", "dead-ad"),
 }
 
 

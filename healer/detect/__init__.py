@@ -13,7 +13,7 @@ from types import ModuleType
 
 from healer.analysis.lost_hosts import behind_symptoms
 from healer.analysis.own_host import without_misplaced_blame
-from healer.detect import dead_ads, from_logs, kinds
+from healer.detect import from_logs, kinds
 from healer.detect.correlate import correlate
 from healer.detect.foreign import without_departed
 from healer.errors import bug
@@ -42,7 +42,7 @@ def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def _asked(function: str, snapshot: Snapshot) -> Iterator[Probe]:
-    for detector in (*DETECTORS, dead_ads):
+    for detector in DETECTORS:
         # Without its answers, it will find the state unknown or fail again in `run`.
         with contextlib.suppress(Exception):
             yield from getattr(detector, function)(snapshot) if hasattr(detector, function) else ()
@@ -70,7 +70,7 @@ def run(snapshot: Snapshot) -> Detected:
     found = [item for item in said if isinstance(item, Finding)]
     found += behind_symptoms(found, snapshot)
     found = correlate(list(without_misplaced_blame(found, snapshot)), snapshot)
-    judged = [*without_departed(found, snapshot), *dead_ads.found(snapshot)]
+    judged = list(without_departed(found, snapshot))
     findings = [item for item in judged if isinstance(item, Finding)]
     said += (item for item in judged if isinstance(item, Note))
     notes = (*snapshot.doubts, *snapshot.notes, *(n for n in said if isinstance(n, Note)))

@@ -13,7 +13,7 @@ from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
 
-RIGHT = "ADVERTISE_STARTD"
+CAUSE, RIGHT = "dead-ad", "ADVERTISE_STARTD"
 _CYCLES = 3  # a live startd that is claimed says so at once
 _NODES_A_PASS = 20
 
@@ -25,7 +25,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
             yield Probe(Ask.PING, slot.address)
 
 
-def found(snapshot: Snapshot) -> Iterator[Finding]:
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
     if not snapshot.answering or not snapshot.record(_right(snapshot)).flag("Granted"):
         return
     for node, matches in _matched_in_silence(snapshot).items():
@@ -37,7 +37,7 @@ def found(snapshot: Snapshot) -> Iterator[Finding]:
             silence = f"Last heard from {slot.name} {span(heard_ago(snapshot, slot))} ago"
             yield Finding(
                 Kind.MATCH_CYCLING,
-                "dead-ad",
+                CAUSE,
                 Party("startd", node, slot),
                 matches[0].time,
                 f"The startd is gone or hangs, and its ad has been matched in vain in "

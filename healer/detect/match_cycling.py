@@ -27,7 +27,9 @@ from healer.analysis.returned_nodes import remember_silent
 from healer.analysis.waits.exclusions import schedd_probe
 from healer.analysis.waits.limits import submitter_of
 from healer.analysis.waits.waiting import Waiting
+from healer.detect import dead_ads
 from healer.detect.claim_refused import counted
+from healer.detect.correlate import Causes
 from healer.detect.kinds import Traits
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -104,7 +106,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             del streaks[claim.slot]
 
     nodes = grouped(streaks.values(), lambda streak: streak.machine)
-    causes = _causes(snapshot, directory, nodes)
+    causes = _causes(snapshot, directory, paths, nodes)
     sure = (name for name, cause in causes.items() if cause.own and not cause.events)
     yield Memo(
         _DECIDED, {name: causes[name].code for name in sure if causes[name].code != "refused"}
@@ -119,7 +121,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
 
 
 def _causes(
-    snapshot: Snapshot, directory: Directory, nodes: dict[str, list[Streak]]
+    snapshot: Snapshot, directory: Directory, paths: Verdicts, nodes: dict[str, list[Streak]]
 ) -> dict[str, Cause]:
     denials = grouped(
         (e for e in snapshot.happened(Event.DENIED) if e.fields.get("command") == "REQUEST_CLAIM"),
@@ -130,6 +132,7 @@ def _causes(
     refusing = {directory.node(directory.slot_name(event)) for event in recent}
     causes = {
         name: _cause(snapshot, directory.startd(name), own, denials.get(name, []), refusing)
+        or _backlog(paths, name, own)
         for name, own in nodes.items()
     }
     for name in (name for name in nodes if directory.startd(name).ad.foreign):
@@ -152,11 +155,6 @@ def _cases(
     causes: dict[str, Cause],
 ) -> Iterator[Case]:
     """By contrast where the schedds have told their claims, and else by what the nodes share."""
-    causes = causes | {
-        name: Cause("unknown")
-        for name, cause in causes.items()
-        if cause.code == "late-claim" and paths.is_passed_by(name)
-    }
     broken = {name: _broken_paths(paths, name, nodes[name], causes[name]) for name in nodes}
     faulty = {name for name, cause in causes.items() if cause.own}
     for subject, own in blame(paths, [v for each in broken.values() for v in each], faulty).items():
@@ -195,7 +193,8 @@ def _cause(
     streaks: list[Streak],
     denials: list[LogEvent],
     refusing: set[str],
-) -> Cause:
+) -> Cause | None:
+    """What the node itself, and the errors of the claims on it, show."""
     machine, since = node.name, min(streak.since for streak in streaks)
     denying = deny_rule(snapshot, node, "DAEMON")
     if denials := [event for event in denials if event.time >= since - 1]:
@@ -217,8 +216,13 @@ def _cause(
         return Cause("refused", True)
     if denying and machine != snapshot.host:
         return Cause("denied", True, evidence=denying)
+    return None
+
+
+def _backlog(paths: Verdicts, node: str, streaks: list[Streak]) -> Cause:
+    """A schedd with claims yet to send is late, unless it gets round to all nodes but this one."""
     for schedd in {schedd for streak in streaks for schedd in streak.schedds}:
-        if queued := schedd.ad.count("NumPendingClaimsInQueue"):
+        if (queued := schedd.ad.count("NumPendingClaimsInQueue")) and not paths.is_passed_by(node):
             text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"
             return Cause("late-claim", evidence=(Evidence(f"schedd:{schedd.name}", text),))
     return Cause("unknown")
@@ -324,6 +328,8 @@ def _late(
 
 
 def _accounts_for(cause: Finding, symptom: Finding) -> bool:
+    if cause.cause == dead_ads.CAUSE:
+        return False
     if symptom.kind is Kind.IDLE_WITH_MATCHES:
         # A job stays with its match while the claim is tried, though a sound node may fit it too.
         if symptom.subject in cause.affected:
@@ -333,13 +339,19 @@ def _accounts_for(cause: Finding, symptom: Finding) -> bool:
     return cause.cause == needed.get(symptom.kind, cause.cause)
 
 
+def _suspects(symptom: Finding, causes: Causes) -> Iterable[Finding]:
+    if symptom.cause == dead_ads.CAUSE:
+        return ()  # whatever killed the startd, its ad can be removed
+    return (*causes.near(symptom), *causes.on_every_node(symptom))
+
+
 KIND = Traits(
     Kind.MATCH_CYCLING,
-    causes=("late-claim", "unreachable", "denied", "refused", "dead-ad"),
+    causes=("late-claim", "unreachable", "denied", "refused", dead_ads.CAUSE),
     depth=90,
     explains=(Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED),
     explains_for_affected=(Kind.IDLE_WITH_MATCHES,),
     accounts_for=_accounts_for,
     spoils=lambda cause: {party.node for party in cause.affected if party.type == "slot"},
-    suspects=lambda it, causes: (*causes.near(it), *causes.on_every_node(it)),
+    suspects=_suspects,
 )
