@@ -8,10 +8,9 @@ from itertools import zip_longest
 from healer.analysis.directory import Directory
 from healer.analysis.ends import submitter
 from healer.analysis.recurrence import grouped, stream
-from healer.model import outcomes
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.outcomes import Fault, Outcome
+from healer.model.outcomes import End, Fault, Outcome
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
@@ -19,7 +18,7 @@ AT_ONCE = 30  # seconds
 _STOPPED = (9, 15)  # the signals of a removal or an eviction
 
 
-class End(Enum):
+class Course(Enum):
     WELL = auto()  # it succeeded, or lived long enough to be at fault itself
     FAILED = auto()  # it ran and failed at once, which may be the job's doing
     UNSTARTED = auto()  # the node did not get as far as running it
@@ -29,7 +28,7 @@ class End(Enum):
 class Start:
     machine: str
     time: float  # of its end
-    end: End
+    course: Course
     user: str = ""
     cluster: str = ""
     how: str = ""
@@ -55,11 +54,11 @@ def from_logs(snapshot: Snapshot, directory: Directory) -> dict[Outcome, Sequenc
 
 
 def _outcome(start: Start, number: int) -> Outcome:
-    cluster, unstarted = int(start.cluster or 0), start.end is End.UNSTARTED
+    cluster, unstarted = int(start.cluster or 0), start.course is Course.UNSTARTED
     return Outcome(
         *("", cluster, number, 1, start.machine, start.user, cluster or -1 - number),
         *(start.time, start.time),
-        end=outcomes.End.WELL if start.end is End.WELL else outcomes.End.FAILED,
+        end=End.WELL if start.course is Course.WELL else End.FAILED,
         fault=Fault.NODE if unstarted else Fault.UNKNOWN,
         reason=start.how,
         ran=not unstarted,
@@ -116,7 +115,7 @@ def _by_startds(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
                 yield Start(
                     directory.host(event),
                     event.time,
-                    End.UNSTARTED if bad else End.WELL,
+                    Course.UNSTARTED if bad else Course.WELL,
                     users.get(slot, ""),
                     _cluster_of(began),
                     "the starter failed",
@@ -145,15 +144,16 @@ def _by_starters(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
                 continue
             status, signal = event.fields.get("status"), event.fields.get("signal")
             if began and (status == "0" or event.time - began.time > AT_ONCE):
-                end, how = End.WELL, ""
+                course, how = Course.WELL, ""
             elif event.event is not Event.JOB_PROCESS_EXITED:
-                end, how = End.UNSTARTED, event.fields.get("why", event.text)
+                course, how = Course.UNSTARTED, event.fields.get("why", event.text)
             elif began and int(signal or 0) not in _STOPPED:
-                end, how = End.FAILED, f"exit code {status}" if status else f"signal {signal}"
+                course, how = Course.FAILED, f"exit code {status}" if status else f"signal {signal}"
             else:
                 continue
             told = tuple(line for line in (wrapped, event) if line)
-            yield Start(directory.host(event), event.time, end, "", _cluster_of(began), how, told)
+            cluster = _cluster_of(began)
+            yield Start(directory.host(event), event.time, course, "", cluster, how, told)
             began = None
 
 
@@ -171,6 +171,8 @@ def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
         machine = directory.node(directory.slot_name(run))
         if loss:
             how = "the shadow lost the starter"
-            yield Start(machine, loss.time, End.UNSTARTED, "", _cluster_of(run), how, (run, loss))
+            yield Start(
+                machine, loss.time, Course.UNSTARTED, "", _cluster_of(run), how, (run, loss)
+            )
         else:
-            yield Start(machine, run.time, End.WELL)
+            yield Start(machine, run.time, Course.WELL)

@@ -79,46 +79,70 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
         Event.STATE_CHANGED, Event.ACTIVITY_CHANGED, Event.ALIVE_FAILED, Event.SHADOW_CALLED
     )
     for slot, lines in grouped(events, directory.slot_name).items():
-        schedd = directory.daemon("schedd", UNNAMED)
-        idle: list[LogEvent] = []
-        spells, jobs, known = [], 0, False
-        wasted: list[LogEvent] = []  # a claim that ended with no job, and none has run since
+        life = _SlotLife(directory.slot(slot), directory.daemon("schedd", UNNAMED))
         for event in lines:
-            new = event.fields.get("new", "")
             if event.event is Event.SHADOW_CALLED:
-                schedd = directory.schedd_at(event.fields["peer"])
+                life.schedd = directory.schedd_at(event.fields["peer"])
             elif event.event is Event.ALIVE_FAILED:
-                schedd = directory.schedd_at(event.fields["schedd"])
-                idle += [event] if idle or not known else []
-            elif new in ("Claimed", "Claimed/Idle") or (
-                new == "Idle" and event.fields["old"] in ("Busy", "Cleaning")
-            ):
-                idle, known = [event], True
+                life.goes_unanswered(event, directory.schedd_at(event.fields["schedd"]))
+            elif _begins_to_idle(event):
+                life.idle, life.state_is_known = [event], True
+            elif event.fields.get("new") == "Busy":
+                life.starts_a_job(event)
             else:
-                jobs += new == "Busy"
-                if new == "Busy" and idle and event.time - idle[0].time >= _TOO_LONG:
-                    spells.append([*idle, event])
-                expired = any(e.event is Event.ALIVE_FAILED for e in idle) and new != "Busy"
-                if expired and _lease_expired(snapshot, event):
-                    yield _unacknowledged(directory.slot(slot), schedd, idle, event.time)
-                elif new == "Busy":
-                    wasted = []
-                elif idle and (
-                    idle[0].fields.get("new") != "Idle" or _lease_expired(snapshot, event)
-                ):
-                    wasted = [idle[0], event]
-                idle, known = [], True
-        party = directory.slot(slot)
-        if idle and idle[-1].event is Event.ALIVE_FAILED:
-            yield _unacknowledged(party, schedd, idle, idle[-1].time)
-        elif spells and 4 * len(spells) >= jobs:
-            spell = max(spells, key=lambda spell: spell[-1].time - spell[0].time)
+                yield from life.loses_its_claim(event, by_lease=_lease_expired(snapshot, event))
+        yield from life.at_the_end(slot)
+
+
+def _begins_to_idle(change: LogEvent) -> bool:
+    new = change.fields.get("new", "")
+    after_a_job = new == "Idle" and change.fields["old"] in ("Busy", "Cleaning")
+    return after_a_job or new in ("Claimed", "Claimed/Idle")
+
+
+@dataclass
+class _SlotLife:
+    """One slot's claims, up to the line of its log that is being read."""
+
+    slot: Party
+    schedd: Party
+    state_is_known: bool = False
+    jobs: int = 0
+    idle: list[LogEvent] = field(default_factory=list)  # the lines of the spell that it is in
+    long_spells: list[list[LogEvent]] = field(default_factory=list)  # that ended in a job
+    wasted: list[LogEvent] = field(default_factory=list)  # a claim that ended idle, no job since
+
+    def goes_unanswered(self, failure: LogEvent, schedd: Party) -> None:
+        self.schedd = schedd
+        if self.idle or not self.state_is_known:
+            self.idle.append(failure)
+
+    def starts_a_job(self, change: LogEvent) -> None:
+        if self.idle and change.time - self.idle[0].time >= _TOO_LONG:
+            self.long_spells.append([*self.idle, change])
+        self.jobs += 1
+        self.idle, self.wasted, self.state_is_known = [], [], True
+
+    def loses_its_claim(self, change: LogEvent, *, by_lease: bool) -> Iterator[_Claim]:
+        if by_lease and any(line.event is Event.ALIVE_FAILED for line in self.idle):
+            yield _unacknowledged(self.slot, self.schedd, self.idle, change.time)
+        elif self.idle and (by_lease or self.idle[0].fields.get("new") != "Idle"):
+            self.wasted = [self.idle[0], change]
+        self.idle, self.state_is_known = [], True
+
+    def at_the_end(self, name: str) -> Iterator[_Claim]:
+        if self.idle and self.idle[-1].event is Event.ALIVE_FAILED:
+            yield _unacknowledged(self.slot, self.schedd, self.idle, self.idle[-1].time)
+        elif self.long_spells and 4 * len(self.long_spells) >= self.jobs:
+            spell = max(self.long_spells, key=lambda spell: spell[-1].time - spell[0].time)
             waited = span(spell[-1].time - spell[0].time)
-            seen = [Evidence(spell[-1].source, f"{slot} waited {waited} for its next job")]
-            yield _Claim(party, spell[0].time, spell[-1].time, schedd, seen, spell, resumed=True)
-        elif wasted and not jobs:
-            seen = [Evidence(wasted[-1].source, f"the claim on {slot} ended while it was idle")]
-            yield _Claim(party, wasted[0].time, wasted[-1].time, schedd, seen, wasted)
+            yield self._claim(spell, f"{name} waited {waited} for its next job", resumed=True)
+        elif self.wasted and not self.jobs:
+            yield self._claim(self.wasted, f"the claim on {name} ended while it was idle")
+
+    def _claim(self, lines: list[LogEvent], text: str, *, resumed: bool = False) -> _Claim:
+        seen = [Evidence(lines[-1].source, text)]
+        return _Claim(self.slot, lines[0].time, lines[-1].time, self.schedd, seen, lines, resumed)
 
 
 def _lease_expired(snapshot: Snapshot, change: LogEvent) -> bool:
