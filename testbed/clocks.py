@@ -5,16 +5,19 @@ from pathlib import Path
 
 from testbed import cache, debian
 from testbed.host import Host
+from testbed.waiting import BedError
 
 
 def own_clock(host: Host) -> tuple[str, ...]:
     """A wrapper for its master, under which `shift` takes effect within ten seconds."""
+    if not host.as_root:
+        raise BedError("only a host that runs as root has the mounts for a clock of its own")
     shift(host, 0)
+    # libfaketime names a semaphore after each process's id, and every host counts its ids from 1.
     return (
-        "env",
+        *("sh", "-c", 'mount -t tmpfs none /dev/shm && exec env "$@"', "clock"),
         f"LD_PRELOAD={_libfaketime()}",
         f"FAKETIME_TIMESTAMP_FILE={host.dir / 'clock'}",
-        "FAKETIME_DISABLE_SHM=1",
         "FAKETIME_DONT_FAKE_MONOTONIC=1",
     )
 

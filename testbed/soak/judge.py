@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from testbed.table import Row
 
 ENOUGH_FAULTS = 40
 _TOO_LONG = 600
+_LOST = (Fate.FAILED, Fate.HELD)
 # By condor_hold or periodic_hold, or for one of the files that users forget.
 _USERS_HOLD = re.compile(r"\bCode [13] Subcode|/(absent|plot)\b.*errno 2\b")
 
@@ -38,6 +40,11 @@ class Played:
 
     def sound(self, *fates: Fate) -> list[Story]:
         return [story for story in self.stories if story.sound and story.fate in fates]
+
+    def undoing(self, story: Story) -> str:
+        """The kinds of fault that were in force on its hosts at a lost job's last setback."""
+        kinds = {fault.kind for fault in costs.behind(story.setbacks[-1], self.faults)}
+        return " or ".join(sorted(kinds)) or "no fault"
 
     def at(self, time: float) -> str:
         record = self.record
@@ -166,13 +173,23 @@ def _false_calm(site: Played) -> Iterator[str]:
 
 
 def _lost_jobs(healed: Sequence[Played], alone: Sequence[Played]) -> Row:
-    ours, theirs = (_count(sites, Fate.FAILED, Fate.HELD) for sites in (healed, alone))
+    ours, theirs = (_count(sites, *_LOST) for sites in (healed, alone))
     return Row(
         "Jobs that failed or were left held through a fault, against HTCondor alone",
         "0.10x or less",
         _ratio(ours, theirs),
         ours <= 0.1 * theirs,
+        tuple(_losses_by_fault(healed, alone)),
     )
+
+
+def _losses_by_fault(healed: Sequence[Played], alone: Sequence[Played]) -> Iterator[str]:
+    ours, theirs = (
+        Counter(site.undoing(story) for site in sites for story in site.sound(*_LOST))
+        for sites in (healed, alone)
+    )
+    for kind, _ in (ours + theirs).most_common():
+        yield f"{kind}: {ours[kind]} against {theirs[kind]}"
 
 
 def _finished(healed: Sequence[Played], alone: Sequence[Played]) -> Row:

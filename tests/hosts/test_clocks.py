@@ -1,5 +1,7 @@
 """A host whose clock is far off, and those that only look like one."""
 
+from pathlib import Path
+
 import pytest
 
 from healer.model.ad import FOREIGN, Ad
@@ -7,8 +9,9 @@ from testbed import clocks, wait_for
 from tests.causes.lines import START, brief, live
 
 
+@pytest.mark.root
 def test_a_clock_that_is_far_off_is_named_until_it_is_right(start_pool, series):
-    pool = start_pool(hosts=("cm", "ep1", "ep2"))
+    pool = start_pool(hosts=("cm", "ep1", "ep2"), as_root=True)
     for name, seconds in {"ep1": -1800, "ep2": 120}.items():
         host = pool.host(name)
         host.wrapper = clocks.own_clock(host)
@@ -24,6 +27,8 @@ def test_a_clock_that_is_far_off_is_named_until_it_is_right(start_pool, series):
     clocks.shift(pool.host("ep1"), 0)
     wait_for(lambda: not pool.healer("report").findings("misconfigured"), 120, "its end", 3)
     assert job.undisturbed()
+    semaphores = (pool.host(name).seen_inside(Path("/dev/shm")) for name in ("ep1", "ep2"))
+    assert len({folder.stat().st_dev for folder in (*semaphores, Path("/dev/shm"))}) == 3
 
 
 def masters(*skews):

@@ -43,7 +43,7 @@ def report(second, *nodes, certainty="confirmed"):
 HEALED = held(0, "ep3") + event(13, 0, 300) + done(0) + done(1)
 
 
-def missed(folder, log=HEALED, passes=None, closed=("ep3", 250, 1100)):
+def rows_of(folder, log=HEALED, passes=None, closed=("ep3", 250, 1100)):
     node, *times = closed
     looks = [Look(START + second, 36, 30, (node,)) for second in times]
     armed = {"passes": passes or [report(250, "ep3")], "looks": looks}
@@ -55,7 +55,16 @@ def missed(folder, log=HEALED, passes=None, closed=("ep3", 250, 1100)):
         sites.append(Played(record, folder))
     counted, *rows = judge(sites)
     assert counted.result == "1 of 1"
-    return [row.measure for row in rows if row.met is False]
+    return rows
+
+
+def missed(*arguments, **options):
+    return [row.measure for row in rows_of(*arguments, **options) if row.met is False]
+
+
+def test_lost_jobs_are_listed_by_their_fault(tmp_path):
+    [lost] = [row for row in rows_of(tmp_path) if row.measure.startswith("Jobs that failed")]
+    assert lost.cases == ("full-disk: 0 against 1",)
 
 
 def test_a_flawless_run_meets_every_target(tmp_path):
