@@ -344,3 +344,9 @@ def test_the_job_that_was_told_of_its_share_may_have_started_since(job, ago, cod
     fields = {"job": job, "user": "ann@x", "reason": "PREEMPTION_REQUIREMENTS == False"}
     told = LogEvent(NOW - ago, Event.REJECTED, "negotiator", "cm", "Log", 1, "", fields)
     assert verdict(pool(events=(told,), logs={"negotiator"})).code == code
+
+
+@pytest.mark.parametrize(("age", "code"), [(90, "next-cycle"), (300, "no-negotiation")])
+def test_a_restarted_negotiator_has_the_time_for_its_first_cycle(age, code):
+    master = Ad(Name="cm", Machine="cm", NEGOTIATOR_StartTime=NOW - age)
+    assert verdict(pool(cycle=NOW - 720, masters=(master,))).code == code

@@ -24,6 +24,7 @@ class Cadence:
     last: float | None  # when the latest cycle that is known of ended
     cycling: bool  # no evidence that cycles are rare, overdue or missing
     rare: bool = False  # they come as configured, but minutes apart
+    starting: bool = False  # a new negotiator is in its first cycle, which a hung schedd prolongs
 
 
 def knobs_probe(negotiator: Ad) -> Probe:
@@ -54,7 +55,16 @@ def cadence(snapshot: Snapshot) -> Cadence:
         known_until = max((ad.count("LastHeardFrom") for ad in negotiators), default=known_until)
     grace = _CYCLES * period + CLAIMING
     overdue = known_until - last > grace if last else snapshot.live and not negotiators
-    return Cadence(interval, period, grace, last, cycling=not overdue)
+    starting = snapshot.live and max(last or 0, snapshot.time - grace) < _started(snapshot)
+    return Cadence(interval, period, grace, last, cycling=not overdue, starting=starting)
+
+
+def _started(snapshot: Snapshot) -> float:
+    """A negotiator may send its first ad only after a cycle, but its master tells at once."""
+    hosts = {ad.machine for ad in snapshot.negotiators} & snapshot.master.keys()
+    by_masters = (snapshot.master[host].moment("NEGOTIATOR_StartTime") for host in hosts)
+    own = (ad.moment("DaemonStartTime") for ad in snapshot.negotiators)
+    return max(filter(None, (*by_masters, *own)), default=0)
 
 
 def _timer(snapshot: Snapshot, knob: str) -> float:

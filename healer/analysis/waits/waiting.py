@@ -85,6 +85,7 @@ class Waiting:
         # A job that is matched again and again waits for those slots, whatever else fits it. Once
         # they are gone, as into quarantine, it has yet to be offered another, and to claim that.
         given = slots & self._free.named(case.matched_in_vain) if case.matched_with else slots
+        young |= self.cadence.starting
         if young or self.snapshot.refilling or (not given and self.cadence.cycling):
             text = "the negotiator has not come to it since a slot that fits has been free"
             remedy = f"It should start with the next cycle; they come every {self._interval}."
