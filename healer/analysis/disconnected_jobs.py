@@ -24,11 +24,13 @@ _GRACE = 60  # seconds in which a shadow usually finds its starter again
 _MEMO = "disconnected-jobs"
 MOST_JOBS, _MOST_NODES = 500, 30  # of one schedd, and of one pass
 _DEFAULT_LEASE = 2400
+_LONGEST_PAUSE = 300  # between a shadow's tries, by default: RECONNECT_BACKOFF_CEILING
 
 
 class Whereabouts(Enum):
     GONE = auto()  # its startd answers, and does not have it
     RUNNING = auto()  # its startd answers, and has it
+    RETURNING = auto()  # likewise, but only of late: its shadow has yet to try again
     UNKNOWN = auto()  # its startd does not answer healer either
     UNASKED = auto()  # its node is foreign, has left the pool, or is one too many for this pass
 
@@ -87,7 +89,7 @@ class DisconnectedJobs:
                 if slots is None:
                     where = Whereabouts.UNKNOWN if asked else Whereabouts.UNASKED
                 elif (job.text("PublicClaimId"), job.job_id) in claims:
-                    where = Whereabouts.RUNNING
+                    where = Whereabouts.RETURNING if node in self._silent else Whereabouts.RUNNING
                 else:
                     where = Whereabouts.GONE
                 yield Disconnected(schedd, job, node, where)
@@ -95,7 +97,17 @@ class DisconnectedJobs:
     def memo(self) -> Memo:
         searched = self._snapshot.time if self._is_due else self._before["time"]
         schedds = {schedd.label for jobs in self._by_node.values() for schedd, _ in jobs}
-        return Memo(_MEMO, {"time": searched, "schedds": sorted(schedds)})
+        return Memo(_MEMO, {"time": searched, "schedds": sorted(schedds), "silent": self._silent})
+
+    @cached_property
+    def _silent(self) -> dict[str, float]:
+        """By node, when it last gave no answer or was missing from the pool, if that is recent."""
+        snapshot, asked = self._snapshot, self._asked
+        missing = (node for node in self._by_node if node not in snapshot.nodes)
+        mute = (node for node in asked if snapshot.answer(_slots_probe(asked[node])) is None)
+        times = self._before.get("silent", {}) | dict.fromkeys((*missing, *mute), snapshot.time)
+        recent = snapshot.time - _LONGEST_PAUSE - _GRACE
+        return {node: time for node, time in times.items() if time > recent}
 
     def _searches(self) -> Iterator[tuple[Ad, Probe]]:
         """A large queue is searched rarely, unless it had such jobs in the last pass."""

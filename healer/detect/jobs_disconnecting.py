@@ -46,6 +46,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         return
     search = snapshot.once(DisconnectedJobs)
     jobs = list(search.found())
+    if returning := [job for job in jobs if job.whereabouts is Whereabouts.RETURNING]:
+        yield _returning(snapshot, returning)
+        jobs = [job for job in jobs if job.whereabouts is not Whereabouts.RETURNING]
     shut_out = _shut_out(snapshot, jobs)
     for blamed, alike in grouped(jobs, lambda job: _at_fault(snapshot, job, shut_out)).items():
         alike.sort(key=lambda job: job.since)
@@ -136,6 +139,14 @@ def _unjudged(snapshot: Snapshot, jobs: Sequence[Disconnected]) -> Note:
     text = (
         f"No contact with {amount(len(jobs), 'job')} on {some(sorted({j.node for j in jobs}))}, as "
         "when a glidein has been killed. Such a job runs again when its lease ends."
+    )
+    return Note("disconnected", Party("pool", snapshot.pool), text)
+
+
+def _returning(snapshot: Snapshot, jobs: Sequence[Disconnected]) -> Note:
+    text = (
+        f"Contact with {amount(len(jobs), 'job')} on {some(sorted({j.node for j in jobs}))} should "
+        "return within five minutes: the startd answers again, and still has that work."
     )
     return Note("disconnected", Party("pool", snapshot.pool), text)
 
