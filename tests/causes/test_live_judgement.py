@@ -128,6 +128,26 @@ def test_a_schedd_with_a_queue_is_not_late_while_it_claims_other_nodes(tmp_path,
     assert brief(snapshot) == [f"match-cycling/{expected}"]
 
 
+def test_a_path_is_not_dated_from_before_a_long_pause_in_its_matches(tmp_path):
+    def matches(n):
+        return [matched("7.0", 1), matched(f"8.{n}", 2)] * (n < 3 or n >= 18)
+
+    jobs = [Ad(ClusterId=7, ProcId=0, JobStatus=1)] + [
+        Ad(ClusterId=8, ProcId=n, JobStatus=2, RemoteHost="slot1@n2.example.net")
+        | {"JobCurrentStartDate": START + 60 * n + 1}
+        for n in (0, 1, 2, 18, 19)
+    ]
+    snapshot = live(
+        saved(tmp_path, NegotiatorLog=cycles(20, matches)),
+        60 * 19 + 20,
+        answering(jobs=list(map(Ad, jobs))),
+        slots=(slot(1), slot(2, State="Claimed", Activity="Busy")),
+        schedds=(schedd(),),
+        queues=QUEUES,
+    )
+    assert [finding.since for finding in findings(snapshot)] == [START + 60 * 18]
+
+
 @pytest.mark.parametrize(("cycles_run", "gone"), [(4, False), (8, True)])
 def test_a_glidein_is_gone_only_once_it_has_missed_an_update(tmp_path, cycles_run, gone):
     logs = saved(tmp_path, NegotiatorLog=cycles(cycles_run, lambda n: [matched(f"7.{n}", 1)]))

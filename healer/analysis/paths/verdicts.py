@@ -10,12 +10,13 @@ from healer.analysis.lost_matches import ROUNDS, Streak
 from healer.analysis.paths.claims import Claims, claims_of
 from healer.analysis.paths.demand import CLAIMING, SURE, Demand
 from healer.analysis.paths.suspects import BROKEN, Path, Suspects, path_name
-from healer.analysis.recurrence import after, grouped, occasions, total
+from healer.analysis.recurrence import after, cycle_period, grouped, last_run, occasions, total
 from healer.analysis.returned_nodes import CONTACT_TIMEOUT
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Memo, Party
 
 _ENOUGH_MATCHES = 10  # to know what share of them a schedd drops
+_PAUSE = 10  # cycles
 _BY_CHANCE = 0.0001  # that a sound path loses so many in a row
 
 
@@ -142,13 +143,15 @@ class Verdicts:
         if not lost or not (verdict.unanswered or self._suspects.goes_on(path, lost)):
             return None
         first, known = lost[0].time, self._suspects.broken_before.get(path.name)
+        # A path that was not tried for a long time is not known to have been broken all the while.
+        resumed = last_run(lost, _PAUSE * cycle_period(self._snapshot))[0].time
         if known is not None and known > max([verdict.floor, *verdict.claims]):
-            return min(known, first)
+            return min(known, resumed)
         # Without either, a limit of the schedd's that has since been lifted would look the same.
         contrast = any(v.claimed_since(first) for each in self.siblings(verdict) for v in each)
         waiting = any(self._suspects.backlog.behind(path.schedd, match) for match in lost)
         repeated = (contrast or waiting) and self._rounds(verdict) >= self._needed(verdict)
-        return first if repeated or verdict.unanswered else None
+        return resumed if repeated or verdict.unanswered else None
 
     def _needed(self, verdict: Verdict) -> float:
         working = [path for path in self.siblings(verdict)[0] if path.claims]
