@@ -10,6 +10,7 @@ from shlex import quote
 from healer.analysis.directory import UNNAMED, Directory
 from healer.analysis.recurrence import cite, story
 from healer.analysis.waits import unjudged
+from healer.analysis.waits.reopened import Reopened
 from healer.analysis.waits.unjudged import Judged
 from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
@@ -49,7 +50,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
     blind = [(shape, verdict) for shape, verdict in verdicts if verdict.unjudged]
     yield from unjudged.named(snapshot, blind)
     yield from unjudged.lost_from_sight(snapshot, stuck, blind)
-    yield waiting.memo()
+    yield from (waiting.memo(), snapshot.once(Reopened).memo())
 
 
 def _precedence(judged: tuple[Shape, Verdict]) -> tuple[bool, bool, float]:

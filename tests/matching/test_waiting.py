@@ -350,3 +350,14 @@ def test_the_job_that_was_told_of_its_share_may_have_started_since(job, ago, cod
 def test_a_restarted_negotiator_has_the_time_for_its_first_cycle(age, code):
     master = Ad(Name="cm", Machine="cm", NEGOTIATOR_StartTime=NOW - age)
     assert verdict(pool(cycle=NOW - 720, masters=(master,))).code == code
+
+
+def test_a_slot_whose_health_check_passes_again_has_been_on_offer_only_since_then():
+    sick = {"StartText": "NODE_IS_HEALTHY", "StartFalse": ["NODE_IS_HEALTHY"]}
+    closed = replace(pool(slots=[sick], shapes=()), time=NOW - 60)
+    reopened = after(closed, pool())
+    assert verdict(reopened).code == "next-cycle"
+
+    still_idle = after(reopened, replace(pool(cycle=NOW + 570), time=NOW + 600))
+    assert (verdict(still_idle).code, verdict(still_idle).since) == ("passed-over", NOW - 60)
+    assert verdict(after(closed, pool(slots=[{}, {}]))).since == OLD  # the other was never closed

@@ -31,11 +31,12 @@ class FreeSlots:
 
     @cached_property
     def since(self) -> Values:
-        """When each came to be as it is."""
-        return Values(
-            (max(map(slot.count, _CHANGES)) - slot.skew, [index])
-            for index, slot in self.ads.items()
-        )
+        return Values((self.changed(index), [index]) for index in self.ads)
+
+    def changed(self, index: int) -> float:
+        """When it came to be as it is."""
+        slot = self.ads[index]
+        return max(map(slot.count, _CHANGES)) - slot.skew
 
     @cached_property
     def exact(self) -> int:
@@ -67,10 +68,11 @@ class FreeSlots:
         return {reason: bits(indexes) for reason, indexes in found.items()}
 
     def named(self, names: Collection[str]) -> int:
-        return bits(self._index[name] for name in names if name in self._index)
+        return bits(self.index[name] for name in names if name in self.index)
 
     @cached_property
-    def _index(self) -> dict[str, int]:
+    def index(self) -> dict[str, int]:
+        """Each one's bit, by its name."""
         return {slot.name: index for index, slot in self.ads.items()}
 
     def out_of_reach(self, address: str) -> int:

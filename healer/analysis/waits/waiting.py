@@ -17,6 +17,7 @@ from healer.analysis.waits.cadence import CLAIMING, cadence, knobs_probe
 from healer.analysis.waits.exclusions import Exclusions, schedd_probe
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.limits import Case, Limit
+from healer.analysis.waits.reopened import Reopened
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo
@@ -159,7 +160,8 @@ class Waiting:
         times += [
             case.schedd.moment(f"Daemon{what}Time") or 0 for what in ("Start", "LastReconfig")
         ]
-        return min(self.snapshot.time, max(*times, self._free.since.lowest(slots)))
+        times.append(self.snapshot.once(Reopened).first_on_offer(slots))
+        return min(self.snapshot.time, max(times))
 
     def _since(self, case: Case, slots: int) -> float:
         now, before = self.snapshot.time, self._before.get(_key(case.shape), {})
