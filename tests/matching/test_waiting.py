@@ -361,3 +361,8 @@ def test_a_slot_whose_health_check_passes_again_has_been_on_offer_only_since_the
     still_idle = after(reopened, replace(pool(cycle=NOW + 570), time=NOW + 600))
     assert (verdict(still_idle).code, verdict(still_idle).since) == ("passed-over", NOW - 60)
     assert verdict(after(closed, pool(slots=[{}, {}]))).since == OLD  # the other was never closed
+
+
+def test_one_long_cycle_is_not_dated_from_when_the_job_began_to_wait():
+    (finding,) = said(pool(cycle=NOW - 210), Finding)
+    assert (finding.cause, finding.since) == ("no-negotiation", NOW - 210)

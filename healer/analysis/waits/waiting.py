@@ -81,6 +81,8 @@ class Waiting:
         left = slots & ~self._handed_out if unoffered else slots
         slots = left or slots
         since = self._since(case, slots)
+        if not looked:  # Cycles have been missing since the last, however long the job has waited.
+            since = max(since, min(self.cadence.last or 0, self.snapshot.time))
         young = not left or self.snapshot.time - since < self.cadence.grace
         young |= unoffered and not self._settled(case, slots)
         # A job that is matched again and again waits for those slots, whatever else fits it. Once
