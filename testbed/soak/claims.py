@@ -68,14 +68,27 @@ def first_naming(fault: Fault, made: Sequence[Claim], *weights: str) -> Claim | 
 def baseless(record: Record, made: Sequence[Claim]) -> Iterator[Claim]:
     """The confirmed findings and notices whose party had no fault when they were first made.
 
-    One may rightly last far longer than its fault, as jobs stay held or stranded.
+    One may rightly last far longer than its fault, as jobs stay held or stranded. It is also out
+    of the reports while its schedd cannot be read, and its incident then stays open.
     """
     faults, last = [*record.faults, *record.departures], dict[tuple[str, str], float]()
     for claim in (each for each in made if each.weight in ("confirmed", "notice")):
         key = (claim.what.partition(" ")[0], claim.subject)
-        if claim.time - last.get(key, 0) > _LATE and not any(map(claim.is_about, faults)):
+        paused = claim.time - last.get(key, 0) > _LATE
+        is_new = key not in last or (paused and _has_ended(record, key, last[key], claim.time))
+        if is_new and not any(map(claim.is_about, faults)):
             yield claim
         last[key] = claim.time
+
+
+def _has_ended(record: Record, key: tuple[str, str], start: float, end: float) -> bool:
+    """Whether the incident of this kind and subject was closed in that time."""
+    return any(
+        entry["event"] in ("cleared", "healed")
+        and (entry["kind"], entry["target"]["name"]) == key
+        and start <= when(entry) <= end
+        for entry in record.audit
+    )
 
 
 def all_clears(record: Record) -> list[float]:

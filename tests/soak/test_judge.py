@@ -43,10 +43,10 @@ def report(second, *nodes, certainty="confirmed"):
 HEALED = held(0, "ep3") + event(13, 0, 300) + done(0) + done(1)
 
 
-def rows_of(folder, log=HEALED, passes=None, closed=("ep3", 250, 1100)):
+def rows_of(folder, log=HEALED, passes=None, closed=("ep3", 250, 1100), audit=()):
     node, *times = closed
     looks = [Look(START + second, 36, 30, (node,)) for second in times]
-    armed = {"passes": passes or [report(250, "ep3")], "looks": looks}
+    armed = {"passes": passes or [report(250, "ep3")], "looks": looks, "audit": list(audit)}
     sites = []
     for arm, text, more in ((Arm.HEALER, log, armed), (Arm.ALONE, held(0, "ep3") + done(1), {})):
         record = Record(1, arm, [BATCH], start=START, end=START + 2000, faults=[FAULT], **more)
@@ -65,6 +65,14 @@ def missed(*arguments, **options):
 def test_lost_jobs_are_listed_by_their_fault(tmp_path):
     [lost] = [row for row in rows_of(tmp_path) if row.measure.startswith("Jobs that failed")]
     assert lost.cases == ("full-disk: 0 against 1",)
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_finding_that_comes_back_late_is_baseless_if_its_incident_had_ended(tmp_path, ended):
+    cleared = {"time": stamp(1100), "event": "cleared", "kind": "black-hole"}
+    audit = [cleared | {"target": {"name": "ep3.pool.test"}}] * ended
+    passes = [report(250, "ep3"), report(2500, "ep3")]
+    assert len(missed(tmp_path, passes=passes, audit=audit)) == ended
 
 
 def test_a_flawless_run_meets_every_target(tmp_path):
