@@ -98,10 +98,13 @@ def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
     wait_for(lambda: own[1].events(Code.HELD), 150, "the periodic hold")
     jobs, _ = site.without_software(pool)
     pass_until(pool, "quarantine", "acted")
-    wait_for(
-        lambda: ("would-act", "dry-run") in decisions(pool.healer("report"), "release-jobs"),
-        every=3,
-    )
+
+    def would_release_several():  # a job is held only once its starter has been killed
+        report = pool.healer("report")
+        several = any(len(found["affected"]) > 1 for found in report.findings("jobs-held"))
+        return several and ("would-act", "dry-run") in decisions(report, "release-jobs")
+
+    wait_for(would_release_several, every=3)
 
     healer = halted(pool, "intend")
     victim = pool.queue("HoldReasonCode == 6", ["ClusterId", "ProcId"])[0]
