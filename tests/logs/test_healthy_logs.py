@@ -12,7 +12,8 @@ def test_each_log_of_a_healthy_pool_is_clean(start_pool, series, level):
     pool = start_pool(hosts=CLUSTER, config={"ALL_DEBUG": level})
     pool.submit().wait_running()
     pool.submit(request_memory=999_999)
-    pool.submit(1, count=3).wait_finished(240)
+    # A log of a few seconds is like a pasted excerpt, in which a routine line counts as a lead.
+    pool.submit(15, count=3).wait_finished(240)
     logs = [log for host in ("cm", "ap", "ep1", "ep2") for log in pool.log_dir(host).glob("*Log*")]
     events = list((pool.dir / "jobs").glob("*/events"))
     trouble = {}
