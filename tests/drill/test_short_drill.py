@@ -11,11 +11,14 @@ GROUPS = [
     ["missing_negotiation", "kept_claim"],
     ["exiting_wrapper", "draining"],
 ]
+# A file that is corrected just after healer's reconfig costs that step's 3 minutes and the
+# quarantine's 30. The passes between them and a negotiation cycle come on top.
+HORIZON = 45 * timers.MINUTE
 
 
 @pytest.mark.timeout(900)
 def test_healer_names_and_cures_the_faults_and_harms_nothing(tmp_path):
-    rounds = schedule.plan(GROUPS, seed=1, horizon=35 * timers.MINUTE)
+    rounds = schedule.plan(GROUPS, seed=1, horizon=HORIZON)
 
     played = run(rounds, pools=6, evidence=tmp_path)
 
