@@ -132,7 +132,12 @@ class Verdicts:
         unclaimed = after(path.matches, max(verdict.claims, default=0) + 1)
         if not (lost := [match for match in unclaimed if verdict.demand.weight(match)]):
             return
-        verdict.floor = max(_end_of_outage(lost[0].time, each) for each in self.siblings(verdict))
+        first, (same_schedd, same_node) = lost[0].time, self.siblings(verdict)
+        verdict.floor = max(
+            _end_of_outage(first, same_schedd, failed_after=first - CONTACT_TIMEOUT),
+            # A schedd may not be offered a node again for as long as the node's outage lasts.
+            _end_of_outage(first, same_node, failed_after=0),
+        )
         verdict.lost = after(lost, verdict.floor)
         overdue = self._suspects.backlog.overdue(path.schedd, verdict.lost)
         requested = self._answers[path.schedd].unanswered
@@ -186,14 +191,14 @@ def claimed_and_matched(paths: Iterable[Verdict], since: float) -> tuple[int, in
     return sum(map(min, counts)), sum(matched for _, matched in counts)
 
 
-def _end_of_outage(since: float, siblings: list[Verdict]) -> float:
+def _end_of_outage(since: float, siblings: list[Verdict], failed_after: float) -> float:
     """Until when a path may have shared the fault of these, if they failed with it and are back.
 
     An access point that is mended sends its jobs to a few nodes, and leaves the others untried.
     """
     back = min((time for v in siblings for time in v.claims if time >= int(since)), default=0)
     failed_too = any(
-        since - CONTACT_TIMEOUT <= match.time < back - 2 * CLAIMING
+        failed_after <= match.time < back - 2 * CLAIMING
         and sibling.claimed_since(match.time - 1) == sibling.claimed_since(back) > 0
         and sibling.demand.weight(match) == SURE
         for sibling in siblings
