@@ -28,8 +28,8 @@ Ad = dict[str, Any]
 ONE_HOST = ("cm",)
 CLUSTER = ("cm", "ap", "ep1", "ep2")
 
-# Now and then a tool's handshake fails on a sound pool, before it has asked for anything: in its key
-# exchange, or because a schedd waits 20 s for a handshake of its own with the negotiator.
+# Now and then a tool's handshake fails on a sound pool, before it has asked for anything: in its
+# key exchange, or because a schedd waits 20 s for a handshake of its own with the negotiator.
 _NO_SESSION = "AUTHENTICATE:100"
 
 AD_TYPES = {"startd": "Machine", "schedd": "Scheduler", "negotiator": "Negotiator"}
