@@ -8,6 +8,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from hashlib import blake2b
 
 from healer.catalogue.recognise import shape
 from healer.model.events import Event, LogEvent
@@ -77,4 +78,7 @@ def _identity(event: LogEvent) -> int:
     lasting = [value for name, value in event.fields.items() if name not in _VOLATILE]
     if event.event is Event.UNKNOWN:
         lasting = [shape(event.text)]
-    return hash((event.event, event.host, event.daemon, *lasting))
+    # Python's own hash differs by process, and with it the events that a collision would cost.
+    text = "\0".join((event.event, event.host, event.daemon, *lasting))
+    digest = blake2b(text.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
