@@ -129,5 +129,6 @@ def _brief(finding: Finding) -> Finding:
         targets=bare(finding.targets),
         evidence=finding.evidence[:_KEPT],
         timeline=(),
+        victims=(),
         symptoms=tuple(map(_brief, finding.symptoms[:_KEPT])),
     )

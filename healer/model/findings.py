@@ -10,6 +10,7 @@ from typing import Any
 from healer.model.ad import Ad, host_in
 from healer.model.events import LogEvent
 from healer.model.probes import Failure
+from healer.model.scope import Scope, Victim
 
 OWN_FAULT = "own-fault"  # the code of a note on jobs or commands that fail by their user's doing
 PASSED = "passed"  # the code of a note on a trouble that saved files show to have ended
@@ -40,6 +41,10 @@ class Kind(StrEnum):
     MISCONFIGURED = "misconfigured"
     TASK_FAILING = "task-failing"
     UNEXPLAINED_ERRORS = "unexplained-errors"
+    BAD_MATCH = "bad-match"
+    JOBS_HANGING = "jobs-hanging"
+    SLOW_NODE = "slow-node"
+    JOBS_LOOPING = "jobs-looping"
 
 
 class Severity(StrEnum):
@@ -117,6 +122,8 @@ class Finding:
     sources: tuple[str, ...] = ("collector",)
     timeline: tuple[LogEvent, ...] = ()  # the few dozen events that tell its story
     symptoms: tuple[Finding, ...] = ()
+    scope: Scope | None = None  # the jobs that fail, and where; a fence keeps the two apart
+    victims: tuple[Victim, ...] = ()  # every attempt that it has cost, not only the proof
     severity: Severity = Severity.WARNING  # not a detector's to set: `decide.choice` does
 
     @property
