@@ -10,6 +10,7 @@ from healer.catalogue.recognise import shape
 from healer.model.findings import Evidence
 from healer.model.outcomes import End, NodeOutcomes, Outcome
 from healer.model.probes import Ask
+from healer.model.scope import Victim
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, amount
 
@@ -21,6 +22,16 @@ def sources(schedd: str) -> tuple[str, ...]:
 
 def users_in(attempts: Sequence[Outcome]) -> list[str]:
     return sorted({attempt.user for attempt in attempts} - {""})
+
+
+def victims(failures: Sequence[Outcome]) -> tuple[Victim, ...]:
+    return tuple(
+        Victim(
+            *(each.schedd, f"{each.cluster}.{each.proc}", each.number, each.user, each.node),
+            *(each.started, each.ended, each.reason, each.hold > 0),
+        )
+        for each in failures
+    )
 
 
 def sort_of(reason: str) -> str:

@@ -22,6 +22,7 @@ from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.outcomes import End, Fault, Outcome
 from healer.model.probes import Ask, Probe
+from healer.model.scope import Scope
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
@@ -177,6 +178,8 @@ def _finding(
             *(source for name in schedds for source in tallies.sources(name)),
         ),
         timeline=story(lines),
+        scope=Scope(needs=found.only * (found.only != "certain"), nodes=(found.node,)),
+        victims=tallies.victims(failures) if snapshot.live else (),
     )
 
 

@@ -17,6 +17,7 @@ from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Note, Party
 from healer.model.outcomes import Outcome
 from healer.model.probes import Probe
+from healer.model.scope import Scope
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
@@ -79,6 +80,8 @@ def _of_victims(
         affected=tuple(Party("job", f"{each.cluster}.{each.proc}") for each in held),
         targets=targets,
         sources=("collector", *(source for name in by_schedd for source in tallies.sources(name))),
+        scope=None if damage.harmless_now else _scope(subject),
+        victims=tallies.victims(damage.failures),
     )
 
 
@@ -96,7 +99,18 @@ def _of_fault(fault: SharedFault) -> Finding:
         tuple(tallies.evidence(failures)),
         lead=not fault.proven,
         sources=("collector", *tallies.sources(failures[-1].schedd)),
+        scope=_scope(fault.subject),
+        victims=tallies.victims(failures),
     )
+
+
+def _scope(subject: Party) -> Scope:
+    if subject.type == "service":
+        return Scope(server=subject.name)
+    if subject.type == "startd":
+        return Scope(nodes=(subject.name,))
+    schedd, _, node = subject.name.partition(" to ")
+    return Scope(schedds=(schedd,), nodes=(node,) if node else ())
 
 
 def _other_holds(snapshot: Snapshot, told: Sequence[Outcome]) -> Iterator[Note]:
