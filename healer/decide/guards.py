@@ -17,7 +17,7 @@ from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
 from healer.model.history import Progress, Silence
-from healer.model.policies import Policy
+from healer.model.policies import ORDERS, Policy
 from healer.model.situation import Situation
 from healer.model.words import DAY, HOUR, amount
 
@@ -47,7 +47,7 @@ class Tally:
 
     def _spend(self, policy: str, time: float, *, proven: bool) -> None:
         self.by_policy[policy].append(time)
-        if not proven:
+        if not proven and policy not in ORDERS:
             self.pool.append(time)
 
 
@@ -155,11 +155,12 @@ def cooldown(request: Request) -> Iterator[Block]:
 
 
 def budgets(request: Request) -> Iterator[Block]:
+    """A person's orders have their own: neither they nor healer can use up the other's."""
     move, situation, tally = request.move, request.situation, request.tally
     if move.test:
         return
     lost = situation.history.budgets_lost
-    if lost is not None and situation.time < lost + HOUR:
+    if lost is not None and situation.time < lost + HOUR and not move.order:
         text = "the record of earlier actions was lost, so the hour's budget counts as spent"
         yield Block(Reason.POOL_BUDGET, text, lost + HOUR)
     limit, spent = move.policy.max_per_hour, tally.by_policy[move.policy.name]
@@ -167,7 +168,7 @@ def budgets(request: Request) -> Iterator[Block]:
         text = f"the policy allows {amount(limit, 'action')} an hour"
         yield Block(Reason.POLICY_BUDGET, text, _room_at(spent, limit, HOUR))
     limit = situation.limits.max_per_hour
-    if not move.proven and len(tally.pool) >= limit:
+    if not (move.proven or move.order) and len(tally.pool) >= limit:
         text = f"the pool allows {amount(limit, 'action')} an hour"
         yield Block(Reason.POOL_BUDGET, text, _room_at(tally.pool, limit, HOUR))
 

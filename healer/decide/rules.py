@@ -29,6 +29,7 @@ class Rules:
     promise = ""  # what a report may say of running jobs when it is sent
     step_keys: tuple[str, ...] = ()  # the keys of a policy's step that belong to it alone
     contains = False  # it fences a fault in and mends nothing, so it heals no incident
+    mends = True  # if not, it only clears a symptom away, and heals no incident
     costs_work = False  # it may end a job, so it never takes the place of a step that was not sent
     passes_storm = False  # it is as harmless on a thousand subjects as on one
     reaches_node = True  # if not, nothing goes to the node itself, and it may be a foreign one

@@ -63,7 +63,7 @@ def already_taken(move: Move, rules: Rules, situation: Situation) -> Taken | Non
     if last is None:
         return None
     if move.step.is_notice:
-        return Taken(Block(Reason.NOTIFIED, "a person has been told"), Onward.ALL)
+        return Taken(Block(Reason.NOTIFIED, "the notice has been written"), Onward.ALL)
     if rules.contains:
         if standing := _in_force(move, situation):
             return standing

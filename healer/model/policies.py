@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from healer.model.findings import Kind, Severity
 
 NOTIFY = "notify"  # the step that ends a ladder: it goes to a person, and not to the pool
+ORDERS = ("by-hand", "rolling-repair")  # the policies in whose name a person's orders are sent
 
 
 @dataclass(frozen=True, slots=True)

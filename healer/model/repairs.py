@@ -1,0 +1,137 @@
+"""The repair cycle as it is stored: close, wait until empty, repair, test, reopen.
+
+A `Repair` is one node's way through it, for one named repair or one `run` command. A `Rollout` is a
+person's order to take many nodes through it, a few at a time.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from healer.model.findings import Party
+from healer.model.words import DAY, amount, span
+
+ROLLING = "rolling-repair"  # the policy of a rollout's commands, in the audit log
+REMEMBERED = 30 * DAY
+
+
+class Stage(StrEnum):
+    QUEUED = "queued"  # in a rollout, and still open
+    EMPTYING = "emptying"
+    REPAIRING = "repairing"  # on disk before the command leaves
+    NOT_BACK = "not-back"
+    TESTING = "testing"
+    DONE = "done"
+    FAILED = "failed"
+    DROPPED = "dropped"  # it never ran, or a person opened the node
+
+
+UNDER_WAY = (Stage.EMPTYING, Stage.REPAIRING, Stage.NOT_BACK, Stage.TESTING)
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    id: str
+    node: Party  # or whatever else a `run` is aimed at
+    action: str
+    identity: str  # of its move
+    name: str  # of the node's repair, or the command
+    stage: Stage
+    since: float  # when it came to this stage
+    incident: str = ""
+    rollout: str = ""
+    text: str = ""  # what it waits for, or how it ended
+    timeout: float = 0  # to run, and for the node to be back
+    wait: float = 0  # for the cure to show
+    hold: str = ""  # the key of the quarantine that keeps the node closed
+    by_check: bool = False  # a check on the node led to it, so that check is its test
+    sent: float = 0
+    sends: int = 0
+    ended: float = 0  # when the program was seen to have ended
+    output: str = ""
+    # What was so before the command left, to see what has changed since.
+    last_run: str = ""
+    startd_started: float = 0
+    relapses: int = 0
+
+    @property
+    def is_over(self) -> bool:
+        return self.stage not in (Stage.QUEUED, *UNDER_WAY)
+
+    @property
+    def until(self) -> float | None:
+        """When the record may be forgotten."""
+        return self.since + REMEMBERED if self.is_over else None
+
+    def at(self, stage: Stage, now: float, text: str = "") -> "Repair":
+        since = self.since if stage is self.stage else now
+        return replace(self, stage=stage, since=since, text=text)
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    id: str
+    name: str
+    at_once: int
+    actor: str
+    reason: str
+    time: float
+    paused: str = ""  # why no further node is closed or repaired
+    stopped: bool = False  # by healer, because a node did not come back well
+    ended: float | None = None
+
+    @property
+    def until(self) -> float | None:
+        return self.ended and self.ended + REMEMBERED
+
+
+def wants_a_pass_soon(repairs: Sequence[Repair], now: float) -> bool:
+    """A node stands idle for as long as its next stage waits for a pass."""
+    quick = {Stage.REPAIRING: 1800, Stage.TESTING: 120}
+    return any(
+        now < each.since + quick.get(each.stage, 20) and each.stage is not Stage.DROPPED
+        for each in repairs
+        if each.hold or each.rollout
+    )
+
+
+_STATES = {
+    Stage.QUEUED: "waits for its turn for {name}",
+    Stage.EMPTYING: "is closed for {name}, and has waited {age} to be empty",
+    Stage.REPAIRING: "has been running {name} for {age}",
+    Stage.NOT_BACK: "has not come back from {name}",
+    Stage.TESTING: "is being tested after {name}",
+    Stage.DONE: "finished {name} {age} ago",
+    Stage.FAILED: "was not mended by {name}",
+    Stage.DROPPED: "no longer waits for {name}",
+}
+
+
+def describe(repair: Repair, now: float) -> str:
+    state = _STATES[repair.stage].format(name=f"`{repair.name}`", age=span(now - repair.since))
+    return f"{repair.node.name} {state}{': ' * bool(repair.text)}{repair.text}."
+
+
+def describe_rollout(rollout: Rollout, repairs: Sequence[Repair]) -> str:
+    stages = Counter(each.stage for each in repairs if each.rollout == rollout.id)
+    counts = ", ".join(f"{stages[stage]:,} {stage}" for stage in Stage if stages[stage])
+    nodes = amount(stages.total(), "node")
+    text = f"`{rollout.name}` on {nodes}, {rollout.at_once} at once, by {rollout.actor}: {counts}."
+    if rollout.paused and not rollout.ended:
+        state = "stopped" if rollout.stopped else "paused"
+        text += f" It is {state}: {rollout.paused}. `healer repair --resume` goes on."
+    return text
+
+
+def status_lines(repairs: Sequence[Repair], rollouts: Sequence[Rollout], now: float) -> list[str]:
+    """Each rollout and repair that is under way, and those that have failed in the last day."""
+    shown = (
+        each
+        for each in repairs
+        if each.stage in UNDER_WAY or (each.stage is Stage.FAILED and now < each.since + DAY)
+    )
+    return [
+        *(describe_rollout(each, repairs) for each in rollouts if not each.ended),
+        *(describe(each, now) for each in sorted(shown, key=lambda each: each.node.name)),
+    ]
