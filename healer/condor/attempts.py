@@ -13,17 +13,16 @@ import classad2
 from healer.condor import commands
 from healer.condor.bindings import htcondor, location, read
 from healer.condor.workers import CallError
+from healer.matching import job_ads
 from healer.matching.ads import source
+from healer.matching.job_ads import Source
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.jobs import JobStatus
-from healer.model.words import redact
 
-_PLAIN = (str, int, bool, float)
 _LIKENESS = ("Requirements", "RequestCpus", "RequestMemory", "RequestGPUs")
 _PROJECTION = [*attributes.ATTEMPT, *_LIKENESS, "Cmd", "Owner", "TotalSubmitProcs"]
 _ONE_RECORD = ("ClusterId", "ProcId", "NumShadowStarts", "EpochWriteDate")
-_LONGEST = 600  # characters of a reason
 _SWITCHED_OFF = ("undefined in remote configuration", "has been disabled")
 _HOLD_GROUPS, _HOLDS_QUOTED = 2000, 8
 
@@ -37,17 +36,19 @@ def epochs(schedd: str, since: float, limit: int, known: Ad | None = None) -> li
     if known:
         same = " && ".join(f"{name} =?= {known.count(name):.0f}" for name in _ONE_RECORD)
         until = f"({same}) || {until}"
-    return _history(schedd, daemon.jobEpochHistory, until, limit)
+    return _history(schedd, daemon.jobEpochHistory, Source.EPOCHS, until, limit)
 
 
 def finished(schedd: str, since: float, limit: int) -> list[Ad] | None:
     """The last attempts of the jobs that have left the queue."""
     daemon = htcondor().Schedd(location(schedd))
-    return _history(schedd, daemon.history, f"EnteredCurrentStatus < {since:.0f}", limit)
+    until = f"EnteredCurrentStatus < {since:.0f}"
+    return _history(schedd, daemon.history, Source.HISTORY, until, limit)
 
 
 def on_node(startd: str, limit: int) -> list[Ad]:
-    return _history(startd, htcondor().Startd(location(startd)).history, None, limit) or []
+    query = htcondor().Startd(location(startd)).history
+    return _history(startd, query, Source.ELSEWHERE, None, limit) or []
 
 
 def returned(schedd: str, since: float, limit: int) -> list[Ad]:
@@ -60,7 +61,7 @@ def returned(schedd: str, since: float, limit: int) -> list[Ad]:
 def queued(schedd: str, constraint: str, limit: int) -> list[Ad]:
     # Whole ads: for a projection the schedd follows every reference, which may never end.
     daemon = htcondor().Schedd(location(schedd))
-    return _reduced(schedd, read(lambda: daemon.query(constraint, limit=limit)))
+    return _reduced(schedd, read(lambda: daemon.query(constraint, limit=limit)), Source.QUEUE)
 
 
 def holds(schedd: str) -> list[Ad]:
@@ -70,7 +71,7 @@ def holds(schedd: str) -> list[Ad]:
     opts = htcondor().QueryOpt.GroupBy
     found = read(lambda: daemon.query(held, by, limit=_HOLD_GROUPS, opts=opts))
     found.sort(key=lambda group: -group["JobCount"])
-    groups = [_plain(group, ("User", "HoldReasonCode", "JobCount")) for group in found]
+    groups = [job_ads.plain(group, ("User", "HoldReasonCode", "JobCount")) for group in found]
     for group, ad in zip(found[:_HOLDS_QUOTED], groups, strict=False):
         cluster, _, proc = group["JobIds"].split()[0].partition(".")
         for job in queued(schedd, f"ClusterId == {int(cluster)} && ProcId == {int(proc)}", 1):
@@ -78,7 +79,9 @@ def holds(schedd: str) -> list[Ad]:
     return groups
 
 
-def _history(address: str, query: Any, until: str | None, limit: int) -> list[Ad] | None:
+def _history(
+    address: str, query: Any, origin: Source, until: str | None, limit: int
+) -> list[Ad] | None:
     since = classad2.ExprTree(until) if until else None
 
     def call() -> Any:
@@ -90,13 +93,13 @@ def _history(address: str, query: Any, until: str | None, limit: int) -> list[Ad
             raise
 
     found = read(call)
-    return None if found is None else _reduced(address, found)
+    return None if found is None else _reduced(address, found, origin)
 
 
-def _reduced(address: str, jobs: Iterable[Any]) -> list[Ad]:
+def _reduced(address: str, jobs: Iterable[Any], origin: Source) -> list[Ad]:
     ads, ours = [], None
     for job in jobs:
-        ad = _plain(job, attributes.ATTEMPT)
+        ad = job_ads.plain(job, attributes.ATTEMPT, origin)
         ad["Work"], ad["Program"] = (
             _work(job, ad),
             zlib.crc32(repr(source(job, "Cmd")).encode()),
@@ -104,7 +107,7 @@ def _reduced(address: str, jobs: Iterable[Any]) -> list[Ad]:
         # Anyone can put this attribute on a job, but only the schedd sets its Owner.
         if "HealerCanary" in ad:
             ours = ours or _own_account(address)
-            if _plain(job, ("Owner",)).text("Owner") != ours:
+            if job_ads.plain(job, ("Owner",)).text("Owner") != ours:
                 del ad["HealerCanary"]
         ads.append(ad)
     return ads
@@ -115,18 +118,6 @@ def _own_account(address: str) -> str:
         return commands.identity(address).partition("@")[0] or "?"
     except CallError:
         return "?"
-
-
-def _plain(job: Any, names: Iterable[str]) -> Ad:
-    ad = Ad()
-    for name in names:
-        try:
-            value = job[name]
-        except (KeyError, ValueError, SystemError):  # it is missing, or is not UTF-8
-            continue
-        if type(value) in _PLAIN:
-            ad[name] = redact(value[:_LONGEST]) if name.endswith("Reason") and value else value
-    return ad
 
 
 def _work(job: Any, ad: Ad) -> int:

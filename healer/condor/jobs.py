@@ -8,10 +8,10 @@ import classad2
 
 from healer.condor import isolation
 from healer.condor.workers import Failed
-from healer.matching import Demand
-from healer.matching.ads import literals
+from healer.matching import Demand, job_ads
+from healer.matching.job_ads import Source
 from healer.matching.matcher import Matcher
-from healer.matching.shapes import merged, reduce_job, shape_of
+from healer.matching.shapes import merged, shape_of
 from healer.matching.turns import Path
 from healer.model.ad import Ad
 from healer.model.snapshot import Shape
@@ -61,11 +61,15 @@ def match_each(
     )
 
 
-def reduce_jobs(classads: Sequence[Any], names: Sequence[str], stop: float) -> tuple[Ad, ...]:
+def reduce_jobs(
+    classads: Sequence[Any], names: Sequence[str], stop: float, origin: Source = Source.QUEUE
+) -> tuple[Ad, ...]:
     """Plain values. Of a job that cannot be evaluated by `stop`, those that need no evaluation."""
-    results = isolation.each(lambda job: reduce_job(job, names), classads, _path, stop)
+    results = isolation.each(
+        lambda job: job_ads.evaluated(job, names, origin), classads, _path, stop
+    )
     return tuple(
-        literals(job, names) if isinstance(result, Failed) else result
+        job_ads.plain(job, names, origin) if isinstance(result, Failed) else result
         for job, result in zip(classads, results, strict=True)
     )
 
@@ -75,5 +79,5 @@ def _age(item: Demand) -> tuple[float, float]:
 
 
 def _path(job: Any) -> Path:
-    known = literals(job, ("User", "ClusterId"))
+    known = job_ads.plain(job, ("User", "ClusterId"))
     return known.text("User"), known.count("ClusterId")

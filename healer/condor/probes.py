@@ -22,6 +22,7 @@ from healer.condor import (
 )
 from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.expressions import reduce
+from healer.matching.job_ads import Source
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.probes import Answer, Ask, Failure, Probe
@@ -67,11 +68,14 @@ def _ads(call: Callable[[list[str]], Iterable[Any]], names: Iterable[str]) -> tu
     return tuple(reduce(ad, wanted) for ad in read(lambda: call(wanted)))
 
 
-def _job_ads(call: Callable[[list[str]], Iterable[Any]], probe: Probe) -> tuple[Ad, ...]:
+def _job_ads(
+    call: Callable[[list[str]], Iterable[Any]], probe: Probe, origin: Source
+) -> tuple[Ad, ...]:
     """Users write these, so each is evaluated apart from the others."""
     wanted = list(dict.fromkeys(attributes.JOB + probe.names))
     found = list(read(lambda: call(wanted)))
-    return jobs.reduce_jobs(found, wanted, time.monotonic() + min(5, workers.time_left() / 2))
+    stop = time.monotonic() + min(5, workers.time_left() / 2)
+    return jobs.reduce_jobs(found, wanted, stop, origin)
 
 
 def _schedd(probe: Probe) -> Any:
@@ -84,13 +88,14 @@ def _claims(probe: Probe) -> tuple[Ad, ...]:
 
 def _jobs(probe: Probe) -> tuple[Ad, ...]:
     # Whole ads: for a projection the schedd follows every reference, which may never end.
-    return _job_ads(lambda _: _schedd(probe).query(probe.constraint, limit=probe.limit), probe)
+    call = partial(_schedd(probe).query, probe.constraint, limit=probe.limit)
+    return _job_ads(lambda _: call(), probe, Source.QUEUE)
 
 
 def _history(daemon: Any, probe: Probe) -> tuple[Ad, ...]:
     since = classad2.ExprTree(f"EnteredCurrentStatus < {int(probe.since)}") if probe.since else None
     call = partial(daemon.history, probe.constraint, match=probe.limit, since=since)
-    return _job_ads(call, probe)
+    return _job_ads(call, probe, Source.HISTORY)
 
 
 def _users(probe: Probe) -> tuple[Ad, ...]:

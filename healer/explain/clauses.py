@@ -1,5 +1,6 @@
 """A failing clause in words, with the values that make it fail."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,13 +8,14 @@ import classad2
 
 from healer.explain import devices
 from healer.explain.values import short, shown
+from healer.expressions import STRING
 from healer.matching import ads
 from healer.matching.ads import Side, source, value
 from healer.matching.blame import Clause, Pair
 from healer.matching.syntax import Form, mentions, outline
 from healer.model.findings import Evidence
+from healer.model.secrets import HIDDEN, is_private
 
-_PRIVATE = frozenset({"env", "environment", "args", "arguments", "transferinput"})
 _MOST_VALUES = 6
 
 
@@ -33,7 +35,10 @@ def evidence(pair: Pair, clause: Clause, other: str = "slot") -> Evidence:
     ]
     values = f": {', '.join(read[:_MOST_VALUES])}" if read else ""
     result = shown(pair.value(clause.text, clause.side))
-    return Evidence(place, f"`{short(clause.text)}` is {result}{values}")
+    text = clause.text
+    if _reads_secret(pair, text, clause.side):  # what it is compared with may be the secret
+        text = re.sub(STRING, f'"{HIDDEN}"', text)
+    return Evidence(place, f"`{short(text)}` is {result}{values}")
 
 
 def is_shortage(clause: Clause) -> bool:
@@ -92,13 +97,19 @@ def _described(pair: Pair, owner: Side, name: str, noun: str) -> str:
     if (text := source(pair.ad(owner), name)) is None:
         lacks = "neither ad has" if source(pair.ad(owner.other), name) is None else ""
         return f"{lacks or f'the {noun} has no'} {name}"
-    if name.lower() in _PRIVATE:
+    if _reads_secret(pair, f"MY.{name}", owner):
         return f"the {noun}'s {name} = (not shown)"
     result = pair.value(f"MY.{name}", owner)
     # A condition's value alone hides what its author wrote.
     if isinstance(result, classad2.Value | bool) and mentions(text):
         return f"the {noun}'s {name} = `{short(text)}`, which is {shown(result)}"
     return f"the {noun}'s {name} = {shown(result)}"
+
+
+def _reads_secret(pair: Pair, text: str, side: Side) -> bool:
+    """Whether an expression reads the job's arguments or environment, directly or not."""
+    read = pair.reads(text, side)
+    return any(owner is Side.JOB and is_private(each.name) for owner, each in read)
 
 
 def _number(slot: Any, name: str) -> float:

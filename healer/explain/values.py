@@ -6,6 +6,7 @@ from typing import Any
 import classad2
 
 from healer.expressions import STRING
+from healer.model.secrets import redact
 
 _LONGEST = 160
 _REAL = re.compile(rf"({STRING})|\b\d\.\d+E[-+]\d+")  # the library prints 7.5 as 7.500000E+00
@@ -22,5 +23,7 @@ def shown(result: Any) -> str:
 
 
 def short(expression: str) -> str:
-    text = _REAL.sub(lambda found: found[1] or repr(float(found[0])), expression[: 4 * _LONGEST])
+    text = _REAL.sub(
+        lambda found: found[1] or repr(float(found[0])), redact(expression)[: 4 * _LONGEST]
+    )
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."

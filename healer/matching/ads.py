@@ -9,9 +9,7 @@ from typing import Any
 
 import classad2
 
-from healer.expressions import reduce
 from healer.matching.syntax import Reference
-from healer.model.ad import Ad
 
 # The negotiator adds these to its own copies of the ads.
 _UNKNOWABLE = re.compile(
@@ -78,11 +76,6 @@ def source(classad: Any, name: str) -> str | None:
 def is_literal(text: str) -> bool:
     """A short number, string or boolean, which is safe to evaluate anywhere."""
     return len(text) <= LONGEST_VALUE and bool(_LITERAL.fullmatch(text))
-
-
-def literals(classad: Any, names: Iterable[str]) -> Ad:
-    """The values of those of these attributes that need no evaluation."""
-    return reduce(classad, [name for name in names if is_literal(source(classad, name) or "")])
 
 
 def plain_values(classad: Any, names: Iterable[str]) -> str | None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from healer.matching.ads import TOO_LARGE, literals, names_of, source
+from healer.matching import job_ads
+from healer.matching.ads import TOO_LARGE, names_of, source
 from healer.matching.routes import Route
 from healer.matching.syntax import mentions
 from healer.matching.turns import Path
@@ -44,7 +45,7 @@ class Demand:
 
 def demand_of(schedd: str, job: Any, count: int = 1) -> Demand:
     """`job` is the ClassAd of an idle job that stands for `count` of them."""
-    shape, text = Shape(schedd, literals(job, IDENTITY), count), repr(job)
+    shape, text = Shape(schedd, job_ads.plain(job, IDENTITY), count), repr(job)
     if len(text) > LONGEST_ATTRIBUTE:
         text = _trimmed(job)
     if len(text) > LONGEST_AD:

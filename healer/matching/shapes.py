@@ -3,12 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import classad2
 
-from healer.expressions import reduce
-from healer.matching.ads import LONGEST_VALUE
+from healer.matching import job_ads
 from healer.matching.demand import Demand
 from healer.matching.matcher import Matcher
 from healer.matching.routes import route_of
@@ -27,17 +25,6 @@ _NAMED = 5  # of a user's jobs that could not be judged for one reason, each sta
 _INCIDENTAL = frozenset(attributes.JOB) - frozenset(DISTINCT)
 
 
-def reduce_job(classad: Any, names: Iterable[str]) -> Ad:
-    """As `reduce`, but no value that a user has chosen is large."""
-    job = reduce(classad, names)
-    for name, value in list(job.items()):
-        if isinstance(value, str):
-            job[name] = value[:LONGEST_VALUE]
-        elif isinstance(value, list) and len(str(value)) > LONGEST_VALUE:
-            del job[name]
-    return job
-
-
 def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
     """One job matched, with `extra` attributes beside the usual."""
     if item.shape.unknown:
@@ -46,7 +33,7 @@ def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
         classad = classad2.ClassAd(item.classad)
     except (classad2.ClassAdException, ValueError):
         return item.unjudged("its ad cannot be parsed")
-    shape = replace(item.shape, job=reduce_job(classad, (*attributes.JOB, *extra)))
+    shape = replace(item.shape, job=job_ads.evaluated(classad, (*attributes.JOB, *extra)))
     if takes_no_slot(shape.job):
         return shape
     fits, unknown, timed, maybe = matcher.fit(classad)

@@ -89,6 +89,38 @@ ATTEMPT = _names("""
     ShouldTransferFiles StarterExitStatus JobPid JobDuration HealerCanary LastHoldReason
 """)
 
+# The type of each attribute of a job that healer reads: see `matching/job_ads.py`. A "date" is in
+# the past, and a "plan" may be in the future. One that only a site's knob reads may have any type.
+_JOB_TYPES = {
+    "text": """
+        User Owner AccountingGroup AcctGroupUser ProjectName GlobalJobId ConcurrencyLimits Managed
+        FlockTo RemoteHost LastRemoteHost PublicClaimId LastPublicClaimId StartdIpAddr
+        HoldReason LastHoldReason VacateReason LastRejMatchReason ShouldTransferFiles HealerCanary
+        RemoveReason Cmd Iwd Err UserLog RoutedToJobId GridResource GridJobStatus
+    """,
+    "flag": """
+        WantParallelScheduling IsNoopJob ExitBySignal WantContainer WantDocker
+        TransferringInput TransferringOutput TransferQueued
+    """,
+    "number": """
+        ClusterId ProcId JobStatus JobUniverse JobPrio JobCount AutoClusterId JobPid JobDuration
+        RequestCpus RequestMemory RequestDisk RequestGPUs GPUsProvisioned ResidentSetSize
+        DeferralPrepTime KeepClaimIdle JobLeaseDuration RemoteWallClockTime StatsLifetimeStarter
+        NumJobMatches NumShadowStarts NumJobStarts NumJobCompletions NumHolds NumJobCoolDowns
+        JobMaxVacateTime KillSigTimeout
+        ExitCode ExitSignal JobSuccessExitCode StarterExitStatus JobCurrentReconnectAttempt
+        HoldReasonCode HoldReasonSubCode VacateReasonCode VacateReasonSubCode TransferInputSizeMB
+    """,
+    "date": """
+        QDate ServerTime EpochWriteDate EnteredCurrentStatus CompletionDate ShadowBday
+        FirstJobMatchDate LastMatchTime LastRejMatchTime LastVacateTime JobDisconnectedDate
+        JobCurrentStartDate JobCurrentStartExecutingDate TransferInStarted TransferOutStarted
+        GridResourceUnavailableTime
+    """,
+    "plan": "DeferralTime JobCoolDownExpiration",
+}
+JOB_TYPES = {name.lower(): kind for kind, names in _JOB_TYPES.items() for name in names.split()}
+
 
 class AdKind(NamedTuple):
     field: str  # of a Snapshot

@@ -4,13 +4,11 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from healer.model.secrets import redact as redact
+
 HOUR, DAY = 3600, 86400
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SECRETS = (
-    (re.compile(r"(#\d+#\d+#)(?:\[[^\]]*\]?)?[0-9A-Za-z]*(?:\.\.\.)?"), r"\1..."),
-    (re.compile(r"eyJ[\w-]{8,}(?:\.[\w-]*){0,2}"), "[token]"),
-)
 
 
 def span(seconds: float) -> str:
@@ -52,10 +50,3 @@ def is_typed_as(name: str, typed: str) -> bool:
 def printable(text: str) -> str:
     """Pool text on one line, with nothing in it that a terminal would obey."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def redact(text: str) -> str:
-    """Cut the key off each claim id, and take out tokens."""
-    for pattern, replacement in _SECRETS:
-        text = pattern.sub(replacement, text)
-    return text

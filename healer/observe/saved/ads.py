@@ -10,6 +10,7 @@ import classad2
 
 from healer import expressions
 from healer.errors import BadInput
+from healer.matching import job_ads
 from healer.matching.ads import TOO_LARGE, is_literal
 from healer.matching.demand import LONGEST_ATTRIBUTE
 from healer.matching.slot import reduce_slot
@@ -66,9 +67,9 @@ class Printed:
             if text := next((self.texts[old] for old in older if old in self.texts), None):
                 self.texts.setdefault(name, text)
         classad = self.classad((*names, "IsOwner", "Requirements") if field == "slots" else names)
-        return (
-            reduce_slot(classad, names) if field == "slots" else expressions.reduce(classad, names)
-        )
+        if field == "jobs":
+            return job_ads.evaluated(classad, names, job_ads.Source.ELSEWHERE)
+        return (reduce_slot if field == "slots" else expressions.reduce)(classad, names)
 
     def check_nesting(self) -> None:
         """Raises BadInput past the limit, for an ad that will not be evaluated."""
