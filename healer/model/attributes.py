@@ -55,6 +55,7 @@ NEGOTIATOR = DAEMON + tuple(
 
 MASTER = _NODE + _names("""
     STARTD_StartTime SCHEDD_StartTime NEGOTIATOR_StartTime COLLECTOR_StartTime JOB_ROUTER_StartTime
+    HealerRepairs HealerRepairsBesideJobs
 """)
 
 COLLECTOR = DAEMON + _names("StatsLifetime StatsLastUpdateTime")

@@ -52,6 +52,9 @@ class Reason(StrEnum):
     POOL_SHARE = "pool-share"
     NO_DROP_IN = "no-drop-in"
     SWITCHED_OFF = "switched-off"
+    NOT_EMPTY = "not-empty"
+    RELAPSING = "relapsing"
+    UNCONFIRMED = "unconfirmed"
     # At the moment of sending.
     CHANGED = "changed"
     NO_RECHECK = "no-recheck"

@@ -10,6 +10,7 @@ from hashlib import sha256
 from healer.model.decisions import Block, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party, Severity
 from healer.model.policies import NOTIFY
+from healer.model.repairs import Repair, Rollout
 
 Mark = tuple[str, float]  # a moment on the clock that cannot be set: a boot, and the seconds since
 
@@ -193,6 +194,8 @@ class History:
     pause: Pause | None = None
     episodes: Mapping[str, int] = field(default_factory=dict)  # how many have closed, by key
     budgets_lost: float | None = None  # when a damaged state took the record of attempts with it
+    repairs: tuple[Repair, ...] = ()
+    rollouts: tuple[Rollout, ...] = ()
 
     def incident_id(self, finding: Finding) -> str:
         """That of its open incident, or the one it will get."""

@@ -25,6 +25,7 @@ class Ask(StrEnum):
     WHOLE_SLOTS = auto()  # of a collector: as SLOTS, with what only a whole ad tells of its START
     BREAKAGES = auto()  # of a collector: an ad for each slot that has broken: Name, Reason, Time
     RIGHT = auto()  # one ad: whether the daemon has `Granted` healer the level `names[0]`
+    REPAIRS = auto()  # one ad, of a master: its node's last repair and last checks
     LOG = auto()  # no ads: fetch the logs `names` ("STARTD") into the events, if that is allowed
 
 

@@ -17,13 +17,14 @@ from typing import Any, TypeVar
 from healer.errors import BadInput, StoreError
 from healer.model.findings import Note, Party
 from healer.model.history import Approval, Attempt, History, Hold, Incident, Progress, Silence
+from healer.model.repairs import Repair, Rollout
 from healer.model.report import Notice
 from healer.model.words import DAY, HOUR
 from healer.store import audit, clock, codec, format_1
 from healer.store.folder import Folder
 
 T = TypeVar("T")
-Row = Incident | Attempt | Hold | Silence | Approval
+Row = Incident | Attempt | Hold | Silence | Approval | Repair | Rollout
 
 FORMAT = 2
 NAME = "state.db"
@@ -206,6 +207,8 @@ class Store:
             self.folder.pause(now),
             {key: _load(count, int) for key, count in episodes},
             lost and lost["time"] + clock.moved_since(lost["time"], lost["mark"]),
+            repairs=tuple(sorted(self._all("repair", Repair, now), key=lambda repair: repair.id)),
+            rollouts=tuple(self._all("rollout", Rollout, now)),
         )
         return format_1.with_terms(history)
 
@@ -229,6 +232,11 @@ class Store:
     def incident(self, name: str) -> Incident | None:
         query = "SELECT body FROM records WHERE kind IN ('incident', 'closed') AND key = ?"
         return next((_load(body, Incident) for (body,) in self._sql(query, name)), None)
+
+    def incidents_on_record(self) -> list[Incident]:
+        """The closed ones, and the open ones."""
+        now = time.time()
+        return [*self._all("closed", Incident, now), *self._all("incident", Incident, now)]
 
     def add_notice(self, notice: Notice) -> None:
         self._sql("INSERT INTO notices (body) VALUES (?)", codec.dumps(notice))
