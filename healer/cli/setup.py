@@ -1,31 +1,53 @@
 """`healer setup`."""
 
 import os
+import re
 import shlex
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
 from healer import cli
 from healer.cli import options
 from healer.condor import workers
-from healer.errors import HealerError
-from healer.install import files, token
+from healer.errors import BadInput, HealerError
+from healer.install import files, roles, token
 from healer.install.host import ACCOUNT, Host, own_command, problem, write
+from healer.install.roles import Role
 from healer.install.token import Token
 from healer.model.words import span
 
 
 @click.command()
+@click.option(
+    "--role",
+    "role_name",
+    type=click.Choice(roles.ROLES, case_sensitive=False),
+    help="Also write the HTCondor configuration that healer needs on this kind of host.",
+)
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help=f"Write the role's files here instead of {roles.CONFIG_DIR}, and change nothing else.",
+)
+@click.option(
+    "--second-try", is_flag=True, help="On an access point: run a job again if it fails quickly."
+)
+@click.option(
+    "--arm", is_flag=True, help="Reload HTCondor. On the manager, also start healer and let it act."
+)
 @click.option("--acting", is_flag=True, help="Make a token that may act, and not only observe.")
 @click.option("--renew", is_flag=True, help="Replace the token, though it would still do.")
 @click.option("--key", metavar="NAME", help="The key that signs a new token, if not POOL.")
 @click.option("--lifetime", type=options.DURATION, help="How long a new token lasts, such as 365d.")
-@click.option("--domain", metavar="NAME", help="Of a new token's identity, if not UID_DOMAIN.")
+@click.option("--domain", metavar="NAME", help="healer's identity is healer@NAME.")
 @click.option(
     "--root",
     type=click.Path(file_okay=False, path_type=Path),
@@ -38,63 +60,149 @@ from healer.model.words import span
     type=click.Choice(["text", "json"], case_sensitive=False),
     default="text",
 )
-def setup(
-    acting: bool,
-    renew: bool,
-    key: str | None,
-    lifetime: float | None,
-    domain: str | None,
-    root: Path | None,
-    output_format: str,
-) -> None:
-    """Give this host what the service needs, and a token that only observes.
+def setup(root: Path | None, output_format: str, **given: Any) -> None:
+    """Give this host what healer needs. Run it as root; run it again after an upgrade.
 
-    Run it as root, on the central manager. After a pip install it also makes the account, and
-    installs the units, the man page and shell completion. It arms nothing, starts nothing, and
-    leaves HTCondor's configuration alone. Run again, it keeps the settings and the token.
+    With no option, on the central manager: makes the account, the settings and a token that only
+    observes. It arms nothing, starts nothing, and leaves HTCondor's configuration alone.
+
+    With --role: also writes one file into HTCondor's configuration, with the rights and checks that
+    this kind of host needs. The manager gets a token that may act. A host may have several roles.
 
     Exits 1, and prints what to run, if it cannot make the token here.
     """
-    if lifetime is not None and lifetime < 1:
-        raise click.BadParameter("it must be a second or more", param_hint="--lifetime")
-    if root is None and os.geteuid() != 0:
+    asked = Asked(**given)
+    asked.check()
+    if not (root or asked.folder) and os.geteuid() != 0:
         again = shlex.join(["sudo", str(own_command()), *sys.argv[1:]])
         raise HealerError(f"only root can set this host up. Run:\n  {again}")
     os.umask(0o022)
     host = Host(root)
-    _furnish(host)
+    try:
+        present, lines = _service(host, asked) if asked.wants_service else (None, [])
+        document: dict[str, Any] = {"token": asdict(present)} if present else {}
+        if asked.role_name:
+            role = _role(host, asked, present)
+            lines += _install(host, role, asked)
+            document |= {"role": role.name, "identity": role.identity}
+        elif present:
+            lines += _to_act(present) if asked.acting else _to_start()
+    except OSError as error:
+        raise HealerError(f"cannot write {problem(error)}") from error
+    made = [f"Made {each}" for each in host.changed] or ["Nothing had to be changed."]
+    options.answer(output_format, {"changed": host.changed, **document}, made + lines)
 
+
+@dataclass(frozen=True)
+class Asked:
+    """The options."""
+
+    role_name: str | None
+    folder: Path | None
+    second_try: bool
+    arm: bool
+    acting: bool
+    renew: bool
+    key: str | None
+    lifetime: float | None
+    domain: str | None
+
+    @property
+    def wants_service(self) -> bool:
+        return self.role_name in (None, "manager") and not self.folder
+
+    @property
+    def rights(self) -> tuple[str, ...]:
+        return (
+            token.MANAGING if self.role_name else token.ACTING if self.acting else token.OBSERVING
+        )
+
+    def check(self) -> None:
+        if self.lifetime is not None and self.lifetime < 1:
+            raise click.BadParameter("it must be a second or more", param_hint="--lifetime")
+        if (self.folder or self.arm) and not self.role_name:
+            raise click.UsageError("--dir and --arm need --role.")
+        if self.second_try and self.role_name != "access-point":
+            raise click.UsageError("--second-try needs --role access-point.")
+        if self.folder and self.arm:
+            raise click.UsageError("--dir only writes files, so it cannot go with --arm.")
+        if not self.wants_service and (self.acting or self.renew or self.key or self.lifetime):
+            raise click.UsageError("The token is made only on the manager, and not with --dir.")
+        if self.folder and not re.fullmatch(r"[\w/.+@-]+", str(self.folder.absolute())):
+            raise click.BadParameter(
+                "the path goes into HTCondor's configuration, so it may hold only letters, digits "
+                "and / . + @ _ -",
+                param_hint="--dir",
+            )
+
+
+def _service(host: Host, asked: Asked) -> tuple[Token, list[str]]:
+    """The account, folders and token. Returns the token, and what to tell the admin."""
+    if not (host.is_real and files.is_packaged()):
+        host.install_files(cli.healer)
+    host.make_folders()
     held = host.as_account(lambda: token.read(host.token_file))
-    if renew or not _will_do(held, acting):
+    if asked.renew or not _will_do(held, asked):
+        choose = token.pool_wide_identity if asked.role_name else token.identity
         # The hosts' ALLOW lists know healer by the name that it has had.
-        name = held.identity if held and not domain else token.identity(domain)
-        _new_token(host, token.command(name, acting=acting, key=key, lifetime=lifetime))
+        name = held.identity if held and not asked.domain else choose(asked.domain)
+        _new_token(host, token.command(name, asked.rights, asked.key, asked.lifetime))
     present = host.as_account(lambda: token.read(host.token_file))
     if present is None:
         raise HealerError(f"{host.token_file}: condor_token_create wrote no token")
-
-    document = {"changed": host.changed, "token": asdict(present)}
-    lines = [f"Made {each}" for each in host.changed] or ["Nothing had to be changed."]
-    lines += [*_about(present, held, str(host.token_file) in host.changed), ""]
-    if host.is_real:
-        lines += _obstacles(host)
-    lines += _to_act(present) if acting else _to_start()
-    options.answer(output_format, document, lines)
+    lines = [*_about(present, held, str(host.token_file) in host.changed), ""]
+    return present, [*lines, *(_obstacles(host) if host.is_real else ())]
 
 
-def _furnish(host: Host) -> None:
-    try:
-        if not (host.is_real and files.is_packaged()):
-            host.install_files(cli.healer)
-        host.make_folders()
-    except OSError as error:
-        raise HealerError(f"cannot write {problem(error)}") from error
-
-
-def _will_do(held: Token | None, acting: bool) -> bool:
+def _will_do(held: Token | None, asked: Asked) -> bool:
     if held is None or (held.expires is not None and held.expires <= time.time()):
         return False
-    return held.acting or not acting
+    if asked.role_name and asked.domain and held.identity != token.identity(asked.domain):
+        return False
+    return held.allows(asked.rights)
+
+
+def _role(host: Host, asked: Asked, present: Token | None) -> Role:
+    name = str(asked.role_name)
+    folder = asked.folder.absolute() if asked.folder else roles.CONFIG_DIR
+    if present:
+        identity = present.identity
+    elif asked.domain:
+        identity = token.identity(asked.domain)
+    else:
+        identity = _granted(host, folder) or token.pool_wide_identity(None)
+    if not re.fullmatch(r"[\w.-]+@[\w.:-]+", identity, re.ASCII):
+        raise BadInput(f"`{identity}` cannot stand in an ALLOW list. Give a domain with --domain")
+    return Role(name, folder, folder / "healer", identity, asked.second_try)
+
+
+def _granted(host: Host, folder: Path) -> str:
+    """The identity that an earlier run has granted rights to on this host."""
+    written = (host.path(roles.config_file(role, folder)) for role in roles.ROLES)
+    return next(filter(None, (roles.setting(file, "HEALER_IDENTITY") for file in written)), "")
+
+
+def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
+    had_second_try = roles.setting(host.path(role.config), "HEALER_SECOND_TRY")
+    on_this_host = host.is_real and not asked.folder
+    host.install_role(role)
+    if role.name == "access-point" and on_this_host:
+        host.make_account()  # the test job runs as it
+    yield f"{role.config} grants its rights to {role.identity}."
+    if role.second_try:
+        yield "The second try is on: a job that fails soon after its first start runs twice."
+    elif had_second_try:
+        yield "The second try is now off for new jobs. To keep it, add --second-try."
+    if asked.arm and on_this_host:
+        host.reload_condor()
+        yield "HTCondor has been reloaded."
+    else:
+        yield "It takes effect when you run: systemctl reload condor"
+    if role.name == "manager":
+        if asked.arm:
+            host.arm()
+        yield from ("", *_on_other_hosts(role.identity), "")
+        yield from _when_armed() if asked.arm else _to_arm()
 
 
 def _new_token(host: Host, command: list[str]) -> None:
@@ -137,16 +245,35 @@ def _obstacles(host: Host) -> Iterator[str]:
         yield from (f"  rm {' '.join(old)} && systemctl daemon-reload", "")
 
 
-def _to_start() -> Iterator[str]:
+def _doctor() -> str:
     # EL9's sudo does not look in /usr/local/bin.
     command = "healer" if files.is_packaged() else files.PIP_PREFIX / "bin/healer"
+    return f"sudo -u {ACCOUNT} {command} doctor"
+
+
+def _to_start() -> Iterator[str]:
     yield "Start the service, which is in dry run until its settings say otherwise, and check it:"
     yield "  systemctl enable --now healer"
-    yield f"  sudo -u {ACCOUNT} {command} doctor"
+    yield f"  {_doctor()}"
 
 
 def _to_act(present: Token) -> Iterator[str]:
-    line = shlex.quote(f"ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR) {present.identity}")
-    yield "On this host, and on each access point and node that healer may act on, run:"
-    yield f"  echo {line} > /etc/condor/config.d/90-healer.conf && systemctl reload condor"
+    yield "Each host must also allow it. Here, run: healer setup --role manager"
+    yield from _on_other_hosts(present.identity)
     yield 'Nothing is armed until /etc/healer/healer.toml has mode = "apply".'
+
+
+def _on_other_hosts(identity: str) -> Iterator[str]:
+    line = shlex.quote(f"HEALER_IDENTITY = {identity}")
+    yield "On each access point and node, install healer's package for that role, and run:"
+    yield f"  echo {line} > {roles.CONFIG_DIR}/90-healer.conf && systemctl reload condor"
+    yield "Or, where the healer command is installed, with access-point or node as ROLE:"
+    yield f"  healer setup --role ROLE --domain {identity.partition('@')[2]} --arm"
+
+
+def _when_armed() -> Iterator[str]:
+    yield f"healer is armed. To see what it can do on each host, run: {_doctor()}"
+
+
+def _to_arm() -> Iterator[str]:
+    yield "To start healer and let it act, run: healer setup --role manager --arm"

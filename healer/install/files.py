@@ -18,6 +18,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # The one copy lies beside the package in a checkout, and inside it in a wheel.
 DEPLOY = next(path for path in (_PACKAGE / "deploy", _PACKAGE.parent / "deploy") if path.is_dir())
 EXAMPLE_SETTINGS = DEPLOY / "systemd/healer.toml"
+DROP_IN = DEPLOY / "condor/99-healer-quarantine.conf"
+ACCOUNT = DEPLOY / "systemd/healer.sysusers"
 SYSUSERS = "lib/sysusers.d/healer.conf"
 
 _COMPLETIONS = {
@@ -38,11 +40,13 @@ def units() -> list[Path]:
 
 def under(prefix: Path, command: click.Group) -> dict[Path, str]:
     """Each file's place and text, for a healer that is started as PREFIX/bin/healer."""
-    for_others = sorted(file for file in DEPLOY.glob("*/*") if file.parent.name != "systemd")
+    for_others = sorted(
+        file for file in DEPLOY.glob("*/*") if file.parent.name not in ("systemd", "condor")
+    )
     copied = {
-        SYSUSERS: DEPLOY / "systemd/healer.sysusers",
+        SYSUSERS: ACCOUNT,
         **{f"lib/systemd/system/{unit.name}": unit for unit in units()},
-        **{f"share/healer/{file.name}": file for file in (EXAMPLE_SETTINGS, *for_others)},
+        **{f"share/healer/{file.name}": file for file in (EXAMPLE_SETTINGS, DROP_IN, *for_others)},
     }
     texts = {
         place: file.read_text("utf-8").replace(f"{PIP_PREFIX}/bin/healer", f"{prefix}/bin/healer")

@@ -1,15 +1,18 @@
 """The account, folders and files that the service needs on this host.
 
-Every step may be repeated. It changes only what is missing or out of date, and never the settings.
+Every step may be repeated. It changes only what is missing or out of date. Only `arm` changes
+the settings.
 """
 
 import os
 import pwd
+import re
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from stat import S_IMODE
 from typing import TypeVar
 
 import click
@@ -18,6 +21,7 @@ from healer.condor import workers
 from healer.condor.tools import run_program
 from healer.errors import HealerError
 from healer.install import files
+from healer.install.roles import Role
 from healer.model.probes import Failure
 from healer.settings import DEFAULT_FILE, DEFAULT_POLICIES
 
@@ -25,6 +29,7 @@ T = TypeVar("T")
 
 ACCOUNT = "healer"
 STATE = Path("/var/lib/healer")
+_APPLY = 'mode = "apply"'
 PATIENCE = 120  # seconds, for each program that is run
 
 
@@ -53,18 +58,38 @@ class Host:
                 f"healer's package is installed, and {own_command()} is another copy, which would "
                 "hide it. Run /usr/bin/healer setup, or remove the package first"
             )
-        texts = files.under(files.PIP_PREFIX, command)
         if self.is_real:
-            self._make_account(texts[files.PIP_PREFIX / files.SYSUSERS])
+            self.make_account()
             self._require_runnable()
         self._link(self.path(files.PIP_PREFIX / "bin/healer"))
-        for place, text in texts.items():
-            file = self.path(place)
-            if not file.exists() or file.read_bytes() != text.encode():
-                write(file, text, 0o644)
-                self.changed.append(str(file))
+        for place, text in files.under(files.PIP_PREFIX, command).items():
+            self._put(self.path(place), text, 0o644)
         if self.is_real and self.changed and Path("/run/systemd/system").is_dir():
             self._run("systemctl", "daemon-reload")
+
+    def install_role(self, role: Role) -> None:
+        for file in role.files():
+            self._put(self.path(file.place), file.text, file.mode)
+        # The role's file holds the drop-in. HTCondor reads no subfolder, so the copy rests there.
+        if role.name == "node" and (old := self.path(role.folder / files.DROP_IN.name)).exists():
+            kept = self.path(role.programs / f"{old.name}.old")
+            kept.parent.mkdir(exist_ok=True)
+            self.changed.append(str(old.replace(kept)))
+
+    def arm(self) -> None:
+        """Let the service act, and start it. Any other setting stays, `armed` among them."""
+        file = self.path(DEFAULT_FILE)
+        text = file.read_text("utf-8-sig")
+        armed, found = re.subn(r"(?m)^[ \t]*mode[ \t]*=.*$", _APPLY, text, count=1)
+        if (armed := armed if found else f"{_APPLY}\n{text}") != text:
+            file.write_text(armed, "utf-8")
+            self.changed.append(str(file))
+        if self.is_real:
+            self._run("systemctl", "enable", "--quiet", "healer")
+            self._run("systemctl", "restart", "healer")
+
+    def reload_condor(self) -> None:
+        self._run("systemctl", "reload", "condor")
 
     def make_folders(self) -> None:
         """The settings are root's, so that the service cannot arm itself."""
@@ -102,12 +127,19 @@ class Host:
             raise HealerError(result.text)
         return result
 
-    def _make_account(self, declaration: str) -> None:
+    def make_account(self) -> None:
         try:
             pwd.getpwnam(ACCOUNT)
         except KeyError:
-            self._run("systemd-sysusers", "-", stdin=declaration)
+            self._run("systemd-sysusers", "-", stdin=files.ACCOUNT.read_text("utf-8"))
             self.changed.append(f"the account {ACCOUNT}")
+
+    def _put(self, file: Path, text: str, mode: int) -> None:
+        if not (file.is_file() and file.read_bytes() == text.encode()) or (
+            S_IMODE(file.stat().st_mode) != mode
+        ):
+            write(file, text, mode)
+            self.changed.append(str(file))
 
     def _require_runnable(self) -> None:
         command = str(own_command())
