@@ -10,16 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from healer.analysis.directory import Directory, endpoint, parent_slot
-from healer.analysis.recurrence import (
-    after,
-    cycle_period,
-    grouped,
-    in_order,
-    last_run,
-    lately,
-    occasions,
-    pace,
-)
+from healer.analysis.recurrence import after, grouped, in_order, last_run, lately, occasions, pace
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
@@ -27,6 +18,7 @@ from healer.model.jobs import JobStatus
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import DEFAULTS
+from healer.parties.pace import cycle_period
 
 # Twice is an ordinary race between two schedds, or with a slot's ad.
 ROUNDS = 3

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 
 from healer.analysis.directory import Directory
 from healer.analysis.lost_matches import ROUNDS, Streak
-from healer.analysis.recurrence import cycle_period, lately
+from healer.analysis.recurrence import lately
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Memo, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import timer
 from healer.model.words import span
+from healer.parties.pace import cycle_period
 
 _BASELINES = "match-cycling.matched"
 _SHORTEST = 4  # seconds in Matched

@@ -6,13 +6,12 @@ daemon at its other end, whether healer made it or a daemon beside healer did.
 
 from collections.abc import Iterator, Sequence
 
-from healer.analysis.recurrence import heard_ago
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
+from healer.parties.pace import heard_ago
 
-CUT_OFF = "own-host"  # the doubt's code
 _MISSED_UPDATES = 2
 _LATE = 30  # seconds
 
@@ -24,10 +23,6 @@ _NO_ANSWER = {
     Kind.NEGOTIATOR_STALLED: ("hung", "absent"),
     Kind.MATCH_CYCLING: ("unreachable", "dead-ad"),
 }
-
-
-def is_cut_off(snapshot: Snapshot) -> bool:
-    return any(doubt.code == CUT_OFF for doubt in snapshot.doubts)
 
 
 def reports(snapshot: Snapshot, ad: Ad) -> bool:

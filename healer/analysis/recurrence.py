@@ -3,15 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import pairwise
-from statistics import median_low
 from typing import TypeVar
 
 from healer.catalogue.recognise import shape
-from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence
 from healer.model.snapshot import Snapshot
-from healer.model.timers import UPDATES
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -19,19 +16,6 @@ T = TypeVar("T")
 # Saved logs are not followed to the present, so "lately" is the last hour that they show.
 SAVED_LATELY = 3600
 TIMELINE = 40
-
-
-def cycle_period(snapshot: Snapshot) -> float:
-    """The usual time from one negotiation cycle to the next."""
-    published = [
-        median_low(ad.count(f"LastNegotiationCyclePeriod{age}") for age in range(3))
-        for ad in snapshot.negotiators
-    ]
-    if snapshot.live:
-        return max([snapshot.interval("NEGOTIATOR_INTERVAL"), *published])
-    starts = snapshot.happened(Event.CYCLE_STARTED)
-    gaps = [later.time - earlier.time for earlier, later in pairwise(starts)]
-    return max([median_low(gaps) if gaps else 0, *published]) or 300
 
 
 def lately(snapshot: Snapshot, time: float, pace: float) -> bool:
@@ -108,26 +92,6 @@ def in_order(events: Iterable[LogEvent]) -> list[LogEvent]:
 def stream(event: LogEvent) -> tuple[str, str, str]:
     """What the lines of one daemon have in common, whichever rotated file they stand in."""
     return event.host, event.daemon, event.log.rpartition("Log")[0] or event.log
-
-
-def heard_ago(snapshot: Snapshot, ad: Ad) -> float:
-    return snapshot.time - (ad.number("LastHeardFrom") or snapshot.time)
-
-
-def update_period(snapshot: Snapshot, ad: Ad, kind: str) -> float:
-    """How often a daemon sends its ad. Saved files have no knobs, but the ads are numbered."""
-    if snapshot.live:
-        return snapshot.interval(UPDATES[kind])
-    # Only these send few ads between their timer's.
-    witnesses = filter(None, map(_mean_period, (*snapshot.negotiators, *snapshot.masters)))
-    mean = max(next(witnesses, 300), _mean_period(ad))
-    return 300 if mean > 20 else max(5, 1.5 * mean)
-
-
-def _mean_period(ad: Ad) -> float:
-    updates = ad.count("UpdateSequenceNumber")
-    age = ad.count("MyCurrentTime") - ad.count("DaemonStartTime")
-    return max(age, 0) / updates if updates >= 3 else 0
 
 
 def cite(*groups: Sequence[LogEvent]) -> tuple[Evidence, ...]:

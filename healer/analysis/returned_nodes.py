@@ -7,9 +7,9 @@ may still be waiting on one. They prove nothing against the node as it is now.
 from collections.abc import Iterable
 
 from healer.analysis.lost_matches import ROUNDS, Streak
-from healer.analysis.recurrence import cycle_period
 from healer.model.findings import Memo
 from healer.model.snapshot import Snapshot
+from healer.parties.pace import cycle_period
 
 CONTACT_TIMEOUT = 45  # seconds until a schedd gives up a connection, and can try again
 _SILENT = "match-cycling.silent"  # by node: when it last gave healer no answer

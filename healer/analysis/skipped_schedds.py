@@ -3,19 +3,11 @@
 from dataclasses import dataclass
 
 from healer.analysis.directory import Directory, endpoint
-from healer.analysis.recurrence import (
-    after,
-    cite,
-    cycle_period,
-    in_order,
-    lately,
-    occasions,
-    pace,
-    stream,
-)
+from healer.analysis.recurrence import after, cite, in_order, lately, occasions, pace, stream
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
 from healer.model.snapshot import Snapshot
+from healer.parties.pace import cycle_period
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Hosts that are cut off one way: they answer healer, and their updates do not arrive."""
 
 from healer.analysis.collector_names import collectors_in, our_collectors
-from healer.analysis.recurrence import heard_ago, lately
+from healer.analysis.recurrence import lately
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Party
@@ -9,6 +9,7 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import timer
 from healer.model.words import span
+from healer.parties.pace import heard_ago
 
 _INTERVAL = "MASTER_UPDATE_INTERVAL"
 

@@ -43,6 +43,7 @@ def _ripe(
     finding: Finding, policies: Sequence[Policy], now: float, *, waived: bool
 ) -> Iterator[tuple[Party, Policy | None]]:
     # A cause is old enough as soon as one of its symptoms would have been reported.
+    waived = waived or (finding.corroborated and not finding.lead)
     waived = waived or any(
         any(_ripe(symptom, policies, now, waived=False)) for symptom in finding.symptoms
     )

@@ -6,20 +6,20 @@ A detector is a module with `detect(snapshot)`, which yields Findings, Notes and
 file too: see `kinds.py`.
 """
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import ModuleType
+from typing import Any
 
 from healer.analysis.lost_hosts import behind_symptoms
 from healer.analysis.own_host import without_misplaced_blame
-from healer.detect import from_logs, kinds
+from healer.detect import dating, from_logs, kinds
 from healer.detect.correlate import correlate
 from healer.detect.foreign import without_departed
 from healer.errors import bug
 from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
+from healer.parties.timeline import Timeline
 
 DETECTORS = tuple(module for module in kinds.modules() if hasattr(module, "detect"))
 
@@ -32,27 +32,32 @@ class Detected:
     failures: tuple[Unread, ...] = ()  # of detectors, which leave the pool partly unjudged
 
 
+def first_round(snapshot: Snapshot) -> Iterator[Probe | Unread]:
+    """The questions to ask, and the detectors that failed to say what theirs are."""
+    return _from_all("probes", snapshot)
+
+
+def second_round(snapshot: Snapshot) -> Iterator[Probe | Unread]:
+    """`snapshot` has the answers of the first round."""
+    return _from_all("follow_ups", snapshot)
+
+
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    return _asked("probes", snapshot)
+    return (item for item in first_round(snapshot) if isinstance(item, Probe))
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
-    """`snapshot` has the answers to `probes`."""
-    return _asked("follow_ups", snapshot)
+    return (item for item in second_round(snapshot) if isinstance(item, Probe))
 
 
-def _asked(function: str, snapshot: Snapshot) -> Iterator[Probe]:
-    for detector in DETECTORS:
-        # Without its answers, it will find the state unknown or fail again in `run`.
-        with contextlib.suppress(Exception):
-            yield from getattr(detector, function)(snapshot) if hasattr(detector, function) else ()
-
-
-def _said(detector: ModuleType, snapshot: Snapshot) -> Iterator[object]:
-    try:
-        yield from detector.detect(snapshot)
-    except Exception as error:
-        yield Unread(f"detector:{detector.__name__.rpartition('.')[2]}", Failure.ERROR, bug(error))
+def _from_all(function: str, snapshot: Snapshot) -> Iterator[Any]:
+    """A detector that fails costs only itself, and leaves the pass incomplete."""
+    for detector in (module for module in DETECTORS if hasattr(module, function)):
+        try:
+            yield from getattr(detector, function)(snapshot)
+        except Exception as error:
+            name = detector.__name__.rpartition(".")[2]
+            yield Unread(f"detector:{name}", Failure.ERROR, bug(error))
 
 
 def _with_logs(snapshot: Snapshot, found: list[Finding], notes: list[Note]) -> list[object]:
@@ -63,11 +68,12 @@ def _with_logs(snapshot: Snapshot, found: list[Finding], notes: list[Note]) -> l
 
 
 def run(snapshot: Snapshot) -> Detected:
-    said = [item for detector in DETECTORS for item in _said(detector, snapshot)]
+    said = list(_from_all("detect", snapshot))
     found = [item for item in said if isinstance(item, Finding)]
     said = [item for item in said if not isinstance(item, Finding)]
     said += _with_logs(snapshot, found, [item for item in said if isinstance(item, Note)])
-    found = [item for item in said if isinstance(item, Finding)]
+    found = [dating.dated(item, snapshot) for item in said if isinstance(item, Finding)]
+    said += (dating.remember(found, snapshot), snapshot.once(Timeline).memo())
     found += behind_symptoms(found, snapshot)
     found = correlate(list(without_misplaced_blame(found, snapshot)), snapshot)
     judged = list(without_departed(found, snapshot))

@@ -1,7 +1,7 @@
 """Daemons that refuse each other. What a user or a tool is denied is no fault of the pool's."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -21,7 +21,6 @@ from healer.analysis.recurrence import (
     total,
 )
 from healer.analysis.skipped_schedds import skipped_schedds
-from healer.detect.correlate import Causes
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
@@ -277,32 +276,17 @@ def _unproven(party: Party, events: list[LogEvent]) -> Finding:
     )
 
 
-def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
-    yield from causes.near(symptom)
-    if symptom.subject.type == "startd":
-        spoiling = causes.spoiling(symptom.subject.node)
-        yield from (cause for cause in spoiling if cause.kind is Kind.MATCH_CYCLING)
+def _stops(finding: Finding) -> Sequence[Party]:
+    """A daemon whose updates are denied seems gone. The collector that denies them works on."""
+    return finding.affected if finding.subject.type == "collector" else [finding.subject]
 
-
-def _accounts_for(cause: Finding, symptom: Finding) -> bool:
-    """A daemon does not die of denying others, but a host that is turned away seems gone."""
-    own_death = symptom.kind is Kind.DAEMON_DOWN and symptom.subject == cause.subject
-    return not own_death or cause.subject.type == "host"
-
-
-_EXPLAINS = (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE)
 
 KIND = Traits(
     Kind.AUTH_DENIED,
     causes=("authorization", "authentication"),
     depth=100,
-    depth_in_logs=41,
-    explains=(*_EXPLAINS, Kind.DAEMON_DOWN),
-    accounts_for=_accounts_for,
-    # A daemon whose updates are denied seems gone.
-    explains_for_affected=(*_EXPLAINS, Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED, Kind.SPLIT_POOL),
-    fells_host=lambda cause: cause.cause == "authentication",
-    suspects=_suspects,
     # A host that keeps calling the collector is not down.
-    yields_to=lambda it, cause: cause.kind is not Kind.DAEMON_DOWN or it.subject.type != "host",
+    depth_of=lambda it: {"collector": 5, "host": 5, "master": 9, "schedd": 65}.get(it.subject.type),
+    stops=_stops,
+    depth_in_logs=41,
 )

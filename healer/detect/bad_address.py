@@ -11,22 +11,21 @@ from healer.analysis.recurrence import (
     after,
     cite,
     grouped,
-    heard_ago,
     how_often,
     in_turn,
     occasions,
     pace,
     story,
-    update_period,
 )
 from healer.detect import schedd_unresponsive
-from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
+from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import span
+from healer.parties.pace import heard_ago, update_period
 
 _MEMO = "bad-address"
 _PINGS_A_PASS = 20
@@ -264,6 +263,5 @@ KIND = Traits(
     Kind.BAD_ADDRESS,
     causes=("unreachable", "loopback", "unspecified"),
     depth=20,
-    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN, Kind.AUTH_DENIED),
-    spoils=own_node,
+    stops=its_subject,
 )

@@ -11,7 +11,6 @@ from healer.analysis.lost_matches import ROUNDS, Matches, Streak
 from healer.analysis.recurrence import (
     after,
     cite,
-    cycle_period,
     grouped,
     in_order,
     last_run,
@@ -20,12 +19,13 @@ from healer.analysis.recurrence import (
     pace,
     story,
 )
-from healer.detect.kinds import Traits, own_node
+from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.pace import cycle_period
 
 
 def counted(ad: Ad) -> float:
@@ -172,6 +172,5 @@ KIND = Traits(
     Kind.CLAIM_REFUSED,
     causes=("dynamic-slot", "no-starter", "job-requirements"),
     depth=70,
-    explains=(Kind.MATCH_CYCLING, Kind.OUT_OF_SERVICE),
-    spoils=own_node,
+    stops=its_subject,
 )

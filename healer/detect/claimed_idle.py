@@ -15,8 +15,7 @@ from healer.analysis.idle_claims import (
     idle_since,
     standing_reason,
 )
-from healer.detect.correlate import Causes
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, subject_or_slots
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Note, Party, Unread
 from healer.model.probes import Ask, Failure, Probe
@@ -177,18 +176,12 @@ def _backlog(schedd: Schedd, log: str) -> tuple[str, str, str, list[str]]:
     )
 
 
-def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
-    yield from causes.near(symptom)
-    # The last ads of a startd that is gone may show idle claims.
-    yield from (cause for cause in causes.on_every_node(symptom) if cause.kind is Kind.DAEMON_DOWN)
-
-
 KIND = Traits(
     Kind.CLAIMED_IDLE,
     causes=("orphaned", "schedd-backlog", "shadow-fails"),
     depth=110,
-    explains=(Kind.SCHEDD_UNRESPONSIVE,),
-    accounts_for=lambda cause, symptom: cause.cause == "schedd-backlog",
-    suspects=_suspects,
-    yields_to=lambda symptom, cause: not symptom.orphaned,
+    # It is the more telling sign of a schedd that is overloaded.
+    depth_of=lambda it: 86 if it.cause == "schedd-backlog" else None,
+    stops=lambda it: [it.subject] if it.cause == "schedd-backlog" else [],
+    needs=lambda it, snapshot: [] if it.orphaned else subject_or_slots(it, snapshot),
 )

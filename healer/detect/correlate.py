@@ -1,57 +1,69 @@
 """One cause, one finding: the findings that another explains are listed under it.
 
-Only the cause is treated, so a finding is folded only where its own cure could not work while
-the cause stands, or where the cause's ladder goes to the same daemon. Which kind explains which is
-declared in each kind's own file; see `kinds.Traits`.
+There is one rule. A finding is a symptom of a deeper one that has stopped a party it needs. Each
+kind says in its own file how deep it lies, whom it stops and whom it needs; see `kinds.Traits`.
+Only the cause is treated.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from healer.detect.kinds import Traits, declared
-from healer.model.ad import host_in
-from healer.model.findings import Finding, Kind, Party
+from healer.detect.kinds import Traits, any_party, declared
+from healer.model.findings import Finding, Party
 from healer.model.snapshot import Snapshot
-
-
-@dataclass
-class _Node:
-    """A finding's place in the tree of what explains what."""
-
-    finding: Finding
-    cause: "_Node | None" = None
-    symptoms: list[Finding] = field(default_factory=list)
-
-    @property
-    def root(self) -> "_Node":
-        return self.cause.root if self.cause else self
 
 
 def correlate(findings: Sequence[Finding], snapshot: Snapshot) -> list[Finding]:
     """The findings that nothing else explains, each with its symptoms."""
-    causes = Causes(findings, snapshot)
-    nodes = [_Node(finding) for finding in findings]
-    alike: dict[Hashable, list[_Node]] = defaultdict(list)
-    for node in nodes:
-        alike[node.finding.identity].append(node)
-
-    # The shallowest go first: of two findings that explain each other, the deeper stays on top.
-    for symptom in sorted(nodes, key=lambda node: _depth(node.finding), reverse=True):
-        for suspect in _traits(symptom.finding).suspects(symptom.finding, causes):
-            cause = next(node for node in alike[suspect.identity] if node.finding is suspect)
-            if cause.root is not symptom and _may_fold(suspect, symptom.finding):
-                symptom.cause = cause
-                break
-
-    for node in nodes:
-        if node.cause:
-            node.root.symptoms.append(node.finding)
+    stopped: dict[Party, list[Finding]] = defaultdict(list)  # each party's deepest cause first
+    roots: dict[int, int] = {}  # by the `id` of a finding, that of the first cause in its chain
+    for found in sorted(findings, key=_depth):
+        cause = _cause_of(found, stopped, snapshot)
+        roots[id(found)] = roots[id(cause)] if cause else id(found)
+        for party in _traits(found).stops(found):
+            stopped[party].append(found)
+            stopped[any_party(party.type)].append(found)
+    symptoms = defaultdict(list)
+    for found in (each for each in findings if roots[id(each)] != id(each)):
+        symptoms[roots[id(found)]].append(found)
     return [
-        replace(node.finding, symptoms=(*node.finding.symptoms, *node.symptoms))
-        for node in nodes
-        if not node.cause
+        replace(found, symptoms=(*found.symptoms, *symptoms[id(found)]))
+        for found in findings
+        if roots[id(found)] == id(found)
     ]
+
+
+def _cause_of(
+    symptom: Finding, stopped: dict[Party, list[Finding]], snapshot: Snapshot
+) -> Finding | None:
+    def stopper(party: Party) -> Finding | None:
+        causes = (cause for each in _with_supports(party) for cause in stopped.get(each, ()))
+        return next((cause for cause in causes if _may_explain(cause, symptom)), None)
+
+    for group in _traits(symptom).needs(symptom, snapshot):
+        if group and all(causes := [stopper(party) for party in group]):
+            return causes[0]
+    return None
+
+
+def _with_supports(party: Party) -> Iterator[Party]:
+    """What a party cannot work without: its host, a slot's startd, and a path's two ends."""
+    if party.type == "path":
+        schedd, _, node = party.name.partition(" to ")
+        yield from _with_supports(Party("schedd", schedd))
+        yield from _with_supports(Party("startd", node))
+    elif party.name and party.type not in ("pool", "user", "job"):
+        yield from (Party("host", party.machine), Party("master", party.machine))
+    if party.type == "slot":
+        yield Party("startd", party.node)
+    yield party
+
+
+def _may_explain(cause: Finding, symptom: Finding) -> bool:
+    """A guess explains nothing that is proven, and noise nothing that a person should hear of."""
+    weaker = (cause.lead and not symptom.lead) or (cause.quiet and not symptom.quiet)
+    return not weaker and _depth(cause) < _depth(symptom)
 
 
 def _traits(finding: Finding) -> Traits:
@@ -59,65 +71,5 @@ def _traits(finding: Finding) -> Traits:
 
 
 def _depth(finding: Finding) -> int:
-    return _traits(finding).depth
-
-
-def _may_fold(cause: Finding, symptom: Finding) -> bool:
-    """A guess explains nothing that is proven, and noise nothing that a person should hear of."""
-    if (cause.lead and not symptom.lead) or (cause.quiet and not symptom.quiet):
-        return False
-    return _traits(symptom).yields_to(symptom, cause) and _traits(cause).accounts_for(
-        cause, symptom
-    )
-
-
-class Causes:
-    """The findings that could explain a given one, the deepest first."""
-
-    def __init__(self, findings: Sequence[Finding], snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self._of_kind: dict[Kind, list[Finding]] = defaultdict(list)
-        self._about: dict[Party, list[Finding]] = defaultdict(list)
-        self._spoiling: dict[str, list[Finding]] = defaultdict(list)  # by the node made useless
-        self._hosts: dict[str, Finding] = {}  # whole hosts that are gone, or shut out
-        for found in sorted(findings, key=lambda found: (found.quiet, _depth(found))):
-            traits = _traits(found)
-            self._of_kind[found.kind].append(found)
-            self._about[found.subject].append(found)
-            if found.subject.type in ("host", "master") and traits.fells_host(found):
-                self._hosts.setdefault(found.subject.machine, found)
-                self._spoiling[found.subject.machine].append(found)
-                continue
-            for node in traits.spoils(found):
-                self._spoiling[node].append(found)
-            for party in found.affected if traits.explains_for_affected else ():
-                self._about[party].append(found)
-
-    def of_kind(self, kind: Kind) -> list[Finding]:
-        return self._of_kind.get(kind, [])
-
-    def near(self, symptom: Finding) -> Iterator[Finding]:
-        """What has felled its host, and then what is wrong with its subject."""
-        if host := self._hosts.get(symptom.subject.machine):
-            yield host
-        for cause in self._about.get(symptom.subject, ()):
-            traits, own = _traits(cause), cause.subject == symptom.subject
-            if symptom.kind in (traits.explains if own else traits.explains_for_affected):
-                yield cause
-
-    def spoiling(self, node: str) -> list[Finding]:
-        """What makes this node useless."""
-        host = self._hosts.get(host_in(node))
-        return self._spoiling.get(node) or ([host] if host else [])
-
-    def on_every_node(self, symptom: Finding, *, or_any: bool = False) -> list[Finding]:
-        """The causes that spoil the symptom's slots, if none of its slots is sound.
-
-        `or_any`: if it names no slots, take them to be those of the nodes that are spoilt.
-        """
-        nodes = sorted({party.node for party in symptom.affected if party.type == "slot"})
-        causes = [
-            [cause for cause in self.spoiling(node) if cause.kind is not symptom.kind]
-            for node in nodes or (sorted(self._spoiling) if or_any else ())
-        ]
-        return causes[0] if causes and all(causes) else []
+    traits = _traits(finding)
+    return traits.depth_of(finding) or traits.depth

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from healer.analysis.lingering import lingering
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, nothing
 from healer.expressions import references
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.policies import Condition
@@ -77,7 +77,4 @@ def _evidence(slot: Party, where: str, now: float) -> Evidence:
     return Evidence("collector", f"{text}; {some(values, 6)}" if values else text)
 
 
-KIND = Traits(
-    Kind.CUSTOM,
-    suspects=lambda symptom, causes: (),
-)
+KIND = Traits(Kind.CUSTOM, needs=nothing)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from healer.analysis import lost_hosts
 from healer.analysis.directory import Directory, last_words
 from healer.analysis.recurrence import cite, grouped, story
-from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
+from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
@@ -178,7 +178,6 @@ KIND = Traits(
     Kind.DAEMON_DOWN,
     causes=("died", "silent", "vanished"),
     depth=50,
-    explains=(*OF_A_SCHEDD, Kind.OUT_OF_SERVICE, Kind.BAD_ADDRESS, Kind.BLACK_HOLE),
-    fells_host=lambda cause: True,
-    spoils=own_node,
+    depth_of=lambda it: 8 if it.subject.type == "host" else None,
+    stops=its_subject,
 )

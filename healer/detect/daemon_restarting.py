@@ -9,7 +9,6 @@ from healer.analysis.directory import Directory, fetch_command, last_words
 from healer.analysis.recurrence import (
     after,
     cite,
-    cycle_period,
     grouped,
     how_often,
     in_order,
@@ -20,13 +19,14 @@ from healer.analysis.recurrence import (
     total,
 )
 from healer.catalogue.recognise import shape
-from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
+from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Probe
 from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import span
+from healer.parties.pace import cycle_period
 
 _MEMO = "daemon-restarting"
 _LONGEST_BACKOFF = 3700  # MASTER_BACKOFF_CEILING, and a short life
@@ -268,9 +268,7 @@ KIND = Traits(
     Kind.DAEMON_RESTARTING,
     causes=("crashing", "killed", "hung", "unstartable"),
     depth=40,
+    depth_of=lambda it: 7 if it.subject.type in ("host", "master") else None,
+    stops=its_subject,
     takes_neighbours=True,
-    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN),
-    accounts_for=lambda cause, symptom: symptom.cause != "credmon",
-    fells_host=lambda cause: True,
-    spoils=own_node,
 )

@@ -6,12 +6,13 @@ Whatever killed it is told elsewhere, or is nobody's fault. This quiet finding e
 
 from collections.abc import Iterator
 
-from healer.analysis.recurrence import after, cite, grouped, heard_ago, occasions, update_period
+from healer.analysis.recurrence import after, cite, grouped, occasions
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
+from healer.parties.pace import heard_ago, update_period
 
 CAUSE, RIGHT = "dead-ad", "ADVERTISE_STARTD"
 _CYCLES = 3  # a live startd that is claimed says so at once

@@ -7,12 +7,12 @@ a stuck queue. Nobody here could mend it, so such findings become a note.
 from collections.abc import Collection, Iterable, Iterator
 
 from healer.analysis.lost_hosts import pack, unpack
-from healer.analysis.recurrence import heard_ago
 from healer.analysis.withheld import is_glidein
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Memo, Note, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
+from healer.parties.pace import heard_ago
 
 MASTERS = "foreign-masters"  # a Memo: the addresses of those that only their slots give away
 _WASTED_MATCHES = (Kind.MATCH_CYCLING, Kind.IDLE_WITH_MATCHES)

@@ -1,7 +1,7 @@
 """Jobs wait while a free slot fits them, and no legitimate limit says why."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from operator import or_
@@ -14,8 +14,7 @@ from healer.analysis.waits.reopened import Reopened
 from healer.analysis.waits.unjudged import Judged
 from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
-from healer.detect.correlate import Causes
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, any_party, queue_of
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party, Unread
@@ -137,25 +136,19 @@ def _by_analysis(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _suspects(symptom: Finding, causes: Causes) -> Iterator[Finding]:
-    stalled = causes.of_kind(Kind.NEGOTIATOR_STALLED)
+def _needs(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:
     # Where negotiators divide the pool, one that works may be the one in charge of a job.
-    divided = len(stalled) < len(causes.snapshot.negotiators) > 1
-    yield from (cause for cause in stalled if not divided or cause.subject.type == "collector")
-    yield from causes.near(symptom)
-    yield from causes.on_every_node(symptom, or_any=symptom.lead)
-
-
-def _yields_to(symptom: Finding, cause: Finding) -> bool:
-    """One guess does not explain another. A nudge is worth trying, unless no cycle could help."""
-    on_nodes = cause.kind in (Kind.MATCH_CYCLING, Kind.CLAIM_REFUSED, Kind.BLACK_HOLE)
-    return not cause.lead and not (symptom.cause == "no-negotiation" and on_nodes)
+    negotiators = [Party.daemon("negotiator", ad) for ad in snapshot.negotiators]
+    yield negotiators if len(negotiators) > 1 else [any_party("negotiator")]
+    yield from ([any_party("collector")], [finding.subject])
+    if finding.cause == "no-negotiation":
+        return  # a nudge is worth trying, whatever is wrong with the nodes
+    slots = [party for party in finding.affected if party.type == "slot"]
+    yield from (slots or [any_party("startd")] * finding.lead, [queue_of(finding.subject)])
 
 
 KIND = Traits(
     Kind.IDLE_WITH_MATCHES,
     causes=("no-negotiation", "cached-match-list", "offer-limit"),
-    depth=200,
-    suspects=_suspects,
-    yields_to=_yields_to,
+    needs=_needs,
 )

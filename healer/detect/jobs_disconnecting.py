@@ -11,22 +11,19 @@ from healer.analysis import tallies
 from healer.analysis.blame import jobs_in
 from healer.analysis.directory import Directory
 from healer.analysis.disconnected_jobs import MOST_JOBS, Disconnected, DisconnectedJobs, Whereabouts
-from healer.analysis.own_host import is_cut_off
 from healer.analysis.recurrence import grouped
 from healer.analysis.shared_faults import SharedFault, SharedFaults
 from healer.analysis.tallies import commonest_reason
-from healer.detect.correlate import Causes
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, queue_of
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span
+from healer.parties.timeline import is_cut_off
 
 _AFFECTED, _SHOWN = 50, 3
 _MANY_NODES = 3
 _STRANDED, _CUT_OFF = "stranded", "cut-off"
-# What keeps a node from answering anyone.
-_OF_THE_NODE = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.AUTH_DENIED, Kind.BAD_ADDRESS)
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -178,16 +175,9 @@ def _of_attempts(fault: SharedFault) -> Finding:
     )
 
 
-def _suspects(symptom: Finding, causes: Causes) -> list[Finding]:
-    spoiling = causes.spoiling(symptom.subject.node) if symptom.subject.type == "startd" else ()
-    return [*causes.near(symptom), *(cause for cause in spoiling if cause.kind in _OF_THE_NODE)]
-
-
 KIND = Traits(
     Kind.JOBS_DISCONNECTING,
     causes=("access-point", "path", _STRANDED, _CUT_OFF),
     depth=105,
-    explains=(Kind.IDLE_WITH_MATCHES,),
-    accounts_for=lambda cause, symptom: cause.cause == "access-point",
-    suspects=_suspects,
+    stops=lambda it: [queue_of(it.subject)] if it.cause == "access-point" else [],
 )

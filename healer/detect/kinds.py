@@ -4,20 +4,41 @@ Each kind has one file in this folder, which sets `KIND = Traits(...)`. Nothing 
 the correlator, the policies and the metrics all ask here.
 """
 
-from __future__ import annotations
-
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
 
-from healer.model.findings import Finding, Kind
+from healer.model.findings import Finding, Kind, Party
+from healer.model.snapshot import Snapshot
 
-if TYPE_CHECKING:
-    from healer.detect.correlate import Causes
+
+def any_party(kind: str) -> Party:
+    """For `needs`: it counts as stopped when any party of that type is."""
+    return Party(kind, "")
+
+
+def queue_of(schedd: Party) -> Party:
+    """The idle jobs of a schedd, which can be held up while the schedd itself works."""
+    return Party("queue", schedd.name)
+
+
+def its_subject(finding: Finding) -> list[Party]:
+    """For `stops`."""
+    return [finding.subject]
+
+
+def nothing(finding: Finding, snapshot: Snapshot) -> list[Sequence[Party]]:
+    """For `needs`: such a finding is never a symptom."""
+    return []
+
+
+def subject_or_slots(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:
+    """For `needs`: it is explained if its subject is stopped, or all of its slots are."""
+    yield [finding.subject]
+    yield [party for party in finding.affected if party.type == "slot"]
 
 
 @dataclass(frozen=True)
@@ -26,35 +47,29 @@ class Traits:
 
     kind: Kind
     causes: tuple[str, ...] = ()  # beside "unknown" and the catalogue's; policies are checked on it
-    depth: int = 200  # of two findings that could explain each other, the lower number does
+    reads: tuple[str, ...] = ()  # attributes of the collector's ads, beside `model/attributes.py`
+
+    depth: int = 200  # a finding can explain only those with a higher number
+    depth_of: Callable[[Finding], int | None] = lambda finding: None  # if it differs for some
+    stops: Callable[[Finding], Iterable[Party]] = lambda finding: ()  # who cannot work under it
+    # Groups of parties. It is a symptom if all the parties of one group are stopped.
+    needs: Callable[[Finding, Snapshot], Iterable[Sequence[Party]]] = subject_or_slots
+
     depth_in_logs: int | None = None  # if it differs among lines that stand side by side
     takes_neighbours: bool = False  # whatever is logged beside its lines is its reason
 
-    # As a cause.
-    explains: tuple[Kind, ...] = ()  # these kinds, about its own subject
-    explains_for_affected: tuple[Kind, ...] = ()  # and these, about the parties that it affects
-    accounts_for: Callable[[Finding, Finding], bool] = lambda cause, symptom: True
-    fells_host: Callable[[Finding], bool] = lambda cause: False  # if it is of a host or a master
-    spoils: Callable[[Finding], Iterable[str]] = lambda cause: ()  # the nodes that it makes useless
+    explains: tuple[Kind, ...] = ()
+    spoils: Callable[[Finding], Iterable[Party]] | None = None
+    suspects: Callable[[Finding, object], Iterable[Finding]] | None = None
 
-    # As a symptom.
-    suspects: Callable[[Finding, Causes], Iterable[Finding]] = lambda it, causes: causes.near(it)
-    yields_to: Callable[[Finding, Finding], bool] = lambda symptom, cause: True
-
-
-# What a schedd suffers when it is cut off, or not running.
-OF_A_SCHEDD = (
-    Kind.IDLE_WITH_MATCHES,
-    Kind.MATCH_CYCLING,
-    Kind.SCHEDD_UNRESPONSIVE,
-    Kind.CLAIMED_IDLE,
-    Kind.TRANSFER_STALLED,
-)
+    def __post_init__(self) -> None:
+        if self.spoils:
+            object.__setattr__(self, "stops", self.spoils)
+        if self.suspects:
+            object.__setattr__(self, "needs", nothing)
 
 
-def own_node(finding: Finding) -> list[str]:
-    """For `spoils`: the subject, if that is a node."""
-    return [finding.subject.node] if finding.subject.type == "startd" else []
+own_node = its_subject
 
 
 @cache
@@ -69,6 +84,11 @@ def modules() -> tuple[ModuleType, ...]:
 def declared() -> Mapping[str, Traits]:
     """By the kind's name."""
     return {module.KIND.kind: module.KIND for module in modules() if hasattr(module, "KIND")}
+
+
+def extra_attributes() -> tuple[str, ...]:
+    """Those that the kinds have asked for."""
+    return tuple(name for traits in declared().values() for name in traits.reads)
 
 
 def depth_in_logs(kind: str) -> int:

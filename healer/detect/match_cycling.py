@@ -15,27 +15,20 @@ from healer.analysis.paths.blame import blame, figures, may_be_chance
 from healer.analysis.paths.demand import submitter_in
 from healer.analysis.paths.suspects import Suspects
 from healer.analysis.paths.verdicts import Verdict, Verdicts
-from healer.analysis.recurrence import (
-    cite,
-    cycle_period,
-    grouped,
-    in_order,
-    lately,
-    story,
-)
+from healer.analysis.recurrence import cite, grouped, in_order, lately, story
 from healer.analysis.returned_nodes import remember_silent
 from healer.analysis.waits.exclusions import schedd_probe
 from healer.analysis.waits.limits import submitter_of
 from healer.analysis.waits.waiting import Waiting
 from healer.detect import dead_ads
 from healer.detect.claim_refused import counted
-from healer.detect.correlate import Causes
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, queue_of, subject_or_slots
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.pace import cycle_period
 
 # When many nodes cycle at once, a sample shows what they have in common.
 MOST_NODES_ASKED = 20
@@ -327,31 +320,21 @@ def _late(
     )
 
 
-def _accounts_for(cause: Finding, symptom: Finding) -> bool:
-    if cause.cause == dead_ads.CAUSE:
-        return False
-    if symptom.kind is Kind.IDLE_WITH_MATCHES:
-        # A job stays with its match while the claim is tried, though a sound node may fit it too.
-        if symptom.subject in cause.affected:
-            return symptom.lead or bool({*cause.affected} & {*symptom.affected})
-        return cause.subject.type != "path"
-    needed = {Kind.AUTH_DENIED: "denied", Kind.SCHEDD_UNRESPONSIVE: "late-claim"}
-    return cause.cause == needed.get(symptom.kind, cause.cause)
-
-
-def _suspects(symptom: Finding, causes: Causes) -> Iterable[Finding]:
-    if symptom.cause == dead_ads.CAUSE:
-        return ()  # whatever killed the startd, its ad can be removed
-    return (*causes.near(symptom), *causes.on_every_node(symptom))
+def _stops(finding: Finding) -> Iterator[Party]:
+    """A job stays with its match while the claim is tried, though a sound node may fit it too."""
+    if finding.cause != dead_ads.CAUSE:
+        yield finding.subject
+        yield from (queue_of(party) for party in finding.affected if party.type == "schedd")
+    if finding.subject.type not in ("path", "schedd"):
+        yield from (Party("startd", p.node) for p in finding.affected if p.type == "slot")
 
 
 KIND = Traits(
     Kind.MATCH_CYCLING,
     causes=("late-claim", "unreachable", "denied", "refused", dead_ads.CAUSE),
     depth=90,
-    explains=(Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED),
-    explains_for_affected=(Kind.IDLE_WITH_MATCHES,),
-    accounts_for=_accounts_for,
-    spoils=lambda cause: {party.node for party in cause.affected if party.type == "slot"},
-    suspects=_suspects,
+    depth_of=lambda it: 74 if it.cause == "late-claim" else None,
+    stops=_stops,
+    # Whatever killed a startd, its ad can be removed.
+    needs=lambda it, snapshot: [] if it.cause == dead_ads.CAUSE else subject_or_slots(it, snapshot),
 )

@@ -57,4 +57,9 @@ def _finding(subject: Party, masters: Sequence[Ad], usual: float) -> Finding:
     )
 
 
-KIND = Traits(Kind.MISCONFIGURED, causes=("clock",), depth=25, explains=(Kind.TASK_FAILING,))
+KIND = Traits(
+    Kind.MISCONFIGURED,
+    causes=("clock",),
+    depth=25,
+    stops=lambda it: [] if it.cause == "clock" else [it.subject],
+)

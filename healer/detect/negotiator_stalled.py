@@ -6,18 +6,7 @@ from dataclasses import replace
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule
 from healer.analysis.directory import Directory
-from healer.analysis.recurrence import (
-    after,
-    cite,
-    cycle_period,
-    grouped,
-    heard_ago,
-    lately,
-    story,
-    stream,
-    total,
-    update_period,
-)
+from healer.analysis.recurrence import after, cite, grouped, lately, story, stream, total
 from healer.analysis.waits import cadence
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
@@ -26,6 +15,7 @@ from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
+from healer.parties.pace import cycle_period, heard_ago, update_period
 
 _MEMO = "negotiator-stalled.missing"
 _ACTIVITY = (
@@ -313,19 +303,12 @@ def _absent(
     )
 
 
-def _accounts_for(cause: Finding, symptom: Finding) -> bool:
-    levels = (event.fields.get("level") for event in symptom.timeline)
-    return symptom.kind is not Kind.AUTH_DENIED or "NEGOTIATOR" in levels
-
-
-_EXPLAINS = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.AUTH_DENIED)
-
 KIND = Traits(
     Kind.NEGOTIATOR_STALLED,
     causes=("aborting", "hung", "absent"),
     depth=30,
+    # The collector's denials of the negotiator say less than its aborted cycles do.
+    depth_of=lambda it: 4 if it.subject.type == "collector" else None,
+    stops=lambda it: (it.subject, *it.affected),
     depth_in_logs=42,
-    explains=_EXPLAINS,
-    explains_for_affected=_EXPLAINS,
-    accounts_for=_accounts_for,
 )

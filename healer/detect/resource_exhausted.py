@@ -3,7 +3,7 @@
 Its signs are in the catalogue.
 """
 
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, its_subject
 from healer.model.findings import Kind
 
-KIND = Traits(Kind.RESOURCE_EXHAUSTED, depth=1, explains=(Kind.TASK_FAILING, Kind.JOBS_HELD))
+KIND = Traits(Kind.RESOURCE_EXHAUSTED, depth=1, stops=its_subject)

@@ -5,24 +5,16 @@ from dataclasses import dataclass
 
 from healer.analysis.directory import Directory, endpoint, fetch_command, last_words
 from healer.analysis.lost_hosts import master_ping
-from healer.analysis.recurrence import (
-    after,
-    cite,
-    grouped,
-    heard_ago,
-    lately,
-    occasions,
-    story,
-    update_period,
-)
+from healer.analysis.recurrence import after, cite, grouped, lately, occasions, story
 from healer.analysis.skipped_schedds import Skipped, skipped_schedds
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread
 from healer.model.probes import NO_ANSWER, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
+from healer.parties.pace import heard_ago, update_period
 
 SINCE = "schedd-unresponsive"  # a Memo: by schedd, when its trouble began
 OVERLOADED = 0.95  # of its time spent working
@@ -228,16 +220,11 @@ def _stale(snapshot: Snapshot, schedd: Party) -> _Trouble | None:
     )
 
 
-def _accounts_for(cause: Finding, symptom: Finding) -> bool:
-    if symptom.kind is Kind.DAEMON_RESTARTING:
-        return cause.cause == "credmon"
-    return symptom.cause != "late-claim"
-
-
 KIND = Traits(
     Kind.SCHEDD_UNRESPONSIVE,
     causes=("hung", "overloaded", "unreachable", "credmon"),
-    depth=120,
-    explains=(Kind.IDLE_WITH_MATCHES, Kind.MATCH_CYCLING, Kind.DAEMON_RESTARTING),
-    accounts_for=_accounts_for,
+    depth=75,
+    depth_of=lambda it: {"credmon": 35, "overloaded": 88}.get(it.cause),
+    stops=its_subject,
+    depth_in_logs=120,
 )

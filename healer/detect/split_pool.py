@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from healer.analysis import lost_hosts
 from healer.analysis.collector_names import advertised, collectors_in, our_collectors
 from healer.analysis.directory import Directory
-from healer.analysis.recurrence import cite, cycle_period, heard_ago, story, update_period
+from healer.analysis.recurrence import cite, story
 from healer.analysis.waits import cadence
-from healer.detect.kinds import OF_A_SCHEDD, Traits, own_node
+from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
@@ -15,6 +15,7 @@ from healer.model.jobs import JobStatus
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
+from healer.parties.pace import cycle_period, heard_ago, update_period
 
 _ASKED_A_PASS = 20
 _KNOB = "COLLECTOR_HOST"
@@ -277,10 +278,6 @@ KIND = Traits(
     Kind.SPLIT_POOL,
     causes=("other-collector", "rival-negotiators", "second-manager", "cut-off"),
     depth=10,
-    explains=(*OF_A_SCHEDD, Kind.DAEMON_DOWN, Kind.NEGOTIATOR_STALLED),
-    accounts_for=lambda cause, symptom: (
-        cause.cause != "rival-negotiators" or symptom.cause == "no-negotiation"
-    ),
-    fells_host=lambda cause: True,
-    spoils=own_node,
+    depth_of=lambda it: 6 if it.subject.type in ("host", "master") else None,
+    stops=lambda it: [] if it.cause == "rival-negotiators" else [it.subject],
 )

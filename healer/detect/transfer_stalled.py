@@ -198,15 +198,9 @@ def _slot(job: Ad, snapshot: Snapshot) -> Party:
     return Party("slot", name, ad)
 
 
-_EXPLAINS = (Kind.IDLE_WITH_MATCHES, Kind.SCHEDD_UNRESPONSIVE)
-
 KIND = Traits(
     Kind.TRANSFER_STALLED,
     causes=("input", "output"),
     depth=80,
-    explains=_EXPLAINS,
-    explains_for_affected=_EXPLAINS,
-    accounts_for=lambda cause, symptom: (
-        symptom.kind is not Kind.SCHEDD_UNRESPONSIVE or symptom.cause == "overloaded"
-    ),
+    stops=lambda it: [party for party in it.affected if party.type == "schedd"],
 )

@@ -124,6 +124,7 @@ class Finding:
     symptoms: tuple[Finding, ...] = ()
     scope: Scope | None = None  # the jobs that fail, and where; a fence keeps the two apart
     victims: tuple[Victim, ...] = ()  # every attempt that it has cost, not only the proof
+    corroborated: bool = False  # two independent witnesses agree, so a policy's `for` is waived
     severity: Severity = Severity.WARNING  # not a detector's to set: `decide.choice` does
 
     @property
@@ -175,7 +176,7 @@ class Note:
 
 @dataclass(frozen=True, slots=True)
 class Memo:
-    """Counters that a detector wants back in the next pass, as `snapshot.memory[key]`.
+    """What a detector wants back in the next pass. `memory.Remembered` makes and reads it.
 
     A pass that could not read the collector leaves the old ones in place of its own.
     """

@@ -1,5 +1,6 @@
 """Everything that one pass saw of a pool, or that saved files show of one."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,10 @@ T = TypeVar("T")
 
 DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
 BUSY, NEVER = "busy", "never"
-_INDEXES = ("slot", "nodes", "machines", "_views")
+
+
+class _Results(dict[object, object]):
+    """A dictionary that can be referred to weakly."""
 
 
 def members(bit_set: int) -> Iterator[int]:
@@ -104,10 +108,14 @@ class Snapshot:
     doubts: tuple[Note, ...] = ()  # reasons to act on nothing in this pass
 
     def but(self, **changes: Any) -> "Snapshot":
-        """A changed copy. It keeps the indexes of the slots, which are dear in a large pool."""
+        """A changed copy. It shares the indexes, which are slow to build in a large pool."""
         copy = replace(self, **changes)
         if copy.slots is self.slots:
-            vars(copy).update({name: vars(self)[name] for name in vars(self).keys() & _INDEXES})
+            vars(copy)["_views"] = self._views
+        if copy.masters is self.masters:
+            vars(copy)["master"] = self.master
+        if copy.events is self.events:
+            vars(copy)["_events_by_kind"] = self._events_by_kind
         if copy.outcomes is self.outcomes:
             vars(copy)["_digests"] = self._digests
         return copy
@@ -119,10 +127,20 @@ class Snapshot:
         return cast(T, self._digests[make])
 
     def once(self, make: Callable[["Snapshot"], T]) -> T:
-        """What `make` works out from this very snapshot, for all the detectors that share it."""
-        if make not in self._shared:
-            self._shared[make] = make(self)
-        return cast(T, self._shared[make])
+        """What `make` works out from this very snapshot, for all the detectors that share it.
+
+        A result may keep the snapshot that it was made from. So `make` gets a copy that refers to
+        the results only weakly: a reference cycle would keep a whole pool in memory after its pass.
+        """
+        lent = vars(self).get("_lent")
+        results = lent() if lent else None
+        if results is None:
+            results = self._shared
+        if make not in results:
+            copy = self.but()
+            vars(copy)["_lent"] = weakref.ref(results)
+            results[make] = make(copy)
+        return cast(T, results[make])
 
     def view(self, make: Callable[[tuple[Ad, ...]], T]) -> T:
         """What `make` works out from the slots, once for this snapshot and its copies."""
@@ -182,7 +200,7 @@ class Snapshot:
 
     @cached_property
     def slot(self) -> Mapping[str, Ad]:
-        return {ad.name: ad for ad in self.slots}
+        return self.view(_by_name)
 
     @cached_property
     def schedd(self) -> Mapping[str, Ad]:
@@ -197,19 +215,12 @@ class Snapshot:
     @cached_property
     def nodes(self) -> Mapping[str, list[Ad]]:
         """Each startd's slots by `Ad.node`, the dynamic ones last."""
-        nodes = defaultdict(list)
-        for ad in sorted(self.slots, key=lambda ad: ad.flag("DynamicSlot")):
-            nodes[ad.node].append(ad)
-        return dict(nodes)
+        return self.view(_by_node)
 
     @cached_property
     def machines(self) -> Mapping[str, list[Ad]]:
         """Each machine's slots, whichever of its startds they belong to."""
-        machines: dict[str, list[Ad]] = {}
-        for slots in self.nodes.values():
-            machine = slots[0].machine
-            machines[machine] = machines[machine] + slots if machine in machines else slots
-        return machines
+        return self.view(_by_machine)
 
     @cached_property
     def _views(self) -> dict[object, object]:
@@ -220,8 +231,8 @@ class Snapshot:
         return {}
 
     @cached_property
-    def _shared(self) -> dict[object, object]:
-        return {}
+    def _shared(self) -> _Results:
+        return _Results()
 
     @cached_property
     def _events_by_kind(self) -> Mapping[Event, list[tuple[float, int]]]:
@@ -229,3 +240,22 @@ class Snapshot:
         for index, event in enumerate(self.events):
             events[event.event].append((event.time, index))
         return events
+
+
+def _by_name(slots: tuple[Ad, ...]) -> Mapping[str, Ad]:
+    return {ad.name: ad for ad in slots}
+
+
+def _by_node(slots: tuple[Ad, ...]) -> Mapping[str, list[Ad]]:
+    return _grouped(slots, lambda ad: ad.node)
+
+
+def _by_machine(slots: tuple[Ad, ...]) -> Mapping[str, list[Ad]]:
+    return _grouped(slots, lambda ad: ad.machine)
+
+
+def _grouped(slots: tuple[Ad, ...], key: Callable[[Ad], str]) -> dict[str, list[Ad]]:
+    groups = defaultdict(list)
+    for ad in sorted(slots, key=lambda ad: ad.flag("DynamicSlot")):
+        groups[key(ad)].append(ad)
+    return dict(groups)

@@ -5,13 +5,14 @@ If none of them answers either, the fault is far more likely on this host than o
 
 from collections.abc import Iterator, Mapping
 
-from healer.analysis.own_host import CUT_OFF, is_cut_off, reports
+from healer.analysis.own_host import reports
 from healer.condor import probes
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party, Unread
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import some
+from healer.parties.timeline import CUT_OFF, is_cut_off
 
 _CONTROLS = 3  # hosts, beside one that has failed
 

@@ -14,6 +14,7 @@ from healer.condor.collector import Daemons
 from healer.condor.queue import read_queue
 from healer.condor.routes import has_router
 from healer.condor.slots import read_slots
+from healer.detect.kinds import extra_attributes
 from healer.matching import Demand
 from healer.model.findings import Note, Party, Unread
 from healer.model.policies import Policy, conditions, selectors
@@ -96,18 +97,24 @@ class Observer:
     def with_outcomes(self, snapshot: Snapshot, timeout: float, *, holds: bool = True) -> Snapshot:
         return self._record.update(snapshot, timeout, holds=holds)
 
-    def probe(self, snapshot: Snapshot, asked: Iterable[Probe], settings: Settings) -> Snapshot:
+    def probe(
+        self, snapshot: Snapshot, asked: Iterable[Probe | Unread], settings: Settings
+    ) -> Snapshot:
         """The snapshot with these questions answered, or named as unread."""
+        asked = list(asked)
+        if failed := [item for item in asked if isinstance(item, Unread)]:
+            snapshot = snapshot.but(unread=(*snapshot.unread, *failed))
         if settings.fetch_logs:
             self._fetcher.known = self.known
             snapshot = snapshot.but(catalogue=self.known.entries)
-        return probing.answer(snapshot, asked, settings, self._fetcher)
+        probes = [item for item in asked if isinstance(item, Probe)]
+        return probing.answer(snapshot, probes, settings, self._fetcher)
 
 
 def _with_ads(
     snapshot: Snapshot, addresses: Sequence[str], settings: Settings, policies: Sequence[Policy]
 ) -> Snapshot:
-    extra = (*expressions.named_by(policies), *foreign.attributes(settings))
+    extra = (*expressions.named_by(policies), *foreign.attributes(settings), *extra_attributes())
     view = collectors.read(addresses, extra, settings, snapshot)
     snapshot = snapshot.but(unread=view.unread, doubts=view.doubts)
     if view.address is None:

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from healer.analysis.paths.claims import Claims
-from healer.analysis.recurrence import cycle_period, grouped
+from healer.analysis.recurrence import grouped
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.limits import submitter_of
 from healer.model.events import LogEvent
 from healer.model.findings import Party
 from healer.model.jobs import JobStatus
 from healer.model.snapshot import Shape, Snapshot
+from healer.parties.pace import cycle_period
 
 CLAIMING = 2  # seconds from a match to the start of its job
 OVERDUE = 10  # seconds for which no healthy claim stays unanswered

@@ -11,13 +11,14 @@ from functools import cached_property
 from healer.analysis.lost_matches import ROUNDS, Matches
 from healer.analysis.paths.claims import Questions, questions
 from healer.analysis.paths.demand import CLAIMING, Backlog
-from healer.analysis.recurrence import after, cycle_period, grouped, lately, occasions, pace
+from healer.analysis.recurrence import after, grouped, lately, occasions, pace
 from healer.model.ad import Ad
 from healer.model.events import LogEvent
 from healer.model.findings import Memo, Party
 from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR
+from healer.parties.pace import cycle_period
 
 BROKEN = "match-cycling.paths"  # a Memo: since when, by the path's name
 _RESTING = "match-cycling.resting"  # by schedd: earlier matches prompt no question

@@ -10,10 +10,11 @@ from healer.analysis.lost_matches import ROUNDS, Streak
 from healer.analysis.paths.claims import Claims, claims_of
 from healer.analysis.paths.demand import CLAIMING, SURE, Demand
 from healer.analysis.paths.suspects import BROKEN, Path, Suspects, path_name
-from healer.analysis.recurrence import after, cycle_period, grouped, last_run, occasions, total
+from healer.analysis.recurrence import after, grouped, last_run, occasions, total
 from healer.analysis.returned_nodes import CONTACT_TIMEOUT
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Memo, Party
+from healer.parties.pace import cycle_period
 
 _ENOUGH_MATCHES = 10  # to know what share of them a schedd drops
 _PAUSE = 10  # cycles

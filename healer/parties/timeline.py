@@ -1,0 +1,226 @@
+"""Whether each daemon is working, and when it was not. Detectors ask here, and keep no copies.
+
+Two witnesses speak of a daemon: its ads in the collector, and its answers to healer.
+
+                     answers          does not answer    was not asked
+    ads arrive       UP               UNREACHABLE        UP
+    ads are overdue  NOT_REPORTING    DOWN               LATE
+
+A daemon is *out* while it is UNREACHABLE or DOWN. Outages are remembered from pass to pass, since
+what failed during one, or just after it, proves nothing against anybody else.
+"""
+
+from collections.abc import Iterator
+from enum import StrEnum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from healer.model.ad import Ad
+from healer.model.findings import Memo, Party
+from healer.model.memory import Remembered
+from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
+from healer.model.snapshot import Snapshot
+from healer.parties import thresholds
+from healer.parties.pace import cycle_period, heard_ago, is_overdue, overdue_after, update_period
+
+CUT_OFF = "own-host"  # the code of the doubt that healer's own host reaches no other
+_KINDS = ("schedd", "negotiator", "startd", "master")
+_PINGS_A_PASS = 15
+_OUTAGES_KEPT = 5  # of one daemon
+
+
+class State(StrEnum):
+    UP = auto()
+    LATE = auto()
+    UNREACHABLE = auto()
+    NOT_REPORTING = auto()
+    DOWN = auto()
+    UNKNOWN = auto()  # it has no ad, and no outage is known
+
+
+class Outage(NamedTuple):
+    began: float
+    ended: float  # the last pass that found it out
+    is_open: bool  # no pass has found it working since
+    # The second pass that got no answer. A question is sent some time after its pass begins, so
+    # only an ad from after this time is sure to have been sent during the silence.
+    confirmed: float
+    job_starts: float  # of a startd. While this grows, it is silent to healer alone.
+
+
+_OUTAGES = Remembered("outages", dict[str, list[Outage]])  # by type and name, oldest first
+
+
+def is_cut_off(snapshot: Snapshot) -> bool:
+    """healer's own host reaches no other, so a lack of answers is no evidence."""
+    return any(doubt.code == CUT_OFF for doubt in snapshot.doubts)
+
+
+class Timeline:
+    """Get it with `snapshot.once(Timeline)`. A host is judged by its master."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._before = _OUTAGES.recall(snapshot)
+
+    def state(self, party: Party) -> State:
+        ad, kind = self.ad(party), _kind(party)
+        was_out = self._open_before(party)
+        if not ad:
+            return State.DOWN if was_out else State.UNKNOWN
+        answers, late = self.answers(party), is_overdue(self._snapshot, ad, kind)
+        if answers is None and was_out and ad.count("LastHeardFrom") <= was_out.ended:
+            answers = False  # nothing has been heard since
+        if answers is False:
+            return State.DOWN if late else State.UNREACHABLE
+        if answers and is_overdue(self._snapshot, ad, kind, thresholds.NOT_REPORTING_UPDATES):
+            return State.NOT_REPORTING
+        return State.LATE if late else State.UP
+
+    def is_out(self, party: Party) -> bool:
+        return self.state(party) in (State.UNREACHABLE, State.DOWN)
+
+    def answers(self, party: Party) -> bool | None:
+        """Whether it has answered healer in this pass; None if it was not asked."""
+        replies = self._replies.get(self.ad(party).address)
+        return None if replies is None else not replies.issubset(NO_ANSWER)
+
+    def refuses(self, party: Party) -> bool:
+        """Its connections fail at once, as a dead daemon's do. A hung one's time out."""
+        return self._replies.get(self.ad(party).address) == {Failure.UNREACHABLE}
+
+    def deaf_since(self, party: Party) -> float | None:
+        """Since when it has not answered, if it has sent an ad meanwhile and so is alive."""
+        before = self._open_before(party)
+        heard = self.ad(party).count("LastHeardFrom")
+        alive = before and 0 < before.confirmed < heard - 1
+        return before.began if before and alive and self.answers(party) is False else None
+
+    def sound_since(self, *parties: Party) -> float:
+        """When the last of them started, or was last out; 0 if neither is known."""
+        started = (self.ad(party).moment("DaemonStartTime") or 0 for party in parties)
+        ended = (outage.ended for party in parties for outage in self.outages(party)[-1:])
+        return max((*started, *ended), default=0)
+
+    def is_settling(self, *parties: Party, retry: float = 0) -> bool:
+        """One of them has just come back, and its peers have not had their next tries.
+
+        `retry`: the seconds that those tries take, if they are not negotiation cycles.
+        """
+        retry = retry or thresholds.LOST_MATCH_CYCLES * cycle_period(self._snapshot)
+        allowed = thresholds.CONTACT_TIMEOUT_SECONDS + retry
+        return self._snapshot.time - self.sound_since(*parties) < allowed
+
+    def was_out(self, party: Party, time: float) -> bool:
+        """It was out at that time, or a connection made while it was out could still fail."""
+        settling = thresholds.CONTACT_TIMEOUT_SECONDS
+        return any(each.began <= time <= each.ended + settling for each in self.outages(party))
+
+    def outages(self, party: Party) -> list[Outage]:
+        """Oldest first, with the present one."""
+        return self._outages.get(_key(party), [])
+
+    def ad(self, party: Party) -> Ad:
+        """Its newest ad in the collector, or an empty one."""
+        snapshot, kind = self._snapshot, _kind(party)
+        if kind == "startd":
+            return snapshot.view(_newest_slots).get(party.name, Ad())
+        if kind == "negotiator":
+            return next((ad for ad in snapshot.negotiators if ad.label == party.name), Ad())
+        ads = {"master": snapshot.master, "schedd": snapshot.schedd}
+        return ads.get(kind, {}).get(party.name, Ad())
+
+    @cached_property
+    def late(self) -> list[Party]:
+        """The daemons that have missed an update, the freshest first."""
+        snapshot, late = self._snapshot, []
+        for kind, ads in self._ads_by_kind():
+            due = snapshot.time - overdue_after(update_period(snapshot, Ad(), kind))
+            late += [Party(kind, n, ad) for n, ad in ads if 0 < ad.count("LastHeardFrom") < due]
+        return sorted(late, key=lambda party: heard_ago(snapshot, party.ad))
+
+    def probes(self) -> Iterator[Probe]:
+        """A daemon is asked at its first missed update, and when it reports during an outage."""
+        asked = [p for p in map(self._party, self._before) if self._has_reported_while_out(p)]
+        asked += (p for p in self.late if p.type in ("startd", "master") and not self.is_out(p))
+        ours = [p for p in asked if not p.ad.foreign and not p.ad.flag("Offline")]
+        turn = int(self._snapshot.time) % len(ours) if ours else 0
+        for party in (ours[turn:] + ours[:turn])[:_PINGS_A_PASS]:
+            yield from self.pings(party)
+
+    def pings(self, party: Party) -> Iterator[Probe]:
+        """To a daemon and its master, whose answer tells a dead daemon from a dead host."""
+        ads = (self.ad(party), self.ad(Party("master", self.ad(party).machine)))
+        return (Probe(Ask.PING, ad.address) for ad in ads if ad.address)
+
+    def memo(self) -> Memo:
+        return _OUTAGES.keep(self._outages)
+
+    def _has_reported_while_out(self, party: Party) -> bool:
+        outage = self._open_before(party)
+        return bool(outage and party.ad.count("LastHeardFrom") > outage.began)
+
+    def _open_before(self, party: Party) -> Outage | None:
+        last = self._before.get(_key(party), [])[-1:]
+        starts = self.ad(party).number("JobStarts")
+        is_open = last and last[0].is_open and starts in (None, last[0].job_starts)
+        return last[0] if is_open else None
+
+    @cached_property
+    def _outages(self) -> dict[str, list[Outage]]:
+        now, found = self._snapshot.time, {}
+        silent = {at for at, replies in self._replies.items() if replies.issubset(NO_ANSWER)}
+        everyone = self._ads_by_kind() if silent and not is_cut_off(self._snapshot) else ()
+        new = [f"{kind} {n}" for kind, ads in everyone for n, ad in ads if ad.address in silent]
+        for key in dict.fromkeys((*self._before, *new)):
+            party, oldest = self._party(key), now - thresholds.OUTAGE_KEPT_SECONDS
+            known = [each._replace(is_open=False) for each in self._before.get(key, ())]
+            before = self._open_before(party)
+            if self.is_out(party) and before:
+                # Without an ad it cannot be asked, so the outage is forgotten in time.
+                ended = now if party.ad else before.ended
+                known[-1] = before._replace(ended=ended, confirmed=before.confirmed or now)
+            elif self.is_out(party):
+                heard = party.ad.count("LastHeardFrom")
+                began = heard if self.state(party) is State.DOWN else now
+                known.append(Outage(began, now, True, 0, party.ad.count("JobStarts")))
+            if kept := [each for each in known if each.ended > oldest]:
+                found[key] = kept[-_OUTAGES_KEPT:]
+        return found
+
+    @cached_property
+    def _replies(self) -> dict[str, set[Failure | None]]:
+        """By address, how each question of this pass has ended. None is an answer."""
+        snapshot, replies = self._snapshot, dict[str, set[Failure | None]]()
+        unread = {each.source: each.reason for each in snapshot.unread}
+        for name, ad in snapshot.schedd.items():
+            if name in snapshot.queues or f"schedd:{name}" in unread:
+                replies[ad.address] = {unread.get(f"schedd:{name}")}
+        for probe, answer in snapshot.answers.items():
+            replies.setdefault(probe.address, set()).add(answer.failure)
+        replies.pop("", None)
+        return replies
+
+    def _ads_by_kind(self) -> Iterator[tuple[str, Iterator[tuple[str, Ad]]]]:
+        snapshot = self._snapshot
+        negotiators = {ad.label: ad for ad in snapshot.negotiators}
+        ads = (snapshot.schedd, negotiators, snapshot.view(_newest_slots), snapshot.master)
+        return ((kind, iter(named.items())) for kind, named in zip(_KINDS, ads, strict=True))
+
+    def _party(self, key: str) -> Party:
+        kind, _, name = key.partition(" ")
+        return Party(kind, name, self.ad(Party(kind, name)))
+
+
+def _kind(party: Party) -> str:
+    return "master" if party.type == "host" else party.type
+
+
+def _key(party: Party) -> str:
+    return f"{_kind(party)} {party.name}"
+
+
+def _newest_slots(slots: tuple[Ad, ...]) -> dict[str, Ad]:
+    """By node. A dynamic slot has none of its startd's counters, so it comes last."""
+    ranked = sorted(slots, key=lambda ad: (not ad.flag("DynamicSlot"), ad.count("LastHeardFrom")))
+    return {ad.node: ad for ad in ranked}
