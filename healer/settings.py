@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +13,15 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
     ValidationError,
+)
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
 )
 
 from healer.config.files import first_problem, known_keys, read_toml, spelled
@@ -108,11 +115,22 @@ Recipients = Annotated[tuple[Recipient, ...], BeforeValidator(_recipients)]
 Listen = Annotated[tuple[str, int] | None, BeforeValidator(_listen)]
 
 
-class Settings(BaseModel):
+class _SettingsFile(InitSettingsSource):
+    """The file that an option or a variable has named."""
+
+    def __call__(self) -> dict[str, Any]:
+        path, keys = self.current_state.get("config"), Settings.model_fields.keys() - {"config"}
+        return known_keys(read_toml(Path(path)), keys, str(path)) if path else {}
+
+
+class Settings(BaseSettings):
     """docs/reference.md says what each one means."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
+    model_config = SettingsConfigDict(
+        frozen=True, env_prefix=PREFIX, env_ignore_empty=True, enable_decoding=False
+    )
 
+    config: Path | None = None
     pool: str | None = Field(None, pattern=r"^[\w.:\[\]<>?&=+%, -]+$")
     policies: Path | None = None
     catalogue: Path | None = Field(default_factory=_catalogue)
@@ -141,6 +159,17 @@ class Settings(BaseModel):
     metrics_listen: Listen = None
     page_listen: Listen = None
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, _SettingsFile(settings_cls, {})
+
     @property
     def good_for(self) -> float:
         """For how long a pass's result counts as the present: two slow passes may be missed."""
@@ -152,33 +181,29 @@ def load(config: Path | None = None, *, for_anyone: bool = False, **options: Any
 
     `for_anyone`: a command that only answers a question does without the service's closed file.
     """
-    named = config or os.environ.get(f"{PREFIX}CONFIG")
-    path = Path(named or DEFAULT_FILE)
-    keys = Settings.model_fields
-    wanted = named or (os.access(path, os.R_OK) if for_anyone else _is_there(path))
-    written = known_keys(read_toml(path), keys, str(path)) if wanted else {}
     _check_variables()
-    sources = {
-        f"{path}: `{{key}}`": written,
-        f"{PREFIX}{{KEY}}": _from_variables(),
-        "--{option}": {key: value for key, value in options.items() if value is not None},
-    }
+    if not (config or _is_variable("config")):
+        path = Path(DEFAULT_FILE)
+        config = path if (os.access(path, os.R_OK) if for_anyone else _is_there(path)) else None
+    options["config"] = config
+    given = {key: value for key, value in options.items() if value is not None}
     try:
-        return Settings(
-            **{key: value for given in sources.values() for key, value in given.items()}
-        )
+        return Settings(**given)
     except ValidationError as error:
         key, problem = first_problem(error)
-        place = [place for place, given in sources.items() if key in given][-1]
-        for mark, text in (("key", key), ("KEY", key.upper()), ("option", key.replace("_", "-"))):
-            place = place.replace(f"{{{mark}}}", text)
-        raise BadInput(f"{place}: {problem}") from error
+        raise BadInput(f"{_place_of(key, given)}: {problem}") from error
 
 
-def _from_variables() -> dict[str, str]:
-    given = {name.upper(): value for name, value in os.environ.items() if value}
-    names = {key: f"{PREFIX}{key.upper()}" for key in Settings.model_fields}
-    return {key: given[name] for key, name in names.items() if name in given}
+def _place_of(key: str, options: Mapping[str, Any]) -> str:
+    if key in options:
+        return f"--{key.replace('_', '-')}"
+    if _is_variable(key):
+        return f"{PREFIX}{key.upper()}"
+    return f"{options.get('config') or EnvSettingsSource(Settings)()['config']}: `{key}`"
+
+
+def _is_variable(key: str) -> bool:
+    return key in EnvSettingsSource(Settings)()
 
 
 def _is_there(path: Path) -> bool:
@@ -197,7 +222,7 @@ def _is_there(path: Path) -> bool:
 
 def _check_variables() -> None:
     """Refuse a misspelt setting, but not a variable that merely shares the prefix."""
-    valid = [*Settings.model_fields, "config"]
+    valid = list(Settings.model_fields)
     for name in os.environ:
         key = spelled(name.upper().removeprefix(PREFIX))
         if name.upper().startswith(PREFIX) and key not in valid:
