@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from healer.model.policies import Policy
 
 STRING = r'"(?:[^"\\]|\\.)*"'  # a literal, as a regular expression
 _PLAIN = (str, int, bool)
+_LEVELS_KEPT = 50  # for the expressions that healer puts around an admin's
 _CLOCK = re.compile(rf"({STRING})|\btime\(\)|\b(?:MY\.)?CurrentTime\b", re.IGNORECASE)
 
 
@@ -33,6 +34,23 @@ def one_of(attribute: str, names: Iterable[str]) -> str:
     # `member` walks its whole list for every ad. Like it, `<` ignores the case of ASCII letters.
     folded = {name.encode(errors="replace").lower(): name for name in sorted(names)}
     return tree([quote(folded[key]) for key in sorted(folded)])
+
+
+def any_of(tests: Sequence[str]) -> str:
+    """True if one of them is. They are joined in halves, so that there may be any number."""
+    if len(tests) <= 1:
+        return f"({tests[0]})" if tests else "false"
+    half = len(tests) // 2
+    return f"({any_of(tests[:half])} || {any_of(tests[half:])})"
+
+
+def is_too_deep(expression: str) -> bool:
+    """HTCondor gives up at about 400 levels, and then silently takes the result for false."""
+    try:
+        parse(f"({expression}){' || false' * _LEVELS_KEPT}").eval(classad2.ClassAd())
+    except classad2.ClassAdException:
+        return True
+    return False
 
 
 @lru_cache(maxsize=256)

@@ -2,18 +2,24 @@
 
 import socket
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from healer.condor.bindings import htcondor, read
+from healer.condor.workers import CallError
 from healer.expressions import reduce
 from healer.matching.demand import Demand, read_by
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
+from healer.model.probes import Failure
 
+Ads = TypeVar("Ads", bound=Sized)
+
+_SETTINGS = {"Startd": "slot_constraint", "Schedd": "schedd_constraint"}
 _MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 
 
@@ -37,6 +43,27 @@ def query(
     kind = htcondor().AdType[ad_type]
     found = read(lambda: htcondor().Collector(address).query(kind, constraint, names))
     return tuple(ad for ad in (reduce(raw, names) for raw in found) if ad.name)
+
+
+def believed(ask: Callable[[], Ads], address: str, ad_type: str, setting: str) -> Ads:
+    """The ads that `ask` brings, unless it brings none and the collector shows that to be wrong.
+
+    A collector answers a constraint that it cannot evaluate with no ads, and with no error.
+    `setting` is the admin's part of the constraint.
+    """
+    if found := ask():
+        return found
+    whole = partial(query, address, ad_type, ("Name",))
+    if not whole("DynamicSlot =!= true"):
+        return found
+    if found := ask():  # the first ad has just arrived
+        return found
+    if whole(f"DynamicSlot =!= true && ({setting}) =?= true"):
+        raise CallError(Failure.ERROR, f"it has {ad_type} ads, but sent none for healer's query")
+    if not whole(f"({setting}) =?= false"):
+        text = f"`{_SETTINGS[ad_type]}` is neither true nor false for any ad. Check its spelling"
+        raise CallError(Failure.ERROR, text)
+    return found
 
 
 def own_address(name: str) -> str:
@@ -83,9 +110,10 @@ def read_daemons(
     address: str, extra: tuple[str, ...], schedd_constraint: str, *, with_nodes: bool
 ) -> Daemons:
     first_slot = "SlotID == 1 && DynamicSlot =!= true"
+    schedds = partial(query, address, "Schedd", attributes.SCHEDD + extra, schedd_constraint)
     before = time.time()
     return Daemons(
-        query(address, "Schedd", attributes.SCHEDD + extra, schedd_constraint),
+        believed(schedds, address, "Schedd", schedd_constraint),
         query(address, "Negotiator", attributes.NEGOTIATOR + extra),
         query(address, "Master", attributes.MASTER + extra),
         query(address, "Collector", attributes.COLLECTOR + extra),

@@ -48,8 +48,7 @@ def read_queue(schedd: Ad, timeout: float, *, routed: bool = False) -> QueueRead
     `routed`: a Job Router serves this schedd.
     """
     began, daemon = time.monotonic(), _connect(schedd)
-    (summary,) = read(lambda: daemon.query("true", opts=htcondor().QueryOpt.SummaryOnly))
-    totals = reduce(summary, ("Idle", "Running", "Held", "Removed", "ServerTime"))
+    totals = _totals(daemon)
     idle, running, held = (int(totals.count(name)) for name in ("Idle", "Running", "Held"))
     demand: list[Demand] = []
     if idle:
@@ -91,12 +90,18 @@ def _connect(schedd: Ad) -> Any:
     return htcondor().Schedd(location(schedd.address))
 
 
+def _totals(daemon: Any) -> Ad:
+    (summary,) = read(lambda: daemon.query("true", opts=htcondor().QueryOpt.SummaryOnly))
+    return reduce(summary, ("Idle", "Running", "Held", "Removed", "ServerTime"))
+
+
 def _groups(daemon: Any, idle: int, stop: float) -> tuple[list[Group], list[Group]]:
     """The groups, and the jobs that are in none."""
     if idle <= groups.FEW_JOBS:
         return read(lambda: groups.one_by_one(daemon)), []
     found = workers.run(lambda: read(lambda: groups.alike(daemon)), stop - time.monotonic())
-    if not isinstance(found, workers.Failed):
+    # No groups at all are believed only if the idle jobs have gone meanwhile.
+    if not isinstance(found, workers.Failed) and (found or not _totals(daemon).count("Idle")):
         return found, []
     clusters = read(lambda: groups.clusters(daemon))
     others = [g._replace(first=g.last, jobs=g.jobs - 1) for g in clusters if g.jobs > 1]

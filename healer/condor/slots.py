@@ -9,9 +9,9 @@ from typing import Any
 
 from healer.condor import emptied, isolation, jobs, workers
 from healer.condor.bindings import htcondor
-from healer.condor.collector import query_slots
+from healer.condor.collector import believed, query_slots
 from healer.condor.prospects import with_prospects
-from healer.expressions import references
+from healer.expressions import any_of, references
 from healer.matching import Demand, knobs
 from healer.matching.ads import NO_JOB, Side, is_free, names_of, plain_values, value
 from healer.matching.shapes import merged
@@ -81,10 +81,11 @@ def _read(
     named = (*attributes.SLOT, *extra, *knobs.read_by(htcondor().param, "SLOT"))
     kept = tuple(dict.fromkeys(named))
     chosen = (f"({where}) =?= true" for where in selectors.values())
-    wanted = " || ".join([_NOT_BUSY_CHILD, _NO_PROCESS, *chosen])
+    wanted = any_of([_NOT_BUSY_CHILD, _NO_PROCESS, *chosen])
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
     names += ("Requirements", *(emptied.totals(demand) if demand else ()))
-    classads = query_slots(collector, f"({wanted}) && ({constraint})", names, demand)
+    ask = partial(query_slots, collector, f"{wanted} && ({constraint})", names, demand)
+    classads = believed(ask, collector, "Startd", constraint)
     tests = {policy: _selector(where) for policy, where in selectors.items()}
     free, present, selected = {}, set[str](), {policy: set[str]() for policy in selectors}
     whole: list[tuple[Any, Ad]] = []

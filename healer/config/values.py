@@ -54,6 +54,11 @@ def _expression(text: str) -> str:
         expressions.parse(text)
     except ValueError:
         raise ValueError(f"{text!r} is not a ClassAd expression") from None
+    if expressions.is_too_deep(text):
+        raise ValueError(
+            "it joins more than about 350 terms, and HTCondor would take it for false. "
+            'Write a long list of names as member(Machine, {"a", "b"})'
+        )
     return text
 
 
