@@ -101,7 +101,14 @@ def unfit(text: str) -> Block:
 _ANSWER_FOR_THEMSELVES = ("slot", "startd", "schedd")
 
 
-def look(party: Party, move: Move, situation: Situation, *, direct: bool = True) -> Ad:
+def look(
+    party: Party,
+    move: Move,
+    situation: Situation,
+    *,
+    direct: bool = True,
+    also: tuple[str, ...] = (),
+) -> Ad:
     """The party's ad as it is now, judged again by the policy; empty if it has none.
 
     Only a startd and a schedd serve their own ads. For the others, and for a daemon that is known
@@ -110,7 +117,7 @@ def look(party: Party, move: Move, situation: Situation, *, direct: bool = True)
     if party.type not in KINDS or not party.ad.name:
         return Ad()
     kind, policy = KINDS[party.type], move.policy
-    wanted = kind.names + expressions.named_by([policy])
+    wanted = kind.names + also + expressions.named_by([policy])
     source = party.ad.address if direct and party.type in _ANSWER_FOR_THEMSELVES else situation.pool
     named = f"Name == {expressions.quote(party.ad.name)}"
     found = collector.query(source, kind.query, wanted, named)

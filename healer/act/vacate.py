@@ -2,9 +2,12 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from healer.act.base import Refused, look, same, unfit
 from healer.act.recovery import ClaimEnder
+from healer.analysis import vacating
+from healer.analysis.vacating import Ending
 from healer.condor import commands
 from healer.decide.rules import Aim
 from healer.expressions import quote
@@ -41,8 +44,11 @@ def _harm(move: Move, slot: Ad, now: float) -> Block | None:
     """What the slot's job would lose, if that is more than the policy allows."""
     limit = move.policy.max_lost_work
     started = slot.moment("JobStart")
-    if move.finding.jobs_removed:
-        return None  # a removal is final, and the recheck shows that it is still the same job
+    if move.finding.jobs_removed:  # nobody wants its work, but it may have state to save
+        if vacating.harmless_ending(slot, now) is not Ending.NOT_YET:
+            return None
+        text = f"job {slot.text('JobId')} may be saving its state, in time that HTCondor grants it"
+        return Block(Reason.HARM, text)
     if slot.flag("PartitionableSlot") and slot.count("NumDynamicSlots"):
         loss = f"it would evict the jobs of {amount(slot.count('NumDynamicSlots'), 'dynamic slot')}"
     elif slot.get("Activity") == "Idle":
@@ -60,6 +66,12 @@ def _harm(move: Move, slot: Ad, now: float) -> Block | None:
     return Block(Reason.HARM, loss + unset)
 
 
+def _is_fast(move: Move, slot: Ad, now: float) -> bool:
+    """A removed job that has had no signal yet gets one, whatever the step says."""
+    ending = vacating.harmless_ending(slot, now) if move.finding.jobs_removed else None
+    return move.step.fast and ending is not Ending.GRACEFUL
+
+
 class Vacate(ClaimEnder):
     name = "vacate"
     step_keys = ("fast",)
@@ -67,7 +79,10 @@ class Vacate(ClaimEnder):
     sent_to = ("startd",)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
-        return aim_at_claim(party)
+        aim = aim_at_claim(party)
+        if finding.jobs_removed and isinstance(aim, Aim) and party.ad.get("Activity") == "Retiring":
+            return replace(aim, identity=f"{aim.identity} retiring")  # a second, fast command
+        return aim
 
     def objections(
         self, move: Move, situation: Situation, planned: Sequence[Move]
@@ -78,14 +93,19 @@ class Vacate(ClaimEnder):
     def command(self, move: Move, situation: Situation) -> str:
         job = move.target.ad.text("JobId")
         same_job = f"JobId =?= {quote(job) if job else 'undefined'}"
-        return guarded_command(move.target, same_job, "-fast" if move.step.fast else "-graceful")
+        is_fast = _is_fast(move, move.target.ad, situation.time)
+        return guarded_command(move.target, same_job, "-fast" if is_fast else "-graceful")
 
     def recheck(self, move: Move, situation: Situation) -> None:
-        now = look(move.target, move, situation)
-        same(move.target.ad, now, "PublicClaimId", "JobId", "JobStart", "State", "Activity")
-        block = _harm(move, now, now.count("MyCurrentTime") or situation.time)
+        before, now = move.target.ad, look(move.target, move, situation, also=vacating.OF_SLOTS)
+        same(before, now, "PublicClaimId", "JobId", "JobStart", "State", "Activity")
+        if move.finding.jobs_removed:
+            block = _harm(move, Ad(before | now), situation.time)
+        else:
+            block = _harm(move, now, now.count("MyCurrentTime") or situation.time)
         if block and not move.is_lifted(block):
             raise Refused(block.reason, block.text)
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
-        commands.vacate(move.target.ad.address, move.target.name, fast=move.step.fast)
+        is_fast = _is_fast(move, move.target.ad, situation.time)
+        commands.vacate(move.target.ad.address, move.target.name, fast=is_fast)

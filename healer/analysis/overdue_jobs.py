@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from healer.analysis import vacating
 from healer.analysis.disconnected_jobs import SIGNS, is_disconnected, lease_of
 from healer.expressions import one_of
 from healer.model.ad import NAMESAKE, Ad
@@ -36,8 +37,11 @@ _SLOTLESS_EXIT = 600  # DAGMan and the gridmanager tidy up before a removed job 
 _QUEUE_UPDATES, _STOP_DELAY = "SHADOW_QUEUE_UPDATE_INTERVAL", "JOB_STOP_DELAY"
 _REPORTS, _FIRST_REPORT = "STARTER_UPDATE_INTERVAL", "STARTER_INITIAL_UPDATE_INTERVAL"
 _BEGAN = "JobCurrentStartExecutingDate"
-_OF_JOBS = (_BEGAN, "StatsLifetimeStarter", "ResidentSetSize", "JobLeaseDuration", *SIGNS)
-_OF_SLOTS = ("TotalJobRunTime", "MachineMaxVacateTime", "JobPid", "ResidentSetSize")
+_OF_JOBS = (
+    *(_BEGAN, "StatsLifetimeStarter", "ResidentSetSize", "JobLeaseDuration"),
+    *(*SIGNS, *vacating.OF_JOBS),
+)
+_OF_SLOTS = ("ResidentSetSize", *vacating.OF_SLOTS)
 _EXECUTING = (
     f"JobStatus == {JobStatus.RUNNING} && JobUniverse == {Universe.VANILLA}"
     f" && {_BEGAN} >= JobCurrentStartDate && InteractiveJob =!= true"
@@ -220,13 +224,15 @@ class _Case:
                 return None
             sure = age > self._lease
             return self._overdue(state, SHADOW, since if sure else None, f"{was}; its shadow stays")
-        if not self._was_told_to_stop():
+        if not (stopping := vacating.stopping_for(self.slot)):
             if self.knobs.text(_STOP_DELAY) not in ("", "0") and age <= self._lease:
                 return None  # the schedd stops its jobs a few at a time
             return self._overdue(state, SHADOW, since, f"{was}, and its node has not been told")
         # A job may take its time to obey, and HTCondor kills it afterwards.
-        allowed = self.slot.count("MachineMaxVacateTime") + 2 * GRACE
-        if age > allowed or (not self.slot.count("NumPids") and not self._has_reported):
+        is_late = min(age, stopping) > vacating.time_granted(self.slot, self.job) + 2 * GRACE
+        first_report = self._moment(_BEGAN) + timer(_FIRST_REPORT, self.knobs) + GRACE
+        is_mute = not self.slot.count("NumPids") and not self._has_reported
+        if is_late or (is_mute and self.now > first_report):
             return self._overdue(state, STARTER, since, f"{was}, and its starter does not stop it")
         return None
 
@@ -268,11 +274,6 @@ class _Case:
         first_run = self.job.count("NumShadowStarts") <= 1
         return "JobPid" in self.slot or (first_run and "ResidentSetSize" in self.slot)
 
-    def _was_told_to_stop(self) -> bool:
-        """A startd stops counting a job's run time when it is told to end the job."""
-        counted = self.slot.count("JobStart") + self.slot.count("TotalJobRunTime")
-        return self.slot.count("MyCurrentTime") - counted > 5
-
     @property
     def _lease(self) -> float:
         return lease_of(self.job) + 2 * GRACE
@@ -281,4 +282,8 @@ class _Case:
         return self.job.count(attribute) - self.schedd.skew
 
     def _overdue(self, state: str, culprit: str, since: float | None, sign: str) -> Overdue:
-        return Overdue(self.schedd, self.job, self.slot, state, culprit, since, sign)
+        slot = Ad(self.slot)
+        if slot and state == "removed":
+            granted = vacating.time_granted(slot, self.job)
+            slot[vacating.KILL_DUE] = self._moment("EnteredCurrentStatus") + granted
+        return Overdue(self.schedd, self.job, slot, state, culprit, since, sign)

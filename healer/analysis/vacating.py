@@ -1,0 +1,54 @@
+"""The time that HTCondor grants a job to save its state, once it is removed or held.
+
+The startd sends the job a soft signal, waits, and then kills it. A job may ask for longer than the
+node's `MachineMaxVacateTime`, and gets that as far as its retirement time reaches.
+"""
+
+from enum import Enum, auto
+
+from healer.model.ad import Ad
+from healer.model.words import DAY
+
+_WISHES = ("JobMaxVacateTime", "KillSigTimeout")
+OF_JOBS = _WISHES
+OF_SLOTS = (
+    *("TotalJobRunTime", "TotalJobSuspendTime", "JobPid"),
+    *("MachineMaxVacateTime", "RetirementTimeRemaining"),
+)
+KILL_DUE = "HealerKillDue"  # on a slot: when HTCondor would have killed its removed job
+
+
+class Ending(Enum):
+    """How a removed job's claim can be ended without taking time from the job."""
+
+    FAST = auto()
+    GRACEFUL = auto()
+    NOT_YET = auto()
+
+
+def time_granted(slot: Ad, job: Ad) -> float:
+    offered = slot.number("MachineMaxVacateTime")
+    if offered is None:  # it depends on the job, and only the startd knows the result
+        return DAY
+    wished = max(map(job.count, _WISHES))
+    retirement = slot.number("RetirementTimeRemaining")
+    return max(offered, wished if retirement is None else min(wished, retirement))
+
+
+def stopping_for(slot: Ad) -> float:
+    """Seconds since the startd told the job to stop, or 0: it then stops counting the run time."""
+    counted = sum(map(slot.count, ("JobStart", "TotalJobRunTime", "TotalJobSuspendTime")))
+    seconds = slot.count("MyCurrentTime") - counted
+    return seconds if seconds > 5 else 0
+
+
+def harmless_ending(slot: Ad, now: float) -> Ending:
+    """`slot` is as its startd shows it, with `OF_SLOTS`."""
+    if stopping_for(slot) or slot.get("State") == "Preempting":
+        return Ending.NOT_YET  # the startd's own timer runs, and a command could only cut it short
+    if slot.get("NumPids") == 0 and "JobPid" in slot:
+        return Ending.FAST
+    if slot.get("Activity") != "Retiring":
+        return Ending.GRACEFUL
+    # A graceful vacate lets it run on for its retirement time, which a removal does not.
+    return Ending.FAST if now >= (slot.number(KILL_DUE) or float("inf")) else Ending.NOT_YET
