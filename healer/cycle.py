@@ -136,9 +136,9 @@ def observe(site: Site, past: Past, also: Callable[[Snapshot], Iterable[Probe]])
     snapshot = site.observer.survey(site.settings, site.policies, time.time(), past.memory)
     site.store.check_pool(past, snapshot.pool)
     snapshot = site.observer.with_outcomes(snapshot, site.settings.timeout)
-    asked = [*detect.probes(snapshot), *also(snapshot)]
+    asked = [*detect.first_round(snapshot), *also(snapshot)]
     snapshot = site.observer.probe(snapshot, asked, site.settings)
-    return site.observer.probe(snapshot, detect.follow_ups(snapshot), site.settings)
+    return site.observer.probe(snapshot, detect.second_round(snapshot), site.settings)
 
 
 def _report(judged: _Judgement) -> Report:

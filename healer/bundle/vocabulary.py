@@ -79,15 +79,18 @@ def known() -> frozenset[str]:
 @cache
 def lookups() -> frozenset[str]:
     """The names by which healer's code looks things up: attributes, and the fields of memos."""
-    source = _source("analysis", "detect", "observe", "matching", "model", "condor")
+    source = _source("analysis", "parties", "detect", "observe", "matching", "model", "condor")
+    fields = re.findall(r"^    (\w+): ", _source("analysis", "parties", "detect", "observe"), re.M)
     listed = (name for kind in attributes.KINDS.values() for name in kind.names)
-    return frozenset((*re.findall(r'"([\w-]+)"', source), *listed, *attributes.JOB))
+    return frozenset((*re.findall(r'"([\w-]+)"', source), *fields, *listed, *attributes.JOB))
 
 
 @cache
 def phrases() -> frozenset[tuple[str, str]]:
     """Pairs of words that follow each other in a text that healer looks for, or writes."""
-    literals = re.findall(r'"([^"\n]*)"', _source("analysis", "detect", "observe", "condor"))
+    literals = re.findall(
+        r'"([^"\n]*)"', _source("analysis", "parties", "detect", "observe", "condor")
+    )
     text = "\n".join((*literals, _messages(), _system_errors())).lower()
     runs = re.findall(r"[a-z]+(?: [a-z]+)+", text)
     return frozenset(pair for run in runs for pair in pairwise(run.split()))
