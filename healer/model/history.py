@@ -8,6 +8,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from healer.model.decisions import Block, Outcome, Reason
+from healer.model.fences import Fence
 from healer.model.findings import Finding, Kind, Party, Severity
 from healer.model.policies import NOTIFY
 from healer.model.repairs import Repair, Rollout
@@ -50,7 +51,8 @@ class Incident:
     verdicts: tuple[Verdict, ...] = ()  # of that pass
     closed: float | None = None
     result: str = ""  # once closed: healed, cleared or superseded
-    gravest: Severity | None = None  # that it has ever been; release 0.1.0 knew none
+    gravest: Severity | None = None  # that it has ever been
+    unheard: float = 0  # the last pass in which its subject gave no sign of life
 
 
 class Progress(StrEnum):
@@ -82,6 +84,7 @@ class Attempt:
     back: bool = False  # the daemon has answered since
     repeat: bool = False  # see `Move.repeat`
     test: bool = False  # see `Rules.only_tests`
+    passed: bool | None = None  # of a test, once it has ended
 
     @property
     def is_notice(self) -> bool:
@@ -94,14 +97,14 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """A change that healer made and must take back: a node closed, or a daemon switched off."""
+    """A change that healer made and must take back: a closed node, a fence, or a daemon off."""
 
     action: str
     target: Party
     incident: str
     time: float
     until: float
-    how: str  # "flag", "drain" or "off"
+    how: str  # "flag", "drain", "fence" or "off"
     released: float | None = None
     by_person: bool = False
     id: str = ""
@@ -117,6 +120,14 @@ class Hold:
     passed: int = 0  # jobs that have done well in this trial
     relapses: int = 0
     relapsed: float = 0  # when it last did
+    fault: str = ""  # the "kind/cause" of the finding that led to it
+    needs: str = ""  # "GPU" or "container", if only such jobs failed
+    clusters: tuple[tuple[str, int], ...] = ()  # the schedds and clusters of jobs that failed
+    patience: float = 0  # a job that runs this long has done well; 0 if it must end
+    fence: Fence | None = None
+    written: float = 0  # when it was last sent to the daemons that carry it
+    repair: str = ""  # the id of a repair that runs on the node; no trial begins meanwhile
+    repaired: float = 0  # when the last one ended
 
     @property
     def key(self) -> str:
@@ -131,7 +142,9 @@ class Hold:
 @dataclass(frozen=True, slots=True)
 class Amendment:
     hold: Hold  # on its new terms
-    why: str
+    why: str  # empty if it is only renewed or sent again, which is not audited
+    passed: bool | None = None  # the result of the trial job that led to it
+    verified: bool = False  # the trial is passed: the jobs that failed do well again
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,7 +231,12 @@ class History:
     @cached_property
     def closures(self) -> tuple[Hold, ...]:
         """The standing holds that keep a node closed."""
-        return tuple(hold for hold in self.standing if not hold.owed)
+        return tuple(hold for hold in self.standing if not (hold.owed or hold.fence))
+
+    @cached_property
+    def fences(self) -> tuple[Hold, ...]:
+        """The standing holds that keep some jobs off some slots."""
+        return tuple(hold for hold in self.standing if hold.fence)
 
     @property
     def owed(self) -> list[Hold]:

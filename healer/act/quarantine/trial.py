@@ -27,6 +27,7 @@ _LATEST = 3
 _UNDER_WAY = 60  # seconds that a job must run to have done well, where no failure is remembered
 _SAME_PERIOD = 600
 _FOR_THE_SCHEDD = 30  # seconds
+_FOR_THE_TEST = 120  # seconds after a repair; then a user's job is the test
 
 
 def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
@@ -38,7 +39,7 @@ def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
 
 def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     slots = slots_of(hold.target, snapshot)
-    if not hold.probation or not slots or probation.is_over(hold, snapshot):
+    if not hold.probation or hold.repair or not slots or probation.is_over(hold, snapshot):
         return None
     now, skew = snapshot.time, slots[0].skew
     if not hold.admitted:
@@ -64,6 +65,21 @@ def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     return None
 
 
+def kept_until(hold: Hold, until: float, skew: float) -> Hold:
+    """Closed for a repair, which renews it for as long as it takes."""
+    return replace(hold, admitted=0, passed=0, until=until, ends=probation.on_node(until, skew))
+
+
+def after_repair(hold: Hold, now: float, skew: float) -> Amendment:
+    """The trial begins at once, or as soon as a test job has passed if there is one."""
+    hold = replace(hold, repair="", repaired=now)
+    if not hold.admits:
+        return Amendment(_admitting(hold, now, skew), "it was repaired; it may start one job")
+    until = now + _FOR_THE_TEST
+    ends = probation.on_node(until + probation.grace(hold.probation), skew)
+    return Amendment(replace(hold, until=until, ends=ends), "it was repaired; a test job follows")
+
+
 def _who_tests(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
     """A node that was closed while the test job's schedd gave no answer lets no test job in."""
     schedd = canary_schedd(snapshot, snapshot.test_schedd)
@@ -85,8 +101,9 @@ def _is_settled(attempt: Outcome, now: float) -> bool:
 
 def _passed_test(hold: Hold, snapshot: Snapshot) -> str:
     """After a relapse, a test job that has not failed since is known to miss the fault."""
-    tests = canaries.on_node(snapshot, hold.target.name, hold.relapsed or hold.time)
-    trusted = not hold.relapses or bool(failed(tests))
+    since = max(hold.time, hold.relapsed, hold.repaired)
+    tests = canaries.on_node(snapshot, hold.target.name, since)
+    trusted = since != hold.relapsed or bool(failed(tests))
     return "a test job has passed" if tests and tests[-1].end is End.WELL and trusted else ""
 
 
