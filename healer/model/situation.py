@@ -28,6 +28,7 @@ class Limits:
     storm_floor: int = 5
     storm_share: float = 0.02
     quarantine_share: float = 0.05
+    max_fences: int = 200
     canary_schedd: str = ""
     canary_submit: str = ""
 
