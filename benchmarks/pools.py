@@ -32,7 +32,7 @@ class Synthetic:
         self._fill("cm", self.pool.host("cm").dir / "tokens.d", "slots", machines, self.port, stuck)
 
     def submit(self, shapes: int, each: int, ap: str = "ap") -> None:
-        self._fill(ap, self.pool.dir / "tokens/user", "jobs", shapes, each)
+        self._fill(ap, self.pool.tokens("user", ap), "jobs", shapes, each)
         self.pool.reconfig(ap, "schedd")  # which has it advertise the jobs now
 
     def _fill(self, host: str, tokens: Path, *arguments: object) -> None:

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from testbed import Job, Pool, faults, needs, wait_for
-from testbed.config import DOMAIN
 from testbed.staging import edit, wait_cycles, wait_slots
 from testbed.waiting import WaitTimeout
 
@@ -41,7 +40,7 @@ class Scene:
 
 
 def _limits(pool: Pool) -> Iterator[list[Reason]]:
-    pool.tool("condor_userprio", "-setceiling", f"capped@{DOMAIN}", "1", host="cm")
+    pool.tool("condor_userprio", "-setceiling", pool.user("capped"), "1", host="cm")
     shared: dict[str, dict[str, object]] = {
         "concurrency-limit": {"concurrency_limits": "lic"},
         "ceiling": {"accounting_group_user": "capped"},
@@ -82,7 +81,7 @@ def _schedd_limits(pool: Pool) -> Iterator[list[Reason]]:
     pool.submit().wait_running()
     waiting = pool.submit()
     yield [Reason("MAX_JOBS_RUNNING", waiting, "max-jobs-running")]
-    user = f"{pool.account.name}@{DOMAIN}"
+    user = pool.user()
     pool.tool("condor_qusers", user, "-edit", "MaxJobsRunning=1")
     edit(pool, "ap", "schedd", "curb", {"MAX_JOBS_RUNNING": 9})
     yield [Reason("User's MaxJobsRunning", waiting, "user-limit")]

@@ -36,9 +36,16 @@ Networks and root
     `pool.host("cm").enter` before it.
 
 Security
-    Shared port and IDTOKENS only; `auth="FS"` makes an FS-only pool, and `keyless=["ep2"]`
-    withholds the signing key. healer runs on cm with the acting token (`pool.env`), or with
-    `token="read"` or `"none"`.
+    That of HTCondor's packages, so anyone may read; shared port and IDTOKENS only. Each host has
+    a UID_DOMAIN of its own, so take a job's `User` from `pool.user()`. `submit(user="alice")` is
+    another user; so are bob and carol. `keyless=["ep2"]` withholds the signing key, and
+    `auth="FS"` makes a strict FS-only pool. healer runs on cm as healer@pool.test, with the acting
+    token (`pool.env`), or with `token="read"` or `"none"`.
+
+Sites
+    `profile="tags"` sets the pool up as one kind of real site does; `profiles.py` has them all.
+    With "strict", even reading takes a token. With "ce", `pool.submit(ap="ce")` sends a grid job;
+    its router serves other users than the pool's account only with `as_root`.
 
 Configuration
     `config` is for every host and `host_config={"ep1": {...}}` for one. Later,

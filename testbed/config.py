@@ -10,6 +10,9 @@ Knobs = Mapping[str, object]
 
 DOMAIN = "pool.test"
 
+# Users beside the pool's own account, with their ids on hosts whose daemons run as root.
+USERS = {"alice": 64101, "bob": 64102, "carol": 64103}
+
 # Nothing that reaches beyond loopback, and none of the start-up probes, which cost seconds.
 ISOLATED: Knobs = {
     "LOCAL_CONFIG_FILE": "",
@@ -19,9 +22,7 @@ ISOLATED: Knobs = {
     "NO_DNS": True,
     "DEFAULT_DOMAIN_NAME": DOMAIN,
     "TRUST_DOMAIN": DOMAIN,
-    "UID_DOMAIN": DOMAIN,
     "FILESYSTEM_DOMAIN": DOMAIN,
-    "TRUST_UID_DOMAIN": True,
     "CONDOR_DEVELOPERS": "NONE",
     "CONDOR_DEVELOPERS_COLLECTOR": "NONE",
     "MAIL": "/bin/true",
@@ -32,6 +33,7 @@ ISOLATED: Knobs = {
     "ENABLE_KERNEL_TUNING": False,
     "BASE_CGROUP": "",
     "MOUNT_UNDER_SCRATCH": "",
+    "HEALER_REPAIR_REBOOT": "/bin/false",  # a node's repair must never reach this machine
     "RUNBENCHMARKS": False,
     "FILETRANSFER_PLUGINS": "",
     "ENABLE_URL_TRANSFERS": False,
@@ -66,10 +68,26 @@ def release(binaries: Binaries, account: Account) -> Knobs:
     }
 
 
-def security(method: str, account: Account) -> Knobs:
-    """One authentication method, required everywhere."""
+def packaged_security(binaries: Binaries) -> str:
+    """The line that this series' packages put into /etc/condor/config.d."""
+    return f"use security:{'recommended_v9_0' if binaries.series == '23' else 'recommended'}\n"
+
+
+# What an admin adds to the packages' security. FS is left out of the methods: it fails between
+# real hosts, and would succeed between these, which share /tmp.
+GRANTS: Knobs = {
+    "SEC_DEFAULT_AUTHENTICATION_METHODS": "IDTOKENS",
+    "ALLOW_ADMINISTRATOR": f"$(ALLOW_ADMINISTRATOR) admin@{DOMAIN} healer@{DOMAIN}",
+    "QUEUE_SUPER_USERS": f"root condor admin@{DOMAIN}",
+}
+
+
+def strict_security(method: str, users: Sequence[str]) -> Knobs:
+    """One authentication method, required everywhere, and one UID_DOMAIN for all hosts."""
     daemons = f"condor@{DOMAIN}" if method == "IDTOKENS" else f"*@{DOMAIN}"
     return {
+        "UID_DOMAIN": DOMAIN,
+        "TRUST_UID_DOMAIN": True,
         "SEC_DEFAULT_AUTHENTICATION": "REQUIRED",
         "SEC_DEFAULT_ENCRYPTION": "REQUIRED",
         "SEC_DEFAULT_INTEGRITY": "REQUIRED",
@@ -78,7 +96,7 @@ def security(method: str, account: Account) -> Knobs:
         "SEC_READ_AUTHENTICATION_METHODS": method,
         # Anything narrower denies execute-side@matchsession its RELEASE_CLAIM.
         "ALLOW_READ": "*",
-        "ALLOW_WRITE": f"{daemons} {account.name}@{DOMAIN}",
+        "ALLOW_WRITE": " ".join([daemons, *(f"{user}@{DOMAIN}" for user in users)]),
         "ALLOW_DAEMON": daemons,
         "ALLOW_NEGOTIATOR": daemons,
         "ALLOW_ADMINISTRATOR": f"{daemons} admin@{DOMAIN} healer@{DOMAIN}",
@@ -122,7 +140,11 @@ def static_slots(count: int) -> Knobs:
 
 def render(knobs: Knobs) -> str:
     """Knobs as lines of a configuration or submit file."""
-    return "".join(
-        f"{name} = {str(value).lower() if isinstance(value, bool) else value}\n"
-        for name, value in knobs.items()
-    )
+    return "".join(_line(name, value) for name, value in knobs.items())
+
+
+def _line(name: str, value: object) -> str:
+    """A list is a knob of several lines, such as a transform."""
+    if isinstance(value, list):
+        return "\n".join([f"{name} @=end", *value, "@end\n"])
+    return f"{name} = {str(value).lower() if isinstance(value, bool) else value}\n"

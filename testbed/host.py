@@ -104,12 +104,10 @@ class Host:
 
     def add_account(self, name: str, uid: int) -> None:
         """For this host alone."""
-        entry = f"{name}:x:{uid}:{uid}::/nonexistent:/bin/false\n"
-        known = self.seen_inside(Path("/etc/passwd")).read_text()
-        file = self.starts_as.write(self.dir / f"passwd-{name}", known + entry)
-        subprocess.run(
-            [*self._among_own_mounts(), "mount", "--bind", file, "/etc/passwd"], check=True
-        )
+        if not self.as_root:
+            raise BedError("only the hosts of a Pool(as_root=True) have accounts of their own")
+        with (self.dir / "passwd").open("a") as accounts:
+            accounts.write(f"{name}:x:{uid}:{uid}::/nonexistent:/bin/false\n")
 
     def _among_own_mounts(self) -> list[str]:
         pid = self.process("master").pid
@@ -139,6 +137,8 @@ class Host:
         namespace = namespace or (("unshare", "--mount") if self.as_root else ())
         keeper = [*namespace, sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
         master = [*self.wrapper, str(self.binaries.release / "sbin/condor_master"), "-f"]
+        if self.as_root:  # and so in a mount namespace of its own
+            master = ["sh", "-c", 'mount --bind passwd /etc/passwd && exec "$@"', "boot", *master]
         with (self.dir / "master.out").open("a") as output:
             self._keeper = subprocess.Popen(
                 [*self.enter, *keeper, str(self.starts_as.uid), str(self.starts_as.gid), *master],

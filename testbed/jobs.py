@@ -61,6 +61,7 @@ class Job:
     count: int
     ap: str
     log: Path
+    user: str = "user"  # the name of its owner's token
 
     @property
     def id(self) -> str:

@@ -16,7 +16,7 @@ from testbed.host import Host
 from testbed.network import SUBNET, Network
 from testbed.waiting import BedError
 
-ROLES = {"cm": ("collector", "negotiator"), "ap": ("schedd",), "ep": ("startd",)}
+ROLES = {"cm": ("collector", "negotiator"), "ap": ("schedd",), "ep": ("startd",), "ce": ()}
 
 # Arguments of condor_token_create. Those for healer are those of the install guide.
 TOKENS = {
@@ -35,8 +35,8 @@ TOKENS = {
 
 
 def role(name: str) -> str:
-    """ "cm", "ap" or "ep", from a host's name."""
-    found = re.fullmatch(r"(cm|ap|ep)\d*", name)
+    """ "cm", "ap", "ep" or "ce", from a host's name."""
+    found = re.fullmatch(r"(cm|ap|ep|ce)\d*", name)
     if not found:
         raise BedError(f"a host is called cm, ap or ep, with or without a number; not {name!r}")
     return found[1]
@@ -62,7 +62,10 @@ def plan_hosts(
     return hosts
 
 
-def write_host(host: Host, managers: Sequence[Host], method: str, timers: config.Knobs) -> None:
+def write_host(
+    host: Host, managers: Sequence[Host], strict: str | None, timers: config.Knobs
+) -> None:
+    """`strict`: the one method of a pool with strict security. Without it, the packages'."""
     account = host.account
     account.mkdir(host.dir)
     for name in ("log", "spool", "execute", "run", "lock", "config.d"):
@@ -71,12 +74,13 @@ def write_host(host: Host, managers: Sequence[Host], method: str, timers: config
         host.starts_as.mkdir(host.dir / name, 0o700)
     # A master gives its shared port the port of the first collector listed.
     collectors = sorted(managers, key=lambda manager: manager is not host)
+    users = (Account.for_pools().name, *config.USERS)
     knobs = {
         **config.release(host.binaries, account),
         **config.ISOLATED,
         **timers,
         "DEFAULT_USERLOG_FORMAT_OPTIONS": "ISO_DATE UTC SUB_SECOND",
-        **config.security(method, Account.for_pools()),
+        **(config.strict_security(strict, users) if strict else config.GRANTS),
         **config.folders(host.dir),
         "CONDOR_HOST": managers[0].ip,
         "COLLECTOR_HOST": ",".join(manager.address for manager in collectors),
@@ -87,11 +91,16 @@ def write_host(host: Host, managers: Sequence[Host], method: str, timers: config
     }
     if "had" in host.daemons:
         knobs.update(config.high_availability([manager.address for manager in managers]))
-    account.write(host.dir / "condor_config", config.render(knobs))
+    packaged = "" if strict else config.packaged_security(host.binaries)
+    account.write(host.dir / "condor_config", packaged + config.render(knobs))
+    if host.as_root:
+        host.starts_as.write(host.dir / "passwd", Path("/etc/passwd").read_text())
+        for name, uid in config.USERS.items():
+            host.add_account(name, uid)
 
 
 def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection[str]) -> None:
-    """The signing key, a token for each host's daemons, and a folder for each client's token."""
+    """The signing key, a token for each host's daemons, and a folder for each admin's token."""
     issuer = next(host for host in hosts if host.name == "cm")
     account, key = Account.for_pools(), secrets.token_urlsafe(48)
 
@@ -106,8 +115,6 @@ def write_credentials(hosts: Collection[Host], tokens: Path, keyless: Collection
 
     # A token file must belong to the account that uses it.
     account.mkdir(tokens)
-    for_user = create("-identity", f"{account.name}@{DOMAIN}")
-    account.write(account.mkdir(tokens / "user", 0o700) / "token", for_user, 0o600)
     ourselves = Account.ours()
     ourselves.mkdir(tokens / "none", 0o700)
     for name, arguments in TOKENS.items():

@@ -15,12 +15,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from testbed import binaries, layout, product
+from testbed import binaries, ce, layout, product
 from testbed.account import Account
-from testbed.config import BRISK, Knobs, render
+from testbed.config import BRISK, DOMAIN, USERS, Knobs, render
 from testbed.host import Host
 from testbed.jobs import Job
 from testbed.network import Network
+from testbed.profiles import PROFILES
 from testbed.waiting import BedError, WaitTimeout, wait_for
 
 Ad = dict[str, Any]
@@ -50,16 +51,22 @@ class Pool:
         as_root: bool = False,
         host_series: Mapping[str, str] | None = None,
         timers: Knobs = BRISK,
+        profile: str = "default",
     ) -> None:
         if (networked or as_root) and os.getuid():
             raise BedError("only root can start this pool; give its test the mark `root`")
         self.series = series
+        self.profile = PROFILES[profile]
+        self._strict = auth if self.profile.strict or auth != "IDTOKENS" else None
         self.binaries = binaries.find(series)
         self.account = Account.for_pools()
         # Not pytest's tmp_path, which is closed to the pool's account.
         self.dir = self.account.mkdir(Path(tempfile.mkdtemp(prefix="pool-", dir="/tmp")))
         self._network = Network() if networked else None
-        self.hosts = layout.plan_hosts(hosts, self.dir, self.binaries, self._network, as_root)
+        names = [*hosts, *["ce"] * self.profile.has_ce]
+        self.hosts = layout.plan_hosts(names, self.dir, self.binaries, self._network, as_root)
+        self._everything = dict(self.hosts)
+        self.hosts.pop("ce", None)  # it is no part of this pool
         self.state_dir = self.dir / "healer-state"
         self.healer_may_have_acted = False
         self.policy_dir = self.account.mkdir(self.dir / "policies.d")
@@ -67,15 +74,25 @@ class Pool:
         for name, other in (host_series or {}).items():
             self.hosts[name].binaries = binaries.find(other)
         for host in self.hosts.values():
-            layout.write_host(host, self.running("collector"), auth, timers)
+            layout.write_host(host, self.running("collector"), self._strict, timers)
+            host.configure(self.profile.knobs(host.daemons), "05-profile")
             host.configure(config or {}, "10-pool")
+        if entrypoint := self._everything.get("ce"):
+            layout.write_host(entrypoint, [entrypoint], self._strict, timers)
+            knobs = ce.knobs(self.host("ap"), self.host("cm"), self.uid_domain())
+            entrypoint.configure(knobs, "05-profile")
         for name, knobs in (host_config or {}).items():
             self.configure(name, knobs, "20-host")
-        layout.write_credentials(self.hosts.values(), self.dir / "tokens", keyless)
+        layout.write_credentials(self._everything.values(), self.dir / "tokens", keyless)
+        if entrypoint:  # On a real site it shares the access point's host and account.
+            token = layout.create_token(entrypoint, "-identity", self.user(entrypoint.account.name))
+            entrypoint.starts_as.write(entrypoint.dir / "tokens.d/token", token, 0o600)
 
     def __enter__(self) -> Self:
         try:
             self.start(*self.hosts)
+            if self.profile.has_ce:
+                self.start_ce()
         except BaseException:
             self.close()
             raise
@@ -104,8 +121,13 @@ class Pool:
             said = [(h.dir / "master.out").read_text() + h.log("master")[-1500:] for h in hosts]
             raise BedError("\n".join([f"no ads from {missing()}", *said])) from None
 
+    def start_ce(self) -> None:
+        self.host("ce").start()
+        listing = partial(self.tool, "condor_status", "-schedd", "-af", "Name", check=False)
+        wait_for(lambda: listing(host="ce"), 150, "the CE's schedd")
+
     def close(self) -> None:
-        for host in self.hosts.values():
+        for host in self._everything.values():
             host.stop()
         if self._network:
             self._network.close()
@@ -117,7 +139,26 @@ class Pool:
         """A host by name. "ap" and "ep1" mean the central manager where it has that role."""
         if name in ("ap", "ep1") and name not in self.hosts:
             return self.running("schedd" if name == "ap" else "startd")[0]
-        return self.hosts[name]
+        return self._everything[name]
+
+    def uid_domain(self, ap: str = "ap") -> str:
+        return DOMAIN if self._strict else self.host("ap" if ap == "ce" else ap).fqdn
+
+    def user(self, name: str | None = None, ap: str = "ap") -> str:
+        """The `User` of the jobs that the pool's account, or `name`, submits there."""
+        return f"{name or self.account.name}@{self.uid_domain(ap)}"
+
+    def tokens(self, token: str, host: str = "ap") -> Path:
+        """The folder of a token: one of `layout.TOKENS`, "none", "user" or one of `USERS`."""
+        if token != "user" and token not in USERS:
+            return self.dir / "tokens" / token
+        # The identity that FS would give a user who logs in on that host.
+        identity = self.user(None if token == "user" else token, host)
+        folder = self.dir / "tokens" / identity
+        if not (folder / "token").exists():
+            text = layout.create_token(self.host("cm"), "-identity", identity)
+            self.account.write(self.account.mkdir(folder, 0o700) / "token", text, 0o600)
+        return folder
 
     def running(self, daemon: str) -> list[Host]:
         """The hosts that are meant to run this daemon."""
@@ -161,7 +202,7 @@ class Pool:
     ) -> str:
         """Run a condor_* tool on a host, and return its output."""
         env = self._client_env(host, token)
-        me = self.account if token == "user" else Account.ours()
+        me = self.account if token == "user" or token in USERS else Account.ours()
         run = partial(me.run, command, env, self.dir / "jobs", timeout, self.host(host).enter)
         if (done := run()).returncode and _NO_SESSION in done.stderr:
             done = run()
@@ -188,13 +229,17 @@ class Pool:
         on: str | None = None,
         ap: str = "ap",
         commands: Knobs | None = None,
+        user: str = "user",
         **more: object,
     ) -> Job:
         """Submit `count` jobs that sleep, tied to the node `on` if one is named.
 
+        `user` is alice, bob or carol, for another owner than the pool's account.
         Other keywords, and `commands` for names such as "MY.Tag", go into the submit file.
         """
-        folder = self.account.mkdir(Path(tempfile.mkdtemp(dir=self.dir / "jobs", prefix="job-")))
+        folder = Path(tempfile.mkdtemp(dir=self.dir / "jobs", prefix="job-"))
+        # Open to all: the job may run as another user, or as nobody.
+        self.account.write(self.account.mkdir(folder, 0o777) / "events", "", 0o666)
         description = {
             "executable": "/bin/sleep",
             "arguments": f"{seconds:g}",
@@ -203,6 +248,7 @@ class Pool:
             "request_disk": 1024,
             "initialdir": folder,
             "log": folder / "events",
+            **self.profile.submit,
             **(commands or {}),
             **more,
         }
@@ -211,17 +257,17 @@ class Pool:
             also = description.get("requirements")
             description["requirements"] = f"{here} && ({also})" if also else here
         file = self.account.write(folder / "submit", f"{render(description)}queue {count}\n")
-        said = self.tool("condor_submit", "-terse", str(file), host=ap, token="user")
-        return Job(int(said.partition(".")[0]), count, ap, folder / "events")
+        said = self.tool("condor_submit", "-terse", str(file), host=ap, token=user)
+        return Job(int(said.partition(".")[0]), count, ap, folder / "events", user)
 
     def remove(self, *jobs: Job) -> None:
         """Remove jobs, if they are still queued."""
         for job in jobs:
-            self.tool("condor_rm", str(job.cluster), host=job.ap, token="user", check=False)
+            self.tool("condor_rm", str(job.cluster), host=job.ap, token=job.user, check=False)
 
     def save(self, folder: Path) -> Path:
         """Copy what an admin would send in: each host's logs, and the ads."""
-        for host in self.hosts.values():
+        for host in self._everything.values():
             (folder / host.name).mkdir(parents=True, exist_ok=True)
             for log in (host.dir / "log").glob("*Log*"):
                 shutil.copy(log, folder / host.name)
@@ -236,6 +282,16 @@ class Pool:
         return folder
 
     # healer
+
+    def save_healer(self, folder: Path) -> None:
+        """Copy what each service printed, and the state folder with its audit log."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for log in self.dir.glob("healer-*.log"):
+            shutil.copy(log, folder)
+        if self.state_dir.is_dir():
+            # A service may still be running, and replace a file in the meantime.
+            with contextlib.suppress(shutil.Error):
+                shutil.copytree(self.state_dir, folder / "state", dirs_exist_ok=True)
 
     @property
     def env(self) -> dict[str, str]:
@@ -314,7 +370,7 @@ class Pool:
         return product.read_audit(self.state_dir)
 
     def _client_env(self, host: str, token: str) -> dict[str, str]:
-        tokens = str(self.dir / "tokens" / token)
+        tokens = str(self.tokens(token, host))
         env = self.host(host).env | {"_CONDOR_SEC_TOKEN_DIRECTORY": tokens}
         if token == "none":
             # A client with no token signs one for itself, if it can read the pool's key.

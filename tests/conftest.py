@@ -38,7 +38,8 @@ def series(request):
 def start_pool(request, tmp_path):
     """`start_pool(*recipes, **pool_options)`: a running pool fit for those recipes.
 
-    It has the quick policies. If the test fails, its logs and ads are kept in `tmp_path`.
+    It has the quick policies. If the test fails, its logs and ads, and healer's log and
+    state, are kept in `tmp_path`.
     """
     pools = []
     with contextlib.ExitStack() as stack:
@@ -55,7 +56,8 @@ def start_pool(request, tmp_path):
         yield start
         if request.node.stash.get(FAILED, False):
             for pool in pools:
-                print("The pool's logs and ads are in", pool.save(tmp_path / pool.dir.name))
+                pool.save_healer(tmp_path / pool.dir.name / "healer")
+                print("The pool's and healer's logs are in", pool.save(tmp_path / pool.dir.name))
                 for record in pool.audit()[-20:]:
                     print(*map(record.get, ("time", "event", "action", "kind", "reason", "text")))
 
@@ -69,7 +71,7 @@ def start_site(start_pool):
 
     def start(hosts=("cm", "ep1", "ep2"), config=None, rights=True, **options):
         config = {
-            "QUEUE_SUPER_USERS": "root condor admin" + " healer" * rights,
+            "QUEUE_SUPER_USERS": "$(QUEUE_SUPER_USERS)" + " healer@pool.test" * rights,
             "KILLING_TIMEOUT": 3,  # a 25.14 starter that cannot execute its job hangs until then
             **(config or {}),
         }

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 
-from testbed.config import DOMAIN
 from testbed.jobs import Job
 from testbed.pool import Pool
 from testbed.recipe import Staged, recipe
@@ -30,7 +29,7 @@ def ceiling(pool: Pool, on: str = "ep1", ap: str = "ap") -> Staged:
     """A submitter has reached a ceiling of one core."""
 
     def set_ceiling(cores: int) -> None:
-        pool.tool("condor_userprio", "-setceiling", f"capped@{DOMAIN}", str(cores), host="cm")
+        pool.tool("condor_userprio", "-setceiling", pool.user("capped", ap), str(cores), host="cm")
 
     set_ceiling(1)
     return _one_runs_one_waits(

@@ -60,6 +60,7 @@ class Site:
             keyless=GLIDEINS,
             networked=True,
             as_root=True,
+            profile="strict",
         )
         # These two stand for network file systems, which each node mounts by itself.
         self.software, self.home = self._folder("software"), self._folder("home")
