@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from healer.condor import commands
 from healer.condor.bindings import explained, htcondor, location
 from healer.condor.workers import CallError
 from healer.config.files import read_lines
@@ -37,6 +38,8 @@ def submit(schedd: str, site_file: str, about: str, where: str, needs: Sequence[
         Path(folder, _FILE).write_bytes(os.urandom(_SIZE))
         job = _from_file(site_file) if site_file else _our_own(needs)
         _confine(job, f"{folder}/{_FILE}", about, where)
+        # Left to itself, a schedd files a queue superuser's job under its own UID_DOMAIN.
+        job["MY.User"] = quote(commands.identity(schedd))
         # Paths in the site's file are relative to its folder.
         os.chdir(Path(site_file).parent if site_file else folder)
         daemon = htcondor().Schedd(location(schedd))

@@ -21,9 +21,12 @@ def authorized(address: str, level: str = "ADMINISTRATOR") -> None:
         raise CallError(Failure.DENIED, f"the daemon does not grant healer {level}")
 
 
-def identity(address: str, level: str = "READ") -> str:
-    """Who the daemon takes healer for, such as healer@example.org."""
-    reply = read(lambda: htcondor().ping(usable(address), level))
+def identity(address: str) -> str:
+    """Who the daemon takes healer for, such as healer@example.org.
+
+    Asked at WRITE, because by default a daemon does not authenticate those who only read.
+    """
+    reply = read(lambda: htcondor().ping(usable(address), "WRITE"))
     return str(reply.get("MyRemoteUserName", ""))
 
 

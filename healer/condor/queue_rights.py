@@ -24,7 +24,7 @@ def read(address: str) -> Ad:
         if error.failure is not Failure.DENIED:
             raise
         return Ad(Lacks="run `healer setup --acting`")
-    user, schedd = commands.identity(address, "WRITE"), htcondor().Schedd(location(address))
+    user, schedd = commands.identity(address), htcondor().Schedd(location(address))
     started = f"JobStatus == {JobStatus.RUNNING} || (NumShadowStarts ?: 0) == 0"
     pending = f"User == {quote(user)} && isString(HealerCanary) && ({started})"
     jobs = retried(lambda: schedd.query(pending, ["HealerCanary"]))
