@@ -149,6 +149,7 @@ class Settings(BaseSettings):
     storm_floor: Count = 5
     storm_share: float = Field(0.02, ge=0, le=1)
     quarantine_share: float = Field(0.05, ge=0, le=1)
+    max_fences: Count = 200
     canary_schedd: Annotated[str, AfterValidator(str.strip)] = ""
     canary_submit: Annotated[str, AfterValidator(_absolute)] = ""
     audit_limit: ByteSize = Field(ByteSize(1 << 30), ge=1 << 16)

@@ -30,7 +30,7 @@ SLOT = _NODE + _names("""
     Draining DrainReason DrainingRequestId LastDrainStartTime Offline SlotBrokenReason Healthy
     WantMatching COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason HealerQuarantineUntil HealerQuarantineOver
-    TotalTimeClaimedIdle RecentClaimRequests
+    HealerFences HealerDropIn HealerStartsClosed TotalTimeClaimedIdle RecentClaimRequests
     BackfillSlot HibernationLevel IsOwner PreemptingUser NumPids BrokenSlotCpus
 """)
 
@@ -39,7 +39,7 @@ SCHEDD = DAEMON + _names("""
     NumJobStartsDelayed NumPendingClaims RecentDaemonCoreDutyCycle RecentJobsExited
     TransferQueueMaxUploading TransferQueueNumUploading TransferQueueNumWaitingToUpload
     TransferQueueMaxDownloading TransferQueueNumDownloading TransferQueueNumWaitingToDownload
-    FileTransferUploadBytes FileTransferDownloadBytes NumPendingClaimsInQueue
+    FileTransferUploadBytes FileTransferDownloadBytes NumPendingClaimsInQueue HealerFences
     FileTransferUploadBytesPerSecond_1m FileTransferDownloadBytesPerSecond_1m
     FileTransferUploadBytesPerSecond_5m FileTransferDownloadBytesPerSecond_5m
 """)

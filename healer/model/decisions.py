@@ -71,6 +71,7 @@ APPROVABLE = (
     Reason.STORM,
     Reason.MAX_ATTEMPTS,
     Reason.HOST_LOST,
+    Reason.POOL_SHARE,
 )
 # These end by themselves, but an approval that showed them lifts them too.
 LIFTABLE = (*APPROVABLE, Reason.COOLDOWN, Reason.CONFIG_SETTLING)
