@@ -19,6 +19,7 @@ from healer.cycle import Mode, run_pass
 from healer.errors import BadInput, HealerError
 from healer.lookout import Lookout
 from healer.model.decisions import Outcome
+from healer.model.repairs import wants_a_pass_soon
 from healer.model.report import Report
 from healer.observe.pool import Observer
 from healer.outlets.publisher import Publisher
@@ -30,7 +31,7 @@ from healer.store.ledger import Ledger
 from healer.systemd import Manager
 
 STOP_WITHIN = 1.7
-_AFTER_CLOSING = 10
+_SOON = 10  # seconds
 _SHORTEST_REST = 1  # after a pass that took its whole interval
 
 
@@ -54,7 +55,7 @@ class Service:
         self._wakeup, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._reload_wanted = False
         self._lookout = Lookout()
-        self._just_closed = False
+        self._hurry = False
         self._first = True
         self._said: set[str] = set()
 
@@ -88,10 +89,7 @@ class Service:
         try:
             self._lookout.forget()
             report = run_pass(self._site, mode, service=self._lookout)
-            self._just_closed = any(
-                d.outcome is Outcome.ACTED and d.action and ACTIONS[d.action].contains
-                for d in report.decisions
-            )
+            self._hurry = _wants_a_pass_soon(report)
             self._show(report)
             self._tell(report)
         except Exception as error:
@@ -122,8 +120,8 @@ class Service:
     def _rest(self, started: float, progress: bool) -> None:
         """The watchdog is fed after a pass that ran to its end, and until the next is due."""
         interval = self._site.settings.interval
-        if self._just_closed:  # its held jobs can now be released
-            interval, self._just_closed = min(interval, _AFTER_CLOSING), False
+        if self._hurry:
+            interval, self._hurry = min(interval, _SOON), False
         due = max(started + interval, time.monotonic() + min(_SHORTEST_REST, interval))
         while True:
             if progress:
@@ -191,6 +189,15 @@ class Service:
                 undone = take_back(owed, site.situation(), timeout=1)
                 Ledger(site.store, site.actor).undone(undone)
         log.info("stopped")
+
+
+def _wants_a_pass_soon(report: Report) -> bool:
+    """The held jobs of a node that was just closed can be released, or a repair is under way."""
+    closed = any(
+        d.outcome is Outcome.ACTED and d.action and ACTIONS[d.action].contains
+        for d in report.decisions
+    )
+    return closed or wants_a_pass_soon(report.history.repairs, time.time())
 
 
 def _on_stop(number: int, frame: FrameType | None) -> None:

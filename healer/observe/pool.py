@@ -74,7 +74,7 @@ class Observer:
         if set(addresses) & set(own) or any(
             ad.machine == snapshot.host for ad in snapshot.collectors
         ):
-            snapshot = self._with_logs(snapshot)
+            snapshot = self.with_logs(snapshot)
         judged = snapshot.slots or snapshot.schedds
         if judged and "negotiator" not in snapshot.logs and snapshot.was_read("log:negotiator"):
             text = f"{why_no_log(snapshot)[0]}, so the ads alone were judged."
@@ -82,7 +82,8 @@ class Observer:
             snapshot = snapshot.but(notes=(*snapshot.notes, note))
         return snapshot
 
-    def _with_logs(self, snapshot: Snapshot) -> Snapshot:
+    def with_logs(self, snapshot: Snapshot) -> Snapshot:
+        """With the recent lines of this host's logs, read up to now."""
         named = {
             name: snapshot.knobs.text(f"{name.upper()}_LOG") for name in config.LOGGING_DAEMONS
         }

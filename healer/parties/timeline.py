@@ -139,6 +139,13 @@ class Timeline:
             late += [Party(kind, n, ad) for n, ad in ads if 0 < ad.count("LastHeardFrom") < due]
         return sorted(late, key=lambda party: heard_ago(snapshot, party.ad))
 
+    @property
+    def has_new_outage(self) -> bool:
+        """A daemon has just failed to answer, and a second question would show whether it lasts."""
+        return any(
+            known[-1].is_open and not known[-1].confirmed for known in self._outages.values()
+        )
+
     def probes(self) -> Iterator[Probe]:
         """A daemon is asked at its first missed update, and when it reports during an outage."""
         asked = [p for p in map(self._party, self._before) if self._has_reported_while_out(p)]
