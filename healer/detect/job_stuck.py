@@ -11,7 +11,7 @@ from healer.analysis import overdue_jobs
 from healer.analysis.directory import Directory
 from healer.analysis.overdue_jobs import EITHER, SHADOW, STARTER, Overdue, OverdueJobs
 from healer.analysis.recurrence import grouped
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, nothing
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
@@ -135,5 +135,5 @@ KIND = Traits(
     Kind.JOB_STUCK,
     causes=tuple(_STATES),
     # Its cure goes to single slots, and needs nothing but their startd.
-    suspects=lambda symptom, causes: (),
+    needs=nothing,
 )

@@ -45,6 +45,8 @@ class Kind(StrEnum):
     JOBS_HANGING = "jobs-hanging"
     SLOW_NODE = "slow-node"
     JOBS_LOOPING = "jobs-looping"
+    JOBS_FENCED = "jobs-fenced"
+    SLOW_NETWORK = "slow-network"
 
 
 class Severity(StrEnum):

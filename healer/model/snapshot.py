@@ -12,6 +12,7 @@ from healer.model.ad import Ad, host_in
 from healer.model.attributes import KINDS
 from healer.model.entries import Entry
 from healer.model.events import Event, LogEvent
+from healer.model.fences import PUBLISHED, Fence, carried_by
 from healer.model.findings import Note, Unread
 from healer.model.outcomes import Outcome
 from healer.model.policies import Condition
@@ -21,7 +22,7 @@ from healer.model.timers import timer
 T = TypeVar("T")
 
 DAEMONS = ("startd", "schedd", "negotiator", "collector", "master")
-BUSY, NEVER = "busy", "never"
+BUSY, NEVER, FENCED = "busy", "never", "fenced"
 
 
 class _Results(dict[object, object]):
@@ -48,10 +49,12 @@ class Shape:
     timed: bool = False  # the match reads the clock
     maybe: int = 0  # the free slots of which only the negotiator can tell whether they match
     clusters: tuple[int, ...] = ()  # those that its jobs belong to, when the match is unknown
-    # When no free slot fits, what the emptied slots say: BUSY, NEVER, why those that would fit
+    # When no free slot fits, what the emptied slots say: BUSY, NEVER, FENCED, why those that fit
     # are out of service ("drained"), or nothing if that cannot be told.
     prospect: str = ""
     route: str = ""  # when no free slot fits, the Job Router's route that may take it, in words
+    fenced: int = 0  # the free slots that match, and that a fence keeps it off
+    fences: tuple[str, ...] = ()  # the ids of the fences that apply to its jobs
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,6 +200,12 @@ class Snapshot:
     def refilling(self) -> bool:
         """The collector has just started, so an ad that is missing means nothing."""
         return any(doubt.code == "collector-refilling" for doubt in self.doubts)
+
+    @cached_property
+    def fences(self) -> tuple[Fence, ...]:
+        """Those in force, as the schedds and the nodes publish them."""
+        carriers = (*self.schedds, *(slot for slot in self.slots if PUBLISHED in slot))
+        return tuple(fence for fence in carried_by(carriers).values() if fence.ends > self.time)
 
     @cached_property
     def slot(self) -> Mapping[str, Ad]:
