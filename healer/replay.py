@@ -9,7 +9,6 @@ from healer.decide import ladder
 from healer.decide.choice import Case
 from healer.model import attributes
 from healer.model.policies import Policy, selectors
-from healer.store import format_1
 from healer.store.recordings import Decided, Recording
 
 _RECORDED = {
@@ -60,15 +59,15 @@ def compare(recordings: Iterable[Recording | str], policies: Sequence[Policy]) -
             for decision in sorted(decisions):
                 run = runs.setdefault(decision, Run(now, now))
                 run.last, run.passes = now, run.passes + 1
-        result.unknown |= dict.fromkeys(_unknown(recording, found, policies))
+        result.unknown |= dict.fromkeys(_unknown(recording, policies))
+        if new != old:
+            result.unknown |= dict.fromkeys(_unasked(recording, found))
     if result.differing:
         result.unknown[_EFFECTS] = None
     return result
 
 
-def _unknown(
-    recording: Recording, found: Sequence[Case], policies: Sequence[Policy]
-) -> Iterator[str]:
+def _unknown(recording: Recording, policies: Sequence[Policy]) -> Iterator[str]:
     known = _RECORDED | {name.lower() for name in recording.attributes}
     for policy in policies:
         if missing := [n for n in expressions.named_by([policy]) if n.lower() not in known]:
@@ -76,7 +75,9 @@ def _unknown(
     for name, where in selectors(policies).items():
         if where not in recording.selectors:
             yield f"[{name}] has a new `where`: which slots it selected then is unknown."
+
+
+def _unasked(recording: Recording, found: Sequence[Case]) -> Iterator[str]:
     for probe in ladder.questions(found, recording.situation, ACTIONS):
-        expected = recording.format > 1 or format_1.could_answer(probe)
-        if expected and probe not in recording.situation.answer:
+        if probe not in recording.situation.answer:
             yield f"A step needs a daemon's {probe.ask}, not asked for then: it shows as held."

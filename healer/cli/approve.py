@@ -80,8 +80,7 @@ def approve(
 def _waiting(incident: Incident, action: str | None, targets: Collection[str]) -> list[Verdict]:
     """The verdicts of the one action that is meant."""
     waiting = [
-        # Release 0.1.0 kept a verdict's one reason, and no list of objections.
-        replace(each, objections=each.objections or (Block(each.reason, each.text),))
+        each
         for each in incident.verdicts
         if each.reason in APPROVABLE
         and action in (None, each.action)

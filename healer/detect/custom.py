@@ -12,12 +12,10 @@ from healer.analysis.lingering import lingering
 from healer.detect.kinds import Traits, nothing
 from healer.expressions import references
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
-from healer.model.policies import Condition
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
 
 _MEMO = "custom"
-_UNKNOWN = Condition("", only_tells=False)  # in a bundle of release 0.1.0
 _SHOWN = 20  # slots in one finding's evidence
 
 
@@ -36,7 +34,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
         # A new claim or activity under the same name starts anew.
         entered = slot.moment("EnteredCurrentActivity") or snapshot.time
         ages[name] = min(snapshot.time, max(entered, before["since"].get(name, before["time"])))
-        together = snapshot.conditions.get(chosen[-1], _UNKNOWN).only_tells
+        together = snapshot.conditions[chosen[-1]].only_tells
         place = slot.node if together else name
         groups[place, chosen[-1]].append(Party("slot", name, slot, ages[name]))
     for slots in groups.values():
@@ -46,7 +44,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
 
 
 def _finding(slots: Sequence[Party], policies: Sequence[str], snapshot: Snapshot) -> Finding:
-    first, where = slots[0], snapshot.conditions.get(policies[-1], _UNKNOWN).where
+    first, where = slots[0], snapshot.conditions[policies[-1]].where
     condition = f", `{where}`," if where and len(policies) == 1 else ""
     summary = f"The condition of the policy {some(policies)}{condition} holds for {first.name}."
     advice = f"`healer policies` shows that policy; the StartLog on {first.machine} has the rest."

@@ -12,10 +12,10 @@ from healer.errors import BadInput
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Finding
 from healer.model.situation import Situation
-from healer.store import codec, format_1
+from healer.store import codec, migrations
 from healer.store.folder import Folder
 
-FORMAT = 2
+FORMAT = 3
 _FOLDER = "recordings"
 
 
@@ -56,7 +56,14 @@ def _lean(finding: Finding) -> Finding:
     """Without what is there for people alone."""
     symptoms = tuple(map(_lean, finding.symptoms))
     return replace(
-        finding, summary="", advice="", evidence=(), affected=(), timeline=(), symptoms=symptoms
+        finding,
+        summary="",
+        advice="",
+        evidence=(),
+        affected=(),
+        timeline=(),
+        victims=(),
+        symptoms=symptoms,
     )
 
 
@@ -103,9 +110,7 @@ def write(folder: Folder, recording: Recording, limit: int) -> list[str]:
 
 
 def _upgraded(recording: Recording) -> Recording:
-    if recording.format > 1:
-        return recording
-    return replace(recording, situation=format_1.situation(recording.situation))
+    return replace(recording, situation=migrations.situation(recording.situation, recording.format))
 
 
 def _files(folder: Path) -> list[Path]:

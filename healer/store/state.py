@@ -20,13 +20,13 @@ from healer.model.history import Approval, Attempt, History, Hold, Incident, Pro
 from healer.model.repairs import Repair, Rollout
 from healer.model.report import Notice
 from healer.model.words import DAY, HOUR
-from healer.store import audit, clock, codec, format_1
+from healer.store import audit, clock, codec, migrations
 from healer.store.folder import Folder
 
 T = TypeVar("T")
 Row = Incident | Attempt | Hold | Silence | Approval | Repair | Rollout
 
-FORMAT = 2
+FORMAT = 3
 NAME = "state.db"
 _TABLES = f"""
     BEGIN IMMEDIATE;
@@ -210,14 +210,19 @@ class Store:
             repairs=tuple(sorted(self._all("repair", Repair, now), key=lambda repair: repair.id)),
             rollouts=tuple(self._all("rollout", Rollout, now)),
         )
-        return format_1.with_terms(history)
+        return migrations.history(history, self._format())
 
     def upgrade(self) -> None:
         """Bring an older format up to date. Call inside a transaction."""
-        if self._sql("PRAGMA user_version")[0][0] < FORMAT:
-            for approval in self.history(time.time()).approvals:
-                self.save(approval)
+        if self._format() < FORMAT:
+            history = self.history(time.time())
+            rows: list[Row] = [*history.incidents.values(), *history.approvals]
+            for row in rows:
+                self.save(row)
             self._sql(f"PRAGMA user_version = {FORMAT}")
+
+    def _format(self) -> int:
+        return int(self._sql("PRAGMA user_version")[0][0])
 
     def forget_attempts(self, history: History, now: float) -> None:
         """Those that no budget, cooldown or ladder needs. The audit log keeps them."""

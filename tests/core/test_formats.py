@@ -13,7 +13,7 @@ from healer.errors import BadInput
 from healer.model.decisions import Outcome, Reason
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Approval, History, Incident, Verdict
-from healer.store import format_1
+from healer.store import migrations
 from healer.store.ledger import Ledger
 from healer.store.state import Store
 from testbed import product
@@ -93,7 +93,7 @@ def test_a_quarantine_and_an_approval_in_force_open_whole(fake, in_force):
         assert answer("replay")["differing"] == 0
         Ledger(Store(fake.state, writable=True), "test").store.close()
     assert sqlite3.connect(fake.state / "state.db").execute("PRAGMA user_version").fetchone() == (
-        2,
+        3,
     )
 
 
@@ -106,7 +106,7 @@ def test_an_old_approval_lifts_the_harm_that_it_showed():
         history = History(
             {"key": incident}, approvals=(Approval("a", "i", "vacate", "claim", 9, "me"),)
         )
-        return format_1.with_terms(history).approvals[0].lifts
+        return migrations.history(history, 1).approvals[0].lifts
 
     assert "harm" in lifts(Reason.HARM)
     assert "harm" not in lifts(Reason.NEEDS_APPROVAL)

@@ -17,6 +17,7 @@ from healer.decide.situation import situation_of
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.history import History
+from healer.model.policies import Condition
 from healer.model.probes import Answer, Failure
 from healer.model.situation import Situation
 from healer.model.snapshot import Queue, Shape, Snapshot
@@ -77,6 +78,7 @@ def odd_snapshot(chance, memory):
             for job in ads(chance, attributes.JOB)
         ),
         selected={"stuck-preempting": frozenset(ad.name for ad in slots[:1])},
+        conditions={"stuck-preempting": Condition("", only_tells=False)},
         memory=memory,
     )
     asking = (detector for detector in detect.DETECTORS if hasattr(detector, "probes"))

@@ -8,9 +8,9 @@ from typing import Any
 from healer.errors import BadInput
 from healer.model.probes import Answer, Probe
 from healer.model.snapshot import Snapshot
-from healer.store import codec
+from healer.store import codec, migrations
 
-SCHEMA = 1
+SCHEMA = 2
 _OPENING = re.compile(r'\{\s*"healer_bundle"')
 
 
@@ -30,11 +30,11 @@ def begins(text: str) -> bool:
 def loads(text: str, name: str) -> Snapshot:
     try:
         document = json.loads(text)
-        if document["healer_bundle"] != SCHEMA:
+        if document["healer_bundle"] > SCHEMA:
             raise BadInput(
-                f"{name}: this bundle is of another schema than {SCHEMA}; upgrade healer."
+                f"{name}: this bundle is from a newer healer. Upgrade healer to read it."
             )
-        return _snapshot(document["snapshot"])
+        return migrations.snapshot(_snapshot(document["snapshot"]))
     except (
         ValueError,
         LookupError,
