@@ -26,6 +26,7 @@ SUBJECTS = (
     *("startd", "schedd", "negotiator", "collector", "master", "shared_port", "procd", "credd"),
     *("credmon", "job_router", "gridmanager", "dagman", "host", "pool", "user"),
 )
+COURSES = ("job", "dag", "handshake")
 _BLANK = Entry("")
 _KEYS = [key.name for key in fields(Entry) if key.name != "name"]
 _CODE = re.compile(r"[A-Z][A-Z_]+:\d+|(?:errno|signal|daemon|shadow|starter|job|hold):\d+(?:/\d+)?")
@@ -93,6 +94,7 @@ def _checked_entry(name: str, table: Any, place: str) -> Entry:
         "kind": list(Kind),
         "alone": list(Kind),
         "subject": SUBJECTS,
+        "ends": COURSES,
     }
     for key, valid in choices.items():
         if (word := table.get(key, "").partition(" ")[0]) and word not in valid:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from healer.catalogue import formats
+from healer.catalogue import formats, reasons
 from healer.model.entries import Entry
 
 _ANYWHERE = 12  # fixed characters; a shorter wording counts only at the start of a message
@@ -49,7 +49,8 @@ _CODES = {
     "SHADOW)": (re.compile(r"EXITING WITH STATUS (\d+)"), "shadow:{0}"),
     "Starter pid": (re.compile(r"^Starter pid \d+ exited with status (\d+)"), "starter:{0}"),
     "Process exited": (re.compile(r", status=(\d+)"), "job:{0}"),
-    "ode ": (re.compile(r"(?:was held.* [Cc]ode|Hold state \(code) (\d+)(?:,| Subcode |)(-?\d*)"),
+    "ode ": (re.compile(r"(?:was held.* [Cc]ode|Hold state \(code|\bCode(?= \d+ Subcode))"
+                        r" (\d+)(?:,| Subcode |)(-?\d*)"),
              "hold:{0}/{1} hold:{0}"),
 }  # fmt: skip
 
@@ -75,7 +76,8 @@ class Found(NamedTuple):
 
 def is_alarming(text: str) -> bool:
     """Whether a message reads like an error."""
-    return bool(_ALARMING.search(text)) and not _INFORMATIVE.match(text)
+    alarming = _ALARMING.search(text) or reasons.OWN_ERROR.search(text)
+    return bool(alarming) and not _INFORMATIVE.match(text)
 
 
 def shape(text: str) -> str:
@@ -128,6 +130,8 @@ class Recogniser:
         for stem in _STEMS:
             for spelling in (stem, stem.capitalize(), stem.upper()):
                 by_literal.setdefault(spelling, [])
+        for code in filter(str.isupper, self._by_code):  # the items of an error stack
+            by_literal.setdefault(code[: code.index(":") + 2], [])
         self.literals = list(by_literal)
         self._entries_of = list(by_literal.values())
         self._searched = 0
@@ -146,6 +150,7 @@ class Recogniser:
 
     def recognise(self, text: str, daemon: str = "") -> list[Found]:
         """The leftmost first, then this daemon's own, then the most exact; codes come last."""
+        text = reasons.deciding_part(text)
         hits = self._search.find_matches_as_indexes(text.encode(errors="replace"), overlapping=True)
         candidates = {entry.name: entry for hit in hits for entry in self._entries_of[hit[0]]}
         found = [
@@ -155,7 +160,7 @@ class Recogniser:
         ]
         if len(found) > 1:
             found.sort(key=lambda each: _precedence(each, daemon))
-        if hits:
+        if hits or "Subcode" in text:
             names = {each.entry.name for each in found}
             coded = {entry.name: entry for entry in self._coded(text) if entry.name not in names}
             found += [Found(entry, None) for entry in coded.values()]

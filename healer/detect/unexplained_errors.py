@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from healer.analysis.episodes import LACKING, Episode, State
 from healer.analysis.recurrence import cite, grouped, how_often, story, total
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, nothing
 from healer.model.findings import NOT_UNDERSTOOD, Finding, Kind, Note, Party, Unread
 from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
@@ -75,5 +75,5 @@ def _lead(writer: Party, episodes: Sequence[Episode]) -> Finding:
 
 KIND = Traits(
     Kind.UNEXPLAINED_ERRORS,
-    suspects=lambda symptom, causes: (),  # an error that nobody knows may be anything
+    needs=nothing,  # an error that nobody knows may be anything
 )

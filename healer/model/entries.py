@@ -31,6 +31,7 @@ class Entry:
     note: str = ""  # the code of the note that it gives, for a wait that is by design
     means: str = ""
     advice: str = ""
+    afterwards: str = ""  # what a wrapper needs, once the reason inside it is mended
     kind: str = ""  # the kind of finding that it is a sign of
     alone: str = ""  # the same, for a detail, where no other trouble accounts for it
     vague: bool = False  # it only says that something failed, so any other reason says more
@@ -44,7 +45,9 @@ class Entry:
     routine: bool = False  # pools at work write it too, so it counts only where none is seen to be
     certain: bool = False  # the lines are proof, not just a lead
     same: tuple[str, ...] = ()  # fields in which the lines of one episode agree
-    ended_by: tuple[str, ...] = ()  # entries, as are the rest
+    ended_by: tuple[str, ...] = ()  # entries, as are the other lists
+    ends: str = ""  # it shows that its "job", "dag" or "handshake" has ended well
+    final: bool = False  # it gives up a whole handshake, and not just one method
     needs: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     unless_near: tuple[str, ...] = ()

@@ -24,7 +24,7 @@ def test_a_sentence_uses_only_fields_that_its_lines_have():
     def unknown(entry):
         named = {field for wording in entry.wordings for field in formats.fields(wording)}
         used = re.findall(r"\{(\w+)[|}]", f"{entry.means} {entry.advice} {entry.subject}")
-        return set(used) - named - IN_ANY_LINE - {"text"}
+        return set(used) - named - IN_ANY_LINE - {"text", "reason", "methods"}
 
     plain = (entry for entry in ENTRIES if entry.wordings and not entry.pattern)
     assert {entry.name: unknown(entry) for entry in plain if unknown(entry)} == {}

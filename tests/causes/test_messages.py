@@ -127,7 +127,7 @@ LINES = [
     ("condor_schedd(_ZN1A1bEv+0x10)[0x5500]", "stack_frame", {"symbol": "_ZN1A1bEv"}),
     ("Job 3.1 going into Hold state (code 1,0): by request", "job_held", {"job": "3.1"}),
     ("Stack dump for process 9 at timestamp 1700000000 (4 frames)", "crashed", {}),
-    (f"-- Failed to fetch ads from: {A} : ap.test", "query_failed", {"schedd": A}),
+    (f"-- Failed to fetch ads from: {A} : ap.test", "query_failed", {"schedd": "ap.test"}),
     ("Failed to initiate socket to send MATCH_INFO to s@n", "match_undelivered", {"slot": "s@n"}),
     (f"Could not connect to {A}", "match_undelivered", {"startd": A}),
     ("Can't find address for negotiator", "negotiator_unknown", {}),

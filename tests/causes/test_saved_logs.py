@@ -283,7 +283,7 @@ def test_an_empty_match_list_is_a_lead_in_an_excerpt_and_usual_in_a_whole_log(tm
         "Attempting to use cached MatchList: Failed (MatchList length: 0, Autocluster: 3)",
         f"      Rejected 5.1 ann@example.net {SCHEDD}: no match found",
     ]
-    (finding,) = findings(saved(tmp_path, mail=cycles(1, lambda n: texts)))
+    (finding,) = findings(saved(tmp_path, mail=cycles(1, lambda n: 2 * texts)))
     assert finding.lead
     assert "condor_status -l" in finding.advice
     assert brief(saved(tmp_path, NegotiatorLog=cycles(9, lambda n: texts))) == []

@@ -159,4 +159,5 @@ def test_rows_of_condor_q(read):
 def test_analyze(read, lines, available, unknown):
     [event] = read(f"035.009:  Run analysis summary.  Of 4 machines,\n{lines}\n").events
     assert event.event is Event.ANALYZED
-    assert event.fields == {"job": "35.9", "available": str(available), "unknown": str(unknown)}
+    counts = [event.fields[name] for name in ("job", "available", "unknown")]
+    assert counts == ["35.9", str(available), str(unknown)]

@@ -50,7 +50,7 @@ def test_a_line_that_only_follows_from_a_failure_does_not_lead(tmp_path):
     cause = 'passwd_cache::cache_uid(): getpwnam("ann") failed: user not found'
     sequel = "RemoteResource::killStarter(): DCStartd object NULL!"
     assert only(tmp_path, cause, sequel).cause == "accounts"
-    assert only(tmp_path, sequel).kind == "jobs-disconnecting"
+    assert only(tmp_path, sequel, sequel).kind == "jobs-disconnecting"
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,13 @@ def test_holds_of_one_reason_are_counted_together(tmp_path):
     assert "out of tune" in found.summary
 
 
-def test_what_is_usual_in_a_pool_at_work_is_a_lead_where_none_is_seen(tmp_path):
+def test_what_is_usual_in_a_pool_at_work_is_a_lead_only_if_it_recurs(tmp_path):
     refused = (0, "slot1: Failed to parse attributes for request, aborting")
-    assert brief(saved(tmp_path, pasted=log(refused))) == ["claim-refused/unknown unknown-host?"]
-    assert brief(saved(tmp_path, pasted=log((-60, CLAIMED), refused))) == []
+    once = saved(tmp_path, pasted=log(refused))
+    assert (brief(once), "usual" in notes(once)) == ([], True)
+    often = log(*((9 * n, refused[1]) for n in range(12)))
+    assert brief(saved(tmp_path, pasted=often)) == ["claim-refused/unknown unknown-host?"]
+    assert notes(saved(tmp_path, pasted=log((-60, CLAIMED), refused))) == {"understood"}
 
 
 def test_a_peer_that_calls_while_the_daemons_start_is_no_trouble(tmp_path):

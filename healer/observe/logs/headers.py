@@ -29,7 +29,7 @@ _JOURNAL = re.compile(r"\s+(?:(?P<host>[\w.-]+) (?P<unit>[\w./-]+)(?:\[\d+\])?:|
 _REST = re.compile(
     r"\s*(?:\.\d{3} +|: )?(?:\{(?P<tag>[\w.]+)\}\s*)?"
     r"(?P<marks>(?:\((?:pid:(?P<pid>\d+)|(?:fd|tid|cid|bt):[\w:]+|D_[\w:|]+)\)\s*)*)"
-    r"(?:\((?:(?P<job>\d+\.\d+)|\?\.\?)\) \((?P<shadow>\d+)\):\s*)?"
+    r"(?:\((?:(?P<job>\d+\.\d+)|\?\.\?)\) \((?P<shadow>\d+)(?:>\d+)?\):\s*)?"
     r"(?:(?P<slot>(?:slot|vm|data|backfill)\d+(?:[_.]\d+)?)(?:\[[\d.]+\])?:\s+)?"
 )
 # The first line of an event in a job's own log.

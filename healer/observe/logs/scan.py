@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from healer import catalogue
+from healer.catalogue import reasons
 from healer.catalogue.recognise import Found, Recogniser, is_alarming
-from healer.model import words
 from healer.model.events import Event, LogEvent
+from healer.model.secrets import redact
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 
@@ -45,7 +46,7 @@ def shipped() -> Recogniser:
 def tidy(message: str) -> str:
     """A message as the catalogue's wordings expect it, and as it may be shown."""
     text = " ".join(message[: 2 * _KEPT].split())
-    return words.redact(text if text.isascii() else text.translate(_TYPEWRITTEN))[:_KEPT]
+    return redact(text if text.isascii() else text.translate(_TYPEWRITTEN))[:_KEPT]
 
 
 class Scanner:
@@ -86,8 +87,9 @@ class Scanner:
         if line := headers.parse(text):
             time = self.clock.time(line.stamp) if line.stamp else None
             return None if time is None else self.event(line, time, self.lines + 1)
-        # Of the lines with no header, only a dying daemon's are messages of their own.
-        if "[0x" not in text and not text.startswith(("Stack dump", "Caught signal")):
+        # Of the lines with no header, only a dying daemon's and an error stack's are messages.
+        dying = "[0x" in text or text.startswith(("Stack dump", "Caught signal"))
+        if not dying and not reasons.OWN_ERROR.match(text):
             return None
         stamp = self.last_stamp(block[max(0, start - _LOOK_BACK) : start], _LOOK_BACK)
         time = self.clock.time(stamp) if stamp else self.clock.last

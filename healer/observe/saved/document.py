@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 
-from healer.catalogue.recognise import Recogniser
+from healer.catalogue import reasons
+from healer.catalogue.recognise import Recogniser, is_alarming
 from healer.model.events import Event, LogEvent
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
@@ -19,6 +20,12 @@ from healer.observe.saved.mail import Row
 from healer.observe.saved.verbatim import SAMPLE, is_verbatim
 
 _VOCABULARY = re.compile(r"(?i:condor)|DaemonCore|ClassAd|SECMAN|\b(?:schedd|startd)\b")
+_OWN_FORM = re.compile(r"ERROR[: ]")  # how the tools begin an error
+# What an event says of a job's usage.
+_USAGE = re.compile(
+    r"\s*(?:Usr \d|\(0\) (?:CPU times|Job was not checkpointed)|[\d.]+  -  |Partitionable Res"
+    r"|(?:Cpus|Disk|Memory|G[Pp][Uu]s|Io|Time)\w*(?: \(\w+\))? +:)"
+)
 _ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
 # How an error begins that has no time stamp: with its word, perhaps after the name of a program.
 _ERROR = re.compile(
@@ -79,11 +86,7 @@ class Document:
         self.tally["lines"] = self._scanner.lines
         yield from self._excerpts.undated
         yield from self._holds.events
-        for number, said, fields in self._analysis.found:
-            if fields["job"] in self._analysis.not_waiting:
-                continue
-            text = tidy(f"Analysis of job {fields['job']}: {'; '.join(said)}")
-            yield LogEvent(0, Event.ANALYZED, "", "", self._scanner.log, number, text, fields)
+        yield from self._analysis.events(self._scanner.log)
 
     def _scan(self, block: str) -> None:
         scanner, data = self._scanner, block.encode(errors="replace")
@@ -122,13 +125,13 @@ class Document:
     def _study(self, block: str) -> None:
         scanner = self._scanner
         scanner.daemon = scanner.host = ""
-        rows = mail.rows(block if self.is_log else mail.without_markup(block), scanner.lines + 1)
+        rows = mail.rows(block, scanner.lines + 1)
         scanner.lines += block.count("\n") + (not block.endswith("\n"))
         if not self.is_log:
             rows = self._without_json(rows)
         for blank, group in groupby(rows, key=lambda row: row.blank):
             if not blank:
-                self._read_paragraph(list(group))
+                self._read_paragraph(mail.with_whole_stacks(group))
         events = self._excerpts.take()
         if not self.recognised:
             # Any program may crash or fail to log in, so the text around must speak of HTCondor.
@@ -187,17 +190,15 @@ class Document:
     ) -> tuple[LogEvent | None, int]:
         """An event in a job's log runs on to a row of dots, and is read as one message."""
         body = list(takewhile(lambda r: not r.header and r.text.strip() != "...", following))
-        message = " ".join(
-            [header.message, *(r.text for r in body if not mail.is_personal(r.text))]
-        )
-        return self._scanner.event(header._replace(message=message), time, row.number), 1 + len(
-            body
-        )
+        said = (r.text for r in body if not (mail.is_personal(r.text) or _USAGE.match(r.text)))
+        whole = header._replace(message=" ".join([header.message, *said]))
+        return self._scanner.event(whole, time, row.number), 1 + len(body)
 
     def _is_htcondors(self, event: LogEvent | None) -> bool:
         """Any program may write "error", or the system's words for one."""
         entries = (self._scanner.known.entries[name] for name in (event.entries if event else ()))
-        return any(entry.format or entry.old or entry.event for entry in entries)
+        known = any(entry.format or entry.old or entry.event for entry in entries)
+        return known or bool(event and reasons.OWN_ERROR.search(event.text))
 
     def _is_trouble(self, event: LogEvent) -> bool:
         entries = (self._scanner.known.entries[name] for name in event.entries[:1])
@@ -225,16 +226,24 @@ class Document:
             for text in wrapping.joined(further[:end]):
                 line = row.header if end == 1 else headers.parse(text) if row.header else None
                 event = self._scanner.event(line or headers.headless(text), time, row.number)
-                guessed = end > len(parts) and event and event.event is Event.UNKNOWN
+                guessed = end > len(parts) and event and not self._begins_in(parts, event)
                 if _worth(event) > _worth(best[0]) and not guessed:
                     best = event, end
             if best[0] and best[0].event not in (Event.UNKNOWN, Event.KNOWN):
                 break
         return best
 
+    def _begins_in(self, rows: Sequence[Row], event: LogEvent) -> bool:
+        """Whether a known message begins in these rows, and not in those that were added."""
+        found = self._scanner.known.recognise(event.text)
+        match = found[0].match if found else None
+        return match is not None and match.start() < sum(len(row.text.strip()) for row in rows)
+
     def _stands_alone(self, row: Row) -> bool:
         """A row that is whole by itself is no part of the one before."""
         text = row.text
+        if text.startswith(("ERROR: ", "WARNING: ")):
+            return True
         if self.is_log and ads.ASSIGNMENT.match(text) and text.lstrip()[0].isupper():
             return True
         found = self._scanner.known.recognise(tidy(headers.headless(text).message))
@@ -246,7 +255,7 @@ class Document:
         """Prose, or a message that was pasted without its time."""
         start = tidy(" ".join(part.text for part in (row, *following[:2])))
         runs_on = self.is_log and self._after_log_line and row.text[0].isspace()
-        if not runs_on and self._scanner.known.places(start.encode()):
+        if not runs_on and (self._scanner.known.places(start.encode()) or is_alarming(row.text)):
             event, used = self._event(row, 0, following, wrapping)
             if event and self._is_message(event, opens):
                 self._excerpts.add_undated(event)
@@ -262,11 +271,14 @@ class Document:
     def _is_message(self, event: LogEvent, opens: bool) -> bool:
         """Whether a row with no time is HTCondor's, and not a sentence that uses its words."""
         found, text = self._scanner.known.recognise(event.text), event.text
+        if _OWN_FORM.match(text) or reasons.OWN_ERROR.match(text):
+            return True
         match = found[0].match if found else None
         telling = self._is_htcondors(event) or self._is_trouble(event)
         if match is None or (match.start() and not telling):
             in_log = self.is_log and self._after_log_line  # there it is a message's second line
-            return bool(_ERROR.match(text)) and not in_log and not mail.is_prose(text)
+            error = _ERROR.match(text) or reasons.OWN_ERROR.search(text)
+            return bool(error) and not in_log and not mail.is_prose(text)
         before, rest = text[: match.start()], text[match.end() :]
         if mail.is_prose(before) or mail.is_prose(f". {rest}") or mail.is_personal(text):
             return False
@@ -287,6 +299,11 @@ class Document:
             )
             reason = " ".join([held.pop("reason"), *(r.text for r in rest)])
             self._add_hold(row.number, reason, held)
+            return 1 + len(rest)
+        if self._analysis.held_job and row.text.lstrip().startswith("Hold reason: "):
+            rest = list(takewhile(mail.may_continue, following))
+            reason = " ".join([row.text.partition(": ")[2], *(r.text for r in rest)])
+            self._add_hold(row.number, reason, {"job": self._analysis.held_job})
             return 1 + len(rest)
         if self._analysis.take(row.text, row.number):
             self.recognised = True

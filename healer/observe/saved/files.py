@@ -16,13 +16,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
 from healer.config.files import ENCODINGS
 from healer.errors import BadInput
 from healer.observe.logs.scan import BLOCK, LONGEST_LINE
+from healer.observe.saved import markup
 
 MOST_UNPACKED = 4 << 30
 HIGHEST_RATIO = 500  # of unpacked to packed size, beyond the first 64 MB; logs reach about 100
@@ -35,10 +36,6 @@ _PACKINGS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _BROKEN = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-# The head of a mail as it travelled, or as a mailbox holds it.
-_MIME = re.compile(
-    rb"(?:From .*\n)?(?:[\w-]+:.*\n(?:[ \t].*\S.*\n)*)*?Content-(?:Type|Transfer-Encoding):", re.I
-)
 _STAMPED = re.compile(r"\d")
 _ROTATION = re.compile(r"(?:[.-](old|\d{8}(?:T\d{6})?)|\.(\d{1,2}))?(?:\.(?:gz|bz2|xz))?$")
 
@@ -168,9 +165,12 @@ class Unpacker:
                 inner = f"{name}/{member}"
                 content = self._tried(inner, content) if head[:2] == b"PK" else content
                 yield from self._texts(inner, changed, content, depth + 1)
-        elif _MIME.match(head):
+        elif unwrap := markup.reader_for(head):
             self._unpacked += len(whole := stream.read(LONGEST_MAIL + 1))
-            for part, data in _mail(name, whole):
+            if len(whole) > LONGEST_MAIL:
+                limit = f"the limit of {LONGEST_MAIL >> 20} MB"
+                raise BadInput(f"{name}: a mail or web page is longer than {limit}.")
+            for part, data in unwrap(name, whole):
                 yield from self._texts(part, written, io.BytesIO(data), depth + 1)
         else:
             yield Text(name, written, self._blocks(name, head, stream))
@@ -214,28 +214,6 @@ def _cut(block: str) -> int:
         after = len(block)
     starts = (block.rfind(start, after) for start in ("\n\n", "\n{", "\n  {", "\n    {"))
     return next((start for start in starts if start > 0), block.rfind("\n")) + 1
-
-
-def _mail(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Its text, under its date, and then each attachment."""
-    from email import message_from_bytes, policy
-
-    if len(data) > LONGEST_MAIL:
-        raise BadInput(f"{name}: a mail is longer than the limit of {LONGEST_MAIL >> 20} MB.")
-    try:
-        mail = message_from_bytes(data, policy=policy.compat32)
-        parts = [part for part in mail.walk() if not part.is_multipart()]
-    except RecursionError:
-        raise BadInput(f"{name}: the mail's parts are nested too deeply.") from None
-    has_text = any(
-        part.get_content_type() == "text/plain" and not part.get_filename() for part in parts
-    )
-    for part in parts:
-        content, file = cast(bytes, part.get_payload(decode=True)), part.get_filename()
-        if file:
-            yield f"{name}/{file}", content
-        elif not (has_text and part.get_content_type() == "text/html"):  # the same text again
-            yield name, f"Date: {mail['Date'] or ''}\n\n".encode(errors="replace") + content
 
 
 def _tar(stream: IO[bytes]) -> Iterator[tuple[str, float, IO[bytes] | None]]:

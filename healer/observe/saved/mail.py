@@ -1,11 +1,12 @@
-"""Undoes what mail programs, web pages and terminals do to pasted output."""
+"""Undoes what mail programs, terminals and other programs do to pasted output."""
 
-import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from healer.catalogue.reasons import STACK_ITEM
+from healer.catalogue.recognise import is_alarming
 from healer.observe.logs import headers
 
 _QUOTE = re.compile(r"(?:[ \t\xa0]*(?:>|\|(?= )))+ ?")
@@ -25,6 +26,9 @@ _PROSE = re.compile(
     r"|Any|After|Also|Note|Now|When|While|From|Is|Does|Hi|Best|There|They|Since|Because"
     r"|(?:[A-Z][a-z]+ly|However|Furthermore|Moreover|Also|Instead|Otherwise|Therefore)(?=,))[ ,]"
 )
+_WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\\\\\w+\\")
+_ATTRIBUTE = re.compile(r'\s*(?:\w+ = |"\w+": )')  # of an ad, where the escapes must stay
+_LONGEST_STACK = 4000  # characters
 _NARROWEST = 40
 _TERMINALS = (80, 100, 120, 132)
 
@@ -42,14 +46,6 @@ class Row:
         return not self.text.strip()
 
 
-def without_markup(text: str) -> str:
-    """The text of a saved web page."""
-    if re.search(r"(?i)<(?:html|pre|br ?/?|/div|/p)>|<html ", text):
-        text = re.sub(r"(?i)<(?:br ?/?|/div|/p|/?pre\b[^<>]*)>\n?", "\n", text)
-        text = re.sub(r"(?i)</?(?:a|b|i|p|tt|div|span|font|code|blockquote)\b[^<>]*>", "", text)
-    return html.unescape(text) if "&lt;" in text or "&gt;" in text else text
-
-
 def rows(text: str, first: int) -> list[Row]:
     """The lines of a block, numbered from `first`, unquoted and single-spaced."""
     found: list[Row] = []
@@ -59,7 +55,7 @@ def rows(text: str, first: int) -> list[Row]:
         line = _uncoloured(line).replace("\xa0", " ").replace("\0", "").lstrip("\ufeff")
         width = indent = quote.end() if (quote := _QUOTE.match(line)) else 0
         date = date if line[indent:].strip() else ""
-        for part in _unglued(line[indent:], date):
+        for part in (p for text in _unescaped(line[indent:]) for p in _unglued(text, date)):
             width += len(part)
             found.append(row := Row(number, part, indent, width, headers.parse(part)))
             date = row.header.stamp["date"] if row.header and row.header.stamp else date
@@ -68,6 +64,31 @@ def rows(text: str, first: int) -> list[Row]:
         return found
     runs = (list(run) for _, run in groupby(found, key=lambda row: row.blank))
     return [row for run in runs for row in run[run[0].blank :]]
+
+
+def with_whole_stacks(paragraph: Iterable[Row]) -> list[Row]:
+    """A tool prints each item of an error stack on a line of its own. They are one message."""
+    found: list[Row] = []
+    for row in paragraph:
+        item = not row.header and STACK_ITEM.match(row.text.lstrip())
+        if item and found and len(found[-1].text) < _LONGEST_STACK and _takes_items(found[-1]):
+            text = f"{found[-1].text.rstrip()}|{row.text.lstrip()}"
+            found[-1] = Row(found[-1].number, text, row.indent, row.width, headers.parse(text))
+        else:
+            found.append(row)
+    return found
+
+
+def _takes_items(row: Row) -> bool:
+    return is_alarming(row.text) and bool(STACK_ITEM.search(row.text) or not is_prose(row.text))
+
+
+def _unescaped(line: str) -> list[str]:
+    """The lines of a tool's output that another program has quoted as one string."""
+    if "\\n" not in line or _WINDOWS_PATH.search(line) or _ATTRIBUTE.match(line):
+        return [line]
+    plain = re.sub(r"\\+(['\"])", r"\1", re.sub(r"\\+[tr]", " ", line))
+    return re.split(r"\\+n", plain)
 
 
 def _uncoloured(line: str) -> str:

@@ -1,0 +1,148 @@
+"""Which lines belong together, and how their job, DAG or handshake ended.
+
+A log interleaves many stories. Two lines that are close in time are still about different things
+if they name different jobs, slots or peers. And an error counts only until its own story ends well.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
+
+from healer.catalogue.lines import Meanings, job_of, values
+from healer.model.entries import Entry
+from healer.model.events import LogEvent
+
+_BEFORE, _AFTER = 10, 3  # seconds by which a reason may come before a failure, or a sequel after
+_HANDSHAKE = 20  # seconds that one may take, by default
+_EXCUSED_WITHIN = 30  # seconds
+_ONE_COMMAND = 15  # lines; a tool's messages that stand further apart are of different commands
+_MOST_COMPARED = 6  # lines of an episode
+_PEER = re.compile(r"<(\d+\.\d+\.\d+\.\d+|\[[\w:]+\]):\d+")
+
+_Place = tuple[float, int]  # a line's time and number
+_Ender = tuple[str, str, tuple[str, ...]]  # its host, its daemon and its values
+
+
+def are_apart(one: LogEvent, other: LogEvent) -> bool:
+    """Whether two lines show that they are about different jobs, slots, peers or commands."""
+    if job_of(one) and job_of(other):
+        return job_of(one) != job_of(other)
+    if one.daemon == other.daemon == "tool" and abs(one.line - other.line) > _ONE_COMMAND:
+        return True
+    if one.daemon == other.daemon == "startd" and not _agree(_slot(one), _slot(other)):
+        return True
+    peers, others = _peers(one.text), _peers(other.text)
+    return one.log == other.log and bool(peers and others) and peers.isdisjoint(others)
+
+
+def borders(lines: Sequence[LogEvent], others: Sequence[LogEvent], about: str = "") -> bool:
+    """Whether most of the latest lines belong with others: in their log, or in `about`'s."""
+    lines = lines[-_MOST_COMPARED:]
+    log, anywhere = lines[-1].log, bool(about) and lines[-1].daemon == about
+    others = [other for other in others if anywhere or other.log == log]
+
+    def has_neighbour(line: LogEvent) -> bool:
+        start = bisect_left(others, line.time - _AFTER, key=_time)
+        end = bisect_left(others, line.time + _BEFORE, key=_time)
+        return any(not are_apart(line, other) for other in others[start:end])
+
+    return bool(others) and 2 * sum(map(has_neighbour, lines)) >= len(lines)
+
+
+class Courses:
+    """What the later lines of some logs say about the earlier ones."""
+
+    def __init__(self, events: Iterable[LogEvent], meanings: Meanings) -> None:
+        self._meanings = meanings
+        self.lines_of: dict[str, list[LogEvent]] = defaultdict(list)
+        self._good_ends: dict[Hashable, list[_Place]] = defaultdict(list)
+        for line in sorted(events, key=_place):
+            for entry in meanings.all_in(line):
+                self.lines_of[entry.name].append(line)
+                if entry.ends and (course := _course(entry.ends, line)):
+                    self._good_ends[course].append(_place(line))
+        self._ends: dict[Hashable, dict[_Ender, _Place]] = {}
+
+    def ended_well(self, entry: Entry, line: LogEvent) -> bool:
+        """Whether the line's job, DAG or handshake came to a good end after it."""
+        if self._next_end("job", line) or self._next_end("dag", line):
+            return True
+        # The line that gives up a whole handshake is final, whatever the next connection does.
+        one_method = entry.cause == "authentication" and not (entry.is_joined or entry.final)
+        end = self._next_end("handshake", line) if one_method else None
+        return end is not None and end[0] - line.time <= _HANDSHAKE
+
+    def has_ended(self, line: LogEvent) -> bool:
+        """Whether a later line is in the `ended_by` of any entry in this one."""
+        for entry in self._meanings.telling(line):
+            fields = values(entry, line) if entry.same and entry.ended_by else {}
+            for name in entry.ended_by:
+                for (host, daemon, same), place in self._last_places(name, entry.same).items():
+                    writer = _agree(host, line.host) and self._may_end(name, daemon, line)
+                    agree = map(_agree, same, (fields.get(key, "") for key in entry.same))
+                    if place > _place(line) and writer and all(agree):
+                        return True
+        return False
+
+    def is_expected(self, entry: Entry, line: LogEvent) -> bool:
+        """Whether it stands close to a line that excuses it, such as its writer's start."""
+        excuses = (other for name in entry.unless_near for other in self.lines_of.get(name, ()))
+        return any(
+            other.log == line.log
+            and abs(other.time - line.time) <= _EXCUSED_WITHIN
+            and _agree(job_of(other), job_of(line))
+            for other in excuses
+        )
+
+    def _next_end(self, sort: str, line: LogEvent) -> _Place | None:
+        ends = self._good_ends.get(_course(sort, line), ())
+        later = bisect_right(ends, _place(line))
+        return ends[later] if later < len(ends) else None
+
+    def _may_end(self, name: str, daemon: str, line: LogEvent) -> bool:
+        """A message that any daemon may write, such as its banner, ends only its own troubles."""
+        return bool(self._meanings.catalogue[name].daemon) or _agree(daemon, line.daemon)
+
+    def _last_places(self, name: str, same: tuple[str, ...]) -> dict[_Ender, _Place]:
+        """When and on which line each writer last gave this entry, for each value of `same`."""
+        if (name, same) not in self._ends:
+            last = self._ends[name, same] = {}
+            for line in self.lines_of.get(name, ()):
+                fields = values(self._meanings.catalogue[name], line) if same else {}
+                told = tuple(fields.get(key, "") for key in same)
+                last[line.host, line.daemon, told] = _place(line)
+        return self._ends[name, same]
+
+
+def _course(sort: str, line: LogEvent) -> Hashable:
+    """Equal for the lines of one job, DAG or handshake; None if the line is part of none."""
+    if sort == "job":
+        return (sort, line.log, job_of(line)) if job_of(line) else None
+    if sort == "dag":
+        return (sort, line.log) if line.daemon == "dagman" else None
+    return sort, line.log, line.daemon, line.fields.get("pid")
+
+
+def _place(line: LogEvent) -> _Place:
+    return line.time, line.line
+
+
+def _time(line: LogEvent) -> float:
+    return line.time
+
+
+def _slot(line: LogEvent) -> str:
+    """A dynamic slot counts as its partitionable slot."""
+    return re.split("[_@]", line.fields.get("slot", ""))[0]
+
+
+@lru_cache(maxsize=1 << 12)
+def _peers(text: str) -> frozenset[str]:
+    return frozenset(_PEER.findall(text))
+
+
+def _agree(one: str, other: str) -> bool:
+    """What is not known does not contradict."""
+    return one == other or not one or not other

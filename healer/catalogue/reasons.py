@@ -1,0 +1,75 @@
+"""Takes a message apart into its wrappers and the reason inside them.
+
+HTCondor hands a failure on from program to program, and each puts its own words in front: the
+starter's error becomes "Error from slot1@node: ...", and that becomes a hold reason. Only the
+innermost part says what went wrong. The outer parts say where.
+"""
+
+import re
+
+# One item of HTCondor's error stack, such as "SECMAN:2003:TCP connection failed".
+STACK_ITEM = re.compile(r"(?<![\w:/.-])(?:[A-Z][A-Z_]+|DC[A-Z][\w:]+?):-?\d+: ?(?=[A-Za-z\"'])")
+# What only HTCondor writes: such an item, a daemon's last words, an exception of its bindings.
+OWN_ERROR = re.compile(
+    rf'{STACK_ITEM.pattern}|ERROR ".*" at line \d|\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): '
+)
+
+_WRAPPER = re.compile(
+    r"Job was (?:held|evicted|aborted)(?: by the user)?\. |Shadow exception! |\bDetails: "
+    r"|\b(?:Hold ?|Vacate|Remove)?[Rr]eason[\"']?(?::| =) |Hold state \(code [^)]*\): "
+    r"|put on hold: |(?:Error|Warning|Message) from (?:\w+ on )?\S+: |From submit: "
+    r"|Read so far: |\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): "
+)
+_TRIMMINGS = re.compile(r"\bCode -?\d+ Subcode -?\d+|\" at line \d+ in file.*")
+_METHOD = re.compile(r"AUTHENTICATE:1004:Failed to authenticate using (\w+)")
+_ACCEPTED = re.compile(r'"DENIED" from server for user \S+ using method \w')
+# A method fails like this wherever it is not set up, so it says nothing if others were tried.
+_NOT_SET_UP = re.compile(r"FS:1004:|GSI:500[13]:")
+
+_SLOT = r"(?P<name>[\w.-]+@[\w.@-]*\w)"
+# Where it failed. The first that fits counts.
+_PARTIES = (
+    (
+        "schedd",
+        re.compile(r"files failure at access point (?P<name>[\w.-]*\w)"),
+    ),
+    ("schedd", re.compile(r"SHADOW at (?P<name>[\w.:-]+) failed to [^;]*\(errno")),
+    ("startd", re.compile(rf"(?:Error from (?:starter on )?|execution point ){_SLOT}")),
+    ("startd", re.compile(r"Error from (?:starter on )?(?P<name>[\w-]+\.[\w.-]*\w): ")),
+    ("startd", re.compile(r"STARTER at (?P<name>[\w.:-]+) failed to ")),
+)
+
+
+def is_outcome(text: str) -> bool:
+    """Whether a message is the error with which a command ends, and no remark on the way."""
+    return text.startswith(("ERROR: ", "Error: ")) or bool(OWN_ERROR.match(text))
+
+
+def innermost(text: str) -> str:
+    """The reason within a message's wrappers; empty if it has no wrapper."""
+    ends = [found.end() for found in _WRAPPER.finditer(f"{text} ")]
+    reasons = (_TRIMMINGS.sub("", text[end:]).strip(" |\"',") for end in reversed(ends))
+    return next(filter(None, reasons), "")
+
+
+def methods(text: str) -> list[str]:
+    """The authentication methods that an error stack lists, in the order in which they failed."""
+    return list(dict.fromkeys(reversed(_METHOD.findall(text))))
+
+
+def deciding_part(text: str) -> str:
+    """A message without the failed authentication attempts that did not decide its outcome."""
+    first = _METHOD.search(text) if "AUTHENTICATE:1004" in text else None
+    if first is None:
+        return text
+    if _ACCEPTED.search(text, 0, first.start()):  # a later method worked
+        return text[: first.start()]
+    if len(methods(text)) == 1:
+        return text
+    return "|".join(item for item in text.split("|") if not _NOT_SET_UP.match(item.lstrip()))
+
+
+def party(text: str) -> tuple[str, str] | None:
+    """The daemon at which a failure happened and its name, if a wrapper says so."""
+    found = ((kind, match) for kind, pattern in _PARTIES if (match := pattern.search(text)))
+    return next(((kind, match["name"]) for kind, match in found), None)

@@ -1,0 +1,56 @@
+"""The episodes that are no finding: a user's own faults, waits, what has passed, and noise."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from healer.analysis.episodes import Episode, State
+from healer.analysis.recurrence import grouped, in_order, total
+from healer.model.findings import OWN_FAULT, PASSED, Note
+from healer.model.words import amount
+from healer.telling.accounts import advice_with_sequel, extent
+
+USUAL = "usual"  # the code of a note on an error line that healthy pools write too
+
+_MOST_OWN_FAULTS, _MOST_OTHERS = 10, 5  # notes of one code
+_QUOTED = 300  # characters
+
+
+def notes(episodes: Iterable[Episode]) -> Iterator[Note]:
+    """One for each entry and party, a user's own faults first."""
+    by_code: dict[str, list[Note]] = defaultdict(list)
+    alike = grouped(episodes, lambda episode: (_code(episode), episode.entry.name, episode.subject))
+    for (code, _, subject), same in alike.items():
+        if code:
+            whole = replace(same[-1], lines=in_order(line for one in same for line in one.lines))
+            by_code[code].append(Note(code, subject, _text(code, whole)))
+    yield from by_code.pop(OWN_FAULT, [])[-_MOST_OWN_FAULTS:]
+    for listed in by_code.values():
+        yield from listed[-_MOST_OTHERS:]
+
+
+def _code(episode: Episode) -> str:
+    """Empty if it needs no word."""
+    entry = episode.entry
+    if entry.harmless or entry.note:
+        return "harmless" if entry.harmless else entry.note
+    if episode.state is State.USUAL:
+        return USUAL
+    if entry.kind and episode.state is State.PASSED:
+        return PASSED
+    return OWN_FAULT if episode.subject.type == "user" and episode.state is not State.MOOT else ""
+
+
+def _text(code: str, episode: Episode) -> str:
+    entry, last = episode.entry, episode.lines[-1]
+    quote = f'"{last.text[:_QUOTED]}" ({last.source}, {amount(total(episode.lines), "line")}).'
+    details = [e for e in episode.reasons if e.code and not (e.kind or e.vague)][-1:]
+    means = " ".join(episode.words(part.means) for part in (entry, *details))
+    advice = advice_with_sequel([episode.words(entry.advice)], episode)
+    texts = {
+        "harmless": f"Harmless: {quote} {episode.words(entry.harmless)}",
+        USUAL: f"{means} {quote} A healthy pool writes this now and then. If it recurs: {advice}",
+        PASSED: f"It has passed: {means} {quote}",
+        OWN_FAULT: f"{entry.kind} ({extent(episode.lines)}): {means} {quote} {advice}",
+    }
+    return texts.get(code, f"{means} {quote} {advice}").strip()
