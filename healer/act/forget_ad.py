@@ -34,6 +34,7 @@ class ForgetAd(Action):
     name = "forget-ad"
     promise = "no running job is touched"
     reaches_node = False
+    mends = False
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         if finding.cause != "dead-ad" or not party.ad.address:

@@ -1,19 +1,28 @@
 """`healer audit`: the record, filtered or summed up."""
 
+import json
+import re
 import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import click
 
 from healer.act import ACTIONS
 from healer.cli import options
+from healer.model.stories import Story
 from healer.model.words import figure, stamp
+from healer.present import scorecard
 from healer.settings import Settings
 from healer.store.audit import EVENTS, read
+from healer.store.audit_search import Record, search
+from healer.store.chronicle import up_to_date
 
-Record = dict[str, Any]
+_TOTALS = ("detected", "healed", "cleared", "superseded", "escalated")
+_OF_REMEDIES = ("sent", "failed", "healed")
+_PRINTED_AT_ONCE = 500
 
 
 @click.command()
@@ -25,7 +34,11 @@ Record = dict[str, Any]
 @click.option("--policy")
 @click.option("--target", help="Part of a slot's, host's or daemon's name.")
 @click.option("--last", type=click.IntRange(min=1), help="Only so many of the newest.")
-@click.option("--summary", is_flag=True, help="Cures per remedy, and idle core-hours ended.")
+@click.option(
+    "--summary",
+    is_flag=True,
+    help="For each policy: what it did or would have done, and the result.",
+)
 def audit(
     settings: Settings,
     output_format: str,
@@ -36,20 +49,68 @@ def audit(
     **equal: str | None,
 ) -> None:
     """Show what healer and its admins did."""
-    after = "" if since is None else stamp(time.time() - since)
-    records = (
-        record
-        for record in read(settings.state_dir)
-        if record["time"] >= after
-        and all(wanted in (None, record.get(key)) for key, wanted in equal.items())
-        and (target is None or target.lower() in _target(record).lower())
-    )
+    now, folder = time.time(), settings.state_dir
+    start = 0 if since is None else now - since
+    wanted = _Filter(start, target or "", {key: value for key, value in equal.items() if value})
     if summary:
-        options.answer(output_format, *_summary(records))
+        with up_to_date(folder) as db:
+            scores = scorecard.scores(list(filter(wanted.has_story, db.since(start))), now)
+        counted = b'"event": "(?:%s)"' % "|".join({*_TOTALS, *_OF_REMEDIES}).encode()
+        document, lines = _totals(filter(wanted.has, search(folder, counted, start)))
+        lines = [*scorecard.as_lines(scores), "", *lines]
+        options.answer(output_format, document | scorecard.as_json(scores), lines)
         return
-    shown = list(deque(records, last))
-    lines = list(map(as_line, shown)) or [f"No such record in {settings.state_dir}."]
-    options.answer(output_format, {"records": shown}, lines)
+    records: Iterable[Record]
+    if last:
+        newest = search(folder, wanted.pattern, start, newest_first=True)
+        records = list(islice(filter(wanted.has, newest), last))[::-1]
+    elif start or wanted.pattern:
+        records = filter(wanted.has, search(folder, wanted.pattern, start))
+    else:
+        records = filter(wanted.has, read(folder))
+    if output_format == "json":
+        options.answer(output_format, {"records": list(records)}, [])
+        return
+    unprinted = map(as_line, records)
+    batch = list(islice(unprinted, _PRINTED_AT_ONCE)) or [f"No such record in {folder}."]
+    while batch:
+        options.answer(output_format, {}, batch)
+        batch = list(islice(unprinted, _PRINTED_AT_ONCE))
+
+
+class _Filter:
+    def __init__(self, start: float, target: str, equal: Mapping[str, str]) -> None:
+        self._after = stamp(start) if start else ""
+        self._target, self._equal = target.lower(), equal
+
+    @property
+    def pattern(self) -> bytes:
+        """What the line of each wanted record holds, so that the others need not be parsed."""
+        for key in ("incident", "policy", "action", "event"):
+            if self._equal.get(key, "unreadable") != "unreadable":
+                return re.escape(json.dumps(self._equal[key]).encode())
+        # The longest part that has no case, or else all of it: ignoring case is slow.
+        caseless: str = max(re.findall(r"[\d.-]*", self._target), key=len)
+        if len(caseless) > 2:
+            return re.escape(caseless.encode())
+        plain = re.fullmatch(r"[\w.@-]+", self._target, re.ASCII)
+        return b"(?i)" + re.escape(self._target.encode()) if plain else b""
+
+    def has(self, record: Record) -> bool:
+        return (
+            record["time"] >= self._after
+            and all(record.get(key) == value for key, value in self._equal.items())
+            and self._target in _target(record).lower()
+        )
+
+    def has_story(self, story: Story) -> bool:
+        actions = (None, *story.did.split(), *story.would_do.split())
+        return (
+            self._equal.get("incident") in (None, story.id)
+            and self._equal.get("policy") in (None, story.policy)
+            and self._equal.get("action") in actions
+            and self._target in story.subject.lower()
+        )
 
 
 def _target(record: Record) -> str:
@@ -65,7 +126,7 @@ def as_line(record: Record) -> str:
     )
 
 
-def _summary(records: Iterable[Record]) -> tuple[Record, list[str]]:
+def _totals(records: Iterable[Record]) -> tuple[Record, list[str]]:
     events: Counter[str] = Counter()
     remedies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     hours: defaultdict[str, float] = defaultdict(float)
@@ -73,7 +134,7 @@ def _summary(records: Iterable[Record]) -> tuple[Record, list[str]]:
     for record in records:
         event, action = record["event"], record.get("action")
         events[event] += 1
-        if action and event in ("sent", "failed", "healed"):
+        if action and event in _OF_REMEDIES:
             remedies[action][event] += 1
             hours[action] += record.get("idle_core_hours", 0)
             if event == "sent":
@@ -89,26 +150,24 @@ def _summary(records: Iterable[Record]) -> tuple[Record, list[str]]:
         }
         for action, counts in sorted(remedies.items())
     ]
-    totals = {
-        name: events[name] for name in ("detected", "healed", "cleared", "superseded", "escalated")
-    }
-    lines = [
-        "Incidents: " + ", ".join(f"{count:,} {name}" for name, count in totals.items()),
-        f"Idle core-hours ended: {figure(sum(hours.values()))}",
-    ]
-    if rows:
-        lines += [
-            "",
-            f"{'Remedy':<14}{'Sent':>8}{'Failed':>8}{'Incidents':>11}{'Healed':>8}{'Core-hours':>12}",
-        ]
-    lines += [
-        f"{row['action']:<14}{row['sent']:>8,}{row['failed']:>8,}{row['incidents']:>11,}"
-        f"{row['healed']:>8,}{row['idle_core_hours']:>12,.2f}"
-        for row in rows
-    ]
+    totals = {name: events[name] for name in _TOTALS}
     document = {
         "incidents": totals,
         "remedies": rows,
         "idle_core_hours": round(sum(hours.values()), 4),
     }
-    return document, lines
+    return document, list(_total_lines(totals, rows, sum(hours.values())))
+
+
+def _total_lines(
+    totals: Mapping[str, int], rows: Iterable[Mapping[str, Any]], hours: float
+) -> Iterator[str]:
+    ended = totals["healed"] + totals["cleared"] + totals["superseded"]
+    yield (
+        f"Incidents in all: {totals['detected']:,} opened, {ended:,} ended, "
+        f"{totals['escalated']:,} needed a person."
+    )
+    if hours:
+        yield f"Idle core-hours ended: {figure(hours)}"
+    for row in rows:
+        yield f"{row['action']}: {row['sent']:,} sent, {row['failed']:,} failed"

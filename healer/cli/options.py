@@ -106,7 +106,7 @@ def emit(report: Report, output_format: str, *, everything: bool = False) -> int
     if output_format == "html":
         from healer.present import html
 
-        click.echo(html.render(report))
+        click.echo(html.render(report, pasteable))
     elif output_format == "json":
         click.echo(json.render(report))
     else:

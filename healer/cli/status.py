@@ -1,22 +1,25 @@
 """`healer status`: open incidents, budgets and controls, from the state alone."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from healer.act import ACTIONS
+from healer import outlets
 from healer.cli import options
 from healer.cli.incident import as_json
 from healer.decide.guards import Tally
+from healer.errors import HealerError
 from healer.model.decisions import APPROVABLE
 from healer.model.history import Approval, History
 from healer.model.situation import Situation
-from healer.model.words import amount, some, span, stamp
-from healer.present import json, text
+from healer.model.words import DAY, amount, some, span, stamp
+from healer.present import in_force, json, text
 from healer.settings import Settings
 from healer.site import Site
+from healer.store.stories import Stories
 
 _SHOWN = 20
 
@@ -47,6 +50,7 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         "incidents": [as_json(incident) for incident in history.incidents.values()],
         "budgets": budgets,
         "holds": list(map(json.hold, history.standing)),
+        "repairs": list(map(json.repair, history.repairs)),
         "silences": [
             {
                 "id": s.id,
@@ -70,7 +74,12 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         if last
         else f"No pass is recorded in {settings.state_dir}."
     )
-    lines = [first, *_controls(history, budgets, now), *_incidents(history, now, everything)]
+    lines = [
+        first,
+        *_controls(history, budgets, now),
+        *_incidents(history, now, everything, outlets.has_receivers(settings)),
+    ]
+    lines += _ended_lately(settings, now)
     options.answer(output_format, document, lines)
 
 
@@ -82,10 +91,7 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
     yield "Actions in the last hour: " + ", ".join(
         f"{budget['name']} {budget['spent']:,} of {budget['limit']:,}" for budget in used
     )
-    for hold in history.standing:
-        state = "on trial" if hold.admitted else ACTIONS[hold.action].while_held
-        why = f", by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
-        yield f"{hold.target.name} is {state}, for another {span(hold.until - now)}{why}"
+    yield from in_force.lines(history, now)
     for quiet in history.silences:
         tense, when = "is", f"for another {span(quiet.until - now)}"
         if now < quiet.start:
@@ -101,12 +107,21 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
     )
 
 
+def _ended_lately(settings: Settings, now: float) -> Iterator[str]:
+    with contextlib.suppress(HealerError), contextlib.closing(Stories(settings.state_dir)) as db:
+        if ended := sum(bool(story.closed) for story in db.since(now - DAY)):
+            count = amount(ended, "incident")
+            yield from ("", f"{count} ended in the last 24 hours: `healer explain --since 24h`")
+
+
 def _reasons(approval: Approval) -> list[str]:
     return list(dict.fromkeys(term.partition(" ")[0] for term in approval.lifts))
 
 
-def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
-    incidents = sorted(history.incidents.values(), key=lambda incident: incident.opened)
+def _incidents(history: History, now: float, everything: bool, receivers: bool) -> Iterator[str]:
+    incidents = sorted(
+        history.incidents.values(), key=lambda each: (text.importance(each.finding), each.opened)
+    )
     yield f"{amount(len(incidents), 'open incident')}."
     for incident in incidents if everything else incidents[:_SHOWN]:
         finding = incident.finding
@@ -114,7 +129,7 @@ def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
         age = span(now - incident.opened)
         yield f"{incident.id}  {finding.kind}  {finding.subject.name}  open for {age}"
         yield from text.row("Why", finding.summary)
-        yield from text.steps(incident.verdicts, now)
+        yield from text.steps(incident.verdicts, now, receivers=receivers)
         if any(verdict.reason in APPROVABLE for verdict in incident.verdicts):
             yield from text.row("To act", f"healer approve {incident.id}")
     if not everything and len(incidents) > _SHOWN:

@@ -67,6 +67,9 @@ def _ended(
             result = "superseded"
         elif (key, incident.finding.cause) in young or subject.machine in going:
             continue
+        elif _is_unheard(incident, situation):
+            yield replace(incident, unheard=situation.time)
+            continue
         else:
             result = _result(incident, made[incident.id], situation, rules)
         if result:
@@ -87,8 +90,6 @@ def _result(
     incident: Incident, made: Sequence[Attempt], situation: Situation, rules: Rulebook
 ) -> str | None:
     """How an incident whose finding is gone has ended, or None while that is still open."""
-    if _is_unheard(incident, situation):
-        return None
     last, now = made[-1] if made else None, situation.time
     if last and (when := healed_at(incident, last, rules)):
         return "healed" if now >= when else None
@@ -113,8 +114,14 @@ def _is_unheard(incident: Incident, situation: Situation) -> bool:
 
 def healed_at(incident: Incident, last: Attempt, rules: Rulebook) -> float | None:
     """When its last attempt will count as the cure, if the finding stays away."""
-    cures = not rules[last.action].contains and last.progress is not Progress.HARMED
-    if last.worked is None or not cures or incident.seen > last.time + last.wait:
+    action = rules[last.action]
+    cures = action.mends and not action.contains and last.progress is not Progress.HARMED
+    # What was still bad, or still silent, after the step's wait was fixed by something else.
+    if (
+        last.worked is None
+        or not cures
+        or max(incident.seen, incident.unheard) > last.time + last.wait
+    ):
         return None
     return max(last.worked, incident.seen) + last.wait
 

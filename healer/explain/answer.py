@@ -1,8 +1,9 @@
 """An explanation, and its two forms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from healer.model.findings import Evidence, Party, Unread
 from healer.present import json, text
@@ -29,6 +30,8 @@ class Explanation:
     remedy: str = ""
     evidence: tuple[Evidence, ...] = ()
     unread: tuple[Unread, ...] = ()
+    schedd: str = ""  # a job's
+    incidents: tuple[Mapping[str, Any], ...] = ()  # that hit the job, as JSON
 
 
 def as_json(answer: Explanation) -> str:
@@ -41,6 +44,7 @@ def as_json(answer: Explanation) -> str:
             "summary": answer.summary,
             "evidence": json.evidence(answer.evidence),
             "advice": answer.remedy,
+            "incidents": answer.incidents,
             **json.completeness(answer.unread),
         }
     )

@@ -49,6 +49,10 @@ class Unreadable(Exception):
         self.unread = tuple(unread)
 
 
+class NoSuchJob(BadInput):
+    """Neither in a queue, nor in the last day of a history."""
+
+
 class Inquiry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -60,7 +64,8 @@ class Inquiry:
     def about_job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
         subject = Party("job", f"{job_id[0]}.{job_id[1]}")
         try:
-            return self._finished(self._job(job_id, schedd, slot_name))
+            demand = self._find(job_id, schedd)
+            return replace(self._finished(self._job(demand, slot_name)), schedd=demand.shape.schedd)
         except Unreadable as error:
             return self._unknown(subject, error.unread)
 
@@ -70,8 +75,7 @@ class Inquiry:
         except Unreadable as error:
             return self._unknown(Party("slot", name), error.unread)
 
-    def _job(self, job_id: tuple[int, int], schedd: str, slot_name: str) -> Explanation:
-        demand = self._find(job_id, schedd)
+    def _job(self, demand: Demand, slot_name: str) -> Explanation:
         if demand.shape.unknown:
             return self._unjudged(demand.shape, demand.shape.unknown)
         ad = self._values_of(demand)
@@ -172,7 +176,10 @@ class Inquiry:
             raise Unreadable(snapshot.unread)
         where = some([ad.name for ad in schedds]) or "this pool, which has no schedd"
         others = "; --schedd NAME asks another schedd" * (len(schedds) < len(known))
-        raise BadInput(f"there is no job {job_id[0]}.{job_id[1]} in {where}{others}")
+        raise NoSuchJob(
+            f"there is no job {job_id[0]}.{job_id[1]} in {where}{others}. For a job that ended "
+            f"more than a day ago, try `condor_history {job_id[0]}.{job_id[1]}`"
+        )
 
     def _shape_of(self, own: Shape, fitting: fit.Fitting, *, alone: bool) -> Shape:
         """The survey's shape, since only one job of an autocluster is told why it waits."""

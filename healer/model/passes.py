@@ -43,17 +43,3 @@ class Level:
     stuck: float
     out: float
     total: float
-
-
-@dataclass(frozen=True, slots=True)
-class Happening:
-    """An audit record, cut down to what the live page shows."""
-
-    time: float
-    event: str
-    incident: str = ""
-    action: str = ""
-    target: str = ""
-    kind: str = ""
-    text: str = ""
-    hours: float = 0  # the idle core-hours that a cure has ended

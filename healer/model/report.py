@@ -61,6 +61,13 @@ class Report:
     cores: Cores | None = None
     outcomes: Mapping[str, NodeOutcomes] = field(default_factory=dict)  # by `Ad.node`
     history: History = field(default_factory=History)  # after the pass
+    has_receivers: bool = True  # a notice can reach somebody
+    service_acts: bool = False  # another healer is armed, and acts on this state folder
+
+    @property
+    def is_blind(self) -> bool:
+        """The pool as a whole could not be seen."""
+        return any(u.source == "collector" or u.source.startswith("host:") for u in self.unread)
 
     def incident(self, finding: Finding) -> str:
         return self.history.incident_id(finding)

@@ -9,7 +9,7 @@ import fcntl
 import os
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import partial
 
@@ -17,6 +17,7 @@ from healer import log
 from healer.condor.workers import Failed, Worker
 from healer.errors import StoreError
 from healer.model.words import DAY, amount
+from healer.outlets import RECEIVERS
 from healer.outlets.progress import Numbered, Progress
 from healer.outlets.receivers import Receiver, Refusal
 from healer.present.notices import Message
@@ -25,7 +26,6 @@ from healer.store.state import Store
 
 PER_MESSAGE = 200
 MOST_KEPT = 2000
-_RECORD = "receivers"
 
 
 @dataclass
@@ -38,7 +38,8 @@ class _Record:
 
 
 class Delivery:
-    def __init__(self, store: Store, timeout: float) -> None:
+    def __init__(self, store: Store, timeout: float, pasteable: Callable[[str], str] = str) -> None:
+        self._pasteable = pasteable
         self.store = store
         self.timeout = timeout
         self.backlog = 0  # the notices that some receiver lacks
@@ -76,7 +77,8 @@ class Delivery:
                 if fault := receiver.fault():
                     self._complain(receiver, fault)
                     continue
-                message = Message([notice for _, notice in batch], pool, socket.gethostname())
+                notices = [notice for _, notice in batch]
+                message = Message(notices, pool, socket.gethostname(), self._pasteable)
                 worker = Worker(partial(receiver.send, message), self.timeout)
                 self._sending[receiver] = worker, batch
         finally:
@@ -112,7 +114,7 @@ class Delivery:
             if refusal is None:
                 progress.taken(numbers)
                 self._failing.pop(receiver.key, None)
-                log.info("notices delivered", receiver=receiver.name)
+                self._delivered(receiver, batch)
             else:
                 after = progress.lacking(self.store.notices(numbers[-1]))
                 later = any(receiver.wants(notice) for _, notice in after)
@@ -126,6 +128,12 @@ class Delivery:
             self._save(record)
         return more
 
+    def _delivered(self, receiver: Receiver, batch: Sequence[Numbered]) -> None:
+        log.info("notices delivered", receiver=receiver.name)
+        for incident, event in {notice.incident: notice.event for _, notice in batch}.items():
+            fields = {"incident": incident, "text": f"{receiver.name} took the notice ({event})"}
+            self.store.audit(audit.line(time.time(), "delivered", "healer", **fields))
+
     def _complain(self, receiver: Receiver, problem: str) -> None:
         if self._failing.get(receiver.key) != problem:
             log.warning("notices kept for later", receiver=receiver.name, error=problem)
@@ -137,13 +145,13 @@ class Delivery:
         log.error("notices dropped", text=why)
 
     def _load(self) -> _Record:
-        stored = self.store.value(_RECORD) or {}
+        stored = self.store.value(RECEIVERS) or {}
         places = {key: Progress(*at) for key, at in stored.get("places", {}).items()}
         return _Record(stored.get("newest", 0), places, stored.get("dropped", 0))
 
     def _save(self, record: _Record) -> None:
         places = {key: astuple(progress) for key, progress in record.places.items()}
-        self.store.set_value(_RECORD, vars(record) | {"places": places})
+        self.store.set_value(RECEIVERS, vars(record) | {"places": places})
 
     def _next_messages(
         self, receivers: list[Receiver], busy: set[str]

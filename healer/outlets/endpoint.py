@@ -19,6 +19,7 @@ class Reply(NamedTuple):
     status: int
     body: bytes
     type: str = "text/plain; charset=utf-8"
+    location: str = ""
 
 
 class Content(Protocol):
@@ -100,10 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin()
 
     def _begin(self) -> Reply:
-        reply = self.server.content.reply(self.path.partition("?")[0], self.headers["Host"] or "")
+        reply = self.server.content.reply(self.path, self.headers["Host"] or "")
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.type)
         self.send_header("Content-Length", str(len(reply.body)))
+        if reply.location:
+            self.send_header("Location", reply.location)
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()

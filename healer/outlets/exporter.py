@@ -67,7 +67,7 @@ class _Scraped:
         self.page = news
 
     def reply(self, path: str, host: str) -> Reply:
-        if path not in ("/", "/metrics"):
+        if path.partition("?")[0] not in ("/", "/metrics"):
             return Reply(404, b"The metrics are at /metrics.\n")
         return Reply(200, self.page, "text/plain; version=0.0.4; charset=utf-8")
 

@@ -1,4 +1,4 @@
-"""The live page. It shows the last pass and the state folder's files, and asks the pool nothing.
+"""The live page. It shows the last pass and the state folder's files.
 
 The service only hands each pass's report over. All rendering is done in the endpoint's process, at
 a low priority, and only when somebody looks.
@@ -12,19 +12,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from healer import log
 from healer.errors import bug
 from healer.model.report import Report
 from healer.model.words import span
 from healer.outlets.endpoint import Endpoint, Reply, kept_open
+from healer.outlets.job_lookup import JobLookup
+from healer.outlets.routes import HTML, Request, serve
 from healer.present.live import Board
 from healer.settings import Settings
-from healer.store import passes
-from healer.store.recent import Recent
 
-_HTML = "text/html; charset=utf-8"
 _FIRST_PASS = b'<!doctype html><meta http-equiv="refresh" content="5"><title>healer</title><p>%s'
 _SHORTEST_REFRESH = 15
 
@@ -60,6 +59,8 @@ class Page:
         """None is a pass that failed."""
         self.listen(settings)
         if self._endpoint:
+            has_receivers = bool(settings.webhooks or settings.notify_urls)
+            report = report and replace(report, has_receivers=has_receivers)
             news = _News(report, time.time(), settings.interval, settings.good_for, report is None)
             self._endpoint.show(pickle.dumps(news))
 
@@ -69,47 +70,47 @@ class _Pages:
 
     def __init__(self, folder: Path, pasteable: Callable[[str], str], *, private: bool) -> None:
         self._folder, self._pasteable, self._private = folder, pasteable, private
-        self._recent, self._news = Recent(folder), _News()
+        self._news, self._jobs = _News(), JobLookup(pasteable)
         self._rendering = threading.Lock()
-        self._board: tuple[_News, Board] | None = None
-        self._overview: tuple[tuple[float, str], str] | None = None
+        self._overview: tuple[tuple[float, str], Reply] | None = None
+        self._board: Board | None = None
 
     def take(self, news: bytes) -> None:
         new: _News = pickle.loads(news)  # from healer's own main process
+        if new.report:
+            earlier = (self._board.earlier or self._board.report) if self._board else None
+            keep = earlier and new.report.is_blind and not earlier.is_blind
+            refresh = max(_SHORTEST_REFRESH, min(new.interval, 300))
+            self._board = Board(new.report, refresh, self._pasteable, earlier if keep else None)
         self._news = replace(self._news, failed=True) if new.failed else new
 
     def reply(self, path: str, host: str) -> Reply:
         # Or any web site could have a browser on this host read the page under the site's own name.
         if self._private and host and not _is_local(urlsplit(f"//{host}").hostname or ""):
             return Reply(403, b"This page is on loopback, and answers only as localhost.\n")
-        if (news := self._news).report is None:
+        news, board = self._news, self._board
+        if board is None or news.report is None:
             text = (
                 b"The first pass failed: see the log." if news.failed else b"Making the first pass."
             )
-            return Reply(503, _FIRST_PASS % text, _HTML)
+            return Reply(503, _FIRST_PASS % text, HTML)
         os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
         try:
-            with self._rendering:
-                page = self._page(news, news.report, path)
+            return self._page(Request(path), board, news)
         except Exception as error:
             return Reply(500, bug(error).encode(errors="replace"))
-        if page is None:
-            return Reply(404, b"The last pass knows no such node or incident.\n")
-        return Reply(200, page.encode(errors="replace"), _HTML)
 
-    def _page(self, news: _News, report: Report, path: str) -> str | None:
-        if self._board is None or self._board[0] is not news:
-            seen = (passes.week(self._folder), self._recent.happenings(time.time()))
-            refresh = max(_SHORTEST_REFRESH, min(news.interval, 300))
-            self._board = news, Board(report, *seen, refresh, self._pasteable)
-        board, warning = self._board[1], _warning(news)
-        part, _, name = path.removeprefix("/").partition("/")
-        if path != "/":
-            show = {"node": board.node, "incident": board.incident}.get(part)
-            return show(unquote(name), warning) if show else None
-        if self._overview is None or self._overview[0] != (news.ended, warning):
-            self._overview = (news.ended, warning), board.overview(warning)
-        return self._overview[1]
+    def _page(self, request: Request, board: Board, news: _News) -> Reply:
+        may_ask = "refresh" not in request.query  # a tab that was left open asks nothing
+        answer = self._jobs.answer(request.name, may_ask=may_ask) if request.job else {}
+        with self._rendering:
+            warning = _warning(news)
+            if not request.is_overview:
+                return serve(request, board, warning, self._folder, answer)
+            if self._overview is None or self._overview[0] != (news.ended, warning):
+                overview = serve(request, board, warning, self._folder, answer)
+                self._overview = (news.ended, warning), overview
+            return self._overview[1]
 
 
 def _warning(news: _News) -> str:

@@ -30,11 +30,11 @@ class Publisher:
         patience: float = BACKGROUND_WAIT,
         pasteable: Callable[[str], str] = str,
     ) -> None:
-        """`pasteable` completes the commands that the page offers."""
+        """`pasteable` completes the commands in notices and on the page."""
         self.settings = settings
         self.reloaded = True
         self._store = store
-        self._delivery = Delivery(store, patience)
+        self._delivery = Delivery(store, patience, pasteable)
         self._exporter: Exporter | None = None
         self._pasteable = pasteable
         self._page: Page | None = None
@@ -102,10 +102,12 @@ class Publisher:
         return self._page
 
 
-def publish_once(store: Store, settings: Settings, report: Report) -> None:
+def publish_once(
+    store: Store, settings: Settings, report: Report, pasteable: Callable[[str], str] = str
+) -> None:
     """For `run-once`, which serves no HTTP. What is not taken soon waits for the next run."""
     settings = settings.model_copy(update={"metrics_listen": None, "page_listen": None})
-    publisher = Publisher(store, settings, RUN_ONCE_WAIT)
+    publisher = Publisher(store, settings, RUN_ONCE_WAIT, pasteable)
     publisher.passed(report)
     end = time.monotonic() + RUN_ONCE_WAIT + 0.1
     while publisher.sending and (left := end - time.monotonic()) > 0:

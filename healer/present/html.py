@@ -2,8 +2,8 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,16 +14,17 @@ from healer.model.ad import host_in
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
-from healer.model.words import amount, figure, printable, redact, span, stamp
+from healer.model.secrets import redact
+from healer.model.words import amount, figure, printable, span
 from healer.present.json import by_result
-from healer.present.text import also_against, verdict, what_is_unknown
+from healer.present.text import also_against, importance, moment, notice, verdict, what_is_unknown
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
 
 
-def render(report: Report) -> str:
-    return fill("report.html", report)
+def render(report: Report, pasteable: Callable[[str], str] = str) -> str:
+    return fill("report.html", report, pasteable)
 
 
 @cache
@@ -36,15 +37,15 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"amount": amount, "figure": figure, "span": span, "moment": _moment}
+    environment.filters |= {"amount": amount, "figure": figure, "span": span, "moment": moment}
     environment.filters["word"] = shlex.quote
     return environment
 
 
-def fill(template: str, report: Report, **more: object) -> str:
+def fill(template: str, report: Report, pasteable: Callable[[str], str], **more: object) -> str:
     """`template` is report.html, or one that extends it."""
     groups = defaultdict(list)
-    for finding in sorted(report.findings, key=lambda found: (found.lead, -len(found.affected))):
+    for finding in sorted(report.findings, key=importance):
         groups[finding.kind, finding.cause].append(finding)
     return (
         _environment()
@@ -52,6 +53,8 @@ def fill(template: str, report: Report, **more: object) -> str:
         .render(
             **more,
             report=report,
+            pasteable=pasteable,
+            notice=partial(notice, receivers=report.has_receivers),
             verdict=_verdict(report),
             cores=list(_parts(report.cores)) if report.cores and report.cores.total else [],
             groups=[(found[:_TOLD_IN_FULL], found[_TOLD_IN_FULL:]) for found in groups.values()],
@@ -70,12 +73,10 @@ def _harmless(value: object) -> object:
     return printable(redact(str(value))) if is_text else value
 
 
-def _moment(time: float) -> str:
-    return stamp(time).replace("T", " ").removesuffix("Z")
-
-
 def _verdict(report: Report) -> tuple[str, str]:
     """A tone and a sentence."""
+    if report.is_blind:
+        return "warn", f"No verdict: {what_is_unknown(report)}"
     leads = sum(finding.lead for finding in report.findings)
     if faults := len(report.findings) - leads:
         more = f", and {amount(leads, 'lead')} to follow" if leads else ""

@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 from healer.model.decisions import Decision
 from healer.model.findings import Evidence, Finding, Party, Unread
 from healer.model.history import Hold, Verdict
+from healer.model.repairs import Repair
 from healer.model.report import Report
-from healer.model.words import redact, stamp
+from healer.model.secrets import redact
+from healer.model.words import stamp
 
 SCHEMA = 1
 D = TypeVar("D", Decision, Verdict)
@@ -41,6 +43,21 @@ def hold(held: Hold) -> dict[str, Any]:
         "incident": held.incident or None,
         "actor": held.ordered_by or None,
         "reason": held.reason or None,
+        "id": held.id or None,
+        "fence": held.fence.in_words if held.fence else None,
+    }
+
+
+def repair(made: Repair) -> dict[str, Any]:
+    return {
+        "node": made.node.name,
+        "name": made.name,
+        "stage": made.stage,
+        "since": stamp(made.since),
+        "text": made.text,
+        "output": made.output,
+        "incident": made.incident or None,
+        "rollout": made.rollout or None,
     }
 
 

@@ -1,7 +1,7 @@
 """Notices as one message: what needs a person first, and a storm as a count, not a flood."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,7 @@ class Message:
     notices: Sequence[Notice]  # oldest first
     pool: str
     host: str
+    pasteable: Callable[[str], str] = str  # completes the commands in it
 
     @property
     def needs_a_person(self) -> bool:
@@ -58,7 +59,7 @@ class Message:
 
     @property
     def body(self) -> str:
-        return safe(line[:1000] for line in self._lines())
+        return self.pasteable(safe(line[:1000] for line in self._lines()))
 
     def document(self) -> dict[str, Any]:
         """What a webhook receives. Unlike the body, it has every event."""
@@ -121,4 +122,4 @@ def _details(notice: Notice) -> Iterator[str]:
         yield f"  From   {stamp(finding.since)} to {stamp(notice.time)}"
     if notice.text:
         yield f"  Note   {notice.text}"
-    yield f"  More   healer explain {notice.incident}"
+    yield f"  More   `healer explain {notice.incident}`"

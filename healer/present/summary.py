@@ -10,7 +10,9 @@ from healer.model.decisions import APPROVABLE
 from healer.model.findings import Finding, Severity
 from healer.model.passes import Headline, LastPass
 from healer.model.report import Report
-from healer.model.words import amount, printable, redact, span
+from healer.model.secrets import redact
+from healer.model.words import amount, printable, span
+from healer.present.text import importance
 
 _KEPT = 10  # findings and unread sources
 _SILENCED = "silenced"
@@ -43,13 +45,13 @@ def is_silenced(finding: Finding, report: Report) -> bool:
 
 def summarise(report: Report, ended: float, good_for: float) -> LastPass:
     headlines = sorted(
-        (_headline(finding, report) for finding in report.findings),
+        (_headline(finding, report) for finding in sorted(report.findings, key=importance)),
         key=lambda headline: (headline.silenced, -headline.severity.rank),
     )
     cores = report.cores.by_state if report.cores else {}
     return LastPass(
         *(ended, good_for, report.pool, stance(report)),
-        blind=any(u.source == "collector" or u.source.startswith("host:") for u in report.unread),
+        blind=report.is_blind,
         unread=tuple(redact(f"{each.source}: {each.text}") for each in report.unread[:_KEPT]),
         unread_count=len(report.unread),
         headlines=tuple(headlines[:_KEPT]),

@@ -11,17 +11,20 @@ from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
 from healer.model.findings import NO_EVIDENCE, NOT_UNDERSTOOD, OWN_FAULT, PASSED, Finding, Kind
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
-from healer.model.words import amount, figure, printable, redact, some, span, stamp
+from healer.model.secrets import redact
+from healer.model.words import amount, figure, printable, some, span, stamp
 from healer.present.commands import COMMAND
 from healer.present.json import D, by_result
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
+NO_RECEIVER = "Nobody: no receiver is set. Set `webhooks` or `notify_urls` in the settings."
 _LOSSES = 6  # shown for one step
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
 _ADDRESS = re.compile(
     rf"{COMMAND.pattern}|<(?P<place>[\w.:\[\]-]+:\d+)\?(?P<more>[^\s<>]*)(?:>|$)", re.MULTILINE
 )
 _ROUTE = re.compile(r"(addrs|CCBID|PrivAddr|PrivNet)=")
+_DAEMON_IS_OUT = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPONSIVE)
 _LABELS = {
     Outcome.WOULD_ACT: "Would",
     Outcome.ACTED: "Did",
@@ -33,6 +36,11 @@ _LABELS = {
 
 def safe(lines: Iterable[str]) -> str:
     return "\n".join(printable(redact(line)) for line in lines)
+
+
+def moment(time: float) -> str:
+    """2027-01-12 08:00:00, in UTC."""
+    return stamp(time).replace("T", " ").removesuffix("Z")
 
 
 def row(label: str, text: str, indent: int = 9) -> Iterator[str]:
@@ -83,8 +91,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
             yield from row("Unread", brief(f"{item.source}: {item.text}"))
     hidden = len(report.unread) - len(unread)
 
-    # The largest loss first, and what is proven before what is not.
-    findings = sorted(report.findings, key=lambda finding: (finding.lead, -finding.cores))
+    findings = sorted(report.findings, key=importance)
     full = len(findings) if everything or len(findings) <= IN_FULL + 2 else IN_FULL
     for finding in findings[:full]:
         yield ""
@@ -109,6 +116,14 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield "--all, or --format json, shows the rest."
 
 
+def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
+    """To sort by. What is proven comes first, then the gravest, then the largest loss. A schedd
+    that is down holds no core, yet none of its jobs can run."""
+    stops_a_queue = finding.subject.type == "schedd" and finding.kind in _DAEMON_IS_OUT
+    size = len(finding.victims) + len(finding.affected)
+    return finding.lead, -finding.severity.rank, not stops_a_queue, -finding.cores, -size
+
+
 def cores_line(cores: Cores) -> str:
     unjudged = f", {figure(cores.unjudged)} not judged" if cores.unjudged else ""
     return (
@@ -126,6 +141,8 @@ def verdict(report: Report) -> str:
     noted = {note.code for note in report.notes}
     own_fault = "Jobs are held or fail, or commands fail, by a user's doing; the notes say why."
     if unread := what_is_unknown(report):
+        if report.is_blind:
+            return f"Unknown: {unread}." + f" Besides: {found}." * bool(found)
         besides = f" {own_fault}" if OWN_FAULT in noted else ""
         return f"{found}; {unread}." if found else f"Unknown: {unread}.{besides}"
     if found:
@@ -165,13 +182,16 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     yield headline(finding, report) + (f"  [{report.incident(finding)}]" if report.live else "")
     yield from story(finding)
     made = report.decisions_on(finding)
-    yield from steps(made, report.time)
+    yield from steps(made, report.time, receivers=report.has_receivers)
     if any(decision.reason in APPROVABLE for decision in made):
         yield from row("To act", f"healer approve {report.incident(finding)}")
     elif not report.applied and any(
         d.reason is Reason.DRY_RUN and not d.is_notice and not d.text for d in made
     ):
-        yield from row("To act", "healer run-once --apply")
+        if report.service_acts:
+            yield from row("Next", "The service is armed, so it will do this. See `healer status`.")
+        else:
+            yield from row("To act", "healer run-once --apply")
 
 
 def story(finding: Finding) -> Iterator[str]:
@@ -188,12 +208,25 @@ def story(finding: Finding) -> Iterator[str]:
     yield from row("Advice", finding.advice)
 
 
-def steps(made: Iterable[D], now: float) -> Iterator[str]:
+def steps(made: Iterable[D], now: float, *, receivers: bool = True) -> Iterator[str]:
     for group in by_result(made):
-        if group[0].reason is not Reason.LEAD:
+        if said := notice(group[0], receivers=receivers):
+            yield from row("Notice", said)
+        elif group[0].reason is not Reason.LEAD:
             yield from row(_LABELS[group[0].outcome], _step(group, now))
             for line in also_against(group):
                 yield from row("Also", line)
+
+
+def notice(decision: Decision | Verdict, *, receivers: bool) -> str:
+    """What a `notify` step comes to; empty for any other step, and for one that is held back."""
+    if not decision.is_notice or decision.outcome in (Outcome.BLOCKED, Outcome.FAILED):
+        return ""
+    if not receivers:
+        return f"This needs a person, but reaches n{NO_RECEIVER[1:]}"
+    if decision.outcome is Outcome.WOULD_ACT:
+        return "This needs a person. healer would notify its receivers."
+    return "This needs a person. healer has written a notice for its receivers."
 
 
 def also_against(group: Sequence[Decision] | Sequence[Verdict]) -> list[str]:
@@ -219,7 +252,7 @@ def _step(group: Sequence[Decision] | Sequence[Verdict], now: float) -> str:
     first = group[0]
     targets = list(dict.fromkeys(decision.target for decision in group))
     whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
-    text = "notify a person" if first.is_notice else f"{first.action or 'none'} on {whom}"
+    text = "notify" if first.is_notice else f"{first.action or 'none'} on {whom}"
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
         return "; ".join(filter(None, (text, first.promise, first.text)))
     until = max(decision.until or 0 for decision in group)

@@ -117,8 +117,16 @@ def _logged(events: Sequence[LogEvent]) -> Iterator[Mark]:
 
 def _done(attempts: Sequence[Attempt]) -> Iterator[Mark]:
     for attempt in attempts:
-        text = f"{attempt.action} on {attempt.target.name}: {attempt.progress}"
+        progress = "sent" if attempt.test and attempt.worked else attempt.progress
+        text = f"{attempt.action} on {attempt.target.name}: {progress}"
         tone = "bad" if attempt.progress is Progress.FAILED else "healer"
         yield Mark(attempt.time, "healer", attempt.action, tone, text, attempt.policy)
-        if attempt.worked:
-            yield Mark(attempt.worked, "healer", "sees it work", "good", text, attempt.policy)
+        if attempt.test:
+            if attempt.passed is not None:
+                what, tone = ("test passes", "good") if attempt.passed else ("test fails", "bad")
+                when = attempt.worked or attempt.time
+                yield Mark(when, "healer", what, tone, f"{text}; the {what}", attempt.policy)
+        elif attempt.worked:
+            yield Mark(
+                attempt.worked, "healer", "sees it take effect", "good", text, attempt.policy
+            )

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from healer.model.passes import Happening, Level
+from healer.model.passes import Level
+from healer.model.stories import Step
 from healer.model.words import DAY, figure
 
 _SHORTEST = 60  # seconds; a new service's chart spans only what it has seen
@@ -16,18 +17,20 @@ _GAP = 120  # seconds between levels that show as a time without passes
 class Week:
     start: float
     end: float
-    top: float  # cores
+    most: float  # cores that were lost at once
+    total: float  # in the pool at that time
     stuck: str  # a path
     lost: str  # stuck and out of service together
     seen: str  # the times of which there is a record
     marks: Sequence[tuple[float, str]]  # a place, and the actions there
 
 
-def chart(levels: Sequence[Level], happenings: Sequence[Happening], now: float) -> Week | None:
+def chart(levels: Sequence[Level], sent: Sequence[Step], now: float) -> Week | None:
     if not levels:
         return None
     start = max(now - 7 * DAY, min(levels[0].start, now - _SHORTEST))
-    top = max(1, *(level.stuck + level.out for level in levels))
+    worst = max(levels, key=_lost)
+    top = _lost(worst) or 1
 
     def place(time: float) -> float:
         return round(100 * (min(max(time, start), now) - start) / (now - start), 2)
@@ -44,13 +47,18 @@ def chart(levels: Sequence[Level], happenings: Sequence[Happening], now: float) 
         )
 
     actions: dict[int, Counter[str]] = {}
-    for each in happenings:
-        if each.event == "sent" and each.time >= start:
+    for each in sent:
+        if each.time >= start:
             slot = round(place(each.time) * _PLACES / 100)
-            actions.setdefault(slot, Counter())[each.action] += 1
+            actions.setdefault(slot, Counter())[each.action] += each.times
     marks = [
-        (100 * slot / _PLACES, ", ".join(f"{figure(n)} {name}" for name, n in sent.items()))
-        for slot, sent in actions.items()
+        (100 * slot / _PLACES, ", ".join(f"{figure(n)} {name}" for name, n in counts.items()))
+        for slot, counts in actions.items()
     ]
-    stuck, lost = area(lambda level: level.stuck), area(lambda level: level.stuck + level.out)
-    return Week(start, now, top, stuck, lost, area(lambda _: top), marks)
+    stuck, lost = area(lambda level: level.stuck), area(_lost)
+    return Week(start, now, _lost(worst), worst.total, stuck, lost, area(lambda _: top), marks)
+
+
+def _lost(level: Level) -> float:
+    """Earlier releases counted a node twice in the minute in which it was closed."""
+    return min(level.stuck + level.out, level.total)

@@ -17,6 +17,7 @@ NAME = "audit.jsonl"
 EVENTS = (
     *("detected", "would-act", "blocked", "intent", "sent", "failed", "withdrawn", "escalated"),
     *("healed", "cleared", "superseded", "undo", "lapsed", "adopted", "amended"),
+    *("tested", "delivered", "repair"),
     *("pause", "resume", "silence", "approve"),
     *("rotated", "dropped", "state-rebuilt", "unreadable"),
 )
@@ -84,14 +85,14 @@ def read(folder: Path) -> Iterator[dict[str, Any]]:
             with path.open(errors="replace") as file:
                 for number, text in enumerate(file, 1):
                     if text.strip():
-                        yield _record(text, f"{path.name}:{number}")
+                        yield parse(text, f"{path.name}:{number}")
         except FileNotFoundError:
             continue
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from error
 
 
-def _record(text: str, place: str) -> dict[str, Any]:
+def parse(text: str | bytes, place: str) -> dict[str, Any]:
     try:
         record = json.loads(text)
     except ValueError:

@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from healer import expressions, log
+from healer.decide.aftermath import Aftermath
 from healer.decide.guards import covers
 from healer.decide.review import Review
 from healer.decide.turns import carried_on
-from healer.errors import StoreError
+from healer.errors import HealerError, StoreError
 from healer.model.decisions import Block, Decision, Outcome, Reason
 from healer.model.findings import Party, Severity
 from healer.model.history import (
@@ -28,14 +29,17 @@ from healer.model.history import (
     Undone,
     Verdict,
 )
+from healer.model.outcomes import End
 from healer.model.passes import Level
 from healer.model.policies import Policy, selectors
+from healer.model.repairs import Repair, Rollout
 from healer.model.report import Notice, Report
 from healer.model.situation import Situation
-from healer.model.words import printable, stamp
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, printable, stamp
 from healer.present import json
 from healer.present.summary import summarise
-from healer.store import audit, clock, codec, passes, rebuild, recordings
+from healer.store import audit, clock, codec, follow_up, passes, rebuild, recordings
 from healer.store.intents import Intent
 from healer.store.state import Store
 from healer.store.wording import about, cure, log_event
@@ -63,7 +67,7 @@ class Ledger:
                 self.store.save(attempt)
             for hold in review.adopted:
                 self.store.save(hold)
-                text = "the node bears healer's mark, and no record said so"
+                text = "the node has healer's mark, but healer had no record of it"
                 self._audit_hold("adopted", hold, text, hold=codec.plain(hold))
 
     def progress(self, attempts: Sequence[Attempt]) -> None:
@@ -97,7 +101,7 @@ class Ledger:
                 event = incident.result or "detected"
                 self._audit(event, finding.subject, text=finding.summary, **fields)
                 log_event(event, incident.id, finding)
-                text = f"{fields['action']} cured it." if "action" in fields else ""
+                text = f"{fields['action']} fixed it." if "action" in fields else ""
                 self._tell(incident.result or "opened", incident, policy, history, text)
 
     def _tell(
@@ -143,6 +147,7 @@ class Ledger:
             policy=attempt.policy,
             action=attempt.action,
             command=intent.command,
+            **_if_test(attempt.test),
             **about(intent.move.finding, intent.move.target),
             **fields,
         )
@@ -242,8 +247,22 @@ class Ledger:
             for each in amendments:
                 hold = replace(each.hold, mark=clock.mark_of(each.hold.time))
                 self.store.save(hold)
-                fields = {"until": stamp(hold.until), "hold": codec.plain(hold)}
+                if not each.why:  # a lease that is renewed
+                    continue
+                fields: dict[str, Any] = {"until": stamp(hold.until), "hold": codec.plain(hold)}
+                fields |= {} if each.passed is None else {"passed": each.passed}
+                fields |= {"verified": True} if each.verified else {}
                 self._audit_hold("amended", hold, each.why, **fields)
+
+    def repairs(
+        self, rows: Sequence[Repair | Rollout], records: Sequence[Mapping[str, Any]]
+    ) -> None:
+        """The repair cycle's changes, each record with the fields of its audit line."""
+        with self.store.transaction():
+            for row in rows:
+                self.store.save(row)
+            for fields in records:
+                self._audit("repair", **fields)
 
     def _release(self, hold: Hold, event: str, text: str) -> None:
         with self.store.transaction():
@@ -314,8 +333,38 @@ class Ledger:
             text=verdict.text,
             command=verdict.command,
             objections=json.objections([verdict]),
+            **_if_test(bool(decision.move and decision.move.test)),
             **about(decision.finding, decision.target),
         )
+
+    def keep_stories(self, report: Report, snapshot: Snapshot, timeout: float) -> None:
+        """The pass has done its work whatever comes of this."""
+        try:
+            self._record_tests(report.history, Aftermath(snapshot.outcomes))
+            if dropped := follow_up.keep(self.store, report, snapshot, timeout):
+                text = f"stories.db is full, so {amount(dropped, 'old incident')} had to go"
+                self.event("dropped", text=text)
+        except HealerError as error:
+            log.error("cannot keep the stories", error=str(error).partition(". Without")[0])
+
+    def _record_tests(self, history: History, aftermath: Aftermath) -> None:
+        """Each test job's result, once."""
+        for attempt in history.attempts:
+            if attempt.test and attempt.passed is None and (test := aftermath.test_of(attempt)):
+                passed = test.end is End.WELL
+                with self.store.transaction():
+                    self.store.save(replace(attempt, passed=passed))
+                    self._audit(
+                        "tested",
+                        attempt.target,
+                        incident=attempt.incident or None,
+                        policy=attempt.policy,
+                        action=attempt.action,
+                        passed=passed,
+                        text="the test job passed"
+                        if passed
+                        else f"the test job failed: {test.reason}",
+                    )
 
     def sum_up(self, report: Report, interval: float, good_for: float) -> None:
         """For `healer check` and the live page. The pass has done its work whatever comes of it."""
@@ -367,6 +416,10 @@ class Ledger:
                     text="; ".join(block.text for block in verdict.objections),
                     lifts=json.objections([verdict]),
                 )
+
+
+def _if_test(is_test: bool) -> dict[str, bool]:
+    return {"test": True} if is_test else {}
 
 
 def _notice(event: str, now: float, incident: Incident, text: str) -> Notice:

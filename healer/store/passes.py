@@ -9,7 +9,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, astuple
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,17 @@ def last(folder: Path) -> LastPass | None:
         raise BadInput(f"{folder / LAST} cannot be read: {error}") from error
 
 
+def is_acting(folder: Path) -> bool:
+    """Whether an armed healer holds this folder. Not for that healer itself to ask: closing the
+    file would drop its lock."""
+    with contextlib.suppress(OSError), (folder / "acting.lock").open() as lock:
+        try:
+            os.lockf(lock.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
+
+
 def add_level(folder: Folder, new: Level) -> None:
     def period(level: Level) -> tuple[float, float]:
         length = _FINE if level.start > new.start - _FINE_FOR else _COARSE
@@ -68,11 +79,19 @@ def week(folder: Path) -> list[Level]:
     return []
 
 
+def unseen(levels: Sequence[Level], since: float) -> list[tuple[float, float]]:
+    """The long stretches between two passes that saw the pool."""
+    gaps = ((before.end, after.start) for before, after in pairwise(levels))
+    return [(start, end) for start, end in gaps if end > since and end - start > _COARSE]
+
+
 def _merged(levels: Sequence[Level]) -> Level:
     if len(levels) == 1:
         return levels[0]
-    _, *rest = zip(*map(astuple, levels), strict=True)
-    return Level(levels[0].start, *map(max, rest))
+    # The same cores may be stuck in one pass and out of service in the next.
+    stuck, lost = max(each.stuck for each in levels), max(each.stuck + each.out for each in levels)
+    end, total = max(each.end for each in levels), max(each.total for each in levels)
+    return Level(levels[0].start, end, stuck, lost - stuck, total)
 
 
 def _read(path: Path) -> dict[str, Any]:

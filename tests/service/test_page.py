@@ -15,8 +15,9 @@ from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import History, Hold, Incident
 from healer.model.outcomes import NodeOutcomes
-from healer.model.passes import Happening, Level
+from healer.model.passes import Level
 from healer.model.report import Cores, Report
+from healer.model.stories import Hit, Step, Story, Telling
 from healer.present.live import Board
 from testbed import faults, wait_for
 from tests.capacity.test_html import HOSTILE, NOW, PHONE, scrolls_sideways
@@ -76,9 +77,9 @@ def test_a_real_pool_during_a_fault(start_site, page, free_port):
         page.click(".map .is-quarantined")
         at_both_widths(page, "node")
         assert "No such file or directory" in page.inner_text("main")
-        page.locator("#record a").last.click()
+        page.get_by_role("link", name="black-hole").last.click()
         at_both_widths(page, "incident")
-        assert "black-hole" in page.inner_text("#record")
+        assert "healer sent quarantine" in page.inner_text("#record")
 
         assert pool.healer(*command[1:], format=None).code == 0
         site.wait_recorded(pool, "sent", "cancel-drain")
@@ -114,26 +115,33 @@ def large_board():
         Level(t, t + 900, 300 * (t // 5400 % 13 == 0), t // 30000 % 5 * 240, 80_000) for t in times
     ]
     sent = [
-        Happening(t, "sent", "i-0", HOSTILE[1], HOSTILE[0], text=HOSTILE[2]) for t in times[::40]
+        Step("i-0", t, t, 1, "sent", HOSTILE[1], HOSTILE[0], text=HOSTILE[2]) for t in times[::40]
     ]
-    return Board(report, levels, sent, refresh=60)
+    return Board(report, refresh=60), levels, sent
 
 
 def test_ten_thousand_nodes_with_hostile_names(page):
-    board = large_board()
-    page.set_content(board.overview(""))
+    board, levels, sent = large_board()
+    past = [Story("i-0", *[name] * 6, policy=name, closed=NOW, would=1) for name in HOSTILE]
+    page.set_content(board.overview("", levels, sent, past))
     at_both_widths(page, "large")
     assert page.locator(".map a").count() == 10_004
-    assert page.locator("script, img").count() == 0
+    assert page.locator("script, img").count() == 1  # the one that refreshes
     assert page.locator(".map").last.bounding_box()["height"] < DESKTOP["height"]
-    for name in HOSTILE:
-        page.set_content(board.node(name, ""))
+    for name, story in zip(HOSTILE, past, strict=True):
+        hit = Hit("i-0", name, 1, 0, name, name, 1, NOW, NOW, name, "failed", name)
+        telling = Telling(story, sent, [hit], {name: {"failed": 1}})
+        for content in (
+            board.incident(telling, "", 1, 200),
+            board.job("1.0", "", [(hit, story)], {"problem": name}, NOW),
+            board.render("user.html", "", name=name, found=[telling], start=NOW, more=True),
+            board.render("find.html", "", typed=name, found=[], start=NOW),
+            board.node(name, "", past, sent),
+        ):
+            page.set_content(content)
+            assert page.locator("script, img").count() == 1
+            at_both_widths(page, "hostile")
         assert page.locator("h1").all_text_contents() == [name]
-        assert page.locator("script, img").count() == 0
-        at_both_widths(page, "hostile")
-    page.set_content(board.incident("i-0", ""))
-    assert page.locator("script, img").count() == 0
-    assert board.node("nobody", "") is board.incident("", "") is None
 
 
 def test_stalled_clients_delay_no_pass_and_old_data_is_called_old(healer, free_port):
@@ -156,6 +164,7 @@ def test_stalled_clients_delay_no_pass_and_old_data_is_called_old(healer, free_p
     service.send_signal(signal.SIGSTOP)
     time.sleep(2.5)
     assert "This is old" in get(free_port)[1]
+    assert "<title>OLD: No current verdict" in get(free_port)[1]
     service.send_signal(signal.SIGCONT)
     wait_for(lambda: "This is old" not in get(free_port)[1], what="a new pass")
 

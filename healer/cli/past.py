@@ -1,0 +1,148 @@
+"""`healer explain` for the past: what happened lately, and which incidents hit a user or a job."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from healer.cli import options
+from healer.errors import BadInput, HealerError
+from healer.explain.answer import Explanation, Outlook
+from healer.model.findings import Evidence, Party
+from healer.model.stories import Fate, Hit, Story
+from healer.model.words import amount, is_typed_as, some, span, stamp
+from healer.present import stories
+from healer.present.text import moment
+from healer.settings import Settings
+from healer.store import passes
+from healer.store.chronicle import up_to_date
+from healer.store.stories import Stories
+
+_SHOWN = 20
+_VERDICTS = {Fate.FINISHED: "completed", Fate.FAILED: "completed", Fate.REMOVED: "removed"}
+
+
+def lately(settings: Settings, seconds: float, output_format: str, *, everything: bool) -> None:
+    now = time.time()
+    with up_to_date(settings.state_dir) as db:
+        gaps = list(_gaps(settings, db, now - seconds, now))
+        found = db.since(now - seconds)
+    counts = [stories.state(story) for story in found]
+    ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
+    lines = [
+        f"{amount(len(found), 'incident')} in the last {span(seconds)}{': ' * bool(ends)}{ends}."
+    ]
+    lines += gaps
+    costliest = sorted(found, key=lambda story: (bool(story.closed), story.lead, -story.jobs))
+    for story in sorted(costliest[: None if everything else _SHOWN], key=lambda each: each.began):
+        lines += ["", *stories.in_brief(story, now)]
+    if len(found) > _SHOWN and not everything:
+        lines += ["", f"These are the {_SHOWN} that matter most. Add --all for the rest."]
+    if found:
+        lines += ["", f"For one incident's jobs and steps: `healer explain {costliest[0].id}`"]
+    document = {"since": stamp(now - seconds), "gaps": gaps}
+    options.answer(
+        output_format, document | {"incidents": list(map(stories.as_json, found))}, lines
+    )
+
+
+def of_user(
+    settings: Settings, typed: str, seconds: float | None, output_format: str, *, everything: bool
+) -> None:
+    now = time.time()
+    since = now - seconds if seconds else 0
+    with up_to_date(settings.state_dir) as db:
+        gaps = list(_gaps(settings, db, since, now))
+        by_name = {name: db.of_user(name, since) for name in db.names("user", typed)}
+        start = max(since, db.start or now)
+    lines: list[str] = []
+    for name, tellings in by_name.items():
+        if tellings:
+            lines += [*stories.user_lines(name, tellings, now, everything=everything), ""]
+    if not lines:
+        lines = [
+            f"No incident since {moment(start)} UTC is known to have hit a job of {typed}.",
+            "",
+        ]
+    incidents = [
+        stories.as_json(telling.story) | {"jobs": list(map(stories.hit_as_json, telling.hits))}
+        for tellings in by_name.values()
+        for telling in tellings
+    ]
+    document = {"user": typed, "since": stamp(start), "gaps": gaps, "incidents": incidents}
+    options.answer(output_format, document, [*lines[:-1], *gaps])
+
+
+def _gaps(settings: Settings, db: Stories, since: float, now: float) -> Iterator[str]:
+    """A quiet record must not be taken for a quiet pool."""
+    folder = settings.state_dir
+    if db.start is None:
+        raise BadInput(
+            f"{folder} has no record of any pass. `healer run` keeps one; if it uses another "
+            "folder, name that with --state-dir"
+        )
+    if 0 < since < db.start:
+        yield f"The record only begins at {moment(db.start)} UTC."
+    if (last := passes.last(folder)) and now - last.ended > last.good_for:
+        yield f"The last pass was {span(now - last.ended)} ago, so nothing later is on record."
+    unseen = passes.unseen(passes.week(folder), since or now - 7 * 86400)
+    for start, end in unseen[-3:]:
+        yield f"healer did not see the pool from {moment(start)} to {moment(end)} UTC."
+
+
+class JobRecord:
+    """The incidents that hit a job with this id, in any schedd."""
+
+    def __init__(self, settings: Settings, job: tuple[int, int]) -> None:
+        self._found: list[tuple[Hit, Story]] = []
+        self._problem = ""
+        self._start: float | None = None
+        try:
+            with up_to_date(settings.state_dir) as db:
+                self._start = db.start
+                pairs = ((hit, db.story(hit.incident)) for hit in db.of_job(*job))
+                self._found = [(hit, story) for hit, story in pairs if story]
+        except HealerError as error:
+            self._problem = str(error)
+
+    def added_to(self, answer: Explanation) -> Explanation:
+        own = [pair for pair in self._found if pair[0].schedd == answer.schedd]
+        lines = [text for hit, story in own for text in _hit_by(hit, story)]
+        if not own and answer.verdict in ("completed", "removed", "held"):
+            if self._problem:
+                lines = [f"It is not known whether an incident hit it: {self._problem}."]
+            elif self._start:
+                lines = [f"No incident since {moment(self._start)} UTC is known to have hit it."]
+        return replace(
+            answer,
+            evidence=(*answer.evidence, *(Evidence("healer", text) for text in lines)),
+            incidents=tuple(
+                stories.as_json(story) | stories.hit_as_json(hit) for hit, story in own
+            ),
+        )
+
+    def alone(self, schedd: str) -> Explanation | None:
+        """For a job that its schedd no longer knows, or that the pool cannot be asked about."""
+        hits = [hit for hit, _ in self._found if not schedd or is_typed_as(hit.schedd, schedd)]
+        if len(schedds := sorted({hit.schedd for hit in hits})) > 1:
+            raise BadInput(f"{some(schedds)} each had such a job: add --schedd NAME")
+        if not hits:
+            return None
+        last = max(hits, key=lambda hit: hit.checked)
+        fate = Fate(last.fate)
+        answer = Explanation(
+            Party("job", last.job),
+            _VERDICTS.get(fate, "ended" if fate.is_final else "unreadable"),
+            Outlook.NOT_WAITING if fate.is_final else Outlook.UNKNOWN,
+            f"By healer's record, job {last.job} {stories.fate_of(last)}.",
+            schedd=last.schedd,
+        )
+        return self.added_to(answer)
+
+
+def _hit_by(hit: Hit, story: Story) -> Sequence[str]:
+    did = "may have hit" if story.lead else "hit"
+    return (
+        f"Incident {story.id} {did} this job: {story.kind} on {story.subject}, "
+        f"{stories.state(story)}. `healer explain {story.id}` has the whole story.",
+        stories.what_hit(hit),
+    )

@@ -1,0 +1,52 @@
+"""What healer has in force in the pool: quarantines, fences and repairs, each in a sentence."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from healer.model import repairs
+from healer.model.history import History, Hold
+from healer.model.words import span
+
+
+def lines(history: History, now: float) -> Iterator[str]:
+    for hold in history.standing:
+        yield _fence(hold, now) if hold.fence else _hold(hold, now)
+    yield from repairs.status_lines(history.repairs, history.rollouts, now)
+
+
+def on_node(history: History, node: str, now: float) -> Iterator[str]:
+    """Beside its quarantine, which is part of a node's state."""
+    yield from (_fence(hold, now) for hold in history.fences if hold.target.name == node)
+    own = [repair for repair in history.repairs if repair.node.name == node]
+    yield from repairs.status_lines(own, (), now)
+
+
+def of_incident(history: History, incident: str, now: float) -> Iterator[str]:
+    own = History(
+        holds=tuple(hold for hold in history.standing if hold.incident == incident),
+        repairs=tuple(repair for repair in history.repairs if repair.incident == incident),
+    )
+    return lines(own, now)
+
+
+def _hold(hold: Hold, now: float) -> str:
+    name = hold.target.name
+    if hold.owed:
+        return f"{name} is switched off for a restart. healer will switch it on again."
+    state = "on trial, with one job at a time" if hold.admitted else "quarantined"
+    return f"{name} is {state}, {_for(hold, now)}. `healer undo {quote(name)}` opens it."
+
+
+def _fence(hold: Hold, now: float) -> str:
+    assert hold.fence
+    until = _for(hold, now) if hold.ordered_by else "until such a job does well there"
+    trial = f" It is on trial with job {hold.fence.trial.job}." if hold.fence.trial else ""
+    return (
+        f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial} "
+        f"`healer undo {hold.id}` lifts it."
+    )
+
+
+def _for(hold: Hold, now: float) -> str:
+    who = f", by {hold.ordered_by}: {hold.reason.rstrip('.')}" if hold.ordered_by else ""
+    return f"for another {span(hold.until - now)}{who}"

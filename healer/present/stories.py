@@ -1,0 +1,286 @@
+"""Incidents' stories in words, for the terminal and the page alike."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from healer.analysis.recurrence import grouped
+from healer.model.stories import Fate, Hit, Step, Story, Telling
+from healer.model.words import amount, span, stamp
+from healer.present.text import NO_RECEIVER, brief, moment, row
+
+_USERS_SHOWN, _RANGES_SHOWN, _STEPS_SHOWN = 10, 12, 30
+
+# After a number of jobs; and after "It".
+FATES = {
+    Fate.FAILED: ("failed and left the queue", "failed"),
+    Fate.REMOVED: ("removed", "was removed"),
+    Fate.LEFT: (
+        "left the queue, result unknown",
+        "left the queue, and its result is not on record",
+    ),
+    Fate.HELD: ("on hold", "is on hold"),
+    Fate.IDLE: ("waiting to run again", "is waiting to run again"),
+    Fate.RUNNING: ("running", "is running"),
+    Fate.FINISHED: ("finished well in the end", "finished well"),
+    Fate.UNKNOWN: ("not checked yet", "has not been checked since"),
+}
+_EVENTS = {
+    "detected": "healer found the problem",
+    "would-act": "In a dry run, healer would have sent {action} for {target}",
+    "blocked": "healer held back {action} for {target}",
+    "sent": "healer sent {action} for {target}",
+    "failed": "{action} for {target} failed",
+    "withdrawn": "healer checked again, and did not send {action} for {target}",
+    "escalated": "healer wrote a notice that this needs a person",
+    "healed": "{action} fixed it, and the fix lasted",
+    "cleared": "The incident was closed",
+    "superseded": "The incident was closed, because another one explains it",
+    "undo": "healer lifted the {action} of {target}",
+    "lapsed": "The {action} of {target} is gone",
+    "adopted": "healer found its own {action} of {target}",
+    "amended": "The {action} of {target}",
+    "tested": "On {target}",
+    "repair": "Repair of {target}",
+    "approve": "{actor} approved {action} for {target}",
+    "silence": "{actor} silenced {target}",
+    "left-out": "Some steps are left out here. `healer audit --incident {incident}` has them all",
+}
+_TEXT_SAYS_NO_MORE = ("detected", "healed", "cleared", "superseded", "escalated", "left-out")
+_BY_A_PERSON = "a person asked"
+
+
+def state(story: Story) -> str:
+    """In a few words."""
+    if not story.closed:
+        return "open"
+    if story.is_fixed:
+        return "fixed and verified"
+    return "part of another incident" if story.result == "superseded" else "no longer seen"
+
+
+def ending(story: Story) -> str:
+    if story.result == "healed":
+        return f"It is fixed and verified: {story.cure} fixed it, and the fix lasted."
+    if story.is_fixed:
+        return "It is fixed and verified: jobs of the kind that failed did well again."
+    if story.result == "superseded":
+        return "Another incident explains it. Nothing shows that it is fixed."
+    if story.result == "forgotten":
+        return "healer lost its state while this was open, so it does not know how it ended."
+    return "It is no longer seen. healer did not verify a fix, so it may come back."
+
+
+def period(story: Story, now: float) -> str:
+    start = moment(story.began)
+    if not story.closed:
+        return f"Since {start} UTC ({span(now - story.began)})"
+    end = moment(story.ended)
+    end = end[11:] if end[:10] == start[:10] else end
+    return f"{start} to {end} UTC ({span(story.ended - story.began)})"
+
+
+def cost(story: Story) -> str:
+    """Such as "80 jobs of 6 users"; empty if it cost nothing that was counted."""
+    if story.jobs:
+        doubt = " (not proven)" if story.lead else ""
+        return f"{amount(story.jobs, 'job')} of {amount(story.users, 'user')} hit{doubt}"
+    return f"{amount(story.cores, 'core')} affected" if story.cores else ""
+
+
+def deeds(story: Story) -> str:
+    if story.did:
+        return f"healer sent {', '.join(story.did.split())}."
+    if story.would_do:
+        return f"Dry run: healer would have sent {', '.join(story.would_do.split())}."
+    if story.held_back:
+        return f"healer sent nothing: a guard held it back ({story.held_back})."
+    return "healer sent nothing."
+
+
+def sentence(step: Step) -> str:
+    target = f"{step.target} and others" if step.others else step.target
+    form = _EVENTS.get(step.event, "{action} of {target}" if step.action else "{event} {target}")
+    if step.event == "would-act" and step.action == "notify":
+        form = "In a dry run, healer would have written a notice"
+    text = "" if step.event in _TEXT_SAYS_NO_MORE else brief(step.text).rstrip(".")
+    if step.event == "undo" and text == _BY_A_PERSON:
+        form, text = "{actor} lifted the {action} of {target}", ""
+    elif step.event == "sent" and not step.incident:
+        form = "{actor} ordered {action} for {target}"
+    said = form.format_map(step._asdict() | {"target": target}) + (f": {text}" if text else "")
+    said = text if step.event == "delivered" else said
+    if step.times > 1:
+        until = f", until {moment(step.last)[11:]}" if step.last > step.time else ""
+        said += f" ({step.times:,} times{until})"
+    return f"{said}."
+
+
+def told(steps: Sequence[Step], *, receivers: bool) -> str:
+    """Who has really heard of it."""
+    if delivered := [step for step in steps if step.event == "delivered"]:
+        last = max(delivered, key=lambda step: step.last)
+        return f"{last.text.rstrip('.')}, at {moment(last.last)} UTC."
+    return "No receiver is known to have taken a notice." if receivers else NO_RECEIVER
+
+
+def totals(fates: Iterable[Mapping[str, int]]) -> Counter[str]:
+    return sum(map(Counter, fates), Counter())
+
+
+def fates_in_words(counts: Mapping[str, int]) -> str:
+    """The worst first."""
+    return ", ".join(f"{counts[fate]:,} {FATES[fate][0]}" for fate in FATES if counts.get(fate))
+
+
+def worst_hit_first(telling: Telling) -> list[tuple[str, Mapping[str, int]]]:
+    return sorted(telling.fates.items(), key=lambda item: (-sum(item[1].values()), item[0]))
+
+
+def fate_of(hit: Hit) -> str:
+    fate = Fate(hit.fate)
+    as_of = f" (as of {moment(hit.checked)} UTC)" if hit.checked and not fate.is_final else ""
+    return f"{FATES[fate][1]} {hit.detail}".strip() + as_of
+
+
+def what_hit(hit: Hit) -> str:
+    times = f" {hit.attempts:,} times, last" if hit.attempts > 1 else ""
+    reason = f": {brief(hit.reason).rstrip('.')}" if hit.reason else ""
+    return f"It was hit on {hit.node}{times} at {moment(hit.ended)} UTC{reason}."
+
+
+def id_ranges(hits: Sequence[Hit], most: int | None = _RANGES_SHOWN) -> str:
+    """Such as "12.0-12.29, 14.3 on submit01". `hits` are in order."""
+    parts = []
+    for schedd, own in groupby(hits, lambda hit: hit.schedd):
+        runs = groupby(enumerate(own), lambda pair: (pair[1].cluster, pair[1].proc - pair[0]))
+        jobs = [[hit.job for _, hit in run] for _, run in runs]
+        ranges = ["-".join(dict.fromkeys((run[0], run[-1]))) for run in jobs]
+        rest = sum(map(len, jobs[most:])) if most else 0
+        parts.append(f"{', '.join(ranges[:most])}{f' and {rest:,} more' * bool(rest)} on {schedd}")
+    return "; ".join(parts)
+
+
+# For a terminal
+
+
+def heading(story: Story) -> str:
+    kind = f"{story.kind}{' (lead)' if story.lead else ''}"
+    return f"{story.id}  {kind}  {story.subject}  {state(story)}"
+
+
+def in_brief(story: Story, now: float) -> Iterator[str]:
+    yield heading(story)
+    yield from row("When", period(story, now))
+    yield from row("Why", brief(story.summary))
+    if cost(story):
+        finished = f"; {story.jobs_finished:,} of them finished well in the end" * bool(story.jobs)
+        yield from row("Cost", f"{cost(story)}{finished}.")
+    yield from row("Done", deeds(story))
+
+
+def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:
+    if not telling.fates:
+        return
+    story, users = telling.story, worst_hit_first(telling)
+    yield from row("Jobs", f"{cost(story)}: {fates_in_words(totals(telling.fates.values()))}.")
+    by_user = grouped(telling.hits, lambda hit: hit.user)
+    for user, counts in users if everything else users[:_USERS_SHOWN]:
+        ids = id_ranges(by_user.get(user, []), None if everything else _RANGES_SHOWN)
+        jobs = amount(sum(counts.values()), "job")
+        yield from row("", f"{user}, {jobs} ({fates_in_words(counts)}): {ids}")
+    if not everything and (rest := users[_USERS_SHOWN:]):
+        more = amount(len(rest), "more user")
+        yield from row("", f"{more}: `healer explain {story.id} --all`")
+
+
+def step_lines(steps: Sequence[Step], *, everything: bool) -> Iterator[str]:
+    half = _STEPS_SHOWN // 2
+    if len(steps) > _STEPS_SHOWN and not everything:
+        steps = [*steps[:half], steps[half]._replace(event="left-out", times=1), *steps[-half:]]
+    for step in steps:
+        yield f"  {moment(step.time)}  {sentence(step)}"
+        yield from (f"{'':23}| {line}" for line in step.output.splitlines()[-10:])
+
+
+def user_lines(
+    user: str, tellings: Sequence[Telling], now: float, *, everything: bool
+) -> Iterator[str]:
+    jobs = {hit[1:4]: hit for telling in reversed(tellings) for hit in telling.hits}
+    fates = fates_in_words(Counter(hit.fate for hit in jobs.values()))
+    incidents = amount(len(tellings), "incident")
+    yield f"{incidents} hit {amount(len(jobs), 'job')} of {user}: {fates}."
+    for telling in tellings:
+        yield ""
+        yield heading(telling.story)
+        yield from row("When", period(telling.story, now))
+        yield from row("Why", brief(telling.story.summary))
+        by_fate = grouped(telling.hits, lambda hit: hit.fate)
+        for index, fate in enumerate(fate for fate in FATES if fate in by_fate):
+            hits = by_fate[fate]
+            ids = id_ranges(hits, None if everything else _RANGES_SHOWN)
+            yield from row("" if index else "Jobs", f"{len(hits):,} {FATES[fate][0]}: {ids}")
+        if advice := next_for_user(telling):
+            yield from row("Next", advice)
+
+
+def next_for_user(telling: Telling) -> str:
+    fates, advice = {hit.fate for hit in telling.hits}, []
+    if fates & {Fate.FAILED, Fate.REMOVED}:
+        advice.append("Submit the failed or removed jobs again, if you still need them.")
+    if held := next((hit for hit in telling.hits if hit.fate == Fate.HELD), None):
+        release = f"condor_release -name {shlex.quote(held.schedd)} {held.job}"
+        advice.append(f"To run a held job again: `{release}`.")
+    if advice and not telling.story.closed:
+        advice.append("The incident is still open.")
+    return " ".join(advice)
+
+
+# As JSON
+
+
+def as_json(story: Story) -> dict[str, Any]:
+    return {
+        "incident": story.id,
+        "kind": story.kind,
+        "cause": story.cause,
+        "certainty": "lead" if story.lead else "confirmed",
+        "subject": {"type": story.subject_type, "name": story.subject},
+        "summary": story.summary,
+        "began": stamp(story.began),
+        "ended": stamp(story.ended) if story.closed else None,
+        "result": story.result or None,
+        "state": state(story).replace(" ", "-"),
+        "policy": story.policy or None,
+        "actions": story.did.split(),
+        "would_act": story.would_do.split(),
+        "jobs_hit": story.jobs,
+        "users_hit": story.users,
+    }
+
+
+def hit_as_json(hit: Hit) -> dict[str, Any]:
+    return {
+        "job": hit.job,
+        "schedd": hit.schedd,
+        "user": hit.user,
+        "node": hit.node,
+        "attempts": hit.attempts,
+        "time": stamp(hit.ended),
+        "reason": hit.reason,
+        "fate": hit.fate,
+        "fate_text": f"It {fate_of(hit)}.",
+        "checked": stamp(hit.checked) if hit.checked else None,
+    }
+
+
+def jobs_as_json(telling: Telling) -> dict[str, Any]:
+    return {
+        "users": [
+            {"user": user, "jobs": sum(counts.values()), "fates": dict(counts)}
+            for user, counts in worst_hit_first(telling)
+        ],
+        "jobs": list(map(hit_as_json, telling.hits)),
+    }

@@ -1,0 +1,3 @@
+from tests.core.conftest import clock, fake
+
+__all__ = ["clock", "fake"]
