@@ -33,7 +33,7 @@ _RULES = tuple(
         ("Env = ", r"(Env = )\w+=.*", rf"\1{HIDDEN}"),
         ("JavaProc: Args=", r"(JavaProc: Args=).*", rf"\1{HIDDEN}"),
         ("docker", r"(\S*docker (?:create|run|exec)) -.*", r"\1"),
-        ("://", r"://(?:[^\s/]*|[^\s/:@\[]*:(?!\d+/)\S*)@", "://"),  # a user and a password
+        ("://", r"://(?:[^\s/:@\[]*:(?!\d+/)[^\s,]*|[^\s/]*)@", "://"),  # a user and a password
         ("://", rf"(://[^\s?#]{{1,2000}})[?#](?=\S){_REST_OF_URL}", r"\1"),  # a query
         # A downloaded file is named after the end of its URL, query included.
         ("?", rf"(/[^\s/?<>]{{1,255}})\?[\w.%-]+={_REST_OF_URL}", r"\1"),

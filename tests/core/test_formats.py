@@ -118,3 +118,12 @@ def test_a_bundle_of_the_first_release_is_diagnosed():
     )
     assert [finding["kind"] for finding in result.findings()] == ["custom", "custom"]
     assert result.json["cores"]["out_of_service_by_reason"] == {"quarantined": 4}
+
+
+def test_a_bundle_of_the_second_release_keeps_its_job_outcomes():
+    result = product.run(
+        [product.COMMAND, "diagnose", "--format", "json", str(IN_FORCE[1] / "bundle.tar.gz")]
+    )
+    (finding,) = result.findings()
+    assert finding["kind"] in ("black-hole", "bad-match")
+    assert (finding["subject"]["type"], finding["certainty"]) == ("startd", "confirmed")
