@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from healer import expressions
-from healer.decide.rules import Rules
+from healer.decide.rules import Rulebook, Rules
 from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Party
@@ -27,22 +27,25 @@ class Tally:
     """What counts against the limits: the last hour's attempts, and this pass's moves so far."""
 
     subjects: int = 0  # that some policy would act on
+    exempt: frozenset[str] = frozenset()  # the actions that spend no budget
     by_policy: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     pool: list[float] = field(default_factory=list)
     planned: defaultdict[str, list[Move]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
-    def of(cls, situation: Situation, subjects: int) -> "Tally":
-        tally = cls(subjects)
+    def of(cls, situation: Situation, subjects: int, rules: Rulebook | None = None) -> "Tally":
+        exempt = frozenset(name for name, action in (rules or {}).items() if action.own_bound)
+        tally = cls(subjects, exempt)
         for attempt in situation.history.attempts:
             # One dated in the future counts: the clock was set back.
-            if attempt.is_treatment and attempt.time > situation.time - HOUR:
+            recent = attempt.time > situation.time - HOUR
+            if recent and attempt.is_treatment and attempt.action not in exempt:
                 tally._spend(attempt.policy, attempt.time, proven=attempt.proven)
         return tally
 
     def plan(self, move: Move, now: float) -> None:
         self.planned[move.step.action].append(move)
-        if not move.test:
+        if not (move.test or move.step.action in self.exempt):
             self._spend(move.policy.name, now, proven=move.proven)
 
     def _spend(self, policy: str, time: float, *, proven: bool) -> None:
@@ -157,7 +160,7 @@ def cooldown(request: Request) -> Iterator[Block]:
 def budgets(request: Request) -> Iterator[Block]:
     """A person's orders have their own: neither they nor healer can use up the other's."""
     move, situation, tally = request.move, request.situation, request.tally
-    if move.test:
+    if move.test or request.rules.own_bound:
         return
     lost = situation.history.budgets_lost
     if lost is not None and situation.time < lost + HOUR and not move.order:

@@ -117,7 +117,7 @@ class _Ladder:
 
     def __init__(self, situation: Situation, rules: Rulebook, turns: Turns, subjects: int) -> None:
         self._situation, self._rules, self._turns = situation, rules, turns
-        self._tally = guards.Tally.of(situation, subjects)
+        self._tally = guards.Tally.of(situation, subjects, rules)
         self._planned: set[tuple[str, str]] = set()
         self._approved: dict[tuple[str, str, str], frozenset[str]] = {}
         for given in situation.history.approvals:
@@ -156,9 +156,10 @@ class _Ladder:
                 yield step
 
     def _needed_for(self, step: Step) -> Onward:
-        if step.is_notice:
+        rules = self._rules[step.action]
+        if step.is_notice or (rules.contains and rules.passes_storm):
             return Onward.NOTICES
-        return Onward.ALL if self._rules[step.action].costs_work else Onward.HARMLESS
+        return Onward.ALL if rules.costs_work else Onward.HARMLESS
 
     def _move(
         self, finding: Finding, party: Party, policy: Policy, step: Step, aim: Aim, fallback: bool

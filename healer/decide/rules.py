@@ -37,6 +37,7 @@ class Rules:
     # It only finds something out. So it may follow a lead, is repeated after each `wait`, spends no
     # budget, and holds no other step up.
     only_tests = False
+    own_bound = False  # it has a limit of its own, and spends no budget
     earns_trial = False  # after it, a closed node is opened at once to see whether it is mended
 
     def is_set_up(self, limits: Limits) -> bool:
