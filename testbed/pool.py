@@ -58,6 +58,7 @@ class Pool:
         self.series = series
         self.profile = PROFILES[profile]
         self._strict = auth if self.profile.strict or auth != "IDTOKENS" else None
+        self._shared_domain = DOMAIN if self._strict else (config or {}).get("UID_DOMAIN")
         self.binaries = binaries.find(series)
         self.account = Account.for_pools()
         # Not pytest's tmp_path, which is closed to the pool's account.
@@ -75,7 +76,8 @@ class Pool:
             self.hosts[name].binaries = binaries.find(other)
         for host in self.hosts.values():
             layout.write_host(host, self.running("collector"), self._strict, timers)
-            host.configure(self.profile.knobs(host.daemons), "05-profile")
+            if knobs := self.profile.knobs(host.daemons):
+                host.configure(knobs, "05-profile")
             host.configure(config or {}, "10-pool")
         if entrypoint := self._everything.get("ce"):
             layout.write_host(entrypoint, [entrypoint], self._strict, timers)
@@ -142,7 +144,7 @@ class Pool:
         return self._everything[name]
 
     def uid_domain(self, ap: str = "ap") -> str:
-        return DOMAIN if self._strict else self.host("ap" if ap == "ce" else ap).fqdn
+        return str(self._shared_domain or self.host("ap" if ap == "ce" else ap).fqdn)
 
     def user(self, name: str | None = None, ap: str = "ap") -> str:
         """The `User` of the jobs that the pool's account, or `name`, submits there."""

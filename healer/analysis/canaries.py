@@ -5,12 +5,45 @@ sent to another node too. On a full pool that one may wait for hours; then only 
 a reason that HTCondor puts in the node, is believed without it.
 """
 
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
 from healer.analysis.attempts import Attempts
+from healer.analysis.withheld import withheld
+from healer.expressions import one_of
+from healer.model.ad import Ad
+from healer.model.findings import Party
 from healer.model.outcomes import End, Fault, Outcome
 from healer.model.snapshot import Snapshot
 
 CONTROL = "any node"  # in place of a node's name, for the test job that goes elsewhere
 _FOR_THE_CONTROL = 20  # seconds
+_OTHER_NODES = 4  # among which the control job may choose
+
+
+def on(nodes: Iterable[Party]) -> str:
+    """A job's requirement for the slots of these startds."""
+    names = {node.ad.name.partition("@")[2] or node.ad.name for node in nodes}
+    return one_of("splitSlotName(TARGET.Name)[1]", names)
+
+
+def other_nodes(snapshot: Snapshot, suspects: Collection[str]) -> list[Party]:
+    """A few open nodes for the control job. Those with the pool's usual START come first, since a
+    node that is kept for special jobs would not take it; then those with a free core."""
+    usable = [
+        slots
+        for node, slots in snapshot.nodes.items()
+        if node not in suspects
+        and not (slots[0].foreign or withheld(slots[0]) or slots[0].get("HealerOptOut"))
+    ]
+    starts = Counter(slots[0].text("StartText") for slots in usable)
+
+    def fitness(slots: Sequence[Ad]) -> tuple[int, bool]:
+        free = any(slot.text("State") == "Unclaimed" and slot.count("Cpus") for slot in slots)
+        return starts[slots[0].text("StartText")], free
+
+    best = sorted(usable, key=fitness, reverse=True)[:_OTHER_NODES]
+    return [Party.daemon("startd", slots[0]) for slots in best]
 
 
 def on_node(snapshot: Snapshot, node: str, since: float) -> list[Outcome]:

@@ -8,7 +8,7 @@ from tests.answers.asking import checks
 
 
 def test_a_token_that_ends_and_a_log_that_goes_elsewhere(start_pool, tmp_path):
-    pool = start_pool(config={"NEGOTIATOR_LOG": "SYSLOG"})
+    pool = start_pool(config={"NEGOTIATOR_LOG": "SYSLOG"}, profile="strict")
 
     def on_manager(*command):
         """As the account that may read the signing key."""

@@ -53,7 +53,7 @@ def test_new_bindings_against_an_old_pools_fs_method(start_pool):
 
 
 def test_no_token_odd_ads_and_another_pools_state(start_pool):
-    pool = start_pool(config={"ALLOW_ADVERTISE_STARTD": "*"})
+    pool = start_pool(config={"ALLOW_ADVERTISE_STARTD": "*"}, profile="strict")
     (unread,) = pool.healer("report", token="none").json["unread"]
     assert unread["reason"] == "denied"
     assert "condor_token_create" in unread["text"]

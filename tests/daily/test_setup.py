@@ -19,7 +19,7 @@ def test_it_makes_a_token_that_works_and_then_keeps_what_is_there(start_pool, tm
     done = setup(pool, tmp_path)
     assert done.returncode == 0, done.stderr
     made = json.loads(done.stdout)
-    assert (made["token"]["identity"], made["token"]["acting"]) == ("healer@pool.test", False)
+    assert (made["token"]["identity"], made["token"]["acting"]) == ("healer@cm.pool.test", False)
     tokens = {"_CONDOR_SEC_TOKEN_DIRECTORY": str(tmp_path / "etc/healer/.condor/tokens.d")}
     assert pool.healer("report", token="none", env=tokens).json["complete"]
 
@@ -33,4 +33,4 @@ def test_it_makes_a_token_that_works_and_then_keeps_what_is_there(start_pool, tm
 def test_without_the_signing_key_it_says_what_to_run_elsewhere(pool, tmp_path):
     done = setup(pool, tmp_path, token="none")
     assert done.returncode == 1
-    assert "condor_token_create -identity healer@pool.test -authz READ" in done.stderr
+    assert "condor_token_create -identity healer@cm.pool.test -authz READ" in done.stderr
