@@ -14,6 +14,7 @@ from healer.model.findings import Party
 from healer.model.history import Hold
 from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
+from healer.store.folder import Folder
 
 
 class Refused(Exception):
@@ -45,6 +46,7 @@ class Action(Rules):
 
     sent_to: tuple[str, ...] = ()  # the kinds of daemon that must grant healer ADMINISTRATOR
     tools: tuple[str, ...] = ()  # the programs of HTCondor's that it runs
+    in_background = False  # it starts a program, which leaves its result in the state folder
     takes_time = False  # `send` starts a program, which has the step's `timeout` to finish
 
     def receivers(self, move: Move, situation: Situation) -> list[str]:
@@ -60,6 +62,10 @@ class Action(Rules):
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         """The command, once. `hold` is what `hold` gave for this move."""
+        raise NotImplementedError
+
+    def launch(self, move: Move, situation: Situation, folder: Folder) -> None:
+        """In place of `send`, for an action that goes on `in_background`."""
         raise NotImplementedError
 
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold | None:

@@ -125,7 +125,10 @@ class Delivery:
             if action.takes_time:
                 deadline.close()
             with _refusing(Reason.SEND_FAILED):
-                action.send(move, self.situation, hold)
+                if action.in_background:
+                    action.launch(move, self.situation, self.folder)
+                else:
+                    action.send(move, self.situation, hold)
 
 
 @contextlib.contextmanager

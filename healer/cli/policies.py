@@ -52,7 +52,8 @@ def _step(step: Step) -> dict[str, Any]:
     usual = asdict(Step(""))
     if not step.is_notice:
         usual["wait"] = None
-    return {key: _shown(key, value) for key, value in asdict(step).items() if value != usual[key]}
+    given = {key: value for key, value in asdict(step).items() if value != usual[key]}
+    return {"with" if key == "repair" else key: _shown(key, given[key]) for key in given}
 
 
 def _toml(key: str, value: Any, origin: str) -> list[str]:

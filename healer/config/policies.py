@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import tomli
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from healer import catalogue
 from healer.act import ACTIONS
@@ -18,6 +18,7 @@ from healer.detect.kinds import declared
 from healer.errors import BadInput
 from healer.model.findings import Kind
 from healer.model.policies import Policy, Step
+from healer.model.repairs import repair_name
 from healer.settings import DEFAULT_POLICIES, Settings
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -36,6 +37,8 @@ class _Step(BaseModel):
     fast: bool | None = None
     command: tuple[str, ...] | None = None
     timeout: Duration | None = Field(None, gt=0)
+    when_empty: bool | None = None
+    repair: Annotated[str, AfterValidator(repair_name)] | None = Field(None, alias="with")
 
 
 class _Table(BaseModel):
@@ -102,17 +105,22 @@ def _table(table: Any, place: str) -> dict[str, Any]:
 def _step(table: dict[str, Any], place: str) -> Step:
     given = _checked(_Step, table, place)
     own = ACTIONS[given["action"]]
-    for action in ACTIONS.values():
-        for key in given.keys() & set(action.step_keys) - set(own.step_keys):
-            raise BadInput(f"{place}: `{key}` belongs to the action `{action.name}` alone")
+    keys = {_Step.model_fields[name].alias or name for name in given}
+    for key in sorted(keys - set(own.step_keys)):
+        if owners := [f"`{each.name}`" for each in ACTIONS.values() if key in each.step_keys]:
+            raise BadInput(f"{place}: `{key}` belongs to the action {' or '.join(owners)} alone")
+    if "with" in own.step_keys and "with" not in keys:
+        raise BadInput(f'{place}: `{own.name}` needs `with`, such as with = "reboot"')
     if "command" in own.step_keys and not given.get("command"):
         example = '["/usr/local/bin/fix", "--now"]'
         raise BadInput(f"{place}: `{own.name}` needs `command`, such as {example}")
-    return Step(**given)
+    return Step(**{"timeout": own.usual_timeout, **given})
 
 
 def _checked(model: type[M], table: dict[str, Any], place: str) -> dict[str, Any]:
     keys = [field.alias or name for name, field in model.model_fields.items()]
+    if "with" not in map(str.lower, table):  # or it is suggested for a mistyped `wait`
+        keys = [key for key in keys if key != "with"]
     try:
         return model.model_validate(known_keys(table, keys, place)).model_dump(exclude_unset=True)
     except ValidationError as error:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.decide import guards, steps
+from healer.decide import guards, repairs, steps
 from healer.decide.choice import Case, cases
 from healer.decide.rules import Aim, Rulebook
 from healer.decide.steps import Onward
@@ -28,6 +28,7 @@ _STAY = {
     Reason.COOLDOWN,
     Reason.CONFIG_SETTLING,
     Reason.ONE_AT_A_TIME,
+    Reason.UNCONFIRMED,
 }
 # These concern one step alone. After any other reason, only a notice is left.
 _MOVE_ON = {
@@ -99,7 +100,8 @@ def _subjects(found: Sequence[Case], situation: Situation, rules: Rulebook) -> i
     def treats(step: Step, finding: Finding) -> bool:
         action = rules[step.action]
         exempt = action.passes_storm or action.is_proven(finding)
-        return not (step.is_notice or step.approve or exempt)
+        offered = action.is_offered(step, finding.subject, situation)
+        return offered and not (step.is_notice or step.approve or exempt)
 
     subjects = {
         case.finding.subject
@@ -131,9 +133,9 @@ class _Ladder:
             yield Decision(finding, name, None, party, Outcome.NONE, *_inert(finding, policy))
         if policy is None or not policy.enabled:
             return
-        onward, retrying = Onward.ALL, False
-        for step in self._steps(finding, policy):
-            if onward < self._needed_for(step):
+        onward, retrying, repairing = Onward.ALL, False, False
+        for step in self._steps(finding, party, policy):
+            if onward < self._needed_for(step) and not (repairing and self._goes_on(step)):
                 continue
             aim = self._rules[step.action].aim(finding, party, self._situation)
             if isinstance(aim, Block):
@@ -141,6 +143,7 @@ class _Ladder:
                 yield Decision(finding, policy.name, step.action, party, Outcome.NONE, reason, text)
                 continue
             move = self._move(finding, party, policy, step, aim, fallback=retrying)
+            move = self._closing_first(move)
             if move.key in self._planned:  # for another target or finding, earlier in this pass
                 onward = onward if step.is_notice or move.repeat or move.test else Onward.NONE
                 continue
@@ -148,12 +151,34 @@ class _Ladder:
             yield decision
             onward = min(onward, after)
             retrying |= after is Onward.NOTICES and decision.outcome is Outcome.WOULD_ACT
+            repairing |= repairs.allows_tests(decision, self._situation)
 
-    def _steps(self, finding: Finding, policy: Policy) -> Iterator[Step]:
+    def _steps(self, finding: Finding, party: Party, policy: Policy) -> Iterator[Step]:
         for step in policy.steps:
             rules = self._rules[step.action]
-            if rules.is_set_up(self._situation.limits) and (rules.only_tests or not finding.lead):
+            fits = rules.is_set_up(self._situation.limits) and (
+                rules.only_tests or not finding.lead
+            )
+            if fits and rules.is_offered(step, party, self._situation):
                 yield step
+
+    def _goes_on(self, step: Step) -> bool:
+        """While a repair holds the ladder up: test jobs and fences."""
+        rules = self._rules[step.action]
+        return rules.only_tests or (rules.contains and rules.passes_storm)
+
+    def _closing_first(self, move: Move) -> Move:
+        """A node is closed for a repair only if nothing else stands in the repair's way."""
+        situation, rules = self._situation, self._rules[move.step.action]
+        step = rules.closing_step(move, situation)
+        if step is None or steps.already_taken(move, rules, situation):
+            return move
+        blocks = guards.objections(guards.Request(move, rules, situation, self._tally))
+        aim = self._rules[step.action].aim(move.finding, move.chosen_for, situation)
+        others = {block.reason for block in blocks} - {Reason.NOT_EMPTY, Reason.NEEDS_APPROVAL}
+        if others or isinstance(aim, Block):
+            return move
+        return self._move(move.finding, move.chosen_for, move.policy, step, aim, move.fallback)
 
     def _needed_for(self, step: Step) -> Onward:
         rules = self._rules[step.action]
@@ -218,6 +243,8 @@ class _Ladder:
     def _onward(self, move: Move, reason: Reason) -> Onward:
         if move.repeat or move.test:
             return Onward.ALL
+        if reason is Reason.NOT_EMPTY:
+            return Onward.NOTICES if repairs.waits_long(move, self._situation) else Onward.NONE
         if reason in _STAY:
             stuck = self._turns.is_stuck(move, self._situation.time)
             return Onward.NOTICES if stuck else Onward.NONE
@@ -235,8 +262,8 @@ def _decision(move: Move, outcome: Outcome, why: Block) -> Decision:
 
 def _variant(step: Step, policy: Policy) -> str:
     """Another command, or a fast step after a graceful one, is not the same step again."""
-    if step.command:
-        return " " + shlex.join(step.command)
+    if step.command or step.repair:
+        return " " + (step.repair or shlex.join(step.command))
     gentler = any(other.action == step.action and not other.fast for other in policy.steps)
     return " fast" if step.fast and gentler else ""
 

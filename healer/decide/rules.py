@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from healer.model.decisions import Block, Move
 from healer.model.findings import Finding, Note, Party
 from healer.model.history import Amendment, Attempt, History, Hold
+from healer.model.policies import Step
 from healer.model.probes import Probe
 from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
@@ -38,11 +39,21 @@ class Rules:
     # budget, and holds no other step up.
     only_tests = False
     own_bound = False  # it has a limit of its own, and spends no budget
+    mends_node = False  # it goes through the repair cycle, whose record says how far it has come
+    usual_timeout: float = 60
     earns_trial = False  # after it, a closed node is opened at once to see whether it is mended
 
     def is_set_up(self, limits: Limits) -> bool:
         """If not, its steps are passed over in silence."""
         return True
+
+    def is_offered(self, step: Step, party: Party, situation: Situation) -> bool:
+        """The same, for one target."""
+        return True
+
+    def closing_step(self, move: Move, situation: Situation) -> Step | None:
+        """The step that comes first, if this one needs a closed node and finds it open."""
+        return None
 
     def questions(self, finding: Finding, situation: Situation) -> Iterable[Probe]:
         """What `aim` and `objections` will want to know."""

@@ -6,12 +6,14 @@ after each state of a step.
 """
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from healer.decide import repairs
 from healer.decide.rules import Aim, Rules
 from healer.model.decisions import Block, Move, Reason
 from healer.model.history import Attempt, Progress
+from healer.model.repairs import Stage
 from healer.model.situation import Situation
 from healer.model.words import HOUR
 
@@ -59,10 +61,18 @@ def already_taken(move: Move, rules: Rules, situation: Situation) -> Taken | Non
     """None if the step is due."""
     if move.test:
         return _until_next_test(move, situation)
+    if rules.mends_node:
+        return _in_the_cycle(move, rules, situation)
+    return _by_attempts(move, rules, situation)
+
+
+def _by_attempts(move: Move, rules: Rules, situation: Situation) -> Taken | None:
     last, now = last_attempt(move, situation), situation.time
     if last is None:
         return None
     if move.step.is_notice:
+        if repairs.failed_since(last, situation):
+            return None  # the person was told of the wait, and has yet to hear how it ended
         return Taken(Block(Reason.NOTIFIED, "the notice has been written"), Onward.ALL)
     if rules.contains:
         if standing := _in_force(move, situation):
@@ -80,6 +90,25 @@ def already_taken(move: Move, rules: Rules, situation: Situation) -> Taken | Non
     if _was_sent(last):
         return Taken(Block(Reason.TRIED, "it did not help"), Onward.ALL)
     return _until_retry(move, last, now)
+
+
+def _in_the_cycle(move: Move, rules: Rules, situation: Situation) -> Taken | None:
+    own, now = repairs.record_of(move, situation), situation.time
+    if own is None or own.stage in (Stage.EMPTYING, Stage.DROPPED):
+        return None
+    said = repairs.account(own, now)
+    if own.stage in (Stage.REPAIRING, Stage.TESTING):
+        return Taken(Block(Reason.VERIFYING, said), Onward.NONE)
+    if not (own.hold or move.step.repair):  # a command like any other, once it has ended
+        taken = _by_attempts(move, rules, situation)
+        failed = taken and own.stage is Stage.FAILED
+        return replace(taken, why=replace(taken.why, text=said)) if taken and failed else taken
+    if own.stage is not Stage.DONE:
+        return Taken(Block(Reason.TRIED, said), Onward.ALL)
+    closed_anew = any(hold.time > own.since for hold in repairs.closures_on(own.node, situation))
+    if now < own.since + own.wait and not closed_anew:
+        return Taken(Block(Reason.VERIFYING, said, own.since + own.wait), Onward.NONE)
+    return Taken(Block(Reason.TRIED, f"the fault has outlasted `{own.name}`"), Onward.ALL)
 
 
 def onward_from_spent(move: Move, situation: Situation) -> Onward:

@@ -16,7 +16,9 @@ class Step:
     approve: bool = False
     fast: bool = False  # vacate
     command: tuple[str, ...] = ()  # run
-    timeout: float = 60  # run
+    timeout: float = 60  # run, repair
+    when_empty: bool | None = None  # run; unless it is given, only after a quarantine
+    repair: str = ""  # the key `with`
 
     @property
     def is_notice(self) -> bool:

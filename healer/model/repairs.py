@@ -4,8 +4,9 @@ A `Repair` is one node's way through it, for one named repair or one `run` comma
 person's order to take many nodes through it, a few at a time.
 """
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -14,6 +15,8 @@ from healer.model.words import DAY, amount, span
 
 ROLLING = "rolling-repair"  # the policy of a rollout's commands, in the audit log
 REMEMBERED = 30 * DAY
+RELAPSES = 3  # faults in that time, after which a node is left to a person
+_MOST = 8  # repairs on one node
 
 
 class Stage(StrEnum):
@@ -45,7 +48,7 @@ class Repair:
     timeout: float = 0  # to run, and for the node to be back
     wait: float = 0  # for the cure to show
     hold: str = ""  # the key of the quarantine that keeps the node closed
-    by_check: bool = False  # a check on the node led to it, so that check is its test
+    checks: tuple[str, ...] = ()  # the node's failed checks that led to it, and are its test
     sent: float = 0
     sends: int = 0
     ended: float = 0  # when the program was seen to have ended
@@ -54,6 +57,7 @@ class Repair:
     last_run: str = ""
     startd_started: float = 0
     relapses: int = 0
+    failed_before: tuple[str, ...] = ()  # checks
 
     @property
     def is_over(self) -> bool:
@@ -77,13 +81,35 @@ class Rollout:
     actor: str
     reason: str
     time: float
+    despite_silence: bool = False
     paused: str = ""  # why no further node is closed or repaired
     stopped: bool = False  # by healer, because a node did not come back well
+    cancelled: bool = False
     ended: float | None = None
 
     @property
     def until(self) -> float | None:
         return self.ended and self.ended + REMEMBERED
+
+
+def names_in(text: str) -> list[str]:
+    """The repairs in a node's list, read as the node reads it."""
+    return text.lower().replace("_", "-").replace(",", " ").split()[:_MOST]
+
+
+def repair_name(typed: str) -> str:
+    name = typed.strip().lower().replace("_", "-")
+    if not re.fullmatch("[a-z][a-z0-9-]{0,39}", name):
+        raise ValueError(f"{typed!r} is not the name of a repair, such as clean-scratch or reboot")
+    return name
+
+
+def faults_repaired(repairs: Iterable[Repair], machine: str, now: float) -> set[str]:
+    """The incidents for which a node was repaired in 30 days, since a person last repaired it."""
+    own = [each for each in repairs if each.node.machine == machine and each.sent and each.hold]
+    by_hand = (each.sent for each in own if each.rollout and each.stage is Stage.DONE)
+    since = max((now - REMEMBERED, *by_hand))
+    return {each.incident for each in own if each.incident and each.sent > since}
 
 
 def wants_a_pass_soon(repairs: Sequence[Repair], now: float) -> bool:
@@ -98,19 +124,21 @@ def wants_a_pass_soon(repairs: Sequence[Repair], now: float) -> bool:
 
 _STATES = {
     Stage.QUEUED: "waits for its turn for {name}",
-    Stage.EMPTYING: "is closed for {name}, and has waited {age} to be empty",
-    Stage.REPAIRING: "has been running {name} for {age}",
+    Stage.EMPTYING: "is closed for {name}, and waits to be empty",
+    Stage.REPAIRING: "is being repaired with {name}",
     Stage.NOT_BACK: "has not come back from {name}",
     Stage.TESTING: "is being tested after {name}",
-    Stage.DONE: "finished {name} {age} ago",
+    Stage.DONE: "has finished {name}",
     Stage.FAILED: "was not mended by {name}",
     Stage.DROPPED: "no longer waits for {name}",
 }
 
 
 def describe(repair: Repair, now: float) -> str:
-    state = _STATES[repair.stage].format(name=f"`{repair.name}`", age=span(now - repair.since))
-    return f"{repair.node.name} {state}{': ' * bool(repair.text)}{repair.text}."
+    state = _STATES[repair.stage].format(name=f"`{repair.name}`")
+    age = f" ({span(now - repair.since)} so far)" if now > repair.since + 60 else ""
+    age *= not repair.is_over
+    return f"{repair.node.name} {state}{age}{': ' * bool(repair.text)}{repair.text}."
 
 
 def describe_rollout(rollout: Rollout, repairs: Sequence[Repair]) -> str:
@@ -124,6 +152,10 @@ def describe_rollout(rollout: Rollout, repairs: Sequence[Repair]) -> str:
     return text
 
 
+def relapsing(faults: int) -> str:
+    return f"keeps relapsing: it was repaired for {faults} faults in 30 days, and is now left alone"
+
+
 def status_lines(repairs: Sequence[Repair], rollouts: Sequence[Rollout], now: float) -> list[str]:
     """Each rollout and repair that is under way, and those that have failed in the last day."""
     shown = (
@@ -131,7 +163,11 @@ def status_lines(repairs: Sequence[Repair], rollouts: Sequence[Rollout], now: fl
         for each in repairs
         if each.stage in UNDER_WAY or (each.stage is Stage.FAILED and now < each.since + DAY)
     )
+    faults = Counter(machine for machine, _ in {(r.node.machine, r.incident) for r in repairs})
+    often = sorted(machine for machine, count in faults.items() if count >= RELAPSES)
+    counts = {machine: len(faults_repaired(repairs, machine, now)) for machine in often}
     return [
+        *(f"{name} {relapsing(count)}." for name, count in counts.items() if count >= RELAPSES),
         *(describe_rollout(each, repairs) for each in rollouts if not each.ended),
         *(describe(each, now) for each in sorted(shown, key=lambda each: each.node.name)),
     ]

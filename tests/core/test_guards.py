@@ -182,8 +182,9 @@ def test_an_approval_lifts_it_only_if_it_was_shown_and_may_be_lifted(reason, act
 
 def test_every_reason_that_a_guard_can_give_has_a_case():
     names = [reason.value for reason in Reason]
+    of_repairs = {"not-empty", "relapsing", "unconfirmed"}  # in tests/decide/test_repairs.py
     of_guards = names[names.index("stale-evidence") : names.index("changed")]
-    assert not set(of_guards) - {reason for reason, _, _ in CASES}
+    assert not set(of_guards) - of_repairs - {reason for reason, _, _ in CASES}
 
 
 @pytest.mark.parametrize(

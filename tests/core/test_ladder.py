@@ -1,5 +1,6 @@
 """Thresholds, ladders, verification and the guards, over time."""
 
+import fcntl
 import json
 
 import pytest
@@ -278,15 +279,25 @@ def test_startds_that_do_not_answer_cost_one_look_together(clock, fake, monkeypa
     assert [sent["target"] for sent in fake.wire()] == [last]
 
 
+def wait_for_commands(fake):
+    for status in fake.state.glob("runs/*.status"):
+        with status.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+
+
 def test_each_of_two_commands_has_its_turn(clock, fake):
     files = [fake.folder / name for name in ("first", "second")]
-    steps = ", ".join(f'{{ action = "run", command = ["touch", "{file}"] }}' for file in files)
+    steps = ", ".join(
+        f'{{ action = "run", command = ["sh", "-c", "touch {file}"] }}' for file in files
+    )
     fake.policies(f"[orphaned-claim]\nsteps = [{steps}]")
     fake.claim(idle=100, orphan=True)
     fake.run()
+    wait_for_commands(fake)
     assert [file.exists() for file in files] == [True, False]
     clock.tick(400)
     fake.run()
+    wait_for_commands(fake)
     assert files[1].exists()
 
 
