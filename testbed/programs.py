@@ -49,6 +49,7 @@ SOURCES = {
     ),
     "ip": Source(("iproute2",), "usr/bin/ip"),
     "nft": Source(("nftables",), "usr/sbin/nft"),
+    "prometheus": Source(("prometheus",), "usr/bin/prometheus"),
     "promtool": Source(("promtool",), "usr/bin/promtool"),
     "systemd-analyze": Source(("systemd",), "usr/bin/systemd-analyze", _units),
 }

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from healer.model.decisions import Outcome
+from healer.model.decisions import APPROVABLE, Outcome
 from healer.model.findings import Kind, Severity
 from healer.model.policies import NOTIFY
+from healer.model.repairs import UNDER_WAY
 from healer.model.report import Report
 
 _SOURCES = ("collector", "schedd", "startd", "log", "jobs", "host")
@@ -102,6 +103,10 @@ def _of_healer(report: Report) -> Iterator[Metric]:
         "Nodes that healer keeps from starting jobs.",
         len(history.closures),
     )
+    yield _gauge("fences", "Fences that are in force.", len(history.fences))
+    stages = Counter(dict.fromkeys(map(str, UNDER_WAY), 0))
+    stages.update(repair.stage for repair in history.repairs if repair.stage in UNDER_WAY)
+    yield _gauges("repairs", "Repairs that are under way.", "stage", stages)
 
 
 def _of_pool(report: Report) -> Iterator[Metric]:
@@ -110,7 +115,12 @@ def _of_pool(report: Report) -> Iterator[Metric]:
     yield _gauges("findings", "Findings of the last pass.", "kind", findings)
     graded = Counter(dict.fromkeys(map(str, Severity), 0))
     graded.update(finding.severity for finding in report.findings)
-    yield _gauges("findings_by_severity", "The same, by their policies' word.", "severity", graded)
+    yield _gauges("findings_by_severity", "The same, by severity.", "severity", graded)
+    waiting = {each.finding.key for each in report.decisions if each.reason in APPROVABLE}
+    yield _gauge("waiting_for_approval", "Incidents that wait for approval.", len(waiting))
+    proven = (each for found in report.findings if not found.lead for each in found.with_symptoms)
+    jobs = {(victim.schedd, victim.job) for found in proven for victim in found.victims}
+    yield _gauge("jobs_hit", "Jobs that the faults of the last pass have hit.", len(jobs))
     decisions = Counter(
         f"{decision.action or 'none'} {decision.outcome} {decision.reason}"
         for decision in report.decisions

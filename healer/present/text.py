@@ -149,10 +149,14 @@ def verdict(report: Report) -> str:
         return f"{found}."
     if OWN_FAULT in noted:
         return own_fault
+    if "waiting-job" in noted:
+        return "A job waits; the notes say why."
     if NO_EVIDENCE in noted:
         return "No line of these files reads like an error, or shows how the pool is."
     if PASSED in noted:
         return "These files show trouble that seems to have passed; the notes say which."
+    if not report.live and noted & {"usual", "evicted"}:
+        return "These files show only what healthy pools write too; the notes say what it means."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."
 
 
