@@ -68,7 +68,7 @@ def explain(
         job_id = (int(job["cluster"]), int(job["proc"] or 0))
         found = _about_job(settings, job_id, schedd or job["schedd"] or "", slot)
     else:
-        found = Inquiry(settings).about_slot(what)
+        found = past.with_nodes_past(settings, Inquiry(settings).about_slot(what))
     as_json = output_format == "json"
     click.echo(answer.as_json(found) if as_json else options.pasteable(answer.as_text(found)))
     return 3 if found.unread and found.outlook is answer.Outlook.UNKNOWN else 0

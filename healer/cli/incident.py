@@ -1,6 +1,7 @@
 """An incident's story, for `healer explain INCIDENT`."""
 
 import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from healer import outlets
@@ -47,7 +48,6 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     if incident and is_open:
         ahead, when = _next(incident, store.history(now), now)
     verdicts = incident.verdicts if incident else ()
-    judged = [group[0] for group in json.by_result(verdicts) if _guards(group[0])]
     told = stories.told(telling.steps, receivers=receivers)
     if output_format == "json":
         records = search(folder, name.encode(), story.opened - DAY)
@@ -56,24 +56,40 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
             "verdict": story.result or "open",
             "next": {"text": ahead, "time": when and stamp(when)},
             "told": told,
-            "guards": [{"action": v.action, "verdicts": _guards(v)} for v in judged],
+            "guards": [{"action": v.action, "verdicts": _guards(v)} for v in _judged(verdicts)],
             "story": [record for record in records if record.get("incident") == name],
         }
         options.answer(output_format, document, [])
         return
-    lines = [stories.heading(story), *text.row("When", stories.period(story, now))]
-    lines += text.story(incident.finding) if incident else text.row("Why", story.summary)
+    lines = [stories.heading(story)]
+    if incident:
+        lines += [*text.row("When", stories.period(story, now)), *text.story(incident.finding)]
+    else:
+        lines += stories.outline(story, now)
     lines += stories.job_lines(telling, everything=everything)
     for line in in_force.of_incident(store.history(now), name, now):
         lines += text.row("Now", line)
     if is_open:
-        lines += text.steps([v for v in verdicts if not v.is_notice or v.objections], now)
-        for verdict in judged:
-            said = ", ".join(f"{guard} {word}" for guard, word in _guards(verdict).items())
-            lines += text.row("Guards", f"{verdict.action}: {said}")
-    lines += [*text.row("Told", told), *text.row("Next" if is_open else "End", ahead)]
+        lines += _decisions(verdicts, now)
+    lines += text.row("Told", told)
+    if not story.is_fixed:
+        lines += text.row("Advice", story.advice)
+    lines += text.row("Next" if is_open else "End", ahead)
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]
     options.answer(output_format, {}, lines)
+
+
+def _decisions(verdicts: Sequence[Verdict], now: float) -> Iterator[str]:
+    """Those of the last pass, but for what other rows say: who was told, and what is in force."""
+    news = (v for v in verdicts if v.reason is not Reason.IN_FORCE)
+    yield from text.steps([v for v in news if not v.is_notice or v.outcome is Outcome.BLOCKED], now)
+    for verdict in _judged(verdicts):
+        said = ", ".join(f"{guard} {word}" for guard, word in _guards(verdict).items())
+        yield from text.row("Guards", f"{verdict.action}: {said}")
+
+
+def _judged(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    return [group[0] for group in json.by_result(verdicts) if _guards(group[0])]
 
 
 def _bare(incident: Incident | None) -> Story:

@@ -40,10 +40,13 @@ def nodes(settings: Settings, output_format: str, everything: bool) -> int:
     verb = "needs" if len(troubled) == 1 else "need"
     lines = [f"{len(troubled):,} of {amount(len(every), 'node')} {verb} attention."]
     if report.unread:
-        lines = [*lines * bool(every), f"Not known to be all: {text.what_is_unknown(report)}."]
+        lines = [
+            *lines * bool(every),
+            f"This list may be incomplete: {text.what_is_unknown(report)}.",
+        ]
     shown = listed if everything else listed[:_SHOWN]
     lines += (line for node in shown for line in as_lines(node, report))
     if len(shown) < len(listed):
-        lines += ["", "--all shows the rest."]
+        lines += ["", "Add --all to see the rest."]
     options.answer(output_format, document, lines)
     return 3 if report.unread else 0

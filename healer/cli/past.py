@@ -1,5 +1,6 @@
 """`healer explain` for the past: what happened lately, and which incidents hit a user or a job."""
 
+import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,17 +8,19 @@ from dataclasses import replace
 from healer.cli import options
 from healer.errors import BadInput, HealerError
 from healer.explain.answer import Explanation, Outlook
+from healer.model.ad import host_in
 from healer.model.findings import Evidence, Party
-from healer.model.stories import Fate, Hit, Story
-from healer.model.words import amount, is_typed_as, some, span, stamp
+from healer.model.stories import Fate, Hit, Story, Telling
+from healer.model.words import DAY, amount, is_typed_as, some, span, stamp
 from healer.present import stories
+from healer.present.glossary import meaning
 from healer.present.text import moment
 from healer.settings import Settings
 from healer.store import passes
 from healer.store.chronicle import up_to_date
 from healer.store.stories import Stories
 
-_SHOWN = 20
+_SHOWN, _OF_A_NODE = 20, 3
 _VERDICTS = {Fate.FINISHED: "completed", Fate.FAILED: "completed", Fate.REMOVED: "removed"}
 
 
@@ -26,15 +29,17 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
     with up_to_date(settings.state_dir) as db:
         gaps = list(_gaps(settings, db, now - seconds, now))
         found = db.since(now - seconds)
+        costliest = sorted(found, key=lambda story: (bool(story.closed), story.lead, -story.jobs))
+        shown = sorted(costliest[: None if everything else _SHOWN], key=lambda story: story.began)
+        tellings = [Telling(story, fates=db.fates(story.id)) for story in shown]
     counts = [stories.state(story) for story in found]
     ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
     lines = [
         f"{amount(len(found), 'incident')} in the last {span(seconds)}{': ' * bool(ends)}{ends}."
     ]
     lines += gaps
-    costliest = sorted(found, key=lambda story: (bool(story.closed), story.lead, -story.jobs))
-    for story in sorted(costliest[: None if everything else _SHOWN], key=lambda each: each.began):
-        lines += ["", *stories.in_brief(story, now)]
+    for telling in tellings:
+        lines += ["", *stories.in_brief(telling, now)]
     if len(found) > _SHOWN and not everything:
         lines += ["", f"These are the {_SHOWN} that matter most. Add --all for the rest."]
     if found:
@@ -69,7 +74,7 @@ def of_user(
         for telling in tellings
     ]
     document = {"user": typed, "since": stamp(start), "gaps": gaps, "incidents": incidents}
-    options.answer(output_format, document, [*lines[:-1], *gaps])
+    options.answer(output_format, document, [*lines, *gaps] if gaps else lines[:-1])
 
 
 def _gaps(settings: Settings, db: Stories, since: float, now: float) -> Iterator[str]:
@@ -84,9 +89,23 @@ def _gaps(settings: Settings, db: Stories, since: float, now: float) -> Iterator
         yield f"The record only begins at {moment(db.start)} UTC."
     if (last := passes.last(folder)) and now - last.ended > last.good_for:
         yield f"The last pass was {span(now - last.ended)} ago, so nothing later is on record."
-    unseen = passes.unseen(passes.week(folder), since or now - 7 * 86400)
+    unseen = passes.unseen(passes.week(folder), since or now - 7 * DAY)
     for start, end in unseen[-3:]:
         yield f"healer did not see the pool from {moment(start)} to {moment(end)} UTC."
+
+
+def with_nodes_past(settings: Settings, answer: Explanation) -> Explanation:
+    """A slot's explanation, with its node's latest incidents for those who may read them."""
+    with contextlib.suppress(HealerError), up_to_date(settings.state_dir) as db:
+        past, now = db.about("node", host_in(answer.subject.name), most=_OF_A_NODE), time.time()
+        lines = (
+            f"{stories.period(story, now)}: incident {story.id}, {story.kind} on {story.subject}, "
+            + stories.state(story)
+            for story in past
+        )
+        evidence = (*answer.evidence, *(Evidence("healer", text) for text in lines))
+        return replace(answer, evidence=evidence, incidents=tuple(map(stories.as_json, past)))
+    return answer
 
 
 class JobRecord:
@@ -112,8 +131,11 @@ class JobRecord:
                 lines = [f"It is not known whether an incident hit it: {self._problem}."]
             elif self._start:
                 lines = [f"No incident since {moment(self._start)} UTC is known to have hit it."]
+        lost = any(hit.fate == Fate.FAILED and not story.lead for hit, story in own)
+        again = "Submit it again, if you still need it." if lost else ""
         return replace(
             answer,
+            remedy=answer.remedy or again,
             evidence=(*answer.evidence, *(Evidence("healer", text) for text in lines)),
             incidents=tuple(
                 stories.as_json(story) | stories.hit_as_json(hit) for hit, story in own
@@ -143,6 +165,7 @@ def _hit_by(hit: Hit, story: Story) -> Sequence[str]:
     did = "may have hit" if story.lead else "hit"
     return (
         f"Incident {story.id} {did} this job: {story.kind} on {story.subject}, "
-        f"{stories.state(story)}. `healer explain {story.id}` has the whole story.",
+        f"{stories.state(story)}. {meaning(story.kind, lead=story.lead)}",
         stories.what_hit(hit),
+        f"For the whole story: `healer explain {story.id}`",
     )

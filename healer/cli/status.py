@@ -17,6 +17,7 @@ from healer.model.history import Approval, History
 from healer.model.situation import Situation
 from healer.model.words import DAY, amount, some, span, stamp
 from healer.present import in_force, json, text
+from healer.present.glossary import meaning
 from healer.settings import Settings
 from healer.site import Site
 from healer.store.stories import Stories
@@ -88,7 +89,7 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
         ends = f" for another {span(pause.until - now)}" if pause.until else ""
         yield f"Paused by {pause.actor}{ends}: {pause.reason or 'no reason given'}"
     used = [budgets[0], *(budget for budget in budgets[1:] if budget["spent"])]
-    yield "Actions in the last hour: " + ", ".join(
+    yield "Actions in the last hour, and their limits: " + ", ".join(
         f"{budget['name']} {budget['spent']:,} of {budget['limit']:,}" for budget in used
     )
     yield from in_force.lines(history, now)
@@ -128,9 +129,11 @@ def _incidents(history: History, now: float, everything: bool, receivers: bool) 
         yield ""
         age = span(now - incident.opened)
         yield f"{incident.id}  {finding.kind}  {finding.subject.name}  open for {age}"
-        yield from text.row("Why", finding.summary)
+        yield from text.row("What", meaning(finding.kind, lead=finding.lead))
+        yield from text.row("Why", text.brief(finding.summary))
         yield from text.steps(incident.verdicts, now, receivers=receivers)
+        yield from text.row("Advice", finding.advice)
         if any(verdict.reason in APPROVABLE for verdict in incident.verdicts):
             yield from text.row("To act", f"healer approve {incident.id}")
     if not everything and len(incidents) > _SHOWN:
-        yield "--all shows the rest."
+        yield "Add --all to see the rest."

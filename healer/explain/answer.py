@@ -31,7 +31,7 @@ class Explanation:
     evidence: tuple[Evidence, ...] = ()
     unread: tuple[Unread, ...] = ()
     schedd: str = ""  # a job's
-    incidents: tuple[Mapping[str, Any], ...] = ()  # that hit the job, as JSON
+    incidents: tuple[Mapping[str, Any], ...] = ()  # that hit the job or the node, as JSON
 
 
 def as_json(answer: Explanation) -> str:

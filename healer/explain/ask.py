@@ -294,7 +294,7 @@ class Inquiry:
         )
 
     def _unknown(self, subject: Party, unread: tuple[Unread, ...]) -> Explanation:
-        summary = f"Nothing can be said of {subject.name}: {unread[0].source} could not be read."
+        summary = f"healer cannot explain {subject.name}: {unread[0].source} could not be read."
         return Explanation(subject, "unreadable", Outlook.UNKNOWN, summary, unread=unread)
 
 

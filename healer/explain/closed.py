@@ -18,5 +18,5 @@ def way_back(slot: Ad) -> str:
             f"`condor_on -daemon startd -name {quote(slot.machine)}` then starts it again."
         ),
         "hibernating": "condor_power wakes the machine.",
-        "broken": "Mend the cause, and restart the startd.",
+        "broken": "Fix the cause, and restart the startd.",
     }.get(withheld(slot), "")

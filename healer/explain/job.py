@@ -68,7 +68,9 @@ def _stranded(job: Ad, snapshot: Snapshot) -> Said | None:
     if slots is None or any(_holds(slot, job) for slot in slots):
         return None
     text = f"is listed as running on {job.text('RemoteHost')}, but that slot no longer has it"
-    remedy = "Unless it has just ended, it is idle again when its lease ends; see the ShadowLog."
+    remedy = (
+        "If it has not just ended, it goes back to idle when its lease runs out. See the ShadowLog."
+    )
     return "stranded", Outlook.LATER, text, remedy
 
 
@@ -83,7 +85,7 @@ def _state(job: Ad, schedd: Ad) -> Said:
     which = f"-name {shlex.quote(schedd.name)} {job.job_id}"
     if status == JobStatus.HELD:
         text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
-        return "held", Outlook.NEVER, text, f"Mend the cause, then `condor_release {which}`."
+        return "held", Outlook.NEVER, text, f"Fix the cause, then run `condor_release {which}`."
     if status == JobStatus.REMOVED:
         return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
     if status == JobStatus.COMPLETED:
@@ -102,7 +104,12 @@ def _state(job: Ad, schedd: Ad) -> Said:
     if job.flag("TransferringInput"):
         return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
     if job.count("JobDisconnectedDate"):
-        return "disconnected", Outlook.LATER, f"has lost touch with {slot}, and reconnects", ""
+        return (
+            "disconnected",
+            Outlook.LATER,
+            f"has lost its connection to {slot}, and is trying to reconnect",
+            "",
+        )
     if not slot and not takes_no_slot(job):
         text = f"is listed as running, but {schedd.name} has not started its shadow"
         remedy = "See JOB_START_DELAY and JOB_START_COUNT on the schedd."
@@ -148,7 +155,7 @@ def idle(
             answer,
             verdict="start-failing",
             outlook=Outlook.STUCK,
-            summary=f"Job {job.job_id} has been started {starts}, and came back each time: {why}.",
+            summary=f"Job {job.job_id} started {starts}, and was requeued each time: {why}.",
             remedy=f"Read the StarterLog of {job.text('LastRemoteHost') or 'its last slot'}.",
         )
     slots = list(snapshot.fitting(shape.fits)) or fit.emptied

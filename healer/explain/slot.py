@@ -67,7 +67,7 @@ def _own_state(slot: Ad, snapshot: Snapshot) -> Said | None:
         text = f"has given all its {' and '.join(spent)} to {children}"
         return "exhausted", Outlook.NOT_WAITING, text, ""
     if slot.get("Start") is False:
-        text = f"turns every job down at present: START = {slot.text('StartText') or 'false'}"
+        text = f"refuses every job now: START = {slot.text('StartText') or 'false'}"
         return "refuses-all", Outlook.NEVER, text, "See START in the node's configuration."
     return None
 

@@ -101,7 +101,7 @@ def _at_its_site(job: Ad) -> tuple[str, str]:
         return text, "The GridmanagerLog says how it fails. The job goes on when it is back."
     if status := job.text("GridJobStatus"):
         return f"it is {status} at its grid resource, {site}", "Ask that site why."
-    return f"the gridmanager has yet to hand it to {site}", "Read the GridmanagerLog."
+    return f"the gridmanager has not yet sent it to {site}", "Read the GridmanagerLog."
 
 
 def _reached_cap(job: Ad, schedd: Ad, snapshot: Snapshot) -> str:

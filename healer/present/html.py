@@ -16,6 +16,7 @@ from healer.model.findings import Finding, Note
 from healer.model.report import Cores, Report
 from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, span
+from healer.present.glossary import meaning, purpose
 from healer.present.json import by_result
 from healer.present.text import also_against, importance, moment, notice, verdict, what_is_unknown
 from healer.present.timeline import Timeline
@@ -39,6 +40,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {"amount": amount, "figure": figure, "span": span, "moment": moment}
     environment.filters["word"] = shlex.quote
+    environment.globals |= {"meaning": meaning, "purpose": purpose}
     return environment
 
 

@@ -34,7 +34,7 @@ def _hold(hold: Hold, now: float) -> str:
     if hold.owed:
         return f"{name} is switched off for a restart. healer will switch it on again."
     state = "on trial, with one job at a time" if hold.admitted else "quarantined"
-    return f"{name} is {state}, {_for(hold, now)}. `healer undo {quote(name)}` opens it."
+    return f"{name} is {state}, {_for(hold, now)}. To open it: `healer undo {quote(name)}`"
 
 
 def _fence(hold: Hold, now: float) -> str:
@@ -43,7 +43,7 @@ def _fence(hold: Hold, now: float) -> str:
     trial = f" It is on trial with job {hold.fence.trial.job}." if hold.fence.trial else ""
     return (
         f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial} "
-        f"`healer undo {hold.id}` lifts it."
+        f"To lift it: `healer undo {hold.id}`"
     )
 
 

@@ -61,7 +61,11 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         tally = self.tally
-        yield _gauge("last_pass_timestamp_seconds", "When a pass last ran.", tally.last_pass)
+        yield _gauge(
+            "last_pass_timestamp_seconds",
+            "When the last pass that ran to its end began.",
+            tally.last_pass,
+        )
         yield _gauge(
             "last_complete_pass_timestamp_seconds",
             "When a pass last read every source.",
@@ -94,7 +98,13 @@ def _of_healer(report: Report) -> Iterator[Metric]:
     for each in report.unread:
         # "collector" alone means that none could be read.
         unread[each.source.replace("collector:", "one-collector:", 1).partition(":")[0]] += 1
-    yield _gauges("unread_sources", "Sources that the last pass could not read.", "source", unread)
+    yield _gauges(
+        "unread_sources",
+        "Sources that the last pass could not read. collector: the pool cannot be seen. "
+        "one-collector: another still answers. host: this host reaches no other.",
+        "source",
+        unread,
+    )
     incidents = Counter(dict.fromkeys(map(str, Kind), 0))
     incidents.update(incident.finding.kind for incident in history.incidents.values())
     yield _gauges("open_incidents", "Incidents that have not been seen to end.", "kind", incidents)
@@ -125,7 +135,12 @@ def _of_pool(report: Report) -> Iterator[Metric]:
         f"{decision.action or 'none'} {decision.outcome} {decision.reason}"
         for decision in report.decisions
     )
-    yield _gauges("decisions", "Targets of the last pass.", "action outcome reason", decisions)
+    yield _gauges(
+        "decisions",
+        "The last pass's steps, one for each target.",
+        "action outcome reason",
+        decisions,
+    )
     if cores := report.cores:
         yield _gauges("cores", "The pool's cores; the states add up.", "state", cores.by_state)
         yield _gauges(

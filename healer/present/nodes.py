@@ -24,12 +24,12 @@ TROUBLES = (
 _STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
 _MANY_FAILURES = 5
 _WHY = {
-    "unhealthy": "A health check keeps its START false.",
-    "broken": "The startd has written some of its cores off.",
+    "unhealthy": "A health check fails, so its START is false.",
+    "broken": "The startd has marked some of its cores as broken.",
     "refusing": "Its START is not true for any job.",
     "drained": "Somebody has drained it.",
     "unjudged": "A claim on it, or a job that may fit it, could not be judged.",
-    "quarantined": "It bears the flag HealerQuarantine.",
+    "quarantined": "It is quarantined: its ad has HealerQuarantine = true.",
 }
 
 
@@ -117,7 +117,7 @@ def _state(
 
 def reasons(node: Node, report: Report) -> Iterator[str]:
     if hold := node.hold:
-        how = "On trial, with one job at a time," if hold.admitted else "Closed"
+        how = "On trial, with one job at a time," if hold.admitted else "Closed to new jobs"
         who = f" by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
         yield f"{how} for another {span(max(0, hold.until - report.time))}{who}."
     for found in node.findings:

@@ -9,15 +9,16 @@ from healer.model.findings import Severity
 from healer.model.report import Notice
 from healer.model.words import amount, some, stamp
 from healer.present import json
+from healer.present.glossary import meaning
 from healer.present.text import safe
 
 _HEADINGS = {
     "escalated": "Needs a person",
-    "worsened": "Worsened",
-    "opened": "Opened",
-    "healed": "Healed",
-    "cleared": "Cleared",
-    "superseded": "Superseded",
+    "worsened": "Worse",
+    "opened": "New",
+    "healed": "Fixed",
+    "cleared": "Ended",
+    "superseded": "Part of another incident",
 }
 _GOING_ON = ("opened", "worsened", "escalated")
 _TOLD_IN_FULL = 3  # of each event and kind; the others are named
@@ -51,7 +52,8 @@ class Message:
         if not current:
             what = "a test"
         elif len(current) == 1:
-            what = f"{_name(current[0])}: {_HEADINGS[current[0].event].lower()}"
+            event = current[0].event.replace("escalated", "needs a person")
+            what = f"{_name(current[0])}: {event}"
         else:
             counts = Counter(notice.event for notice in current)
             what = ", ".join(f"{counts[event]} {event}" for event in _HEADINGS if counts[event])
@@ -111,15 +113,16 @@ def _name(notice: Notice) -> str:
 def _details(notice: Notice) -> Iterator[str]:
     finding = notice.finding
     if notice.event in _GOING_ON:
-        yield f"  Level  {notice.severity}"
-        yield f"  Since  {stamp(finding.since)}"
-        yield f"  {'Lead ' if finding.lead else 'Why  '}  {finding.summary}"
+        yield f"  Level  {notice.severity}, since {stamp(finding.since)}"
+        yield f"  What   {meaning(finding.kind, lead=finding.lead)}"
+        yield f"  Why    {finding.summary}"
         for evidence in finding.evidence[:_EVIDENCE_LINES]:
             yield f"  Seen   {evidence.source}: {evidence.text}"
-        yield f"  Fix    {finding.advice}"
     else:
         yield f"  Was    {finding.summary}"
         yield f"  From   {stamp(finding.since)} to {stamp(notice.time)}"
     if notice.text:
         yield f"  Note   {notice.text}"
+    if notice.event in _GOING_ON:
+        yield f"  Advice {finding.advice}"
     yield f"  More   `healer explain {notice.incident}`"

@@ -97,7 +97,7 @@ class Score:
         elif counts["jobs_hit"]:
             acted = "would have acted" if self.mode == WOULD else "acted"
             parts.append(f"{hit} hit; {after:,} of them failed there after healer {acted}.")
-        if self.mode == ACTED and counts["jobs_hit"]:
+        if self.mode == ACTED and counts["jobs_finished"]:
             parts.append(f"{counts['jobs_finished']:,} finished well in the end.")
         if saved := counts["jobs_saved_estimate"]:
             parts.append(f"Saved: about {amount(saved, 'job')}.")

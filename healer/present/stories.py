@@ -9,6 +9,7 @@ from typing import Any
 from healer.analysis.recurrence import grouped
 from healer.model.stories import Fate, Hit, Step, Story, Telling
 from healer.model.words import amount, span, stamp
+from healer.present.glossary import meaning, purpose
 from healer.present.text import NO_RECEIVER, brief, moment, row
 
 _USERS_SHOWN, _RANGES_SHOWN, _STEPS_SHOWN = 10, 12, 30
@@ -29,9 +30,9 @@ FATES = {
 }
 _EVENTS = {
     "detected": "healer found the problem",
-    "would-act": "In a dry run, healer would have sent {action} for {target}",
-    "blocked": "healer held back {action} for {target}",
-    "sent": "healer sent {action} for {target}",
+    "would-act": "In a dry run, healer would have sent {action} for {target}{purpose}",
+    "blocked": "healer did not send {action} for {target}",
+    "sent": "healer sent {action} for {target}{purpose}",
     "failed": "{action} for {target} failed",
     "withdrawn": "healer checked again, and did not send {action} for {target}",
     "escalated": "healer wrote a notice that this needs a person",
@@ -65,7 +66,8 @@ def ending(story: Story) -> str:
     if story.result == "healed":
         return f"It is fixed and verified: {story.cure} fixed it, and the fix lasted."
     if story.is_fixed:
-        return "It is fixed and verified: jobs of the kind that failed did well again."
+        after = "after healer's repair, " if story.cure else ""
+        return f"It is fixed and verified: {after}a test showed that it works again."
     if story.result == "superseded":
         return "Another incident explains it. Nothing shows that it is fixed."
     if story.result == "forgotten":
@@ -90,14 +92,24 @@ def cost(story: Story) -> str:
     return f"{amount(story.cores, 'core')} affected" if story.cores else ""
 
 
+def whole_cost(telling: Telling) -> str:
+    """With what became of the jobs."""
+    fates = fates_in_words(totals(telling.fates.values()))
+    return f"{cost(telling.story)}{': ' * bool(fates)}{fates}."
+
+
 def deeds(story: Story) -> str:
     if story.did:
-        return f"healer sent {', '.join(story.did.split())}."
+        return f"healer sent {_with_purposes(story.did)}."
     if story.would_do:
-        return f"Dry run: healer would have sent {', '.join(story.would_do.split())}."
+        return f"Dry run: healer would have sent {_with_purposes(story.would_do)}."
     if story.held_back:
         return f"healer sent nothing: a guard held it back ({story.held_back})."
     return "healer sent nothing."
+
+
+def _with_purposes(actions: str) -> str:
+    return "; then ".join(action + purpose(action) for action in actions.split())
 
 
 def sentence(step: Step) -> str:
@@ -110,7 +122,9 @@ def sentence(step: Step) -> str:
         form, text = "{actor} lifted the {action} of {target}", ""
     elif step.event == "sent" and not step.incident:
         form = "{actor} ordered {action} for {target}"
-    said = form.format_map(step._asdict() | {"target": target}) + (f": {text}" if text else "")
+    said = form.format_map(step._asdict() | {"target": target, "purpose": purpose(step.action)}) + (
+        f": {text}" if text else ""
+    )
     said = text if step.event == "delivered" else said
     if step.times > 1:
         until = f", until {moment(step.last)[11:]}" if step.last > step.time else ""
@@ -171,21 +185,28 @@ def heading(story: Story) -> str:
     return f"{story.id}  {kind}  {story.subject}  {state(story)}"
 
 
-def in_brief(story: Story, now: float) -> Iterator[str]:
-    yield heading(story)
+def outline(story: Story, now: float) -> Iterator[str]:
     yield from row("When", period(story, now))
+    yield from row("What", meaning(story.kind, lead=story.lead))
     yield from row("Why", brief(story.summary))
+
+
+def in_brief(telling: Telling, now: float) -> Iterator[str]:
+    story = telling.story
+    yield heading(story)
+    yield from outline(story, now)
     if cost(story):
-        finished = f"; {story.jobs_finished:,} of them finished well in the end" * bool(story.jobs)
-        yield from row("Cost", f"{cost(story)}{finished}.")
+        yield from row("Cost", whole_cost(telling))
     yield from row("Done", deeds(story))
+    if not story.closed and story.advice:
+        yield from row("Advice", story.advice)
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:
     if not telling.fates:
         return
     story, users = telling.story, worst_hit_first(telling)
-    yield from row("Jobs", f"{cost(story)}: {fates_in_words(totals(telling.fates.values()))}.")
+    yield from row("Jobs", whole_cost(telling))
     by_user = grouped(telling.hits, lambda hit: hit.user)
     for user, counts in users if everything else users[:_USERS_SHOWN]:
         ids = id_ranges(by_user.get(user, []), None if everything else _RANGES_SHOWN)
@@ -215,8 +236,7 @@ def user_lines(
     for telling in tellings:
         yield ""
         yield heading(telling.story)
-        yield from row("When", period(telling.story, now))
-        yield from row("Why", brief(telling.story.summary))
+        yield from outline(telling.story, now)
         by_fate = grouped(telling.hits, lambda hit: hit.fate)
         for index, fate in enumerate(fate for fate in FATES if fate in by_fate):
             hits = by_fate[fate]

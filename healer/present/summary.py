@@ -130,10 +130,10 @@ def _details(last: LastPass) -> Iterator[str]:
         word = _SILENCED if each.silenced else each.severity
         yield f"{word}: {each.kind} on {each.subject}: {each.summary} ({each.incident})"
     if more := sum(last.counts.values()) - len(last.headlines):
-        yield f"and {more:,} more, in healer status"
+        yield f"and {more:,} more: see healer status"
     yield from (f"unread: {text}" for text in last.unread)
     if last.waiting:
-        yield f"Waiting for approval: {amount(last.waiting, 'incident')}, in healer status."
+        yield f"Waiting for approval: {amount(last.waiting, 'incident')}. See healer status."
     yield f"{last.stance}."
 
 

@@ -14,6 +14,7 @@ from healer.model.report import Cores, Report
 from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, some, span, stamp
 from healer.present.commands import COMMAND
+from healer.present.glossary import meaning, purpose
 from healer.present.json import D, by_result
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
@@ -28,7 +29,7 @@ _DAEMON_IS_OUT = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPON
 _LABELS = {
     Outcome.WOULD_ACT: "Would",
     Outcome.ACTED: "Did",
-    Outcome.BLOCKED: "Held",
+    Outcome.BLOCKED: "Unsent",
     Outcome.FAILED: "Failed",
     Outcome.NONE: "Step",
 }
@@ -84,7 +85,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield cores_line(report.cores)
     yield verdict(report)
     if pause := report.history.pause:
-        yield f"healer is paused by {pause.actor}; `healer resume` lets it act again."
+        yield f"healer is paused by {pause.actor}. To let it act again: `healer resume`"
     unread = report.unread if everything else report.unread[:NOTES]
     for item in unread:
         if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
@@ -113,7 +114,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield from row("", brief(f"{note.code}  {note.subject.name}: {note.text}"), indent=2)
     if hidden or len(notes) < len(report.notes):
         yield ""
-        yield "--all, or --format json, shows the rest."
+        yield "Add --all, or --format json, to see the rest."
 
 
 def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
@@ -187,6 +188,7 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     yield from story(finding)
     made = report.decisions_on(finding)
     yield from steps(made, report.time, receivers=report.has_receivers)
+    yield from row("Advice", finding.advice)
     if any(decision.reason in APPROVABLE for decision in made):
         yield from row("To act", f"healer approve {report.incident(finding)}")
     elif not report.applied and any(
@@ -199,8 +201,10 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
 
 
 def story(finding: Finding) -> Iterator[str]:
+    """What is wrong, and how healer knows."""
     cause = "" if finding.cause == "unknown" else f" ({finding.cause})"
     shorten = partial(brief, routes=finding.kind is Kind.BAD_ADDRESS)
+    yield from row("What", meaning(finding.kind, lead=finding.lead))
     yield from row("Why", shorten(finding.summary) + cause)
     for index, item in enumerate(finding.evidence[:3]):
         more = len(finding.evidence) - 3
@@ -208,8 +212,7 @@ def story(finding: Finding) -> Iterator[str]:
         yield from row("" if index else "Seen", shorten(f"{item.source}: {item.text}") + tail)
     if finding.symptoms:
         effects = [f"{symptom.kind} {symptom.subject.name}" for symptom in finding.symptoms]
-        yield from row("Causes", some(effects))
-    yield from row("Advice", finding.advice)
+        yield from row("Effect", some(effects))
 
 
 def steps(made: Iterable[D], now: float, *, receivers: bool = True) -> Iterator[str]:
@@ -258,7 +261,9 @@ def _step(group: Sequence[Decision] | Sequence[Verdict], now: float) -> str:
     whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
     text = "notify" if first.is_notice else f"{first.action or 'none'} on {whom}"
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
+        text += purpose(first.action)
         return "; ".join(filter(None, (text, first.promise, first.text)))
     until = max(decision.until or 0 for decision in group)
     lifts = f", for another {span(until - now)}" if until > now else ""
+    text += purpose(first.action) * (first.outcome is not Outcome.NONE)
     return f"{text}: {first.text} ({first.reason}{lifts})"

@@ -128,5 +128,10 @@ def _done(attempts: Sequence[Attempt]) -> Iterator[Mark]:
                 yield Mark(when, "healer", what, tone, f"{text}; the {what}", attempt.policy)
         elif attempt.worked:
             yield Mark(
-                attempt.worked, "healer", "sees it take effect", "good", text, attempt.policy
+                attempt.worked,
+                "healer",
+                f"sees {attempt.action} take effect",
+                "good",
+                text,
+                attempt.policy,
             )

@@ -111,12 +111,13 @@ class Chronicle:
         target = record.get("target") or {}
         if event in _UNTOLD or not (incident or target):
             return
-        when = datetime.fromisoformat(record["time"]).timestamp()
+        when = datetime.fromisoformat(record.get("ended") or record["time"]).timestamp()
         if event == "detected":
             self._begin(incident, when, record)
         elif event in _ENDINGS:
-            cure, hours = record.get("action") or "", float(record.get("idle_core_hours") or 0)
-            self.update(incident, closed=when, result=event, cure=str(cure), idle_core_hours=hours)
+            cure = {"cure": str(record["action"])} if record.get("action") else {}
+            hours = float(record.get("idle_core_hours") or 0)
+            self.update(incident, closed=when, result=event, idle_core_hours=hours, **cure)
         elif incident:
             self._note_action(incident, when, record)
         if incident and target.get("type") in ("startd", "slot", "host"):
@@ -142,6 +143,8 @@ class Chronicle:
         event, action = record["event"], str(record.get("action") or "")
         if "verified" in record or record.get("passed") is False:
             self.update(incident, verified=bool(record.get("verified")))
+        if event == "repair" and record.get("verified"):
+            self.update(incident, cure=action or event)
         if action in ("", NOTIFY) or record.get("test") or not (old := self._db.story(incident)):
             return
         policy = str(record.get("policy") or old.policy)

@@ -361,6 +361,7 @@ class Ledger:
                         policy=attempt.policy,
                         action=attempt.action,
                         passed=passed,
+                        ended=stamp(max(test.ended, attempt.time)),
                         text="the test job passed"
                         if passed
                         else f"the test job failed: {test.reason}",

@@ -153,15 +153,19 @@ class Stories:
         if (story := self.story(incident)) is None:
             return None
         hits = self.hits("incident = ?", incident, most=most_jobs, skip=skip)
+        return Telling(story, self.steps("incident = ?", incident), hits, self.fates(incident))
+
+    def fates(self, incident: str) -> dict[str, dict[str, int]]:
+        """How many of its jobs met each fate, by user."""
         fates: dict[str, dict[str, int]] = defaultdict(dict)
         query = "SELECT user, fate, count(*) FROM hits WHERE incident = ? GROUP BY 1, 2"
         for user, fate, count in self.sql(query, incident):
             fates[user][fate] = count
-        return Telling(story, self.steps("incident = ?", incident), hits, dict(fates))
+        return dict(fates)
 
     def steps(self, where: str, *values: Any) -> list[Step]:
         """The oldest first."""
-        found = self.sql(f"SELECT {_STEP} FROM steps WHERE {where} ORDER BY +number", *values)
+        found = self.sql(f"SELECT {_STEP} FROM steps WHERE {where} ORDER BY time, number", *values)
         return list(map(Step._make, found))
 
     def hits(self, where: str, *values: Any, most: int = -1, skip: int = 0) -> list[Hit]:

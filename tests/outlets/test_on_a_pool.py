@@ -71,7 +71,9 @@ def test_a_dry_run_through_a_fault_with_a_week_of_history(start_site, page, free
     with pool.service(env=site.BRISK | {"HEALER_PAGE_LISTEN": str(free_port)}):
         broken.touch()
         jobs = submit(pool, {"alice": 30, "bob": 20})
-        wait_for(lambda: [r for r in site.recorded(pool, "would-act") if r["command"]], 200, every=1)
+        wait_for(
+            lambda: [r for r in site.recorded(pool, "would-act") if r["command"]], 200, every=1
+        )
         jobs += submit(pool, {"carol": 25})
         for job in jobs:
             job.wait_finished(200)

@@ -65,7 +65,9 @@ def test_a_real_pool_during_a_fault(start_site, page, free_port):
         faults.forgotten_drain(pool, "ep3")
         site.without_software(pool, 100)
         site.wait_recorded(pool, "sent", "release-jobs")
-        wait_for(lambda: "</b> release-jobs</li>" in get(free_port)[1], what="the page", every=1)
+        wait_for(
+            lambda: "</b> release-jobs sent</li>" in get(free_port)[1], what="the page", every=1
+        )
 
         page.goto(f"http://127.0.0.1:{free_port}/")
         at_both_widths(page, "real")

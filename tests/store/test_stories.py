@@ -151,7 +151,7 @@ def test_a_real_cure_is_fixed_and_verified_and_many_commands_are_one_step(clock,
     (story,) = asked(fake, "explain")["incidents"]
     said = fake.person("explain", story["incident"])
     assert "fixed and verified: release-claim fixed it" in said
-    assert "and others (30 times" in said
+    assert "and others, to free what is claimed with no job (30 times" in said
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
