@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from healer import detect, log
 from healer.act import ACTIONS, undo
 from healer.analysis import tallies
-from healer.decide import incidents, ladder, review
+from healer.decide import incidents, ladder, repairs, review
 from healer.decide.choice import Case, cases
 from healer.decide.situation import situation_of
 from healer.detect.cores import account
@@ -75,6 +75,7 @@ def run_pass(site: Site, mode: Mode, *, service: Lookout | None = None) -> Repor
 
 
 def _recorded_pass(site: Site, base: Situation, lookout: Lookout | None) -> Report:
+    from healer.act.repair_cycle import collect_commands
     from healer.store.ledger import Ledger
 
     deadline = time.monotonic() + max(site.settings.interval, 3 * site.settings.timeout)
@@ -83,9 +84,12 @@ def _recorded_pass(site: Site, base: Situation, lookout: Lookout | None) -> Repo
     if switched := undo.switch_on(past.history.owed, site.settings.timeout):
         ledger.undone(switched)
         past = site.store.recall()
+    if collect_commands(ledger, past.history):
+        past = site.store.recall()
     report = _carry_out(judged := _judge(site, past, base), site, ledger, deadline)
     if lookout:
         lookout.after_pass(judged.snapshot, report.history, site.settings.interval)
+    ledger.keep_stories(report, judged.snapshot, site.settings.timeout)
     ledger.sum_up(report, site.settings.interval, site.settings.good_for)
     return report
 
@@ -97,7 +101,8 @@ def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
 
     reviewed = review.review(past.history, snapshot, ACTIONS, acting=base.apply)
     base = replace(base, under_had=leader.under_had(snapshot.knobs))
-    situation = situation_of(base, snapshot, detected.findings, reviewed.history)
+    findings = repairs.with_repairs(detected.findings, reviewed.history, snapshot.time)
+    situation = situation_of(base, snapshot, findings, reviewed.history)
     found = ladder.ripe(situation, site.policies, ACTIONS)
     if asked := list(dict.fromkeys(ladder.questions(found, situation, ACTIONS))):
         snapshot = site.observer.probe(snapshot, asked, site.settings)
@@ -108,7 +113,9 @@ def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
 
 
 def _carry_out(judged: _Judgement, site: Site, ledger: Ledger, deadline: float) -> Report:
+    from healer.act import rollout
     from healer.act.dispatch import Dispatcher
+    from healer.act.repair_cycle import RepairCycle
 
     settings, snapshot, situation = site.settings, judged.snapshot, judged.situation
     ledger.reviewed(judged.review, snapshot.pool)
@@ -118,8 +125,10 @@ def _carry_out(judged: _Judgement, site: Site, ledger: Ledger, deadline: float) 
 
     doubts = partial(standby, snapshot, settings.timeout)
     dispatcher = Dispatcher(situation, ledger, settings.timeout, deadline, doubts)
-    decisions = dispatcher.carry_out(judged.decisions)
-    ledger.amended(amended := review.amendments(situation, snapshot, ACTIONS))
+    repairing = RepairCycle(dispatcher, snapshot)
+    decisions = repairing.carry_out(judged.decisions)
+    rollout.advance(repairing)
+    ledger.amended(amended := repairing.sparing(review.amendments(situation, snapshot, ACTIONS)))
     undo.amend(amended, situation, settings.timeout)
     due = review.due(site.store.history(time.time()), snapshot, ACTIONS, time.time())
     ledger.undone(undone := undo.take_back(due, situation, settings.timeout))

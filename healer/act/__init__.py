@@ -10,6 +10,7 @@ from healer.act.quarantine import Quarantine
 from healer.act.reconfig import Reconfig
 from healer.act.release_claim import ReleaseClaim
 from healer.act.release_jobs import ReleaseJobs
+from healer.act.repair import Repair
 from healer.act.restart import Restart
 from healer.act.run import Run
 from healer.act.vacate import Vacate
@@ -27,6 +28,7 @@ ACTIONS: dict[str, Action] = {
         ReleaseJobs(),
         CancelDrain(),
         ForgetAd(),
+        Repair(),
         Run(),
         Notify(),
     )

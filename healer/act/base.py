@@ -36,6 +36,7 @@ class Readiness:
     text: str
     fix: str = ""  # empty when all is well
     hosts: tuple[str, ...] = ()
+    broken: bool = False  # it has been set up and does not work. Otherwise a fix means "off"
 
 
 class Action(Rules):

@@ -69,4 +69,5 @@ class ForgetAd(Action):
         if probes.ask(Probe(Ask.RIGHT, snapshot.answering[0], names=(RIGHT,)))[0].flag("Granted"):
             return [Readiness("healer may remove a dead startd's ads from the collector.")]
         gain = "healer would remove them as soon as jobs are matched to them"
-        return [Readiness(f"A dead startd's ads stay until they expire. With {RIGHT}, {gain}.")]
+        text = f"A dead startd's ads stay until they expire. With {RIGHT}, {gain}."
+        return [Readiness(text, "As root here: `healer setup --role manager --arm`.")]

@@ -28,6 +28,7 @@ COMMANDS = {
     "silence": "controls",
     "approve": "approve",
     "quarantine": "quarantine",
+    "repair": "repair",
     "undo": "undo",
     "bundle": "bundle",
     "replay": "replay",

@@ -16,7 +16,9 @@ from healer.condor import (
     jobs,
     node_policy,
     offers,
+    port,
     queue_rights,
+    repairs,
     who,
     workers,
 )
@@ -58,7 +60,7 @@ def _answers(probes: Sequence[Probe]) -> Iterator[Answer]:
 
 def ask(probe: Probe) -> tuple[Ad, ...]:
     """Call from a worker."""
-    if probe.ask not in _OF_COLLECTORS:  # which are known by HOST:PORT
+    if probe.ask not in (*_OF_COLLECTORS, Ask.PORT):  # which are known by HOST:PORT
         usable(probe.address)
     return _READERS[probe.ask](probe)
 
@@ -157,11 +159,13 @@ _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.SLOTS: _slots,
     Ask.KNOBS: _knobs,
     Ask.PING: _ping,
+    Ask.PORT: lambda probe: (port.try_port(probe.address),),
     Ask.RIGHT: _right,
     Ask.WHOLE_SLOTS: lambda probe: collector.whole_slots(probe.address, probe.constraint),
     Ask.BREAKAGES: lambda probe: collector.breakages(probe.address),
     Ask.NODE_POLICY: lambda probe: (node_policy.read(probe.address),),
     Ask.SOLE_OFFER: lambda probe: offers.needed_by(probe.address, probe.names[0]),
+    Ask.REPAIRS: lambda probe: (repairs.state_of(probe.address),),
     Ask.DAEMONS: lambda probe: (who.daemons_of(probe.address),),
     Ask.DRIFT: lambda probe: (drift.compare(probe.address, probe.names[0]),),
 }

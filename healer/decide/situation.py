@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from healer.analysis import canaries
 from healer.analysis.withheld import all_withheld, withheld
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
@@ -35,7 +36,9 @@ def situation_of(
     findings = (*findings, *_held(findings, snapshot, history))
     negotiators = tuple(Party("negotiator", ad.name, ad) for ad in snapshot.negotiators)
     parties = [party for finding in findings for party in (finding.subject, *finding.targets)]
-    parties += [*negotiators, *(hold.target for hold in history.standing)]
+    tests_leads = base.limits.canary_schedd and any(finding.lead for finding in findings)
+    controls = canaries.other_nodes(snapshot, {p.node for p in parties}) if tests_leads else []
+    parties += [*controls, *negotiators, *(hold.target for hold in history.standing)]
     parties += [incident.finding.subject for incident in history.incidents.values()]
     held = {slot.node for hold in history.closures for slot in slots_of(hold.target, snapshot)[:1]}
     closed = {snapshot.slot[name].node for name in snapshot.view(all_withheld)}
@@ -61,6 +64,7 @@ def situation_of(
         jobs_wait=any(queue.idle for queue in snapshot.queues.values()),
         negotiators=negotiators,
         canary_schedd=canary_schedd(snapshot, base.limits.canary_schedd),
+        control_nodes=tuple(controls),
         hosts=_hosts({party.machine for party in parties}, snapshot),
     )
 

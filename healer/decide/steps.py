@@ -135,6 +135,9 @@ def _in_force(move: Move, situation: Situation) -> Taken | None:
 def _until_next_test(move: Move, situation: Situation) -> Taken | None:
     for last in situation.history.attempts_on(*move.key)[-1:]:
         if situation.time < (due := last.time + move.step.wait):
+            if last.progress is Progress.FAILED:
+                text = "the test job could not be submitted; `healer doctor` says what to add"
+                return Taken(Block(Reason.SEND_FAILED, text, due), Onward.ALL)
             return Taken(Block(Reason.VERIFYING, "it is repeated now and then", due), Onward.ALL)
     return None
 

@@ -302,6 +302,6 @@ def _as_one(
 
 KIND = Traits(
     Kind.OUT_OF_SERVICE,
-    causes=(*_FAULTS, "many-nodes"),
+    causes=(*_FAULTS, "many-nodes", "not-back", "repair-failed"),
     depth=200,
 )

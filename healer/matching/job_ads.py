@@ -115,7 +115,7 @@ def _reason(text: Value, classad: Any) -> Value:
         for word in sorted(quoted, key=len, reverse=True):
             if word not in public:
                 text = re.sub(rf"(?<![A-Za-z]){re.escape(word)}(?![A-Za-z])", HIDDEN, text)
-    return text[:_LONGEST_REASON]
+    return text[:_LONGEST_REASON].replace("`", "'")  # healer's own commands stand in backticks
 
 
 def _text_of(classad: Any, name: str) -> str:

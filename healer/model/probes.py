@@ -18,6 +18,7 @@ class Ask(StrEnum):
     SLOTS = auto()  # a startd's own view of its slots: attributes.SLOT
     KNOBS = auto()  # one ad with the running values of `names`, as text; unset ones left out
     PING = auto()  # no ads: does anything answer at this address?
+    PORT = auto()  # one ad: how plain TCP connections to HOST:PORT fare
     DRIFT = auto()  # one ad: how the files differ from what a local daemon (`names[0]`) runs with
     NODE_POLICY = auto()  # one ad: a startd's START, what can stop its jobs, and all that they read
     DAEMONS = auto()  # one ad: a master's word on each of its daemons, and their addresses

@@ -73,6 +73,7 @@ class Situation:
     collector: str = ""  # the address of one that answered
     negotiators: tuple[Party, ...] = ()
     canary_schedd: Party | None = None  # if one is set up, and has answered
+    control_nodes: tuple[Party, ...] = ()  # where a lead's test job is tried too, for comparison
     under_had: bool = False
     hosts: Mapping[str, Host] = field(default_factory=dict)  # those that findings name
     answers: tuple[tuple[Probe, Answer], ...] = ()  # to the actions' own probes
