@@ -29,7 +29,9 @@ SUBJECTS = (
 COURSES = ("job", "dag", "handshake")
 _BLANK = Entry("")
 _KEYS = [key.name for key in fields(Entry) if key.name != "name"]
-_CODE = re.compile(r"[A-Z][A-Z_]+:\d+|(?:errno|signal|daemon|shadow|starter|job|hold):\d+(?:/\d+)?")
+_CODE = re.compile(
+    r"[A-Z][A-Z_]+:\d+|(?:errno|signal|daemon|shadow|starter|job|hold|http):\d+(?:/\d+)?"
+)
 
 
 def load(site: Path | None = None) -> Mapping[str, Entry]:
@@ -66,8 +68,9 @@ def checked(folder: Path, known: Mapping[str, Entry]) -> dict[str, Entry]:
 
 
 def _tables(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A `daemon` at the top of a file holds for each entry that gives none."""
-    shared = {"daemon": document.pop("daemon")} if isinstance(document.get("daemon"), str) else {}
+    """These two keys at the top of a file hold for each entry that does not give them."""
+    at_top = (key for key in ("daemon", "any_program") if isinstance(document.get(key), str | bool))
+    shared = {key: document.pop(key) for key in list(at_top)}
     for name, table in document.items():
         yield name, shared | table if isinstance(table, dict) else table
 

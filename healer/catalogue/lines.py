@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from healer.catalogue import reasons
 from healer.catalogue.recognise import find, holds
@@ -35,6 +35,15 @@ def values(entry: Entry, line: LogEvent) -> dict[str, str]:
     seen["reason"] = reasons.innermost(text) or seen.get("reason", "")
     seen["folder"] = re.sub(r"[/\\]?[^/\\]*$", "", seen.get("path", ""))
     return {name: value for name, value in seen.items() if value}
+
+
+def unknown_reason(text: str, entries: Iterable[Entry]) -> str:
+    """What a message's reason says beyond the words of these entries."""
+    reason = reasons.innermost(text)
+    for entry in entries:
+        if (found := find(entry, reason)) and found.opens and found.match and not found.fields:
+            reason = reason[found.match.end() :].lstrip(" .:|")
+    return reason if " " in reason else ""
 
 
 class Meanings:

@@ -18,9 +18,13 @@ _WRAPPER = re.compile(
     r"Job was (?:held|evicted|aborted)(?: by the user)?\. |Shadow exception! |\bDetails: "
     r"|\b(?:Hold ?|Vacate|Remove)?[Rr]eason[\"']?(?::| =) |Hold state \(code [^)]*\): "
     r"|put on hold: |(?:Error|Warning|Message) from (?:\w+ on )?\S+: |From submit: "
-    r"|Read so far: |\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): "
+    r"|Submitting job\(s\)\.* ?(?=ERROR)|\|Error: +|Read so far: "
+    r"|\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): "
 )
-_TRIMMINGS = re.compile(r"\bCode -?\d+ Subcode -?\d+|\" at line \d+ in file.*")
+_TRIMMINGS = re.compile(
+    r'\bCode -?\d+ Subcode -?\d+|" at line \d+ in file.*|; \w+ failed to rec.*'
+    r"|\|?AUTHENTICATE:100[34]:[^|]*"
+)
 _METHOD = re.compile(r"AUTHENTICATE:1004:Failed to authenticate using (\w+)")
 _ACCEPTED = re.compile(r'"DENIED" from server for user \S+ using method \w')
 # A method fails like this wherever it is not set up, so it says nothing if others were tried.
@@ -34,10 +38,19 @@ _PARTIES = (
         re.compile(r"files failure at access point (?P<name>[\w.-]*\w)"),
     ),
     ("schedd", re.compile(r"SHADOW at (?P<name>[\w.:-]+) failed to [^;]*\(errno")),
+    ("schedd", re.compile(r"to connect to queue manager (?P<name>[\w.@-]+\.\w+)")),
     ("startd", re.compile(rf"(?:Error from (?:starter on )?|execution point ){_SLOT}")),
     ("startd", re.compile(r"Error from (?:starter on )?(?P<name>[\w-]+\.[\w.-]*\w): ")),
     ("startd", re.compile(r"STARTER at (?P<name>[\w.:-]+) failed to ")),
 )
+
+
+def shortened(text: str, length: int) -> str:
+    """The start of a long message, and its reason, which stands last."""
+    reason = innermost(text)
+    if len(text) <= length or not reason or text.find(reason[:40]) < length // 3:
+        return text[:length]
+    return f"{text[: length // 3]} ... {reason[:length]}"
 
 
 def is_outcome(text: str) -> bool:
@@ -48,7 +61,8 @@ def is_outcome(text: str) -> bool:
 def innermost(text: str) -> str:
     """The reason within a message's wrappers; empty if it has no wrapper."""
     ends = [found.end() for found in _WRAPPER.finditer(f"{text} ")]
-    reasons = (_TRIMMINGS.sub("", text[end:]).strip(" |\"',") for end in reversed(ends))
+    reasons = (_TRIMMINGS.sub("", text[end:]).strip(" |\"',;") for end in reversed(ends))
+    reasons = (reason.removeprefix("ERROR: ") for reason in reasons)
     return next(filter(None, reasons), "")
 
 

@@ -43,6 +43,7 @@ _VARIABLE = re.compile(r"<[^<>]*>|\"[^\"]*\"|(?<!\w)'[^']*'|\S*[\d/\\@]\S*|\w+(?
 _CODES = {
     ":": (re.compile(r"\b([A-Z][A-Z_]+):(\d+)"), "{0}:{1}"),
     "rrno": (re.compile(r"[Ee]rrno\W{0,4}(\d+)"), "errno:{0}"),
+    "URL": (re.compile(r"(?:returned|HTTP|status|code|:) ([45]\d\d)\b(?![.:]\d)"), "http:{0}"),
     "signal ": (re.compile(r"(?:[Cc]aught|died (?:on|due to|with)) signal (\d+)"), "signal:{0}"),
     "(pid ": (re.compile(r"^The \S+ \(pid \d+\) exited with status (\d+)"), "daemon:{0}"),
     "Shadow pid": (re.compile(r"^Shadow pid .* exited with status (\d+)"), "shadow:{0}"),
@@ -156,7 +157,8 @@ class Recogniser:
         found = [
             each
             for entry in candidates.values()
-            if (each := find(entry, text)) and (not entry.when or holds(entry, each.fields))
+            if (each := find(entry, text))
+            if not entry.when or holds(entry, {"text": text} | each.fields)
         ]
         if len(found) > 1:
             found.sort(key=lambda each: _precedence(each, daemon))

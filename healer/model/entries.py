@@ -24,6 +24,7 @@ class Entry:
     when: Mapping[str, str] = field(default_factory=dict)  # a regular expression for each field
     instead_of: tuple[str, ...] = ()  # entries that would misread its lines
     daemon: str = ""  # who writes it; "" when any daemon may
+    any_program: bool = False  # others write it too, so it does not show that a file is HTCondor's
 
     # What it means.
     event: Event | None = None  # its part in a join that a detector makes in code

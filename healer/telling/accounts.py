@@ -12,7 +12,7 @@ from healer.analysis.directory import UNNAMED
 from healer.analysis.episodes import LACKING, Episode, State
 from healer.analysis.recurrence import cite, how_often, in_order, occasions, story, total
 from healer.catalogue import reasons, sentences
-from healer.catalogue.lines import job_of
+from healer.catalogue.lines import job_of, unknown_reason
 from healer.model.entries import Entry
 from healer.model.events import LogEvent
 from healer.model.findings import Finding, Kind
@@ -115,13 +115,12 @@ class Account:
         """A reason that the catalogue lacks is quoted, and not guessed at."""
         if not self.own or not self.own.entry.vague:
             return []
+        entries, quoted = (self.own.entry, *self.own.reasons), self.own.lines[-1].text
+        if reason := unknown_reason(quoted, entries)[:_QUOTED]:
+            return [] if reason in self.first.summary else [f'The reason given: "{reason}"']
         beside = (episode.lines[-1].text for episode in self.joined if episode.entry is LACKING)
-        reason = reasons.innermost(self.own.lines[-1].text)
-        text = reason or next(beside, "")
-        if not text or text[:_QUOTED] in self.first.summary:
-            return []
-        text = (reasons.innermost(text) or text)[:_QUOTED]
-        return [f'The reason given: "{text}"' if reason else f'A line beside it says: "{text}"']
+        texts = [reasons.innermost(text) or text for text in beside]
+        return [f'A line beside it says: "{text[:_QUOTED]}"' for text in texts[:1]]
 
     def _advice(self, causes: Sequence[_Said]) -> str:
         # A command for a host that the lines do not name could not be run.

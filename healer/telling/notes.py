@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from healer.analysis.episodes import Episode, State
 from healer.analysis.recurrence import grouped, in_order, total
+from healer.catalogue.reasons import shortened
 from healer.model.findings import OWN_FAULT, PASSED, Note
 from healer.model.words import amount
 from healer.telling.accounts import advice_with_sequel, extent
@@ -43,7 +44,8 @@ def _code(episode: Episode) -> str:
 
 def _text(code: str, episode: Episode) -> str:
     entry, last = episode.entry, episode.lines[-1]
-    quote = f'"{last.text[:_QUOTED]}" ({last.source}, {amount(total(episode.lines), "line")}).'
+    place = f"{last.source}, {amount(total(episode.lines), 'line')}"
+    quote = f'"{shortened(last.text, _QUOTED)}" ({place}).'
     details = [e for e in episode.reasons if e.code and not (e.kind or e.vague)][-1:]
     means = " ".join(episode.words(part.means) for part in (entry, *details))
     advice = advice_with_sequel([episode.words(entry.advice)], episode)

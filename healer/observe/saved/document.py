@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, takewhile
 
 from healer.catalogue import reasons
@@ -12,7 +13,7 @@ from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.scan import BLOCK, Scanner, tidy
 from healer.observe.logs.window import Window
-from healer.observe.saved import ads, mail, tables
+from healer.observe.saved import ads, mail, outputs, tables
 from healer.observe.saved.analyze import Analysis
 from healer.observe.saved.excerpts import Excerpts
 from healer.observe.saved.inventory import Inventory
@@ -44,6 +45,8 @@ _OF_A_HOLD = (
     *("holdreason", "holdreasoncode", "holdreasonsubcode", "lastholdreason", "jobstatus"),
     *("owner", "clusterid", "procid", "lastremotehost"),
 )
+_ALIKE = 12  # characters; two rows that begin alike are two messages
+_UNMISTAKABLE = 30  # fixed characters of a wording
 _MOST_PARTS = 40  # of one wrapped line
 
 
@@ -84,9 +87,16 @@ class Document:
         """The events that have no time of their own; theirs is 0."""
         self._end_ad()
         self.tally["lines"] = self._scanner.lines
-        yield from self._excerpts.undated
+        yield from map(self._of_a_tool, self._excerpts.undated)
         yield from self._holds.events
         yield from self._analysis.events(self._scanner.log)
+
+    def _of_a_tool(self, event: LogEvent) -> LogEvent:
+        """A tool ends with the same last words as a daemon, but gives no time and has no log."""
+        entries = (self._scanner.known.entries[name] for name in event.entries)
+        if event.event is Event.FATAL and not event.daemon and any(e.kind for e in entries):
+            return replace(event, event=Event.KNOWN, daemon="tool")
+        return event
 
     def _scan(self, block: str) -> None:
         scanner, data = self._scanner, block.encode(errors="replace")
@@ -131,7 +141,7 @@ class Document:
             rows = self._without_json(rows)
         for blank, group in groupby(rows, key=lambda row: row.blank):
             if not blank:
-                self._read_paragraph(mail.with_whole_stacks(group))
+                self._read_paragraph(outputs.whole_messages(group))
         events = self._excerpts.take()
         if not self.recognised:
             # Any program may crash or fail to log in, so the text around must speak of HTCondor.
@@ -154,7 +164,7 @@ class Document:
             row, following = rows[place], rows[place + 1 : place + _MOST_PARTS]
             if row.header:
                 place += self._read_message(row, row.header, following, wrapping)
-            elif ads.ASSIGNMENT.match(row.text):
+            elif ads.ASSIGNMENT.match(row.text) and not outputs.is_reason(row.text):
                 place += self._read_attributes(rows, place)
             elif used := self._read_output(row, following):
                 self._after_log_line = False
@@ -196,9 +206,11 @@ class Document:
 
     def _is_htcondors(self, event: LogEvent | None) -> bool:
         """Any program may write "error", or the system's words for one."""
-        entries = (self._scanner.known.entries[name] for name in (event.entries if event else ()))
-        known = any(entry.format or entry.old or entry.event for entry in entries)
-        return known or bool(event and reasons.OWN_ERROR.search(event.text))
+        if event is None:
+            return False
+        entries = (self._scanner.known.entries[name] for name in event.entries)
+        own = (entry for entry in entries if entry.format or entry.old or not entry.any_program)
+        return any(entry.wordings for entry in own) or bool(reasons.OWN_ERROR.search(event.text))
 
     def _is_trouble(self, event: LogEvent) -> bool:
         entries = (self._scanner.known.entries[name] for name in event.entries[:1])
@@ -208,6 +220,10 @@ class Document:
         self, row: Row, time: float, following: Sequence[Row], wrapping: mail.Wrapping
     ) -> tuple[LogEvent | None, int]:
         parts = [row]
+        following = () if outputs.is_command(row.text) else following
+        following = list(
+            takewhile(lambda other: other.text[:_ALIKE] != row.text[:_ALIKE], following)
+        )
         for other in following:
             if not wrapping.continues(parts[-1], other) or self._stands_alone(other):
                 break
@@ -261,6 +277,8 @@ class Document:
                 self._excerpts.add_undated(event)
                 self.recognised |= self._is_htcondors(event) or bool(_VOCABULARY.search(event.text))
                 return used
+        for quoted in () if self.is_log else outputs.quoted_in(row):
+            self._read_other(quoted, (), wrapping, opens=True)
         heading = row.text.startswith("==>") or row.text.endswith(":")
         if not self.is_log or heading or mail.is_prose(row.text):
             self._excerpts.interrupt(heading=row.text)
@@ -280,7 +298,8 @@ class Document:
             error = _ERROR.match(text) or reasons.OWN_ERROR.search(text)
             return bool(error) and not in_log and not mail.is_prose(text)
         before, rest = text[: match.start()], text[match.end() :]
-        if mail.is_prose(before) or mail.is_prose(f". {rest}") or mail.is_personal(text):
+        used_in_prose = mail.is_prose(f". {rest}") and found[0].weight < _UNMISTAKABLE
+        if mail.is_prose(before) or used_in_prose or mail.is_personal(text):
             return False
         if not found[0].entry.pattern:
             return True

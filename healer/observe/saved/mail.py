@@ -1,12 +1,10 @@
 """Undoes what mail programs, terminals and other programs do to pasted output."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from healer.catalogue.reasons import STACK_ITEM
-from healer.catalogue.recognise import is_alarming
 from healer.observe.logs import headers
 
 _QUOTE = re.compile(r"(?:[ \t\xa0]*(?:>|\|(?= )))+ ?")
@@ -14,6 +12,8 @@ _GLUED = re.compile(
     r"(?<!touched )(?<!/)(?=(\d\d?/\d\d?(?:/\d\d)?) \d\d:\d\d:\d\d(?:\.\d+)?(?!\S))"
 )
 _SPLIT_STAMP = re.compile(r" (\d\d?/\d\d?(?:/\d\d)?) ?\n([> ]*)(?=\d\d:\d\d:\d\d\b)")
+# Of a line that is set as code, or is the first or last of such lines.
+_AS_CODE = re.compile(r"`[^`]+`?|[^`]+`")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _NOT_WRAPPED = re.compile(
     r"\s*(?:[A-Za-z_]\w* = \S+$|[$#%] |==> |```|[-=_*~.]{2,}\s*$"
@@ -28,7 +28,6 @@ _PROSE = re.compile(
 )
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|\\\\\w+\\")
 _ATTRIBUTE = re.compile(r'\s*(?:\w+ = |"\w+": )')  # of an ad, where the escapes must stay
-_LONGEST_STACK = 4000  # characters
 _NARROWEST = 40
 _TERMINALS = (80, 100, 120, 132)
 
@@ -53,6 +52,7 @@ def rows(text: str, first: int) -> list[Row]:
     text = _SPLIT_STAMP.sub(r" \n\2\1 ", text)
     for number, line in enumerate(text.removesuffix("\n").split("\n"), first):
         line = _uncoloured(line).replace("\xa0", " ").replace("\0", "").lstrip("\ufeff")
+        line = line.strip("`") if _AS_CODE.fullmatch(line) else line
         width = indent = quote.end() if (quote := _QUOTE.match(line)) else 0
         date = date if line[indent:].strip() else ""
         for part in (p for text in _unescaped(line[indent:]) for p in _unglued(text, date)):
@@ -64,23 +64,6 @@ def rows(text: str, first: int) -> list[Row]:
         return found
     runs = (list(run) for _, run in groupby(found, key=lambda row: row.blank))
     return [row for run in runs for row in run[run[0].blank :]]
-
-
-def with_whole_stacks(paragraph: Iterable[Row]) -> list[Row]:
-    """A tool prints each item of an error stack on a line of its own. They are one message."""
-    found: list[Row] = []
-    for row in paragraph:
-        item = not row.header and STACK_ITEM.match(row.text.lstrip())
-        if item and found and len(found[-1].text) < _LONGEST_STACK and _takes_items(found[-1]):
-            text = f"{found[-1].text.rstrip()}|{row.text.lstrip()}"
-            found[-1] = Row(found[-1].number, text, row.indent, row.width, headers.parse(text))
-        else:
-            found.append(row)
-    return found
-
-
-def _takes_items(row: Row) -> bool:
-    return is_alarming(row.text) and bool(STACK_ITEM.search(row.text) or not is_prose(row.text))
 
 
 def _unescaped(line: str) -> list[str]:

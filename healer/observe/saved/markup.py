@@ -60,7 +60,7 @@ def _page(name: str, data: bytes) -> _Parts:
 
 def _decoded(data: bytes, charset: str | None) -> str:
     try:
-        return data.decode(charset or "utf-8-sig")
+        return data.decode(charset, "replace") if charset else data.decode("utf-8-sig")
     except (LookupError, UnicodeError):
         return str(from_bytes(data, cp_isolation=ENCODINGS).best() or data.decode("latin-1"))
 

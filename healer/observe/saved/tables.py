@@ -38,7 +38,8 @@ _FRAME = re.compile(
     r"|(?:Total|Machines) +Owner +Claimed|-- (?:Schedd|Submitter): \S+ : <"
     r"|(?:Total for .*: )?\d+ jobs; \d+ (?:completed|idle)"
     r"|ID +OWNER +HELD_SINCE"
-    # Output that is not judged: other ads' tables, and condor_version.
+    # Output that is not judged: other tables, condor_version, and a submission that worked.
+    r"|\d+ job\(s\) submitted to cluster|Last Priority Update: |Sent \"[\w-]+\" command to "
     r"|Name +Machine +(?:Total)?Running|MyType +TargetType +Name|\$CondorVersion: \d)"
 )
 _LITERAL = re.compile(r"-?\d+(?:\.\d+)?|true|false|undefined")

@@ -1,0 +1,59 @@
+"""Finds the whole messages in what a tool has printed, and in the sentences that quote it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from healer.catalogue.reasons import OWN_ERROR, STACK_ITEM
+from healer.catalogue.recognise import is_alarming
+from healer.observe.logs import headers
+from healer.observe.saved.mail import Row, is_personal, is_prose
+
+_LONGEST = 4000  # characters of one message
+_CODES = re.compile(r"Code -?\d+ Subcode -?\d+")
+_SUBMITTING = re.compile(r"Submitting job\(s\)\.*$")
+# condor_submit prints the schedd's reason for these on the next line.
+_REFUSED = re.compile(r"ERROR: Failed to (?:commit job submission into the queue|create \w+)\.?$")
+_COMMAND = re.compile(r"\s*(?:\S*[$#%>] )?condor_[a-z_]+ +-")
+_REASON = re.compile(r'\s*(?:Remove|(?:Last)?Vacate)Reason = "')
+_CODE_SPAN = re.compile(r"`+([^`]{12,})`")
+
+
+def whole_messages(paragraph: Iterable[Row]) -> list[Row]:
+    """A tool prints a failure, its reason and each item of its error stack on separate lines."""
+    found: list[Row] = []
+    for row in paragraph:
+        short = found and not row.header and len(found[-1].text) < _LONGEST
+        if short and (joint := _joint(found[-1].text.rstrip(), row.text.strip())):
+            text = f"{found[-1].text.rstrip()}{joint}{row.text.strip()}"
+            found[-1] = Row(found[-1].number, text, row.indent, row.width, headers.parse(text))
+        else:
+            found.append(row)
+    return found
+
+
+def quoted_in(row: Row) -> Iterator[Row]:
+    """What a sentence quotes: the parts that are set as code, or else an error of HTCondor's."""
+    own = OWN_ERROR.search(row.text)
+    rest = [row.text[own.start() :]] if own and own.start() else []
+    for text in _CODE_SPAN.findall(row.text) or rest:
+        yield Row(row.number, text, 0, len(text), None)
+
+
+def is_command(text: str) -> bool:
+    return bool(_COMMAND.match(text))
+
+
+def is_reason(text: str) -> bool:
+    """An attribute of a job that is a message: why it was removed or evicted."""
+    return bool(_REASON.match(text))
+
+
+def _joint(before: str, text: str) -> str:
+    """What goes between two lines of one message; empty if they are two messages."""
+    if STACK_ITEM.match(text):
+        failed = is_alarming(before) and (STACK_ITEM.search(before) or not is_prose(before))
+        return "|" if failed else ""
+    if _REFUSED.search(before):
+        return "" if is_personal(text) or _COMMAND.match(text) or " " not in text else " Reason: "
+    failed_submit = _SUBMITTING.search(before) and text.startswith("ERROR")
+    return " " if failed_submit or (_CODES.fullmatch(text) and is_alarming(before)) else ""
