@@ -2,7 +2,7 @@
 
 import shlex
 
-from healer.condor import commands
+from healer.condor import canary, commands
 from healer.condor.bindings import htcondor, location
 from healer.condor.bindings import read as retried
 from healer.condor.workers import CallError
@@ -11,44 +11,71 @@ from healer.model.ad import Ad
 from healer.model.jobs import JobStatus
 from healer.model.probes import Failure
 
-_KEEPS_USER_RECORDS = (23, 1)  # and takes whoever has none for anonymous
+_KEEPS_USER_RECORDS = (23,)  # and takes whoever has none for anonymous
 _ADDS_USERS = (24,)  # before, only a first submission makes a record
+_RUNS_OTHER_DOMAINS = (24,)  # before, a shadow cannot report on a job whose User is of another
+_KNOBS = ("QUEUE_SUPER_USERS", "UID_DOMAIN", "TRUST_UID_DOMAIN", "CONDOR_VERSION")
 
 
 def read(address: str) -> Ad:
-    """`User`, if it may submit; `Lacks`, the step that would let it release other users' jobs; and
+    """`Identity`, who the schedd takes healer for; `User`, the User that its test job gets, if it
+    may submit one; `Lacks`, the step that would let it do that and release other users' jobs; and
     `Canaries`, the nodes whose test job waits or runs."""
     try:
         commands.authorized(address, "WRITE")
     except CallError as error:
         if error.failure is not Failure.DENIED:
             raise
-        return Ad(Lacks="run `healer setup --acting`")
-    user, schedd = commands.identity(address), htcondor().Schedd(location(address))
+        return Ad(Lacks="run `healer setup --acting` on healer's host")
+    identity, schedd = commands.identity(address), htcondor().Schedd(location(address))
     started = f"JobStatus == {JobStatus.RUNNING} || (NumShadowStarts ?: 0) == 0"
-    pending = f"User == {quote(user)} && isString(HealerCanary) && ({started})"
+    pending = f"{canary.of_account(identity)} && ({started}) && !{canary.ABANDONED}"
     jobs = retried(lambda: schedd.query(pending, ["HealerCanary"]))
     canaries = [reduce(job, ["HealerCanary"]).text("HealerCanary") for job in jobs]
-    return Ad(User=user, Lacks=_to_release(address, user), Canaries=[*canaries])
+    knobs = retried(lambda: _running_knobs(address))
+    return Ad(
+        Identity=identity,
+        User=_user_of_jobs(identity, knobs),
+        Lacks=_to_release(address, identity, knobs),
+        Canaries=[*canaries],
+    )
 
 
-def _to_release(address: str, user: str) -> str:
-    def knobs() -> tuple[str, str, str]:
-        running = htcondor().RemoteParam(location(address))
-        names = ("QUEUE_SUPER_USERS", "UID_DOMAIN", "CONDOR_VERSION")
-        first, second, third = (str(running.get(name, "")) for name in names)
-        return first, second, third
+def grant(identity: str) -> str:
+    """The one command that gives healer its rights and its account on an access point."""
+    domain = shlex.quote(identity.partition("@")[2])
+    return f"run `healer setup --role access-point --domain {domain} --arm` there"
 
-    listed, domain, version = retried(knobs)
-    names = (listed or "root condor").replace(",", " ").split()
-    supers = {(name if "@" in name else f"{name}@{domain}").lower() for name in names}
-    # Only the schedd knows who is in a %group, and it says so if the release is refused.
-    if user.lower() not in supers and not any(name.startswith("%") for name in names):
-        return f"add {user} to QUEUE_SUPER_USERS there"
-    if (series := Ad(CondorVersion=version).version) >= _KEEPS_USER_RECORDS:
+
+def _running_knobs(address: str) -> Ad:
+    running = htcondor().RemoteParam(location(address))
+    knobs = Ad({name: str(running.get(name, "")) for name in _KNOBS})
+    return Ad(knobs, CondorVersion=knobs["CONDOR_VERSION"])
+
+
+def _is_superuser(identity: str, knobs: Ad) -> bool:
+    """Only the schedd knows who is in a %group, and it says so if it refuses."""
+    names = (knobs.text("QUEUE_SUPER_USERS") or "root condor").replace(",", " ").split()
+    full = (name if "@" in name else f"{name}@{knobs.text('UID_DOMAIN')}" for name in names)
+    return identity.lower() in map(str.lower, full) or any(n.startswith("%") for n in names)
+
+
+def _user_of_jobs(identity: str, knobs: Ad) -> str:
+    """Empty if a job of healer's would hang there. Only a superuser may name another User."""
+    local = f"{identity.partition('@')[0]}@{knobs.text('UID_DOMAIN')}"
+    trusting = knobs.text("TRUST_UID_DOMAIN").lower().startswith(("t", "1"))
+    if knobs.version >= _RUNS_OTHER_DOMAINS or trusting or identity.lower() == local.lower():
+        return identity
+    return local if _is_superuser(identity, knobs) else ""
+
+
+def _to_release(address: str, identity: str, knobs: Ad) -> str:
+    if not _is_superuser(identity, knobs):
+        return grant(identity)
+    if knobs.version >= _KEEPS_USER_RECORDS:
         schedd = htcondor().Schedd(location(address))
-        if not retried(lambda: schedd.queryUserAds(f"User == {quote(user)}", ["User"])):
-            if series < _ADDS_USERS:
+        if not retried(lambda: schedd.queryUserAds(f"User == {quote(identity)}", ["User"])):
+            if knobs.version < _ADDS_USERS:
                 return "run `healer doctor` once with HEALER_CANARY_SCHEDD set to that schedd"
-            return f"run `condor_qusers -add {shlex.quote(user)}` there"
+            return f"run `condor_qusers -add {shlex.quote(identity)}` there"
     return ""
