@@ -21,9 +21,10 @@ from healer.site import Site
 @click.option("--all", "every_daemon", is_flag=True, help="Ask every daemon, not a sample.")
 @click.option("--test-notice", is_flag=True, help="Send each receiver a test message.")
 def doctor(settings: Settings, output_format: str, every_daemon: bool, test_notice: bool) -> int:
-    """Check settings, clocks, logs, versions, and each right that an armed action needs.
+    """Show what is on, what is off and how to turn it on, and what does not work.
 
     Changes no daemon; with `canary_schedd` it runs one test job. Exits 1 if a check fails.
+    Something that is off is no failure.
     """
     site = Site.open(settings, writable=False)
     checks = list(examine(site, every_daemon=every_daemon, test_notice=test_notice))
@@ -34,11 +35,14 @@ def doctor(settings: Settings, output_format: str, every_daemon: bool, test_noti
 
 
 def _lines(checks: Sequence[Check]) -> Iterator[str]:
+    # The worst comes last, where a terminal leaves it in sight.
+    checks = sorted(checks, key=lambda check: list(Status).index(check.status))
     for check, following in zip(checks, [*checks[1:], None], strict=True):
         label = "FAIL" if check.status is Status.FAIL else check.status
         yield from row(label, f"{check.name}: {check.text}")
         if check.fix and not (following and following.fix == check.fix):
-            yield from row("", f"Fix: {check.fix}")
+            yield from row("", f"{'Turn on' if check.status is Status.OFF else 'Fix'}: {check.fix}")
     counts = Counter(check.status for check in checks)
     yield ""
-    yield f"{amount(counts[Status.FAIL], 'failure')}, {amount(counts[Status.WARN], 'warning')}."
+    faults = f"{amount(counts[Status.FAIL], 'failure')}, {amount(counts[Status.WARN], 'warning')}"
+    yield f"{faults}, {counts[Status.OFF]} off."

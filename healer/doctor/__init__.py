@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from healer.analysis.waits.visitors import visiting
 from healer.condor import config
-from healer.doctor import local, pool, rights, tokens
+from healer.doctor import extras, local, pool, rights, tokens
 from healer.doctor.check import Check
 from healer.model.probes import Failure
 from healer.site import Site
@@ -16,8 +16,9 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
     acting = [policy for policy in site.policies if policy.may_act(settings.armed)]
     actions = {step.action for policy in acting for step in policy.steps}
     snapshot = site.observer.survey(settings, site.policies, time.time())
+    credential = tokens.credential(config.token_knobs()) if snapshot.knobs else tokens.Credential()
 
-    yield local.mode(site, acting)
+    yield from local.mode(site, acting, credential)
     yield local.state(site, snapshot.pool)
     yield from pool.sources(snapshot)
     if snapshot.knobs:
@@ -37,8 +38,11 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
         yield pool.versions(snapshot)
         yield from pool.leadership(snapshot)
         yield from local.tools(snapshot, actions, settings)
-        yield from rights.check(snapshot, actions, settings, every_daemon=every_daemon)
+        yield from rights.check(snapshot, actions, settings, credential, every_daemon=every_daemon)
         yield from pool.readiness(snapshot, actions, site.situation().limits, settings.timeout)
+        yield from extras.second_try(snapshot, credential, settings.timeout)
+        yield from extras.node_checks(snapshot, credential)
     yield from local.commands(acting)
     yield from local.notices(settings, snapshot.pool, send=test_notice)
     yield from local.metrics(settings)
+    yield local.page(settings)

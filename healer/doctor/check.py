@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 
 class Status(StrEnum):
     OK = auto()
+    OFF = auto()  # nobody has turned it on; the fix does
     WARN = auto()  # healer works, with a limit
     FAIL = auto()
 

@@ -12,6 +12,7 @@ from healer.act import ACTIONS
 from healer.condor import workers
 from healer.condor.tools import find_tool
 from healer.doctor.check import Check, Status
+from healer.doctor.tokens import Credential
 from healer.errors import HealerError
 from healer.model.policies import Policy
 from healer.model.snapshot import Snapshot
@@ -25,13 +26,22 @@ from healer.site import Site
 _LITTLE_ROOM = 100 << 20
 
 
-def mode(site: Site, acting: Sequence[Policy]) -> Check:
-    text = f"Settings and {len(site.policies)} policies are valid. "
+def mode(site: Site, acting: Sequence[Policy], credential: Credential) -> Iterator[Check]:
+    yield Check("settings", Status.OK, f"Settings and {len(site.policies)} policies are valid.")
     names = [policy.name for policy in acting]
     which = "all policies" if len(names) == len(site.policies) else some(names, 5) or "no policy"
-    if site.settings.mode == "apply":
-        return Check("settings", Status.OK, f"{text}The service acts, on {which}.")
-    return Check("settings", Status.OK, f"{text}The service is in dry run; armed: {which}.")
+    if site.settings.mode != "apply":
+        text = f"The service is in dry run, and sends nothing to the pool. Armed: {which}."
+        yield Check("mode", Status.OFF, text, f"As root here: `{credential.setup('manager')}`.")
+    elif names:
+        yield Check("mode", Status.OK, f"The service acts, on {which}.")
+    else:
+        fix = _in_settings("Remove the `armed` line from", site.settings)
+        yield Check("mode", Status.OFF, "No policy is armed.", fix)
+
+
+def _in_settings(change: str, settings: Settings) -> str:
+    return f"{change} {settings.config or '/etc/healer/healer.toml'}."
 
 
 def state(site: Site, pool: str) -> Check:
@@ -91,8 +101,8 @@ def commands(acting: Sequence[Policy]) -> Iterator[Check]:
 
 def notices(settings: Settings, pool: str, *, send: bool) -> Iterator[Check]:
     if not (everyone := receivers(settings)):
-        fix = "Set `webhooks` or `notify_urls`."
-        yield Check("notices", Status.WARN, "Notices go to healer's log alone.", fix)
+        fix = _in_settings('Add `webhooks = ["URL"]` or `notify_urls = ["URL"]` to', settings)
+        yield Check("notices", Status.OFF, "Nobody is told: notices go only to healer's log.", fix)
         return
     test = Message((), pool, socket.gethostname())
     tasks = {each: partial(each.send, test) if send else each.fault for each in everyone}
@@ -113,3 +123,15 @@ def metrics(settings: Settings) -> Iterator[Check]:
         else:
             fix = "Give healer its folder, and add that to the unit's ReadWritePaths."
             yield Check("metrics", Status.FAIL, f"{file} cannot be written.", fix)
+    elif settings.metrics_listen:
+        yield Check("metrics", Status.OK, "The service serves metrics over HTTP.")
+    else:
+        fix = _in_settings("Add `metrics_listen = 9817` to", settings)
+        yield Check("metrics", Status.OFF, "No Prometheus metrics are published.", fix)
+
+
+def page(settings: Settings) -> Check:
+    if settings.page_listen:
+        return Check("page", Status.OK, "The service serves the live page.")
+    fix = _in_settings("Add `page_listen = 9818` to", settings)
+    return Check("page", Status.OFF, "The live page is not served.", fix)

@@ -150,6 +150,5 @@ def readiness(
             yield Check(name, Status.WARN, f"It could not be checked: {results.text}", "Try again.")
             continue
         for each in results:
-            yield Check(
-                name, Status.WARN if each.fix else Status.OK, each.text, each.fix, each.hosts
-            )
+            status = Status.WARN if each.broken else Status.OFF if each.fix else Status.OK
+            yield Check(name, status, each.text, each.fix, each.hosts)

@@ -1,4 +1,4 @@
-"""Whether healer's own token will last. When it expires, healer goes blind at once.
+"""Whether healer's own token will last. Without it, healer cannot act, and perhaps not read.
 
 HTCondor offers the first token of the pool's issuer, in the order of the files' names, and does not
 look at its expiry: an old token that is left in the folder hides its replacement.
@@ -24,18 +24,41 @@ class _Token(NamedTuple):
     claims: Ad
 
 
+class Credential(NamedTuple):
+    """What healer's token says. All is empty if it has none."""
+
+    domain: str = ""  # of its identity
+    issuer: str = ""
+    may_act: bool = False
+
+    def setup(self, role: str) -> str:
+        """The command that gives a host this role, with rights for this identity."""
+        domain = f" --domain {shlex.quote(self.domain)}" if self.domain else ""
+        return f"healer setup --role {role}{domain} --arm"
+
+
+def credential(knobs: Ad) -> Credential:
+    for _, claims in _offered(knobs)[:1]:
+        may_act = "scope" not in claims or "condor:/ADMINISTRATOR" in claims.text("scope").split()
+        return Credential(claims.text("sub").partition("@")[2], claims.text("iss"), may_act)
+    return Credential()
+
+
 def check(knobs: Ad, now: float, *, blind: bool) -> Iterator[Check]:
     """`blind`: a daemon has refused healer. Otherwise another method may be what lets it in."""
-    files = _files(knobs)
-    for file in filter(_is_ignored, files):
+    for file in filter(_is_ignored, _files(knobs)):
         text = f"HTCondor ignores {file}: a token's file must be its user's own, and theirs alone."
         name = shlex.quote(str(file))
         fix = f"As root: `chown {os.geteuid()} {name} && chmod 600 {name}`."
         yield Check("token", Status.WARN, text, fix)
-    tokens = [token for file in files if not _is_ignored(file) for token in _tokens(file)]
-    issuer = knobs.text("TRUST_DOMAIN").split(",")[0]
-    if tokens := [each for each in tokens if each.claims.text("iss") == issuer] or tokens:
+    if tokens := _offered(knobs):
         yield _expiry(tokens[0], tokens[1:], now, blind)
+
+
+def _offered(knobs: Ad) -> list[_Token]:
+    tokens = [token for file in _files(knobs) if not _is_ignored(file) for token in _tokens(file)]
+    issuer = knobs.text("TRUST_DOMAIN").split(",")[0]
+    return [each for each in tokens if each.claims.text("iss") == issuer] or tokens
 
 
 def _expiry(token: _Token, hidden: list[_Token], now: float, blind: bool) -> Check:

@@ -9,7 +9,7 @@ from healer.doctor import pool as pool_checks
 from healer.model.ad import Ad
 from healer.model.snapshot import Snapshot
 from healer.observe.collectors import redate_idle_slots
-from testbed import CLUSTER, wait_for
+from testbed import CLUSTER, roles, wait_for
 from testbed.product import DROP_IN
 
 AN_HOUR_AHEAD = """
@@ -27,7 +27,7 @@ def found(result, name, *statuses):
 
 def test_it_tells_hosts_apart_and_changes_nothing(series, start_pool):
     hosts = {"ep1": {"LOCAL_CONFIG_FILE": DROP_IN}, "ap": {"DENY_ADMINISTRATOR": "healer@*"}}
-    pool = start_pool(hosts=CLUSTER, host_config=hosts, keyless=["ep2"])
+    pool = start_pool(hosts=CLUSTER, host_config=hosts, keyless=["ep2"], profile="strict")
 
     result = pool.healer("doctor")
     assert result.code == 1
@@ -36,7 +36,7 @@ def test_it_tells_hosts_apart_and_changes_nothing(series, start_pool):
         for check in found(result, "rights", "fail")
     }
     assert refused == {("READ", "ep2.pool.test"), ("ADMINISTRATOR", "ap.pool.test")}
-    assert found(result, "quarantine", "warn")[0]["names"] == ["ep2.pool.test"]
+    assert found(result, "quarantine", "off")[0]["names"] == ["ep2.pool.test"]
     assert found(result, "clock", "ok")
     assert pool.binaries.version in found(result, "version", "ok")[0]["text"]
     assert all(check["fix"] for check in result.json["checks"] if check["status"] != "ok")
@@ -54,6 +54,40 @@ def test_it_tells_hosts_apart_and_changes_nothing(series, start_pool):
 
     (refusal,) = found(pool.healer("doctor", token="none"), "collector", "fail")
     assert "token" in refusal["fix"]
+
+
+def test_what_nobody_has_turned_on_is_off_and_no_failure(start_pool):
+    pool = start_pool(hosts=("cm", "ap", "ep1"))
+
+    observing = pool.healer("doctor", token="read")
+    assert observing.code == 0
+    assert not found(observing, "rights", "ok")
+    assert {c["fix"] for c in found(observing, "rights", "off")} == {
+        "healer has no token that may act. As root on this host: `healer setup --acting`."
+    }
+
+    # As after an upgrade: armed, with the rights of the release before and none of today's files.
+    upgraded = pool.healer("doctor", env={"HEALER_MODE": "apply"})
+    assert (upgraded.code, pool.healer("run-once", "--apply").code) == (0, 0)
+    status = {check["name"]: check["status"] for check in upgraded.json["checks"]}
+    further = ["canary", "release-jobs", "forget-ad", "second-try", "node-checks", "notices"]
+    assert [name for name in further if status[name] != "off"] == []
+    assert all("`" in c["fix"] for c in upgraded.json["checks"] if c["status"] == "off")
+
+    roles.everywhere(pool, second_try=True)
+    granted = pool.healer("doctor", token="forget")
+    assert found(granted, "second-try", "ok")
+    assert found(granted, "forget-ad", "ok")
+
+
+def test_it_says_why_a_host_refuses_the_token(start_pool):
+    hosts = {"ep1": {"TRUST_DOMAIN": "elsewhere"}, "ap": {"ALLOW_ADMINISTRATOR": "condor@*"}}
+    pool = start_pool(hosts=CLUSTER, host_config=hosts, keyless=["ep2"])
+    failures = found(pool.healer("doctor"), "rights", "fail")
+    fix = {c["names"][0]: c["fix"] for c in failures if "master" not in c["text"]}
+    assert "`TRUST_DOMAIN = pool.test`" in fix["ep1.pool.test"]
+    assert "the key that signed" in fix["ep2.pool.test"]
+    assert "`healer setup --role access-point --domain pool.test --arm`" in fix["ap.pool.test"]
 
 
 def test_it_names_each_local_fault(healer, tmp_path, start_webhook):
