@@ -97,6 +97,23 @@ class Host:
         """For this host alone. Returns what undoes it."""
         return self._mount(folder, "--bind", "-o", "ro", str(folder))
 
+    def hang(self, folder: Path) -> Callable[[], object]:
+        """Whatever touches this folder waits, as on a file server that is gone. For this host
+        alone. Returns what ends it: those that wait then get an error."""
+        inside = self._among_own_mounts()
+        # A FUSE file system whose server never answers.
+        with Path("/dev/fuse").open("r+b", buffering=0) as device:
+            server = os.dup(device.fileno())
+        options = f"fd={server},rootmode=40000,user_id=0,group_id=0,allow_other"
+        mount = ["mount", "--internal-only", "--no-canonicalize", "-t", "fuse", "-o", options]
+        subprocess.run([*inside, *mount, "hung", folder], check=True, pass_fds=[server])
+
+        def end() -> None:
+            os.close(server)
+            subprocess.run([*inside, "umount", "--lazy", "--no-canonicalize", folder], check=False)
+
+        return end
+
     def _mount(self, folder: Path, *what: str) -> Callable[[], object]:
         inside = self._among_own_mounts()
         subprocess.run([*inside, "mount", *what, folder], check=True)
