@@ -25,7 +25,7 @@ from healer.model.decisions import Decision, Move, Outcome, Reason
 from healer.model.findings import Party
 from healer.model.history import Amendment, History, Hold, Progress
 from healer.model.probes import Answer, Ask, Probe
-from healer.model.repairs import Repair, Rollout, Stage, describe
+from healer.model.repairs import RUN, UNDER_WAY, Repair, Rollout, Stage, describe
 from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
 from healer.model.words import DAY
@@ -40,7 +40,7 @@ def collect_commands(ledger: Ledger, history: History) -> bool:
     """Record the `run` commands that have ended. True if there were any."""
     folder, now, changes = ledger.store.folder, time.time(), []
     for each in history.repairs:
-        running = each.action == "run" and each.stage is Stage.REPAIRING and not each.ended
+        running = each.action == RUN and each.stage is Stage.REPAIRING and not each.ended
         if running and (ended := runs.result(folder, each.id)):
             changes.append(
                 (each, repair_stages.command_ended(each, ended.status, ended.output, now))
@@ -110,7 +110,8 @@ class RepairCycle:
         done = self.send(decisions, self.dispatcher.situation)
         if self.may_act:
             self._wait(done)
-            if self.dispatcher.situation.history.repairs:
+            history = self.dispatcher.situation.history
+            if _under_way(history) or any(hold.repair for hold in history.closures):
                 self._follow()
         return done
 
@@ -153,14 +154,14 @@ class RepairCycle:
             unsent = replace(repair, sent=0, sends=repair.sends - 1)
             stage = Stage.EMPTYING if repair.hold or repair.rollout else Stage.DROPPED
             record(self.ledger, [(repair, unsent.at(stage, now, decision.text))])
-        elif repair.action == "run":  # whether a named repair has arrived, its node will say
+        elif repair.action == RUN:  # whether a named repair has arrived, its node will say
             record(self.ledger, [(repair, repair.at(Stage.FAILED, now, decision.text))])
 
     def _wait(self, decisions: Sequence[Decision]) -> None:
         """The policies' repairs that wait for an empty node, and those that no longer do."""
         situation, now = self.dispatcher.situation, time.time()
         mending = {d.move.key: (d.move, d) for d in decisions if d.move and _mends(d)}
-        if not (mending or situation.history.repairs):
+        if not (mending or _under_way(situation.history)):
             return
         situation = replace(situation, history=self.history())
         changes: list[tuple[Repair | None, Repair]] = []
@@ -200,7 +201,7 @@ class RepairCycle:
         if not slots or is_silent(slots, self.snapshot):
             return []
         master = self.snapshot.master.get(repair.node.machine, Ad())
-        state = [Probe(Ask.REPAIRS, master.address)] * (repair.action != "run" and bool(master))
+        state = [Probe(Ask.REPAIRS, master.address)] * (repair.action != RUN and bool(master))
         return [probation.own_view(repair.node, self.snapshot), *state]
 
     def _seen(self, repair: Repair, history: History, answers: dict[Probe, Answer]) -> Seen:
@@ -278,7 +279,11 @@ def is_closed_for(repair: Repair, hold: Hold) -> bool:
     """Any other quarantine stays: a person's, or that of a fault which a command may not mend."""
     if repair.rollout:
         return repair.rollout in hold.reason
-    return hold.incident == repair.incident and repair.action != "run"
+    return hold.incident == repair.incident and repair.action != RUN
+
+
+def _under_way(history: History) -> bool:
+    return any(each.stage in UNDER_WAY for each in history.repairs)
 
 
 def _mends(decision: Decision) -> bool:

@@ -15,7 +15,7 @@ from healer.model.decisions import Move
 from healer.model.findings import Finding, Kind
 from healer.model.history import Hold
 from healer.model.outcomes import End, Outcome
-from healer.model.repairs import Repair, Stage
+from healer.model.repairs import RUN, Repair, Stage
 from healer.model.words import DAY, some, span
 
 _TO_START = 30  # seconds, after which a repair that the node has not recorded never reached it
@@ -73,10 +73,10 @@ def advanced(repair: Repair, seen: Seen) -> Repair:
     if repair.stage is Stage.TESTING:
         return _tested(repair, seen)
     is_new = seen.state.text("run") not in ("", repair.last_run)
-    if repair.action != "run" and is_new and seen.state.text("name") == repair.name:
+    if repair.action != RUN and is_new and seen.state.text("name") == repair.name:
         repair = replace(repair, output=seen.state.text("output"))
         return _as_recorded(repair, seen)
-    if repair.action == "run":
+    if repair.action == RUN:
         return _after_command(repair, seen)
     if _has_restarted(repair, seen):  # and its disk had no room for a record
         return _when_back(repair, seen)
@@ -133,7 +133,7 @@ def _when_back(repair: Repair, seen: Seen) -> Repair:
 
 def _in_time(repair: Repair, seen: Seen, text: str) -> Repair:
     now, allowed = seen.now, repair.timeout
-    if repair.action == "run":  # its `timeout` is for the command alone
+    if repair.action == RUN:  # its `timeout` is for the command alone
         allowed = repair.ended - repair.sent + repair.wait + 900
     if now <= repair.sent + allowed:
         return repair.at(repair.stage, now, text)
@@ -179,8 +179,8 @@ def _on_trial(repair: Repair, hold: Hold, now: float) -> Repair:
 def _checks(repair: Repair, seen: Seen) -> tuple[str, str]:
     """What has failed, and what is still to be seen."""
     state = seen.state
-    if repair.action == "run" or "HealerChecksTime" not in state:
-        return "", "the node does not answer" * (repair.action != "run" and not state)
+    if repair.action == RUN or "HealerChecksTime" not in state:
+        return "", "the node does not answer" * (repair.action != RUN and not state)
     written = state.text("HealerChecksTime")
     age = (int(written) if written.isdigit() else 0) - seen.slot.skew - repair.ended
     bad = set(checks_in(state)) - (set(repair.failed_before) - set(repair.checks))

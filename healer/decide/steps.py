@@ -95,7 +95,7 @@ def _by_attempts(move: Move, rules: Rules, situation: Situation) -> Taken | None
 def _in_the_cycle(move: Move, rules: Rules, situation: Situation) -> Taken | None:
     own, now = repairs.record_of(move, situation), situation.time
     if own is None or own.stage in (Stage.EMPTYING, Stage.DROPPED):
-        return None
+        return _by_attempts(move, rules, situation) if move.step.command else None
     said = repairs.account(own, now)
     if own.stage in (Stage.REPAIRING, Stage.TESTING):
         return Taken(Block(Reason.VERIFYING, said), Onward.NONE)

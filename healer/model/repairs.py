@@ -14,6 +14,7 @@ from healer.model.findings import Party
 from healer.model.words import DAY, amount, span
 
 ROLLING = "rolling-repair"  # the policy of a rollout's commands, in the audit log
+RUN = "run"  # the action whose repair is a command on healer's own host
 REMEMBERED = 30 * DAY
 RELAPSES = 3  # faults in that time, after which a node is left to a person
 _MOST = 8  # repairs on one node
@@ -66,7 +67,8 @@ class Repair:
     @property
     def until(self) -> float | None:
         """When the record may be forgotten."""
-        return self.since + REMEMBERED if self.is_over else None
+        kept = REMEMBERED if self.sent and (self.hold or self.action != RUN) else DAY
+        return self.since + kept if self.is_over else None
 
     def at(self, stage: Stage, now: float, text: str = "") -> "Repair":
         since = self.since if stage is self.stage else now
@@ -132,10 +134,16 @@ _STATES = {
     Stage.FAILED: "was not mended by {name}",
     Stage.DROPPED: "no longer waits for {name}",
 }
+_OF_A_COMMAND = {  # which may only open a ticket
+    Stage.REPAIRING: "waits for the command {name}",
+    Stage.DONE: "has had the command {name} run for it",
+    Stage.FAILED: "was not helped by the command {name}",
+}
 
 
 def describe(repair: Repair, now: float) -> str:
-    state = _STATES[repair.stage].format(name=f"`{repair.name}`")
+    states = _STATES | _OF_A_COMMAND if repair.action == RUN else _STATES
+    state = states[repair.stage].format(name=f"`{repair.name}`")
     age = f" ({span(now - repair.since)} so far)" if now > repair.since + 60 else ""
     age *= not repair.is_over
     return f"{repair.node.name} {state}{age}{': ' * bool(repair.text)}{repair.text}."
