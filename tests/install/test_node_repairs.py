@@ -43,7 +43,7 @@ def test_only_an_administrators_command_starts_a_repair(start_site, series):
             pool.reconfig("ep1")
         token = pool.dir / "tokens/a-user"
         token.mkdir(0o700)
-        (token / "token").write_text((pool.dir / "tokens/user/token").read_text())
+        (token / "token").write_text(next(pool.tokens("user").iterdir()).read_text())
         (token / "token").chmod(0o600)
         start(pool, "mark", token="a-user")
         wait_for(lambda: f"PERMISSION DENIED to {pool.account.name}@" in node.log("master"))
