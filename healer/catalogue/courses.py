@@ -59,8 +59,10 @@ class Courses:
         self.lines_of: dict[str, list[LogEvent]] = defaultdict(list)
         self._good_ends: dict[Hashable, list[_Place]] = defaultdict(list)
         for line in sorted(events, key=_place):
-            for entry in meanings.all_in(line):
-                self.lines_of[entry.name].append(line)
+            entries = meanings.all_in(line)
+            for name in {*line.entries, *(entry.name for entry in entries)}:
+                self.lines_of[name].append(line)
+            for entry in entries:
                 if entry.ends and (course := _course(entry.ends, line)):
                     self._good_ends[course].append(_place(line))
         self._ends: dict[Hashable, dict[_Ender, _Place]] = {}

@@ -221,7 +221,7 @@ def test_a_web_page_gives_its_text_and_not_its_scripts(tmp_path):
         f"</td></tr></table><p>{NO_METHOD}</p></body></html>"
     )
     mail = EmailMessage()
-    mail.set_content(page, subtype="html", charset="utf-16")
+    mail.set_content(page, subtype="html", charset="latin-1", cte="base64")
     (tmp_path / "mail").write_bytes(mail.as_bytes())
     (tmp_path / "page").write_text(page, encoding="utf-16")
     for name in ("mail", "page"):
