@@ -150,7 +150,10 @@ def _denying(directory: Directory, daemon: Party, events: list[LogEvent], since:
         f"`condor_config_val -v -dump _{level}`, then `condor_reconfig`."
     )
     if any("unauthenticated" in user or "unmapped" in user for user in users):
-        advice += " The peer has no identity: give it a token, rather than widen the list."
+        advice = (
+            "The peer has no identity: give it a token, or map its credential in "
+            f"CERTIFICATE_MAPFILE. Do not add it to ALLOW_{level}: that would admit anybody."
+        )
     if any(peer.lstrip("<").startswith("127.0.0.1") for peer in all_of("peer")):
         advice += (
             " It came over loopback: if the master started before the network was up, only a "

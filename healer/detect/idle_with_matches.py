@@ -7,8 +7,6 @@ from itertools import islice
 from operator import or_
 from shlex import quote
 
-from healer.analysis.directory import UNNAMED, Directory
-from healer.analysis.recurrence import cite, story
 from healer.analysis.waits import unjudged
 from healer.analysis.waits.reopened import Reopened
 from healer.analysis.waits.unjudged import Judged
@@ -16,7 +14,6 @@ from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
 from healer.detect.kinds import Traits, any_party, queue_of
 from healer.model.ad import Ad
-from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party, Unread
 from healer.model.probes import Probe
 from healer.model.snapshot import Shape, Snapshot
@@ -32,7 +29,6 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
-    yield from _by_analysis(snapshot)
     waiting = Waiting(snapshot)
     verdicts = our_verdicts(waiting, list(snapshot.shapes))
     stuck, explained = defaultdict(list), defaultdict(list)
@@ -105,34 +101,6 @@ def _notes(judged: Judged) -> Iterator[Note]:
             judged[0][1].code,
             Party("job", job.job_id, job),
             f"Job {job.job_id} on {shapes[0].schedd} waits because {text}.{more}",
-        )
-
-
-def _by_analysis(snapshot: Snapshot) -> Iterator[Finding]:
-    """Jobs that `condor_q -analyze` finds machines for, where there are no ads to judge."""
-    if not snapshot.happened(Event.ANALYZED):
-        return
-    limits = (Event.CEILING_REACHED, Event.QUOTA_REACHED, Event.OUT_OF_TIME, Event.MAX_JOBS_RUNNING)
-    rejections = snapshot.happened(Event.REJECTED)
-    limited = any("no match" not in event.fields.get("reason", "") for event in rejections)
-    analyses = [
-        event
-        for event in snapshot.happened(Event.ANALYZED)
-        if any(event.fields.get(count, "0") != "0" for count in ("available", "unknown"))
-    ]
-    if analyses and not (snapshot.shapes or limited or snapshot.happened(*limits)):
-        yield Finding(
-            Kind.IDLE_WITH_MATCHES,
-            "unknown",
-            Directory(snapshot).daemon("schedd", UNNAMED),
-            analyses[0].time,
-            f"condor_q -analyze finds machines that would run job {analyses[-1].fields['job']}. "
-            "It sees neither limits, nor failed negotiation, nor refused claims.",
-            "Collect `condor_q -allusers -idle -l` and `condor_status -l` while it waits, and give "
-            "them to healer diagnose, with one whole cycle of the NegotiatorLog and SchedLog.",
-            cite(analyses, rejections),
-            lead=True,
-            timeline=story(analyses, rejections),
         )
 
 
