@@ -15,6 +15,7 @@ from healer.cli import options
 from healer.model.stories import Story
 from healer.model.words import figure, stamp
 from healer.present import scorecard
+from healer.present.json import SCHEMA, dumps
 from healer.settings import Settings
 from healer.store.audit import EVENTS, read
 from healer.store.audit_search import Record, search
@@ -69,13 +70,21 @@ def audit(
     else:
         records = filter(wanted.has, read(folder))
     if output_format == "json":
-        options.answer(output_format, {"records": list(records)}, [])
+        _print_json(records)
         return
     unprinted = map(as_line, records)
     batch = list(islice(unprinted, _PRINTED_AT_ONCE)) or [f"No such record in {folder}."]
     while batch:
         options.answer(output_format, {}, batch)
         batch = list(islice(unprinted, _PRINTED_AT_ONCE))
+
+
+def _print_json(records: Iterable[Record]) -> None:
+    """One record a line, as it is read: the whole log may not fit into memory."""
+    click.echo(f'{{"schema": {SCHEMA}, "records": [', nl=False)
+    for number, record in enumerate(records):
+        click.echo(f"{',' * bool(number)}\n{dumps(record, indent=None)}", nl=False)
+    click.echo("\n]}")
 
 
 class _Filter:

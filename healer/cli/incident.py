@@ -62,7 +62,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         options.answer(output_format, document, [])
         return
     lines = [stories.heading(story)]
-    if incident:
+    if incident and incident.finding.summary == story.summary:
         lines += [*text.row("When", stories.period(story, now)), *text.story(incident.finding)]
     else:
         lines += stories.outline(story, now)

@@ -191,6 +191,10 @@ class Chronicle:
     def describe(self, incident: Incident) -> None:
         """What the audit log does not say of it."""
         finding, subject = incident.finding, incident.finding.subject
+        old = self._db.story(incident.id)
+        if finding.lead and old and old.seen and not old.lead:  # its proof has only grown old
+            self.update(incident.id, seen=incident.seen)
+            return
         began = min(finding.since or incident.opened, incident.opened)
         self._db.sql(
             "INSERT INTO stories (id, began, opened, closed, result, cores)"

@@ -14,7 +14,7 @@ from healer.decide.aftermath import Aftermath
 from healer.decide.guards import covers
 from healer.decide.review import Review
 from healer.decide.turns import carried_on
-from healer.errors import HealerError, StoreError
+from healer.errors import HealerError, StoreError, bug
 from healer.model.decisions import Block, Decision, Outcome, Reason
 from healer.model.findings import Party, Severity
 from healer.model.history import (
@@ -346,6 +346,8 @@ class Ledger:
                 self.event("dropped", text=text)
         except HealerError as error:
             log.error("cannot keep the stories", error=str(error).partition(". Without")[0])
+        except Exception as error:
+            log.error("cannot keep the stories", error=printable(bug(error)))
 
     def _record_tests(self, history: History, aftermath: Aftermath) -> None:
         """Each test job's result, once."""

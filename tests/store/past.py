@@ -32,18 +32,19 @@ class Past:
         self.store = Store(folder, writable=True)
         self.ledger = Ledger(self.store, "healer")
 
-    def found(self, node, hit=(), summary="Jobs fail here: exit code 1.", outcomes=()):
+    def found(self, node, hit=(), summary="Jobs fail here: exit code 1.", outcomes=(), lead=False):
         """A pass that finds this node bad. Returns the incident's id."""
         now = time.time()
         history = self.store.history(now)
         finding = Finding(
             *(Kind.BLACK_HOLE, "jobs-fail", Party("startd", node), now - 30, summary, "Look.", ()),
             scope=Scope(nodes=(node,)),
+            lead=lead,
         )
         incident = history.incidents.get(finding.key) or Incident(
             history.incident_id(finding), finding, now
         )
-        self.ledger.incidents([replace(incident, seen=now)], history, [])
+        self.ledger.incidents([replace(incident, finding=finding, seen=now)], history, [])
         self.a_pass(replace(finding, victims=tuple(hit)), outcomes=outcomes)
         return incident.id
 

@@ -108,6 +108,16 @@ def test_a_passed_trial_is_a_verified_fix_unless_a_later_test_fails(fake, past):
     assert states == ["fixed-and-verified", "no-longer-seen"]
 
 
+def test_what_was_proven_stays_proven_when_its_evidence_grows_old(fake, past):
+    incident = past.found("n1", summary="Perhaps.", lead=True)
+    assert "Suspected, not proven" in fake.person("explain", incident)
+    past.found("n1", victims("n1", "ann@ap", 1, 5), summary="Five jobs failed.")
+    past.found("n1", summary="Nothing has failed lately.", lead=True)
+    past.close(incident)
+    said = fake.person("explain", incident)
+    assert ("Five jobs failed." in said, "not proven" in said) == (True, False)
+
+
 def test_a_dry_run_gives_a_verdict(clock, fake, past):
     first = victims("n1", "ann@ap", 1, 5)
     incident = past.found("n1", first)
