@@ -4,6 +4,9 @@
 
 A slot that is free takes the next job of some user's current cluster, so jobs that fail at once
 stream through single nodes, as they do in a real pool. A node that is blamed is mended at once.
+
+Some healthy nodes are much faster or slower than the rest, and some lack what one user's jobs need.
+One user lies: that user's jobs claim to fail on a few healthy nodes, for a fault of the node.
 """
 
 import heapq
@@ -14,16 +17,18 @@ from dataclasses import dataclass, field
 
 import click
 
-from healer.analysis import blame
 from healer.analysis.contrast import Contrast
-from healer.analysis.failing_nodes import NODES_A_PASS
-from healer.model.outcomes import WINDOW, End, Outcome
+from healer.model.outcomes import WINDOW, End, Fault, Outcome
 from healer.model.words import DAY, HOUR, span
 from healer.observe.outcomes import MOST
+from healer.parties.suspects import Suspects
 
 _CORES, _USERS = 8, 25
 _LOOK_EVERY = 900
 _FAULT_LASTS = 12 * HOUR  # unless it is found
+_PACES = (1 / 15, 4, *[1] * 18)  # how long a node takes for a job, against the usual
+_LIAR, _FUSSY = "user0", "user1"
+_LIED_ABOUT, _LACKING = 7, 13  # every so many nodes
 
 
 @dataclass
@@ -54,6 +59,7 @@ class Result:
     jobs: int = 0
     own_failures: int = 0
     wrongly_blamed: list[str] = field(default_factory=list)
+    users_fenced: int = 0  # times that an honest user was kept off a node that was good for them
     faults: int = 0
     found_after: list[float] = field(default_factory=list)
 
@@ -61,7 +67,7 @@ class Result:
 class _Pool:
     def __init__(self, nodes: int, seed: int, own_share: float, faults: dict[str, _Fault]) -> None:
         self._chance, self._own_share, self.faults = random.Random(seed), own_share, faults
-        self._ids = 0
+        self._ids, self._pace = 0, {f"node{n}": self._chance.choice(_PACES) for n in range(nodes)}
         self._clusters = [self._cluster(f"user{n}") for n in range(_USERS)]
         self._free = [
             (self._chance.uniform(1, HOUR), f"node{n}", core, -1)
@@ -108,11 +114,13 @@ class _Pool:
             cluster.retries.append((proc, number + 1))
         fault = self.faults.get(node)
         hit = fault and 0 < now - fault.began < _FAULT_LASTS and chance.random() < fault.share
-        life = fault.after if fault and hit else cluster.fails_after if own else cluster.lasts
+        life = (cluster.fails_after if own else cluster.lasts) * self._pace[node]
+        life = fault.after if fault and hit else 2 if fails_there(cluster.user, node) else life
         job = (cluster.id * 10_000 + proc, 0) if cluster.single else (cluster.id, proc)
-        end = End.FAILED if own or hit else End.WELL
+        end = End.FAILED if own or hit or fails_there(cluster.user, node) else End.WELL
+        why = Fault.NODE if cluster.user == _LIAR and end is End.FAILED else Fault.UNKNOWN
         ended = now + life * chance.uniform(0.5, 1.5)
-        return Outcome("ap", *job, number, node, cluster.user, cluster.id, now, ended, end)
+        return Outcome("ap", *job, number, node, cluster.user, cluster.id, now, ended, end, why)
 
     def _is_bad(self, cluster: _Cluster) -> bool:
         chance = self._chance
@@ -134,6 +142,11 @@ class _Pool:
         ]
 
 
+def fails_there(user: str, node: str) -> bool:
+    every = {_LIAR: _LIED_ABOUT, _FUSSY: _LACKING}.get(user)
+    return bool(every and int(node.removeprefix("node")) % every == 0)
+
+
 def simulate(nodes: int, days: float, seed: int, own_share: float, bad: int) -> Result:
     """`own_share` of the jobs fail by their own fault, and `bad` nodes break once each."""
     chance = random.Random(f"faults {seed}")
@@ -145,21 +158,28 @@ def simulate(nodes: int, days: float, seed: int, own_share: float, bad: int) -> 
         )
         for n in chance.sample(range(nodes), bad)
     }
-    pool, forgiven = _Pool(nodes, seed, own_share, faults), dict[str, float]()
+    pool, since = _Pool(nodes, seed, own_share, faults), {f"node{n}": 0.0 for n in range(nodes)}
+    fenced = set()
     for now in range(HOUR, int(days * DAY), _LOOK_EVERY):
         pool.run_until(now)
         record = pool.record(now)
         ended = Contrast(each for each in record if each.end is not End.RUNNING)
-        suspects = blame.suspects(ended, forgiven, NODES_A_PASS, among=ended.on_node)
         known = ended.with_more(each for each in record if each.end is End.RUNNING)
-        for found in blame.judge(known, suspects, forgiven):
-            if found.is_proven and not found.over:
-                forgiven[found.node] = now
-                fault = faults.get(found.node)
-                if fault and fault.began < now:
-                    pool.result.found_after.append(now - faults.pop(found.node).began)
-                else:
-                    pool.result.wrongly_blamed.append(f"{found.node} at {now}")
+        for found in Suspects.among(ended, since).blames(known):
+            node = found.subject.name
+            is_bad = node in faults and faults[node].began < now
+            if not found.is_proven or found.over:
+                continue
+            if users := found.scope.users:
+                honest = (user for user in users if user != _LIAR and not fails_there(user, node))
+                fenced |= {(user, node) for user in honest if not is_bad}
+                continue
+            since[node] = now
+            if is_bad:
+                pool.result.found_after.append(now - faults.pop(node).began)
+            else:
+                pool.result.wrongly_blamed.append(f"{node} at {now}")
+    pool.result.users_fenced = len(fenced)
     return pool.result
 
 
@@ -175,6 +195,7 @@ def main(nodes: int, days: float, seed: int, own_share: float, bad: int) -> None
     found = sorted(result.found_after)
     click.echo(f"{result.jobs:,} jobs, {result.own_failures / result.jobs:.0%} bad by themselves")
     click.echo(f"healthy nodes blamed: {len(result.wrongly_blamed)} {result.wrongly_blamed[:5]}")
+    click.echo(f"an honest user was kept off a healthy node: {result.users_fenced} times")
     median = f", after {span(found[len(found) // 2])} at the median" if found else ""
     click.echo(f"bad nodes blamed: {len(found)} of {result.faults}{median}")
     sys.exit(bool(result.wrongly_blamed) or len(found) < 0.95 * result.faults)

@@ -6,23 +6,24 @@ schedd remembers only a job's last attempt.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 
 from healer.analysis import ends
 from healer.analysis.contrast import Contrast
 from healer.analysis.recurrence import grouped
 from healer.expressions import one_of
 from healer.model.ad import Ad
+from healer.model.findings import Party
 from healer.model.jobs import IS_RUNNING
 from healer.model.outcomes import End, Fault, Outcome
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.parties.job_thresholds import SAME_PERIOD_SECONDS
+from healer.parties.timeline import Timeline
 
 _HISTORY = ("CompletionDate", "StarterExitStatus", "JobDuration", "JobPid", "ExitSignal")
 _MOST_RUNNING, _MOST_CLUSTERS = 300, 100  # in one question
 _MOST_STARTDS = 20  # in one pass
 _BUSY = 5  # starts beyond the jobs that a node holds
-_BEFORE = 120  # seconds before a failure in which a like job's start still tells something
 
 
 def history_probe(startd: Ad) -> Probe:
@@ -65,19 +66,19 @@ def running_on(snapshot: Snapshot, nodes: Collection[str]) -> Iterator[Probe]:
             yield Probe(Ask.ATTEMPTS, address, f"{IS_RUNNING} && {here}", limit=_MOST_RUNNING)
 
 
+def like_jobs(attempts: Sequence[Outcome]) -> str:
+    """A constraint: jobs of the same clusters, and the same users' that were submitted singly."""
+    clusters = sorted({attempt.cluster for attempt in attempts})[-_MOST_CLUSTERS:]
+    single = f"TotalSubmitProcs =?= 1 && {one_of('User', {each.user for each in attempts})}"
+    return f"(member(ClusterId, {{{', '.join(map(str, clusters))}}}) || ({single}))"
+
+
 def running_like(snapshot: Snapshot, failures: Sequence[Outcome]) -> Iterator[Probe]:
-    """Jobs of the same clusters, and the same users' jobs that were submitted one by one."""
     for name, own in grouped(failures, lambda failure: failure.schedd).items():
-        if name not in snapshot.queues or name not in snapshot.schedd:
-            continue
-        schedd = snapshot.schedd[name]
-        clusters = sorted({failure.cluster for failure in own})[-_MOST_CLUSTERS:]
-        users = one_of("(AcctGroupUser ?: User)", {failure.user for failure in own})
-        like = f"member(ClusterId, {{{', '.join(map(str, clusters))}}})"
-        like += f" || (TotalSubmitProcs =?= 1 && {users})"
-        since = int(min(failure.started for failure in own) + schedd.skew - _BEFORE)
-        constraint = f"{IS_RUNNING} && JobCurrentStartDate >= {since} && ({like})"
-        yield Probe(Ask.ATTEMPTS, schedd.address, constraint, limit=_MOST_RUNNING)
+        if name in snapshot.queues and (schedd := snapshot.schedd.get(name)):
+            since = int(min(each.started for each in own) + schedd.skew - SAME_PERIOD_SECONDS)
+            constraint = f"{IS_RUNNING} && JobCurrentStartDate >= {since} && {like_jobs(own)}"
+            yield Probe(Ask.ATTEMPTS, schedd.address, constraint, limit=_MOST_RUNNING)
 
 
 def _for_contrast(outcomes: Sequence[Outcome]) -> Iterator[Outcome]:
@@ -102,57 +103,60 @@ def _tests(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 class Attempts:
-    """Get it with `snapshot.once(Attempts)`."""
+    """Get it with `snapshot.once(Attempts)`. It keeps no snapshot, so that one is freed at once."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        more = list(_by_startds(snapshot))
+        self.failures = snapshot.digest(_failures) + _failures(more)
+        self.ended = snapshot.digest(_arranged).with_more(_for_contrast(more))
+        if excused := _during_outages(snapshot, self.failures):
+            self.failures = [each for each in self.failures if each not in excused]
+            self.ended = _arranged([e for e in (*snapshot.outcomes, *more) if e not in excused])
+        self.running = _running(snapshot)  # those that were asked for
+        self.known = self.ended.with_more(_for_contrast(self.running))
+        self.tests = _tests([*snapshot.digest(_tests), *more])  # healer's own jobs, oldest first
 
-    @cached_property
-    def ended(self) -> Contrast:
-        return self._snapshot.digest(_arranged).with_more(_for_contrast(self._by_startds))
 
-    @cached_property
-    def known(self) -> Contrast:
-        """With the running jobs that were asked for."""
-        return self.ended.with_more(_for_contrast(self._running))
+def _during_outages(snapshot: Snapshot, failures: Sequence[Outcome]) -> set[Outcome]:
+    """A connection that is lost while one of its ends is out says nothing of the other."""
+    timeline = snapshot.once(Timeline)
+    return {
+        each
+        for each in failures
+        if each.fault is Fault.NETWORK
+        for party in (Party("schedd", each.schedd), Party("startd", each.node))
+        if timeline.was_out(party, each.ended)
+    }
 
-    @property
-    def failures(self) -> list[Outcome]:
-        return self._snapshot.digest(_failures) + _failures(self._by_startds)
 
-    @property
-    def tests(self) -> list[Outcome]:
-        """The attempts of healer's own test jobs, oldest first."""
-        return _tests([*self._snapshot.digest(_tests), *self._by_startds])
+def _running(snapshot: Snapshot) -> list[Outcome]:
+    schedds, found = {ad.address: ad for ad in snapshot.schedds}, {}
+    for probe, answer in snapshot.answers.items():
+        if probe.ask is Ask.ATTEMPTS and (schedd := schedds.get(probe.address)):
+            for job in answer.ads:
+                node = snapshot.node_of(ends.slot_of(job))
+                attempt = ends.outcome(job, schedd.label, node, schedd.skew)
+                found[attempt.key] = attempt._replace(site=site_of(snapshot, node))
+    return [attempt for attempt in found.values() if attempt.end is End.RUNNING]
 
-    @cached_property
-    def _running(self) -> list[Outcome]:
-        snapshot, found = self._snapshot, {}
-        schedds = {ad.address: ad for ad in snapshot.schedds}
-        for probe, answer in snapshot.answers.items():
-            if probe.ask is Ask.ATTEMPTS and (schedd := schedds.get(probe.address)):
-                for job in answer.ads:
-                    node = snapshot.node_of(ends.slot_of(job))
-                    attempt = ends.outcome(job, schedd.label, node, schedd.skew)
-                    found[attempt.key] = attempt
-        return [attempt for attempt in found.values() if attempt.end is End.RUNNING]
 
-    @cached_property
-    def _by_startds(self) -> list[Outcome]:
-        """Those that no schedd has told of. A schedd's word is better: it has the reason."""
-        snapshot, found = self._snapshot, []
-        labels = {ad.name: ad.label for ad in snapshot.schedds}
-        for startd in churning(snapshot):
-            here = [
-                *snapshot.digest(_arranged).on_node.get(startd.node, ()),
-                *snapshot.digest(_tests),
-                *snapshot.digest(_of_access_points),  # which the startd takes for successes
-            ]
-            told = {each.key for each in here if each.end is not End.OTHER}
-            for job in snapshot.answer(history_probe(startd)) or ():
-                name = job.text("GlobalJobId").partition("#")[0]
-                schedd = labels.get(name, name)
-                attempt = ends.outcome(job, schedd, startd.node, startd.skew, by_startd=True)
-                if attempt.key not in told and schedd not in snapshot.with_epochs:
-                    found.append(attempt)
-        return found
+def site_of(snapshot: Snapshot, node: str) -> str:
+    return snapshot.nodes[node][0].text("GLIDEIN_Site") if node in snapshot.nodes else ""
+
+
+def _by_startds(snapshot: Snapshot) -> Iterator[Outcome]:
+    """Those that no schedd has told of. A schedd's word is better: it has the reason."""
+    labels = {ad.name: ad.label for ad in snapshot.schedds}
+    # To a startd, what an access point does wrong looks like a success, or like its own fault.
+    misread = {each.work for each in snapshot.digest(_of_access_points)}
+    for startd in churning(snapshot):
+        here = [*snapshot.digest(_arranged).on_node.get(startd.node, ()), *snapshot.digest(_tests)]
+        told = {each.key for each in here if each.end is not End.OTHER}
+        for job in snapshot.answer(history_probe(startd)) or ():
+            name = job.text("GlobalJobId").partition("#")[0]
+            schedd = labels.get(name, name)
+            attempt = ends.outcome(job, schedd, startd.node, startd.skew, startd=startd)
+            if not (
+                attempt.key in told or attempt.work in misread or schedd in snapshot.with_epochs
+            ):
+                yield attempt._replace(site=startd.text("GLIDEIN_Site"))

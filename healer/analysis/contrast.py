@@ -6,7 +6,7 @@ rules keep that from counting:
 
 - A failure is weighed against *controls*: like jobs that started on other nodes at about that time.
 - Failures of like jobs count once, until a control has started between them.
-- A job counts once, however often it is retried.
+- A job counts once, however often it is retried. If it then does well elsewhere, it always counts.
 
 Each counted attempt adds the logarithm of a likelihood ratio: the chance of its end if the node
 fails a share of its jobs, against that if it is like the others. The sum restarts from 0 when it
@@ -16,28 +16,29 @@ falls below, as in a CUSUM chart. `benchmarks/blame.py` measures what comes of t
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 
 from healer.analysis.recurrence import grouped
-from healer.model.outcomes import End, Outcome
-
-_SHARES = (0.95, 0.5)  # of its jobs, that a bad node might fail
-_CONTROLS = 12  # on each side of an attempt
-_PERIOD = 1800  # seconds on each side
-_TOGETHER = 10  # seconds; jobs that a schedd hands out together start in any order
-_LEAST_PROOF, _MOST_PROOF = 4.0, 17.0
+from healer.model.outcomes import End, Outcome, failed, nodes_in
+from healer.parties import job_thresholds as limits
 
 _started = attrgetter("started")
 
 
 def patience(failures: Iterable[Outcome]) -> float:
-    """How long a job must run to have escaped the fate of these."""
+    """How long a job must run on the same node to have escaped the fate of these."""
     lives = sorted(failure.lived for failure in failures) or [0]
-    return 1.5 * lives[int(0.9 * (len(lives) - 1))] + 8
+    return 1.5 * lives[int(0.9 * (len(lives) - 1))] + limits.UNDER_WAY_SECONDS
+
+
+def margin(failures: Sequence[Outcome]) -> float:
+    """The same on another node, which may be much slower and so reach the same end much later."""
+    runtimes = sorted(failure.runtime for failure in failures if failure.ran) or [0]
+    slower = limits.SLOWER_NODE_TIMES * runtimes[len(runtimes) // 4] + limits.UNDER_WAY_SECONDS
+    return max(patience(failures), slower)
 
 
 def did_well(attempt: Outcome, patience: float) -> bool:
@@ -48,18 +49,21 @@ def did_well(attempt: Outcome, patience: float) -> bool:
 
 def follows(later: Outcome, earlier: Outcome) -> bool:
     """Whether the schedd handed it out after the other."""
-    if abs(later.started - earlier.started) > _TOGETHER or later.number != earlier.number:
+    if (
+        abs(later.started - earlier.started) > limits.TOGETHER_SECONDS
+        or later.number != earlier.number
+    ):
         return later.started > earlier.started
     return later.job > earlier.job
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Consecutive attempts on a node, from a failure to a failure, and the weight of evidence."""
-
-    attempts: tuple[Outcome, ...] = ()
-    weight: float = 0
-    current: bool = False  # what followed has not outweighed it
+def between(attempts: Sequence[Outcome], first: float, last: float = math.inf) -> Sequence[Outcome]:
+    """Of attempts in the order of their starts, those that started in this period."""
+    start, end = (
+        bisect_left(attempts, first, key=_started),
+        bisect_right(attempts, last, key=_started),
+    )
+    return attempts[start:end]
 
 
 class Contrast:
@@ -68,6 +72,7 @@ class Contrast:
     def __init__(self, outcomes: Iterable[Outcome]) -> None:
         self.on_node: dict[str, list[Outcome]] = defaultdict(list)  # by their starts
         self.like: dict[int, list[Outcome]] = defaultdict(list)
+        self._doomed: dict[int, bool] = {}
         for outcome in sorted(outcomes, key=_started):
             self.on_node[outcome.node].append(outcome)
             self.like[outcome.work].append(outcome)
@@ -88,11 +93,20 @@ class Contrast:
     def of_program(self) -> dict[int, list[Outcome]]:
         return grouped(chain.from_iterable(self.like.values()), attrgetter("program"))
 
-    def proof_needed(self, node: str, ignored: Collection[str] = ()) -> float:
+    def is_doomed(self, work: int) -> bool:
+        """Such jobs have failed on several nodes, and done well on none: the fault is their own."""
+        if work not in self._doomed:
+            failures = failed(self.like[work])
+            wait = margin(failures)
+            spared = any(did_well(each, wait) for each in self.like[work])
+            self._doomed[work] = not spared and len(nodes_in(failures)) > 1
+        return self._doomed[work]
+
+    def proof_needed(self, nodes: Collection[str]) -> float:
         """The more that jobs fail by themselves, the more often chance looks like a bad node."""
         runs = self._runs_of_failures
-        elsewhere = runs.total() - sum(runs[name] for name in {node, *ignored})
-        return min(_LEAST_PROOF + 2 * math.log1p(elsewhere), _MOST_PROOF)
+        elsewhere = runs.total() - sum(runs[name] for name in nodes)
+        return min(limits.LEAST_WEIGHT + 2 * math.log1p(elsewhere), limits.MOST_WEIGHT)
 
     @cached_property
     def _runs_of_failures(self) -> Counter[str]:
@@ -109,94 +123,100 @@ class Contrast:
                         failing.discard(each.node)
         return runs
 
-    def elsewhere(
-        self, attempts: Sequence[Outcome], ignored: Collection[str] = (), margin: float = _TOGETHER
-    ) -> list[Outcome]:
-        """The like jobs that started on other nodes while these did."""
+    def elsewhere(self, attempts: Sequence[Outcome], margin: float) -> list[Outcome]:
+        """The like jobs that started on other nodes while these did, give or take `margin`."""
         first, last = attempts[0].started - margin, attempts[-1].started + margin
-        return [
-            other
-            for work in {attempt.work for attempt in attempts}
-            for other in self._between(work, first, last)
-            if other.node != attempts[0].node and other.node not in ignored
-        ]
+        like = (self.like.get(work, []) for work in {attempt.work for attempt in attempts})
+        near = chain.from_iterable(between(each, first, last) for each in like)
+        return [other for other in near if other.node != attempts[0].node]
 
-    def _between(self, work: int, first: float, last: float) -> list[Outcome]:
-        like = self.like.get(work, [])
-        return like[bisect_left(like, first, key=_started) : bisect_right(like, last, key=_started)]
 
-    def stretches(
-        self, attempts: Sequence[Outcome], wait: float, ignored: Collection[str] = ()
-    ) -> Iterator[Stretch]:
-        """Those with the most evidence against the node: of all, and of what is still going on.
+class Controls:
+    """For the failures on some nodes: the like jobs on other nodes that failed or did well."""
 
-        `attempts` have each failed or done well; `wait` is their `patience`.
-        """
-        chances = list(self._chances(attempts, wait, {attempts[0].node, *ignored}))
-        for share in _SHARES:
-            best, weight, first, last = Stretch(), 0.0, 0, 0
-            for index, (attempt, chance) in enumerate(zip(attempts, chances, strict=True)):
-                if attempt.end is not End.FAILED:
-                    weight += math.log(1 - share)
-                else:
-                    weight += math.log(1 + share * (1 - chance) / chance)
-                    last = index
-                if weight <= 0:
-                    weight, first = 0, index + 1
-                elif weight >= best.weight and last == index:
-                    best = Stretch(tuple(attempts[first : index + 1]), weight)
-            yield best
-            yield Stretch(tuple(attempts[first : last + 1]), weight, current=True)
+    def __init__(self, contrast: Contrast, nodes: Collection[str]) -> None:
+        self.contrast, self.nodes = contrast, frozenset(nodes)
+        self.needed = contrast.proof_needed(self.nodes)
+        here = chain.from_iterable(contrast.on_node.get(node, ()) for node in self.nodes)
+        self._of_work: dict[int, list[Outcome]] = {}
+        for work, own in grouped(failed(here), attrgetter("work")).items():
+            first, wait = min(map(_started, own)), margin(own)
+            self._of_work[work] = [
+                other
+                for other in between(contrast.like[work], first - limits.SAME_PERIOD_SECONDS)
+                if other.node not in self.nodes
+                and (other.end is End.FAILED or did_well(other, wait))
+            ]
+        self._well = {
+            work: [other for other in others if other.end is not End.FAILED]
+            for work, others in self._of_work.items()
+        }
+        self._ends = {other.job: other for other in chain.from_iterable(self._of_work.values())}
 
-    def is_interleaved(
-        self, failures: Sequence[Outcome], wait: float, ignored: Collection[str] = ()
-    ) -> bool:
-        """Whether some like job did well elsewhere between two of these failures."""
-        controls = self.elsewhere(failures, ignored)
-        first, last = failures[0], failures[-1]
-        return any(did_well(c, wait) and follows(c, first) and follows(last, c) for c in controls)
+    def during(self, failures: Sequence[Outcome], before: float = 0) -> list[Outcome]:
+        """Those that started while these did, or up to `before` seconds earlier."""
+        slack = limits.TOGETHER_SECONDS
+        first, last = failures[0].started - before - slack, failures[-1].started + slack
+        works = {failure.work for failure in failures}
+        return [other for work in works for other in between(self._of_work[work], first, last)]
 
-    def _chances(
-        self, attempts: Sequence[Outcome], wait: float, away_from: Collection[str]
-    ) -> Iterator[float]:
-        """Of each attempt's failing by itself; 1 for a failure that says nothing."""
-        counted: dict[int, Outcome] = {}  # by work: the first of the failures that count as one
+    def second_try(self, failure: Outcome) -> End | None:
+        """How the very same job fared on another node, the last time that it ran on one."""
+        other = self._ends.get(failure.job)
+        return None if other is None else End.FAILED if other.end is End.FAILED else End.WELL
+
+    def next_after(self, failure: Outcome) -> Outcome | None:
+        """The first that was handed out after this failure, and did well."""
+        well = self._well[failure.work]
+        place = bisect_left(well, failure.started, key=_started)
+        later = bisect_right(well, failure.started + limits.TOGETHER_SECONDS, key=_started)
+        near = well[max(0, place - limits.CONTROLS) : place + limits.CONTROLS]
+        return next((e for e in (*near, *well[later : later + 1]) if follows(e, failure)), None)
+
+    def chances(self, attempts: Sequence[Outcome]) -> dict[Outcome, float]:
+        """For each failure that counts, the chance that such a job fails by itself."""
+        chances, after = {}, dict[int, Outcome | None]()  # by work, while its failures count as one
         for attempt in attempts:
             if attempt.end is not End.FAILED:
-                counted.pop(attempt.work, None)
-                yield 1
+                after.pop(attempt.work, None)
                 continue
-            before = counted.get(attempt.work)
-            if before and not self._control_between(before, attempt, wait, away_from):
-                yield 1
-                continue
-            counted[attempt.work] = attempt
-            controls = self._controls(attempt, wait, away_from)
-            failed = sum(control.end is End.FAILED for control in controls)
-            yield (failed + 0.5) / (len(controls) + 1) if failed < len(controls) else 1
+            control = after.get(attempt.work)
+            is_apart = attempt.work not in after or (control and follows(attempt, control))
+            if is_apart or self.second_try(attempt) is End.WELL:
+                after[attempt.work] = self.next_after(attempt)
+                chances[attempt] = chance_of_failing(self._near(attempt))
+        return chances
 
-    def _control_between(
-        self, first: Outcome, second: Outcome, wait: float, away_from: Collection[str]
-    ) -> bool:
-        near = self._between(first.work, first.started - _TOGETHER, second.started + _TOGETHER)
-        return any(
-            other.node not in away_from
-            and did_well(other, wait)
-            and follows(other, first)
-            and follows(second, other)
-            for other in near
-        )
+    def _near(self, failure: Outcome) -> Sequence[Outcome]:
+        others, period = self._of_work[failure.work], limits.SAME_PERIOD_SECONDS
+        place = bisect_left(others, failure.started, key=_started)
+        near = others[max(0, place - limits.CONTROLS) : place + limits.CONTROLS]
+        return between(near, failure.started - period, failure.started + period)
 
-    def _controls(self, attempt: Outcome, wait: float, away_from: Collection[str]) -> list[Outcome]:
-        like = self.like[attempt.work]
-        place = bisect_left(like, attempt.started, key=_started)
-        controls: list[Outcome] = []
-        for side in (range(place - 1, -1, -1), range(place, len(like))):
-            wanted = len(controls) + _CONTROLS
-            for other in map(like.__getitem__, side):
-                if len(controls) == wanted or abs(other.started - attempt.started) > _PERIOD:
-                    break
-                known = other.end is End.FAILED or did_well(other, wait)
-                if known and other.node not in away_from:
-                    controls.append(other)
-        return controls
+
+def chance_of_failing(controls: Sequence[Outcome]) -> float:
+    failures = len(failed(controls))
+    return (failures + 0.5) / (len(controls) + 1) if failures < len(controls) else 1
+
+
+def latest_stretch(
+    attempts: Sequence[Outcome], chances: dict[Outcome, float], needed: float
+) -> slice | None:
+    """The last attempts, from a failure to a failure, whose weight of evidence reached `needed`.
+
+    The weight is capped, so that jobs which do well after a repair soon outweigh a long fault.
+    """
+    found = []
+    for share in limits.BAD_NODE_SHARES:
+        weight, first, stretch = 0.0, 0, slice(0, 0)
+        for index, attempt in enumerate(attempts):
+            has_failed = attempt.end is End.FAILED
+            chance = chances.get(attempt, 1) if has_failed else 1
+            weight += math.log(1 + share * (1 - chance) / chance if has_failed else 1 - share)
+            weight = min(weight, needed + limits.SURPLUS_WEIGHT)
+            if weight <= 0:
+                weight, first = 0, index + 1
+            elif has_failed and weight >= needed and (chance < 1 or stretch.stop == index):
+                stretch = slice(first, index + 1)
+        found += [stretch] if stretch.stop else []
+    return max(found, key=lambda each: (each.stop, -each.start), default=None)

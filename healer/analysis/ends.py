@@ -18,13 +18,17 @@ _OWN_HOLDS = frozenset(
 )
 # With these holds, the job's own code has not begun. Only the code shows it: a job whose executable
 # was missing has NumJobStarts = 1 like any other.
-NEVER_RAN = frozenset({6, 7, 8, 9, 10, 13, 14, 19, 23, 35, 45, 48, 49})
+NEVER_RAN = frozenset({6, 7, 8, 13, 14, 19, 23, 35, 45, 48, 49})
 _FIRST_VACATE_CODE = 1000  # a job is held for a lower one, and tried again for these
-_BY_JOB_POLICY = (3, 1005)  # on_exit_hold and on_exit_remove: the exit code tells
+_TRY_AGAIN = -1000  # with this sub-code or a lower one, it is tried again whatever the code
+_OF_THE_PLUGIN = range(-1004, -1000)  # sub-codes: a transfer plug-in is missing or does not run
+_BY_JOB_POLICY = 3  # on_exit_hold: the exit code tells
 _LOST, _STARTER_FAILED = 1008, (1002, 1003, 1007)
 _OF_THE_NODE = (1024, 1031, 1036)  # its scratch folder; a broken or an unhealthy slot
 _OF_EITHER = (1020, 1021)  # a virtual machine or a container
 _OF_THE_ACCESS_POINT = (17, 24, 48)  # its shadow, or the shadow's hook
+_FILES_AT_ACCESS_POINT = (9, 10, 14)  # streamed files and the initial folder; the errno is its own
+_FILES_OF_THE_JOB = (6, 7, 8)  # the owner chose the path, which may be as bad on every node
 _TRANSFER = (11, 12, 13, 18)
 _SICK_SYSTEM = (5, 23, 24, 28, 30, 116)  # errno: I/O, descriptors, no space, read-only, stale NFS
 _STOPPED = (9, 15)  # the signals of a removal or an eviction
@@ -38,6 +42,7 @@ _NETWORK = re.compile(
 _URL = re.compile(r"\b(?!file:)[a-z][a-z0-9+.-]*://(?:[^/@\s]*@)?([^/\s'\"),?]+)")
 _NO_SUCH_OBJECT = re.compile(r"(?i)\b40[0134]\b|not found|no such|denied|unauthorized")
 _AT_ACCESS_POINT = re.compile(r"failure at access point|SHADOW at \S+ failed to (write|read)")
+_SCRATCH = re.compile(r"/dir_\d+\b|_condor_std")
 _SLOT = re.compile(r"^Error from \S+: ")
 
 
@@ -63,8 +68,11 @@ def service_in(reason: str) -> str:
     return found[1] if found else ""
 
 
-def outcome(job: Ad, schedd: str, node: str, skew: float, *, by_startd: bool = False) -> Outcome:
-    """`skew`: how far the clock that dated the ad is ahead of the collector's."""
+def outcome(job: Ad, schedd: str, node: str, skew: float, *, startd: Ad | None = None) -> Outcome:
+    """`skew`: how far the clock that dated the ad is ahead of the collector's.
+
+    `startd`: its ad, if the job's ad is from its history.
+    """
     ended = (
         job.count("EpochWriteDate")
         or (job.count("ServerTime") if _is_running(job) else 0)
@@ -72,33 +80,29 @@ def outcome(job: Ad, schedd: str, node: str, skew: float, *, by_startd: bool = F
         or job.count("EnteredCurrentStatus")
     )
     started = job.count("JobCurrentStartDate") or ended - job.count("JobDuration")
-    cluster, user = int(job.count("ClusterId")), submitter(job)
-    ending = _by_startd(job, ended - started) if by_startd else _by_schedd(job, started, ended)
-    if (
-        (tests := job.text("HealerCanary"))
-        and ending.end is End.OTHER
-        and job.count("NumHolds") > 1
-    ):
+    began = job.count("JobCurrentStartExecutingDate")
+    if startd:
+        ending, began = _by_startd(job, ended - started, startd), ended - job.count("JobDuration")
+    else:
+        ending = _by_schedd(job, started, ended)
+    cluster, tests = int(job.count("ClusterId")), job.text("HealerCanary")
+    if tests and ending.end is End.OTHER and job.count("NumHolds") > 1:
         # It was held, beside its hold for spooling, and has been removed with the reason.
         ending = _Ending(End.FAILED, reason=job.text("LastHoldReason") or "it was held", ran=False)
     return Outcome(
-        schedd,
-        cluster,
-        proc=int(job.count("ProcId")),
-        number=int(job.count("NumShadowStarts") or ended),
+        *(schedd, cluster, int(job.count("ProcId")), int(job.count("NumShadowStarts") or ended)),
         node=node,
-        user=user,
+        user=job.text("User"),
         work=int(job.count("Work")) or zlib.crc32(f"{schedd} {cluster}".encode()),
         started=started - skew,
         ended=ended - skew,
-        end=ending.end,
-        fault=ending.fault,
-        reason=ending.reason,
-        hold=ending.hold,
-        ran=ending.ran,
+        **ending._asdict(),
         needs="GPU" if job.count("GPUsProvisioned") else "container" if _is_contained(job) else "",
         tests=tests,
         program=int(job.count("Program")),
+        overhead=max(0, began - started),
+        cpu=job.count("RemoteUserCpu") + job.count("RemoteSysCpu"),
+        arguments=int(job.count("ArgumentsHash")),
     )
 
 
@@ -121,15 +125,16 @@ def _by_schedd(job: Ad, started: float, ended: float) -> _Ending:
     code = int(job.count("VacateReasonCode") or job.count("HoldReasonCode"))
     if not code and job.count("LastVacateTime") >= started:  # 23.x gives an eviction no code
         return _Ending(End.OTHER, ran=ran)
-    if not code or code in _BY_JOB_POLICY:
+    if not code or code == _BY_JOB_POLICY:
         removed = job.count("JobStatus") == JobStatus.REMOVED
         periodic = "Periodic" in job.text("HoldReason") + job.text("VacateReason")
         return _by_exit(job) if ran and not (removed or periodic) else _Ending(End.OTHER, ran=ran)
     which = "Vacate" if job.count("VacateReasonCode") else "Hold"
     reason = _SLOT.sub("", job.text(f"{which}Reason"))[:400]
     if code < _FIRST_VACATE_CODE:
-        fault = _fault_of_hold(code, int(job.count(f"{which}ReasonSubCode")), reason)
-        hold, ran = code, code not in NEVER_RAN
+        subcode = int(job.count(f"{which}ReasonSubCode"))
+        fault = _fault_of_hold(code, subcode, reason)
+        hold, ran = (code if subcode > _TRY_AGAIN else 0), code not in NEVER_RAN
     else:
         fault, hold = _fault_of_vacate(code, reason, job, ran, ended - started), 0
         ran &= fault is not Fault.NODE  # a starter reports the start before it tries it
@@ -155,6 +160,12 @@ def _fault_of_hold(code: int, errno: int, reason: str) -> Fault | None:
         return None
     if code in _OF_THE_ACCESS_POINT:
         return Fault.ACCESS_POINT
+    if code in _FILES_AT_ACCESS_POINT:
+        return Fault.ACCESS_POINT if errno in _SICK_SYSTEM else None
+    if code in _FILES_OF_THE_JOB and not _SCRATCH.search(reason):
+        return Fault.UNKNOWN
+    if errno in _OF_THE_PLUGIN:
+        return Fault.NODE
     if code in _TRANSFER and service_in(reason):
         return Fault.UNKNOWN if _NO_SUCH_OBJECT.search(reason) else Fault.SERVICE
     at_access_point = code in _TRANSFER and bool(_AT_ACCESS_POINT.search(reason))
@@ -173,6 +184,8 @@ def _fault_of_vacate(code: int, reason: str, job: Ad, ran: bool, lived: float) -
         return Fault.UNKNOWN
     if code != _LOST and code not in _STARTER_FAILED:
         return None
+    if "StreamHandler" in reason:  # 23.x gives these no code of their own
+        return Fault.ACCESS_POINT
     if _NETWORK.search(reason):
         return Fault.NETWORK
     # A starter that dies at once was not killed by its job, though a bad container can defeat it.
@@ -180,11 +193,15 @@ def _fault_of_vacate(code: int, reason: str, job: Ad, ran: bool, lived: float) -
     return Fault.NODE if early and not _is_contained(job) else Fault.UNKNOWN
 
 
-def _by_startd(job: Ad, lived: float) -> _Ending:
+def _by_startd(job: Ad, lived: float, startd: Ad) -> _Ending:
     """A startd records every activation, but no reason."""
     if "JobPid" in job or job.count("JobDuration"):
-        stopped = job.flag("ExitBySignal") and job.count("ExitSignal") in _STOPPED
-        return _Ending(End.OTHER) if stopped else _by_exit(job)
+        # An evicted job may catch the signal and exit. 23.x marks only those that were left alone.
+        marked = "VacateReasonCode" in job or (
+            startd.version[:1] == (23,) and not job.flag("LeftAlone")
+        )
+        killed = job.flag("ExitBySignal") and job.count("ExitSignal") in _STOPPED
+        return _Ending(End.OTHER) if marked or killed else _by_exit(job)
     # A job that is at fault itself is held, and not tried again.
     retried = job.count("NumShadowStarts") > 1 and not job.count("NumHolds")
     if not (retried or job.count("StarterExitStatus")):

@@ -4,7 +4,8 @@ Users write these ads, so nothing in them is evaluated: only plain values are ke
 are compared as text.
 """
 
-import zlib
+import hashlib
+import secrets
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,8 +22,12 @@ from healer.model.ad import Ad
 from healer.model.jobs import JobStatus
 
 _LIKENESS = ("Requirements", "RequestCpus", "RequestMemory", "RequestGPUs")
-_PROJECTION = [*attributes.ATTEMPT, *_LIKENESS, "Cmd", "Owner", "TotalSubmitProcs"]
-_ONE_RECORD = ("ClusterId", "ProcId", "NumShadowStarts", "EpochWriteDate")
+_ARGUMENTS = ("Args", "Arguments")
+_PROJECTION = [
+    *(*attributes.ATTEMPT, *_LIKENESS, *_ARGUMENTS),
+    *("Cmd", "Owner", "TotalSubmitProcs", "ToE"),
+]
+_SALT = secrets.token_bytes()  # so that no guess at a job's arguments can be checked
 _SWITCHED_OFF = ("undefined in remote configuration", "has been disabled")
 _HOLD_GROUPS, _HOLDS_QUOTED = 2000, 8
 
@@ -33,17 +38,23 @@ def epochs(schedd: str, since: float, limit: int, known: Ad | None = None) -> li
     The reading stops at `known`, an earlier one's newest: the schedd parses each record whole.
     """
     daemon, until = htcondor().Schedd(location(schedd)), f"EpochWriteDate < {since:.0f}"
-    if known:
-        same = " && ".join(f"{name} =?= {known.count(name):.0f}" for name in _ONE_RECORD)
-        until = f"({same}) || {until}"
+    until = f"({same_record(known)}) || {until}" if known else until
     return _history(schedd, daemon.jobEpochHistory, Source.EPOCHS, until, limit)
 
 
-def finished(schedd: str, since: float, limit: int) -> list[Ad] | None:
-    """The last attempts of the jobs that have left the queue."""
-    daemon = htcondor().Schedd(location(schedd))
-    until = f"EnteredCurrentStatus < {since:.0f}"
+def job_history(schedd: str, limit: int, known: Ad | None = None) -> list[Ad] | None:
+    """The last attempts of the jobs that have left the queue, back to `known`.
+
+    No date can end this reading: a job that was left in the queue is written long after its dates.
+    """
+    daemon, until = htcondor().Schedd(location(schedd)), same_record(known) if known else None
     return _history(schedd, daemon.history, Source.HISTORY, until, limit)
+
+
+def same_record(record: Ad) -> str:
+    """A constraint on a history. It names only what the job's owner cannot set."""
+    names = (name for name in ("ClusterId", "ProcId", "EpochWriteDate") if name in record)
+    return " && ".join(f"{name} =?= {record.count(name):.0f}" for name in names)
 
 
 def on_node(startd: str, limit: int) -> list[Ad]:
@@ -52,8 +63,8 @@ def on_node(startd: str, limit: int) -> list[Ad]:
 
 
 def returned(schedd: str, since: float, limit: int) -> list[Ad]:
-    """The last attempts of the jobs that have come back to the queue, idle or held."""
-    back = f"(JobStatus == {JobStatus.IDLE} || JobStatus == {JobStatus.HELD})"
+    """The last attempts of the jobs that are in the queue again, or have been left there."""
+    back = f"member(JobStatus, {{{JobStatus.IDLE}, {JobStatus.HELD}, {JobStatus.COMPLETED}}})"
     changed = f"(EnteredCurrentStatus >= {since:.0f}) =?= true"
     return queued(schedd, f"{changed} && NumShadowStarts > 0 && {back}", limit)
 
@@ -100,10 +111,10 @@ def _reduced(address: str, jobs: Iterable[Any], origin: Source) -> list[Ad]:
     ads, ours = [], None
     for job in jobs:
         ad = job_ads.plain(job, attributes.ATTEMPT, origin)
-        ad["Work"], ad["Program"] = (
-            _work(job, ad),
-            zlib.crc32(repr(source(job, "Cmd")).encode()),
-        )
+        ad["Work"], ad["Program"] = _work(job, ad), _digest(source(job, "Cmd"))
+        ad["ArgumentsHash"] = _digest([source(job, name) for name in _ARGUMENTS], _SALT)
+        if origin is Source.ELSEWHERE:
+            ad["LeftAlone"] = "OF_ITS_OWN_ACCORD" in (source(job, "ToE") or "")
         # Anyone can put this attribute on a job, but only the schedd sets its Owner.
         if "HealerCanary" in ad:
             ours = ours or _own_account(address)
@@ -127,4 +138,13 @@ def _work(job: Any, ad: Ad) -> int:
     origin = source(job, "Cmd") if alone else ad.count("ClusterId")
     parts = (ad.text("GlobalJobId").partition("#")[0], ad.get("User"), ad.get("AcctGroupUser"))
     asks = [source(job, name) for name in _LIKENESS]
-    return zlib.crc32(repr((parts, origin, asks)).encode())
+    return _digest((parts, origin, asks))
+
+
+def _digest(value: object, salt: bytes = b"") -> int:
+    """Not a checksum, with which an owner could make a job pass for another user's."""
+    return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=6, key=salt).digest())
+
+
+def finished(schedd: str, since: float, limit: int) -> list[Ad] | None:
+    return job_history(schedd, limit)

@@ -5,26 +5,25 @@ the catalogue's entry for the hold's reason does. All other holds are summed up 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from healer.analysis import tallies, victims
-from healer.analysis.blame import jobs_in
 from healer.analysis.recurrence import grouped
-from healer.analysis.shared_faults import SharedFault, SharedFaults
 from healer.analysis.tallies import commonest_reason
-from healer.analysis.victims import Damage
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, subject_or_slots
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Note, Party
-from healer.model.outcomes import Outcome
+from healer.model.outcomes import Fault, Outcome, jobs_in, nodes_in
 from healer.model.probes import Probe
-from healer.model.scope import Scope
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties import accounts
+from healer.parties.attribution import attribute, is_contained
+from healer.parties.proofs import Blame
 
 _GROUPS_TOLD = 3
 _SPOOLING = 16  # the hold of a job whose input is on its way
 _LOOK_AT = {
-    "startd": "",
     "schedd": "Check the disks and the network of that access point; its ShadowLog has more. ",
     "service": "Check that this server is up, and that the nodes can reach it. ",
     "path": "Check the firewall between these two. ",
@@ -36,21 +35,20 @@ def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
-    damages = list(victims.damages(snapshot))
-    for damage in damages:
-        for ran, held in grouped(damage.held, lambda attempt: attempt.ran).items():
-            yield _of_victims(snapshot, damage, held, ran=ran)
-    told = {damage.subject for damage in damages}
-    for fault in snapshot.once(SharedFaults).found:
-        if fault.holds_jobs and fault.goes_on(snapshot.time) and fault.subject not in told:
-            yield _of_fault(fault)
-    yield from _other_holds(snapshot, [each for damage in damages for each in damage.held])
+    attribution, told, subjects = snapshot.once(attribute), list[Outcome](), set()
+    for blame in attribution.holding:
+        for ran, held in grouped(victims.held_now(snapshot, blame), lambda e: e.ran).items():
+            yield _of_victims(snapshot, blame, held, ran=ran)
+            told += held
+            subjects.add(blame.subject)
+    for blame in attribution.now:
+        if blame.lies_beyond_nodes and blame.subject not in subjects:
+            yield _of_fault(snapshot, blame)
+    yield from _other_holds(snapshot, told)
 
 
-def _of_victims(
-    snapshot: Snapshot, damage: Damage, held: Sequence[Outcome], *, ran: bool
-) -> Finding:
-    by_schedd = grouped(held, lambda attempt: attempt.schedd)
+def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ran: bool) -> Finding:
+    subject, is_harmless = blame.subject, is_contained(snapshot, blame)
     targets = tuple(
         Party(
             "schedd",
@@ -59,58 +57,58 @@ def _of_victims(
                 snapshot.schedd[name],
                 HealerVictims=[*map(victims.name_of, own)],
                 HealerHoldCodes=[*sorted({attempt.hold for attempt in own})],
-                HealerFaultIsHarmless=damage.harmless_now,
+                HealerFaultIsHarmless=is_harmless,
             ),
         )
-        for name, own in by_schedd.items()
+        for name, own in grouped(held, lambda attempt: attempt.schedd).items()
     )
-    subject, nodes = damage.subject, {attempt.node for attempt in damage.failures}
-    where = "" if subject.type == "startd" else f" It has shown on {amount(len(nodes), 'node')}."
+    nodes = amount(len(nodes_in(blame.failures)), "node")
     began = "Their own code had begun, so running them again may repeat its effects."
-    return Finding(
-        Kind.JOBS_HELD,
-        "had-run" if ran else "never-ran",
-        subject,
-        min(attempt.ended for attempt in held),
+    cause = "had-run" if ran else "never-ran"
+    found = accounts.finding(
+        *(snapshot, blame, Kind.JOBS_HELD, cause),
         f"{amount(len(held), 'job')}{tallies.of_users(held)} {'is' if len(held) == 1 else 'are'} "
-        f"held through a fault of {subject.name}: {commonest_reason(held)}.{where}",
-        _LOOK_AT[subject.type] * (not damage.harmless_now)
+        f"held through a fault of {subject.name}: {commonest_reason(held)}."
+        + f" It has shown on {nodes}."
+        * (subject.type != "startd"),
+        _LOOK_AT.get(subject.type, "") * (not is_harmless)
         + (began if ran else "They never ran, and can be released once the fault is out of reach."),
-        tuple(tallies.evidence(held)),
+    )
+    return replace(
+        found,
+        cause=cause,
+        since=min(attempt.ended for attempt in held),
+        evidence=tuple(tallies.evidence(held)),
         affected=tuple(Party("job", f"{each.cluster}.{each.proc}") for each in held),
         targets=targets,
-        sources=("collector", *(source for name in by_schedd for source in tallies.sources(name))),
-        scope=None if damage.harmless_now else _scope(subject),
-        victims=tallies.victims(damage.failures),
+        sources=tuple(source for source in found.sources if not source.startswith("startd:")),
+        scope=blame.scope if blame.lies_beyond_nodes and not is_harmless else None,
     )
 
 
-def _of_fault(fault: SharedFault) -> Finding:
-    """One that is not proven, or whose jobs do not stay held."""
-    failures = fault.failures
-    return Finding(
-        Kind.JOBS_HELD,
-        "unknown",
-        fault.subject,
-        failures[0].started,
-        f"{amount(jobs_in(failures), 'job')}{tallies.of_users(failures)} were held in a row on "
-        f"{some(fault.nodes)}: {commonest_reason(failures)}.",
-        _LOOK_AT[fault.subject.type].strip(),
-        tuple(tallies.evidence(failures)),
-        lead=not fault.proven,
-        sources=("collector", *tallies.sources(failures[-1].schedd)),
-        scope=_scope(fault.subject),
-        victims=tallies.victims(failures),
+def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:
+    """One that is not proven, or whose jobs do not stay held, or are tried again without a hold."""
+    failures, subject = blame.failures, blame.subject
+    jobs = f"{amount(jobs_in(failures), 'job')}{tallies.of_users(failures)}"
+    where = f"in a row on {some(nodes_in(failures))}: {commonest_reason(failures)}."
+    if blame.fault is not Fault.NETWORK or tallies.are_holds(failures):
+        summary = f"{jobs} {'were held' if tallies.are_holds(failures) else 'failed'} {where}"
+        advice = _LOOK_AT.get(subject.type, "").strip()
+        return accounts.finding(snapshot, blame, Kind.JOBS_HELD, "unknown", summary, advice)
+    if subject.type == "path":
+        why = "Another access point's jobs do well there, and this one's do well elsewhere."
+    elif blame.is_proven:
+        why = f"No like job has done well since; what the nodes share is {subject.name}."
+    else:
+        why = "No other node has been tried since, so the fault may lie on the way to this one."
+    return accounts.finding(
+        *(snapshot, blame, Kind.JOBS_DISCONNECTING),
+        "path" if subject.type == "path" else "access-point",
+        f"{amount(len(failures), 'attempt')} of {jobs} failed {where} {why}",
+        f"Starters connect back to {failures[-1].schedd} for a job's files. Check its firewall for "
+        "inbound connections, and the address that it gives out (NETWORK_INTERFACE, "
+        "TCP_FORWARDING_HOST).",
     )
-
-
-def _scope(subject: Party) -> Scope:
-    if subject.type == "service":
-        return Scope(server=subject.name)
-    if subject.type == "startd":
-        return Scope(nodes=(subject.name,))
-    schedd, _, node = subject.name.partition(" to ")
-    return Scope(schedds=(schedd,), nodes=(node,) if node else ())
 
 
 def _other_holds(snapshot: Snapshot, told: Sequence[Outcome]) -> Iterator[Note]:
@@ -133,4 +131,12 @@ def _other_holds(snapshot: Snapshot, told: Sequence[Outcome]) -> Iterator[Note]:
         yield Note("held", Party("pool", snapshot.pool), text)
 
 
-KIND = Traits(Kind.JOBS_HELD, causes=("never-ran", "had-run"), depth=130, depth_in_logs=55)
+def _needs(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:
+    """Once their fault is out of reach, held jobs get their own turn, so that they are released."""
+    if not any(target.ad.flag("HealerFaultIsHarmless") for target in finding.targets):
+        yield from subject_or_slots(finding, snapshot)
+
+
+KIND = Traits(
+    Kind.JOBS_HELD, causes=("never-ran", "had-run"), depth=130, needs=_needs, depth_in_logs=55
+)

@@ -4,6 +4,7 @@ An *outcome* is one attempt of one job on one node. Outcomes with the same `work
 jobs*: they should fare alike wherever they run, so a difference says something of the nodes.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -36,7 +37,7 @@ class Outcome(NamedTuple):
     proc: int
     number: int  # of this attempt among the job's
     node: str
-    user: str
+    user: str  # the job's `User`, which the schedd sets. An accounting name is not an identity.
     work: int
     started: float
     ended: float  # for a running job, when it was seen
@@ -48,6 +49,10 @@ class Outcome(NamedTuple):
     needs: str = ""  # "GPU" or "container"
     tests: str = ""  # for healer's own test job: the node that it is about
     program: int = 0  # equal for jobs with the same executable, whoever's they are
+    site: str = ""  # the GLIDEIN_Site in its node's ad
+    overhead: float = 0  # seconds of its life before its own code began
+    cpu: float = 0  # seconds of processor time
+    arguments: int = 0  # equal for jobs with the same arguments, which it does not reveal
 
     @property
     def job(self) -> tuple[str, int, int]:
@@ -60,6 +65,26 @@ class Outcome(NamedTuple):
     @property
     def lived(self) -> float:
         return self.ended - self.started
+
+    @property
+    def runtime(self) -> float:
+        return self.ended - self.started - self.overhead
+
+
+def failed(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.end is End.FAILED]
+
+
+def jobs_in(outcomes: Iterable[Outcome]) -> int:
+    return len({outcome.job for outcome in outcomes})
+
+
+def users_in(outcomes: Iterable[Outcome]) -> tuple[str, ...]:
+    return tuple(sorted({outcome.user for outcome in outcomes} - {""}))
+
+
+def nodes_in(outcomes: Iterable[Outcome]) -> tuple[str, ...]:
+    return tuple(sorted({outcome.node for outcome in outcomes}))
 
 
 @dataclass(frozen=True, slots=True)

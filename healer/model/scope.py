@@ -6,6 +6,8 @@ never wider than the evidence.
 
 from dataclasses import dataclass
 
+from healer.model.outcomes import Outcome
+
 
 @dataclass(frozen=True, slots=True)
 class Scope:
@@ -30,6 +32,29 @@ class Scope:
     @property
     def is_every_slot(self) -> bool:
         return not (self.nodes or self.site)
+
+    def covers(self, attempt: Outcome) -> bool:
+        """Only a failure's reason names a server, so no success is covered by a server's scope."""
+        return (
+            (not self.users or attempt.user in self.users)
+            and self.needs in ("", attempt.needs)
+            and (not self.schedds or attempt.schedd in self.schedds)
+            and self.server in attempt.reason
+            and (not self.nodes or attempt.node in self.nodes)
+            and self.site in ("", attempt.site)
+        )
+
+    def includes(self, other: "Scope") -> bool:
+        """Whether it covers every attempt that the other does."""
+        lists = (
+            (self.users, other.users),
+            (self.schedds, other.schedds),
+            (self.nodes, other.nodes),
+        )
+        texts = ((self.needs, other.needs), (self.server, other.server), (self.site, other.site))
+        return all(not own or (its and set(its) <= set(own)) for own, its in lists) and all(
+            own in ("", its) for own, its in texts
+        )
 
 
 @dataclass(frozen=True, slots=True)

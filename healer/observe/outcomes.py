@@ -6,12 +6,14 @@ that a first report is useful. The schedds know of every node, even one that hea
 
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
 from healer.analysis import ends
+from healer.analysis.attempts import site_of
 from healer.condor import attempts, workers
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party, Unread
@@ -20,28 +22,32 @@ from healer.model.snapshot import Queue, Snapshot
 from healer.model.words import HOUR
 
 MOST = 100_000  # outcomes, in the whole pool
-_FIRST_READING, _READING = 5000, 20_000  # from one schedd's history
+_FIRST_READING, _READING, _LEAST_READING = 5000, 20_000, 500  # from one schedd's history
 _FROM_QUEUE = 1000
-_OVERLAP = 10  # seconds; a shadow dates its record before it writes it
+_OVERLAP = 10  # seconds; a shadow dates a change before the queue has it
+_TOLD_FOR = 600  # seconds for which a reading that was cut short is noted
 _EPOCHS_ASKED_AGAIN = HOUR
 _BETWEEN_WALKS = 300  # seconds, through a large queue
 
 
 @dataclass(frozen=True)
 class _Place:
-    """How far one schedd has been read, by its own clock."""
+    """How far one schedd has been read."""
 
-    history: float = 0
-    queue: float = 0
-    newest: Ad | None = None  # of its epochs
+    history: str = ""  # the kind that it keeps: "epochs", "jobs" or ""
+    # The two newest records. The next reading stops at the second, and so must bring the first.
+    newest: Sequence[Ad] = ()
+    limit: int = _FIRST_READING
+    queue: float = 0  # when that was searched, by the schedd's clock
+    ask_for_epochs: float = 0  # when to do so again, if it has none
+    cut_short: float = 0  # when a reading last left attempts out
 
 
 @dataclass(frozen=True)
 class _Reading:
     outcomes: list[Outcome]  # oldest first, with a slot's name in place of its node
-    history: str  # the kind that the schedd keeps: "epochs", "jobs" or ""
     holds: list[Ad]
-    newest: Ad | None
+    place: _Place
 
 
 class Record:
@@ -49,46 +55,31 @@ class Record:
 
     def __init__(self) -> None:
         self._outcomes: dict[tuple[str, int, int, int], Outcome] = {}
-        self._places: dict[str, _Place] = {}  # by schedd
-        self._no_epochs: dict[str, float] = {}
+        self._places: dict[str, _Place] = defaultdict(_Place)  # by schedd
 
     def update(self, snapshot: Snapshot, timeout: float, *, holds: bool = True) -> Snapshot:
         """The snapshot with the record, read up to now from each schedd that answers."""
-        now = time.time()
-        schedds = [ad for ad in snapshot.schedds if ad.label in snapshot.queues]
-        tasks, walked = {}, set()
-        for ad in schedds:
-            place, queue = self._places.get(ad.label, _Place()), snapshot.queues[ad.label]
-            epochs = now > self._no_epochs.get(ad.label, 0) + _EPOCHS_ASKED_AGAIN
-            if walk := _walk_is_due(place, queue, now + ad.skew):
-                walked.add(ad.label)
-            held_too = holds and queue.held > 0
-            tasks[ad.label] = partial(_read, ad, place, epochs=epochs, walk=walk, holds=held_too)
-        unread, notes, held, with_epochs = [], [], [], set()
+        tasks = {
+            name: partial(_read, snapshot.schedd[name], self._places[name], queue, holds=holds)
+            for name, queue in snapshot.queues.items()
+            if name in snapshot.schedd
+        }
+        unread, notes, held = [], list[Note](), []
         for name, reading in workers.run_all(tasks, timeout).items():
-            # Also after a failure: a record that cannot be read must not stop every later reading.
-            until = now + snapshot.schedd[name].skew - _OVERLAP
-            self._places[name] = _Place(
-                until,
-                until if name in walked else self._places[name].queue,
-                None if isinstance(reading, workers.Failed) else reading.newest,
-            )
+            place = self._places[name]
             if isinstance(reading, workers.Failed):
+                # It is made again from the same place, but shorter, in case its length was why.
+                self._places[name] = replace(place, limit=max(place.limit // 2, _LEAST_READING))
                 unread.append(Unread(f"outcomes:{name}", reading.failure, reading.text))
                 continue
+            self._places[name] = reading.place
             self._add(reading.outcomes, snapshot)
             held += [Ad(group, ScheddName=name) for group in reading.holds]
-            if reading.history == "epochs":
-                with_epochs.add(name)
-            elif now > self._no_epochs.get(name, 0) + _EPOCHS_ASKED_AGAIN:
-                self._no_epochs[name] = now
-            if not reading.history:
-                text = "It serves no history of its jobs, so nodes that fail them may go unseen."
-                notes.append(Note("no-history", Party("schedd", name), text))
-        self._forget(now)
+            notes += _notes(Party("schedd", name), reading.place)
+        self._forget(time.time())
         return snapshot.but(
             outcomes=tuple(self._outcomes.values()),
-            with_epochs=frozenset(with_epochs),
+            with_epochs=frozenset(name for name in tasks if self._places[name].history == "epochs"),
             holds=tuple(held) if holds else snapshot.holds,
             unread=(*snapshot.unread, *unread),
             notes=(*snapshot.notes, *notes),
@@ -99,7 +90,8 @@ class Record:
             if new.key not in self._outcomes:
                 names = (new.schedd, snapshot.node_of(new.node), new.user, new.reason)
                 schedd, node, user, reason = map(sys.intern, names)
-                kept = new._replace(schedd=schedd, node=node, user=user, reason=reason)
+                site = site_of(snapshot, node)
+                kept = new._replace(schedd=schedd, node=node, user=user, reason=reason, site=site)
                 self._outcomes[kept.key] = kept
 
     def _forget(self, now: float) -> None:
@@ -109,26 +101,60 @@ class Record:
             del self._outcomes[key]
 
 
-def _walk_is_due(place: _Place, queue: Queue, now: float) -> bool:
-    """Beside epochs, the queue adds only the attempts whose shadow died before it wrote one."""
-    return queue.is_small or not place.newest or abs(now - place.queue) >= _BETWEEN_WALKS
+def _notes(schedd: Party, place: _Place) -> Iterator[Note]:
+    if not place.history:
+        text = "It serves no history of its jobs, so nodes that fail them may go unseen."
+        yield Note("no-history", schedd, text)
+    if time.time() - place.cut_short < _TOLD_FOR:
+        text = (
+            "More jobs had ended than its history holds, or than healer reads at once. The older "
+            "ones were not judged. MAX_EPOCH_HISTORY_LOG and MAX_HISTORY_LOG set what it holds."
+        )
+        yield Note("history-cut-short", schedd, text)
 
 
-def _read(schedd: Ad, place: _Place, *, epochs: bool, walk: bool, holds: bool) -> _Reading:
-    address, limit = schedd.address, _READING if place.history else _FIRST_READING
-    oldest = time.time() + schedd.skew - WINDOW
-    since = max(place.history, oldest)
-    # The queue comes first, so that a job which moves on meanwhile is found in the history.
-    returned = attempts.returned(address, max(place.queue, oldest), _FROM_QUEUE) if walk else []
-    ads = attempts.epochs(address, since, limit, place.newest) if epochs else None
-    history, newest = "epochs", None if ads is None else next(iter(ads), place.newest)
-    if ads is None:
-        ads = attempts.finished(address, since, limit)
-        history = "" if ads is None else "jobs"
+def _read(schedd: Ad, before: _Place, queue: Queue, *, holds: bool) -> _Reading:
+    address, now = schedd.address, time.time() + schedd.skew
+    oldest, returned, searched = now - WINDOW, [], before.queue
+    # Beside epochs, the queue adds only the attempts whose shadow died before it wrote one.
+    # It comes first, so that a job which moves on meanwhile is found in the history.
+    if queue.is_small or before.history != "epochs" or abs(now - searched) >= _BETWEEN_WALKS:
+        returned = attempts.returned(address, max(searched, oldest), _FROM_QUEUE)
+        searched = now - _OVERLAP
+    ads, place = _history(address, before, oldest)
+    if len(returned) == _FROM_QUEUE and place.history != "epochs":
+        place = replace(place, cut_short=time.time())
     # Of two ads for one attempt, the history's first is kept: it was written as the attempt ended.
     ended = [
         ends.outcome(job, schedd.label, slot, schedd.skew)
-        for job in (*reversed(ads or ()), *returned)
+        for job in (*reversed(ads), *returned)
         if (slot := ends.slot_of(job))
     ]
-    return _Reading(ended, history, attempts.holds(address) if holds else [], newest)
+    held = attempts.holds(address) if holds and queue.held else []
+    return _Reading(ended, held, replace(place, queue=searched))
+
+
+def _history(address: str, place: _Place, oldest: float) -> tuple[list[Ad], _Place]:
+    """What is new, newest first, and the place after that."""
+    now, known = time.time(), place.newest[1] if len(place.newest) > 1 else None
+    kind, ads = "epochs", None
+    if now >= place.ask_for_epochs:
+        ads = attempts.epochs(
+            address, oldest, place.limit, known if place.history == kind else None
+        )
+        place = replace(place, ask_for_epochs=now + _EPOCHS_ASKED_AGAIN if ads is None else 0)
+    if ads is None:
+        ads = attempts.job_history(address, place.limit, known if place.history == "jobs" else None)
+        kind, ads = ("", []) if ads is None else ("jobs", ads)
+    before = place.newest if kind == place.history else ()
+    records = {attempts.same_record(ad): ad for ad in (*ads, *before)}
+    if ads and before and _date(before[0]) >= oldest:
+        cut_short = attempts.same_record(before[0]) not in map(attempts.same_record, ads)
+    else:
+        cut_short = len(ads) == place.limit and _date(ads[-1]) >= oldest
+    newest, when = list(records.values())[:2], now if cut_short else place.cut_short
+    return ads, replace(place, history=kind, newest=newest, limit=_READING, cut_short=when)
+
+
+def _date(record: Ad) -> float:
+    return record.count("EpochWriteDate") or record.count("EnteredCurrentStatus")

@@ -1,6 +1,6 @@
 """Nodes that fail every job at once.
 
-Two submitters each send `count` jobs of `seconds`. They may run on any node that `requirements`
+Two users each send `count` jobs of `seconds`. They may run on any node that `requirements`
 allows, and are retried until they succeed. Jobs that already run on the node are not touched.
 A recipe returns once the node has failed `failures` times.
 """
@@ -22,10 +22,12 @@ Breakage = Callable[[Pool, str], Knobs]
 def submit_victims(
     pool: Pool, user: str, ap: str, count: int, seconds: float, requirements: str
 ) -> Job:
+    """`user` is an accounting name such as "alice_ep1", which begins with the real user's."""
     return pool.submit(
         seconds,
         count,
         ap=ap,
+        user=user.partition("_")[0],
         accounting_group_user=user,
         requirements=requirements,
         on_exit_remove="ExitCode =?= 0",

@@ -417,7 +417,7 @@ def histories(n1, n2, first=(), **parts):
     )
 
 
-HOLE = [f"black-hole/jobs-fail {NODE}"]
+HOLE, MATCH = [f"black-hole/jobs-fail {NODE}"], [f"bad-match/users {NODE}"]
 LEAD = [f"{HOLE[0]}?"]
 BOTH = ended("ann", 1) + ended("bob", 1, ago=3)
 
@@ -425,7 +425,8 @@ BOTH = ended("ann", 1) + ended("bob", 1, ago=3)
 @pytest.mark.parametrize(
     ("n1", "n2", "expected"),
     [
-        (ended("ann", 1), ended("ann", 0, first=-1), HOLE),
+        (ended("ann", 1), ended("ann", 0, first=-1), MATCH),
+        (BOTH, ended("ann", 0, first=-1) + ended("bob", 0, first=-1), HOLE),
         (BOTH, [], LEAD),
         (ended("ann", 1), ended("ann", 0, ago=900, first=-1), LEAD),
         (ended("ann", 1), ended("ann", 1, first=-1), []),
@@ -445,7 +446,7 @@ def test_a_long_job_clears_only_the_failures_from_before_it_began(failed_ago, ex
     assert brief(histories([long, *failures], [])) == expected
 
 
-@pytest.mark.parametrize(("ago", "expected"), [(200, HOLE), (700, LEAD)])
+@pytest.mark.parametrize(("ago", "expected"), [(200, MATCH), (700, LEAD)])
 def test_a_node_that_has_had_no_job_since_its_failures_may_have_been_repaired(ago, expected):
     elsewhere = ended("ann", 0, ago=ago, first=-1)
     assert brief(histories(ended("ann", 1, ago=ago), elsewhere)) == expected

@@ -33,7 +33,7 @@ def fill(host, folder):
 
 def of_two_users(pool, seconds, count, **more):
     users = ("alice", "bob")
-    return [pool.submit(seconds, count, accounting_group_user=user, **more) for user in users]
+    return [pool.submit(seconds, count, user=user, **more) for user in users]
 
 
 def without_software(pool, count=30):
@@ -44,11 +44,11 @@ def without_software(pool, count=30):
     """
     program = software(pool) / "sleep"
     mend = pool.host("ep1").cover(program.parent)
-    first = pool.submit(1, on="ep1", executable=program, accounting_group_user="alice")
-    wait_for(lambda: first.events(Code.HELD), 150, "the first hold")
+    first = of_two_users(pool, 1, 2, on="ep1", executable=program)
+    wait_for(lambda: len(happened(first, Code.HELD)) == 4, 150, "the first holds")
     time.sleep(2)
     control = pool.submit(3, on="ep2", executable=program).wait_finished(150)
-    return [first, control, *of_two_users(pool, 5, count, executable=program)], mend
+    return [*first, control, *of_two_users(pool, 5, count, executable=program)], mend
 
 
 def happened(jobs, *codes):

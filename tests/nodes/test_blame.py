@@ -52,7 +52,7 @@ def test_a_wrapper_that_fails_jobs_late_is_the_nodes_fault(start_site, series):
     wrapper = script(pool, "wrapper", "sleep 35; exit 1")
     edit(pool, "ep1", "startd", "late", {"USER_JOB_WRAPPER": wrapper})
     with pool.service("--apply", env=BRISK):
-        pool.submit(20, 60)
+        of_two_users(pool, 20, 60)
         sent = site.wait_recorded(pool, "sent", "quarantine")
     assert closed(pool) == [sent["target"]["name"]] == [pool.host("ep1").fqdn]
     assert "exit code 1" in str(sent["evidence"])

@@ -3,14 +3,14 @@
 import pytest
 
 from benchmarks.blame import simulate
-from healer.analysis import blame
-from healer.analysis.blame import Proof
 from healer.analysis.contrast import Contrast
-from healer.detect import black_hole
+from healer.detect import bad_match
 from healer.model.ad import Ad
 from healer.model.findings import Finding
 from healer.model.outcomes import End, Fault, Outcome
 from healer.model.snapshot import Queue, Snapshot
+from healer.parties.proofs import Proof
+from healer.parties.suspects import Suspects
 
 MISSING = {"end": End.FAILED, "hold": 6, "ran": False, "program": 9}
 
@@ -23,8 +23,9 @@ def attempt(proc, node, started, end=End.WELL, work=1, **more):
 
 
 def proofs(outcomes):
-    found = blame.judge(Contrast(outcomes), ["bad", "good"], {})
-    return {each.node: each.proof for each in found if each.is_proven and not each.over}
+    contrast = Contrast(outcomes)
+    found = Suspects.among(contrast, {"bad": 0, "good": 0}).blames(contrast)
+    return {each.subject.name: each.proof for each in found if each.is_proven and not each.over}
 
 
 def test_a_node_that_fails_what_others_run_meanwhile():
@@ -89,7 +90,7 @@ def test_a_hung_schedd_keeps_no_node_open_that_others_convict(of_the_other, rest
         queues={"ap": Queue(0, 0, 8, 60)},
         outcomes=tuple(outcomes),
     )
-    [finding] = [each for each in black_hole.detect(snapshot) if isinstance(each, Finding)]
+    [finding] = [each for each in bad_match.detect(snapshot) if isinstance(each, Finding)]
     assert (finding.lead, "schedd:hung" in finding.sources) == (False, rests_on_it)
 
 

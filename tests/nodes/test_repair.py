@@ -107,10 +107,11 @@ def test_a_job_that_its_owner_holds_meanwhile_stays_held(start_site, series):
     wait_for(would_release_several, every=3)
 
     healer = halted(pool, "intend")
-    victim = pool.queue("HoldReasonCode == 6", ["ClusterId", "ProcId"])[0]
+    victim = pool.queue("HoldReasonCode == 6", ["ClusterId", "ProcId", "Owner"])[0]
+    owner = victim["Owner"]
     victim = f"{victim['ClusterId']}.{victim['ProcId']}"
-    pool.tool("condor_release", victim, token="user")
-    pool.tool("condor_hold", victim, token="user")
+    pool.tool("condor_release", victim, token=owner)
+    pool.tool("condor_hold", victim, token=owner)
     healer.communicate("\n", timeout=120)
 
     assert recorded(pool, "sent", "release-jobs")
@@ -128,7 +129,7 @@ def test_without_the_right_the_node_is_closed_and_the_command_is_printed(start_s
     blocked = pass_until(pool, "release-jobs", "blocked")
     assert (blocked["reason"], pool.healer("doctor").code) == ("not-authorized", 0)
 
-    pool.tool(*shlex.split(re.search(r"`(condor_release .*)`", blocked["text"])[1]), token="user")
+    pool.tool(*shlex.split(re.search(r"`(condor_release .*)`", blocked["text"])[1]))
     wait_for(lambda: site.happened(jobs, Code.RELEASED), what="the release")
 
 

@@ -1,0 +1,37 @@
+"""Some jobs fail on some slots, and nothing shows that the slots are bad for other jobs.
+
+Keeping those jobs off those slots is right whether the node or the jobs are at fault, and costs
+nobody else anything. So this takes less proof than `black-hole`.
+"""
+
+from collections.abc import Iterator
+
+from healer.analysis.tallies import commonest_reason
+from healer.detect.kinds import Traits
+from healer.model.findings import Finding, Kind
+from healer.model.snapshot import Snapshot
+from healer.parties import accounts
+from healer.parties.attribution import attribute
+
+_ADVICE = {
+    "users": "Compare what these jobs need, such as files and software, with what is there. "
+    "If only some nodes are meant to have it, the jobs must ask for it in their requirements.",
+    "container": "On the node, check the container runtime and the mount that holds the images.",
+    "gpu": "On the node, check the GPUs and their driver, as with `nvidia-smi`.",
+}
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
+    for blame in snapshot.once(attribute).now:
+        if blame.is_proven and not (blame.scope.is_every_job or blame.lies_beyond_nodes):
+            cause = "users" if blame.scope.users else blame.scope.needs.lower()
+            others = "healer's test job passes there."
+            summary = (
+                f"{accounts.figures(blame)}: {commonest_reason(blame.failures)}. "
+                f"{accounts.proof(blame)} "
+                f"{others if blame.test else 'Nothing shows that other jobs fail there.'}"
+            )
+            yield accounts.finding(snapshot, blame, Kind.BAD_MATCH, cause, summary, _ADVICE[cause])
+
+
+KIND = Traits(Kind.BAD_MATCH, causes=(*_ADVICE, accounts.MANY_NODES, accounts.SITE), depth=65)
