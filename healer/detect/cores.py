@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from itertools import accumulate
 from operator import or_
 
 from healer.analysis.closed_nodes import ClosedNodes
@@ -21,6 +22,8 @@ from healer.model.snapshot import Snapshot
 
 _WORKING, _FREE, _WAITING, _STUCK = "working", "free", "waiting", "stuck"
 _UNJUDGED = "unjudged"
+_IN_SERVICE = {_WORKING, _FREE, _WAITING, _STUCK, _UNJUDGED, "broken"}
+_LATELY = 60  # seconds
 
 
 def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
@@ -40,7 +43,25 @@ def account(snapshot: Snapshot, findings: Sequence[Finding]) -> Cores:
         for child in children[parent]:
             count = child.count("Cpus") * (child.name in snapshot.slot)
             by_node[child.node][places.of(child)] += count
+    for node, wasted in _failing_slots(findings, snapshot.time).items():
+        # A closed node has a part that names why, and what it still runs is real work.
+        if (parts := by_node.get(node)) and parts.keys() <= _IN_SERVICE:
+            moved = min(parts[_WORKING], max(0, wasted - parts[_STUCK]))
+            parts[_WORKING] -= moved
+            parts[_STUCK] += moved
     return _summed(dict(by_node))
+
+
+def _failing_slots(findings: Sequence[Finding], now: float) -> dict[str, int]:
+    """For each bad node, the most jobs that it has lately been failing at once. Their slots look
+    busy, and each has at least one core."""
+    proven = (f for f in findings if f.kind in (Kind.BLACK_HOLE, Kind.BAD_MATCH) and not f.lead)
+    recent = (v for found in proven for v in found.victims if v.ended > now - _LATELY)
+    most = {}
+    for node, own in grouped(recent, lambda victim: victim.node).items():
+        changes = sorted(change for v in own for change in ((v.started, 1), (v.ended, -1)))
+        most[node] = max(1, *accumulate(step for _, step in changes))
+    return most
 
 
 class _Places:

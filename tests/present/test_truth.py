@@ -9,6 +9,7 @@ import pytest
 
 from healer.act import ACTIONS
 from healer.decide import incidents
+from healer.detect.cores import account
 from healer.model.ad import Ad
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party, Severity, Unread
@@ -16,7 +17,9 @@ from healer.model.history import Attempt, History, Incident, Progress
 from healer.model.passes import Level
 from healer.model.probes import Failure
 from healer.model.report import Notice, Report
+from healer.model.scope import Victim
 from healer.model.situation import Host, Situation
+from healer.model.snapshot import Snapshot
 from healer.present import commands, glossary, html, text, week
 from healer.present.live import Board
 from healer.present.notices import Message
@@ -106,6 +109,18 @@ def test_a_node_that_goes_from_stuck_to_closed_is_lost_once(tmp_path):
         passes.add_level(Folder(tmp_path), Level(NOW + second, NOW + 60, stuck, out, 16))
     assert week.chart(passes.week(tmp_path), [], NOW + 60).most == 12
     assert week.chart([Level(NOW, NOW + 60, 8, 8, 12)], [], NOW + 60).most == 12  # stored earlier
+
+
+def test_cores_that_only_fail_jobs_are_stuck_though_they_look_busy():
+    def cores(ago, **more):
+        shape = {"PartitionableSlot": True, "Cpus": 0, "TotalSlotCpus": 4, "State": "Unclaimed"}
+        slot = Ad(NODE.ad | shape | more)
+        ended = (NOW - ago - 2 * (n // 3) for n in range(9))  # three at a time
+        victims = tuple(Victim("ap", f"1.{n}", 1, "u", "n1", t - 2, t) for n, t in enumerate(ended))
+        found = account(Snapshot(NOW, slots=(slot,)), [replace(BAD, victims=victims)])
+        return found.working, found.stuck
+
+    assert [cores(1), cores(600), cores(1, HealerQuarantine=True)] == [(1, 3), (4, 0), (4, 0)]
 
 
 def test_a_healthy_week_shows_no_loss():
