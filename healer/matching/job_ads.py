@@ -114,7 +114,7 @@ def _reason(text: Value, classad: Any) -> Value:
         public = " ".join(redact(_text_of(classad, name)) for name in _PUBLIC)
         for word in sorted(quoted, key=len, reverse=True):
             if word not in public:
-                text = re.sub(rf"(?<![A-Za-z]){re.escape(word)}(?![A-Za-z])", HIDDEN, text)
+                text = text.replace(word, HIDDEN)
     return text[:_LONGEST_REASON].replace("`", "'")  # healer's own commands stand in backticks
 
 
