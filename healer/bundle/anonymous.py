@@ -102,6 +102,7 @@ class _Copier:
             user=self._values.string(real.user, "user"),
             reason=self._text(real.reason),
             tests=self._name(real.tests),
+            site=self._name(real.site),
         )
 
     def _shape(self, shape: Shape) -> Shape:

@@ -88,6 +88,7 @@ ATTEMPT = _names("""
     JobSuccessExitCode VacateReason VacateReasonCode VacateReasonSubCode
     HoldReason HoldReasonCode HoldReasonSubCode GPUsProvisioned WantContainer WantDocker
     ShouldTransferFiles StarterExitStatus JobPid JobDuration HealerCanary LastHoldReason
+    RemoteUserCpu RemoteSysCpu
 """)
 
 # The type of each attribute of a job that healer reads: see `matching/job_ads.py`. A "date" is in
@@ -108,7 +109,7 @@ _JOB_TYPES = {
         RequestCpus RequestMemory RequestDisk RequestGPUs GPUsProvisioned ResidentSetSize
         DeferralPrepTime KeepClaimIdle JobLeaseDuration RemoteWallClockTime StatsLifetimeStarter
         NumJobMatches NumShadowStarts NumJobStarts NumJobCompletions NumHolds NumJobCoolDowns
-        JobMaxVacateTime KillSigTimeout
+        RemoteUserCpu RemoteSysCpu JobMaxVacateTime KillSigTimeout
         ExitCode ExitSignal JobSuccessExitCode StarterExitStatus JobCurrentReconnectAttempt
         HoldReasonCode HoldReasonSubCode VacateReasonCode VacateReasonSubCode TransferInputSizeMB
     """,
