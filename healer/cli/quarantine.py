@@ -16,9 +16,10 @@ from healer.settings import Settings
 from healer.site import Site
 
 _LONGEST_REASON = 200  # it is written into each of the node's slots
-_WAY_OUT = {
+WAY_OUT = {
     Reason.PAUSED: "`healer resume` ends the pause.",
     Reason.SILENCED: "--despite-silence closes it all the same.",
+    Reason.POOL_SHARE: "--despite-limit does it all the same.",
     Reason.STANDBY: "Run this on the central manager that leads.",
     Reason.IN_FORCE: "It was drained, or flagged without healer; `healer undo` it first.",
 }
@@ -30,6 +31,7 @@ _WAY_OUT = {
 @click.option("--reason", required=True, help="Why, for whoever looks next.")
 @click.option("--for", "lasting", type=options.DURATION, default="1d", show_default=True)
 @click.option("--despite-silence", is_flag=True, help="Also a node that is silenced.")
+@click.option("--despite-limit", is_flag=True, help="Also past quarantine_share.")
 def quarantine(
     settings: Settings,
     output_format: str,
@@ -37,23 +39,34 @@ def quarantine(
     reason: str,
     lasting: float,
     despite_silence: bool,
+    despite_limit: bool,
 ) -> int:
     """Let a node start no new job for a while. Its running jobs go on.
 
+    A NODE may be a range, as 'node[01-40]'. It stays closed across a reboot.
     It acts at once, also where the service is in a dry run. `healer undo NODE` ends it early.
     Exits 1 if a guard objects, or the command fails.
     """
-    reason = printable(" ".join(reason.split()))
-    if not 0 < len(reason) <= _LONGEST_REASON:
-        raise BadInput(f"--reason: say why, in at most {_LONGEST_REASON} characters")
+    reason = checked_reason(reason)
     if lasting < 1:
         raise BadInput("--for: a quarantine lasts a second at least")
     site = Site.open(settings, writable=True)
-    waived = [Reason.SILENCED] if despite_silence else []
-    closures = orders.close(site, names, Order(site.actor, reason), lasting, waived)
+    set_aside = waived(silence=despite_silence, limit=despite_limit)
+    closures = orders.close(site, names, Order(site.actor, reason), lasting, set_aside)
     lines = [line for closure in closures for line in _lines(closure, lasting)]
     options.answer(output_format, {"nodes": list(map(_document, closures))}, lines)
     return 0 if all(closure.hold for closure in closures) else 1
+
+
+def checked_reason(typed: str) -> str:
+    reason = printable(" ".join(typed.split()))
+    if not 0 < len(reason) <= _LONGEST_REASON:
+        raise BadInput(f"--reason: say why, in at most {_LONGEST_REASON} characters")
+    return reason
+
+
+def waived(*, silence: bool = False, limit: bool = False) -> list[Reason]:
+    return [Reason.SILENCED] * silence + [Reason.POOL_SHARE] * limit
 
 
 def _document(closure: orders.Closure) -> dict[str, Any]:
@@ -74,7 +87,7 @@ def _lines(closure: orders.Closure, lasting: float) -> Iterator[str]:
         unsure = closure.decision.reason is Reason.SEND_FAILED
         yield f"{name} {'may not have been' if unsure else 'was not'} quarantined."
         for block in closure.decision.objections:
-            way_out = _WAY_OUT.get(block.reason, "")
+            way_out = WAY_OUT.get(block.reason, "")
             yield from text.row("Held", f"{block.text} ({block.reason}). {way_out}")
         return
     yield f"{name} starts no new job for {span(lasting)}, until {stamp(hold.until)}."

@@ -1,4 +1,4 @@
-"""`healer undo`: open a node that healer has closed, or end a silence."""
+"""`healer undo`: open a node that healer has closed, lift a fence, or end a silence."""
 
 import contextlib
 import time
@@ -8,6 +8,7 @@ from dataclasses import replace
 import click
 
 from healer.act import ACTIONS
+from healer.act.fence import FenceOff
 from healer.act.undo import take_back
 from healer.cli import options
 from healer.cli.controls import audited, ledger_of
@@ -25,9 +26,9 @@ from healer.store.state import Store
 
 @click.command()
 @options.common()
-@click.argument("what", metavar="NODE|INCIDENT|SILENCE")
+@click.argument("what", metavar="NODE|FENCE|INCIDENT|SILENCE")
 def undo(settings: Settings, output_format: str, what: str) -> None:
-    """Lift healer's quarantine of a node, or end a silence. No guard blocks it."""
+    """Lift healer's quarantine of a node or a fence, or end a silence. No guard blocks it."""
     now = time.time()
     with contextlib.closing(Store(settings.state_dir, writable=False)) as store:
         history = store.recall().history
@@ -37,23 +38,33 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
         options.answer(output_format, {"undone": [what]}, [said])
         return
     snapshot = Observer().survey(settings, (), now)
+    lost = tuple(FenceOff().unrecorded(snapshot, history))
+    history = replace(history, holds=history.holds + lost)
     situation = situation_of(Situation(now), snapshot, (), history)
     if not (holds := _meant(what, _holds(history, snapshot))):
         standing = some(sorted(situation.quarantined), 10) or "none"
+        fences = some([hold.id for hold in history.fences], 10)
+        standing += f". Fences: {fences}" if fences else ""
         raise BadInput(f"healer has nothing to undo for {what}. Nodes in quarantine: {standing}")
     results = take_back(holds, situation, settings.timeout)
     with audited("what follows was done"):
         ledger_of(settings).undone(results, by_person=True)
     if failures := [f"{each.hold.target.name}: {each.failure}" for each in results if each.failure]:
         raise HealerError("; ".join(failures))
-    opened = [each.hold.target.name for each in results if each.worked]
+    opened = [each.hold.target.name for each in results if each.worked and not each.hold.fence]
     lines = [f"{some(opened)} may start jobs again."] if opened else []
+    lines += [
+        f"Fence {hold.id} is lifted within a few seconds. It kept {hold.fence.in_words}."
+        for hold in holds
+        if hold.fence
+    ]
     lines += [
         f"{each.hold.target.name} is no longer counted as closed: {each.gone}."
         for each in results
         if each.gone
     ]
-    options.answer(output_format, {"undone": [hold.target.name for hold in holds]}, lines)
+    undone = [hold.id if hold.fence else hold.target.name for hold in holds]
+    options.answer(output_format, {"undone": undone}, lines)
 
 
 def _holds(history: History, snapshot: Snapshot) -> list[Hold]:
@@ -73,12 +84,12 @@ def _holds(history: History, snapshot: Snapshot) -> list[Hold]:
 
 
 def _meant(what: str, holds: Sequence[Hold]) -> list[Hold]:
-    """An incident's, a startd's, or those of all startds on a machine. A slot's name will do."""
+    """By its id, its incident, its startd or its machine. A slot's name will do."""
     name = what.partition("@")[2] if what.lower().startswith("slot") and "@" in what else what
     return [
         hold
         for hold in holds
-        if what == hold.incident
-        or is_typed_as(hold.target.machine, name)
+        if what in (hold.incident, hold.id)
+        or (hold.target.type != "fence" and is_typed_as(hold.target.machine, name))
         or ("@" in name and is_typed_as(hold.target.ad.name.partition("@")[2], name))
     ]

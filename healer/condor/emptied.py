@@ -61,6 +61,7 @@ def make_empty(ad: Any, slot: Ad, children: Sequence[Any] = ()) -> None:
 
 def changes_when_empty(ad: Any, slot: Ad, children: Sequence[Any] = ()) -> dict[str, Any]:
     changes: dict[str, Any] = {name: own for name, own in _IDLE.items() if slot.get(name) != own}
+    changes |= {"HealerStartsClosed": False} if slot.flag("HealerStartsClosed") else {}
     # A dynamic slot is here for its GPUs, whose properties leave its parent's ad while in use.
     total = "Total" if slot.flag("DynamicSlot") else "TotalSlot"
     if slot.flag("PartitionableSlot") or slot.flag("DynamicSlot"):

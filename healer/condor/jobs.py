@@ -9,6 +9,7 @@ import classad2
 from healer.condor import isolation
 from healer.condor.workers import Failed
 from healer.matching import Demand, job_ads
+from healer.matching.fences import Fenced
 from healer.matching.job_ads import Source
 from healer.matching.matcher import Matcher
 from healer.matching.shapes import merged, shape_of
@@ -41,6 +42,7 @@ def match_each(
     stop: float,
     names: Iterable[str] = (),
     extra: Sequence[str] = (),
+    fenced: Fenced | None = None,
 ) -> tuple[Shape, ...]:
     """A shape for each item of `demand`, which says so if it was not matched by `stop`.
 
@@ -53,7 +55,7 @@ def match_each(
     # What the slots' own requirements need is indexed once, and charged to no job.
     matcher.fit(classad2.ClassAd({"Requirements": True}))
     demand = sorted(demand, key=_age)
-    match = partial(shape_of, matcher, extra)
+    match = partial(shape_of, matcher, fenced, extra)
     results = isolation.each(match, demand, lambda item: item.path, stop, allowance(len(free)))
     return tuple(
         item.unjudged(result.text) if isinstance(result, Failed) else result

@@ -4,7 +4,7 @@ They are matched again, with the slots emptied. In a large pool a spread of slot
 them, and only for the rest is every slot emptied.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +15,11 @@ from healer.condor import isolation, jobs
 from healer.condor.emptied import Children, make_empty
 from healer.matching import Demand
 from healer.matching.bits import bits
+from healer.matching.fences import Fenced
 from healer.matching.matcher import Fit, Matcher
 from healer.model.ad import Ad
 from healer.model.jobs import takes_no_slot
-from healer.model.snapshot import BUSY, NEVER, Shape
+from healer.model.snapshot import BUSY, FENCED, NEVER, Shape
 
 _SPREAD = 100  # slots
 
@@ -32,6 +33,7 @@ def with_prospects(
     device_holders: Callable[[], Children],
     names: Iterable[str],
     stop: float,
+    fenced: Callable[[Mapping[int, tuple[Any, Ad]]], Fenced] | None = None,
 ) -> tuple[Shape, ...]:
     """`whole` are all slots but the dynamic ones, as ClassAds and reduced. The ClassAds change.
 
@@ -47,13 +49,16 @@ def with_prospects(
     names = () if children else {*names, "HealerQuarantine"}
     closed = _closed([slot for _, slot in whole])
     found: dict[Key, str] = {}
+    ids = {_key(shape): shape.fences for shape in shapes if shape.fences}
+    fences = fenced(dict(enumerate(whole))) if fenced and ids else None
     empty: dict[int, Any] = {}
     for step in dict.fromkeys((max(1, len(whole) // _SPREAD), 1)):
         for index in set(range(0, len(whole), step)) - empty.keys() if left else ():
             empty[index], slot = whole[index]
             make_empty(empty[index], slot, children.get(slot.name, ()))
         for key, fit in _matched(left, dict(sorted(empty.items())), names, stop):
-            if (said := _prospect(fit, closed)) == BUSY or step == 1:
+            off = fences.slots_of(ids.get(key, ())) if fences else 0
+            if (said := _prospect(fit, closed, off)) == BUSY or step == 1:
                 found[key] = said
         left = [item for item in left if _key(item.shape) not in found]
     return tuple(replace(shape, prospect=found.get(_key(shape), "")) for shape in shapes)
@@ -68,10 +73,10 @@ def _closed(slots: Sequence[Ad]) -> dict[str, int]:
     }
 
 
-def _prospect(fit: Fit, closed: dict[str, int]) -> str:
+def _prospect(fit: Fit, closed: dict[str, int], fenced: int) -> str:
     """`Shape.prospect`, from a match with emptied slots."""
-    if fit.slots & ~sum(closed.values()):
-        return BUSY
+    if in_service := fit.slots & ~sum(closed.values()):
+        return BUSY if in_service & ~fenced else FENCED
     if fit.slots:
         return " or ".join(reason for reason, slots in closed.items() if slots & fit.slots)
     return "" if fit.unknown else NEVER

@@ -14,10 +14,12 @@ from healer.condor.prospects import with_prospects
 from healer.expressions import any_of, references
 from healer.matching import Demand, knobs
 from healer.matching.ads import NO_JOB, Side, is_free, names_of, plain_values, value
+from healer.matching.fences import Fenced, slot_attributes
 from healer.matching.shapes import merged
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
+from healer.model.fences import PUBLISHED, carried_by
 from healer.model.snapshot import NEVER, Shape
 
 # A partitionable slot accounts for its busy children, which are most of a full pool's ads.
@@ -42,9 +44,10 @@ def read_slots(
     extra: Sequence[str],
     constraint: str,
     timeout: float,
+    schedds: Sequence[Ad] = (),
 ) -> SlotReading | workers.Failed:
     """The slots stand even if no job could be matched with them."""
-    task = partial(_read, collector, demand, selectors, extra, constraint, timeout)
+    task = partial(_read, collector, demand, selectors, extra, constraint, timeout, schedds)
     slots: list[Ad] = []
     reading = None
     for part in workers.stream_all({collector: task}, timeout)[collector]:
@@ -71,6 +74,7 @@ def _read(
     extra: Sequence[str],
     constraint: str,
     timeout: float,
+    schedds: Sequence[Ad],
 ) -> Iterator[tuple[Ad, ...] | SlotReading]:
     """The slots leave the worker part by part, so that it never holds them twice over.
 
@@ -83,12 +87,18 @@ def _read(
     chosen = (f"({where}) =?= true" for where in selectors.values())
     wanted = any_of([_NOT_BUSY_CHILD, _NO_PROCESS, *chosen])
     names = [*kept, *(name for where in selectors.values() for name in references(where))]
-    names += ("Requirements", *(emptied.totals(demand) if demand else ()))
+    names += (
+        "Requirements",
+        *slot_attributes(schedds),
+        *(emptied.totals(demand) if demand else ()),
+    )
     ask = partial(query_slots, collector, f"{wanted} && ({constraint})", names, demand)
     classads = believed(ask, collector, "Startd", constraint)
     tests = {policy: _selector(where) for policy, where in selectors.items()}
     free, present, selected = {}, set[str](), {policy: set[str]() for policy in selectors}
     whole: list[tuple[Any, Ad]] = []
+    free_pairs: dict[int, tuple[Any, Ad]] = {}
+    carriers: list[Ad] = []
     of_nodes = set[tuple[str, ...]]()
     for start in range(0, len(classads), _PART):
         part = classads[start : start + _PART]
@@ -99,8 +109,11 @@ def _read(
             for policy, holds in tests.items():
                 if holds(classad):
                     selected[policy].add(slot.name)
+            if slot.text(PUBLISHED):  # a node's fences are applied with the schedds' own
+                classad["HealerFenced"] = False
+                carriers.append(slot)
             if is_free(slot):
-                free[index] = classad
+                free[index], free_pairs[index] = classad, (classad, slot)
                 of_nodes.add(layouts[index - start])
             if demand and not slot.flag("DynamicSlot"):
                 whole.append((classad, slot))
@@ -110,10 +123,11 @@ def _read(
     reading = SlotReading((), (), {p: frozenset(each) for p, each in selected.items()}, published)
     yield reading
     of_jobs = knobs.read_by(htcondor().param, "JOB")
-    shapes = jobs.match_each(demand, free, stop, present, of_jobs)
+    fenced = partial(Fenced, schedds, carried_by(carriers).values())
+    shapes = jobs.match_each(demand, free, stop, present, of_jobs, fenced(free_pairs))
     yield replace(reading, shapes=merged(shapes))
     holders = partial(emptied.device_holders, collector)
-    shapes = with_prospects(shapes, demand, whole, holders, present, stop)
+    shapes = with_prospects(shapes, demand, whole, holders, present, stop, fenced)
     if constraint != "true":  # a slot that healer is not to see might run the job
         shapes = tuple(replace(s, prospect="") if s.prospect == NEVER else s for s in shapes)
     yield replace(reading, shapes=merged(shapes))

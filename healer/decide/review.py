@@ -108,18 +108,10 @@ def amendments(situation: Situation, snapshot: Snapshot, rules: Rulebook) -> lis
 
 def due(history: History, snapshot: Snapshot, rules: Rulebook, now: float) -> list[Hold]:
     """The holds that healer takes back now."""
-    mended = {
-        attempt.target.node: attempt.time
-        for attempt in history.attempts
-        if rules[attempt.action].earns_trial
-        and attempt.progress is Progress.SENT
-        and not attempt.repeat
-    }
     return [
         hold
         for hold in history.standing
         # A probation that ends during this pass gets its trial in the next.
         if (snapshot.time if hold.probation else now) >= hold.until
-        or (mended.get(hold.target.node, 0) > hold.time and not hold.ordered_by)
         or rules[hold.action].is_over(hold, snapshot)
     ]

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from healer.analysis import canaries
+from healer.analysis.waits.visitors import visiting
 from healer.analysis.withheld import all_withheld, withheld
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
+from healer.model.fences import PUBLISHED
 from healer.model.findings import Finding, Kind, Party
-from healer.model.history import History
+from healer.model.history import History, Hold
 from healer.model.situation import Host, Situation, same_startd
 from healer.model.snapshot import Snapshot
 from healer.model.words import is_typed_as
+
+_OF_A_SCHEDD = ("Name", "MyAddress", "MyCurrentTime", "LastHeardFrom")
 
 
 def is_quarantined(slot: Ad) -> bool:
@@ -40,11 +44,13 @@ def situation_of(
     controls = canaries.other_nodes(snapshot, {p.node for p in parties}) if tests_leads else []
     parties += [*controls, *negotiators, *(hold.target for hold in history.standing)]
     parties += [incident.finding.subject for incident in history.incidents.values()]
+    fenced = [node for hold in history.fences for node in hold.nodes]
+    fenced += [node for finding in findings if finding.scope for node in finding.scope.nodes]
     held = {slot.node for hold in history.closures for slot in slots_of(hold.target, snapshot)[:1]}
     closed = {snapshot.slot[name].node for name in snapshot.view(all_withheld)}
     flagged = {node for node in closed if is_quarantined(snapshot.nodes[node][0])}
     # The mark of a node that has gone must not keep another from being closed.
-    gone = {node for node in flagged if is_silent(snapshot.nodes[node], snapshot)}
+    gone = {node for node in flagged | held if is_silent(snapshot.nodes[node], snapshot)}
     down = {f.subject.machine for f in findings if f.kind is Kind.DAEMON_DOWN}
     out = held | flagged | {slot.node for m in down for slot in snapshot.machines.get(m, ())}
     out |= {node for node in closed if not any(map(serves, snapshot.nodes[node]))}
@@ -59,14 +65,22 @@ def situation_of(
         doubts=snapshot.doubts,
         nodes=len(snapshot.nodes),
         serving=len(snapshot.nodes.keys() - out),
-        quarantined=frozenset(held | flagged - gone),
+        quarantined=frozenset((held | flagged) - gone),
         collector=next(iter(snapshot.answering), ""),
         jobs_wait=any(queue.idle for queue in snapshot.queues.values()),
         negotiators=negotiators,
+        schedds=tuple(_own_schedds(snapshot)),
         canary_schedd=canary_schedd(snapshot, base.limits.canary_schedd),
         control_nodes=tuple(controls),
-        hosts=_hosts({party.machine for party in parties}, snapshot),
+        hosts=_hosts({*(party.machine for party in parties), *map(host_in, fenced)}, snapshot),
     )
+
+
+def _own_schedds(snapshot: Snapshot) -> Iterator[Party]:
+    visitors = snapshot.once(visiting)
+    for ad in (ad for ad in snapshot.schedds if ad.label not in visitors):
+        slim = Ad({name: ad[name] for name in _OF_A_SCHEDD if name in ad})
+        yield Party("schedd", ad.label, Ad(slim | ({PUBLISHED: ""} if PUBLISHED in ad else {})))
 
 
 def canary_schedd(snapshot: Snapshot, typed: str) -> Party | None:
@@ -96,13 +110,25 @@ def _awaited(snapshot: Snapshot, history: History) -> set[str]:
 
 def _held(findings: Sequence[Finding], snapshot: Snapshot, history: History) -> Iterator[Finding]:
     """A quarantined node shows no fault, because it gets no jobs; it is no more mended for that."""
-    held = {hold.incident for hold in history.closures}
     present = {finding.key for finding in findings}
-    for key, incident in history.incidents.items():
-        if incident.id in held and key not in present:
-            subject = incident.finding.subject
+    on_record = {incident.id: incident.finding for incident in history.incidents.values()}
+    for hold in history.closures:
+        finding = on_record.get(hold.incident) or _from_hold(hold)
+        if finding and finding.key not in present:
+            present.add(finding.key)
+            subject = finding.subject
             slots = slots_of(subject, snapshot) or [subject.ad]
-            yield replace(incident.finding, subject=replace(subject, ad=slots[0]), symptoms=())
+            yield replace(finding, subject=replace(subject, ad=slots[0]), symptoms=())
+
+
+def _from_hold(hold: Hold) -> Finding | None:
+    """After the state was lost. The test job and the notices need a finding to follow."""
+    kind, _, cause = (hold.fault or "black-hole/jobs-fail" * bool(hold.probation)).partition("/")
+    if kind not in list(Kind) or hold.ordered_by:
+        return None
+    summary = "healer has closed this node. Its record of the evidence was lost."
+    advice = "`healer audit` may still have the evidence. A trial will show whether it is over."
+    return Finding(Kind(kind), cause, hold.target, hold.time, summary, advice, ())
 
 
 def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:

@@ -1,5 +1,6 @@
 """Expressions in the daemons' configuration that keep jobs from slots, and leave no trace."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,6 +14,17 @@ from healer.matching.syntax import mentions
 
 START_VANILLA = "START_VANILLA_UNIVERSE"
 EXCLUDING = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
+# What deploy/condor/access-point/50-fence.conf adds to START_VANILLA_UNIVERSE.
+_OURS = re.compile(
+    r" && \(\(SLOT\.Draining +&& SLOT\.HealerQuarantine .*? =!= true\)"
+    r'(?: && \(JOB\.User != "" .*?JOB\.HealerCanary\)\))?'
+)
+
+
+def sites_own(knob: str, text: str) -> str:
+    """A knob's value without healer's part. Fences are matched apart, in `fences.py`."""
+    own = _OURS.sub("", text) if knob.upper() == START_VANILLA else text
+    return "" if own == "(true)" and own != text else own
 
 
 @lru_cache(maxsize=64)
@@ -38,7 +50,7 @@ def names_in(knob: str, text: str) -> Mapping[str, tuple[str, ...]]:
 
 def read_by(knobs: Mapping[str, Any], ad: str) -> tuple[str, ...]:
     """The attributes of one kind of ad that these knobs read."""
-    texts = ((knob, str(knobs.get(knob) or "")) for knob in EXCLUDING)
+    texts = ((knob, sites_own(knob, str(knobs.get(knob) or ""))) for knob in EXCLUDING)
     return tuple(name for knob, text in texts for name in names_in(knob, text).get(ad, ()))
 
 

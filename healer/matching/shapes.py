@@ -8,6 +8,7 @@ import classad2
 
 from healer.matching import job_ads
 from healer.matching.demand import Demand
+from healer.matching.fences import Fenced
 from healer.matching.matcher import Matcher
 from healer.matching.routes import route_of
 from healer.model import attributes
@@ -25,7 +26,7 @@ _NAMED = 5  # of a user's jobs that could not be judged for one reason, each sta
 _INCIDENTAL = frozenset(attributes.JOB) - frozenset(DISTINCT)
 
 
-def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
+def shape_of(matcher: Matcher, fenced: Fenced | None, extra: Sequence[str], item: Demand) -> Shape:
     """One job matched, with `extra` attributes beside the usual."""
     if item.shape.unknown:
         return item.shape
@@ -38,14 +39,16 @@ def shape_of(matcher: Matcher, extra: Sequence[str], item: Demand) -> Shape:
         return shape
     fits, unknown, timed, maybe = matcher.fit(classad)
     route = "" if fits else route_of(classad, item.routes)
-    return replace(shape, fits=fits, unknown=unknown, timed=timed, maybe=maybe, route=route)
+    shape = replace(shape, unknown=unknown, timed=timed, route=route)
+    off, fences = fenced.of(shape, classad) if fenced else (0, ())
+    return replace(shape, fits=fits & ~off, maybe=maybe & ~off, fenced=fits & off, fences=fences)
 
 
 def merged(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
     """Those that match alike as one, the oldest first."""
     alike, named = defaultdict(list), Counter[object]()
     for shape in sorted(shapes, key=lambda shape: shape.job.count("EnteredCurrentStatus")):
-        match = (shape.fits, shape.maybe, shape.unknown, shape.prospect, shape.route)
+        match = (shape.fits, shape.maybe, shape.unknown, shape.prospect, shape.route, shape.fences)
         key = (shape.schedd, match, likeness(shape.job))
         named[key] += 1
         apart = shape.unknown and not shape.maybe and named[key] <= _NAMED

@@ -27,6 +27,16 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
+class Overtaking:
+    """A user's fenced jobs before this cluster are not offered, so that the later ones are."""
+
+    schedd: str
+    user: str
+    cluster: int
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
 class Fence:
     id: str
     scope: Scope
@@ -40,6 +50,7 @@ class Fence:
     # It is the access points' copy of a quarantine: "closed", or "trial" while the node itself
     # decides which job may start.
     quarantine: str = ""
+    overtaking: tuple[Overtaking, ...] = field(default=(), compare=False)  # is not published
     # A node cannot tell one job from the next, so for a trial it counts its own starts.
     node_starts: int = field(default=0, compare=False)
 
@@ -93,7 +104,7 @@ def described(text: str) -> Fence | None:
         return None
     scope = Scope(users, first["needs"], schedds, first["server"], nodes, first["site"])
     own = {name: first[name] for name in _OWN}
-    return Fence(scope=scope, ends=ends, trial=trial, node_starts=node_starts, **own)
+    return Fence(scope=scope, ends=ends, trial=trial, overtaking=(), node_starts=node_starts, **own)
 
 
 def carried_by(ads: Iterable[Ad]) -> dict[str, Fence]:

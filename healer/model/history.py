@@ -125,6 +125,7 @@ class Hold:
     clusters: tuple[tuple[str, int], ...] = ()  # the schedds and clusters of jobs that failed
     patience: float = 0  # a job that runs this long has done well; 0 if it must end
     fence: Fence | None = None
+    nodes: tuple[str, ...] = ()  # those that carry the fence if a schedd cannot
     written: float = 0  # when it was last sent to the daemons that carry it
     repair: str = ""  # the id of a repair that runs on the node; no trial begins meanwhile
     repaired: float = 0  # when the last one ended

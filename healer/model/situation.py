@@ -8,6 +8,7 @@ from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Note, Party
 from healer.model.history import History
 from healer.model.probes import Answer, Probe
+from healer.model.scope import Scope
 
 
 def same_startd(party: Party, slot: Ad) -> bool:
@@ -72,6 +73,7 @@ class Situation:
     jobs_wait: bool = False
     collector: str = ""  # the address of one that answered
     negotiators: tuple[Party, ...] = ()
+    schedds: tuple[Party, ...] = ()  # the pool's own, with as much of their ads as a fence needs
     canary_schedd: Party | None = None  # if one is set up, and has answered
     control_nodes: tuple[Party, ...] = ()  # where a lead's test job is tried too, for comparison
     under_had: bool = False
@@ -87,6 +89,11 @@ class Situation:
     @cached_property
     def answer(self) -> Mapping[Probe, Answer]:
         return dict(self.answers)
+
+    @cached_property
+    def plans(self) -> dict[tuple[str, str, bool], Scope | None]:
+        """What is left to fence of each finding, which is asked once for each of its nodes."""
+        return {}
 
     @cached_property
     def unwanted_claims(self) -> Mapping[str, Finding]:

@@ -1,5 +1,7 @@
 """No policy of a node makes a quarantine disturb its running jobs."""
 
+import re
+
 import pytest
 
 from healer.act.quarantine import drop_in
@@ -29,10 +31,10 @@ def test_a_policy_that_follows_start_evicts_under_neither_drop_in(start_pool, se
 
     blame(pool, on(pool, "ep1"))
     refusal = apply_until(pool, "quarantine", "no-drop-in", "sent", env=ANY_SHARE)
-    assert "PREEMPT_VANILLA depends on START (through IsOwner)" in refusal["text"]
+    assert "Install today's 99-healer-quarantine.conf" in refusal["text"]
     assert not flagged(pool, "ep1")
     checks = pool.healer("doctor").json["checks"]
-    (update,) = (check for check in checks if "Update the drop-in" in check["text"])
+    (update,) = (check for check in checks if "too old" in check["text"])
     assert "ep1" in update["text"]
     assert "ep2" not in update["text"]
 
@@ -68,43 +70,47 @@ def test_made_up_policies_disturb_no_job(series):
     assert {trial.closed for trial in trials} == {True, False}
 
 
-def policy(drop_in_name, **knobs):
-    start = DROP_INS[drop_in_name].rpartition("START = ")[2].replace("\\\n", "")
-    knobs["START"] = start.replace("$(START)", knobs.get("START", "true"))
+def policy(text=DROP_INS["current"], **knobs):
+    """`text` is read as HTCondor reads it."""
+    macros = {"START": knobs.get("START", "true")}
+    for name, value in re.findall(r"(?m)^(\w+) = (.*)", text.replace("\\\n", "")):
+        macros[name] = re.sub(r"\$\((\w+)\)", lambda found: macros.get(found[1], ""), value)
+    knobs["START"] = macros["START"]
     return Ad({name.replace("__", "."): canonical(text) for name, text in knobs.items()})
 
 
 def test_the_shipped_file_is_the_drop_in_that_healer_knows():
-    assert drop_in.installed(policy("current")) is drop_in.DropIn.CURRENT
-    assert drop_in.installed(policy("0.1.0")) is drop_in.DropIn.FIRST
-    assert drop_in.installed(policy("current", SLOT_TYPE_12_START="true")) is drop_in.DropIn.NONE
+    assert drop_in.installed(policy())
+    assert not drop_in.against_fence(policy(), ())
+    assert not drop_in.installed(policy(DROP_INS["0.1.0"]))
+    assert not drop_in.installed(policy(SLOT_TYPE_12_START="true"))
 
 
 @pytest.mark.parametrize(
-    ("knobs", "felt_with"),
+    ("knobs", "felt"),
     [
-        ({"PREEMPT": 'Owner == "start"', "IS_OWNER": "START =?= false"}, []),
-        ({"RANK": "Start", "PREEMPTION_REQUIREMENTS": "Start", "Unread": "Start"}, []),
-        ({"PREEMPT": "A", "A": "B", "B": "A"}, []),
-        ({"PREEMPT": 'State == "Owner"', "IS_OWNER": "START =?= false"}, []),
-        ({"SLOT_TYPE_12_SUSPEND_VM": "A", "A": "my.b", "SLOT3_B": "Start"}, ["0.1.0"]),
-        ({"MAXJOBRETIREMENTTIME": "Requirements ? 9 : 0"}, ["0.1.0"]),
-        ({"KILL": "ShutValue", "STARTD_LATCH_EXPRS": "Shut", "Shut": "Start"}, ["0.1.0"]),
-        ({"PREEMPT": "HealerQuarantine"}, ["0.1.0", "current"]),
-        ({"PREEMPT": "Start", "START": "HealerQuarantine =!= true"}, ["0.1.0", "current"]),
-        ({"PREEMPT": 'eval("x")'}, ["0.1.0", "current"]),
-        ({"SUSPEND": 'slot2_State == "Owner"', "IS_OWNER": "!Start"}, ["0.1.0", "current"]),
-        ({"STARTD__DAEMON_SHUTDOWN": "!Start"}, ["0.1.0", "current"]),
-        ({"HIBERNATE": 'State == "Owner"', "IS_OWNER": "!Start"}, ["0.1.0", "current"]),
+        ({"PREEMPT": 'Owner == "start"', "IS_OWNER": "START =?= false"}, False),
+        ({"RANK": "Start", "PREEMPTION_REQUIREMENTS": "Start", "Unread": "Start"}, False),
+        ({"PREEMPT": "A", "A": "B", "B": "A"}, False),
+        ({"PREEMPT": 'State == "Owner"', "IS_OWNER": "START =?= false"}, False),
+        ({"SLOT_TYPE_12_SUSPEND_VM": "A", "A": "my.b", "SLOT3_B": "Start"}, False),
+        ({"MAXJOBRETIREMENTTIME": "Requirements ? 9 : 0"}, False),
+        ({"KILL": "ShutValue", "STARTD_LATCH_EXPRS": "Shut", "Shut": "Start"}, False),
+        ({"PREEMPT": "HealerQuarantine"}, True),
+        ({"PREEMPT": "Start", "START": "HealerQuarantine =!= true"}, True),
+        ({"PREEMPT": "HealerFenced"}, True),
+        ({"PREEMPT": 'eval("x")'}, True),
+        ({"SUSPEND": 'slot2_State == "Owner"', "IS_OWNER": "!Start"}, True),
+        ({"STARTD__DAEMON_SHUTDOWN": "!Start"}, True),
+        ({"HIBERNATE": 'State == "Owner"', "IS_OWNER": "!Start"}, True),
     ],
 )
-def test_any_path_to_the_flag_counts_and_nothing_else(knobs, felt_with):
-    felt = [name for name in sorted(DROP_INS) if drop_in.felt_by_jobs(policy(name, **knobs))]
-    assert felt == felt_with
+def test_any_path_to_the_flag_counts_and_nothing_else(knobs, felt):
+    assert bool(drop_in.felt_by_jobs(policy(**knobs))) == felt
 
 
 def test_an_idle_claim_that_other_jobs_lean_on_is_not_ended():
-    owner = policy("current", IS_OWNER="START =?= false")
+    owner = policy(IS_OWNER="START =?= false")
     kept = Ad(State="Claimed", Activity="Idle")
     assert not drop_in.felt_by_jobs(owner, [kept])
     assert "IS_OWNER" in drop_in.felt_by_jobs(owner, [Ad(kept, IsDataSlot=True)])

@@ -7,7 +7,7 @@ import sys
 
 from testbed import wait_for
 from testbed.staging import wait_advertised, wait_slots
-from tests.acting.steps import ANY_SHARE, NODES, apply_until, blame, flagged, install, on
+from tests.acting.steps import ANY_SHARE, NODES, apply_until, blame, flagged, install, on, own_word
 
 SET_BACK = """
 import time
@@ -47,14 +47,17 @@ def test_a_node_comes_back_by_itself(start_pool, series):
     wait_for(lambda: pool.healer("run-once", "--apply") and not flagged(pool, "ep1"), every=2)
 
 
-def test_with_the_old_drop_in_healer_ends_it_without_its_state_or_its_clock(start_pool):
+def test_healer_ends_a_drain_without_its_state_or_its_clock(start_pool):
     pool = start_pool(hosts=NODES)
-    install(pool, "ep1", "0.1.0")
+    install(pool, "ep1", "0.1.0")  # which counts as none
 
     def opens_by(a_pass):
-        close(pool, "ep1", "5s")
-        wait_for(lambda: a_pass() and not flagged(pool, "ep1"), 60, every=2)
-        wait_slots(pool, "ep1", "HealerQuarantine =?= false")
+        blame(pool, on(pool, "ep1"), "5s")
+        apply_until(pool, "quarantine", "sent", env=ANY_SHARE)
+        pool.policies("")
+        wait_slots(pool, "ep1", "Draining =?= true && HealerQuarantine =?= undefined")
+        wait_for(lambda: a_pass() and not own_word(pool, "ep1", "Draining"), 60, every=2)
+        wait_slots(pool, "ep1", "Draining =!= true")
         shutil.rmtree(pool.state_dir)
 
     def with_no_state():

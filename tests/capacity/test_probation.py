@@ -3,6 +3,8 @@
 import pytest
 
 from healer.act.quarantine import Quarantine
+from healer.act.quarantine.drop_in import CLAUSE
+from healer.condor.node_policy import canonical
 from healer.model.ad import Ad
 from healer.model.decisions import Move, Reason
 from healer.model.findings import Finding, Kind, Party
@@ -45,7 +47,7 @@ def test_a_small_share_and_never_the_last_node(nodes, serving, out, planned, all
         serving=serving,
         quarantined=frozenset(f"other{n}" for n in range(out)),
         hosts=hosts,
-        answers=((question, Answer((Ad(START="MY.HealerQuarantine =!= true"),))),),
+        answers=((question, Answer((Ad(START=canonical(CLAUSE)),))),),
     )
     blocks = Quarantine().objections(MOVE, situation, [MOVE] * planned)
     assert {block.reason for block in blocks} == (set() if allowed else {Reason.POOL_SHARE})

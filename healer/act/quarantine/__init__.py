@@ -2,24 +2,28 @@
 
 It sets HealerQuarantine, which the drop-in makes START honour. Where the flag would be ignored, or
 might be felt by a running job, it drains instead; and since a drain evicts, only a node that the
-startd itself confirms to be idle.
+startd itself confirms to be idle. A quarantine is also the fence for all jobs on one node, so the
+access points that can carry fences get a copy of it.
 """
 
+import contextlib
 import shlex
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 
 from healer.act import canary
 from healer.act.base import Action, Gone, Readiness, Refused, look, same, unfit
-from healer.act.quarantine import drop_in, marks, probation, trial
-from healer.act.quarantine.drop_in import DropIn
+from healer.act.quarantine import carriers, marks, probation, trial
+from healer.act.quarantine.drop_in import against_flag
 from healer.condor import collector, commands, probes
 from healer.condor.workers import CallError
 from healer.decide.rules import Aim
 from healer.decide.situation import is_claimed, is_silent, slots_of
-from healer.model.ad import SHUTTING_DOWN, Ad
+from healer.model.ad import SHUTTING_DOWN
 from healer.model.decisions import Block, Move, Reason
-from healer.model.findings import Finding, Kind, Note, Party
+from healer.model.fences import PUBLISHED
+from healer.model.findings import Finding, Note, Party
 from healer.model.history import Amendment, Attempt, History, Hold
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.situation import Limits, Situation
@@ -27,10 +31,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
 _IDLE = 'Activity == "Idle" && State != "Claimed" && State != "Preempting"'
-_INSTALL = (
-    f"Install htcondor-healer-node there, or put {drop_in.FILE} in their config.d; "
-    "then condor_reconfig."
-)
+_INSTALL = "Run `healer setup --role node --arm` there, or install htcondor-healer-node."
 
 
 def _node(party: Party, situation: Situation) -> Party | None:
@@ -46,30 +47,22 @@ def _sole_offer(node: Party, situation: Situation) -> Probe:
     return Probe(Ask.SOLE_OFFER, situation.collector, names=(node.ad.name,))
 
 
-def _against_flag(policy: Ad, slots: Sequence[Ad] = ()) -> str:
-    """Why the flag must not be set on this node; empty if it may be."""
-    installed = drop_in.installed(policy)
-    if installed is DropIn.NONE:
-        return (
-            "its START does not honour HealerQuarantine, and a drain would evict its jobs. "
-            f"Install the drop-in {drop_in.FILE} in its config.d"
-        )
-    felt = drop_in.felt_by_jobs(policy, slots)
-    return f"{felt}. Update its {drop_in.FILE}" if felt and installed is DropIn.FIRST else felt
-
-
 def _uses_flag(node: Party, situation: Situation) -> bool:
-    return not _against_flag(situation.record(_policy(node)))
+    return not against_flag(situation.record(_policy(node)))
 
 
-def _reads_terms(node: Party, situation: Situation) -> bool:
-    return drop_in.installed(situation.record(_policy(node))) is DropIn.CURRENT
+def _copy(hold: Hold, situation: Situation) -> None:
+    """The node's own flag does not depend on it, and a later pass sends what is missing."""
+    if marks.is_kept(hold):
+        with contextlib.suppress(CallError):
+            carriers.put(marks.copy(hold), (), situation)
 
 
 class Quarantine(Action):
     name = "quarantine"
     promise = "no running job is touched"
     contains = True
+    takes_time = True  # for the access points; the node gets its command first
     while_held = "in quarantine"
     sent_to = ("startd",)
     tools = ("condor_update_machine_ad",)
@@ -79,8 +72,7 @@ class Quarantine(Action):
             node = _node(party, situation)
             if node and node.name not in situation.quarantined and not node.ad.foreign:
                 yield from (_policy(node), *canary.rights(situation))
-                # This one is dear, and of no use while no more nodes may be closed anyway.
-                if situation.jobs_wait and not any(_too_many_out(situation, ())):
+                if situation.jobs_wait:
                     yield _sole_offer(node, situation)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
@@ -98,13 +90,13 @@ class Quarantine(Action):
             until = (hold.released or 0) + move.policy.cooldown
             if hold.target == node and hold.by_person and situation.time < until:
                 yield Block(Reason.COOLDOWN, "a person has just lifted its quarantine", until)
-        yield from _too_many_out(situation, planned)
+        yield from _too_many_out(move, situation, planned)
         yield from _needed_by_jobs(node, situation, planned)
-        yield from () if node.ad.foreign else _cannot_be_closed(node, situation)
+        yield from () if node.ad.foreign else _cannot_be_closed(move, situation)
 
     def command(self, move: Move, situation: Situation) -> str:
         address, policy = move.target.ad.address, situation.record(_policy(move.target))
-        if policy and _against_flag(policy):
+        if policy and against_flag(policy):
             return shlex.join(
                 ["condor_drain", "-check", _IDLE, "-reason", marks.why(move), address]
             )
@@ -115,8 +107,8 @@ class Quarantine(Action):
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold:
         node, length = move.target, probation.length(move, situation.history)
         flags = _uses_flag(node, situation)
-        # A trial shows only whether jobs fail there, and takes a drop-in that reads its terms.
-        tried = flags and _reads_terms(node, situation) and move.finding.kind is Kind.BLACK_HOLE
+        tried = flags and move.finding.kind in probation.TRIED
+        scope, user = move.finding.scope, canary.our_account(situation).text("User")
         return Hold(
             *(self.name, node, incident, now),
             until=now + length,
@@ -124,9 +116,11 @@ class Quarantine(Action):
             id=uuid.uuid4().hex[:12],
             ends=probation.on_node(now + length + probation.grace(length) * tried, node.ad.skew),
             probation=length * tried,
-            admits=canary.our_account(situation).text("User") * tried,
+            admits=user * (tried or (flags and bool(move.order))),
             ordered_by=move.order.actor if move.order else "",
             reason=move.order.reason if move.order else "",
+            fault="" if move.order else f"{move.finding.kind}/{move.finding.cause}",
+            needs=scope.needs if scope else "",
         )
 
     def precheck(self, move: Move, situation: Situation) -> None:
@@ -134,7 +128,7 @@ class Quarantine(Action):
         if not _uses_flag(node, situation):
             return
         (policy,) = probes.ask(_policy(node))
-        if obstacle := _against_flag(policy, probes.ask(Probe(Ask.SLOTS, node.ad.address))):
+        if obstacle := against_flag(policy, probes.ask(Probe(Ask.SLOTS, node.ad.address))):
             raise Refused(Reason.NO_DROP_IN, obstacle)
 
     def recheck(self, move: Move, situation: Situation) -> None:
@@ -145,7 +139,7 @@ class Quarantine(Action):
         if not _uses_flag(node, situation):
             slots = probes.ask(Probe(Ask.SLOTS, node.ad.address))
             if any(map(is_claimed, slots)):
-                raise Refused(Reason.NO_DROP_IN, _against_flag(situation.record(_policy(node))))
+                raise Refused(Reason.NO_DROP_IN, against_flag(situation.record(_policy(node))))
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         assert hold and hold.ends
@@ -153,8 +147,8 @@ class Quarantine(Action):
         if hold.how == "drain":
             commands.drain_if(address, _IDLE, marks.drain_reason(move, hold.ends))
             return
-        current = _reads_terms(move.target, situation)
-        commands.update_machine_ad(address, marks.flag(move, hold, self_ending=current))
+        commands.update_machine_ad(address, marks.flag(hold, time.time() + move.target.ad.skew))
+        _copy(hold, situation)
 
     def watch(self, attempt: Attempt, snapshot: Snapshot) -> Iterator[Probe]:
         if not is_silent(slots_of(attempt.target, snapshot), snapshot):
@@ -177,12 +171,13 @@ class Quarantine(Action):
         return trial.amended(hold, snapshot)
 
     def amend(self, hold: Hold, situation: Situation) -> None:
-        if not hold.probation:
-            return  # it has passed, and its undo follows
-        address = (_node(hold.target, situation) or hold.target).ad.address
-        slots = probes.ask(Probe(Ask.SLOTS, address))
-        starts = int(max(slot.count("JobStarts") for slot in slots)) if hold.admitted else None
-        commands.update_machine_ad(address, marks.terms(hold, starts))
+        if hold.how != "flag" or (hold.until <= situation.time and not hold.probation):
+            return  # a drain has no terms, and a node that has passed is opened next
+        try:
+            if (node := _node(hold.target, situation)) and node.name in situation.quarantined:
+                _flag_anew(hold, node)
+        finally:
+            _copy(hold, situation)
 
     def is_over(self, hold: Hold, snapshot: Snapshot) -> bool:
         return probation.is_over(hold, snapshot)
@@ -194,7 +189,10 @@ class Quarantine(Action):
         return Hold(self.name, node, "", now, now, "flag") if marks.is_marked(node.ad) else None
 
     def undo(self, hold: Hold, situation: Situation) -> None:
-        address = (_node(hold.target, situation) or hold.target).ad.address
+        with contextlib.suppress(CallError):  # a copy that is left over is removed later
+            carriers.remove(marks.copy(hold), (), situation)
+        node = _node(hold.target, situation) or hold.target
+        address = node.ad.address
         try:
             commands.authorized(address)
         except CallError as error:
@@ -202,8 +200,8 @@ class Quarantine(Action):
                 raise Gone(f"nothing answers at its address ({error})") from error
             raise
         slots = probes.ask(Probe(Ask.SLOTS, address))
-        if any(slot.flag("HealerQuarantine") for slot in slots):
-            commands.update_machine_ad(address, marks.CLEARED)
+        if any(slot.flag("HealerQuarantine") or slot.flag("HealerStartsClosed") for slot in slots):
+            commands.update_machine_ad(address, marks.cleared(time.time() + node.ad.skew))
         # Someone else may have drained the node since; theirs stays.
         for slot in slots:
             if slot.flag("Draining") and slot.text("DrainReason").startswith("healer"):
@@ -218,25 +216,40 @@ class Quarantine(Action):
     def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:
         if not snapshot.nodes:
             return []
-        deaf = _nodes_without("HealerQuarantine", snapshot)
-        first = _nodes_without("HealerQuarantineOver", snapshot) - deaf
         hidden = _without_a_start(snapshot)
-        deaf, first = deaf - hidden, first - hidden
+        deaf = _nodes_without("HealerQuarantineOver", snapshot) - hidden
+        older = _nodes_without("HealerFenced", snapshot) - deaf - hidden
         having = len(snapshot.nodes) - len(deaf) - len(hidden)
         nodes = amount(len(snapshot.nodes), "node")
         text = f"START honours HealerQuarantine on {having:,} of {nodes}."
         if deaf:
-            text += f" Not on {some(sorted(deaf))}: these can be quarantined only while idle."
+            text += (
+                f" Not on {some(sorted(deaf))}, where the drop-in is missing or too old to be "
+                "safe: these can be quarantined only while idle."
+            )
         if hidden:
             text += f" Out of service, with no START to be seen: {some(sorted(hidden))}."
         results = [Readiness(text, _INSTALL if deaf else "", tuple(sorted(deaf)))]
-        if first:
+        if older:
             text = (
-                f"Update the drop-in on {some(sorted(first))}. With the old one, a quarantine "
-                "lasts until healer ends it, and a busy node whose policy reads START stays open."
+                f"Update the drop-in on {some(sorted(older))}. With the old one, a node carries "
+                "no fence, and a quarantined node is open for a while after a restart."
             )
-            results.append(Readiness(text, _INSTALL, tuple(sorted(first))))
+            results.append(Readiness(text, _INSTALL, tuple(sorted(older))))
         return results
+
+
+def _flag_anew(hold: Hold, node: Party) -> None:
+    slots = probes.ask(Probe(Ask.SLOTS, node.ad.address))
+    if hold.admitted and any(marks.showing(hold, slots)):
+        return  # the same terms again would let a second job in
+    if not any(slot.flag("HealerQuarantine") for slot in slots):  # a new startd, with new files
+        (policy,) = probes.ask(_policy(node))
+        if obstacle := against_flag(policy, slots):
+            raise CallError(Failure.ERROR, obstacle)
+    starts = int(max(slot.count("JobStarts") for slot in slots)) if hold.admitted else None
+    values = marks.flag(hold, time.time() + node.ad.skew, starts)
+    commands.update_machine_ad(node.ad.address, values)
 
 
 def _without_a_start(snapshot: Snapshot) -> set[str]:
@@ -253,14 +266,18 @@ def _nodes_without(word: str, snapshot: Snapshot) -> set[str]:
     return {snapshot.slot[slot.name].node for slot in slots if slot.name in snapshot.slot}
 
 
-def _too_many_out(situation: Situation, planned: Sequence[Move]) -> Iterator[Block]:
+def _too_many_out(move: Move, situation: Situation, planned: Sequence[Move]) -> Iterator[Block]:
+    """The nodes that people have closed and those that healer has closed each have that share."""
     share = situation.limits.quarantine_share
     most = max(1 if share else 0, int(share * situation.nodes))
-    if len(situation.quarantined) + len(planned) >= most:
+    ordered = {hold.target.name for hold in situation.history.closures if hold.ordered_by}
+    out = situation.quarantined & ordered if move.order else situation.quarantined - ordered
+    if len(out) + len(planned) >= most:
         text = f"at most {most:,} of the pool's {amount(situation.nodes, 'node')} may be out"
-        yield Block(Reason.POOL_SHARE, text)
+        yield Block(Reason.POOL_SHARE, text, risks=("quarantine_share",))
     if situation.serving - len(planned) <= 1:
-        yield Block(Reason.POOL_SHARE, "no other node of the pool still takes jobs")
+        text = "no other node of the pool still takes jobs"
+        yield Block(Reason.POOL_SHARE, text, risks=("the last node",))
 
 
 def _needed_by_jobs(node: Party, situation: Situation, planned: Sequence[Move]) -> Iterator[Block]:
@@ -271,16 +288,26 @@ def _needed_by_jobs(node: Party, situation: Situation, planned: Sequence[Move]) 
     for job in offer.ads if offer else ():
         if set(job.texts("Elsewhere")) <= closing:
             text = f"job {job.job_id} on {job.name} waits for something that no other node offers"
-            yield Block(Reason.POOL_SHARE, text)
+            yield Block(Reason.POOL_SHARE, text, risks=("waiting jobs",))
             break
 
 
-def _cannot_be_closed(node: Party, situation: Situation) -> Iterator[Block]:
+def _cannot_be_closed(move: Move, situation: Situation) -> Iterator[Block]:
+    node = move.target
     policy = situation.record(_policy(node))
     if not policy:
         yield Block(Reason.NO_RECHECK, "the startd did not say what its START is")
-    elif obstacle := _against_flag(policy):
+    elif obstacle := against_flag(policy):
         if node.ad.flag("Draining"):
             yield Block(Reason.NO_DROP_IN, "someone else is draining it already")
         elif (host := situation.host(node)).busy and node.name not in host.idle_nodes:
             yield Block(Reason.NO_DROP_IN, obstacle)
+        elif _has_a_fence_next(move, situation):
+            yield Block(
+                Reason.NO_DROP_IN, "it cannot take the flag, and a fence is safer than a drain"
+            )
+
+
+def _has_a_fence_next(move: Move, situation: Situation) -> bool:
+    able = situation.schedds and all(PUBLISHED in schedd.ad for schedd in situation.schedds)
+    return bool(able and move.finding.scope) and any(s.action == "fence" for s in move.policy.steps)

@@ -1,7 +1,7 @@
 """Whether a node obeys the quarantine's flag, and whether a running job could feel it.
 
-The drop-in adds a clause to START. Today's clause is true for a slot's running job, so a PREEMPT
-that reads START notices nothing. Release 0.1.0's is false for every slot. And with either, a policy
+The drop-in adds two clauses to START, one for the quarantine and one for fences. Both are true for
+a slot's running job, so a PREEMPT that reads START notices nothing. But a policy
 can still reach the flag by its name, or through the START or State of an idle neighbour. So the
 references of everything that can stop a job are followed, and any path to the flag counts.
 """
@@ -9,7 +9,6 @@ references of everything that can stop a job are followed, and any path to the f
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
@@ -25,12 +24,13 @@ from healer.condor.node_policy import (
 from healer.model.ad import Ad
 
 FILE = "99-healer-quarantine.conf"
-CLAUSE = (
-    "(MY.HealerQuarantine =!= true || MY.HealerQuarantineOver =?= true "
-    '|| (MY.Activity =!= "Idle" && (MY.LastHeardFrom =?= undefined || TARGET.JobStatus =!= 1)))'
+_RUNS_A_JOB = (
+    '(MY.Activity =!= "Idle" && (MY.LastHeardFrom =?= undefined || TARGET.JobStatus =!= 1))'
 )
-_FLAG = "HEALERQUARANTINE"
-_THE_CLAUSE = "HealerClause"  # stands in for CLAUSE while references are followed
+CLAUSE = f"(MY.HealerQuarantine =!= true || MY.HealerQuarantineOver =?= true || {_RUNS_A_JOB})"
+_FENCES = f"((MY.HealerFenced =!= true && MY.HealerStartsClosed =!= true) || {_RUNS_A_JOB})"
+_FLAGS = ("HEALERQUARANTINE", "HEALERFENCE", "HEALERSTARTSCLOSED")
+_THE_CLAUSE = "HealerClause"  # stands in for either clause while references are followed
 # What these read is a string that is put together as they are evaluated.
 _COMPUTED_NAME = re.compile(r"(?i)\beval\s*\(|\b(?:my|target|self|parent|root|toplevel)\s*\[")
 # What an idle slot's state follows, without any expression that says so.
@@ -38,25 +38,29 @@ _MOVES_STATE = ("IS_OWNER", "START_BACKFILL")
 _STATE = re.compile(r"(?:ENTEREDCURRENT)?(?:STATE|ACTIVITY)|TOTALTIME(?:OWNER|UNCLAIMED)\w+")
 
 
-class DropIn(Enum):
-    NONE = auto()
-    FIRST = auto()  # release 0.1.0's, or a clause of the site's own that reads the flag
-    CURRENT = auto()
+_canonical = cache(canonical)
 
 
-@cache
-def _clause() -> str:
-    return canonical(CLAUSE)
+def installed(policy: Ad, clause: str = CLAUSE) -> bool:
+    """A slot or a slot type may have a START of its own, and each must have the clause."""
+    starts = [policy.text(name) for name in policy if base(name) == "START"]
+    return bool(starts) and all(_canonical(clause) in text for text in starts)
 
 
-def installed(policy: Ad) -> DropIn:
-    """A slot or a slot type may have a START of its own, so the least of them counts."""
-    starts = {name: policy.text(name) for name in policy if base(name) == "START"}
-    if "STARTD.START" in starts:  # as release 0.1.0 recorded it, beside the START that it hides
-        starts.pop("START", None)
-    if not starts or not all(_FLAG in text.upper() for text in starts.values()):
-        return DropIn.NONE
-    return DropIn.CURRENT if all(_clause() in text for text in starts.values()) else DropIn.FIRST
+def against_flag(policy: Ad, slots: Sequence[Ad] = ()) -> str:
+    """Why the flag must not be set on this node; empty if it may be."""
+    if installed(policy):
+        return felt_by_jobs(policy, slots)
+    return (
+        "its START lacks the drop-in's clause, and a drain would evict its jobs. "
+        f"Install today's {FILE} in its config.d"
+    )
+
+
+def against_fence(policy: Ad, slots: Sequence[Ad]) -> str:
+    if installed(policy, _FENCES):
+        return felt_by_jobs(policy, slots)
+    return f"a later file sets its START without the clauses of {FILE}"
 
 
 class _Reading(NamedTuple):
@@ -70,12 +74,13 @@ def felt_by_jobs(policy: Ad, slots: Sequence[Ad] = ()) -> str:
     """How the flag might stop a running job, as a clause; empty if it cannot."""
     definitions = defaultdict(list)
     for name in policy:
-        definitions[meaning(name)].append(policy.text(name).replace(_clause(), _THE_CLAUSE))
+        text = policy.text(name).replace(_canonical(CLAUSE), _THE_CLAUSE)
+        definitions[meaning(name)].append(text.replace(_canonical(_FENCES), _THE_CLAUSE))
     waiting, seen = deque(_first_readings(policy, slots)), set()
     while waiting:
         reading = waiting.popleft()
         name = meaning(reading.path[-1])
-        if name.startswith(_FLAG) or (reading.idle and name == meaning(_THE_CLAUSE)):
+        if name.startswith(_FLAGS) or (reading.idle and name == meaning(_THE_CLAUSE)):
             return _in_words(reading.path)
         if (name, reading.idle) in seen:
             continue

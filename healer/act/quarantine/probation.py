@@ -1,12 +1,13 @@
 """How long a quarantine lasts, and the ways in which it ends without healer's doing."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from healer.act.quarantine import marks
+from healer.act.quarantine import drop_in, marks
 from healer.decide.situation import is_silent, slots_of
+from healer.model.ad import Ad
 from healer.model.decisions import Move
-from healer.model.findings import Party
+from healer.model.findings import Kind, Party
 from healer.model.history import History, Hold
 from healer.model.probes import NO_ANSWER, Ask, Probe
 from healer.model.situation import same_startd
@@ -14,7 +15,8 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import DAY
 
 LONGEST = DAY
-_UNDATED = 1800  # for a mark of release 0.1.0 whose record is lost
+_SHORTEST = 300  # seconds, for a probation whose record is lost
+TRIED = (Kind.BLACK_HOLE, Kind.BAD_MATCH)  # a trial shows only whether jobs fail there
 
 
 def length(move: Move, history: History) -> float:
@@ -47,10 +49,31 @@ def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
         yield Probe(Ask.PING, slots[0].address)
     elif slots and not any(marks.showing(hold, slots)):
         yield own_view(hold.target, snapshot)
+        yield from [_policy(slots)] if marks.is_kept(hold) else ()
+
+
+def _policy(slots: Sequence[Ad]) -> Probe:
+    return Probe(Ask.NODE_POLICY, slots[0].address)
+
+
+def has_lost_its_flag(hold: Hold, snapshot: Snapshot) -> bool:
+    """By a restart, or because a change did not arrive. One that a person has cleared is false."""
+    slots = snapshot.answer(own_view(hold.target, snapshot))
+    if not slots or not marks.is_kept(hold) or any(marks.showing(hold, slots)):
+        return False
+    policy = snapshot.record(_policy(slots_of(hold.target, snapshot) or slots))
+    unsafe = policy and drop_in.against_flag(policy)
+    return not unsafe and ("HealerQuarantine" not in slots[0] or marks.is_healers(slots[0]))
+
+
+def is_away(hold: Hold, snapshot: Snapshot) -> bool:
+    return is_silent(slots_of(hold.target, snapshot), snapshot)
 
 
 def lapsed(hold: Hold, snapshot: Snapshot) -> str | None:
     """A node that comes back with its mark is taken on again, by `unrecorded`."""
+    if marks.is_kept(hold) and (is_away(hold, snapshot) or has_lost_its_flag(hold, snapshot)):
+        return None
     listed = slots_of(hold.target, snapshot)
     if not listed:
         gone = "the startd has left the pool, or is being restarted"
@@ -83,25 +106,28 @@ def is_over(hold: Hold, snapshot: Snapshot) -> bool:
 def unrecorded(action: str, snapshot: Snapshot, history: History) -> Iterator[Hold]:
     for slots in snapshot.nodes.values():
         slot = slots[0]
-        if not marks.is_healers(slot) or slot.foreign or is_silent(slots, snapshot):
+        ends, now = marks.is_healers(slot) and marks.end_of(slot), snapshot.time
+        if not ends or slot.foreign or is_silent(slots, snapshot):
             continue
         own = [h for h in history.holds if h.action == action and same_startd(h.target, slot)]
         # The collector's copy may be from before the mark was cleared.
         if any(h.released is None or h.released > slot.count("LastHeardFrom") - 1 for h in own):
             continue
-        ends, now = marks.end_of(slot), snapshot.time
         earlier = next((hold for hold in reversed(own) if hold.ends == ends), None)
-        undated = earlier.until if earlier else now + _UNDATED
         ordered_by, reason = marks.order_on(slot)
+        fault, left = marks.fault_on(slot), ends - slot.skew - now
+        tried = fault.partition("/")[0] in TRIED and left > 0
         yield Hold(
             action,
             Party.daemon("startd", slot),
             incident=earlier.incident if earlier else "",
             time=now,
-            until=undated if ends is None else ends - slot.skew,
+            until=now + left - grace(left / 2) * tried,
             how="flag" if slot.flag("HealerQuarantine") else "drain",
             id=earlier.key if earlier else uuid.uuid4().hex[:12],
             ends=ends,
             ordered_by=ordered_by,
             reason=reason,
+            fault=fault,
+            probation=max(left, _SHORTEST) * tried,
         )

@@ -2,28 +2,28 @@
 
 When its probation is over, or a test job has passed there, it is let have one job at a time. Two
 that do well open it. One that fails closes it again for twice as long, so a relapse costs one job.
-The node counts its own starts, so the limit holds however soon healer looks again.
+The node counts its own starts, so the limit holds however soon healer looks again. If only GPU or
+container jobs failed, the trial is of those alone. A restart of the node changes none of this.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.act.quarantine import probation
+from healer.act.quarantine import carriers, marks, probation
 from healer.analysis import attempts, canaries
 from healer.analysis.attempts import Attempts
-from healer.analysis.blame import failed
 from healer.analysis.contrast import did_well, patience
 from healer.analysis.tallies import sort_of
 from healer.decide.situation import canary_schedd, slots_of
 from healer.model.ad import Ad
 from healer.model.history import Amendment, Hold
-from healer.model.outcomes import End, Fault, Outcome
+from healer.model.outcomes import End, Fault, Outcome, failed
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
-from healer.model.words import span
+from healer.model.words import DAY, span
 
-_GOOD_JOBS = 2
-_LATEST = 3
+GOOD_JOBS = 2
+_LATEST, _ALIKE = 3, 20
 _UNDER_WAY = 60  # seconds that a job must run to have done well, where no failure is remembered
 _SAME_PERIOD = 600
 _FOR_THE_SCHEDD = 30  # seconds
@@ -38,31 +38,67 @@ def questions(hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
-    slots = slots_of(hold.target, snapshot)
-    if not hold.probation or hold.repair or not slots or probation.is_over(hold, snapshot):
+    if not marks.is_kept(hold) or probation.is_over(hold, snapshot):
         return None
-    now, skew = snapshot.time, slots[0].skew
+    now = snapshot.time
+    if probation.is_away(hold, snapshot):
+        return _while_away(hold, now) or _copy_anew(hold, snapshot)
+    skew = slots_of(hold.target, snapshot)[0].skew
+    if probation.has_lost_its_flag(hold, snapshot) and now + skew < (hold.ends or 0):
+        closed = replace(hold, admitted=0, passed=0, written=now)
+        return Amendment(closed, "the startd had lost the flag, as in a restart; it stays closed")
+    on_probation = hold.probation and not hold.repair
+    return (on_probation and _next_step(hold, snapshot, skew)) or _copy_anew(hold, snapshot)
+
+
+def _while_away(hold: Hold, now: float) -> Amendment | None:
+    """A node that is down cannot be tested, so it is waited for, for a day."""
+    last = max(hold.time, hold.relapsed, hold.repaired)
+    if hold.repair or not hold.probation or not hold.until <= now < last + hold.probation + DAY:
+        return None
+    until = now + probation.grace(hold.probation)
+    ends = probation.on_node(until + probation.grace(hold.probation), 0)
+    return Amendment(replace(hold, until=until, ends=ends, admitted=0, written=now), "")
+
+
+def _copy_anew(hold: Hold, snapshot: Snapshot) -> Amendment | None:
+    due = max(hold.time, hold.written) + carriers.TO_SHOW < snapshot.time < hold.until
+    if due and carriers.is_missing(marks.copy(hold), (), snapshot):
+        return Amendment(replace(hold, written=snapshot.time), "")
+    return None
+
+
+def _next_step(hold: Hold, snapshot: Snapshot, skew: float) -> Amendment | None:
+    now, record = snapshot.time, snapshot.once(Attempts).known.on_node.get(hold.target.name, [])
+    earlier = failed([each for each in record if each.started < hold.time])
     if not hold.admitted:
         if why := "its probation is over" if now >= hold.until else _passed_test(hold, snapshot):
-            return Amendment(_admitting(hold, now, skew), f"{why}; it may start one job")
+            hold = replace(hold, needs=hold.needs or _needed_by(earlier))
+            one = " ".join(filter(None, ("one", hold.needs, "job")))
+            return Amendment(_admitting(hold, now, skew), f"{why}; it may start {one}")
         return _for_test_jobs(hold, snapshot)
-    record = snapshot.once(Attempts).known.on_node.get(hold.target.name, [])
-    earlier = failed([each for each in record if each.started < hold.time])
     tried = [each for each in record if each.started >= int(hold.admitted)]
     for failure in failed(tried):
-        if not _is_its_own_fault(failure, earlier, snapshot):
+        if not is_its_own_fault(failure, earlier, snapshot):
             return _relapse(hold, failure, now, skew)
     # The last to start, for the first victims were running already, and so lived longer.
     wait = patience(earlier[-_LATEST:]) if earlier else _UNDER_WAY
-    if good := sum(did_well(each, wait) for each in tried):
-        if hold.passed + good >= _GOOD_JOBS:
-            return Amendment(replace(hold, until=now, probation=0), "it has passed its trial")
-        hold = replace(hold, passed=hold.passed + good)
-        return Amendment(_admitting(hold, now, skew), "a job did well; it may start another")
+    if good := sum(did_well(each, wait) and hold.needs in ("", each.needs) for each in tried):
+        if hold.passed + good >= GOOD_JOBS:
+            over = replace(hold, until=now, probation=0)
+            return Amendment(over, "it has passed its trial", passed=True, verified=True)
+        hold = _admitting(replace(hold, passed=hold.passed + good), now, skew)
+        return Amendment(hold, "a job did well; it may start another", passed=True)
     used = [*tried, *canaries.on_node(snapshot, hold.target.name, hold.admitted)]
-    if used and all(_is_settled(each, now) for each in used):
+    if used and all(is_settled(each, now) for each in used):
         return Amendment(_admitting(hold, now, skew), "a job showed nothing; it may start another")
     return None
+
+
+def _needed_by(failures: Sequence[Outcome]) -> str:
+    """ "GPU" or "container", if all the jobs that failed last were of that kind."""
+    kinds = {each.needs for each in failures[-_ALIKE:]}
+    return kinds.pop() if len(kinds) == 1 else ""
 
 
 def kept_until(hold: Hold, until: float, skew: float) -> Hold:
@@ -93,7 +129,7 @@ def _for_test_jobs(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     return Amendment(replace(hold, admits=user), "it now lets test jobs in") if user else None
 
 
-def _is_settled(attempt: Outcome, now: float) -> bool:
+def is_settled(attempt: Outcome, now: float) -> bool:
     """A startd tells of an attempt's end before the schedd tells that it was a failure."""
     pending = attempt.end is End.OTHER and now < attempt.ended + _FOR_THE_SCHEDD
     return attempt.end is not End.RUNNING and not pending
@@ -110,7 +146,8 @@ def _passed_test(hold: Hold, snapshot: Snapshot) -> str:
 def _admitting(hold: Hold, now: float, skew: float) -> Hold:
     """If no job comes for as long as a probation lasts, the node simply opens."""
     until = now + hold.probation
-    return replace(hold, admitted=now, until=until, ends=probation.on_node(until, skew))
+    ends = probation.on_node(until, skew)
+    return replace(hold, admitted=now, until=until, ends=ends, written=now)
 
 
 def _relapse(hold: Hold, failure: Outcome, now: float, skew: float) -> Amendment:
@@ -124,12 +161,13 @@ def _relapse(hold: Hold, failure: Outcome, now: float, skew: float) -> Amendment
         passed=0,
         relapses=hold.relapses + 1,
         relapsed=now,
+        written=now,
     )
     job = f"job {failure.cluster}.{failure.proc} failed ({failure.reason})"
-    return Amendment(closed, f"{job}; it is closed again for {span(length)}")
+    return Amendment(closed, f"{job}; it is closed again for {span(length)}", passed=False)
 
 
-def _is_its_own_fault(failure: Outcome, earlier: Sequence[Outcome], snapshot: Snapshot) -> bool:
+def is_its_own_fault(failure: Outcome, earlier: Sequence[Outcome], snapshot: Snapshot) -> bool:
     """It failed in another way than the node's victims, or as its like do elsewhere."""
     if failure.fault is Fault.NODE:
         return False

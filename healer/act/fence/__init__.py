@@ -1,0 +1,226 @@
+"""`fence`: keep the jobs that fail off the slots where they fail, and nothing else.
+
+The daemons ask about a fence only before a job starts, so it cannot evict. It costs other jobs
+nothing, which is why it needs less proof than a quarantine and has a bound of its own.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from healer.act import canary
+from healer.act.base import Action, Readiness, unfit
+from healer.act.fence import plan, trial
+from healer.act.quarantine import carriers, marks
+from healer.analysis.waits.visitors import visiting
+from healer.condor import commands, fences, workers
+from healer.decide.rules import Aim
+from healer.matching.fences import is_writable
+from healer.model.ad import Ad
+from healer.model.decisions import Block, Move, Reason
+from healer.model.fences import PUBLISHED, Fence, carried_by
+from healer.model.findings import Finding, Kind, Party
+from healer.model.history import Amendment, Attempt, History, Hold
+from healer.model.probes import Ask, Probe
+from healer.model.situation import Limits, Situation
+from healer.model.snapshot import Snapshot
+from healer.model.words import DAY, amount, some
+
+_SETUP = "healer setup --role access-point --domain DOMAIN --arm"
+_FIRST_VERSION = (25, 4)
+_ADOPTED = 120  # seconds to the trial of a fence whose record was lost
+_CLUSTERS = 20
+_RUNS_ON = (Kind.JOBS_HANGING, Kind.SLOW_NODE)  # here a job that still runs has shown nothing
+
+
+def _right(schedd: Party) -> Probe:
+    return Probe(Ask.RIGHT, schedd.ad.address, names=("ADMINISTRATOR",))
+
+
+def _planned(move: Move, situation: Situation) -> Fence:
+    """Without its name and end."""
+    if isinstance(move.order, plan.FenceOrder):
+        return move.order.fence
+    scope = plan.still_open(move.finding, situation)
+    assert scope
+    return Fence("", scope, 0, f"{move.finding.kind}/{move.finding.cause}")
+
+
+def _nodes(finding: Finding, fence: Fence) -> tuple[str, ...]:
+    """Those that carry it if a schedd cannot."""
+    return tuple(node.name for node in finding.targets) if fence.ordered_by else fence.scope.nodes
+
+
+def without_carrier(fence: Fence, nodes: Sequence[str], situation: Situation) -> Block | None:
+    granted = (situation.record(_right(each)) for each in carriers.schedds_for(fence, situation))
+    if any(ad.flag("Granted") for ad in granted) or carriers.nodes_for(nodes, situation):
+        return None
+    return unfit("no schedd or node can carry this fence; `healer doctor` says what they lack")
+
+
+class FenceOff(Action):
+    name = "fence"
+    promise = "no running job is touched"
+    contains = True
+    passes_storm = True
+    own_bound = True
+    reaches_node = False
+    takes_time = True
+    while_held = "fenced"
+
+    def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
+        if finding.subject.type == "fence" or plan.still_open(finding, situation):
+            yield from (_right(schedd) for schedd in situation.schedds if PUBLISHED in schedd.ad)
+            yield from canary.rights(situation)
+
+    def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
+        if not (scope := plan.still_open(finding, situation)):
+            return _nothing_to_fence(finding, situation)
+        if scope.is_every_job and scope.is_every_slot:
+            return unfit("it would stop every job in the pool")
+        if not all(map(is_writable, (*scope.users, *scope.schedds, scope.server, scope.site))):
+            return unfit("a name in it has a character that a schedd cannot store")
+        aim = Aim(finding.subject, f"{finding.subject.name} {plan.name(repr(scope))}")
+        return without_carrier(Fence("", scope, 0, ""), scope.nodes, situation) or aim
+
+    def objections(
+        self, move: Move, situation: Situation, planned: Sequence[Move]
+    ) -> Iterator[Block]:
+        for hold in () if move.order else situation.history.holds:
+            until = (hold.released or 0) + move.policy.cooldown
+            if hold.target == move.target and hold.by_person and situation.time < until:
+                yield Block(Reason.COOLDOWN, "a person has just lifted its fence", until)
+        others = [_planned(other, situation).scope for other in planned]
+        yield from plan.too_many(_planned(move, situation).scope, others, situation)
+
+    def receivers(self, move: Move, situation: Situation) -> list[str]:
+        return []  # a schedd that refuses must not keep the fence from the others
+
+    def recheck(self, move: Move, situation: Situation) -> None:
+        """It is aimed at no process or claim, so there is none that could have changed."""
+
+    def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold:
+        fence = replace(_planned(move, situation), id=plan.name(move.identity, now))
+        nodes = _nodes(move.finding, fence)
+        hold = Hold(self.name, move.target, incident, now, 0, "fence", id=fence.id, nodes=nodes)
+        if move.order:
+            hold = replace(hold, fence=fence, ordered_by=fence.ordered_by, reason=fence.why)
+            return trial.ending(hold, now + move.step.wait, now)
+        length, victims = _probation(move, situation), move.finding.victims
+        clusters = dict.fromkeys((v.schedd, int(v.job.partition(".")[0])) for v in victims[::-1])
+        longest = max((victim.ended - victim.started for victim in victims[-20:]), default=40)
+        hold = replace(
+            hold,
+            fence=replace(fence, admits=canary.our_account(situation).text("User")),
+            fault=fence.why,
+            probation=length,
+            clusters=tuple(clusters)[:_CLUSTERS],
+            patience=0 if _must_end(move.finding, fence) else 1.5 * longest + 8,
+        )
+        return trial.ending(hold, now + length + trial.lease(length), now)
+
+    def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
+        assert hold and hold.fence
+        carriers.put(hold.fence, hold.nodes, situation)
+
+    def worked(self, attempt: Attempt, snapshot: Snapshot) -> float | None:
+        name = plan.name(attempt.identity, attempt.time)
+        return snapshot.time if any(fence.id == name for fence in snapshot.fences) else None
+
+    def watch_trial(self, hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
+        return trial.questions(hold, snapshot)
+
+    def amended(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
+        return trial.amended(hold, snapshot)
+
+    def amend(self, hold: Hold, situation: Situation) -> None:
+        assert hold.fence
+        if hold.until > situation.time:  # otherwise its undo follows
+            carriers.put(hold.fence, hold.nodes, situation)
+
+    def undo(self, hold: Hold, situation: Situation) -> None:
+        assert hold.fence
+        carriers.remove(hold.fence, hold.nodes, situation)
+
+    def unrecorded(self, snapshot: Snapshot, history: History) -> Iterator[Hold]:
+        """Only a schedd is believed: any user with WRITE can change a slot's ad."""
+        visitors, now = snapshot.once(visiting), snapshot.time
+        known = {hold.id: hold for hold in history.holds if hold.fence}
+        known |= {marks.copy_name(h): h for h in history.holds if h.action == "quarantine"}
+        found = {}
+        for schedd in (ad for ad in snapshot.schedds if ad.label not in visitors):
+            heard = schedd.count("LastHeardFrom") - carriers.TO_SHOW
+            for fence in carried_by([schedd]).values():
+                hold = known.get(fence.id)
+                ours = hold and (hold.released is None or hold.released > heard)
+                if fence.ends > now and schedd.label in snapshot.queues and not ours:
+                    found[fence.id] = _adopted(fence, now, lifted=bool(hold or fence.quarantine))
+        return iter(found.values())
+
+    def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:
+        visitors = snapshot.once(visiting)
+        schedds = [ad for ad in snapshot.schedds if ad.label not in visitors]
+        lacking: dict[tuple[str, str], list[str]] = {}
+        for schedd in schedds:
+            if lack := _lack(schedd):
+                lacking.setdefault(lack, []).append(schedd.label)
+        ready = len(schedds) - sum(map(len, lacking.values()))
+        said = [Readiness(f"Fences work on {ready:,} of {amount(len(schedds), 'schedd')}.")]
+        return said * bool(ready) + [
+            Readiness(f"No fence binds {some(names)}: {why}.", fix, tuple(names))
+            for (why, fix), names in lacking.items()
+        ]
+
+
+def _nothing_to_fence(finding: Finding, situation: Situation) -> Block:
+    incident = situation.history.incident_id(finding)
+    for hold in situation.history.fences:
+        if hold.fence and hold.incident == incident:
+            text = f"it keeps {hold.fence.in_words}; `healer undo {hold.id}` lifts it"
+            return Block(Reason.IN_FORCE, text)
+    if finding.scope or finding.subject.name in situation.quarantined:
+        return Block(Reason.IN_FORCE, "its jobs are kept off those slots already")
+    return unfit("the finding does not say which jobs fail on which slots")
+
+
+def _probation(move: Move, situation: Situation) -> float:
+    """The step's wait, doubled for each fence that this subject has had in the last day."""
+    earlier = sum(
+        bool(hold.fence) and hold.target == move.target and situation.time - DAY < hold.released
+        for hold in situation.history.holds
+        if hold.released
+    )
+    return float(min(move.step.wait * 2 ** min(earlier, 30), max(trial.LONGEST, move.step.wait)))
+
+
+def _must_end(finding: Finding, fence: Fence) -> bool:
+    """Whether only a job that has ended shows that the fault is over. Results are stored last."""
+    return finding.kind in _RUNS_ON or (fence.is_every_slot and not fence.scope.server)
+
+
+def _adopted(fence: Fence, now: float, *, lifted: bool) -> Hold:
+    """`lifted`: it has ended, but its schedd was away then. It is taken back at once."""
+    target = Party("fence", fence.id)
+    hold = Hold(FenceOff.name, target, "", now, fence.ends, "fence", id=fence.id, fence=fence)
+    hold = replace(hold, ends=fence.ends, nodes=fence.scope.nodes, written=now)
+    if lifted:
+        return replace(hold, until=now, nodes=())
+    if fence.ordered_by:
+        return replace(hold, ordered_by=fence.ordered_by, reason=fence.why)
+    return replace(hold, probation=min(_ADOPTED, (fence.ends - now) / 2), patience=_ADOPTED)
+
+
+def _lack(schedd: Ad) -> tuple[str, str] | None:
+    """Why a schedd carries no fence, and the cure. In a worker."""
+    if schedd.version and schedd.version < _FIRST_VERSION:
+        why = "it is older than 25.4, so only nodes with today's drop-in carry fences for its jobs"
+        return why, "Upgrade HTCondor there. Until then, run `healer setup --role node` on nodes."
+    if PUBLISHED not in schedd:
+        fix = f"Run `{_SETUP}` there, and then `condor_restart -fast -schedd`; its jobs run on."
+        return "it lacks healer's file, or has not been restarted since it got it", fix
+    try:
+        commands.authorized(schedd.address)
+        obeyed = fences.is_obeyed(schedd.address)
+    except workers.CallError as error:
+        return f"healer cannot command it ({error})", f"Run `{_SETUP}` there."
+    fix = "Set your own START_VANILLA_UNIVERSE in a file that is read before healer's."
+    return None if obeyed else ("a later file sets START_VANILLA_UNIVERSE anew", fix)

@@ -1,0 +1,104 @@
+"""From a finding's scope to the fence that is still needed, and the bound on fences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+from healer.decide import guards
+from healer.matching.fences import is_writable
+from healer.model.ad import host_in
+from healer.model.decisions import Block, Order, Reason
+from healer.model.fences import Fence
+from healer.model.findings import Finding, Party
+from healer.model.scope import Scope
+from healer.model.situation import Host, Situation
+from healer.model.words import amount
+
+# A schedd reads at most 64 KiB in one line from a cron job. More nodes get another fence.
+_LONGEST_LIST = 40_000  # characters
+_OWN_SHARE = 4  # one user's failing jobs must not use up the fences that others need
+
+
+@dataclass(frozen=True, slots=True)
+class FenceOrder(Order):
+    """A person's own fence, as yet without a name or an end."""
+
+    fence: Fence
+
+
+def name(identity: str, time: float = 0) -> str:
+    return "f-" + sha256(f"{identity} {time}".encode(errors="replace")).hexdigest()[:8]
+
+
+def still_open(finding: Finding, situation: Situation) -> Scope | None:
+    """The part of its scope that no fence or quarantine covers yet, and that may be fenced."""
+    if finding.identity not in situation.plans:
+        whole = finding.scope
+        situation.plans[finding.identity] = whole and _still_open(whole, situation)
+    return situation.plans[finding.identity]
+
+
+def _still_open(whole: Scope, situation: Situation) -> Scope | None:
+    fences = (hold.fence for hold in situation.history.fences)
+    fenced = [f.scope for f in fences if f and not (f.jobs or f.slots)]
+    fenced.append(Scope(nodes=(*situation.quarantined, "")))
+    scope: Scope | None = whole
+    for other in fenced:
+        scope = scope and _without(scope, other)
+    if not scope or not scope.nodes:
+        return scope
+    nodes = _fitting([node for node in scope.nodes if not _is_left_alone(node, situation)])
+    return replace(scope, nodes=nodes) if nodes else None
+
+
+def _without(scope: Scope, other: Scope) -> Scope | None:
+    """What is left of a scope if another covers all of it, or all but some users or nodes."""
+    plain = zip(
+        (scope.needs, scope.server, scope.site),
+        (other.needs, other.server, other.site),
+        strict=True,
+    )
+    if any(theirs not in ("", own) for own, theirs in plain):
+        return scope
+    left = {}
+    for part in ("users", "schedds", "nodes"):
+        own, theirs = getattr(scope, part), set(getattr(other, part))
+        if theirs and not own:
+            return scope
+        if theirs and (rest := tuple(each for each in own if each not in theirs)):
+            left[part] = rest
+    if len(left) > 1:
+        return scope
+    return replace(scope, **left) if left else None  # type: ignore[arg-type]
+
+
+def _is_left_alone(node: str, situation: Situation) -> bool:
+    """The guards ask this of one target. A fence may cover many nodes."""
+    party = Party("startd", node)
+    silences = (quiet for quiet in situation.history.silences if quiet.in_force(situation.time))
+    daemons = situation.hosts.get(host_in(node), Host()).daemons
+    own = (daemon for daemon in daemons if daemon == party or daemon.type == "master")
+    return (
+        not is_writable(node)
+        or any(guards.covers(quiet, None, party) for quiet in silences)
+        or any(guards.opts_out(daemon.ad) for daemon in own)
+    )
+
+
+def _fitting(nodes: Sequence[str]) -> tuple[str, ...]:
+    most = _LONGEST_LIST // (10 + max(map(len, nodes), default=0))
+    return tuple(sorted(nodes)[:most])
+
+
+def too_many(scope: Scope, planned: Sequence[Scope], situation: Situation) -> Iterator[Block]:
+    most = situation.limits.max_fences
+    standing = [hold.fence.scope for hold in situation.history.fences if hold.fence]
+    scopes = [*standing, *planned]
+    if len(scopes) >= most:
+        text = f"at most {amount(most, 'fence')} may stand at one time (`max_fences`)"
+        yield Block(Reason.POOL_SHARE, text, risks=("max_fences",))
+    elif len(scope.users) == 1:
+        own = max(1, most // _OWN_SHARE)
+        if sum(each.users == scope.users for each in scopes) >= own:
+            text = f"at most {amount(own, 'fence')} may concern the jobs of {scope.users[0]} alone"
+            yield Block(Reason.POOL_SHARE, text, risks=("max_fences",))

@@ -1,0 +1,60 @@
+"""The fences in force, and the jobs that one leaves with nowhere to run.
+
+Waiting is cheaper than failing, so such a fence stays. But those jobs wait until somebody mends the
+fault, and a person must know that.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from healer.detect.kinds import Traits, nothing
+from healer.model.fences import Fence
+from healer.model.findings import Evidence, Finding, Kind, Note, Party
+from healer.model.snapshot import FENCED, Shape, Snapshot
+from healer.model.words import amount, some
+
+_SHOWN = 20
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    stranded = defaultdict(list)
+    for shape in (shape for shape in snapshot.shapes if shape.prospect == FENCED):
+        for name in shape.fences:
+            stranded[name].append(shape)
+    for fence in (fence for fence in snapshot.fences if not fence.quarantine):
+        yield Note("fenced", Party("fence", fence.id), _what_it_does(fence))
+        if shapes := stranded.get(fence.id):
+            yield _finding(fence, shapes, snapshot.time)
+
+
+def _what_it_does(fence: Fence) -> str:
+    why = f"set by {fence.ordered_by}: {fence.why}" if fence.ordered_by else fence.why
+    return f"Fence {fence.id} keeps {fence.in_words} ({why})."
+
+
+def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
+    jobs = amount(sum(shape.count for shape in shapes), "idle job")
+    users = some(sorted({shape.job.text("User") for shape in shapes}))
+    lifts = (
+        "" if fence.ordered_by else "Mend the fault; the fence lifts when a trial job does well. "
+    )
+    return Finding(
+        Kind.JOBS_FENCED,
+        "nowhere-to-run",
+        Party("fence", fence.id),
+        now,
+        f"No slot is left for {jobs} of {users}. {_what_it_does(fence)}",
+        f"{lifts}`healer undo {fence.id}` lifts it at once.",
+        tuple(_evidence(shape) for shape in shapes[:_SHOWN]),
+        affected=tuple(Party("job", shape.job.job_id) for shape in shapes[:_SHOWN]),
+        sources=("collector", *sorted({f"schedd:{shape.schedd}" for shape in shapes})),
+    )
+
+
+def _evidence(shape: Shape) -> Evidence:
+    like = f", and for {shape.count - 1:,} like it" if shape.count > 1 else ""
+    text = f"Every slot in service that could run job {shape.job.job_id} is fenced for it{like}"
+    return Evidence(f"schedd:{shape.schedd}", text)
+
+
+KIND = Traits(Kind.JOBS_FENCED, causes=("nowhere-to-run",), needs=nothing)

@@ -1,0 +1,75 @@
+"""`healer fence` on real daemons: on the schedd with 25.x, and on the nodes with 23.x."""
+
+import shutil
+from datetime import datetime
+
+import pytest
+
+from testbed import wait_for
+from tests.act.fence.site import fence, machine, restart_schedd, starts, stay_idle, with_roles
+
+pytestmark = pytest.mark.root
+
+
+def test_a_fence_stops_only_its_jobs_on_its_slots(start_site, series):
+    pool = with_roles(start_site(config={"START_VANILLA_UNIVERSE": "JOB.RequestMemory != 200"}))
+    running = pool.submit(on="ep1", user="alice").wait_running()
+    stream = pool.submit(1, 600, on="ep1", user="alice", request_cpus=2).wait_running(count=2)
+
+    said = fence(pool, "--jobs", 'Owner == "alice"', "--slots", machine(pool, "ep1"))
+    assert (said["slots"], said["unbound"] == []) == (1, series == "25")
+    assert said["jobs"] > 500
+    # Neither a claim that she has, nor anything that her job's ad says, gets her past it.
+    lies = {
+        "MY.HealerCanary": '"ep1"',
+        "MY.SCHEDD": "[]",
+        "MY.SLOT": "[]",
+        "MY.HealerFenced": False,
+    }
+    liar = pool.submit(1, on="ep1", user="alice", commands=lies, accounting_group_user="bob")
+    unwanted = pool.submit(1, user="bob", request_memory=200)
+    pool.submit(1, 3, on="ep1", user="bob").wait_finished()
+    # Her 600 fenced jobs fill all that the schedd offers for her, until healer lets others pass.
+    with pool.service("--apply", env={"HEALER_INTERVAL": "5s"}):
+        pool.submit(1, 3, on="ep2", user="alice").wait_finished()
+    assert [r["kind"] for r in pool.audit() if r["event"] == "escalated"] == ["jobs-fenced"]
+    before = stream.started()
+    assert stay_idle(liar, unwanted)
+    assert stream.started() == before
+    pool.remove(unwanted)
+
+    report = pool.healer("report")
+    assert [f["kind"] for f in report.findings()] == ["jobs-fenced"]
+    assert report.json["complete"]
+    assert report.json["cores"]["out_of_service"] == 3
+    assert said["id"] in pool.healer("explain", liar.id, format="text").stdout
+
+    assert pool.healer("undo", said["id"]).code == 0
+    wait_for(lambda: stream.started() > before, 90, "her jobs to start again")
+    assert running.undisturbed()
+
+
+def test_a_fence_outlasts_restarts_and_ends_by_itself(start_site):
+    pool = with_roles(start_site())
+    running = pool.submit(on="ep2").wait_running()
+    said = fence(pool, "--slots", machine(pool, "ep1"))
+    jobs = pool.submit(1, 20, on="ep1")
+
+    restart_schedd(pool)
+    pool.reconfig("ap", "schedd")
+    pool.host("ep1").stop()
+    pool.start("ep1")
+    shutil.rmtree(pool.state_dir)
+    pool.healer("run-once", "--apply")
+    assert [r["target"]["name"] for r in pool.audit() if r["event"] == "adopted"] == [said["id"]]
+    assert stay_idle(jobs)
+    assert pool.healer("undo", said["id"]).code == 0
+    jobs.wait_finished()
+
+    said = fence(pool, "--jobs", "RequestMemory == 300", "--for", "30s")
+    late = pool.submit(1, request_memory=300)
+    pool.submit(1).wait_finished()
+    late.wait_finished()  # with no healer running
+    (start,) = starts([late], "ep1") + starts([late], "ep2")
+    assert start >= datetime.fromisoformat(said["fence"]["until"]).timestamp()
+    assert running.undisturbed()
