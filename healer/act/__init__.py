@@ -3,6 +3,7 @@
 from healer.act.base import Action
 from healer.act.canary import Canary
 from healer.act.cancel_drain import CancelDrain
+from healer.act.fence import FenceOff
 from healer.act.forget_ad import ForgetAd
 from healer.act.notify import Notify
 from healer.act.nudge import Nudge
@@ -24,6 +25,7 @@ ACTIONS: dict[str, Action] = {
         Reconfig(),
         Restart(),
         Quarantine(),
+        FenceOff(),
         Canary(),
         ReleaseJobs(),
         CancelDrain(),

@@ -54,8 +54,9 @@ def broken_cores(slot: Ad) -> float:
 
 
 def is_flagged(slot: Ad) -> bool:
-    """HealerQuarantine is set, and has not run out by itself."""
-    return slot.flag("HealerQuarantine") and not slot.flag("HealerQuarantineOver")
+    """HealerQuarantine is set and has not run out, or it was when the startd last stopped."""
+    flagged = slot.flag("HealerQuarantine") and not slot.flag("HealerQuarantineOver")
+    return flagged or slot.flag("HealerStartsClosed")
 
 
 def all_withheld(slots: Sequence[Ad]) -> dict[str, str]:

@@ -29,6 +29,7 @@ COMMANDS = {
     "approve": "approve",
     "quarantine": "quarantine",
     "repair": "repair",
+    "fence": "fence",
     "undo": "undo",
     "bundle": "bundle",
     "replay": "replay",

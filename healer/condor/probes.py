@@ -25,6 +25,7 @@ from healer.condor import (
 from healer.condor.bindings import explained, htcondor, location, read, usable
 from healer.expressions import reduce
 from healer.matching.job_ads import Source
+from healer.matching.knobs import sites_own
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.probes import Answer, Ask, Failure, Probe
@@ -121,7 +122,7 @@ def _knobs(probe: Probe) -> tuple[Ad, ...]:
         spelling = {name.upper(): name for name in running}
         known = (name for name in probe.names if name.upper() in spelling)
         found = ((name, running[spelling[name.upper()]]) for name in known)
-        return Ad((name, value) for name, value in found if value != "Not defined")
+        return Ad((name, sites_own(name, text)) for name, text in found if text != "Not defined")
 
     return (read(values),)
 

@@ -83,6 +83,14 @@ class _Places:
         self._wanted = _names(snapshot, (shape.fits for shape, _ in judged))
         self._unjudged = _names(snapshot, (v.slots for _, v in judged if v.unjudged))
         self._unjudged |= _unseen(snapshot)
+        # Free cores that waiting jobs would take but for a fence, and nodes fenced for every job.
+        whole = (
+            f.scope.nodes for f in snapshot.fences if f.scope.is_every_job and not f.quarantine
+        )
+        fenced = {s.name for nodes in whole for n in nodes for s in snapshot.nodes.get(n, ())}
+        fenced |= _names(snapshot, (shape.fenced for shape in snapshot.shapes)) - self._wanted
+        self._reasons = dict.fromkeys(fenced, "fenced") | self._reasons
+        self._at_fault -= {n for f in snapshot.fences for n in f.scope.nodes}
         stalled = any(f.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for f in faults)
         passed_over = (v.slots for _, v in judged if stalled and v.standing is Standing.STUCK)
         self._unmatched = _names(snapshot, passed_over)

@@ -122,7 +122,9 @@ def _with_ads(
         return snapshot
     snapshot, demand = _with_queues(snapshot, view.daemons, settings.timeout)
     wheres, among = selectors(policies), settings.slot_constraint
-    slots = read_slots(view.address, demand, wheres, extra, among, settings.timeout)
+    slots = read_slots(
+        view.address, demand, wheres, extra, among, settings.timeout, snapshot.schedds
+    )
     if isinstance(slots, workers.Failed):
         unread = Unread("collector", slots.failure, f"{view.address}: slots: {slots.text}")
         return snapshot.but(unread=(*snapshot.unread, unread))

@@ -18,7 +18,7 @@ from healer.present.text import row
 
 # The gravest first. A node is in the first of these that any of its cores is in.
 TROUBLES = (
-    *("down", "quarantined", "on-trial", "failing", "stuck", "suspect"),
+    *("down", "quarantined", "on-trial", "fenced", "failing", "stuck", "suspect"),
     *("unhealthy", "broken", "refusing", "drained", "unjudged"),
 )
 _STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
@@ -27,6 +27,7 @@ _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
     "broken": "The startd has marked some of its cores as broken.",
     "refusing": "Its START is not true for any job.",
+    "fenced": "A fence keeps the waiting jobs off it; `healer status` lists the fences.",
     "drained": "Somebody has drained it.",
     "unjudged": "A claim on it, or a job that may fit it, could not be judged.",
     "quarantined": "It is quarantined: its ad has HealerQuarantine = true.",

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from healer.act import ACTIONS
+from healer.act.quarantine.drop_in import CLAUSE
+from healer.condor.node_policy import canonical
 from healer.decide import ladder
 from healer.model.ad import FOREIGN, Ad
 from healer.model.decisions import LIFTABLE, Reason
@@ -24,7 +26,7 @@ from healer.model.probes import Answer, Ask, Failure
 from healer.model.situation import Host, Limits, Situation
 
 NOW = 1_000_000
-HONOURING = Ad(START="MY.HealerQuarantine =!= true")
+HONOURING = Ad(START=canonical(CLAUSE))
 
 
 def daemon(kind, machine, **more):

@@ -4,7 +4,7 @@ pool, or nothing that will come."""
 from healer.analysis.waits import offers
 from healer.analysis.waits.limits import Case, Limit
 from healer.model.ad import Ad
-from healer.model.snapshot import BUSY, NEVER, Shape
+from healer.model.snapshot import BUSY, FENCED, NEVER, Shape
 
 ELSEWHERE = ("job-router", "flocking")  # the codes of jobs that need no slot of this pool
 # These gates say more than a mismatch does: the job is not being matched at all.
@@ -20,6 +20,8 @@ def why(case: Case) -> Limit:
     shape = case.shape
     if shape.route:
         return _routed(case)
+    if shape.fenced or shape.prospect == FENCED:
+        return _fenced(case)
     if shape.prospect in (BUSY, "") or case.snapshot.refilling:
         return Limit("no-free-slot", "no free slot fits it", "It starts when one frees up.")
     if shape.prospect != NEVER:
@@ -44,6 +46,15 @@ def closed(reasons: str, which: str) -> Limit:
         f"{which} that fit it are {reasons.replace('-', ' ')}",
         "It starts when they are back in service.",
     )
+
+
+def _fenced(case: Case) -> Limit:
+    shape = case.shape
+    fences = [fence for fence in case.snapshot.fences if fence.id in shape.fences]
+    text = "; and ".join(f"fence {f.id} keeps {f.in_words} ({f.why})" for f in fences[:3])
+    sooner = "" if shape.prospect == FENCED else "another slot frees up, or when "
+    remedy = f"It starts when {sooner}the fence lifts. `healer undo {shape.fences[0]}` lifts it."
+    return Limit("fenced", text or "a fence keeps it off the slots that fit", remedy)
 
 
 def _routed(case: Case) -> Limit:

@@ -154,7 +154,8 @@ class Waiting:
 
     def _unfit(self, case: Case) -> Verdict:
         why = unfit.why(case)
-        return Verdict(Standing.NO_FIT, why.code, why.text, why.remedy)
+        standing = Standing.LIMITED if why.code == "fenced" else Standing.NO_FIT
+        return Verdict(standing, why.code, why.text, why.remedy)
 
     def _both_waiting(self, case: Case, slots: int) -> float:
         times = [case.moment(attribute) for attribute in _JOB_CHANGES]
