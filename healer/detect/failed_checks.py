@@ -1,0 +1,88 @@
+"""One of healer's checks fails on a node, which then keeps off the jobs that need that thing.
+
+These are findings of the kind `out-of-service`. The cause names the kind of check, so that a policy
+can choose the repair. A mount or a clock that fails on many nodes at once is one finding.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from healer.analysis import node_checks
+from healer.analysis.node_checks import Check
+from healer.analysis.recurrence import grouped
+from healer.model.ad import Ad
+from healer.model.findings import Evidence, Finding, Kind, Note, Party
+from healer.model.snapshot import Snapshot
+from healer.model.words import amount, some
+
+CAUSES = (*(f"check-{kind}" for kind in node_checks.KINDS), "check-many-nodes")
+_MANY, _MANY_SHARE = 3, 0.02  # of the nodes
+_OF_ONE_NODE = ("scratch", "gpu")  # many that fail together still need a repair each
+_ADVICE = {
+    "scratch": "Free some room in its EXECUTE folder, or mend that disk.",
+    "mount": "Check that the server is up, and mount it again.",
+    "container": "Restart or reinstall its container runtime.",
+    "clock": "Set the clock right, there or on the central manager.",
+    "gpu": "Look at `dmesg` there. A GPU that is lost often needs a reboot.",
+    "site": "Mend what the check complains of.",
+}
+_REOPENS = "The node takes those jobs again as soon as the check passes."
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    firsts = [slots[0] for slots in snapshot.nodes.values()]
+    failing = [(slot, checks) for slot in firsts if (checks := node_checks.failed(slot))]
+    many = max(_MANY, _MANY_SHARE * len(firsts))
+    together = []
+    for alike in grouped(failing, lambda each: each[1][0].name).values():
+        findings = [_of_node(snapshot, slot, checks) for slot, checks in alike]
+        if len(alike) < many or (check := alike[0][1][0]).kind in _OF_ONE_NODE:
+            yield from findings
+        else:
+            together.append((check, findings))
+    yield from (_of_many(snapshot, check, findings) for check, findings in together)
+    yield from _unknown(firsts)
+
+
+def _of_node(snapshot: Snapshot, slot: Ad, checks: Sequence[Check]) -> Finding:
+    first, others = checks[0], [check.name for check in checks[1:]]
+    # Only a slot that is closed to every job counts as lost.
+    closed = [each for each in snapshot.nodes[slot.node] if each.get("Start") is False]
+    return Finding(
+        Kind.OUT_OF_SERVICE,
+        f"check-{first.kind}",
+        Party("startd", slot.node, slot),
+        min(slot.moment("HealerChecksTime") or snapshot.time, snapshot.time),
+        f"The check {first.name} fails on {slot.node}: {first.why.removesuffix('.')}. "
+        + f"Also failing: {some(others)}. " * bool(others)
+        + "The node starts no new job that needs this. Its running jobs go on.",
+        f"{_ADVICE[first.kind]} {_REOPENS}",
+        tuple(Evidence("collector", f"{slot.name}: {each.name}: {each.why}") for each in checks),
+        affected=tuple(
+            Party("slot", each.name, each) for each in closed if each.text("Activity") == "Idle"
+        ),
+    )
+
+
+def _of_many(snapshot: Snapshot, check: Check, members: Sequence[Finding]) -> Finding:
+    names = [member.subject.name for member in members]
+    return Finding(
+        Kind.OUT_OF_SERVICE,
+        "check-many-nodes",
+        Party("check", check.name),
+        min(member.since for member in members),
+        f"The check {check.name} fails on {len(names):,} of {amount(len(snapshot.nodes), 'node')} "
+        f"({some(names)}). On {names[0]}: {check.why.removesuffix('.')}.",
+        "Look for what they share, such as a server or a change of configuration. Each node takes "
+        "its jobs again as soon as the check passes.",
+        members[0].evidence,
+        affected=tuple(party for member in members for party in member.affected),
+        symptoms=tuple(members),
+    )
+
+
+def _unknown(firsts: Sequence[Ad]) -> Iterator[Note]:
+    found = [(slot, check) for slot in firsts for check in node_checks.unknown(slot)]
+    for name, alike in grouped(found, lambda each: each[1].name).items():
+        (slot, check), nodes = alike[0], [slot.node for slot, _ in alike]
+        text = f"The check {name} gave no result on {some(nodes)}, and closes nothing: {check.why}"
+        yield Note("check-unknown", Party("startd", slot.node, slot), text)
