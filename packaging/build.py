@@ -23,7 +23,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from healer import cli
-from healer.install import files
+from healer.install import files, roles
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -33,7 +33,7 @@ LOCK = ROOT / "requirements.lock"
 NAME = "htcondor-healer"
 EXTRA = "apprise"
 GLIBC_MINOR = 28  # the oldest glibc 2 that HTCondor's bindings run on
-FIRST_DROP_IN = "9b4debcd07147c47035866768d14713c5b9f593bcf0ffd8d7007c167c8dec92b"  # SHA-256
+PACKAGED_ROLES = ("access-point", "node")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class System:
 
 DEBIANS = (System("bookworm", "3.11", "1~deb12"), System("trixie", "3.13", "1~deb13"))
 EL9 = System("el9", "3.12", "1.el9")
-# The nodes' package has no Python in it, so one serves every Debian.
+# The roles' packages have no Python in them, so they serve every Debian.
 ANY_DEBIAN = System("unstable", "3", "1")
 
 
@@ -70,11 +70,16 @@ def main() -> None:
 
 
 def lay_out(system: System, wheel: Path | None) -> Path:
-    """A folder with the nodes' files in node/ and, given a wheel, healer's own in central/."""
-    print(f"Packing {f'healer for {system.name}' if wheel else 'the drop-in'}", file=sys.stderr)
+    """A folder with each role's files in ROLE/ and, given a wheel, healer's own in central/."""
+    print(f"Packing {f'healer for {system.name}' if wheel else 'the roles'}", file=sys.stderr)
     folder = WORK / system.name
-    for drop_in in files.DEPLOY.glob("condor/*.conf"):
-        write(folder / "node/etc/condor/config.d" / drop_in.name, drop_in.read_text("utf-8"))
+    for role in PACKAGED_ROLES:
+        for file in roles.packaged(role).files():
+            write(place := folder / role / file.place.relative_to("/"), file.text)
+            place.chmod(file.mode)
+    # healer's test job runs as this account.
+    account = folder / "access-point/usr/lib/sysusers.d/healer-access-point.conf"
+    write(account, files.ACCOUNT.read_text("utf-8"))
     shutil.copyfile(ROOT / "CHANGELOG.md", folder / "CHANGELOG.md")
     write(folder / "copyright", licences.HEALER)
     if wheel:
@@ -83,8 +88,8 @@ def lay_out(system: System, wheel: Path | None) -> Path:
         write(folder / "copyright", licences.copyright_file(libraries(folder)))
         fill(HERE / "launcher", central / "usr/bin/healer", {"PYTHON": system.python})
         (central / "usr/bin/healer").chmod(0o755)
-        for place, text in files.under(files.PACKAGE_PREFIX, cli.healer).items():
-            write(central / place.relative_to("/"), text)
+        for path, text in files.under(files.PACKAGE_PREFIX, cli.healer).items():
+            write(central / path.relative_to("/"), text)
         manual = central / "usr/share/doc" / NAME
         shutil.copytree(ROOT / "docs", manual / "docs")
         shutil.copyfile(ROOT / "README.md", manual / "README.md")
@@ -178,7 +183,6 @@ def facts(system: System) -> dict[str, str]:
         "MAINTAINER": f"{packager} <{os.environ.get('DEBEMAIL') or 'nobody@healer.invalid'}>",
         "DEB_DATE": email.utils.formatdate(when).replace("-0000", "+0000"),
         "RPM_DATE": time.strftime("%a %b %d %Y", time.gmtime(when)),
-        "FIRST_DROP_IN": FIRST_DROP_IN,
     }
 
 

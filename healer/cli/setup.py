@@ -38,7 +38,9 @@ from healer.model.words import span
     help=f"Write the role's files here instead of {roles.CONFIG_DIR}, and change nothing else.",
 )
 @click.option(
-    "--second-try", is_flag=True, help="On an access point: run a job again if it fails quickly."
+    "--second-try/--no-second-try",
+    default=None,
+    help="On an access point: run a job again if it fails quickly. The choice is remembered.",
 )
 @click.option(
     "--arm", is_flag=True, help="Reload HTCondor. On the manager, also start healer and let it act."
@@ -99,7 +101,7 @@ class Asked:
 
     role_name: str | None
     folder: Path | None
-    second_try: bool
+    second_try: bool | None
     arm: bool
     acting: bool
     renew: bool
@@ -122,7 +124,7 @@ class Asked:
             raise click.BadParameter("it must be a second or more", param_hint="--lifetime")
         if (self.folder or self.arm) and not self.role_name:
             raise click.UsageError("--dir and --arm need --role.")
-        if self.second_try and self.role_name != "access-point":
+        if self.second_try is not None and self.role_name != "access-point":
             raise click.UsageError("--second-try needs --role access-point.")
         if self.folder and self.arm:
             raise click.UsageError("--dir only writes files, so it cannot go with --arm.")
@@ -170,20 +172,18 @@ def _role(host: Host, asked: Asked, present: Token | None) -> Role:
     elif asked.domain:
         identity = token.identity(asked.domain)
     else:
-        identity = _granted(host, folder) or token.pool_wide_identity(None)
+        identity = roles.setting(host.path(folder), "HEALER_IDENTITY") or token.pool_wide_identity(
+            None
+        )
     if not re.fullmatch(r"[\w.-]+@[\w.:-]+", identity, re.ASCII):
         raise BadInput(f"`{identity}` cannot stand in an ALLOW list. Give a domain with --domain")
-    return Role(name, folder, folder / "healer", identity, asked.second_try)
-
-
-def _granted(host: Host, folder: Path) -> str:
-    """The identity that an earlier run has granted rights to on this host."""
-    written = (host.path(roles.config_file(role, folder)) for role in roles.ROLES)
-    return next(filter(None, (roles.setting(file, "HEALER_IDENTITY") for file in written)), "")
+    was_on = bool(roles.setting(host.path(folder), "HEALER_SECOND_TRY", name))
+    second_try = was_on if asked.second_try is None else asked.second_try
+    packaged = roles.is_packaged(name, host.path(folder))
+    return Role(name, folder, folder / "healer", identity, second_try, beside_package=packaged)
 
 
 def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
-    had_second_try = roles.setting(host.path(role.config), "HEALER_SECOND_TRY")
     on_this_host = host.is_real and not asked.folder
     host.install_role(role)
     if role.name == "access-point" and on_this_host:
@@ -191,8 +191,6 @@ def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
     yield f"{role.config} grants its rights to {role.identity}."
     if role.second_try:
         yield "The second try is on: a job that fails soon after its first start runs twice."
-    elif had_second_try:
-        yield "The second try is now off for new jobs. To keep it, add --second-try."
     if asked.arm and on_this_host:
         host.reload_condor()
         yield "HTCondor has been reloaded."
@@ -200,13 +198,21 @@ def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
         yield "It takes effect when you run: systemctl reload condor"
     if role.name == "manager":
         if asked.arm:
-            host.arm()
+            host.arm(_a_schedd())
         yield from ("", *_on_other_hosts(role.identity), "")
         yield from _when_armed() if asked.arm else _to_arm()
 
 
+def _a_schedd() -> str:
+    """For the test job: this host's, or else the first by name. Empty if none is known."""
+    said = token.run(["condor_status", "-schedd", "-af", "Name"])
+    names = [] if isinstance(said, workers.Failed) else re.findall(r"(?am)^[\w.@-]+$", said)
+    here = token.knob("FULL_HOSTNAME")
+    return str(min(names, key=lambda name: (name != here, name), default=""))
+
+
 def _new_token(host: Host, command: list[str]) -> None:
-    made = token.create(command)
+    made = token.run(command)
     if isinstance(made, workers.Failed):
         owner = ["-o", ACCOUNT, "-g", ACCOUNT] if host.is_real else []
         install = ["install", "-m", "600", *owner, "healer.token", str(host.token_file)]

@@ -76,12 +76,18 @@ class Host:
             kept.parent.mkdir(exist_ok=True)
             self.changed.append(str(old.replace(kept)))
 
-    def arm(self) -> None:
-        """Let the service act, and start it. Any other setting stays, `armed` among them."""
+    def arm(self, test_schedd: str) -> None:
+        """Let the service act, and start it. Any other setting stays, `armed` among them.
+
+        Test jobs go to `test_schedd`, unless the settings name one.
+        """
         file = self.path(DEFAULT_FILE)
         text = file.read_text("utf-8-sig")
         armed, found = re.subn(r"(?m)^[ \t]*mode[ \t]*=.*$", _APPLY, text, count=1)
-        if (armed := armed if found else f"{_APPLY}\n{text}") != text:
+        armed = armed if found else f"{_APPLY}\n{text}"
+        if test_schedd and not re.search(r"(?m)^[ \t]*canary_schedd[ \t]*=", text):
+            armed = re.sub(f"(?m)^{_APPLY}$", f'{_APPLY}\ncanary_schedd = "{test_schedd}"', armed)
+        if armed != text:
             file.write_text(armed, "utf-8")
             self.changed.append(str(file))
         if self.is_real:

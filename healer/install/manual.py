@@ -42,7 +42,7 @@ def _page(top: click.Context, group: click.Group, prefix: Path) -> Iterator[str]
     ]
     uses = Counter(option for command in commands for option in _options(command))
     common = [option for option, count in uses.items() if count > len(commands) / 2]
-    examples = (f"{prefix}/share/healer", "Example settings, alert rules and the nodes' drop-in.")
+    examples = (f"{prefix}/share/healer", "Example settings, alert rules and a dashboard.")
 
     yield f'.TH HEALER 1 "" "healer {version("htcondor-healer")}" "User Commands"'
     yield from (".nh", ".ad l", ".SH NAME")

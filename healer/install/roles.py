@@ -34,13 +34,17 @@ class Role:
     programs: Path
     identity: str = ""  # without one, no right is granted
     second_try: bool = False
+    beside_package: bool = False  # the role's package has brought all but the site's choices
 
     @property
     def config(self) -> Path:
-        return config_file(self.name, self.folder)
+        return self.folder / f"{90 if self.beside_package else 99}-healer-{self.name}.conf"
 
     def files(self) -> Iterator[File]:
         """The programs come first, so that a reconfig never finds one missing."""
+        if self.beside_package:
+            yield File(self.config, self._choices(), 0o644)
+            return
         source = _PARTS / self.name
         for file in sorted(source.rglob("*")):
             if file.is_file() and not (file.parent == source and file.suffix == ".conf"):
@@ -52,28 +56,31 @@ class Role:
         yield File(self.config, "\n".join(texts), 0o644)
 
     def _head(self) -> str:
-        lines = [
-            f"# healer's part of HTCondor's configuration, for the role {self.name}.",
-            "# An upgrade replaces this file. Put your own knobs in a file that is read before it.",
-            f"HEALER_PROGRAMS = {self.programs}",
-            f"HEALER_IDENTITY = {self.identity}"
-            if self.identity
-            else "# No right is granted until you set HEALER_IDENTITY = healer@DOMAIN.",
-            *["HEALER_SECOND_TRY = true"] * self.second_try,
-        ]
-        return "".join(f"{line}\n" for line in lines)
+        return (
+            f"# healer's part of HTCondor's configuration, for the role {self.name}.\n"
+            "# An upgrade replaces this file. Put your own knobs in an earlier file.\n"
+            f"HEALER_PROGRAMS = {self.programs}\n{self._choices()}"
+        )
 
-
-def config_file(role: str, folder: Path) -> Path:
-    return folder / f"99-healer-{role}.conf"
+    def _choices(self) -> str:
+        if not self.identity:
+            return "# No right is granted until you set HEALER_IDENTITY = healer@DOMAIN.\n"
+        return (
+            f"HEALER_IDENTITY = {self.identity}\n" + "HEALER_SECOND_TRY = true\n" * self.second_try
+        )
 
 
 def packaged(role: str) -> Role:
     return Role(role, CONFIG_DIR, PACKAGED_PROGRAMS)
 
 
-def setting(file: Path, knob: str) -> str:
-    """What the head of an installed role's file gives a knob."""
-    text = file.read_text("utf-8", "replace") if file.is_file() else ""
-    found = re.search(rf"^{knob} = (\S+)$", text, re.MULTILINE)
-    return found[1] if found else ""
+def is_packaged(role: str, folder: Path) -> bool:
+    """Whether the role's file in this folder came in its package."""
+    return setting(folder, "HEALER_PROGRAMS", role) == str(PACKAGED_PROGRAMS)
+
+
+def setting(folder: Path, knob: str, role: str = "*") -> str:
+    """The value that an earlier `setup`, or a package, has given a knob in this folder."""
+    files = sorted(file for file in folder.glob(f"9[09]-healer-{role}.conf") if file.is_file())
+    text = "\n".join(file.read_text("utf-8", "replace") for file in files)
+    return str(next(reversed(re.findall(rf"^{knob} = (\S+)$", text, re.MULTILINE)), ""))

@@ -93,6 +93,7 @@ def command(name: str, rights: Sequence[str], key: str | None, lifetime: float |
     ]
 
 
-def create(arguments: list[str]) -> str | workers.Failed:
+def run(arguments: list[str]) -> str | workers.Failed:
+    """One of HTCondor's tools, with this host's configuration."""
     _read_configuration()
     return workers.run(lambda: run_tool(arguments), PATIENCE)

@@ -1,4 +1,4 @@
-# packaging/build.py has laid out each package's files, in central/ and node/.
+# packaging/build.py has laid out each package's files, in central/, access-point/ and node/.
 
 %global python /usr/bin/python@PYTHON@
 %global units healer.service healer-once.timer healer-once.service
@@ -37,20 +37,40 @@ Installing it starts nothing and arms nothing. It brings its own Python
 libraries, the HTCondor bindings among them.
 
 %package node
-Summary:        Lets healer close an HTCondor node to new jobs
+Summary:        Checks and repairs by healer for an HTCondor node
 License:        No licence has been chosen
 BuildArch:      noarch
 
 %description node
-One configuration file for execution points. With it, healer can stop new
-jobs from starting on a broken node, while its running jobs go on.
+One configuration file and a few shell scripts for execution points. The node
+checks its disk, mounts, containers, clock and GPUs, and healer can stop new
+jobs from starting there while the running ones go on.
+
+It grants no right and enables no repair until the site does.
+
+%package access-point
+Summary:        Fences and the second try by healer for an HTCondor access point
+License:        No licence has been chosen
+BuildArch:      noarch
+Requires(pre):  systemd
+
+%description access-point
+One configuration file and a few shell scripts for access points. With them,
+healer can keep failing jobs off the slots where they fail, and warns before
+the spool is full.
+
+It grants no right, and the second try is off, until the site says otherwise.
 
 %prep
 
 %build
 
 %install
-cp -a %{_sourcedir}/central/. %{_sourcedir}/node/. %{buildroot}
+cp -a %{_sourcedir}/central/. %{buildroot}
+for role in access-point node; do
+    cp -a %{_sourcedir}/$role/. %{buildroot}
+    find %{_sourcedir}/$role/usr -type f -printf '/usr/%%P\n' > %{_builddir}/$role.files
+done
 cd %{buildroot}
 install -d etc/healer/policies.d var/lib/healer
 install usr/share/healer/healer.toml etc/healer
@@ -86,12 +106,14 @@ if [ -e /usr/local/bin/healer ]; then
     echo "See \"From a pip install to the package\" in /usr/share/doc/%{name}/docs/install.md"
 fi
 
-%pre node
-# Release 0.1.0's drop-in was copied here by hand. Unless it was edited, it makes way.
-if [ "$1" = 1 ] && [ -f %{drop_in} ] &&
-    [ "$(sha256sum < %{drop_in})" = "@FIRST_DROP_IN@  -" ]; then
-    rm %{drop_in}
-fi
+%pre access-point
+systemd-sysusers --replace=/usr/lib/sysusers.d/healer-access-point.conf - <<'END'
+@SYSUSERS@
+END
+
+%posttrans node
+# The node's file holds the drop-in. HTCondor passes over a name that ends with a tilde.
+[ ! -f %{drop_in} ] || mv %{drop_in} %{drop_in}~
 
 %files
 /usr/bin/healer
@@ -110,8 +132,13 @@ fi
 %config(noreplace) %attr(640, root, healer) /etc/healer/healer.toml
 %dir %attr(750, healer, healer) /var/lib/healer
 
-%files node
-%config(noreplace) %{drop_in}
+%files node -f %{_builddir}/node.files
+%dir /usr/libexec/healer
+%config(noreplace) /etc/condor/config.d/99-healer-node.conf
+
+%files access-point -f %{_builddir}/access-point.files
+%dir /usr/libexec/healer
+%config(noreplace) /etc/condor/config.d/99-healer-access-point.conf
 
 %changelog
 * @RPM_DATE@ @MAINTAINER@ - @VERSION@-@REVISION@

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from healer.install.roles import packaged
 from testbed import CLUSTER, binaries, product, roles, wait_for
 
 HEALER = "healer@example.org"
@@ -82,6 +83,26 @@ def test_it_writes_one_file_and_can_be_repeated(tmp_path):
     assert (again["changed"], again["identity"]) == ([], HEALER)
 
 
+def test_beside_the_roles_package_it_writes_only_the_sites_choices(tmp_path):
+    *_, brought = packaged("access-point").files()
+    (tmp_path / brought.place.name).write_text(brought.text)
+    made = write(tmp_path, "access-point", "--domain", "example.org", "--second-try")
+    assert made["changed"] == [str(own := tmp_path / "90-healer-access-point.conf")]
+    assert own.read_text() == f"HEALER_IDENTITY = {HEALER}\nHEALER_SECOND_TRY = true\n"
+    assert write(tmp_path, "access-point")["changed"] == []
+
+
+def test_the_second_try_stays_on_until_it_is_switched_off(tmp_path):
+    def is_on(*options):
+        write(tmp_path, "access-point", "--domain", "example.org", *options)
+        return (
+            "\nHEALER_SECOND_TRY = true" in (tmp_path / "99-healer-access-point.conf").read_text()
+        )
+
+    choices = [(), ("--second-try",), (), ("--no-second-try",), ()]
+    assert [is_on(*options) for options in choices] == [False, True, True, False, False]
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [
@@ -103,7 +124,8 @@ def test_one_command_arms_the_manager(start_pool, tmp_path):
     options = ("--role", "manager", "--arm", "--root", tmp_path, "--format", "json")
     made = setup(*options, env=pool.env).json
     assert made["token"] == {**made["token"], "identity": "healer@pool.test", "advertises": True}
-    assert '\nmode = "apply"\n' in (tmp_path / "etc/healer/healer.toml").read_text()
+    settings = (tmp_path / "etc/healer/healer.toml").read_text()
+    assert '\nmode = "apply"\ncanary_schedd = "cm.pool.test"\n' in settings
     assert (tmp_path / "etc/condor/config.d/99-healer-manager.conf").exists()
     assert setup(*options, env=pool.env).json["changed"] == []
 
