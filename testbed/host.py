@@ -50,6 +50,7 @@ class Host:
     as_root: bool = False
     namespace: Namespace | None = None
     wrapper: tuple[str, ...] = ()
+    boots: int = 0
     _files: dict[str, dict[str, object]] = field(default_factory=dict, repr=False)
     _keeper: subprocess.Popen[bytes] | None = field(default=None, repr=False)
 
@@ -150,6 +151,7 @@ class Host:
     def start(self) -> None:
         """Start the master, after ending whatever is left of an earlier one."""
         self.stop()
+        self.boots += 1
         namespace = _pid_namespace() if self.own_pids else ()
         namespace = namespace or (("unshare", "--mount") if self.as_root else ())
         keeper = [*namespace, sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]

@@ -12,13 +12,18 @@ from healer.analysis.attempts import Attempts
 from healer.analysis.withheld import withheld
 from healer.expressions import one_of
 from healer.model.ad import Ad
-from healer.model.findings import Party
+from healer.model.findings import Finding, Party
 from healer.model.outcomes import End, Fault, Outcome
 from healer.model.snapshot import Snapshot
 
 CONTROL = "any node"  # in place of a node's name, for the test job that goes elsewhere
 _FOR_THE_CONTROL = 20  # seconds
 _OTHER_NODES = 4  # among which the control job may choose
+
+
+def could_settle(finding: Finding) -> bool:
+    """It is unproven, or only one user's jobs show it. A test job is a witness for all users."""
+    return finding.lead or bool(finding.scope and finding.scope.users)
 
 
 def on(nodes: Iterable[Party]) -> str:

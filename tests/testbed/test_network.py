@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from testbed import wait_for
+from testbed.account import Account
 from testbed.network import SUBNET, Network
 from testbed.waiting import BedError
 
@@ -27,7 +28,7 @@ def test_root_daemons_run_a_users_job_across_a_network_with_firewalls(series, st
     job = pool.submit().wait_running()
 
     sleep = wait_for(lambda: ep.named("sleep"))[0]
-    assert set(sleep.uids()) == {pool.account.uid} != {0}
+    assert set(sleep.uids()) == {Account.named("nobody").uid}  # it is of another UID_DOMAIN
     assert ep.process("startd").uids().real == 0
     pids = (os.getpid(), cm.process("master").pid, sleep.pid)
     assert len({Path(f"/proc/{pid}/ns/net").readlink() for pid in pids}) == 3

@@ -18,6 +18,7 @@ from healer.model.history import Attempt, Hold
 from healer.model.probes import Ask, Probe
 from healer.model.situation import Limits, Situation
 from healer.model.snapshot import Snapshot
+from healer.parties.job_thresholds import FAILED_JOBS
 
 _AT_A_TIME = 10
 
@@ -52,9 +53,21 @@ def _risk(node: Party, situation: Situation) -> Block | None:
     return None
 
 
+def _last_test(node: Party, situation: Situation) -> Attempt | None:
+    return next(reversed(situation.history.attempts_on(Canary.name, f"startd {node.name}")), None)
+
+
 def _is_due(node: Party, situation: Situation) -> bool:
-    last = situation.history.attempts_on(Canary.name, f"startd {node.name}")[-1:]
-    return all(situation.time >= attempt.time + attempt.wait for attempt in last)
+    last = _last_test(node, situation)
+    return not last or situation.time >= last.time + last.wait
+
+
+def _has_passed(node: Party, finding: Finding, situation: Situation) -> bool:
+    """The last test job passed, and too few jobs have failed since to call for another."""
+    if not (last := _last_test(node, situation)) or not last.passed:
+        return False
+    since = sum(victim.started >= last.time for victim in finding.victims)
+    return bool(finding.victims) and since < FAILED_JOBS
 
 
 class Canary(Action):
@@ -70,8 +83,10 @@ class Canary(Action):
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
         yield from rights(situation)
         node = situation.host(finding.subject).startd_of(finding.subject)
-        if situation.canary_schedd and node and not node.ad.foreign and _is_due(node, situation):
-            nodes = (node, *(situation.control_nodes if finding.lead else ()))
+        if not node or node.ad.foreign or isinstance(self.aim(finding, node, situation), Block):
+            return
+        if _is_due(node, situation):
+            nodes = (node, *(() if _closure(node, situation) else situation.control_nodes))
             yield from (harm.policy_of(each) for each in nodes if _is_busy(each, situation))
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
@@ -85,8 +100,10 @@ class Canary(Action):
             return unfit(
                 "it is on trial" if hold.admitted else "its quarantine lets no test job in"
             )
-        if not (hold or finding.lead):
+        if not hold and not canaries.could_settle(finding):
             return unfit("the fault is proven, and the node is not closed")
+        if not hold and _has_passed(node, finding, situation):
+            return unfit("a test job has passed there")
         return Aim(node, f"startd {node.name}")
 
     def objections(
@@ -115,10 +132,11 @@ class Canary(Action):
         assert situation.canary_schedd
         account, file = our_account(situation), situation.limits.canary_submit
         sender = canary.Sender(situation.canary_schedd.ad.address, account.text("User"), file)
-        needs = kind.needs(move.finding, _closure(move.target, situation), situation.pool)
+        closure = _closure(move.target, situation)
+        needs = kind.needs(move.finding, closure, situation.pool)
         canary.submit(sender, move.target.name, canaries.on([move.target]), needs)
         # Its failure would close the node, so it must be shown that it can pass.
-        if move.finding.lead and canaries.CONTROL not in account.texts("Canaries"):
+        if not closure and canaries.CONTROL not in account.texts("Canaries"):
             others = [node for node in situation.control_nodes if not _risk(node, situation)]
             if others:
                 canary.submit(sender, canaries.CONTROL, canaries.on(others))

@@ -85,9 +85,13 @@ def _awaited(schedd: Party, cluster: int, site_file: str) -> Readiness:
 
 
 def _result(schedd: Party, cluster: int) -> Outcome | None:
-    address, since = schedd.ad.address, time.time() + schedd.ad.skew - 600
-    queued = attempts.queued(address, f"ClusterId == {cluster}", 1)
-    jobs = queued or attempts.finished(address, since, 500) or ()
+    """None while it waits or runs, and if the schedd does not answer just now."""
+    address = schedd.ad.address
+    try:
+        queued = attempts.queued(address, f"ClusterId == {cluster}", 1)
+        jobs = queued or attempts.job_history(address, 500) or ()
+    except workers.CallError:
+        return None
     for job in (job for job in jobs if job.count("ClusterId") == cluster and ends.slot_of(job)):
         result = ends.outcome(job, schedd.name, ends.slot_of(job), 0)
         return None if result.end is End.RUNNING else result

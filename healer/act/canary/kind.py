@@ -1,8 +1,8 @@
 """Make the test job like the jobs that failed.
 
 A plain job passes on a node that fails only GPU or container jobs, so the test job asks for the
-same. But a lead may rest on one user's jobs, and its test job can close the node. So nothing that a
-user chose, such as a program or an image, goes into that one.
+same. But on an open node its failure can close the node to everybody. So nothing that a user chose,
+such as a program or an image, goes into a test job unless the node is closed already.
 """
 
 import re
@@ -21,10 +21,10 @@ _CLUSTERS_ASKED = 3
 def needs(finding: Finding, hold: Hold | None, pool: str) -> canary.Needs:
     """Call from a worker."""
     kind = (hold and hold.needs) or (finding.scope and finding.scope.needs)
-    if finding.lead:
+    if not hold:
         return canary.Needs(gpu=kind == "GPU")
     clusters = [(victim.schedd, int(victim.job.partition(".")[0])) for victim in finding.victims]
-    clusters += hold.clusters if hold else ()
+    clusters += hold.clusters
     image = next(_images(clusters, pool), None) if kind == "container" else None
     return canary.Needs(_missing_programs(finding), gpu=kind == "GPU", image=image)
 
