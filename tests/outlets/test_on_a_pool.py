@@ -10,6 +10,7 @@ import signal
 import pytest
 
 from testbed import wait_for
+from testbed.jobs import Code
 from testbed.staging import script
 from tests.nodes import site
 from tests.service.test_page import at_both_widths, get
@@ -122,6 +123,27 @@ def a_refresh_loses_nothing(page):
     at_both_widths(page, "open-incident")
     page.reload()
     wait_for(page.locator("#every-job table").is_visible, what="the fold after a reload")
+
+
+def test_held_jobs_are_followed_to_their_end_on_an_old_schedd(start_site):
+    pool = start_site(("cm", "ep1", "ep2"), series="23")
+    with pool.service("--apply", env=site.BRISK):
+        jobs, _ = site.without_software(pool, 8)
+        site.wait_recorded(pool, "sent", "release-jobs")
+
+        def agrees():
+            held = {f"{event.cluster}.{event.proc}" for event in site.happened(jobs, Code.HELD)}
+            done = {f"{e.cluster}.{e.proc}" for e in site.happened(jobs, Code.TERMINATED)}
+            answers = (pool.healer("explain", "--user", user).json for user in ("alice", "bob"))
+            told = [j for answer in answers for each in answer["incidents"] for j in each["jobs"]]
+            print(sorted(held), fates := {job["job"]: job["fate"] for job in told})
+            finished = {job for job, fate in fates.items() if fate == "finished"}
+            return fates.keys() == held and len(done) > 16 and finished == held & done
+
+        wait_for(agrees, 180, "the same jobs as in the users' logs", every=5)
+        assert "jobs of bob@" in said(pool, "explain", "--user", "bob")
+        assert "acted on" in said(pool, "audit", "--summary")
+        assert "release-jobs" in said(pool, "explain")
 
 
 def test_armed_from_failing_tests_to_a_verified_fix_and_then_blind(start_site, browser, free_port):
