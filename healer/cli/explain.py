@@ -11,7 +11,7 @@ from healer.explain import answer
 from healer.model.words import DAY
 from healer.settings import Settings
 
-_INCIDENT = re.compile(r"i-[0-9a-f]+")
+_INCIDENT = re.compile(r"i-[0-9a-f]+", re.IGNORECASE)
 # 12, 12.0, and a GlobalJobId such as submit01#12.0#1798200000.
 _JOB = re.compile(r"(?:(?P<schedd>[^#]+)#)?(?P<cluster>\d{1,9})(?:\.(?P<proc>\d{1,9}))?(?:#\d+)?")
 
@@ -44,7 +44,9 @@ def explain(
         raise BadInput(f"--slot and --schedd go with a job's id, such as 12.0{other}")
     if what is None:
         if user is None:
-            past.lately(settings, since or DAY, output_format, everything=everything)
+            past.lately(
+                settings, DAY if since is None else since, output_format, everything=everything
+            )
         elif user.strip():
             past.of_user(settings, user.strip(), since, output_format, everything=everything)
         else:
@@ -59,7 +61,7 @@ def explain(
     if _INCIDENT.fullmatch(what):
         from healer.cli import incident
 
-        incident.show(settings, what, output_format, everything=everything)
+        incident.show(settings, what.lower(), output_format, everything=everything)
         return 0
 
     from healer.explain.ask import Inquiry

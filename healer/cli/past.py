@@ -29,14 +29,15 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
     with up_to_date(settings.state_dir) as db:
         gaps = list(_gaps(settings, db, now - seconds, now))
         found = db.since(now - seconds)
+        jobs, users = db.hit_since(now - seconds)
         costliest = sorted(found, key=lambda story: (bool(story.closed), story.lead, -story.jobs))
         shown = sorted(costliest[: None if everything else _SHOWN], key=lambda story: story.began)
         tellings = [Telling(story, fates=db.fates(story.id)) for story in shown]
     counts = [stories.state(story) for story in found]
     ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
-    lines = [
-        f"{amount(len(found), 'incident')} in the last {span(seconds)}{': ' * bool(ends)}{ends}."
-    ]
+    period = f"since {moment(now - seconds)} UTC"
+    lines = [f"{amount(len(found), 'incident')} {period}{': ' * bool(ends)}{ends}."]
+    lines += [f"In all, {amount(jobs, 'job')} of {amount(users, 'user')} hit."] * bool(jobs)
     lines += gaps
     for telling in tellings:
         lines += ["", *stories.in_brief(telling, now)]
@@ -44,7 +45,7 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         lines += ["", f"These are the {_SHOWN} that matter most. Add --all for the rest."]
     if found:
         lines += ["", f"For one incident's jobs and steps: `healer explain {costliest[0].id}`"]
-    document = {"since": stamp(now - seconds), "gaps": gaps}
+    document = {"since": stamp(now - seconds), "gaps": gaps, "jobs_hit": jobs, "users_hit": users}
     options.answer(
         output_format, document | {"incidents": list(map(stories.as_json, found))}, lines
     )
@@ -54,7 +55,7 @@ def of_user(
     settings: Settings, typed: str, seconds: float | None, output_format: str, *, everything: bool
 ) -> None:
     now = time.time()
-    since = now - seconds if seconds else 0
+    since = 0 if seconds is None else now - seconds
     with up_to_date(settings.state_dir) as db:
         gaps = list(_gaps(settings, db, since, now))
         by_name = {name: db.of_user(name, since) for name in db.names("user", typed)}

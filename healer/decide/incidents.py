@@ -11,11 +11,12 @@ from dataclasses import replace
 from healer.decide.choice import Case
 from healer.decide.review import PENDING
 from healer.decide.rules import Rulebook
-from healer.model.findings import Finding, Party
+from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Attempt, Incident, Progress
 from healer.model.situation import Situation
 from healer.model.words import DAY
 
+_OF_FAILING_JOBS = (Kind.BLACK_HOLE, Kind.BAD_MATCH)
 _KEPT = 20  # of an incident's lists
 
 
@@ -51,6 +52,7 @@ def _ended(
     lost = _lost_hosts(findings)
     young = {(finding.key, finding.cause) for finding in situation.findings if not finding.targets}
     going = _lost_hosts(situation.findings)
+    held = {hold.incident for hold in situation.history.standing if not hold.owed}
     made = defaultdict(list)
     for attempt in situation.history.attempts:
         if attempt.is_treatment:
@@ -70,10 +72,23 @@ def _ended(
         elif _is_unheard(incident, situation):
             yield replace(incident, unheard=situation.time)
             continue
+        elif incident.id in held:
+            continue  # no job fails while it is kept away, and that shows nothing
+        elif _has_become_another(incident.finding, findings):
+            result = "superseded"
         else:
             result = _result(incident, made[incident.id], situation, rules)
         if result:
             yield replace(incident, closed=situation.time, result=result)
+
+
+def _has_become_another(old: Finding, findings: Sequence[Finding]) -> bool:
+    """One user's failures on a node turn out to be everybody's, or those of many nodes."""
+    return old.kind in _OF_FAILING_JOBS and any(
+        new.subject == old.subject or (new.scope and old.subject.name in new.scope.nodes)
+        for new in findings
+        if new.kind in _OF_FAILING_JOBS
+    )
 
 
 def _is_doubted(situation: Situation) -> bool:

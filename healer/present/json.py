@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from healer.model.decisions import Decision
@@ -122,6 +123,8 @@ def finding(
         "subject": party(found.subject),
         "affected": [party(who) for who in found.affected],
         "since": stamp(found.since),
+        "scope": asdict(found.scope) if found.scope else None,
+        "victims": len(found.victims) or None,  # attempts; a stored finding keeps none
         "summary": found.summary,
         "advice": found.advice,
         "symptoms": [finding(symptom, incident) for symptom in found.symptoms],

@@ -26,7 +26,7 @@ FATES = {
     Fate.IDLE: ("waiting to run again", "is waiting to run again"),
     Fate.RUNNING: ("running", "is running"),
     Fate.FINISHED: ("finished well in the end", "finished well"),
-    Fate.UNKNOWN: ("not checked yet", "has not been checked since"),
+    Fate.UNKNOWN: ("not checked yet", "has an unknown state, because its schedd has not said yet"),
 }
 _EVENTS = {
     "detected": "healer found the problem",

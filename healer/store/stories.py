@@ -149,6 +149,13 @@ class Stories:
     def count(self, since: float = 0) -> int:
         return int(self.sql(f"SELECT count(*) FROM stories WHERE {_DURING}", since)[0][0])
 
+    def hit_since(self, time: float) -> tuple[int, int]:
+        """How many jobs, and of how many users. A job that two incidents hit counts once."""
+        proven = f"SELECT id FROM stories WHERE NOT lead AND {_DURING}"
+        jobs = f"SELECT DISTINCT schedd, cluster, proc, user FROM hits WHERE incident IN ({proven})"
+        count, users = self.sql(f"SELECT count(*), count(DISTINCT user) FROM ({jobs})", time)[0]
+        return count, users
+
     def telling(self, incident: str, most_jobs: int = -1, skip: int = 0) -> Telling | None:
         if (story := self.story(incident)) is None:
             return None

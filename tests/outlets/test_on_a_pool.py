@@ -83,7 +83,7 @@ def test_a_dry_run_through_a_fault_with_a_week_of_history(start_site, page, free
         wait_for(lambda: listed(pool) == lost, 90, "the same jobs as in condor_history", every=3)
 
         hers = sorted(job for job, user in lost if user == pool.user("carol"))
-        assert f"{len(lost)} jobs of 3 users hit" in said(pool, "explain", "--since", "1h")
+        assert f"In all, {len(lost)} jobs of 3 users hit" in said(pool, "explain", "--since", "1h")
         assert f"{len(hers)} failed and left the queue" in said(pool, "explain", "--user", "carol")
         assert "hit this job" in said(pool, "explain", hers[0])
         assert "would have acted on" in said(pool, "audit", "--summary", "--since", "1h")

@@ -9,11 +9,12 @@ import pytest
 
 from healer.act import ACTIONS
 from healer.decide import incidents
+from healer.decide.choice import Case
 from healer.detect.cores import account
 from healer.model.ad import Ad
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party, Severity, Unread
-from healer.model.history import Attempt, History, Incident, Progress
+from healer.model.history import Attempt, History, Hold, Incident, Progress
 from healer.model.passes import Level
 from healer.model.probes import Failure
 from healer.model.report import Notice, Report
@@ -85,6 +86,20 @@ def test_what_comes_back_by_other_hands_is_not_healed(action, silent_for, result
     silent = after(silent_for, incident, {})
     assert silent.closed is None
     assert after(1000, silent, {"n1": Host((NODE,))}).result == result
+
+
+def test_a_fault_that_is_only_fenced_off_or_has_grown_is_not_said_to_be_gone():
+    narrow = replace(BAD, kind=Kind.BAD_MATCH)
+
+    def results(found=(), holds=()):
+        history = History({narrow.key: Incident("i1", narrow, NOW - 60, NOW - 5)}, holds=holds)
+        situation = Situation(NOW, found, history, hosts={"n1": Host((NODE,))})
+        changed = incidents.changes([Case(each, ()) for each in found], situation, ACTIONS)
+        return [each.result for each in changed if each.id == "i1"]
+
+    assert results() == ["cleared"]
+    assert results(found=(BAD,)) == ["superseded"]
+    assert results(holds=(Hold("fence", NODE, "i1", NOW - 9, NOW + 99, "fence"),)) == []
 
 
 def test_a_lead_does_not_take_the_place_of_no_verdict():

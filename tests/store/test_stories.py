@@ -7,7 +7,7 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from healer.cli import healer
+from healer import cli
 from healer.cycle import Mode
 from healer.errors import BadInput
 from healer.model.findings import Party
@@ -65,9 +65,22 @@ def test_last_night_and_my_jobs_are_each_one_command(clock, fake, past):
     assert "No incident since 2030-01-01" in fake.person("explain", "--user", "an")
 
 
+def test_a_job_that_the_pool_cannot_be_asked_about_is_answered_from_the_record(healer):
+    past = Past(healer.state)
+    incident = past.found("n1", victims("n1", "ann@ap", 7, 2))
+    answer = healer.run("explain", "7.1", "--format", "json")
+    assert (answer.code, answer.json["outlook"]) == (3, "unknown")
+    assert [each["incident"] for each in answer.json["incidents"]] == [incident]
+    assert (
+        healer.run("explain", "7.1", "--schedd", "other", "--format=json").json["incidents"] == []
+    )
+
+
 def test_an_empty_folder_is_not_a_quiet_night(fake):
     for arguments in ([], ["--user", "ann"]):
-        result = CliRunner().invoke(healer, ["explain", *arguments, "--state-dir", str(fake.state)])
+        result = CliRunner().invoke(
+            cli.healer, ["explain", *arguments, "--state-dir", str(fake.state)]
+        )
         assert isinstance(result.exception, BadInput)
         assert "no record of any pass" in str(result.exception)
     assert not fake.state.exists()
