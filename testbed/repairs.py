@@ -64,7 +64,7 @@ def enabled(
     hosts = [pool.host(name) for name in repairs]
     for host, names in zip(hosts, repairs.values(), strict=True):
         host.stop()
-        _shield(host, at_boot)
+        shield(host, at_boot)
         knobs = {"HEALER_REPAIRS": names, "HEALER_REPAIR_REBOOT": f"{host.dir}/systemctl reboot"}
         host.configure({**knobs, **(config or {})}, "40-repairs")
         roles.apply(pool, host.name, "node")
@@ -88,7 +88,7 @@ def _button(host: Host) -> Path:
     return host.dir / "reboot-asked"
 
 
-def _shield(host: Host, at_boot: str) -> None:
+def shield(host: Host, at_boot: str) -> None:
     if not host.as_root:
         raise BedError("only the hosts of a Pool(as_root=True) can have repairs")
     stand_in = host.dir / "systemctl"

@@ -2,6 +2,7 @@
 
 The command carries its own guard. The schedd releases only a job whose last attempt is the one that
 healer saw, and that is held with the code that HTCondor gave it then. So no look can be too old.
+`condor/releases.py` leaves out the jobs that their site or their owner wants to stay held.
 """
 
 import shlex
@@ -10,10 +11,11 @@ from collections.abc import Iterator, Sequence
 
 from healer.act.base import Action, Readiness, Refused, look, unfit
 from healer.analysis.recurrence import grouped
-from healer.analysis.victims import still_held
-from healer.condor import commands, probes
+from healer.analysis.victims import AT_ONCE, still_held
+from healer.condor import probes, releases
 from healer.decide.rules import Aim
 from healer.expressions import one_of
+from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, Hold
@@ -35,6 +37,28 @@ def _constraint(schedd: Party) -> str:
     return still_held(schedd.ad.texts("HealerVictims"), codes)
 
 
+def _releasable(schedd: Party) -> Probe:
+    return Probe(Ask.RELEASABLE, schedd.ad.address, _constraint(schedd), limit=AT_ONCE)
+
+
+def _with_consent(schedd: Party, situation: Situation) -> Party:
+    """The same schedd with only the victims that have the second try, if some are due.
+
+    Their site has chosen that they may run twice. They are due once the fault cannot reach them,
+    or else just before the site would remove them: another failure costs less than that.
+    """
+    mark = "MayRunTwice" if schedd.ad.flag("HealerFaultIsHarmless") else "RemovedSoon"
+    answer = situation.answer.get(_releasable(schedd))
+    due = {job.job_id for job in (answer.ads if answer else ()) if job.flag(mark)}
+    names = [name for name in schedd.ad.texts("HealerVictims") if name.partition("/")[0] in due]
+    ad = Ad(schedd.ad, HealerVictims=[*names], HealerMayRunTwice=True)
+    return Party(schedd.type, schedd.name, ad) if names else schedd
+
+
+def _needs_consent(finding: Finding, schedd: Party) -> bool:
+    return finding.cause != "never-ran" or not schedd.ad.flag("HealerFaultIsHarmless")
+
+
 class ReleaseJobs(Action):
     name = "release-jobs"
     promise = "no running job is touched"
@@ -42,12 +66,17 @@ class ReleaseJobs(Action):
     takes_time = True
 
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
-        parties = finding.targets or (finding.subject,)
-        return (_rights(party) for party in parties if "HealerVictims" in party.ad)
+        for party in finding.targets or (finding.subject,):
+            if "HealerVictims" in party.ad:
+                yield _rights(party)
+                if _needs_consent(finding, party):
+                    yield _releasable(party)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
-        if not (held := party.ad.texts("HealerVictims")):
+        if not party.ad.texts("HealerVictims"):
             return unfit("it applies to jobs that a proven fault has held")
+        party = _with_consent(party, situation)
+        held = party.ad.texts("HealerVictims")
         return Aim(party, f"{party.name} {zlib.crc32(' '.join(sorted(held)).encode()):08x}")
 
     def objections(
@@ -60,6 +89,8 @@ class ReleaseJobs(Action):
             by_hand = self.command(move, situation)
             text = f"healer may not release jobs there ({lacks}). By hand: `{by_hand}`"
             yield Block(Reason.NOT_AUTHORIZED, text)
+        if schedd.ad.flag("HealerMayRunTwice"):
+            return
         if not schedd.ad.flag("HealerFaultIsHarmless"):
             yield Block(Reason.NEEDS_APPROVAL, "nothing shows that the fault is over or fenced in")
         if move.finding.cause != "never-ran":
@@ -78,14 +109,12 @@ class ReleaseJobs(Action):
 
     def recheck(self, move: Move, situation: Situation) -> None:
         look(move.target, move, situation)
-        if not probes.ask(
-            Probe(Ask.ATTEMPTS, move.target.ad.address, _constraint(move.target), limit=1)
-        ):
-            raise Refused(Reason.CHANGED, "none of the jobs is held for that fault any more")
+        if not probes.ask(_releasable(move.target)):
+            raise Refused(Reason.CHANGED, "none of the jobs is held for that fault alone any more")
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
-        why = f"healer: held through a fault of {move.finding.subject.name}"
-        if commands.release(move.target.ad.address, _constraint(move.target), why):
+        why = f"Released by healer: a fault of {move.finding.subject.name} had held this job"
+        if releases.release(move.target.ad.address, _constraint(move.target), AT_ONCE, why):
             raise Refused(Reason.NOT_AUTHORIZED, "the schedd does not take healer for a superuser")
 
     def watch(self, attempt: Attempt, snapshot: Snapshot) -> Iterator[Probe]:
@@ -93,7 +122,7 @@ class ReleaseJobs(Action):
         named = one_of('strcat(ClusterId, ".", ProcId)', attempt.jobs)
         before = f"EnteredCurrentStatus < {int(attempt.time + schedd.skew)}"
         held = f"JobStatus == {JobStatus.HELD} && HoldReasonCode != 1 && {before} && {named}"
-        yield Probe(Ask.ATTEMPTS, schedd.address, held, limit=1)
+        yield Probe(Ask.RELEASABLE, schedd.address, held, limit=1)
 
     def worked(self, attempt: Attempt, snapshot: Snapshot) -> float | None:
         return snapshot.time if snapshot.answer(next(self.watch(attempt, snapshot))) == () else None
@@ -106,10 +135,11 @@ class ReleaseJobs(Action):
         return [
             Readiness(
                 f"On {some(names)}, healer only prints the command that releases a fault's held "
-                f"jobs. To let it send that, {lacks}."
-                if lacks
-                else f"healer may release a fault's held jobs on {some(names)}."
+                "jobs.",
+                f"To let it send that, {lacks}.",
             )
+            if lacks
+            else Readiness(f"healer may release a fault's held jobs on {some(names)}.")
             for lacks, own in by_lack.items()
             if (names := [schedd.name for schedd in own])
         ]

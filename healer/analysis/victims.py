@@ -61,7 +61,7 @@ def _questions(snapshot: Snapshot, held: Sequence[Outcome]) -> dict[str, Probe]:
         if name in snapshot.queues and snapshot.queues[name].held:
             constraint = still_held(list(map(name_of, own)), [attempt.hold for attempt in own])
             address = snapshot.schedd[name].address
-            found[name] = Probe(Ask.ATTEMPTS, address, constraint, limit=AT_ONCE)
+            found[name] = Probe(Ask.RELEASABLE, address, constraint, limit=AT_ONCE)
     return found
 
 

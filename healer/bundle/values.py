@@ -25,7 +25,7 @@ _ATTRIBUTES = {
     "project": r"ProjectName",
     "limit": r"ConcurrencyLimits",
     # What a person wrote may name anybody, by any word.
-    "word": r"DrainReason|HealerQuarantineReason|HealerFences|HealerCheckWhy",
+    "word": r"DrainReason|HealerQuarantineReason|HealerFences|HealerCheck\w*|HealerSpool",
     _TERM: r"State|Activity|SlotType|CondorVersion|JobId|Managed|SurplusPolicy|DAEMON_LIST",
     _TEXT: r".*Reason|.*Address|.*Addr|.*ClaimId",
 }

@@ -54,13 +54,6 @@ def _send(address: str, command: str, daemon: str | None = None) -> None:
     explained(lambda: htcondor().send_command(location(_over_tcp(address)), code, daemon))
 
 
-def release(schedd: str, constraint: str, reason: str) -> bool:
-    """Release the held jobs that meet a constraint. True if the schedd denied it."""
-    daemon, parsed = htcondor().Schedd(location(schedd)), expressions.parse(constraint)
-    counts = explained(lambda: daemon.act(htcondor().JobAction.Release, parsed, reason))
-    return not counts or (counts["TotalPermissionDenied"] > 0 and not counts["TotalSuccess"])
-
-
 def forget_slots(pool: str, constraint: str) -> None:
     """With a Name in the query, the collector would drop that ad whatever the constraint says."""
     query = {

@@ -18,6 +18,7 @@ from healer.condor import (
     offers,
     port,
     queue_rights,
+    releases,
     repairs,
     who,
     workers,
@@ -155,6 +156,9 @@ _READERS: dict[Ask, Callable[[Probe], tuple[Ad, ...]]] = {
     Ask.USERS: _users,
     Ask.PROJECTS: _projects,
     Ask.ATTEMPTS: lambda probe: (*attempts.queued(probe.address, probe.constraint, probe.limit),),
+    Ask.RELEASABLE: lambda probe: (
+        *releases.releasable(probe.address, probe.constraint, probe.limit),
+    ),
     Ask.STARTD_HISTORY: lambda probe: (*attempts.on_node(probe.address, probe.limit),),
     Ask.QUEUE_RIGHTS: lambda probe: (queue_rights.read(probe.address),),
     Ask.SLOTS: _slots,

@@ -72,10 +72,8 @@ def _user_of_jobs(identity: str, knobs: Ad) -> str:
 def _to_release(address: str, identity: str, knobs: Ad) -> str:
     if not _is_superuser(identity, knobs):
         return grant(identity)
-    if knobs.version >= _KEEPS_USER_RECORDS:
+    if _KEEPS_USER_RECORDS <= knobs.version < _ADDS_USERS:  # from then on healer adds its own
         schedd = htcondor().Schedd(location(address))
         if not retried(lambda: schedd.queryUserAds(f"User == {quote(identity)}", ["User"])):
-            if knobs.version < _ADDS_USERS:
-                return "run `healer doctor` once with HEALER_CANARY_SCHEDD set to that schedd"
-            return f"run `condor_qusers -add {shlex.quote(identity)}` there"
+            return "run `healer doctor` once with HEALER_CANARY_SCHEDD set to that schedd"
     return ""

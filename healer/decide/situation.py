@@ -40,7 +40,7 @@ def situation_of(
     findings = (*findings, *_held(findings, snapshot, history))
     negotiators = tuple(Party("negotiator", ad.name, ad) for ad in snapshot.negotiators)
     parties = [party for finding in findings for party in (finding.subject, *finding.targets)]
-    tests_leads = base.limits.canary_schedd and any(finding.lead for finding in findings)
+    tests_leads = base.limits.canary_schedd and any(map(canaries.could_settle, findings))
     controls = canaries.other_nodes(snapshot, {p.node for p in parties}) if tests_leads else []
     parties += [*controls, *negotiators, *(hold.target for hold in history.standing)]
     parties += [incident.finding.subject for incident in history.incidents.values()]

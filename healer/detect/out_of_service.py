@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from healer.analysis import node_checks
 from healer.analysis.closed_nodes import ClosedNodes, meant
 from healer.analysis.recurrence import grouped
 from healer.analysis.withheld import all_withheld, broken_cores, is_glidein
+from healer.detect import failed_checks
 from healer.detect.kinds import Traits
 from healer.expressions import one_of, quote
 from healer.model.ad import Ad
@@ -114,6 +116,8 @@ def _quarantined(node: Party, slot: Ad) -> Note:
 def _outage(snapshot: Snapshot, node: Party, reasons: Mapping[str, str]) -> _Outage | None:
     slots = snapshot.nodes[node.name]
     for reason in _FAULTS:
+        if reason in ("unhealthy", "refusing") and node_checks.failed(node.ad):
+            continue  # `failed_checks` names it
         out = [slot for slot in slots if _is_out(slot, reason, reasons.get(slot.name, ""))]
         if not out:
             continue
@@ -302,6 +306,7 @@ def _as_one(
 
 KIND = Traits(
     Kind.OUT_OF_SERVICE,
-    causes=(*_FAULTS, "many-nodes", "not-back", "repair-failed"),
+    causes=(*_FAULTS, "many-nodes", "not-back", "repair-failed", *failed_checks.CAUSES),
+    reads=node_checks.ATTRIBUTES,
     depth=200,
 )

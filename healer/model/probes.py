@@ -13,6 +13,7 @@ class Ask(StrEnum):
     USERS = auto()  # a schedd's user records: User, MaxJobsRunning, Enabled
     PROJECTS = auto()  # a schedd's project records: Name, MaxJobsRunning, NumRunning
     ATTEMPTS = auto()  # a schedd's queue: attributes.ATTEMPT
+    RELEASABLE = auto()  # as ATTEMPTS, without the held jobs that their site or owner wants held
     STARTD_HISTORY = auto()  # the jobs that ended on a startd, newest first: attributes.ATTEMPT
     QUEUE_RIGHTS = auto()  # one ad: healer's `User` at a schedd, and what it `Lacks` to release
     SLOTS = auto()  # a startd's own view of its slots: attributes.SLOT

@@ -113,7 +113,7 @@ def test_a_host_that_only_the_last_pass_saw_is_still_lost():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('bundle": 1', 'bundle": 2', "schema"),
+        ('bundle": 2', 'bundle": 3', "newer healer"),
         ("1000000000.0", "[]", "damaged"),
         ("}", "", "damaged"),
     ],
