@@ -69,6 +69,13 @@ groups:
           summary: "healer lacks the right to {{ $labels.action }}"
           description: "`healer doctor` names the right and the fix."
 
+      - alert: HealerTokenExpiresSoon
+        expr: healer_token_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: healer's token expires within two weeks
+          description: "`healer doctor` says how to make a new one."
+
       - alert: HealerReloadFailed
         expr: healer_last_reload_successful == 0
         for: 5m

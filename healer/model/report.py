@@ -61,6 +61,7 @@ class Report:
     cores: Cores | None = None
     outcomes: Mapping[str, NodeOutcomes] = field(default_factory=dict)  # by `Ad.node`
     history: History = field(default_factory=History)  # after the pass
+    token_expires: float | None = None  # healer's own, if it ever does
     has_receivers: bool = True  # a notice can reach somebody
     service_acts: bool = False  # another healer is armed, and acts on this state folder
 

@@ -94,6 +94,9 @@ def _of_healer(report: Report) -> Iterator[Metric]:
         "1 under condor_had, unless this host is the undoubted leader.",
         any(note.code == "standby" for note in report.notes),
     )
+    if report.token_expires:
+        text = "When healer's token expires. Absent if it never does."
+        yield _gauge("token_expiry_timestamp_seconds", text, report.token_expires)
     unread = Counter(dict.fromkeys(_SOURCES, 0))
     for each in report.unread:
         # "collector" alone means that none could be read.

@@ -39,7 +39,7 @@ _EVENTS = {
     "healed": "{action} fixed it, and the fix lasted",
     "cleared": "The incident was closed",
     "superseded": "The incident was closed, because another one explains it",
-    "undo": "healer lifted the {action} of {target}",
+    "undo": "healer ended the {action} of {target}",
     "lapsed": "The {action} of {target} is gone",
     "adopted": "healer found its own {action} of {target}",
     "amended": "The {action} of {target}",

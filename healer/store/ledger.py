@@ -238,7 +238,7 @@ class Ledger:
             elif result.gone:
                 self._release(hold, "lapsed", result.gone)
             else:
-                why = "switched on again" if hold.owed else "its time had come"
+                why = "switched on again" if hold.owed else "its time is over"
                 why = "its trial is over" if hold.admitted else why
                 self._release(hold, "undo", "a person asked" if by_person else why)
 
@@ -401,7 +401,9 @@ class Ledger:
 
     def replaced(self, hold: Hold) -> None:
         """A person's order has taken this hold's place on its node."""
-        self._release(replace(hold, released=time.time()), "lapsed", "a new order took its place")
+        self._release(
+            replace(hold, released=time.time()), "lapsed", "a person's new quarantine replaced it"
+        )
 
     def approve(self, given: Sequence[tuple[Approval, Verdict]]) -> None:
         """Each verdict has the objections that its approval lifts."""

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ def page(slots=2, unread=()):
     )
     cores = Cores(8, 4, 0, 2, {"drained": 4, "broken": 1})
     report = Report(1000, findings=(finding,), decisions=decisions, cores=cores, unread=unread)
+    report = replace(report, token_expires=9000)
     tally = Tally()
     tally.add(report)
     return Metrics(tally, report).render().decode()
