@@ -1,10 +1,12 @@
 """The model as JSON, for everything that is stored."""
 
 import json
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
 from healer.model.ad import Ad
+from healer.model.outcomes import Outcome
 
 T = TypeVar("T")
 
@@ -16,7 +18,20 @@ def _converter() -> Any:
     converter = make_converter(omit_if_default=True)
     converter.register_unstructure_hook(Ad, dict)
     converter.register_structure_hook(Ad, lambda value, _: Ad(value))
+    converter.register_structure_hook(
+        Outcome, _with_defaults(converter.get_structure_hook(Outcome))
+    )
     return converter
+
+
+def _with_defaults(structure: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
+    """A named tuple is stored as a list, which lacks the fields that were added later."""
+
+    def padded(values: list[Any], kind: Any) -> T:
+        later = (kind._field_defaults[name] for name in kind._fields[len(values) :])
+        return structure([*values, *later], kind)
+
+    return padded
 
 
 def plain(value: Any) -> Any:

@@ -78,6 +78,7 @@ def submit_what_is_allowed(pool, values, **job):
 
 def test_no_value_of_any_attribute_leaves_more_than_its_job_unread(start_pool):
     pool = start_pool(config={"KILLING_TIMEOUT": 3})
+    (pool.policy_dir / "10-quick.toml").unlink()
     chance = random.Random(19)
     values = {name: chance.sample(VALUES, len(VALUES)) for name in NAMES if name not in SCHEDDS_OWN}
     tried = []
@@ -114,9 +115,14 @@ def plant_secrets(pool, port):
     own = {"arguments": f"2 --password {SECRET}3", "environment": f"KEY={SECRET}4"}
     files = {"should_transfer_files": "YES", **own}
     policy = {"periodic_hold": "true", "periodic_hold_reason": 'strcat("with ", Args, Environment)'}
+    broken = {"on": "ep1", "executable": program, **own}
+    first = pool.submit(**broken)
+    wait_for(lambda: first.events(Code.HELD), 150, "the first hold")
+    pool.submit(3, 2, on="ep2", executable=program).wait_finished(200)
     held = [
-        pool.submit(count=12, on="ep1", executable=program, **own),
+        pool.submit(count=6, user="alice", **broken),
         pool.submit(count=6, transfer_input_files=url, **files),
+        pool.submit(count=6, user="bob", **broken),
         pool.submit(count=2, output_destination=url, output="out", **files),
         pool.submit(transfer_output_remaps=f'"out = {url}"', output="out", **files),
         pool.submit(commands={"MY.PreCmd": '"/no/pre"', "MY.PreArgs": f'"{SECRET}5"'}, **own),
@@ -125,7 +131,6 @@ def plant_secrets(pool, port):
     clauses = (f'Args == "{SECRET}6"', "Copy == TARGET.Arch", "TransferInput == TARGET.Arch")
     more = {"commands": {"MY.Copy": "Environment"}, "transfer_input_files": url, **files}
     waiting = [pool.submit(requirements=clause, **more) for clause in clauses]
-    pool.submit(3, 4, on="ep2", executable=program).wait_finished(200)
     ends = (Code.HELD, Code.TERMINATED)
     wait_for(lambda: all(len(j.events(*ends)) >= j.count for j in held), 240, "the holds")
     return [*held, *waiting]
