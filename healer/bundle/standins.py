@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from healer.bundle import vocabulary
 from healer.bundle.addresses import Addresses
-from healer.model.words import redact
+from healer.model.secrets import redact
 
 _V4 = r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
 # In an address's `addrs=`, IPv6 is written with dashes.

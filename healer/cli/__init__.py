@@ -7,7 +7,8 @@ from importlib import import_module
 import click
 
 from healer.errors import HealerError, bug
-from healer.model.words import printable, redact
+from healer.model.secrets import redact
+from healer.model.words import printable
 
 # The command, and the module that has a click command of that name.
 COMMANDS = {

@@ -19,7 +19,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
 from healer.model.probes import Failure
-from healer.model.words import redact, span
+from healer.model.secrets import redact
+from healer.model.words import span
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -7,7 +7,7 @@ import pytest
 from healer.condor import language
 from healer.expressions import evaluate, one_of
 from healer.model.ad import Ad
-from healer.model.words import redact
+from healer.model.secrets import redact
 
 
 @pytest.mark.parametrize(
