@@ -5,17 +5,17 @@ import sys
 
 import click
 
-from benchmarks import outcomes, scale, scan
+from benchmarks import scale, scan, watching
 
 PARTS = {
     "tools": scale.against_the_tools,
     "shapes": scale.many_shapes,
     "schedds": scale.hung_schedds,
-    "outcomes": outcomes.against_a_pass,
+    "watching": watching.a_minute,
     "service": scale.long_service,
 }
 # A thousand passes over 100,000 slots take about two hours, so `service` runs only when named.
-USUAL = ("tools", "shapes", "schedds", "outcomes", "logs")
+USUAL = ("tools", "shapes", "schedds", "watching", "logs")
 
 
 @click.command()

@@ -42,8 +42,6 @@ def against_the_tools(slots: int) -> Iterator[Target]:
     with synthetic() as large:
         ours, theirs = _compare(large, slots)
         yield Target("Client CPU, against the tools", ours.client / theirs.client, 0.15)
-        steady = _steady_pass(large.pool) / theirs.client
-        yield Target("CPU of a steady pass of the service, against the tools", steady, 0.1)
         yield Target("Daemons' CPU, against the tools", ours.server / theirs.server, 0.5)
         yield Target("Peak memory, against the tools", ours.memory / theirs.memory, 0.6)
         yield Target("CPU, for ten times the pool", ours.client / ours_small.client, 10)
@@ -108,7 +106,7 @@ def _compare(filled: Synthetic, slots: int) -> tuple[Cost, Cost]:
     pool, ours, theirs = filled.pool, [], []
     wait_for(lambda: "idle-with-matches" in pool.healer("report").stdout, 300, "overdue jobs", 5)
     for _ in range(ROUNDS):
-        theirs.append(reduce(Cost.then, (measure(pool, line.split()) for line in BASELINE)))
+        theirs.append(cost_of_the_tools(pool))
         ours.append(measure(pool, pool.healer_command("report")))
     _show(f"{slots:,} slots and jobs, the tools", typical(theirs))
     _show(f"{slots:,} slots and jobs, healer", typical(ours))
@@ -116,18 +114,8 @@ def _compare(filled: Synthetic, slots: int) -> tuple[Cost, Cost]:
     return typical(ours), typical(theirs)
 
 
-def _steady_pass(pool: Pool) -> float:
-    """Seconds of CPU, with the workers', after the pass that imports and reads back."""
-    with pool.service("--dry-run", "--format", "json", env={"HEALER_INTERVAL": "0.05s"}) as service:
-
-        def spent_after(count: int) -> float:
-            wait_for(lambda: len(pool.passes()) >= count, 600, f"pass {count}", 0.2)
-            return float(sum(psutil.Process(service.pid).cpu_times()[:4]))
-
-        first = spent_after(1)
-        seconds = (spent_after(1 + ROUNDS) - first) / ROUNDS
-    print(f"A steady pass of the service: {seconds:.2f} s CPU", flush=True)
-    return seconds
+def cost_of_the_tools(pool: Pool) -> Cost:
+    return reduce(Cost.then, (measure(pool, line.split()) for line in BASELINE))
 
 
 def _bearable(what: str, pool: Pool, *expected: str) -> Iterator[Target]:

@@ -2,8 +2,8 @@
 
     python -m benchmarks.synthetic slots MACHINES PORT STUCK | jobs SHAPES EACH
 
-A machine has a partitionable slot with resources left, and nine claimed children. `Disk` and
-`Machine` differ for each, and do decide matches.
+A machine has a master, a partitionable slot with resources left, and nine claimed children.
+`Disk` and `Machine` differ for each, and do decide matches.
 """
 
 import os
@@ -39,6 +39,9 @@ _FILLER = "".join(
     f"Filler{n} = {('false', '7', '0.5', chr(34) + 'a few words' + chr(34))[n % 4]};"
     for n in range(150)
 )
+_EVERY_MASTER = """
+    MyType = "DaemonMaster"; CondorVersion = "$CondorVersion: 25.14.1 2026-10-16 $";
+""" + ";".join(_FILLER.split(";")[:30])
 
 
 def machine(number: int) -> str:
@@ -56,11 +59,27 @@ def advertise(machines: int, port: int, stuck: int) -> None:
         if len(batch) >= _BATCH or number == machines - 1:
             collector.advertise(batch, "UPDATE_STARTD_AD")
             batch = []
+    masters = [_master(number, port) for number in range(machines)]
+    for start in range(0, machines, _BATCH):
+        collector.advertise(masters[start : start + _BATCH], "UPDATE_MASTER_AD")
+
+
+def _address(number: int, port: int) -> str:
+    return f"<127.{252 + (number >> 16)}.{number >> 8 & 255}.{number & 255}:{port}>"
+
+
+def _master(number: int, port: int) -> Any:
+    now, ad = int(time.time()), classad2.ClassAd(f"[{_EVERY_MASTER}]")
+    ad.update(dict.fromkeys(("Name", "Machine"), machine(number)))
+    ad.update(dict.fromkeys(("MyAddress", "MasterIpAddr"), _address(number, port)))
+    ad.update(dict.fromkeys(("DaemonStartTime", "MyCurrentTime", "STARTD_StartTime"), now))
+    ad["DaemonLastReconfigTime"] = now - 86400 - number
+    return ad
 
 
 def _slots(number: int, port: int, stuck: int, schedd: str) -> Iterator[dict[str, Any]]:
     rng, now, name = random.Random(number), int(time.time()), machine(number)
-    address = f"<127.{252 + (number >> 16)}.{number >> 8 & 255}.{number & 255}:{port}>"
+    address = _address(number, port)
     shared = {
         **dict.fromkeys(("Machine", "FileSystemDomain"), name),
         **dict.fromkeys(("MyAddress", "StartdIpAddr"), address),
