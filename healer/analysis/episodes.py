@@ -110,7 +110,8 @@ class _Reader:
         if self._snapshot.live and joined and len(event.entries) < 2:
             return None  # on a live pool its detector asks the daemons themselves
         entry = self._meanings.cause(event, self._rank)
-        explained = entry and (entry.kind or entry.harmless or entry.note)
+        by_stack = entry and entry.alone and any(map(str.isupper, entry.code))
+        explained = entry and (entry.kind or entry.harmless or entry.note or by_stack)
         return LACKING if event.event is Event.UNKNOWN and not explained else entry
 
     def identity(self, entry: Entry, event: LogEvent) -> tuple[Hashable, Party | None]:

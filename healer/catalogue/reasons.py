@@ -16,7 +16,8 @@ OWN_ERROR = re.compile(
 
 _WRAPPER = re.compile(
     r"Job was (?:held|evicted|aborted)(?: by the user)?\. |Shadow exception! |\bDetails: "
-    r"|\b(?:Hold ?|Vacate|Remove)?[Rr]eason[\"']?(?::| =) |Hold state \(code [^)]*\): "
+    r"|\b(?:(?:Last)?Hold ?|hold_|Vacate|Remove)?[Rr]eason[\"']?(?::| =) "
+    r"|Hold state \(code [^)]*\): "
     r"|put on hold: |(?:Error|Warning|Message) from (?:\w+ on )?\S+: |From submit: "
     r"|Submitting job\(s\)\.* ?(?=ERROR)|\|Error: +|Read so far: "
     r"|\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): "
@@ -55,7 +56,7 @@ def shortened(text: str, length: int) -> str:
 
 def is_outcome(text: str) -> bool:
     """Whether a message is the error with which a command ends, and no remark on the way."""
-    return text.startswith(("ERROR: ", "Error: ")) or bool(OWN_ERROR.match(text))
+    return text.startswith(("ERROR: ", "Error: ", "-- ")) or bool(OWN_ERROR.match(text))
 
 
 def innermost(text: str) -> str:

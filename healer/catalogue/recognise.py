@@ -39,11 +39,13 @@ _INFORMATIVE = re.compile(r"\S{0,40}(?: -)? ?\b(?:INFO|DEBUG)\b")
 _ON_WINDOWS = re.compile(r"\b[A-Za-z]:\\|\.exe\b")
 _VARIABLE = re.compile(r"<[^<>]*>|\"[^\"]*\"|(?<!\w)'[^']*'|\S*[\d/\\@]\S*|\w+(?:\.[\w-]+)+")
 
+_HTTP_STATUS = r".*?(?:returned|HTTP|status|code|:) ([45]\d\d)\b(?![.:]\d)"
 # Where codes stand in a message, by the text that such a message holds.
 _CODES = {
     ":": (re.compile(r"\b([A-Z][A-Z_]+):(\d+)"), "{0}:{1}"),
     "rrno": (re.compile(r"[Ee]rrno\W{0,4}(\d+)"), "errno:{0}"),
-    "URL": (re.compile(r"(?:returned|HTTP|status|code|:) ([45]\d\d)\b(?![.:]\d)"), "http:{0}"),
+    "FILETRANSFER": (re.compile(f"FILETRANSFER{_HTTP_STATUS}"), "http:{0}"),
+    "files failure": (re.compile(f"files failure{_HTTP_STATUS}"), "http:{0}"),
     "signal ": (re.compile(r"(?:[Cc]aught|died (?:on|due to|with)) signal (\d+)"), "signal:{0}"),
     "(pid ": (re.compile(r"^The \S+ \(pid \d+\) exited with status (\d+)"), "daemon:{0}"),
     "Shadow pid": (re.compile(r"^Shadow pid .* exited with status (\d+)"), "shadow:{0}"),

@@ -45,7 +45,7 @@ def tell(
             account.joined.append(episode)
         elif (entry.is_joined and entry.kind in spoken) or f"{episode.lines[-1].source})" in noted:
             continue  # a detector has weighed these lines
-        elif _is_general(episode) and any(borders(episode.lines, e.lines) for e in excuses):
+        elif _is_general(episode) and any(_follows_from(episode, other) for other in excuses):
             continue
         elif _is_trouble(episode) or _stands_alone(episode, untold):
             accounts.append(Account(finding_of(episode, doubted), episode))
@@ -80,6 +80,16 @@ def _is_no_fault_of_the_pool(episode: Episode) -> bool:
     entry = episode.entry
     by_design = entry.cause == "evictions" and bool(entry.note) and not episode.goes_on
     return by_design or (episode.subject.type == "user" and not entry.vague and bool(entry.kind))
+
+
+def _follows_from(episode: Episode, cause: Episode) -> bool:
+    return borders(episode.lines, cause.lines) and not _are_two_rows(episode, cause)
+
+
+def _are_two_rows(one: Episode, other: Episode) -> bool:
+    """Each message holds a reason of its own, and nothing shows that they are of one job."""
+    listed = not any(job_of(each.lines[-1]) or each.lines[-1].daemon for each in (one, other))
+    return listed and "reason" in one.fields and one.says != other.says
 
 
 def _stands_alone(detail: Episode, untold: Sequence[Episode]) -> bool:
@@ -134,6 +144,8 @@ def _account_for(episode: Episode, accounts: Sequence[Account], live: bool) -> A
             return account
         if own and (entry is own.entry or _is_no_fault_of_the_pool(episode)):
             continue  # the same trouble, of another party; or a user's, which has its own note
+        if own and trouble and "reason" in own.fields and _are_two_rows(episode, own):
+            continue
         deeper = not kinds.explains_neighbour(finding.kind, entry.kind)
         if trouble and deeper and not (entry.is_joined or (entry.vague and own)):
             continue

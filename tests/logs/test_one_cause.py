@@ -47,6 +47,10 @@ WRAPPERS = [
     lambda reason: events(f"Shadow exception!\n\t{reason}"),
     lambda reason: held(7, reason),
     lambda reason: f'HoldReason = "{reason}"\n',
+    lambda reason: f'It shows `HoldReason = "{reason}"`, and stays.\n',
+    lambda reason: (
+        f"$ condor_q -held -af HoldReason | uniq -c\n  4 {reason}\n  1 via condor_hold\n"
+    ),
     lambda reason: f"007.000:  Job is held.\n\nHold reason: {reason}\n",
     lambda reason: f"The job stops with `{reason}`, and I do not see why.\n",
     lambda reason: f"RuntimeError: exit 1\\nstderr:\\n{reason}\\n\n",
@@ -111,6 +115,7 @@ def test_a_method_that_failed_before_another_worked_is_no_cause(tmp_path):
     "line",
     [
         DENIED.format("unauthenticated@unmapped", "no authentication method"),
+        'SECMAN:2010:Received "DENIED" from server for user unauthenticated@unmapped',
         DENIED.format("ssl@unmapped", "method SSL"),
         *(
             f"05/14/25 09:00:00 PERMISSION DENIED to unauthenticated@unmapped from host 192.0.2.9 "

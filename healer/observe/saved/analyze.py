@@ -33,7 +33,8 @@ _CONDITIONS = re.compile(rf"\s*The Requirements expression for (?:job {_JOB}|you
 _UNMET = re.compile(r"\s*\[\d+\] +0  +(?!\[\d+\] (?:&&|\|\|))(\S.*)")
 _NO_MATCH = re.compile(r"\s*No (?:machines|resources) matched .* constraints")
 _LAST_FAILURE = re.compile(r"\s*Reason for last match failure: (.*)|\s*Reason: (.*)")
-_AT_A_LIMIT = re.compile(r"(?:limit|quota) exceeded")
+_AT_A_LIMIT = re.compile(r"(?:limit|quota) exceeded|concurrency limit")
+_OUTRANKED = re.compile(r"PREEMPTION_|insufficient priority")
 _OTHER = re.compile(
     r"\s*(?:The Requirements expression for |\d+\.\d+: +(?:Request|Job) |\[\d+\] +\d+  +\S"
     r"|(?:Last|No) (?:successful|failed) match|WARNING: +(?:Be advised|Analysis is )"
@@ -53,10 +54,17 @@ class _Job:
     last_failure: str = ""
 
     @property
+    def is_counted(self) -> bool:
+        return self.slots is not None or bool(self.counts)
+
+    @property
     def verdict(self) -> str:
         counts = +self.counts
         if _AT_A_LIMIT.search(self.last_failure):
-            return "limited" if counts.keys() & {"busy", "refusing", "unfit"} else "limited-alone"
+            in_use = counts.keys() & {"busy", "refusing", "unfit"} or "concurr" in self.last_failure
+            return "limited" if in_use else "limited-alone"
+        if _OUTRANKED.search(self.last_failure):  # such slots are counted as able to run it
+            return "busy"
         if "unknown" in counts or counts.keys() - {"unfit"} == {"available"}:
             return "passed-over"
         for verdict in ("available", "refusing", "busy", "offline", "unfit"):
@@ -85,7 +93,8 @@ class Analysis:
             self._not_waiting.add(_id(status))
             self.held_job = _id(status) if status[3] == "held" else ""
         elif conditions := _CONDITIONS.match(text):
-            self._job(_id(conditions) if conditions[1] else "", number)
+            name = _id(conditions) if conditions[1] else ""
+            self._current = self._jobs.setdefault(name, _Job(number))
         elif _NO_MATCH.match(text):
             (self._current or self._job("", number)).counts["unfit"] += 1
         elif unmet := _UNMET.match(text):
@@ -136,8 +145,10 @@ class Analysis:
         return True
 
     def _job(self, name: str, number: int) -> _Job:
-        if name and name not in self._jobs and self._current is self._jobs.get("", name):
-            self._jobs[name] = self._jobs.pop("")  # its conditions were printed without its id
+        last = next(reversed(self._jobs), None)
+        # The conditions before a summary may be printed for no job, or for another like it.
+        if last is not None and name not in self._jobs and not self._jobs[last].is_counted:
+            self._jobs[name] = self._jobs.pop(last)
         self._current = self._jobs.setdefault(name, _Job(number))
         return self._current
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, takewhile
 
 from healer.catalogue import reasons
@@ -45,7 +46,6 @@ _OF_A_HOLD = (
     *("holdreason", "holdreasoncode", "holdreasonsubcode", "lastholdreason", "jobstatus"),
     *("owner", "clusterid", "procid", "lastremotehost"),
 )
-_ALIKE = 12  # characters; two rows that begin alike are two messages
 _UNMISTAKABLE = 30  # fixed characters of a wording
 _MOST_PARTS = 40  # of one wrapped line
 
@@ -220,10 +220,6 @@ class Document:
         self, row: Row, time: float, following: Sequence[Row], wrapping: mail.Wrapping
     ) -> tuple[LogEvent | None, int]:
         parts = [row]
-        following = () if outputs.is_command(row.text) else following
-        following = list(
-            takewhile(lambda other: other.text[:_ALIKE] != row.text[:_ALIKE], following)
-        )
         for other in following:
             if not wrapping.continues(parts[-1], other) or self._stands_alone(other):
                 break
@@ -269,6 +265,22 @@ class Document:
         self, row: Row, following: Sequence[Row], wrapping: mail.Wrapping, opens: bool
     ) -> int:
         """Prose, or a message that was pasted without its time."""
+        following = list(takewhile(partial(outputs.is_wrapped, row), following))
+        quoted = () if self.is_log else outputs.quoted_in(row)
+        if sum(self._read_undated(part, (), wrapping, opens=True) for part in quoted):
+            return 1
+        if used := self._read_undated(row, following, wrapping, opens):
+            return used
+        heading = row.text.startswith("==>") or row.text.endswith(":")
+        if not self.is_log or heading or mail.is_prose(row.text):
+            self._excerpts.interrupt(heading=row.text)
+            self._scanner.clock.interrupt()
+            self._after_log_line = False
+        return 1
+
+    def _read_undated(
+        self, row: Row, following: Sequence[Row], wrapping: mail.Wrapping, opens: bool
+    ) -> int:
         start = tidy(" ".join(part.text for part in (row, *following[:2])))
         runs_on = self.is_log and self._after_log_line and row.text[0].isspace()
         if not runs_on and (self._scanner.known.places(start.encode()) or is_alarming(row.text)):
@@ -277,14 +289,7 @@ class Document:
                 self._excerpts.add_undated(event)
                 self.recognised |= self._is_htcondors(event) or bool(_VOCABULARY.search(event.text))
                 return used
-        for quoted in () if self.is_log else outputs.quoted_in(row):
-            self._read_other(quoted, (), wrapping, opens=True)
-        heading = row.text.startswith("==>") or row.text.endswith(":")
-        if not self.is_log or heading or mail.is_prose(row.text):
-            self._excerpts.interrupt(heading=row.text)
-            self._scanner.clock.interrupt()
-            self._after_log_line = False
-        return 1
+        return 0
 
     def _is_message(self, event: LogEvent, opens: bool) -> bool:
         """Whether a row with no time is HTCondor's, and not a sentence that uses its words."""

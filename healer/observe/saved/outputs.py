@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from healer.catalogue.reasons import OWN_ERROR, STACK_ITEM
+from healer.catalogue.reasons import OWN_ERROR, STACK_ITEM, innermost
 from healer.catalogue.recognise import is_alarming
 from healer.observe.logs import headers
 from healer.observe.saved.mail import Row, is_personal, is_prose
 
 _LONGEST = 4000  # characters of one message
+_WIDEST = 250  # characters; no terminal or mail program wraps at more
+_ALIKE = 12  # characters; two rows that begin alike are two messages
+_NUMBERS = re.compile(r"^\s*(?:\d+(?:\.\d+)? )+")  # a count or a job's id, before a row's text
 _CODES = re.compile(r"Code -?\d+ Subcode -?\d+")
 _SUBMITTING = re.compile(r"Submitting job\(s\)\.*$")
 # condor_submit prints the schedd's reason for these on the next line.
 _REFUSED = re.compile(r"ERROR: Failed to (?:commit job submission into the queue|create \w+)\.?$")
-_COMMAND = re.compile(r"\s*(?:\S*[$#%>] )?condor_[a-z_]+ +-")
+_COMMAND = re.compile(r"\s*(?:(?:\[.{1,80}\]|\S*)[$#%>] +condor_[a-z_]+\b(?!:)|condor_[a-z_]+ +-)")
 _REASON = re.compile(r'\s*(?:Remove|(?:Last)?Vacate)Reason = "')
 _CODE_SPAN = re.compile(r"`+([^`]{12,})`")
 
@@ -25,6 +28,8 @@ def whole_messages(paragraph: Iterable[Row]) -> list[Row]:
         short = found and not row.header and len(found[-1].text) < _LONGEST
         if short and (joint := _joint(found[-1].text.rstrip(), row.text.strip())):
             text = f"{found[-1].text.rstrip()}{joint}{row.text.strip()}"
+            if _CODES.fullmatch(row.text.strip()) and len(found) == 1 and not innermost(text):
+                text = text if found[0].header else f"Hold reason: {text.lstrip()}"
             found[-1] = Row(found[-1].number, text, row.indent, row.width, headers.parse(text))
         else:
             found.append(row)
@@ -34,9 +39,16 @@ def whole_messages(paragraph: Iterable[Row]) -> list[Row]:
 def quoted_in(row: Row) -> Iterator[Row]:
     """What a sentence quotes: the parts that are set as code, or else an error of HTCondor's."""
     own = OWN_ERROR.search(row.text)
-    rest = [row.text[own.start() :]] if own and own.start() else []
+    rest = [row.text[own.start() :]] if own and is_prose(row.text[: own.start()]) else []
     for text in _CODE_SPAN.findall(row.text) or rest:
         yield Row(row.number, text, 0, len(text), None)
+
+
+def is_wrapped(row: Row, following: Row) -> bool:
+    """Whether a row with no time may go on in the next. A list of like rows does not."""
+    alike = _NUMBERS.sub("", row.text)[:_ALIKE] == _NUMBERS.sub("", following.text)[:_ALIKE]
+    listed = _NUMBERS.match(row.text) and _NUMBERS.match(following.text)
+    return not (alike or listed or is_command(row.text) or len(row.text) > _WIDEST)
 
 
 def is_command(text: str) -> bool:
@@ -56,4 +68,5 @@ def _joint(before: str, text: str) -> str:
     if _REFUSED.search(before):
         return "" if is_personal(text) or _COMMAND.match(text) or " " not in text else " Reason: "
     failed_submit = _SUBMITTING.search(before) and text.startswith("ERROR")
-    return " " if failed_submit or (_CODES.fullmatch(text) and is_alarming(before)) else ""
+    open_code = before.count("`") % 2 and "`" in text and "``" not in before + text
+    return " " if failed_submit or open_code or _CODES.fullmatch(text) else ""
