@@ -10,13 +10,13 @@ import time
 from collections.abc import Hashable, Iterator
 
 from healer.act import ACTIONS
-from healer.analysis.failing_nodes import FailingNodes
 from healer.analysis.recurrence import after, grouped, occasions
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.history import History
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.parties import attribution
 from healer.parties.pace import cycle_period, overdue_after, update_period
 from healer.parties.thresholds import LOST_MATCH_CYCLES
 from healer.parties.timeline import Timeline
@@ -82,9 +82,9 @@ class Lookout:
         asked = [
             p for h in self._history.standing for p in ACTIONS[h.action].watch_trial(h, snapshot)
         ]
-        if judged == self._judged and not asked:
+        if judged == self._judged and not asked and not attribution.is_in_doubt(snapshot):
             return False
-        asked += snapshot.once(FailingNodes).probes()
+        asked += attribution.probes(snapshot)
         snapshot = site.observer.probe(snapshot, asked, site.settings)
         return not self._seen.issuperset(self._job_signs(snapshot))
 
@@ -106,7 +106,7 @@ class Lookout:
 
     def _job_signs(self, snapshot: Snapshot) -> Iterator[Hashable]:
         """What a pass would act on."""
-        yield from ((blamed.node, blamed.is_proven) for blamed in snapshot.once(FailingNodes).now)
+        yield from attribution.signs(snapshot)
         for hold in self._history.standing:
             if ACTIONS[hold.action].amended(hold, snapshot):
                 yield hold.key, hold.until

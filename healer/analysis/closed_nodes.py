@@ -4,6 +4,7 @@ A name that a slot lacks may be a job's, so the queues are searched for it. And 
 may be an admin's switch, which is a knob, or the verdict of a cron job, which is not.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
@@ -17,6 +18,7 @@ from healer.model.snapshot import Snapshot
 
 _NAMES_ASKED = 5
 _CRON = "STARTD_CRON_JOBLIST"
+_OF_JOBS = re.compile(r"(?i)^(want|need|request|require|desired)|job|user|project|group")
 _WELL_KNOWN = {
     name.lower(): name
     for name in (
@@ -40,6 +42,11 @@ def meant(name: str) -> str:
 
 def _is_the_sites(name: str) -> bool:
     return name.isidentifier() and name.lower() not in _WELL_KNOWN
+
+
+def _is_a_nodes(name: str) -> bool:
+    """By its name, a node should publish it: NODE_IS_HEALTHY, HasCvmfs or HAS_SINGULARITY."""
+    return sounds_like_check(name) or bool(re.match(r"(?i:has|have)(?![a-z])", name))
 
 
 def _described(slots: tuple[Ad, ...]) -> dict[int, Ad]:
@@ -115,7 +122,7 @@ class ClosedNodes:
                 name
                 for name in slot.texts("StartLacks")
                 if _is_the_sites(name)
-                and (sounds_like_check(name) or name in slot.texts("StartOthersHave"))
+                and (_is_a_nodes(name) or name in slot.texts("StartOthersHave"))
             ]
             for slot in self._unwanted
             if "StartShut" not in slot
@@ -135,12 +142,23 @@ class ClosedNodes:
                 for need in slot.texts("StartNeeds")
                 if _is_the_sites(name := need.rpartition(".")[2])
                 and not need.startswith("negotiator.")
-                # `Name =?= true` is false without a job, and was written with that in mind.
-                and (meant(name) or (name == need and slot.flag("StartUndefined")))
+                and (meant(name) or (name == need and self._is_unexpected(name, slot)))
             ]
             if odd and not slot.count("NumDynamicSlots") and slot.name not in self._withheld:
                 suspects[slot.name] = odd
         return suspects
+
+    def _is_unexpected(self, name: str, slot: Ad) -> bool:
+        """`Name =?= true` is false without a job, and was written with that in mind. So it is
+        doubted only if it keeps the whole pool idle, and does not sound like a job's."""
+        return slot.flag("StartUndefined") or (self.is_pool_idle and not _OF_JOBS.search(name))
+
+    @cached_property
+    def is_pool_idle(self) -> bool:
+        """Jobs wait, no slot is claimed, and no free slot takes any of those jobs."""
+        snapshot = self._snapshot
+        busy = (ad.get("State") == "Claimed" or ad.get("NumDynamicSlots") for ad in snapshot.slots)
+        return bool(snapshot.shapes) and not snapshot.wanted and not any(busy)
 
     def _jobs_with(self, name: str) -> Iterator[Probe]:
         for schedd in self._snapshot.schedds:

@@ -4,6 +4,8 @@ import re
 
 from healer.analysis.directory import endpoint
 from healer.model.ad import Ad
+from healer.model.findings import Party
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
 
@@ -18,7 +20,23 @@ def advertised(ad: Ad) -> str:
     return ad.text("CollectorHost") or ad.text("COLLECTOR_HOST_STRING")
 
 
-def our_collectors(snapshot: Snapshot) -> set[tuple[str, str]]:
+def question(daemon: Party, asked: Ad) -> Probe:
+    """Where a daemon sends its updates. Its master can be asked in its place."""
+    names = (f"{daemon.type.upper()}.COLLECTOR_HOST", "COLLECTOR_HOST", "MASTER_UPDATE_INTERVAL")
+    return Probe(Ask.KNOBS, asked.address, names=names)
+
+
+def reports_to(snapshot: Snapshot, daemon: Party, asked: Ad) -> tuple[str, str]:
+    """The knob that decides, and its value; empty if there was no answer."""
+    knobs = snapshot.record(probe := question(daemon, asked))
+    return next(((name, knobs.text(name)) for name in probe.names[:2] if name in knobs), ("", ""))
+
+
+def is_ours(snapshot: Snapshot, collector_host: str) -> bool:
+    return bool(collector_host and collectors_in(collector_host) & snapshot.once(_our_collectors))
+
+
+def _our_collectors(snapshot: Snapshot) -> set[tuple[str, str]]:
     """Each host and port by which the pool's collectors are known."""
     names = [snapshot.pool]
     for ad in snapshot.collectors:

@@ -7,18 +7,14 @@ from dataclasses import dataclass
 from healer.analysis.directory import fetch_command
 from healer.analysis.job_starts import running_since
 from healer.analysis.lost_matches import Streak
-from healer.analysis.recurrence import (
-    cite,
-    how_often,
-    in_order,
-    story,
-)
-from healer.analysis.returned_nodes import is_just_back
+from healer.analysis.recurrence import cite, how_often, in_order, story
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Ask
 from healer.model.snapshot import Snapshot
 from healer.model.words import some
+from healer.parties.links import scope_of
+from healer.parties.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Case:
+class CyclingCase:
     """What becomes one finding."""
 
     subject: Party
@@ -44,7 +40,7 @@ class Case:
         return sorted({s for streak in self.streaks for s in streak.schedds}, key=lambda s: s.name)
 
 
-def finding(snapshot: Snapshot, case: Case) -> Finding:
+def finding(snapshot: Snapshot, case: CyclingCase) -> Finding:
     subject, cause, streaks = case.subject, case.cause, case.streaks
     slots = [streak.slot.name for streak in streaks]
     events = in_order(event for streak in streaks for event in streak.events)
@@ -54,6 +50,7 @@ def finding(snapshot: Snapshot, case: Case) -> Finding:
     rounds = how_often(max(streak.rounds for streak in streaks))
     outcome = f"matched {rounds}, and {'never claimed' if proven else 'no claim is seen'}"
     schedds = [schedd for schedd in case.schedds if case.figures and schedd != subject]
+    lead = not proven or older or case.doubtful or _is_doubtful(snapshot, case, since)
     return Finding(
         Kind.MATCH_CYCLING,
         cause.code,
@@ -63,22 +60,25 @@ def finding(snapshot: Snapshot, case: Case) -> Finding:
         _OLDER_SCHEDD * older + _advice(case),
         (*streaks[0].evidence, *cite(events, cause.events), *cause.evidence),
         affected=(*(streak.slot for streak in streaks), *schedds),
-        lead=not proven or older or case.doubtful or _is_doubtful(snapshot, case, since),
+        lead=lead,
         sources=(
             "collector",
             *(["log:negotiator"] if events else []),
             *(source for schedd in case.schedds if case.figures for source in _sources(schedd)),
         ),
         timeline=story(events, cause.events),
+        scope=scope_of(subject),
+        # The negotiator's log shows the lost matches, and the node itself shows why.
+        corroborated=bool(events and cause.own and cause.evidence) and not lead,
     )
 
 
-def _is_doubtful(snapshot: Snapshot, case: Case, since: float) -> bool:
+def _is_doubtful(snapshot: Snapshot, case: CyclingCase, since: float) -> bool:
     """A confirmed case may end in a quarantine, so whatever speaks for the node makes a lead."""
     subject, cause = case.subject, case.cause
     if cause.code == "refused":  # `claim-refused` weighs whose fault that is
         return True
-    if not cause.own and all(is_just_back(snapshot, streak) for streak in case.streaks):
+    if not cause.own and all(_is_from_before_a_return(snapshot, streak) for streak in case.streaks):
         return True
     if subject.type != "startd":
         return False
@@ -86,7 +86,14 @@ def _is_doubtful(snapshot: Snapshot, case: Case, since: float) -> bool:
     return cause.code == "late-claim" or (cause.code == "unknown" and has_taken_other_jobs)
 
 
-def _is_for_an_older_schedd(case: Case) -> bool:
+def _is_from_before_a_return(snapshot: Snapshot, streak: Streak) -> bool:
+    """The matches that a node lost while it was away prove nothing against it as it is now."""
+    timeline, node = snapshot.once(Timeline), Party("startd", streak.machine)
+    settling = snapshot.live and timeline.is_settling(node)
+    return settling and streak.since < timeline.sound_since(node) - 1
+
+
+def _is_for_an_older_schedd(case: CyclingCase) -> bool:
     slots = [streak.slot.ad for streak in case.streaks]
     return bool(case.schedds) and all(
         (0,) < schedd.ad.version[:1] < slot.version[:1] for slot in slots for schedd in case.schedds
@@ -97,7 +104,7 @@ def _sources(schedd: Party) -> list[str]:
     return [f"schedd:{schedd.name}{part}" for part in ("", f":{Ask.JOBS}", f":{Ask.HISTORY}")]
 
 
-def _why(case: Case) -> str:
+def _why(case: CyclingCase) -> str:
     schedds, node = some([schedd.name for schedd in case.schedds]), case.streaks[0].machine
     if case.subject.type == "path":
         return (
@@ -120,7 +127,7 @@ def _why(case: Case) -> str:
     }[case.cause.code]
 
 
-def _advice(case: Case) -> str:
+def _advice(case: CyclingCase) -> str:
     node = Party("startd", case.streaks[0].machine)
     read_logs = (
         f"Read {fetch_command(node, 'STARTD')} at the time of a match, and look for "

@@ -11,20 +11,21 @@ from enum import Enum, auto
 from functools import cached_property
 
 from healer.analysis.recurrence import grouped
+from healer.analysis.searches import Search
 from healer.model.ad import Ad
-from healer.model.findings import Memo
+from healer.model.findings import Memo, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
+from healer.parties.thresholds import RECONNECT_PAUSE_SECONDS, RECONNECT_SECONDS
+from healer.parties.timeline import Timeline
 
 _TRIES = "JobCurrentReconnectAttempt"
 # The later of these counts: a restarted schedd's shadow is born disconnected, and sets no date.
 _DATES = ("JobDisconnectedDate", "ShadowBday")
 SIGNS = (_TRIES, *_DATES)
-_GRACE = 60  # seconds in which a shadow usually finds its starter again
-_MEMO = "disconnected-jobs"
+_SEARCH = Search("disconnected-jobs")
 MOST_JOBS, _MOST_NODES = 500, 30  # of one schedd, and of one pass
 _DEFAULT_LEASE = 2400
-_LONGEST_PAUSE = 300  # between a shadow's tries, by default: RECONNECT_BACKOFF_CEILING
 
 
 class Whereabouts(Enum):
@@ -70,9 +71,7 @@ class DisconnectedJobs:
     """Get it with `snapshot.once(DisconnectedJobs)`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._before = snapshot, snapshot.memory.get(_MEMO, {})
-        waited = abs(snapshot.time - self._before.get("time", 0))
-        self._is_due = waited >= snapshot.interval("UPDATE_INTERVAL")
+        self._snapshot = snapshot
 
     def probes(self) -> Iterator[Probe]:
         return (probe for _, probe in self._searches())
@@ -81,41 +80,35 @@ class DisconnectedJobs:
         return map(_slots_probe, self._asked.values())
 
     def found(self) -> Iterator[Disconnected]:
+        timeline = self._snapshot.once(Timeline)
         for node, jobs in self._by_node.items():
             asked = self._asked.get(node)
             slots = self._snapshot.answer(_slots_probe(asked)) if asked else None
             claims = {(slot.text("PublicClaimId"), slot.text("JobId")) for slot in slots or ()}
             for schedd, job in jobs:
-                if slots is None:
-                    where = Whereabouts.UNKNOWN if asked else Whereabouts.UNASKED
+                if slots is None:  # a startd that refuses healer says nothing of its network
+                    silent = asked and timeline.answers(Party("startd", node)) is False
+                    where = Whereabouts.UNKNOWN if silent else Whereabouts.UNASKED
                 elif (job.text("PublicClaimId"), job.job_id) in claims:
-                    where = Whereabouts.RETURNING if node in self._silent else Whereabouts.RUNNING
+                    ends = Party("startd", node), Party.daemon("schedd", schedd)
+                    back = timeline.is_settling(*ends, retry=RECONNECT_PAUSE_SECONDS)
+                    back &= any(timeline.outages(party) for party in ends)
+                    where = Whereabouts.RETURNING if back else Whereabouts.RUNNING
                 else:
                     where = Whereabouts.GONE
                 yield Disconnected(schedd, job, node, where)
 
     def memo(self) -> Memo:
-        searched = self._snapshot.time if self._is_due else self._before["time"]
-        schedds = {schedd.label for jobs in self._by_node.values() for schedd, _ in jobs}
-        return Memo(_MEMO, {"time": searched, "schedds": sorted(schedds), "silent": self._silent})
-
-    @cached_property
-    def _silent(self) -> dict[str, float]:
-        """By node, when it last gave no answer or was missing from the pool, if that is recent."""
-        snapshot, asked = self._snapshot, self._asked
-        missing = (node for node in self._by_node if node not in snapshot.nodes)
-        mute = (node for node in asked if snapshot.answer(_slots_probe(asked[node])) is None)
-        times = self._before.get("silent", {}) | dict.fromkeys((*missing, *mute), snapshot.time)
-        recent = snapshot.time - _LONGEST_PAUSE - _GRACE
-        return {node: time for node, time in times.items() if time > recent}
+        schedds = (schedd.label for jobs in self._by_node.values() for schedd, _ in jobs)
+        return _SEARCH.memo(self._snapshot, schedds)
 
     def _searches(self) -> Iterator[tuple[Ad, Probe]]:
         """A large queue is searched rarely, unless it had such jobs in the last pass."""
         for name, queue in self._snapshot.queues.items():
-            wanted = queue.is_small or self._is_due or name in self._before.get("schedds", ())
+            wanted = queue.is_small or _SEARCH.is_due(self._snapshot, name)
             if wanted and (queue.running or queue.removed) and name in self._snapshot.schedd:
                 schedd = self._snapshot.schedd[name]
-                old = (f"({date} ?: 0) < {int(queue.time) - _GRACE}" for date in _DATES)
+                old = (f"({date} ?: 0) < {int(queue.time) - RECONNECT_SECONDS}" for date in _DATES)
                 constraint = " && ".join((f"{_TRIES} > 0", "RemoteHost =!= undefined", *old))
                 names = (*SIGNS, "JobLeaseDuration")
                 yield schedd, Probe(Ask.JOBS, schedd.address, constraint, names, MOST_JOBS)

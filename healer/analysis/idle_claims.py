@@ -16,10 +16,10 @@ from healer.model.ad import Ad
 from healer.model.jobs import AWAITS_SHADOW, IS_RUNNING, JobStatus, Universe
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
+from healer.parties.thresholds import KEPT_CLAIM_LAG_SECONDS
 
 NOT_JUDGED = "claim-not-judged"
 _THROTTLES = ("JOB_START_DELAY", "JOB_START_COUNT", "MAX_NEXT_JOB_START_DELAY")
-_TIMER_LAG = 600  # a schedd looks at its kept claims only now and then
 
 
 def idle_since(slot: Ad, snapshot: Snapshot) -> float:
@@ -145,13 +145,15 @@ class Schedd:
 
     def _without_job(self, slot: Ad, last: Ad | None) -> str:
         idle = self._snapshot.time - idle_since(slot, self._snapshot)
-        if last and 0 < last.count("KeepClaimIdle") > idle - _TIMER_LAG:
+        if last and 0 < last.count("KeepClaimIdle") > idle - KEPT_CLAIM_LAG_SECONDS:
             return "kept-claim"
         if self.delayed or self.ad.count("NumJobStartsDelayed"):
             return "schedd-backlog"
         if last is None and "TotalTimeClaimedBusy" in slot:
             # Only the record of its last job would show a kept claim.
-            return NOT_JUDGED if self._history is None or idle < _TIMER_LAG else "unproven"
+            return (
+                NOT_JUDGED if self._history is None or idle < KEPT_CLAIM_LAG_SECONDS else "unproven"
+            )
         return "unknown"
 
 

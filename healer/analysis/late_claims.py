@@ -27,7 +27,7 @@ class LateClaim:
         return self.claim.time - self.match.time
 
     @property
-    def patience(self) -> float:
+    def match_timeout(self) -> float:
         return self.timeout.time - self.match.time
 
 

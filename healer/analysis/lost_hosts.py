@@ -1,4 +1,4 @@
-"""The part of `daemon-down` that needs no master: hosts that fall silent, and then vanish.
+"""The part of `daemon-down` that needs no master's word: hosts that fall silent, and then vanish.
 
 The ads of a host that crashes grow stale, and expire. Those of one that shuts down are withdrawn
 while fresh. Once they are gone, only the last pass or the collector's log can say which it was.
@@ -9,181 +9,166 @@ master is gone too, and else the startd.
 
 import base64
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from healer.analysis import unheard_hosts
-from healer.analysis.recurrence import cite, grouped, in_turn
+from healer.analysis import collector_names
+from healer.analysis.paths.suspects import Suspects
+from healer.analysis.recurrence import cite, grouped, lately
+from healer.analysis.skipped_schedds import skipped_schedds
 from healer.analysis.withheld import is_glidein
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import NO_ANSWER, Ask, Probe
+from healer.model.memory import Remembered
 from healer.model.snapshot import Snapshot
-from healer.model.words import DAY, amount, some, span
-
-_MEMO = "lost-hosts"
-_PINGS_A_PASS = 15
-_FORGOTTEN_AFTER = 7 * DAY  # by then a host has been retired, not lost
-_SYMPTOMS = (
-    (Kind.MATCH_CYCLING, "unreachable"),
-    (Kind.SCHEDD_UNRESPONSIVE, "unreachable"),
-    (Kind.SCHEDD_UNRESPONSIVE, "hung"),
-)
+from healer.model.timers import timer
+from healer.model.words import amount, some, span
+from healer.parties.links import scope_of_host
+from healer.parties.pace import heard_ago, overdue_after, update_period
+from healer.parties.thresholds import HOST_RETIRED_SECONDS, NOT_REPORTING_UPDATES
+from healer.parties.timeline import State, Timeline
 
 
-def known_lost(snapshot: Snapshot) -> Collection[str]:
-    """The machines that the last pass found silent or gone."""
-    return set(snapshot.memory.get(_MEMO, {}).get("lost", ()))
+@dataclass(frozen=True)
+class _Hosts:
+    """By machine."""
+
+    time: float = 0  # of the pass
+    roster: str = ""  # those whose going would be a loss, packed
+    lost: dict[str, float] = field(default_factory=dict)  # since when
+    whole: list[str] = field(default_factory=list)  # lost with their masters
+    # Late since then, and not proven lost. 0 for one that answers: it may report elsewhere.
+    overdue: dict[str, float] = field(default_factory=dict)
 
 
-def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    lost = known_lost(snapshot)
-    stale, overdue = _stale(snapshot), snapshot.memory.get(_MEMO, {}).get("overdue", {})
-    alive = [ad for name, (what, ad) in stale.items() if what == "host" and overdue.get(name) == 0]
-    yield from map(unheard_hosts.question, in_turn(snapshot, alive)[:_PINGS_A_PASS])
-    new = [(machine, ad) for machine, (_, ad) in stale.items() if machine not in lost]
-    staying = (ad for machine, ad in in_turn(snapshot, new) if should_stay(snapshot, machine))
-    for ad in islice(staying, _PINGS_A_PASS):
-        yield from dict.fromkeys((Probe(Ask.PING, ad.address), *master_ping(snapshot, ad.machine)))
+_HOSTS = Remembered("lost-hosts", _Hosts)
 
 
-def master_ping(snapshot: Snapshot, machine: str) -> Iterator[Probe]:
-    """The question whose answer tells a host that is gone from one daemon that is."""
-    if master := snapshot.master.get(machine):
-        yield Probe(Ask.PING, master.address)
-
-
-def _master_is_silent(snapshot: Snapshot, machine: str) -> bool:
-    answers = (snapshot.answers.get(probe) for probe in master_ping(snapshot, machine))
-    return any(answer and answer.failure in NO_ANSWER for answer in answers)
-
-
-def _lost_with_master(snapshot: Snapshot, slot: Ad) -> bool:
-    """The master is not overdue yet, but does not answer, and has not outlived this slot."""
-    if (master := snapshot.master.get(slot.machine)) is None:
-        return True
-    missed = slot.count("LastHeardFrom") + snapshot.interval("UPDATE_INTERVAL") + 5
-    return master.count("LastHeardFrom") < missed and _master_is_silent(snapshot, slot.machine)
-
-
-def behind_symptoms(findings: Sequence[Finding], snapshot: Snapshot) -> list[Finding]:
-    """Hosts that have not missed two updates yet, though other findings already show the loss.
-
-    Such a host has sent nothing since the trouble began, and its master does not answer either.
-    """
-    named = {found.subject.machine for found in findings if found.kind is Kind.DAEMON_DOWN}
-    began = {
-        found.subject.machine: found.since
-        for found in findings
-        if (found.kind, found.cause) in _SYMPTOMS and not found.lead
-    }
-    hosts = []
-    for machine in sorted(began.keys() - named):
-        if _master_is_silent(snapshot, machine) and should_stay(snapshot, machine):
-            master, schedds = snapshot.master[machine], snapshot.schedds
-            ads = (master, *snapshot.machines.get(machine, ()), *schedds)
-            heard = max(ad.count("LastHeardFrom") for ad in ads if ad.machine == machine)
-            if heard <= began[machine] + 1:
-                hosts.append(_silent(snapshot, "host", master, ""))
-    return hosts
-
-
-def detect(snapshot: Snapshot, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
-    """`explained` names the machines whose master itself says that a daemon is not running."""
-    if not snapshot.live or snapshot.refilling or not snapshot.was_read("collector"):
-        return
-    losses = _Losses(snapshot)
-    yield from losses.with_stale_ads(explained)
-    yield from losses.with_a_master_alone()
-    yield from losses.with_no_ads()
-    yield losses.memo()
-
-
-class _Losses:
+class LostHosts:
     """One pass's account of who is missing, carried on from the last one's."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._before = snapshot.memory.get(_MEMO, {"roster": pack(()), "lost": {}})
-        self._known = unpack(self._before["roster"])
-        first_pass = _MEMO not in snapshot.memory
-        self._roster = _roster(snapshot, snapshot.master.keys() if first_pass else self._known)
-        self._lost: dict[str, float] = {}  # by machine, since when
-        self._whole = set(self._before.get("whole", ()))  # lost with their masters
-        # Late, and not proven lost. 0 for one that answers, and may report to another collector.
-        self._overdue: dict[str, float] = {}
-        self._was_overdue = self._before.get("overdue", {})
+        self._snapshot, self._timeline = snapshot, snapshot.once(Timeline)
+        self._before = _HOSTS.recall(snapshot)
+        self._known = unpack(self._before.roster)
+        self._roster = _roster(snapshot, self._known if self._before.time else snapshot.master)
+        self._now = _Hosts(snapshot.time, pack(self._roster))
 
-    def with_stale_ads(self, explained: Collection[str]) -> Iterator[Finding]:
-        snapshot = self._snapshot
-        for machine, (daemon, ad) in _stale(snapshot).items():
-            if machine not in self._roster:
-                continue
-            heard = ad.count("LastHeardFrom")
-            answer = snapshot.answers.get(Probe(Ask.PING, ad.address))
-            silent = answer.failure in NO_ANSWER if answer else machine in self._before["lost"]
-            if daemon == "host" and (unheard := unheard_hosts.finding(snapshot, ad)):
-                self._lose(machine, heard, whole=True)
-                self._overdue[machine] = 0
-                yield unheard
-            elif silent and (daemon == "host" or machine not in explained):
-                whole = daemon == "host" or _lost_with_master(snapshot, ad)
-                subject = self._lose(machine, heard, whole=whole)
-                yield _silent(snapshot, subject.type, ad, answer.text if answer else "")
-            elif answer and not silent:
-                self._overdue[machine] = 0
-            else:
-                self._overdue[machine] = self._was_overdue.get(machine, heard)
+    def detect(self, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
+        """`explained` names the machines whose master itself says that a daemon is not running."""
+        suspects = {p.machine for p in (*self._timeline.late, *self._timeline.out)}
+        for machine in sorted(suspects & self._roster):
+            yield from self._with_ads(machine, machine in explained)
+        yield from self._with_a_master_alone()
+        yield from self._with_no_ads()
+        yield _HOSTS.keep(self._now)
 
-    def with_a_master_alone(self) -> Iterator[Finding]:
+    def _with_ads(self, machine: str, explained: bool) -> Iterator[Finding]:
+        snapshot, timeline, master = self._snapshot, self._timeline, Party("master", machine)
+        slots = [ad for ad in snapshot.machines.get(machine, ()) if not ad.foreign]
+        startds = [Party("startd", node) for node in dict.fromkeys(ad.node for ad in slots)]
+        is_late = all(timeline.is_late(party) for party in startds or [master])
+        witness = master if is_late and timeline.is_late(master) else next(iter(startds), master)
+        ad, state = timeline.ad(witness), timeline.state(witness)
+        heard = ad.count("LastHeardFrom")
+        if is_late and witness is master and (unheard := _unheard(snapshot, ad)):
+            self._lose(machine, heard, whole=True)
+            self._now.overdue[machine] = 0
+            yield unheard
+        elif (is_late and state is State.DOWN) or self._is_missed(machine, startds):
+            # A master that has reported since the startd's update was due has outlived it.
+            due = heard + overdue_after(update_period(snapshot, ad, "startd"))
+            outlived = timeline.ad(master).count("LastHeardFrom") >= due
+            whole = not timeline.ad(master) or (timeline.is_out(master) and not outlived)
+            if whole or not explained:
+                yield self._silent(self._lose(machine, heard, whole=whole), ad)
+        elif is_late:
+            known = self._before.overdue.get(machine, heard)
+            self._now.overdue[machine] = 0 if timeline.was_asked(witness) else known
+
+    def _is_missed(self, machine: str, startds: list[Party]) -> bool:
+        """No update is due yet. But it is silent, and HTCondor has failed to reach it too."""
+        snapshot, timeline, master = self._snapshot, self._timeline, Party("master", machine)
+        repeated = snapshot.once(Suspects).unclaimed_since
+        missed = {startd: repeated[startd.name] for startd in startds if startd.name in repeated}
+        if timeline.is_out(master):
+            skipped = snapshot.once(skipped_schedds).items()
+            missed |= {p: skips.since for p, skips in skipped if p.machine == machine}
+        if machine in self._before.lost:
+            missed = dict.fromkeys(startds, self._before.time) | missed
+        return bool(timeline.ad(master)) and any(
+            timeline.is_out(daemon)
+            # One that has died is its master's to report, or to start again.
+            and (timeline.is_out(master) or not timeline.refuses(daemon))
+            and timeline.ad(daemon).count("LastHeardFrom") <= since + 1
+            for daemon, since in missed.items()
+        )
+
+    def _with_a_master_alone(self) -> Iterator[Finding]:
         """A hung startd's ads expire too, while its master goes on vouching for it. A host that
         has just come back looks the same, until its startd's next update."""
-        snapshot, was_lost = self._snapshot, self._before["lost"]
-        for machine in was_lost.keys() - self._lost.keys() - snapshot.machines.keys():
+        snapshot, was_lost = self._snapshot, self._before.lost
+        for machine in was_lost.keys() - self._now.lost.keys() - snapshot.machines.keys():
             started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
             if started and started < (heard := was_lost[machine]):
                 yield _vanished(snapshot, self._lose(machine, heard, whole=False), heard, [])
 
-    def with_no_ads(self) -> Iterator[Finding | Note]:
-        snapshot, was_lost = self._snapshot, self._before["lost"]
+    def _with_no_ads(self) -> Iterator[Finding | Note]:
+        snapshot, before, left = self._snapshot, self._before, []
         present = {*snapshot.machines, *snapshot.master, *(ad.machine for ad in snapshot.schedds)}
-        expiries = grouped(snapshot.happened(Event.AD_EXPIRED), _expired_host)
-        last_pass, left = self._before.get("time", 0), []
-        for machine in sorted((self._known | was_lost.keys()) - present):
-            lines = [line for line in expiries.get(machine, ()) if line.time >= last_pass - 1]
-            since = was_lost.get(machine) or self._was_overdue.get(machine, lines and lines[0].time)
+        expiries = (e for e in snapshot.happened(Event.AD_EXPIRED) if e.time >= before.time - 1)
+        expired = grouped(expiries, lambda line: host_in(line.fields.get("name", "")))
+        for machine in sorted((self._known | before.lost.keys()) - present):
+            lines = expired.get(machine, [])
+            expired_at = lines[0].time if lines else 0
+            since = before.lost.get(machine) or before.overdue.get(machine, expired_at)
             if not since:
                 left.append(machine)
-            elif snapshot.time - since < _FORGOTTEN_AFTER:
+            elif snapshot.time - since < HOST_RETIRED_SECONDS:
                 yield _vanished(snapshot, self._lose(machine, since, whole=True), since, lines)
         if left:
             hosts = amount(len(left), "host")
             text = f"{hosts} left this collector with no sign of a crash: {some(left)}"
             yield Note("hosts-left", Party("pool", snapshot.pool), text)
 
-    def memo(self) -> Memo:
-        return Memo(
-            _MEMO,
-            {
-                "time": self._snapshot.time,
-                "roster": pack(self._roster),
-                "lost": self._lost,
-                "overdue": self._overdue,
-                "whole": sorted(self._whole & self._lost.keys()),
-            },
-        )
-
     def _lose(self, machine: str, since: float, *, whole: bool) -> Party:
         """Record a loss, and return its subject. Once that is the host, it stays the host."""
-        self._lost[machine] = since
-        if whole:
-            self._whole.add(machine)
-        return Party("host" if machine in self._whole else "startd", machine, Ad(Machine=machine))
+        self._now.lost[machine] = since
+        if whole := whole or machine in self._was_whole:
+            self._now.whole.append(machine)
+        return Party("host" if whole else "startd", machine, Ad(Machine=machine))
+
+    @cached_property
+    def _was_whole(self) -> set[str]:
+        return set(self._before.whole)
+
+    def _silent(self, subject: Party, ad: Ad) -> Finding:
+        snapshot, machine = self._snapshot, subject.name
+        summary = f"{machine} does not answer, and has sent no update since. Its ads linger."
+        advice = (
+            f"See whether {machine} is up and on the network, and whether HTCondor runs there: "
+            "`condor_who -quick`."
+        )
+        if subject.type == "startd":
+            summary = f"The startd on {machine} hangs or is gone. Its master is still there."
+            advice = (
+                f"On {machine}, see what it waits for (`ps -o stat,wchan -C condor_startd`): often "
+                "a disk, a mount or condor_procd. The end of the StartLog may say more."
+            )
+        outages = self._timeline.outages(Party("master", machine))
+        outages = self._timeline.outages(Party("startd", ad.node)) or outages
+        return _finding(
+            snapshot,
+            Party(subject.type, machine, ad),
+            (summary, advice),
+            Evidence(f"{subject.type}:{machine}", f"No answer at {ad.address}"),
+            corroborated=any(outage.confirmed for outage in outages[-1:]),
+        )
 
 
 def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
-    """The machines whose going would be a loss."""
     hosts = {*snapshot.machines, *(ad.machine for ad in snapshot.schedds)}
     # A glidein's master may bear no mark, and its ad may outlast those of the slots that did.
     hosts.update(
@@ -192,6 +177,64 @@ def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
         if machine in known or "STARTD_StartTime" not in master
     )
     return {machine for machine in hosts if should_stay(snapshot, machine)}
+
+
+def _unheard(snapshot: Snapshot, master: Ad) -> Finding | None:
+    """A host that is cut off one way. None if it reports elsewhere or seldom, or may be refused."""
+    party, machine = Party("master", master.machine, master), master.machine
+    _, target = collector_names.reports_to(snapshot, party, master)
+    knobs = snapshot.record(collector_names.question(party, master))
+    period = timer("MASTER_UPDATE_INTERVAL", knobs)
+    overdue = heard_ago(snapshot, master) > overdue_after(period, NOT_REPORTING_UPDATES)
+    refusals = snapshot.happened(Event.DENIED, Event.AUTHENTICATION_FAILED)
+    refused = any(e.daemon == "collector" and lately(snapshot, e.time, period) for e in refusals)
+    if not overdue or refused or not collector_names.is_ours(snapshot, target):
+        return None
+    words = (
+        f"{machine} is up and answers healer, but its updates do not reach the collector.",
+        f"On {machine}, try `condor_ping -type collector DAEMON`. Check the firewall and the route "
+        "towards the central manager; the MasterLog says why an update failed.",
+    )
+    seen = Evidence(f"master:{master.name}", f"COLLECTOR_HOST = {target}")
+    return _finding(snapshot, Party("host", machine, master), words, seen, corroborated=False)
+
+
+def _finding(
+    snapshot: Snapshot, subject: Party, words: tuple[str, str], seen: Evidence, corroborated: bool
+) -> Finding:
+    ad = subject.ad
+    heard = f"Last heard from {ad.name} {span(heard_ago(snapshot, ad))} ago"
+    return Finding(
+        *(Kind.DAEMON_DOWN, "silent", subject, ad.count("LastHeardFrom"), *words),
+        (Evidence("collector", heard), seen),
+        affected=_on_host(snapshot, subject),
+        scope=scope_of_host(snapshot, subject.name),
+        corroborated=corroborated,
+    )
+
+
+def _vanished(snapshot: Snapshot, subject: Party, since: float, lines: list[LogEvent]) -> Finding:
+    machine = subject.name
+    title = machine if subject.type == "host" else f"The startd on {machine}"
+    gone = f"No ad of this {subject.type} is left; it fell silent {span(snapshot.time - since)} ago"
+    return Finding(
+        Kind.DAEMON_DOWN,
+        "vanished",
+        subject,
+        since,
+        f"{title} has left the collector without shutting down.",
+        f"See whether {machine} is up and on the network, and start HTCondor there. If it has "
+        "been retired, silence it; healer forgets it after a week.",
+        (Evidence("collector", gone), *cite(lines)),
+        affected=_on_host(snapshot, subject),
+        timeline=tuple(lines[-3:]),
+    )
+
+
+def _on_host(snapshot: Snapshot, subject: Party) -> tuple[Party, ...]:
+    slots = (Party("slot", ad.name, ad) for ad in snapshot.machines.get(subject.name, ()))
+    out = snapshot.once(Timeline).out_on.get(subject.name, ()) if subject.type == "host" else ()
+    return (*slots, *(party for party in out if party.type == "schedd"))
 
 
 def should_stay(snapshot: Snapshot, machine: str) -> bool:
@@ -203,71 +246,13 @@ def should_stay(snapshot: Snapshot, machine: str) -> bool:
     )
 
 
-def _stale(snapshot: Snapshot) -> Mapping[str, tuple[str, Ad]]:
-    """The machines that have missed updates, with what has: the whole "host", or its "startd"."""
-    slots_due, master_due = (
-        snapshot.time - 2 * snapshot.interval(knob) - 5
-        for knob in ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL")
-    )
-    stale = {}
-    for machine, slots in snapshot.machines.items():
-        if all(0 < slot.count("LastHeardFrom") < slots_due or slot.foreign for slot in slots):
-            stale[machine] = ("startd", min(slots, key=lambda slot: slot.foreign))
-    for machine, master in snapshot.master.items():
-        others_agree = machine in stale or machine not in snapshot.machines
-        if others_agree and 0 < master.count("LastHeardFrom") < master_due:
-            stale[machine] = ("host", master)
-    return stale
-
-
-def _expired_host(event: LogEvent) -> str:
-    return host_in(event.fields.get("name", ""))
-
-
-def _title(daemon: str, machine: str) -> str:
-    return machine if daemon == "host" else f"The {daemon} on {machine}"
-
-
-def _silent(snapshot: Snapshot, daemon: str, ad: Ad, said: str) -> Finding:
-    machine, heard = ad.machine, ad.count("LastHeardFrom")
-    return Finding(
-        Kind.DAEMON_DOWN,
-        "silent",
-        Party(daemon, machine, ad),
-        heard,
-        f"{_title(daemon, machine)} sends no updates and does not answer, though its ads linger.",
-        f"See whether {machine} is up and on the network, and whether HTCondor runs there: "
-        "`condor_who -quick`.",
-        (
-            Evidence("collector", f"Last heard from {ad.name} {span(snapshot.time - heard)} ago"),
-            Evidence(f"{daemon}:{machine}", f"No answer at {ad.address}. {said}".strip()),
-        ),
-        affected=tuple(
-            Party("slot", slot.name, slot) for slot in snapshot.machines.get(machine, ())
-        ),
-    )
-
-
-def _vanished(snapshot: Snapshot, subject: Party, since: float, lines: list[LogEvent]) -> Finding:
-    machine = subject.name
-    gone = f"No ad of this {subject.type} is left; it fell silent {span(snapshot.time - since)} ago"
-    return Finding(
-        Kind.DAEMON_DOWN,
-        "vanished",
-        subject,
-        since,
-        f"{_title(subject.type, machine)} has left the collector without shutting down.",
-        f"See whether {machine} is up and on the network, and start HTCondor there. If it has "
-        "been retired, silence it; healer forgets it after a week.",
-        (Evidence("collector", gone), *cite(lines)),
-        timeline=tuple(lines[-3:]),
-    )
-
-
 def pack(machines: Collection[str]) -> str:
     """A pool's names differ little from one another, so this is a few bytes a host."""
     return base64.b85encode(zlib.compress("\0".join(sorted(machines)).encode())).decode()
 
 
 def unpack(packed: str) -> set[str]:
-    return set(zlib.decompress(base64.b85decode(packed)).decode().split("\0")) - {""}
+    try:
+        return set(zlib.decompress(base64.b85decode(packed)).decode().split("\0")) - {""}
+    except (ValueError, zlib.error):
+        return set()

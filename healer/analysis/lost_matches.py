@@ -6,7 +6,7 @@ start elsewhere before it can, see `paths/`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from healer.analysis.directory import Directory, endpoint, parent_slot
@@ -19,9 +19,8 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import DEFAULTS
 from healer.parties.pace import cycle_period
+from healer.parties.thresholds import LOST_MATCH_CYCLES, REPEATED_MATCH_CYCLES
 
-# Twice is an ordinary race between two schedds, or with a slot's ad.
-ROUNDS = 3
 MOST_JOBS_ASKED = 2000
 
 CLAIMED = (Event.CLAIM_ACCEPTED, Event.JOB_ASSIGNED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
@@ -52,17 +51,14 @@ class Streak:
         )
 
 
-@dataclass
 class Matches:
-    """The matches in a snapshot's logs, and what became of them."""
+    """The matches in the logs, and what became of them. Get it with `snapshot.once(Matches)`."""
 
-    snapshot: Snapshot
-    directory: Directory
-    # When a log last shows each slot claimed, and each job started.
-    claimed: dict[str, float] = field(default_factory=dict)
-    _started: dict[str, float] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.directory = snapshot, snapshot.once(Directory)
+        # When a log last shows each slot claimed, and each job started.
+        self.claimed: dict[str, float] = {}
+        self._started: dict[str, float] = {}
         for event in self.snapshot.happened(*CLAIMED, Event.STATE_CHANGED):
             if event.fields.get("new", "Claimed") != "Claimed":
                 continue
@@ -86,12 +82,28 @@ class Matches:
     def probes(self) -> Iterator[Probe]:
         return iter(self._questions.values())
 
-    def suspects(self) -> set[str]:
-        """The slots that may turn out to be cycling, once the probes are answered."""
-        matches = in_order(event for run in self._repeats.values() for event in run)
-        by_slot = grouped(matches, self.slot_of)
-        repeated = {slot for slot, run in by_slot.items() if occasions(run) >= ROUNDS}
-        return repeated | {slot for slot, run in self._offers.items() if self._unclaimed(slot, run)}
+    @cached_property
+    def repeated_since(self) -> dict[str, float]:
+        """By node, when it was first matched with a job that has been matched with it again, or
+        first had matches that its ad shows to have brought no claim. It is worth a question."""
+        runs = [self._unclaimed(slot, offers) for slot, offers in self._offers.items()]
+        for slot, offers in self._offers.items():
+            offers = after(offers, self.claimed.get(slot, 0))
+            jobs = grouped(
+                filter(_for_a_job, offers), lambda e: (e.fields["schedd"], e.fields["job"])
+            )
+            again = (run for run in jobs.values() if occasions(run) >= REPEATED_MATCH_CYCLES)
+            runs += (run for run in again if self._current(slot, run))
+        firsts = sorted((run[0] for run in runs if run), key=lambda match: -match.time)
+        return {self.directory.node(self.slot_of(match)): match.time for match in firsts}
+
+    @cached_property
+    def failed_nodes(self) -> set[str]:
+        """Those whose matches are repeated, or whose last claim failed by a schedd's log."""
+        failures = grouped(self.snapshot.happened(Event.CLAIM_FAILED), self.slot_of)
+        claimed = self.claimed.get
+        failed = (s for s, run in failures.items() if self._failures_since(run, claimed(s, 0)))
+        return {*self.repeated_since, *map(self.directory.node, failed)}
 
     @cached_property
     def by_path(self) -> dict[tuple[Party, str], list[LogEvent]]:
@@ -115,13 +127,13 @@ class Matches:
             lost = [match for match in lost if not excused(match)]
             # One lost match can leave a line in the startd's log and another in the schedd's.
             rounds = max(map(occasions, [[], *grouped(failed, lambda e: e.event).values()]))
-            if occasions(lost) >= ROUNDS and self._current(slot, lost):
+            if occasions(lost) >= LOST_MATCH_CYCLES and self._current(slot, lost):
                 yield self._streak(slot, occasions(lost), [*lost, *failed])
-            elif rounds >= (ROUNDS if self.snapshot.live else 2):
+            elif rounds >= (LOST_MATCH_CYCLES if self.snapshot.live else 2):
                 yield self._streak(slot, rounds, [*failed, *after(offers, claimed)])
             elif not self.snapshot.live:
                 again = after(unknown.get(slot, []), claimed)
-                if occasions(again) >= ROUNDS and self._current(slot, again):
+                if occasions(again) >= LOST_MATCH_CYCLES and self._current(slot, again):
                     yield self._streak(slot, occasions(again), again, proven=False)
                 elif failed and not self.claimed:  # an excerpt of a single round
                     yield self._streak(slot, rounds, [*failed, *offers], proven=False)
@@ -167,7 +179,7 @@ class Matches:
         matches = (
             event
             for slot, run in self._offers.items()
-            if occasions(run) >= ROUNDS and self._current(slot, run)
+            if occasions(run) >= LOST_MATCH_CYCLES and self._current(slot, run)
             for event in run
             if _for_a_job(event)
         )
@@ -197,7 +209,7 @@ class Matches:
             ad = queues.get(address, saved).get(job)
             if ad is not None and ad.count("JobStatus") == JobStatus.IDLE:
                 never_started += after(run, self._last_start(ad, address))
-            elif ad is None and address not in queues and occasions(run) >= ROUNDS:
+            elif ad is None and address not in queues and occasions(run) >= LOST_MATCH_CYCLES:
                 unknown += run
         return grouped(never_started, self.slot_of), grouped(in_order(unknown), self.slot_of)
 
@@ -220,7 +232,9 @@ class Matches:
         offers = after(offers, max(changed + 1, self.claimed.get(slot, 0)))
         if not self.snapshot.live:  # the ad may have been saved before the log
             offers = [event for event in offers if event.time <= ad.count("LastHeardFrom")]
-        return offers if occasions(offers) >= ROUNDS and self._current(slot, offers) else []
+        return (
+            offers if occasions(offers) >= LOST_MATCH_CYCLES and self._current(slot, offers) else []
+        )
 
     def _failures_since(self, failures: list[LogEvent], claimed: float) -> list[LogEvent]:
         failures = after(failures, claimed)

@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from healer.analysis.directory import Directory
-from healer.analysis.lost_matches import ROUNDS, Streak
+from healer.analysis.lost_matches import Streak
 from healer.analysis.recurrence import lately
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Memo, Party
+from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import timer
 from healer.model.words import span
 from healer.parties.pace import cycle_period
+from healer.parties.thresholds import LONG_MATCHED_SECONDS, LOST_MATCH_CYCLES
 
-_BASELINES = "match-cycling.matched"
-_SHORTEST = 4  # seconds in Matched
-_FIRST_SEEN = "match-cycling.since"
+# By slot: its startd's start and its time as Claimed, which mark its last claim; then its time in
+# Matched by then, and when that was.
+_BASELINES = Remembered("match-cycling.matched", dict[str, list[float]])
 
 
 def matched_lately(snapshot: Snapshot) -> list[Ad]:
@@ -40,16 +42,16 @@ def matched_lately(snapshot: Snapshot) -> list[Ad]:
 
 def long_matched(snapshot: Snapshot) -> list[Ad]:
     """Those worth a question: a healthy slot is claimed within a second or two."""
-    known = snapshot.memory.get(_BASELINES, {})
+    known = _BASELINES.recall(snapshot)
     return [
         ad
         for ad in matched_lately(snapshot)
-        if ad.count("TotalTimeMatchedIdle") - _baseline(snapshot, ad, known)[2] >= _SHORTEST
+        if ad.count("TotalTimeMatchedIdle") - _baseline(snapshot, ad, known)[2]
+        >= LONG_MATCHED_SECONDS
     ]
 
 
 def _baseline(snapshot: Snapshot, ad: Ad, known: Mapping[str, list[float]]) -> list[float]:
-    """What marks its last claim; its time in Matched by then; and when that was."""
     matched = ad.count("TotalTimeMatchedIdle")
     claimed = ad.count("TotalTimeClaimedBusy") + ad.count("TotalTimeClaimedIdle")
     mark = [ad.count("DaemonStartTime"), claimed]
@@ -67,7 +69,7 @@ def timeout_probe(slot: Ad) -> Probe:
 
 def timing_out(snapshot: Snapshot) -> Iterator[Streak | Memo]:
     """No single ad of such a slot looks old, but its time in Matched grows and no other does."""
-    known, kept = snapshot.memory.get(_BASELINES, {}), {}
+    known, kept = _BASELINES.recall(snapshot), {}
     for ad in matched_lately(snapshot):
         kept[ad.name] = _baseline(snapshot, ad, known)
         matched, (baseline, since) = ad.count("TotalTimeMatchedIdle"), kept[ad.name][2:]
@@ -78,7 +80,7 @@ def timing_out(snapshot: Snapshot) -> Iterator[Streak | Memo]:
             evidence = (Evidence("collector", text),)
             slot = Party("slot", ad.name, ad)
             yield Streak(slot, ad.node, rounds, since, _only_schedd(snapshot), (), evidence)
-    yield Memo(_BASELINES, kept)
+    yield _BASELINES.keep(kept)
 
 
 def fruitless_since(snapshot: Snapshot) -> float | None:
@@ -86,8 +88,10 @@ def fruitless_since(snapshot: Snapshot) -> float | None:
     if "negotiator" in snapshot.logs or len(snapshot.negotiators) != 1 or not snapshot.slots:
         return None
     ad = snapshot.negotiators[0]
-    began = ad.moment(f"LastNegotiationCycleTime{ROUNDS - 1}")
-    if not began or not all(ad.count(f"LastNegotiationCycleMatches{n}") for n in range(ROUNDS)):
+    began = ad.moment(f"LastNegotiationCycleTime{LOST_MATCH_CYCLES - 1}")
+    if not began or not all(
+        ad.count(f"LastNegotiationCycleMatches{n}") for n in range(LOST_MATCH_CYCLES)
+    ):
         return None
     for slot in snapshot.slots:
         changed = slot.moment("NumDynamicSlotsTime") or slot.moment("EnteredCurrentState") or 0
@@ -105,7 +109,7 @@ def start_probes(snapshot: Snapshot, began: float) -> Iterator[Probe]:
         yield Probe(Ask.HISTORY, ad.address, constraint, limit=1, since=time)
 
 
-def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Memo]:
+def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak]:
     """Only the log names the slots, but they are among those that the idle jobs fit."""
     began = fruitless_since(snapshot)
     if began is None:
@@ -121,15 +125,15 @@ def fruitless(snapshot: Snapshot, directory: Directory) -> Iterator[Streak | Mem
         if any(ad.count("RecentJobStarts") > busy[ad.node] for ad in free):
             return
         slots = free
-    since = min(began, snapshot.memory.get(_FIRST_SEEN, began))
-    yield Memo(_FIRST_SEEN, since)
     counts = [snapshot.negotiators[0].count(f"LastNegotiationCycleMatches{n}") for n in range(3)]
     made = ", ".join(f"{count:.0f}" for count in counts)
     evidence = (Evidence("collector", f"the last cycles made {made} matches, and no job started"),)
     named = len({ad.node for ad in slots}) == 1
     for ad in slots:
         slot = directory.slot(ad.name)
-        yield Streak(slot, ad.node, ROUNDS, since, _only_schedd(snapshot), (), evidence, named)
+        yield Streak(
+            slot, ad.node, LOST_MATCH_CYCLES, began, _only_schedd(snapshot), (), evidence, named
+        )
 
 
 def _only_schedd(snapshot: Snapshot) -> frozenset[Party]:

@@ -12,28 +12,30 @@ goes by what the two fail to do:
 The schedds name such jobs, and then their startds are asked for the slots as they are now.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from healer.analysis import vacating
 from healer.analysis.disconnected_jobs import SIGNS, is_disconnected, lease_of
+from healer.analysis.searches import Search
 from healer.expressions import one_of
 from healer.model.ad import NAMESAKE, Ad
-from healer.model.findings import Memo
+from healer.model.findings import Memo, Party
 from healer.model.jobs import JobStatus, Universe
+from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import timer
 from healer.model.words import span
+from healer.parties.thresholds import SHADOW_TIMEOUT_SECONDS, SLOTLESS_EXIT_SECONDS, STEP_SECONDS
+from healer.parties.timeline import Timeline
 
-GRACE = 30  # seconds that a sound shadow or starter may take over any one step
 SHADOW, STARTER, EITHER = "shadow", "starter", "shadow or starter"
 
-_MEMO = "overdue-jobs"
+_SEARCH = Search("overdue-jobs")
+_FIRST_SEEN = Remembered("overdue-jobs.since", dict[str, float])  # of those that nothing dates
 _MOST_JOBS, _MOST_NODES = 200, 30  # of one schedd, and of one pass
-_SHADOW_TIMEOUT = 300  # after which a starter gives up waiting for its shadow, and goes on
-_SLOTLESS_EXIT = 600  # DAGMan and the gridmanager tidy up before a removed job may go
 _QUEUE_UPDATES, _STOP_DELAY = "SHADOW_QUEUE_UPDATE_INTERVAL", "JOB_STOP_DELAY"
 _REPORTS, _FIRST_REPORT = "STARTER_UPDATE_INTERVAL", "STARTER_INITIAL_UPDATE_INTERVAL"
 _BEGAN = "JobCurrentStartExecutingDate"
@@ -67,28 +69,21 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def _searches(snapshot: Snapshot) -> Iterator[tuple[Ad, Probe]]:
-    """A search costs the schedd a walk through its queue, so without a hint it is made rarely."""
-    memo, empty = snapshot.memory.get(_MEMO, {}), snapshot.view(_without_processes)
-    due = _is_search_due(snapshot) or memo.get("found")
+    empty = snapshot.view(_without_processes)
     for name, queue in snapshot.queues.items():
         schedd = snapshot.schedd.get(name, Ad())
         slots = empty.get(schedd.name, [])[:_MOST_JOBS]
-        constraints = []
+        constraints, due = [], _SEARCH.is_due(snapshot, name)
         if queue.removed or slots or (due and (queue.running or queue.held)):
             constraints.append(_with_slots(snapshot, int(queue.time), slots))
         if queue.removed:
             constraints.append(
                 f"JobStatus == {JobStatus.REMOVED} && RemoteHost =?= undefined"
-                f" && EnteredCurrentStatus < {int(queue.time) - _SLOTLESS_EXIT}"
+                f" && EnteredCurrentStatus < {int(queue.time) - SLOTLESS_EXIT_SECONDS}"
                 " && LeaveJobInQueue =!= true"
             )
         for constraint in constraints:
             yield schedd, Probe(Ask.JOBS, schedd.address, constraint, _OF_JOBS, _MOST_JOBS)
-
-
-def _is_search_due(snapshot: Snapshot) -> bool:
-    last: float = snapshot.memory.get(_MEMO, {}).get("time", 0)
-    return abs(snapshot.time - last) >= snapshot.interval("UPDATE_INTERVAL")
 
 
 def _without_processes(slots: tuple[Ad, ...]) -> dict[str, list[str]]:
@@ -109,14 +104,14 @@ def _with_slots(snapshot: Snapshot, now: int, slots: list[str]) -> str:
     suspect = f"({unheard}) || {one_of('RemoteHost', slots)}" if slots else unheard
     leaving = f"JobStatus >= {JobStatus.REMOVED} && JobStatus <= {JobStatus.HELD}"
     return (
-        f"RemoteHost =!= undefined && (({leaving} && EnteredCurrentStatus < {now - GRACE})"
+        f"RemoteHost =!= undefined && (({leaving} && EnteredCurrentStatus < {now - STEP_SECONDS})"
         f" || (({suspect}) && {_EXECUTING}))"
     )
 
 
 def _between_reports(*knobs: Ad) -> float:
     """The oldest that the starter's last report in the queue can be, if all is well."""
-    return timer(_QUEUE_UPDATES, *knobs) + 1.2 * timer(_REPORTS, *knobs) + GRACE
+    return timer(_QUEUE_UPDATES, *knobs) + 1.2 * timer(_REPORTS, *knobs) + STEP_SECONDS
 
 
 def _slots_probe(node: Ad) -> Probe:
@@ -136,15 +131,7 @@ class OverdueJobs:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._before: Mapping[str, float] = snapshot.memory.get(_MEMO, {}).get("since", {})
-        self._seen: dict[str, float] = {}
-        # By schedd, when it last gave no answer. Shadows wait for it, and starters for them.
-        hung = snapshot.memory.get(_MEMO, {}).get("hung", {})
-        self._hung: dict[str, float] = {
-            name: hung[name] if name in snapshot.queues else snapshot.time
-            for name in snapshot.schedd
-            if name in hung or name not in snapshot.queues
-        }
+        self._before, self._seen = _FIRST_SEEN.recall(snapshot), dict[str, float]()
 
     def follow_ups(self) -> Iterator[Probe]:
         nodes = (self._node(job) for _, job in self._suspects)
@@ -162,16 +149,16 @@ class OverdueJobs:
                 self._seen.update({key: self._before[key]} if key in self._before else {})
             elif overdue := self._judge(schedd, job, node):
                 since = overdue.since or self._seen.setdefault(key, self._before.get(key, now))
-                since = max(since, self._hung.get(schedd.label, 0))
-                if now - since >= GRACE:
+                # Shadows wait for their schedd, and starters for their shadows.
+                outages = self._snapshot.once(Timeline).outages(Party.daemon("schedd", schedd))
+                since = max([since, *(outage.ended for outage in outages)])
+                if now - since >= STEP_SECONDS:
                     yield overdue, since
 
-    def memo(self) -> Memo:
+    def memos(self) -> Iterator[Memo]:
         """Call it after `found`."""
-        snapshot = self._snapshot
-        searched = snapshot.time if _is_search_due(snapshot) else snapshot.memory[_MEMO]["time"]
-        dates = {"time": searched, "since": self._seen, "hung": self._hung}
-        return Memo(_MEMO, {**dates, "found": bool(self._suspects)})
+        yield _SEARCH.memo(self._snapshot, (schedd.label for schedd, _ in self._suspects))
+        yield _FIRST_SEEN.keep(self._seen)
 
     @cached_property
     def _suspects(self) -> list[tuple[Ad, Ad]]:
@@ -194,14 +181,14 @@ class OverdueJobs:
         if slot and NAMESAKE in node:
             slot = Ad({**slot, NAMESAKE: True})
         knobs = (snapshot.record(_schedd_knobs(schedd)), snapshot.record(_node_knobs(node)))
-        case = _Case(snapshot.time, schedd, job, node, slot, Ad(knobs[0] | knobs[1]))
+        case = _JobOnSlot(snapshot.time, schedd, job, node, slot, Ad(knobs[0] | knobs[1]))
         if is_disconnected(job):
             return case.disconnected()
         return case.leaving() if job.count("JobStatus") in _LEAVING else case.running()
 
 
 @dataclass(frozen=True)
-class _Case:
+class _JobOnSlot:
     """One job, with its slot as the startd has just shown it."""
 
     now: float
@@ -229,8 +216,8 @@ class _Case:
                 return None  # the schedd stops its jobs a few at a time
             return self._overdue(state, SHADOW, since, f"{was}, and its node has not been told")
         # A job may take its time to obey, and HTCondor kills it afterwards.
-        is_late = min(age, stopping) > vacating.time_granted(self.slot, self.job) + 2 * GRACE
-        first_report = self._moment(_BEGAN) + timer(_FIRST_REPORT, self.knobs) + GRACE
+        is_late = min(age, stopping) > vacating.time_granted(self.slot, self.job) + 2 * STEP_SECONDS
+        first_report = self._moment(_BEGAN) + timer(_FIRST_REPORT, self.knobs) + STEP_SECONDS
         is_mute = not self.slot.count("NumPids") and not self._has_reported
         if is_late or (is_mute and self.now > first_report):
             return self._overdue(state, STARTER, since, f"{was}, and its starter does not stop it")
@@ -254,7 +241,9 @@ class _Case:
         due = heard + _between_reports(self.knobs) + (0 if self.slot else self._lease)
         sign = f"is shown as running, and the queue has had no report for {span(self.now - heard)}"
         culprit = EITHER if self.slot else SHADOW
-        return self._overdue("silent", culprit, due - GRACE, sign) if self.now >= due else None
+        return (
+            self._overdue("silent", culprit, due - STEP_SECONDS, sign) if self.now >= due else None
+        )
 
     def _without_processes(self, began: float) -> Overdue | None:
         cleaning = self.slot.get("Activity") == "Cleaning"
@@ -264,7 +253,7 @@ class _Case:
         if "ResidentSetSize" in self.slot:  # from this run, which has then ended, or from the last
             return self._overdue("silent", EITHER, None, "has no process, and is shown as running")
         due = began + timer(_FIRST_REPORT, self.knobs)
-        culprit = STARTER if self.now > due + _SHADOW_TIMEOUT + GRACE else EITHER
+        culprit = STARTER if self.now > due + SHADOW_TIMEOUT_SECONDS + STEP_SECONDS else EITHER
         sign = f"began {span(self.now - began)} ago, and its starter has yet to report on it"
         return self._overdue("silent", culprit, due, sign)
 
@@ -276,7 +265,7 @@ class _Case:
 
     @property
     def _lease(self) -> float:
-        return lease_of(self.job) + 2 * GRACE
+        return lease_of(self.job) + 2 * STEP_SECONDS
 
     def _moment(self, attribute: str) -> float:
         return self.job.count(attribute) - self.schedd.skew

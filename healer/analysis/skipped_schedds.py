@@ -8,6 +8,7 @@ from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
 from healer.model.snapshot import Snapshot
 from healer.parties.pace import cycle_period
+from healer.parties.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class Skipped:
         return any(event.event is kind for event in self.events)
 
 
-def skipped_schedds(snapshot: Snapshot, directory: Directory) -> dict[Party, Skipped]:
+def skipped_schedds(snapshot: Snapshot) -> dict[Party, Skipped]:
+    """Get it with `snapshot.once(skipped_schedds)`."""
+    directory = snapshot.once(Directory)
     if "negotiator" in snapshot.logs:
         return _in_log(snapshot, directory)
     skipped = {}
@@ -72,7 +75,7 @@ def _in_log(snapshot: Snapshot, directory: Directory) -> dict[Party, Skipped]:
     for address, lines in failures.items():
         schedd = directory.schedd_at(address)
         moved = schedd.ad.address and endpoint(schedd.ad.address) != endpoint(address)
-        good = max(served.get(address, 0), schedd.ad.moment("DaemonStartTime") or 0)
+        good = max(served.get(address, 0), snapshot.once(Timeline).started(schedd))
         events = in_order(after(lines, good))
         ignored = [event for event in events if event.event is Event.SUBMITTER_IGNORED]
         rhythm = max(cycle_period(snapshot), pace(ignored))

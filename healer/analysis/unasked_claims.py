@@ -12,12 +12,12 @@ from healer.model.findings import Evidence, Finding, Kind, Note, Party
 from healer.model.jobs import JobStatus
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span
+from healer.parties.thresholds import (
+    BETWEEN_JOBS_SECONDS,
+    ODD_IDLE_CLAIM_SECONDS,
+    STUCK_IDLE_CLAIM_SECONDS,
+)
 
-# A claim is idle for seconds between jobs, and DAGMan keeps one for 20. Only keep_claim_idle
-# gives more, and nothing in a slot's ad shows that.
-_BETWEEN_JOBS = 10
-_SUSPICIOUS = 300
-_TOO_LONG = 900
 _EXCEPTION = "4"  # a shadow's exit status
 
 
@@ -118,7 +118,7 @@ class _SlotLife:
             self.idle.append(failure)
 
     def starts_a_job(self, change: LogEvent) -> None:
-        if self.idle and change.time - self.idle[0].time >= _TOO_LONG:
+        if self.idle and change.time - self.idle[0].time >= STUCK_IDLE_CLAIM_SECONDS:
             self.long_spells.append([*self.idle, change])
         self.jobs += 1
         self.idle, self.wasted, self.state_is_known = [], [], True
@@ -158,8 +158,8 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
     started = schedd.ad.moment("DaemonStartTime") or 0
     orphans = [claim for claim in claims if claim.unacknowledged or claim.since < started]
     orphans = [claim for claim in orphans if not _assigned(snapshot, claim)]
-    long = [claim for claim in claims if claim.idle >= _SUSPICIOUS]
-    waiting = [claim for claim in claims if claim.idle >= _BETWEEN_JOBS]
+    long = [claim for claim in claims if claim.idle >= ODD_IDLE_CLAIM_SECONDS]
+    waiting = [claim for claim in claims if claim.idle >= BETWEEN_JOBS_SECONDS]
     delayed = schedd.ad.count("NumJobStartsDelayed") if waiting else 0
     shadows = [
         e for e in snapshot.happened(Event.SHADOW_EXITED) if e.fields["status"] == _EXCEPTION
@@ -201,7 +201,7 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
             "lower MAX_JOBS_RUNNING to what it can serve. Releasing the claims, or raising "
             "MATCH_TIMEOUT, cures nothing.",
             [],
-            lead=not delayed and max(claim.idle for claim in long) < _TOO_LONG,
+            lead=not delayed and max(claim.idle for claim in long) < STUCK_IDLE_CLAIM_SECONDS,
         )
     elif long:
         yield _finding(

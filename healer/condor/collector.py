@@ -22,6 +22,8 @@ Ads = TypeVar("Ads", bound=Sized)
 _SETTINGS = {"Startd": "slot_constraint", "Schedd": "schedd_constraint"}
 _MATCHING = ("Requirements", "NegotiatorRequirements", "MachineResources")
 
+CLOCK_TOLERANCE = 10  # seconds
+
 
 @dataclass(frozen=True)
 class Daemons:
@@ -33,6 +35,7 @@ class Daemons:
     accounting: tuple[Ad, ...] = ()
     nodes: tuple[Ad, ...] = ()  # one slot of each machine, where collectors must be compared
     asked: tuple[float, float] = (0, 0)  # healer's clock before and after
+    shares_our_clock: bool = False
 
 
 def query(
@@ -121,4 +124,12 @@ def read_daemons(
         query(address, "Accounting", attributes.ACCOUNTING),
         query(address, "Startd", ("Name", "LastHeardFrom"), first_slot) if with_nodes else (),
         (before, time.time()),
+        _shares_our_clock(address),
     )
+
+
+def _shares_our_clock(address: str) -> bool:
+    """No ad holds the collector's present time, but a constraint can test it."""
+    now, slack = int(time.time()), CLOCK_TOLERANCE
+    agrees = f"time() >= {now - slack} && time() <= {now + slack}"
+    return bool(query(address, "Collector", ("Name",), agrees))

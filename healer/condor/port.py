@@ -15,8 +15,8 @@ _LONGEST = 8  # seconds in all
 
 
 def try_port(address: str) -> Ad:
-    """`address` is HOST:PORT. How many connections were `Accepted`, and their times in seconds."""
-    host, _, port = address.rpartition(":")
+    """How many connections to <HOST:PORT?tcp> were `Accepted`, and their times in seconds."""
+    host, _, port = address[1:].partition("?")[0].rpartition(":")
     deadline, times = time.monotonic() + min(_LONGEST, workers.time_left() - 1), list[float]()
     with contextlib.suppress(OSError):
         while len(times) < _CONNECTIONS and (began := time.monotonic()) < deadline:

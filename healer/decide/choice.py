@@ -43,7 +43,7 @@ def _ripe(
     finding: Finding, policies: Sequence[Policy], now: float, *, waived: bool
 ) -> Iterator[tuple[Party, Policy | None]]:
     # A cause is old enough as soon as one of its symptoms would have been reported.
-    waived = waived or (finding.corroborated and not finding.lead)
+    waived = waived or finding.corroborated
     waived = waived or any(
         any(_ripe(symptom, policies, now, waived=False)) for symptom in finding.symptoms
     )
@@ -72,6 +72,8 @@ def _graded(
         severity = Severity.INFO
     elif finding.lead and severity is Severity.CRITICAL:
         severity = Severity.WARNING
+    elif not finding.lead and severity is Severity.WARNING and finding.stops_a_schedd:
+        severity = Severity.CRITICAL
     return replace(finding, severity=severity, symptoms=symptoms)
 
 

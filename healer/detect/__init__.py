@@ -1,27 +1,34 @@
 """Snapshot -> findings. Pure: no I/O and no clock.
 
-A detector is a module with `detect(snapshot)`, which yields Findings, Notes and Memos. It may have
-`probes(snapshot)`, which yields the questions whose answers `detect` will look for, and
-`follow_ups(snapshot)` for those that the first answers raise. A kind declares itself in its own
-file too: see `kinds.py`.
+A detector is a module in this folder with any of these functions of a snapshot:
+
+    probes        yields the questions whose answers it will look for
+    follow_ups    yields those that the first answers raise
+    detect        yields Findings, Notes, Unread sources and memos
+    detect_live   the same, and is called only on a live pool
+    detect_saved  the same, and is called only on saved files
+
+The engine dates the findings, and folds symptoms under causes. `kinds.py` says how a kind declares
+itself.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from healer.analysis.lost_hosts import behind_symptoms
-from healer.analysis.own_host import without_misplaced_blame
 from healer.detect import dating, from_logs, kinds
 from healer.detect.correlate import correlate
 from healer.detect.foreign import without_departed
+from healer.detect.own_host import without_misplaced_blame
 from healer.errors import bug
 from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.parties.timeline import Timeline
 
-DETECTORS = tuple(module for module in kinds.modules() if hasattr(module, "detect"))
+T = TypeVar("T")
+
+DETECTORS = kinds.modules()
 
 
 @dataclass(frozen=True)
@@ -68,21 +75,21 @@ def _with_logs(snapshot: Snapshot, found: list[Finding], notes: list[Note]) -> l
 
 
 def run(snapshot: Snapshot) -> Detected:
-    said = list(_from_all("detect", snapshot))
-    found = [item for item in said if isinstance(item, Finding)]
-    said = [item for item in said if not isinstance(item, Finding)]
-    said += _with_logs(snapshot, found, [item for item in said if isinstance(item, Note)])
-    found = [dating.dated(item, snapshot) for item in said if isinstance(item, Finding)]
-    said += (dating.remember(found, snapshot), snapshot.once(Timeline).memo())
-    found += behind_symptoms(found, snapshot)
+    functions = ("detect", "detect_live" if snapshot.live else "detect_saved")
+    said = [item for function in functions for item in _from_all(function, snapshot)]
+    told = _with_logs(snapshot, _only(Finding, said), _only(Note, said))
+    found = [dating.dated(finding, snapshot) for finding in _only(Finding, told)]
+    memos = (dating.remember(found, snapshot), snapshot.once(Timeline).memo())
     found = correlate(list(without_misplaced_blame(found, snapshot)), snapshot)
     judged = list(without_departed(found, snapshot))
-    findings = [item for item in judged if isinstance(item, Finding)]
-    said += (item for item in judged if isinstance(item, Note))
-    notes = (*snapshot.doubts, *snapshot.notes, *(n for n in said if isinstance(n, Note)))
+    notes = (*snapshot.doubts, *snapshot.notes, *_only(Note, (*said, *told, *judged)))
     return Detected(
-        tuple(findings),
+        tuple(_only(Finding, judged)),
         tuple(dict.fromkeys(notes)),
-        tuple(item for item in said if isinstance(item, Memo)),
-        tuple(item for item in said if isinstance(item, Unread)),
+        (*_only(Memo, (*said, *told)), *memos),
+        tuple(_only(Unread, (*said, *told))),
     )
+
+
+def _only(kind: type[T], items: Iterable[object]) -> list[T]:
+    return [item for item in items if isinstance(item, kind)]

@@ -7,6 +7,7 @@ from itertools import islice
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule
 from healer.analysis.directory import UNNAMED, Directory, endpoint
+from healer.analysis.lost_matches import Matches
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -25,22 +26,28 @@ from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Finding, Kind, Memo, Party
+from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.links import scope_of_host
+from healer.parties.pace import update_period
+from healer.parties.thresholds import DENIAL_GAP_SECONDS
+from healer.parties.timeline import Timeline
 
 _BETWEEN_DAEMONS = re.compile(
     r"UPDATE_\w*AD\w*|\w+_PVT_ADS|NEGOTIATE\w*|(?:REQUEST|ACTIVATE|DEACTIVATE|RELEASE)_CLAIM\w*"
     r"|MATCH_INFO|ALIVE|DC_CHILDALIVE|CCB_REGISTER|FILETRANS_\w+"
 )
 _UPDATE = re.compile(r"UPDATE_(STARTD|SCHEDD|MASTER|NEGOTIATOR)_AD")
-_MEMO = "auth-denied"
-_MOST_MEMBERS = 1000
-_LONGEST_PACE = 1500  # a child's keep-alive, by default
+_MEMBERS = Remembered("auth-denied", dict[str, str])
+_MOST_MEMBERS, _PINGS_A_PASS = 1000, 5
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    for schedd in skipped_schedds(snapshot, Directory(snapshot)):
+    for machine in list(_members(snapshot, snapshot.once(Directory)).values())[:_PINGS_A_PASS]:
+        yield from snapshot.once(Timeline).pings(Party("master", machine))
+    for schedd in snapshot.once(skipped_schedds):
         if schedd.name in snapshot.queues:  # it is there, yet the negotiator fails
             yield deny_probe(schedd, "NEGOTIATOR")
             if schedd.ad.machine != snapshot.host:
@@ -49,7 +56,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     directory = Directory(snapshot)
-    found = {finding.subject: finding for finding in _by_the_negotiator(snapshot, directory)}
+    found = {finding.subject: finding for finding in _by_the_negotiator(snapshot)}
     denials = [
         event
         for event in snapshot.happened(Event.DENIED, Event.AUTHENTICATION_FAILED)
@@ -60,11 +67,13 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
         if standing := _standing(snapshot, directory, daemon, events, reread):
             # An update comes minutes apart, and only the next shows whether new files are right.
             untried = snapshot.live and reread >= standing[-1].time
-            since = reread if untried else standing[0].time
-            found[daemon] = _denying(directory, daemon, standing, since)
+            subject = replace(daemon, since=reread) if untried else daemon
+            found[daemon] = _denying(
+                directory, subject, standing, subject.since or standing[0].time
+            )
     yield from found.values()
     members = _members(snapshot, directory)
-    yield Memo(_MEMO, members)
+    yield _MEMBERS.keep(members)
     if not found:
         yield from _unauthenticated(snapshot, directory, members)
 
@@ -107,7 +116,7 @@ def _standing(
     standing = []
     alike = grouped(denials, lambda event: (event.fields["command"], _sender(directory, event)))
     for (command, sender), events in alike.items():
-        events = last_run(events, 2.5 * _LONGEST_PACE)
+        events = last_run(events, DENIAL_GAP_SECONDS)
         events = after(events, _last_success(snapshot, directory, daemon, command, sender))
         if not events or (reread >= events[-1].time and not _UPDATE.match(command)):
             continue  # whether the new files are right shows at the next attempt
@@ -174,8 +183,8 @@ def _denying(directory: Directory, daemon: Party, events: list[LogEvent], since:
     )
 
 
-def _by_the_negotiator(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
-    for schedd, skips in skipped_schedds(snapshot, directory).items():
+def _by_the_negotiator(snapshot: Snapshot) -> Iterator[Finding]:
+    for schedd, skips in snapshot.once(skipped_schedds).items():
         rule = deny_rule(snapshot, schedd, "NEGOTIATOR")
         told = skips.shows(Event.TURNED_AWAY)
         if (told or rule) and (skips.cycles > 1 or not snapshot.live):
@@ -197,11 +206,13 @@ def _by_the_negotiator(snapshot: Snapshot, directory: Directory) -> Iterator[Fin
 
 def _members(snapshot: Snapshot, directory: Directory) -> dict[str, str]:
     """The pool's hosts that fail to authenticate, by address. The name outlasts their ads."""
-    known = snapshot.memory.get(_MEMO, {})
+    known = _MEMBERS.recall(snapshot)
     failed = snapshot.happened(Event.AUTHENTICATION_FAILED) if snapshot.live else ()
     peers = dict.fromkeys(endpoint(event.fields["peer"]).host for event in failed)
     names = {ip: directory.host_at(ip) for ip in islice(peers, _MOST_MEMBERS)}
-    names = {ip: name if name in snapshot.master else known.get(ip) for ip, name in names.items()}
+    names = {
+        ip: name if name in snapshot.master else known.get(ip, "") for ip, name in names.items()
+    }
     return {
         ip: name
         for ip, name in names.items()
@@ -242,18 +253,33 @@ def _unauthenticated(
         others = set(members.values()) - {party.machine for party in groups}
         strangers = {who: lines for who, lines in strangers.items() if who.name in others}
     for party, events in {**strangers, **groups}.items():
-        events = last_run(events, 2.5 * _LONGEST_PACE)
+        events = last_run(events, DENIAL_GAP_SECONDS)
         stranger = party in strangers
         heard = _last_heard(snapshot, party) if stranger else party.ad.count("LastHeardFrom")
         if stranger and heard and lately(snapshot, heard, 300) and heard >= events[0].time:
             continue
         events = after(events, heard)
-        enough = 3 if stranger else 2 if snapshot.live or heard else 1
-        if occasions(events) >= enough and lately(snapshot, events[-1].time, pace(events)):
-            # A member whose updates have stopped meanwhile is no stranger's tool.
-            overdue = snapshot.time - heard > 2 * snapshot.interval("UPDATE_INTERVAL") + 5
-            stranger &= not (overdue and party.name in members.values())
-            yield replace(_unproven(party, events), lead=stranger or total(events) == 1)
+        # A member that has stopped reporting meanwhile is no stranger's tool. Its daemons try
+        # again only when their next updates are due.
+        shut_out = stranger and party.name in members.values() and _is_missed(snapshot, party.name)
+        rhythm = max(pace(events), update_period(snapshot, party.ad, "master") * shut_out)
+        enough = 3 if stranger and not shut_out else 2 if snapshot.live or heard else 1
+        if occasions(events) >= enough and lately(snapshot, events[-1].time, rhythm):
+            yield replace(
+                _unproven(party, events),
+                lead=(stranger and not shut_out) or total(events) == 1,
+                scope=scope_of_host(snapshot, party.name) if shut_out else None,
+                corroborated=shut_out,
+            )
+
+
+def _is_missed(snapshot: Snapshot, machine: str) -> bool:
+    """Its ads are late or gone, or they name processes that nobody can reach any more."""
+    timeline, master = snapshot.once(Timeline), Party("master", machine)
+    nodes = {slot.node for slot in snapshot.machines.get(machine, ())}
+    unclaimed = not nodes.isdisjoint(snapshot.once(Matches).failed_nodes)
+    gone = not timeline.ad(master) or timeline.is_late(master) or timeline.refuses(master)
+    return gone or unclaimed
 
 
 def _last_heard(snapshot: Snapshot, host: Party) -> float:
@@ -263,13 +289,14 @@ def _last_heard(snapshot: Snapshot, host: Party) -> float:
 
 def _unproven(party: Party, events: list[LogEvent]) -> Finding:
     denied = bool(events[-1].fields.get("user"))
+    how = " with its token, which may have expired" if "IDTOKENS" in events[-1].text else ""
     return Finding(
         Kind.AUTH_DENIED,
         "authorization" if denied else "authentication",
         party,
         events[0].time,
         f"This {party.type} was turned away {how_often(total(events))}"
-        + (f" as {events[-1].fields['user']}." if denied else ": it could not authenticate."),
+        + (f" as {events[-1].fields['user']}." if denied else f": it could not authenticate{how}."),
         "On that host, `condor_ping -verbose -type collector DAEMON` shows the methods tried and "
         "the identity. If it used to work, its token has probably expired: see `exp` in "
         "`condor_token_list`. Otherwise make SEC_DEFAULT_AUTHENTICATION_METHODS agree, and see the "

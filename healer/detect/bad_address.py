@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from healer.analysis.deaf_nodes import DeafNodes
+from healer.analysis import ports
 from healer.analysis.directory import Directory, endpoint, option
+from healer.analysis.idle_claims import IdleClaims
 from healer.analysis.lost_matches import Matches
+from healer.analysis.paths.suspects import Suspects
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -17,17 +19,17 @@ from healer.analysis.recurrence import (
     pace,
     story,
 )
-from healer.detect import schedd_unresponsive
-from healer.detect.kinds import Traits, its_subject
+from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
+from healer.model.findings import Evidence, Finding, Kind, Note, Party
+from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
-from healer.model.words import span
-from healer.parties.pace import heard_ago, update_period
+from healer.parties.links import scope_of
+from healer.parties.pace import heard_ago
+from healer.parties.thresholds import STEP_SECONDS
+from healer.parties.timeline import State, Timeline
 
-_MEMO = "bad-address"
 _PINGS_A_PASS = 20
 _NOWHERE = re.compile(r"(?:^<|addrs=|\+)(?:0\.0\.0\.0|\[(?:::|--)\])[:-]")
 _ADVICE = (
@@ -36,9 +38,13 @@ _ADVICE = (
     "A host behind NAT needs CCB_ADDRESS. Then `condor_reconfig`; a new NETWORK_INTERFACE takes "
     "a restart."
 )
-_DEAF_ADVICE = (
-    "On {host}, see whether condor_shared_port hangs (`ps -o stat,wchan -C condor_shared_port`), "
-    "and check the firewall for inbound connections."
+_BLOCKED_ADVICE = (
+    "Check the firewall of {host} for inbound connections, and that condor_shared_port runs there. "
+    + _ADVICE
+)
+_SHARED_PORT_ADVICE = (
+    "On {host}, see what it waits for (`ps -o stat,wchan -C condor_shared_port`). If you kill it, "
+    "its master starts another, and running jobs go on."
 )
 
 
@@ -52,66 +58,45 @@ class _Verdict:
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    suspects = [ad for ad in _daemons(snapshot) if _strays(snapshot, ad) and not ad.foreign]
-    known = snapshot.memory.get(_MEMO, {})
-    suspects = sorted(in_turn(snapshot, suspects), key=lambda ad: ad.address not in known)
-    for ad in suspects[:_PINGS_A_PASS]:
-        yield Probe(Ask.PING, ad.address)
-        yield Probe(Ask.PING, snapshot.master[ad.machine].address)
+    return _pings(snapshot, [party for party in _daemons(snapshot) if _strays(snapshot, party.ad)])
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
-    return snapshot.once(DeafNodes).probes()
+    """A full node is matched with nothing, so no lost match shows that it accepts no connection.
+    Its sign is a claim that the schedd has given up and could not release."""
+    nodes = {slot.node for slot in snapshot.once(IdleClaims).given_up()}
+    return _pings(snapshot, [p for p in (_daemons(snapshot) if nodes else ()) if p.name in nodes])
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    directory = Directory(snapshot)
-    daemons = _daemons(snapshot)
+def _pings(snapshot: Snapshot, suspects: list[Party]) -> Iterator[Probe]:
+    for party in in_turn(snapshot, [p for p in suspects if not p.ad.foreign])[:_PINGS_A_PASS]:
+        yield from snapshot.once(Timeline).pings(party)
+
+
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    daemons, out = _daemons(snapshot), set(snapshot.once(Timeline).out)
     connects = grouped(
         snapshot.happened(Event.CONNECT_FAILED), lambda event: endpoint(event.fields["address"])[:2]
     )
-    cycling = {}
-    if any(answer.failure for answer in snapshot.answers.values()):
-        cycling = {s.machine: s.since for s in Matches(snapshot, directory).streaks()}
-    networked = {ad.machine for ad in daemons if not _is_loopback(ad.address)}
-    known, since = snapshot.memory.get(_MEMO, {}), {}
-    for ad in daemons:
-        failures = connects.get(endpoint(ad.address)[:2], []) if connects else []
-        apart = networked and _is_loopback(ad.address)
-        odd = apart or _NOWHERE.search(ad.address) or _strays(snapshot, ad)
-        deaf = _deaf(snapshot, ad)
-        if not (odd or deaf or failures or ad.node in cycling or ad.label in snapshot.schedd):
-            continue
-        party = _party(snapshot, ad)
-        failures = after(failures, ad.moment("DaemonStartTime") or 0)
-        trouble = [event.time for event in failures[:1]]
-        if party.type == "startd" and ad.node in cycling:
-            trouble.append(cycling[ad.node])
-        if party.type == "schedd" and not snapshot.was_read(f"schedd:{party.name}"):
-            trouble.append(snapshot.memory.get(schedd_unresponsive.SINCE, {}).get(party.name, 0))
-        verdict = _unusable(snapshot, ad, networked) or _unreachable(
-            snapshot, party, failures, min(filter(None, trouble), default=None)
-        )
-        if verdict := verdict or deaf:
-            since[ad.address] = min(verdict.since, known.get(ad.address, verdict.since))
-            yield _finding(snapshot, party, verdict, since[ad.address], failures)
-    yield from (Memo(_MEMO, since), snapshot.once(DeafNodes).memo())
-    if not snapshot.live and not daemons:
-        yield from _in_logs(snapshot, directory)
+    networked = {party.machine for party in daemons if not _is_loopback(party.ad.address)}
+    for party in daemons:
+        failures = connects.get(endpoint(party.ad.address)[:2], []) if connects else []
+        failures = after(failures, party.ad.moment("DaemonStartTime") or 0) if failures else []
+        verdict = _unusable(snapshot, party.ad, networked)
+        if not verdict and (failures or party in out):
+            verdict = _behind_hung_port(snapshot, party) or _unreachable(snapshot, party, failures)
+        if verdict:
+            yield _finding(snapshot, party, verdict, failures)
 
 
-def _daemons(snapshot: Snapshot) -> list[Ad]:
+def _daemons(snapshot: Snapshot) -> list[Party]:
     """Those that others connect to. One behind CCB connects back instead."""
-    ads = (*snapshot.daemons("startd"), *snapshot.schedds)
     return [
-        ad for ad in ads if (at := ad.address) and "CCBID=" not in at and not ad.flag("Offline")
+        Party.daemon(kind, ad)
+        for kind in ("startd", "schedd")
+        for ad in snapshot.daemons(kind)
+        if ad.address and "CCBID=" not in ad.address and not ad.flag("Offline")
     ]
-
-
-def _party(snapshot: Snapshot, ad: Ad) -> Party:
-    if snapshot.schedd.get(ad.label) is ad or ad.node not in snapshot.nodes:
-        return Party.daemon("schedd", ad)
-    return Party.daemon("startd", ad)
 
 
 def _is_loopback(address: str) -> bool:
@@ -148,57 +133,54 @@ def _on_loopback(snapshot: Snapshot, machine: str) -> bool:
     return any(ad.machine == machine or _is_loopback(master) for ad in local)
 
 
-def _unreachable(
-    snapshot: Snapshot, party: Party, failures: list[LogEvent], trouble: float | None
-) -> _Verdict | None:
+def _behind_hung_port(snapshot: Snapshot, party: Party) -> _Verdict | None:
+    """Its host accepts connections at once, and neither it nor its master answers on them."""
+    timeline, master = snapshot.once(Timeline), Party("master", party.machine)
+    is_open = ports.state_of(snapshot, timeline.ad(master)) is ports.Port.OPEN
+    shares_it = "sock=" in party.ad.address and timeline.is_out(master)
+    if not (is_open and shares_it) or timeline.is_late(party):
+        return None
+    began = min((outage.began for outage in timeline.outages(party)[-1:]), default=snapshot.time)
+    # A host that has frozen whole looks the same, until its ads are late. So it takes more.
+    missed = party.name in snapshot.once(Suspects).unclaimed_since or timeline.deaf_since(party)
+    if not missed and snapshot.time - began < STEP_SECONDS:
+        return None
+    why = "where condor_shared_port hangs, so jobs cannot start and claims cannot be released"
+    seen = "TCP connections are accepted at once; neither this daemon nor its master answers"
+    evidence = (Evidence(f"host:{party.machine}", seen),)
+    return _Verdict("shared-port", why, began, evidence, _SHARED_PORT_ADVICE)
+
+
+def _unreachable(snapshot: Snapshot, party: Party, failures: list[LogEvent]) -> _Verdict | None:
     """A dead or hung daemon does not answer either, but it sends no new ads."""
-    ad, strays = party.ad, _strays(snapshot, party.ad)
-    if not strays and trouble is None:
-        return None
-    master = snapshot.master.get(ad.machine, Ad())
-    alive = trouble is not None and ad.count("LastHeardFrom") > trouble + 1
-    if snapshot.live:
-        failure = _failure(snapshot, party)
-        beside = snapshot.answers.get(Probe(Ask.PING, master.address))
-        fresh = heard_ago(snapshot, ad) <= 1.5 * update_period(snapshot, ad, party.type) + 2
-        if strays and beside and not beside.failure:
-            proven = fresh and failure in NO_ANSWER
-        else:
-            proven = fresh and alive and failure is Failure.UNREACHABLE
-    else:
-        current = bool(failures) and failures[-1].time + 3 * pace(failures) >= snapshot.time - 2
-        proven = occasions(failures) > 1 and current and (alive or strays)
-    if not proven:
-        return None
-    evidence = [Evidence("collector", f"its ad is only {heard_ago(snapshot, ad):.0f}s old")]
-    if strays:
-        evidence.append(Evidence("collector", f"its master is at {master.address}"))
-    if snapshot.live:
-        evidence.append(Evidence(f"{party.type}:{party.name}", "no answer to healer either"))
-    since = trouble or _configured(snapshot, ad)
-    return _Verdict("unreachable", "where nothing answers", since, tuple(evidence))
-
-
-def _deaf(snapshot: Snapshot, ad: Ad) -> _Verdict | None:
-    if (since := snapshot.once(DeafNodes).since(ad)) is None:
-        return None
-    evidence = (
-        Evidence("collector", f"its ad is only {heard_ago(snapshot, ad):.0f}s old"),
-        Evidence(f"startd:{ad.node}", f"no answer to healer for {span(snapshot.time - since)}"),
+    timeline, ad, strays = snapshot.once(Timeline), party.ad, _strays(snapshot, party.ad)
+    rematched = snapshot.once(Matches).repeated_since.get(
+        party.name if party.type == "startd" else ""
     )
-    why = "where nothing answers, so claims cannot be released and jobs cannot start"
-    return _Verdict("unreachable", why, since, evidence, _DEAF_ADVICE)
-
-
-def _failure(snapshot: Snapshot, party: Party) -> Failure | None:
-    if ping := snapshot.answers.get(Probe(Ask.PING, party.ad.address)):
-        return ping.failure
-    source = f"{party.type}:{party.name}"
-    return next((unread.reason for unread in snapshot.unread if unread.source == source), None)
+    deaf = timeline.deaf_since(party)
+    trouble = min(filter(None, (*(line.time for line in failures[:1]), rematched, deaf)), default=0)
+    alive = 0 < trouble < ad.count("LastHeardFrom") - 1
+    evidence = [Evidence("collector", f"its ad is only {heard_ago(snapshot, ad):.0f}s old")]
+    if snapshot.live:
+        master_answers = timeline.answers(Party("master", ad.machine))
+        # An overloaded schedd lets healer's questions time out, and still reports.
+        shut = timeline.refuses(party) or (deaf and party.type == "startd" and not master_answers)
+        silent = timeline.state(party) is State.UNREACHABLE
+        proven = silent and bool((strays and master_answers) or (alive and shut))
+        evidence.append(Evidence(f"{party.type}:{party.name}", "no answer to healer either"))
+    else:
+        current = any(e.time + 3 * pace(failures) >= snapshot.time - 2 for e in failures[-1:])
+        proven = occasions(failures) > 1 and current and (alive or strays)
+    if strays:
+        master = snapshot.master[ad.machine]
+        evidence.append(Evidence("collector", f"its master is at {master.address}"))
+    since, advice = trouble or _configured(snapshot, ad), _ADVICE if strays else _BLOCKED_ADVICE
+    verdict = _Verdict("unreachable", "where nothing answers", since, tuple(evidence), advice)
+    return verdict if proven else None
 
 
 def _finding(
-    snapshot: Snapshot, party: Party, verdict: _Verdict, since: float, failures: list[LogEvent]
+    snapshot: Snapshot, party: Party, verdict: _Verdict, failures: list[LogEvent]
 ) -> Finding:
     ad = party.ad
     slots = snapshot.nodes[ad.node] if party.type == "startd" else []
@@ -208,20 +190,23 @@ def _finding(
         Kind.BAD_ADDRESS,
         verdict.cause,
         party,
-        since,
+        verdict.since,
         f"The {party.type} advertises {shown or f'{place.host}:{place.port}'}, {verdict.why}.",
         verdict.advice.format(host=ad.machine, daemon=party.type.upper()),
         (Evidence("collector", f"MyAddress = {ad.address}"), *verdict.evidence, *cite(failures)),
         affected=tuple(Party("slot", slot.name, slot) for slot in slots),
         timeline=story(failures),
+        scope=scope_of(party),
+        corroborated=verdict.cause == "shared-port",
     )
 
 
-def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Note]:
-    """Without ads, the addresses are those in the negotiator's matches and in failed connects."""
+def detect_saved(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    """Without ads, the addresses are those in the negotiator's matches."""
+    directory = snapshot.once(Directory)
     odd = [
         event
-        for event in snapshot.happened(Event.MATCHED)
+        for event in (() if _daemons(snapshot) else snapshot.happened(Event.MATCHED))
         if any(_NOWHERE.search(event.fields[end]) for end in ("schedd", "startd"))
         or _is_loopback(event.fields["schedd"]) != _is_loopback(event.fields["startd"])
     ]
@@ -240,28 +225,27 @@ def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Not
         return directory.schedd_at(event.fields["schedd"])
 
     for party, events in grouped(odd, owner).items():
-        times = how_often(len(events))
-        yield _lead(party, f"It was matched {times} at an address that others cannot use.", events)
-
-
-def _lead(party: Party, summary: str, events: list[LogEvent]) -> Finding:
-    return Finding(
-        Kind.BAD_ADDRESS,
-        "unknown",
-        party,
-        events[0].time,
-        summary,
-        "Collect `condor_status -any -af MyType Name MyAddress`. "
-        + _ADVICE.format(host=party.name, daemon=party.type.upper()),
-        cite(events),
-        lead=True,
-        timeline=story(events),
-    )
+        yield Finding(
+            Kind.BAD_ADDRESS,
+            "unknown",
+            party,
+            events[0].time,
+            f"It was matched {how_often(len(events))} at an address that others cannot use.",
+            "Collect `condor_status -any -af MyType Name MyAddress`. "
+            + _ADVICE.format(host=party.name, daemon=party.type.upper()),
+            cite(events),
+            lead=True,
+            timeline=story(events),
+        )
 
 
 KIND = Traits(
     Kind.BAD_ADDRESS,
-    causes=("unreachable", "loopback", "unspecified"),
+    causes=("unreachable", "shared-port", "loopback", "unspecified"),
     depth=20,
-    stops=its_subject,
+    # A hung shared port makes its whole host seem down.
+    depth_of=lambda it: 7 if it.cause == "shared-port" else None,
+    stops=lambda it: [
+        Party("host", it.subject.machine) if it.cause == "shared-port" else it.subject
+    ],
 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from healer.analysis.directory import Directory, fetch_command, parent_slot
 from healer.analysis.job_starts import running_since
-from healer.analysis.lost_matches import ROUNDS, Matches, Streak
+from healer.analysis.lost_matches import Matches, Streak
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -25,7 +25,9 @@ from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.links import scope_of
 from healer.parties.pace import cycle_period
+from healer.parties.thresholds import LOST_MATCH_CYCLES
 
 
 def counted(ad: Ad) -> float:
@@ -37,10 +39,10 @@ def counted(ad: Ad) -> float:
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
     directory = Directory(snapshot)
     refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
-    counting = {m for m, ads in snapshot.nodes.items() if counted(ads[0]) >= ROUNDS}
+    counting = {m for m, ads in snapshot.nodes.items() if counted(ads[0]) >= LOST_MATCH_CYCLES}
     if not refusals and not counting:
         return
-    matches = Matches(snapshot, directory)
+    matches = snapshot.once(Matches)
 
     def machine_of(event: LogEvent) -> str:
         return directory.node(directory.slot_name(event))
@@ -50,7 +52,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
     reasons = grouped(snapshot.happened(Event.UNWILLING, Event.STARTER_INVALID), directory.host)
     # The schedd is also told "no" when its claim is stale or late.
     stale = grouped(snapshot.happened(Event.CLAIM_UNKNOWN), directory.host)
-    followed = {snapshot.host} if snapshot.live and "startd" in snapshot.logs else set()
+    followed = {snapshot.host} if snapshot.host and "startd" in snapshot.logs else set()
     refusing = {}
     for machine in sorted(logged.keys() | counting):
         events = logged.get(machine, [])
@@ -78,7 +80,7 @@ def _standing(snapshot: Snapshot, matches: Matches, refusals: list[LogEvent]) ->
     """The refusals of slots that have not been claimed since, if they amount to a pattern."""
     period, standing = cycle_period(snapshot), []
     # A schedd tries a partitionable slot's leftovers on the off chance, so one refusal is normal.
-    enough = ROUNDS if snapshot.live or matches.claimed else 1
+    enough = LOST_MATCH_CYCLES if snapshot.live or matches.claimed else 1
     for slot, events in grouped(refusals, matches.slot_of).items():
         events = after(events, matches.claimed.get(slot, 0))
         events = last_run(events, 120 + 3 * period) if snapshot.live else events
@@ -165,6 +167,7 @@ def _finding(
         affected=tuple(map(directory.slot, slots)),
         lead=cause == "job-requirements" or (snapshot.live and (everywhere or useful)),
         timeline=story(refusals, invalid, unwilling, *(streak.events for streak in streaks)),
+        scope=scope_of(node),
     )
 
 

@@ -32,7 +32,7 @@ _NOTES = {
     "work-fetch": "fetching work through a hook",
     "common-files": "waiting for a job's common files",
     "kept-claim": "kept for the next job, as keep_claim_idle asks",
-    NOT_JUDGED: "not judged: the schedd's word on them could not be had",
+    NOT_JUDGED: "not checked, because the schedd did not answer",
 }
 
 

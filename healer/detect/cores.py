@@ -13,7 +13,7 @@ from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.unjudged import uncounted
 from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Waiting
-from healer.analysis.withheld import all_withheld, broken_cores
+from healer.analysis.withheld import all_withheld, broken_cores, is_flagged
 from healer.detect import claimed_idle
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind
@@ -73,6 +73,11 @@ class _Places:
         self._reasons = _out_of_service(snapshot, findings)
         # Whatever a node at fault is running still counts as work, unless its startd is gone.
         self._at_fault = {fault.subject.name for fault in faults if _spoils_a_node(fault)}
+        # Until it is closed, the jobs on a black hole only fail there.
+        closed = {node for f in snapshot.fences if f.scope.is_every_job for node in f.scope.nodes}
+        closed |= {slot.node for slot in snapshot.slots if is_flagged(slot)} if faults else set()
+        holes = (f for f in faults if f.kind is Kind.BLACK_HOLE and f.scope and not f.lead)
+        self._failing = {node for f in holes if f.scope for node in f.scope.nodes} - closed
         self._down = {
             fault.subject.name
             for fault in faults
@@ -101,7 +106,7 @@ class _Places:
             return "down"
         if not occupied and (reason := self._reasons.get(name)):
             return _WAITING if reason == "owner" else reason
-        if name in self.stuck:
+        if name in self.stuck or slot.node in self._failing:
             return _STUCK
         if occupied and slot.text("Activity") != "Idle":
             return _WORKING
@@ -122,7 +127,7 @@ class _Places:
                 share = min(carved, child.count("Cpus") + broken_cores(child))
                 yield self.of(child), share
                 carved -= share
-            yield "down" if where == "down" else _WORKING, carved
+            yield where if where == "down" or slot.node in self._failing else _WORKING, carved
 
 
 def _out_of_service(snapshot: Snapshot, findings: Sequence[Finding]) -> dict[str, str]:
@@ -130,7 +135,7 @@ def _out_of_service(snapshot: Snapshot, findings: Sequence[Finding]) -> dict[str
     refusing = (f for f in findings if (f.kind, f.cause) == (Kind.OUT_OF_SERVICE, "refusing"))
     reasons = {party.name: found.cause for found in refusing for party in found.affected}
     reasons |= snapshot.view(all_withheld)
-    return reasons | dict.fromkeys(ClosedNodes(snapshot).unhealthy, "unhealthy")
+    return reasons | dict.fromkeys(snapshot.once(ClosedNodes).unhealthy, "unhealthy")
 
 
 def _spoils_a_node(fault: Finding) -> bool:

@@ -53,7 +53,7 @@ def _with_supports(party: Party) -> Iterator[Party]:
         schedd, _, node = party.name.partition(" to ")
         yield from _with_supports(Party("schedd", schedd))
         yield from _with_supports(Party("startd", node))
-    elif party.name and party.type not in ("pool", "user", "job"):
+    elif party.name and party.type not in ("pool", "user", "job", "healer"):
         yield from (Party("host", party.machine), Party("master", party.machine))
     if party.type == "slot":
         yield Party("startd", party.node)

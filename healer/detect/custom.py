@@ -9,38 +9,35 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from healer.analysis.lingering import lingering
+from healer.detect import dating
 from healer.detect.kinds import Traits, nothing
 from healer.expressions import references
-from healer.model.findings import Evidence, Finding, Kind, Memo, Party
+from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
 
-_MEMO = "custom"
 _SHOWN = 20  # slots in one finding's evidence
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
-    before = snapshot.memory.get(_MEMO, {"time": 0, "since": {}})
-    if not snapshot.was_read("collector"):
-        return
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
     policies = defaultdict(list)
     for policy, names in snapshot.selected.items():
         for name in names & snapshot.slot.keys():
             policies[name].append(policy)
-    ages, groups = {}, defaultdict(list)
+    groups = defaultdict(list)
     for name, chosen in sorted(policies.items()):
         slot = snapshot.slot[name]
         # The ad dates only the slot's state; a pass that did not select the slot bounds the rest.
         # A new claim or activity under the same name starts anew.
         entered = slot.moment("EnteredCurrentActivity") or snapshot.time
-        ages[name] = min(snapshot.time, max(entered, before["since"].get(name, before["time"])))
+        began = dating.estimated(snapshot, Kind.CUSTOM, Party("slot", name), entered)
+        since = min(snapshot.time, max(entered, began))
         together = snapshot.conditions[chosen[-1]].only_tells
         place = slot.node if together else name
-        groups[place, chosen[-1]].append(Party("slot", name, slot, ages[name]))
+        groups[place, chosen[-1]].append(Party("slot", name, slot, since))
     for slots in groups.values():
-        slots.sort(key=lambda party: ages[party.name])
+        slots.sort(key=lambda party: party.since or 0)
         yield _finding(slots, policies[slots[0].name], snapshot)
-    yield Memo(_MEMO, {"time": snapshot.time, "since": ages})
 
 
 def _finding(slots: Sequence[Party], policies: Sequence[str], snapshot: Snapshot) -> Finding:

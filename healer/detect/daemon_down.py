@@ -15,16 +15,19 @@ from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import span
+from healer.parties.links import scope_of_host
+from healer.parties.thresholds import LEFT_DOWN_SECONDS
+from healer.parties.timeline import Timeline
 
-_MEMO = "daemon-down"
+_DIED = Remembered("daemon-down", dict[str, float])  # by `_Gap.key`
 _DAEMONS = ("startd", "schedd", "collector")  # a missing negotiator is `negotiator-stalled`
 _DEATHS = (Event.DAEMON_DIED, Event.DAEMON_UNSTARTABLE)
 _LIFE = (*_DEATHS, Event.DAEMON_STARTED, Event.DAEMON_EXITED, Event.DAEMON_SIGNALLED)
 _LOGS_A_PASS = 5
-_QUICK_RESTART = 60
 _OFF = 0  # in the memo, in place of the time of death
 
 
@@ -43,8 +46,8 @@ class _Gap:
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    yield from lost_hosts.probes(snapshot)
-    known = snapshot.memory.get(_MEMO, {})
+    yield from snapshot.once(Timeline).probes()
+    known = _DIED.recall(snapshot)
     gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
     unexplained = [
         gap for gap in gaps if not (gap.lingering or gap.key in known or gap.key in lives)
@@ -56,7 +59,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    known = snapshot.memory.get(_MEMO, {})
+    known = _DIED.recall(snapshot)
     gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
     if not snapshot.live:
         gaps += _gaps_in_logs(snapshot, lives, {gap.key for gap in gaps})
@@ -77,8 +80,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             verdicts[gap.key] = _OFF
         how = "was switched off" if life else "is not running, and left no sign of a crash"
         yield Note("daemon-off", Party(gap.daemon, gap.machine), f"The {gap.daemon} {how}.")
-    yield Memo(_MEMO, verdicts)
-    yield from lost_hosts.detect(snapshot, {gap.machine for gap in gaps})
+    yield _DIED.keep(verdicts)
+    if snapshot.is_whole:
+        yield from lost_hosts.LostHosts(snapshot).detect({gap.machine for gap in gaps})
 
 
 def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
@@ -121,7 +125,7 @@ def _gaps_in_logs(
     for key, life in lives.items():
         daemon, _, machine = key.partition(" ")
         delay = int(life[-1].fields.get("delay", 0))
-        if daemon in _DAEMONS and key not in seen and delay >= _QUICK_RESTART:
+        if daemon in _DAEMONS and key not in seen and delay >= LEFT_DOWN_SECONDS:
             yield _Gap(daemon, machine, Ad(), ())
 
 
@@ -171,6 +175,7 @@ def _finding(
         tuple(evidence),
         affected=tuple(Party("slot", a.name, a) for a in gap.lingering if gap.daemon == "startd"),
         timeline=story(life[-6:], matches),
+        scope=scope_of_host(snapshot, gap.machine) if gap.daemon == "startd" else None,
     )
 
 

@@ -23,30 +23,33 @@ from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.memory import Remembered
 from healer.model.probes import Probe
 from healer.model.snapshot import DAEMONS, Snapshot
 from healer.model.words import span
+from healer.parties.links import scope_of
 from healer.parties.pace import cycle_period
+from healer.parties.thresholds import (
+    CRASH_LOOP_GAP_SECONDS,
+    CRASH_LOOP_RESTARTS,
+    STARTED_WELL_SECONDS,
+)
 
-_MEMO = "daemon-restarting"
-_LONGEST_BACKOFF = 3700  # MASTER_BACKOFF_CEILING, and a short life
-_RESTARTS = 3  # seen in ads, which cannot tell a crash from a condor_restart
+_STARTS = Remembered("daemon-restarting", dict[str, list[float]])  # by type and name
 _LAST_WORDS = (Event.FATAL, Event.SIGNAL_CAUGHT, Event.CRASHED, Event.STACK_FRAME)
 _NOT_KEPT_RUNNING = ("shadow", "starter", "tool", "job")
 # The frames of the handler that writes a stack dump, and those that every dump ends with.
 _IN_EVERY_DUMP = re.compile(
     r"dump_stack|terminate|__cxa_|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
 )
-_TOP_FRAMES = 3
-_WATCHED = 600  # seconds for which a newly started daemon is remembered
+_TOP_FRAMES, _LOGS_A_PASS = 3, 3
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    known = snapshot.memory.get(_MEMO, {})
-    if all(len(times) < _RESTARTS for times in known.values()):
-        return
-    for party, _ in _looping(snapshot, _starts(snapshot)):
-        yield from last_words(snapshot, party.ad.machine, party.type)
+    """At a daemon's second start, its master's log says whether the first life was cut short."""
+    starts = snapshot.once(_starts)
+    for party in [party for party, times in starts.items() if len(times) > 1][:_LOGS_A_PASS]:
+        yield from last_words(snapshot, party.machine, party.type)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
@@ -61,15 +64,15 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     for party, events in deaths.items():
         # In a paste, nothing may show who wrote the last words.
         own = fatal.get(party) or fatal.get(Party("host", party.name), [])
-        yield from _by_master(snapshot, party, last_run(events, _LONGEST_BACKOFF), own)
+        yield from _by_master(snapshot, party, last_run(events, CRASH_LOOP_GAP_SECONDS), own)
     logged = {directory.host(event) for event in snapshot.happened(Event.DAEMON_STARTED)}
     for party, events in fatal.items():
         if not snapshot.live and all(party.type not in (other.type, "host") for other in deaths):
             yield from _by_own_log(snapshot, party, events)
-    starts = _starts(snapshot)
-    yield Memo(_MEMO, starts)
-    for party, times in _looping(snapshot, starts):
-        if party not in deaths and party.ad.machine not in logged:
+    starts = snapshot.once(_starts)
+    yield _STARTS.keep({f"{party.type} {party.name}": times for party, times in starts.items()})
+    for party, times in starts.items():
+        if len(times) > CRASH_LOOP_RESTARTS and party not in deaths and party.machine not in logged:
             yield from _by_ads(snapshot, party, times)
 
 
@@ -147,6 +150,8 @@ def _by_master(
         advice,
         cite(deaths, errors),
         sources=("log:master",),
+        scope=scope_of(party),
+        corroborated=bool(errors) and total(deaths) > 1,  # by its master's log and its own
         timeline=story(deaths, errors),
     )
 
@@ -218,49 +223,46 @@ def _function(symbol: str) -> str:
     return "::".join(names) or symbol
 
 
-def _daemons(snapshot: Snapshot) -> Iterator[tuple[str, Ad]]:
-    """Each with its key in the memo: its type and its name."""
+def _starts(snapshot: Snapshot) -> dict[Party, list[float]]:
+    """The recent starts that passes have seen of each daemon, since its master's own.
+
+    A daemon that dies as it starts sends no ad, so its master's ad is the better witness.
+    """
+    known, starts = _STARTS.recall(snapshot), {}
     for kind in ("schedd", "negotiator", "startd"):
-        for ad in snapshot.daemons(kind):
-            yield f"{kind} {Party.daemon(kind, ad).name}", ad
-
-
-def _starts(snapshot: Snapshot) -> dict[str, list[float]]:
-    """The start times that passes have seen of each daemon, since its master's own."""
-    known, starts = snapshot.memory.get(_MEMO, {}), {}
-    for key, ad in _daemons(snapshot):
-        started, earlier = ad.count("DaemonStartTime"), known.get(key, ())
-        if snapshot.time + ad.skew - started < (_LONGEST_BACKOFF if earlier[1:] else _WATCHED):
-            master = snapshot.master.get(ad.machine)
-            boot = master.count("DaemonStartTime") if master else 0
-            starts[key] = sorted([time for time in {*earlier, started} if time >= boot])[-10:]
+        daemons = [Party.daemon(kind, ad) for ad in snapshot.daemons(kind)]
+        hosts = {ad.machine for ad in snapshot.masters if f"{kind.upper()}_StartTime" in ad}
+        without_ad = sorted(hosts - {party.machine for party in daemons})
+        for party in (*daemons, *(Party(kind, name, Ad(Machine=name)) for name in without_ad)):
+            master = snapshot.master.get(party.machine, Ad())
+            by_master = party.name in hosts
+            witness, mark = (master, f"{kind.upper()}_") if by_master else (party.ad, "Daemon")
+            times = {*known.get(f"{kind} {party.name}", ()), witness.count(f"{mark}StartTime")}
+            boot = max(master.count("DaemonStartTime"), 1)
+            kept = sorted(time for time in times if time >= boot)
+            watched = CRASH_LOOP_GAP_SECONDS if len(kept) > 1 else STARTED_WELL_SECONDS
+            if kept and snapshot.time + witness.skew - kept[-1] < watched:
+                starts[party] = kept[-10:]
     return starts
-
-
-def _looping(
-    snapshot: Snapshot, starts: dict[str, list[float]]
-) -> Iterator[tuple[Party, list[float]]]:
-    often = {key for key, times in starts.items() if len(times) > _RESTARTS}
-    for key, ad in _daemons(snapshot) if often else ():
-        if key in often:
-            kind, _, name = key.partition(" ")
-            yield Party(kind, name, ad), starts[key]
 
 
 def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[Finding]:
     lives = [later - earlier for earlier, later in pairwise(starts)]
-    if lately(snapshot, starts[-1] - party.ad.skew, max(lives[-_RESTARTS:])):
+    master = snapshot.master.get(party.machine, Ad())
+    skew = (master or party.ad).skew
+    if lately(snapshot, starts[-1] - skew, max(lives[-CRASH_LOOP_RESTARTS:])):
         times = f"{how_often(len(lives))} in {span(sum(lives))}"
+        stayed = " Its master stayed up." if master else ""
         yield Finding(
             Kind.DAEMON_RESTARTING,
             "unknown",
             party,
-            starts[1] - party.ad.skew,
-            f"The {party.type} has started anew {times}, and its master has not.",
+            starts[1] - skew,
+            f"The {party.type} crashed or restarted {times}.{stayed}",
             f"Unless somebody restarts it on purpose, {fetch_command(party, 'MASTER')} says how "
-            "it ends.",
-            (Evidence("collector", f"its DaemonStartTime changed {times}"),),
-            lead=True,
+            "it ends. A full disk under SPOOL or LOG is a common reason.",
+            (Evidence("collector", f"its start time changed {times}"),),
+            lead=not master,  # without that, its whole host may have been restarted
         )
 
 

@@ -46,7 +46,13 @@ def remember(findings: Iterable[Finding], snapshot: Snapshot) -> Memo:
 
 
 def _first_seen(snapshot: Snapshot, kind: Kind, party: Party) -> float | None:
+    """None if the last pass had no such finding."""
     return _DATES.recall(snapshot).since.get(kind, {}).get(_key(party))
+
+
+def subjects(snapshot: Snapshot, kind: Kind) -> list[str]:
+    """The names of those that the last pass had such findings about."""
+    return [key.partition(" ")[2] for key in _DATES.recall(snapshot).since.get(kind, ())]
 
 
 def _key(party: Party) -> str:

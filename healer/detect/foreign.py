@@ -10,22 +10,25 @@ from healer.analysis.lost_hosts import pack, unpack
 from healer.analysis.withheld import is_glidein
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Memo, Note, Party
+from healer.model.memory import Remembered
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
-from healer.parties.pace import heard_ago
+from healer.parties.pace import heard_ago, is_overdue
+from healer.parties.thresholds import NOT_REPORTING_UPDATES
 
-MASTERS = "foreign-masters"  # a Memo: the addresses of those that only their slots give away
+MASTERS = "foreign-masters"
+_MASTERS = Remembered(MASTERS, str)  # the packed addresses of those that only their slots give away
 _WASTED_MATCHES = (Kind.MATCH_CYCLING, Kind.IDLE_WITH_MATCHES)
 
 
-def detect(snapshot: Snapshot) -> Iterator[Memo]:
+def detect_live(snapshot: Snapshot) -> Iterator[Memo]:
     if unmarked := [ad.address for ad in snapshot.masters if ad.foreign and not is_glidein(ad)]:
-        yield Memo(MASTERS, pack(unmarked))
+        yield _MASTERS.keep(pack(unmarked))
 
 
 def known_masters(snapshot: Snapshot) -> Collection[str]:
     """The addresses of the masters that the last pass knew to be foreign."""
-    return unpack(snapshot.memory[MASTERS]) if MASTERS in snapshot.memory else ()
+    return unpack(_MASTERS.recall(snapshot))
 
 
 def without_departed(findings: Iterable[Finding], snapshot: Snapshot) -> Iterator[Finding | Note]:
@@ -41,7 +44,7 @@ def without_departed(findings: Iterable[Finding], snapshot: Snapshot) -> Iterato
 def _has_departed(slot: Ad, finding: Finding, snapshot: Snapshot) -> bool:
     if not slot.foreign or finding.cause == "no-negotiation" or finding.kind is Kind.CUSTOM:
         return False
-    if heard_ago(snapshot, slot) > 2 * snapshot.interval("UPDATE_INTERVAL") + 5:
+    if is_overdue(snapshot, slot, "startd", NOT_REPORTING_UPDATES):
         return True
     # Its next update is not due yet, and will show whether it lives.
     return finding.kind in _WASTED_MATCHES and slot.count("LastHeardFrom") <= finding.since + 1

@@ -16,8 +16,8 @@ from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.links import Link, locate
 
-_MANY_NODES = 3  # whose starters would hardly all hang for one schedd's jobs
 _SHOWN = 3
 _STATES = {
     "removed": ("was removed, and does not leave", "were removed, and do not leave"),
@@ -43,38 +43,40 @@ def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
     return OverdueJobs(snapshot).follow_ups()
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
+def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     jobs = OverdueJobs(snapshot)
     found = list(jobs.found())
-    unclear = grouped((job for job, _ in found if job.culprit == EITHER), lambda j: j.schedd.label)
-    spread = {name for name, own in unclear.items() if len(_nodes(own)) >= _MANY_NODES}
-    shadows = grouped((job for job, _ in found if job.culprit == SHADOW), lambda j: j.schedd.label)
-    on_one_path = {name for name, own in shadows.items() if _share_a_path(snapshot, own)}
+    located = _located(snapshot, found)
 
     def at_fault(dated: Dated) -> tuple[Party, str]:
         job = dated[0]
+        schedd = Party.daemon("schedd", job.schedd)
+        subject = located.get((schedd, job.slot.node), schedd)
         if job.culprit == STARTER:
-            return Directory(snapshot).startd(job.slot.node), job.state
-        if job.culprit == EITHER and job.schedd.label not in spread:
-            return Party("slot", job.slot.name, job.slot), job.state
-        if job.schedd.label in on_one_path:
-            return Party.path(job.schedd.label, job.slot.node), job.state
-        return Party.daemon("schedd", job.schedd), job.state
+            subject = snapshot.once(Directory).startd(job.slot.node)
+        elif job.culprit == EITHER and subject != schedd:
+            subject = Party("slot", job.slot.name, job.slot)
+        elif subject.type != "path":
+            subject = schedd
+        return subject, job.state
 
     for (subject, state), alike in grouped(found, at_fault).items():
         yield _finding(subject, state, sorted(alike, key=lambda dated: dated[1]))
-    yield jobs.memo()
+    yield from jobs.memos()
 
 
-def _nodes(jobs: Sequence[Overdue]) -> set[str]:
-    return {job.slot.node for job in jobs}
-
-
-def _share_a_path(snapshot: Snapshot, jobs: Sequence[Overdue]) -> bool:
-    """Among the shadows of a busy schedd, those that hang would hardly all be for one node."""
-    busy = snapshot.queues[jobs[0].schedd.label].running >= 3 * len(jobs)
-    one_node = len(_nodes(jobs)) == 1 and all(job.slot for job in jobs)
-    return len(jobs) > 1 and one_node and busy and len(snapshot.nodes) >= _MANY_NODES
+def _located(snapshot: Snapshot, found: Sequence[Dated]) -> dict[tuple[Party, str], Party]:
+    """By schedd and node, the party at fault for the jobs whose shadow may hang."""
+    links: list[Link] = []
+    hanging = [job for job, _ in found if job.slot and job.culprit in (SHADOW, EITHER)]
+    for label, own in grouped(hanging, lambda job: job.schedd.label).items():
+        schedd, by_node = Party.daemon("schedd", own[0].schedd), grouped(own, lambda j: j.slot.node)
+        # Among the shadows of a busy schedd, those that hang would hardly all be for one node.
+        busy = snapshot.queues[label].running >= 3 * len(own) and len(snapshot.nodes) > 2
+        on_one_path = busy and len(own) > 1 and len(by_node) == 1
+        node_works = on_one_path or None
+        links += (Link(schedd, Party("startd", node), 0, node_works=node_works) for node in by_node)
+    return {(k.schedd, k.node.name): party for party, own in locate(links).items() for k in own}
 
 
 def _finding(subject: Party, state: str, dated: Sequence[Dated]) -> Finding:

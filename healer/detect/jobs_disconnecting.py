@@ -1,83 +1,64 @@
 """Shadows and starters lose each other, and work waits or is run again.
 
-On a live pool the queue shows the jobs that are disconnected now, and the outcomes show attempts
-that have ended so. Both tell whether it goes with a node, an access point or one path. Its signs in
-logs are in the catalogue.
+On a live pool the queue shows the jobs that are disconnected now. Attempts that have ended so are
+the attribution's, and the signs in logs are in the catalogue.
 """
 
 from collections.abc import Iterator, Sequence
 
-from healer.analysis import tallies
-from healer.analysis.blame import jobs_in
 from healer.analysis.directory import Directory
 from healer.analysis.disconnected_jobs import MOST_JOBS, Disconnected, DisconnectedJobs, Whereabouts
 from healer.analysis.recurrence import grouped
-from healer.analysis.shared_faults import SharedFault, SharedFaults
-from healer.analysis.tallies import commonest_reason
-from healer.detect.kinds import Traits, queue_of
+from healer.detect.kinds import Traits, any_party, queue_of
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span
+from healer.parties.links import Link, locate, scope_of
 from healer.parties.timeline import is_cut_off
 
 _AFFECTED, _SHOWN = 50, 3
-_MANY_NODES = 3
 _STRANDED, _CUT_OFF = "stranded", "cut-off"
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    yield from snapshot.once(SharedFaults).probes()
-    yield from snapshot.once(DisconnectedJobs).probes()
+    return snapshot.once(DisconnectedJobs).probes()
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
     return snapshot.once(DisconnectedJobs).follow_ups()
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    for fault in snapshot.once(SharedFaults).found:
-        if not fault.holds_jobs and fault.goes_on(snapshot.time):
-            yield _of_attempts(fault)
-    if not snapshot.live:
-        return
+def detect_live(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     search = snapshot.once(DisconnectedJobs)
-    jobs = list(search.found())
-    if returning := [job for job in jobs if job.whereabouts is Whereabouts.RETURNING]:
+    jobs = grouped(sorted(search.found(), key=lambda job: job.since), lambda job: job.whereabouts)
+    if returning := jobs.get(Whereabouts.RETURNING):
         yield _returning(snapshot, returning)
-        jobs = [job for job in jobs if job.whereabouts is not Whereabouts.RETURNING]
-    shut_out = _shut_out(snapshot, jobs)
-    for blamed, alike in grouped(jobs, lambda job: _at_fault(snapshot, job, shut_out)).items():
-        alike.sort(key=lambda job: job.since)
-        yield _of_jobs(snapshot, *blamed, alike) if blamed else _unjudged(snapshot, alike)
+    silent, unasked = jobs.get(Whereabouts.UNKNOWN, []), jobs.get(Whereabouts.UNASKED, [])
+    if is_cut_off(snapshot):
+        silent, unasked = [], silent + unasked
+    if unasked:
+        yield _unjudged(snapshot, unasked)
+    for node, gone in grouped(jobs.get(Whereabouts.GONE, []), lambda job: job.node).items():
+        yield _of_jobs(snapshot, snapshot.once(Directory).startd(node), _STRANDED, gone)
+    for subject, lost in _located(snapshot, silent + jobs.get(Whereabouts.RUNNING, [])):
+        yield _of_jobs(snapshot, subject, _CUT_OFF, lost)
     yield search.memo()
 
 
-def _shut_out(snapshot: Snapshot, jobs: Sequence[Disconnected]) -> set[str]:
-    """The schedds that have lost most of their jobs, on nodes that still run them."""
-    running = (job for job in jobs if job.whereabouts is Whereabouts.RUNNING)
-    lost = grouped(jobs, lambda job: job.schedd.label)
-    return {
-        name
-        for name, own in grouped(running, lambda job: job.schedd.label).items()
-        if len({job.node for job in own}) >= _MANY_NODES
-        and 2 * len(lost[name]) > min(snapshot.queues[name].running, MOST_JOBS)
-    }
-
-
-def _at_fault(
-    snapshot: Snapshot, job: Disconnected, shut_out: set[str]
-) -> tuple[Party, str] | None:
-    """The subject and the cause."""
-    if job.whereabouts is Whereabouts.GONE:
-        return Directory(snapshot).startd(job.node), _STRANDED
-    if job.schedd.label in shut_out:
-        return Party.daemon("schedd", job.schedd), _CUT_OFF
-    if job.whereabouts is Whereabouts.RUNNING:
-        return Party.path(job.schedd.label, job.node), _CUT_OFF
-    if job.whereabouts is Whereabouts.UNKNOWN and not is_cut_off(snapshot):
-        return Directory(snapshot).startd(job.node), _CUT_OFF
-    return None
+def _located(
+    snapshot: Snapshot, jobs: Sequence[Disconnected]
+) -> Iterator[tuple[Party, list[Disconnected]]]:
+    links: dict[Link, list[Disconnected]] = {}
+    for label, own in grouped(jobs, lambda job: job.schedd.label).items():
+        schedd = Party.daemon("schedd", own[0].schedd)
+        for name, lost in grouped(own, lambda job: job.node).items():
+            node, runs = snapshot.once(Directory).startd(name), lost[0].whereabouts
+            links[Link(schedd, node, lost[0].since, node_works=runs is Whereabouts.RUNNING)] = lost
+        if 2 * len(own) <= min(snapshot.queues[label].running, MOST_JOBS):
+            links[Link(schedd, any_party("startd"), worked=snapshot.time)] = []
+    for subject, found in locate(list(links)).items():
+        yield subject, sorted((job for link in found for job in links[link]), key=lambda j: j.since)
 
 
 def _of_jobs(
@@ -100,6 +81,7 @@ def _of_jobs(
             "collector",
             *(f"schedd:{s}{part}" for s in schedds for part in ("", f":{Ask.JOBS}")),
         ),
+        scope=scope_of(subject) if cause == _CUT_OFF else None,
     )
 
 
@@ -146,33 +128,6 @@ def _returning(snapshot: Snapshot, jobs: Sequence[Disconnected]) -> Note:
         "return within five minutes: the startd answers again, and still has that work."
     )
     return Note("disconnected", Party("pool", snapshot.pool), text)
-
-
-def _of_attempts(fault: SharedFault) -> Finding:
-    failures, schedd = fault.failures, fault.failures[-1].schedd
-    if fault.subject.type == "path":
-        why = "Another access point's jobs do well there, and this one's do well elsewhere."
-    elif fault.proven:
-        why = f"No like job has done well since; what the nodes share is {fault.subject.name}."
-    else:
-        why = (
-            "No other node has been tried since, so the fault may also lie on the way to this one."
-        )
-    jobs = dict.fromkeys(f"{failure.cluster}.{failure.proc}" for failure in failures)
-    return Finding(
-        Kind.JOBS_DISCONNECTING,
-        "path" if fault.subject.type == "path" else "access-point",
-        fault.subject,
-        failures[0].started,
-        f"{amount(len(failures), 'attempt')} of {amount(jobs_in(failures), 'job')} failed in a row "
-        f"on {some(fault.nodes)}: {commonest_reason(failures)}. {why}",
-        f"Starters connect back to {schedd} for a job's files. Check its firewall for inbound "
-        "connections, and the address that it gives out (NETWORK_INTERFACE, TCP_FORWARDING_HOST).",
-        tuple(tallies.evidence(failures)),
-        affected=tuple(Party("job", job) for job in list(jobs)[-_AFFECTED:]),
-        lead=not fault.proven,
-        sources=("collector", f"schedd:{schedd}", f"outcomes:{schedd}"),
-    )
 
 
 KIND = Traits(

@@ -58,19 +58,6 @@ class Traits:
     depth_in_logs: int | None = None  # if it differs among lines that stand side by side
     takes_neighbours: bool = False  # whatever is logged beside its lines is its reason
 
-    explains: tuple[Kind, ...] = ()
-    spoils: Callable[[Finding], Iterable[Party]] | None = None
-    suspects: Callable[[Finding, object], Iterable[Finding]] | None = None
-
-    def __post_init__(self) -> None:
-        if self.spoils:
-            object.__setattr__(self, "stops", self.spoils)
-        if self.suspects:
-            object.__setattr__(self, "needs", nothing)
-
-
-own_node = its_subject
-
 
 @cache
 def modules() -> tuple[ModuleType, ...]:

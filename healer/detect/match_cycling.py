@@ -1,22 +1,20 @@
 """Slots that are matched again and again and never claimed, and whose fault that is."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from healer.analysis import lost_matches_in_ads as in_ads
 from healer.analysis.access import denies_all, deny_probe, deny_rule
-from healer.analysis.cycling_cases import LATE_ADVICE, Case, Cause, finding
-from healer.analysis.directory import Directory, endpoint
+from healer.analysis.cycling_cases import LATE_ADVICE, Cause, CyclingCase, finding
+from healer.analysis.directory import Directory
 from healer.analysis.job_starts import busy_probe
 from healer.analysis.late_claims import LateClaim, late_claims
-from healer.analysis.lost_hosts import master_ping
-from healer.analysis.lost_matches import ROUNDS, Matches, Streak
-from healer.analysis.paths.blame import blame, figures, may_be_chance
+from healer.analysis.lost_matches import Matches, Streak
 from healer.analysis.paths.demand import submitter_in
 from healer.analysis.paths.suspects import Suspects
-from healer.analysis.paths.verdicts import Verdict, Verdicts
+from healer.analysis.paths.verdicts import Verdicts
 from healer.analysis.recurrence import cite, grouped, in_order, lately, story
-from healer.analysis.returned_nodes import remember_silent
 from healer.analysis.waits.exclusions import schedd_probe
 from healer.analysis.waits.limits import submitter_of
 from healer.analysis.waits.waiting import Waiting
@@ -25,57 +23,51 @@ from healer.detect.claim_refused import counted
 from healer.detect.kinds import Traits, queue_of, subject_or_slots
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.probes import NO_ANSWER, Ask, Probe
+from healer.model.memory import Remembered
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.links import Link, locate
 from healer.parties.pace import cycle_period
+from healer.parties.thresholds import LOST_MATCH_CYCLES
+from healer.parties.timeline import Timeline
 
 # When many nodes cycle at once, a sample shows what they have in common.
 MOST_NODES_ASKED = 20
 _LOGS_A_PASS = 3
-_DECIDED = "match-cycling.decided"
+_DECIDED = Remembered("match-cycling.decided", dict[str, str])  # by node, its own cause
 _SCHEDD_LIMITS = ("user-limit", "max-jobs-running", "cool-down")
 _NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    directory = Directory(snapshot)
-    matches = Matches(snapshot, directory)
-    paths = Suspects(snapshot, matches)
+    matches, paths = snapshot.once(Matches), snapshot.once(Suspects)
     yield from (*matches.probes(), *paths.probes())
     yield from (schedd_probe(schedd.ad) for schedd in paths.asked)
-    names = sorted(matches.suspects() | paths.doubtful_slots())
-    slots = [snapshot.slot[name] for name in names if name in snapshot.slot]
-    slots = [slot for slot in slots if not slot.foreign]
+    names = sorted((matches.repeated_since.keys() | paths.doubtful_nodes()) & snapshot.nodes.keys())
+    slots = [ad for name in names if not (ad := snapshot.nodes[name][0]).foreign]
     # A node's log is fetched only while nothing else has shown the cause.
-    decided = {snapshot.host, *snapshot.memory.get(_DECIDED, ())}
-    undecided = {ad.node: ad for ad in slots if ad.node not in decided}
-    for ad in list(undecided.values())[:_LOGS_A_PASS]:
+    decided = {snapshot.host, *_DECIDED.recall(snapshot)}
+    doubtful = {streak.machine for streak in matches.streaks()} | paths.doubtful_nodes()
+    undecided = [ad for ad in slots if ad.node in doubtful - decided]
+    for ad in undecided[:_LOGS_A_PASS]:
         yield Probe(Ask.LOG, ad.address, names=("STARTD",))
     slots += in_ads.long_matched(snapshot)
     if began := in_ads.fruitless_since(snapshot):
         yield from in_ads.start_probes(snapshot, began)
         slots += snapshot.fitting(snapshot.wanted)
-    for machine in list(dict.fromkeys(ad.node for ad in slots if not ad.foreign))[
-        :MOST_NODES_ASKED
-    ]:
-        node = directory.startd(machine)
-        yield Probe(Ask.PING, node.ad.address)
-        yield from master_ping(snapshot, node.machine)
-        yield deny_probe(node, "DAEMON")
-        yield in_ads.timeout_probe(node.ad)
-        yield busy_probe(node.ad)
+    names = list(dict.fromkeys(ad.node for ad in slots if not ad.foreign))
+    for node in map(matches.directory.startd, names[:MOST_NODES_ASKED]):
+        yield from snapshot.once(Timeline).pings(node)
+        yield from (deny_probe(node, "DAEMON"), in_ads.timeout_probe(node.ad), busy_probe(node.ad))
     if slots:
-        waiting = (ad for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
-        yield from map(schedd_probe, waiting)
+        yield from (schedd_probe(ad) for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    directory = Directory(snapshot)
-    matches = Matches(snapshot, directory)
-    suspects = Suspects(snapshot, matches)
-    paths = Verdicts(suspects, directory)
-    yield from (*suspects.memos(), paths.memo())
+    directory, matches = snapshot.once(Directory), snapshot.once(Matches)
+    paths = Verdicts(snapshot.once(Suspects), directory)
+    yield from (*snapshot.once(Suspects).memos(), paths.memo())
     streaks: dict[str, Streak] = {}
     for found in (
         *in_ads.fruitless(snapshot, directory),
@@ -84,7 +76,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     ):
         if isinstance(found, Memo):
             yield found
-        elif snapshot.live and found.machine not in snapshot.nodes:
+        elif snapshot.is_whole and found.machine not in snapshot.nodes:
             continue  # it has left the pool and is matched no more, or is outside slot_constraint
         elif found.proven or found.slot.name not in streaks:
             streaks[found.slot.name] = found
@@ -100,12 +92,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
 
     nodes = grouped(streaks.values(), lambda streak: streak.machine)
     causes = _causes(snapshot, directory, paths, nodes)
-    sure = (name for name, cause in causes.items() if cause.own and not cause.events)
-    yield Memo(
-        _DECIDED, {name: causes[name].code for name in sure if causes[name].code != "refused"}
-    )
-    silent = (name for name, cause in causes.items() if cause.code == "unreachable" and cause.own)
-    yield remember_silent(snapshot, silent)
+    sure = {name: cause.code for name, cause in causes.items() if cause.own and not cause.events}
+    yield _DECIDED.keep({name: code for name, code in sure.items() if code != "refused"})
     for case in _cases(snapshot, directory, paths, nodes, causes):
         if case.cause.code == "unknown" and (note := _turned_down(snapshot, case.streaks)):
             yield note
@@ -131,7 +119,7 @@ def _causes(
     for name in (name for name in nodes if directory.startd(name).ad.foreign):
         # It cannot be asked, so only another access point's claim would clear it.
         causes[name] = replace(causes[name], own=True)
-    for name, code in snapshot.memory.get(_DECIDED, {}).items():
+    for name, code in _DECIDED.recall(snapshot).items():
         # Between the reconfig that cures it and the next match, the knobs no longer show why.
         reconfigured = directory.startd(name).ad.moment("DaemonLastReconfigTime") or 0
         unknown = name in nodes and causes[name].code == "unknown"
@@ -146,38 +134,78 @@ def _cases(
     paths: Verdicts,
     nodes: dict[str, list[Streak]],
     causes: dict[str, Cause],
-) -> Iterator[Case]:
-    """By contrast where the schedds have told their claims, and else by what the nodes share."""
-    broken = {name: _broken_paths(paths, name, nodes[name], causes[name]) for name in nodes}
-    faulty = {name for name, cause in causes.items() if cause.own}
-    for subject, own in blame(paths, [v for each in broken.values() for v in each], faulty).items():
-        machines = list(dict.fromkeys(verdict.path.node for verdict in own))
-        schedds = frozenset(verdict.path.schedd for verdict in own)
-        theirs = (s for name in machines for s in nodes[name] if s.schedds & schedds)
+) -> Iterator[CyclingCase]:
+    for subject, links in _located(snapshot, directory, paths, nodes, causes).items():
+        names, schedds = dict.fromkeys(k.node.name for k in links), {k.schedd for k in links}
+        theirs = (s for name in names for s in nodes[name] if s.schedds & schedds or not s.schedds)
         streaks = [replace(streak, schedds=streak.schedds & schedds) for streak in theirs]
-        cause = _best(causes[name] for name in machines)
-        if cause.code == "unknown" and any(verdict.unanswered for verdict in own):
+        cause = max((causes[name] for name in names), key=lambda cause: cause.code != "unknown")
+        verdicts = (paths.of(link.schedd, link.node.name) for link in links)
+        broken = [verdict for verdict in verdicts if verdict and verdict.lost]
+        if not broken or not _leaves_blame_open(cause):
+            yield CyclingCase(subject, cause, streaks)
+            continue
+        if cause.code == "unknown" and any(verdict.unanswered for verdict in broken):
             cause = Cause("unreachable")
-        doubtful = may_be_chance(paths, subject, own)
-        yield Case(subject, cause, streaks, figures(paths, subject, own), doubtful)
-    others = {name: streaks for name, streaks in nodes.items() if not broken[name]}
-    for subject, machines in _blame(snapshot, directory, others, causes).items():
-        streaks = [streak for name in machines for streak in nodes[name]]
-        yield Case(subject, _best(causes[name] for name in machines), streaks)
+        figures = paths.figures(subject, broken)
+        yield CyclingCase(subject, cause, streaks, figures, paths.may_be_chance(subject, broken))
 
 
-def _best(causes: Iterable[Cause]) -> Cause:
-    return max(causes, key=lambda cause: cause.code != "unknown")
+def _leaves_blame_open(cause: Cause) -> bool:
+    return cause.code not in ("late-claim", "refused") and not (
+        cause.code == "denied" and cause.own
+    )
 
 
-def _broken_paths(paths: Verdicts, node: str, streaks: list[Streak], cause: Cause) -> list[Verdict]:
-    """None, unless each schedd concerned has told of its claims, and the cause leaves it open
-    who is at fault."""
-    if cause.code in ("late-claim", "refused") or (cause.code == "denied" and cause.own):
-        return []
-    schedds = sorted({s for streak in streaks for s in streak.schedds}, key=lambda s: s.name)
-    verdicts = [paths.of(schedd, node) for schedd in schedds]
-    return [] if None in verdicts else [verdict for verdict in verdicts if verdict and verdict.lost]
+def _located(
+    snapshot: Snapshot,
+    directory: Directory,
+    paths: Verdicts,
+    nodes: dict[str, list[Streak]],
+    causes: dict[str, Cause],
+) -> dict[Party, list[Link]]:
+    """The links that lose their matches, under the party at fault."""
+    # Not every node is asked. If most that were have a fault of their own, so may the rest.
+    alike = 2 * sum(cause.own for cause in causes.values()) > MOST_NODES_ASKED < len(nodes)
+    links = {(link.schedd, link.node.name): link for link in _known_links(snapshot, paths)}
+    certain: dict[Party, list[Link]] = defaultdict(list)
+    for name, streaks in nodes.items():
+        node, cause = directory.startd(name), causes[name]
+        schedds = {schedd for streak in streaks for schedd in streak.schedds}
+        verdicts = [paths.of(schedd, name) for schedd in schedds]
+        if all(verdicts) and _leaves_blame_open(cause):  # they show whose matches were lost
+            schedds = {v.path.schedd for v in verdicts if v and v.lost} or schedds
+        for schedd in sorted(schedds, key=lambda each: each.name) or [Party("schedd", "")]:
+            known = links.pop((schedd, name), Link(schedd, node))
+            since = known.failing_since or min(streak.since for streak in streaks)
+            link = Link(
+                schedd, node, since, known.worked, True, False if cause.own or alike else None
+            )
+            if cause.code == "late-claim" and len(schedds) == 1:
+                certain[schedd].append(link)
+            elif schedds and _leaves_blame_open(cause):
+                links[schedd, name] = link
+            else:
+                certain[node].append(link)
+    located: dict[Party, list[Link]] = defaultdict(list)
+    for subject, own in (*locate(list(links.values())).items(), *certain.items()):
+        # Without the negotiator's log, nothing may show which of the free nodes were matched.
+        streaks = nodes[subject.name] if subject.type == "startd" else []
+        unnamed = streaks and not any(streak.events or streak.proven for streak in streaks)
+        located[Party("pool", snapshot.pool or "pool") if unnamed else subject] += own
+    return located
+
+
+def _known_links(snapshot: Snapshot, paths: Verdicts) -> Iterator[Link]:
+    """By the schedds' answers. Where one has not told, a recent match counts as a claim."""
+    matches = snapshot.once(Matches)
+    for (schedd, name), lines in matches.by_path.items():
+        node = matches.directory.startd(name)
+        if verdict := paths.of(schedd, name):
+            since = verdict.lost[0].time if verdict.lost else None
+            yield Link(schedd, node, since, verdict.worked, is_proven=False)
+        elif schedd not in paths.by_schedd:
+            yield Link(schedd, node, worked=lines[-1].time)
 
 
 def _cause(
@@ -193,10 +221,8 @@ def _cause(
     if denials := [event for event in denials if event.time >= since - 1]:
         by_rule = any("policy denies" in event.text or "DENY" in event.text for event in denials)
         return Cause("denied", by_rule, denials, denying)
-    address = node.ad.address
-    ping = snapshot.answers.get(Probe(Ask.PING, address))
-    if ping and ping.failure in NO_ANSWER:
-        text = f"healer gets no answer at {address} either"
+    if snapshot.once(Timeline).answers(node) is False:
+        text = f"healer gets no answer at {node.ad.address} either"
         return Cause("unreachable", True, evidence=(Evidence(f"startd:{machine}", text),))
     reasons = [e.fields.get("reason", "").lower() for streak in streaks for e in streak.events]
     if any(sign.lower() in reason for reason in reasons for sign in _NO_CONNECTION):
@@ -205,7 +231,7 @@ def _cause(
         return Cause("denied")
     if denies_all(denying):
         return Cause("denied", True, evidence=denying)
-    if counted(node.ad) >= ROUNDS or machine in refusing:
+    if counted(node.ad) >= LOST_MATCH_CYCLES or machine in refusing:
         return Cause("refused", True)
     if denying and machine != snapshot.host:
         return Cause("denied", True, evidence=denying)
@@ -219,47 +245,6 @@ def _backlog(paths: Verdicts, node: str, streaks: list[Streak]) -> Cause:
             text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"
             return Cause("late-claim", evidence=(Evidence(f"schedd:{schedd.name}", text),))
     return Cause("unknown")
-
-
-def _blame(
-    snapshot: Snapshot,
-    directory: Directory,
-    nodes: dict[str, list[Streak]],
-    causes: dict[str, Cause],
-) -> dict[Party, list[str]]:
-    """The nodes under the party at fault: each node itself, or the one schedd they fail for."""
-
-    def suspect(machine: str) -> Party | None:
-        schedds = {schedd for streak in nodes[machine] for schedd in streak.schedds}
-        return schedds.pop() if len(schedds) == 1 and not causes[machine].own else None
-
-    # Not every node is asked. If most that were have a fault of their own, so may the rest.
-    own = sum(cause.own for cause in causes.values())
-    alike = 2 * own > MOST_NODES_ASKED and len(nodes) > MOST_NODES_ASKED
-    blamed: dict[Party, list[str]] = {}
-    for schedd, machines in grouped(nodes, suspect).items():
-        late = any(causes[machine].code == "late-claim" for machine in machines)
-        shared = len(machines) > 1 and not alike
-        if schedd and (late or (shared and _fails_mostly(snapshot, schedd, machines))):
-            blamed[schedd] = machines
-            continue
-        unnamed = [m for m in machines if not any(s.events or s.proven for s in nodes[m])]
-        if unnamed:
-            blamed[Party("pool", snapshot.pool or "pool")] = unnamed
-        blamed.update({directory.startd(name): [name] for name in machines if name not in unnamed})
-    return blamed
-
-
-def _fails_mostly(snapshot: Snapshot, schedd: Party, machines: list[str]) -> bool:
-    """A schedd that is matched with more nodes than it fails on is not the one at fault."""
-    address = schedd.ad.address
-    matched = {
-        snapshot.node_of(event.fields.get("slot", ""))
-        for event in snapshot.happened(Event.MATCHED)
-        if not address or endpoint(event.fields["schedd"]) == endpoint(address)
-        if lately(snapshot, event.time, 5 * snapshot.interval("NEGOTIATOR_INTERVAL"))
-    }
-    return len(matched - set(machines)) < len(machines)
 
 
 def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
@@ -300,7 +285,7 @@ def _late(
     slots = sorted({claim.slot for claim in shown})
     summary = (
         f"{amount(len(shown), 'claim')} from the schedd at {schedd.name} came {after} s after the "
-        f"match, but {some(slots)} timed out of Matched after {shown[-1].patience:.0f} s. The "
+        f"match, but {some(slots)} timed out of Matched after {shown[-1].match_timeout:.0f} s. The "
         "schedd is late; the node is fine."
     )
     if not current:

@@ -11,9 +11,9 @@ from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
-from healer.model.words import amount, some, span
+from healer.model.words import amount, some, span, stamp
+from healer.parties.thresholds import TOKEN_NOTICE_SECONDS, WRONG_CLOCK_SECONDS
 
-_TOLERATED = 600  # seconds; `doctor` tells of less
 _APART = 3  # hosts that each get a finding of their own
 _ADVICE = (
     "Run chrony or another NTP client there. Let running jobs end first: a master restarts all its "
@@ -21,11 +21,33 @@ _ADVICE = (
 )
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding]:
-    masters = [ad for ad in snapshot.master.values() if not ad.foreign] if snapshot.live else []
+def detect_live(snapshot: Snapshot) -> Iterator[Finding]:
+    yield from _own_token(snapshot)
+    yield from _wrong_clocks(snapshot)
+
+
+def _own_token(snapshot: Snapshot) -> Iterator[Finding]:
+    left = snapshot.token_expires - snapshot.time
+    if not snapshot.token_expires or left > TOKEN_NOTICE_SECONDS:
+        return
+    when = f"expires in {span(left)}" if left > 0 else f"expired {span(-left)} ago"
+    yield Finding(
+        Kind.MISCONFIGURED,
+        "own-token",
+        Party("healer", snapshot.host),
+        snapshot.time,
+        f"healer's own token {when}. Without it, healer cannot see or treat the pool.",
+        f"Put a new token in {snapshot.token_file}. `healer doctor` prints the command.",
+        (Evidence(snapshot.token_file, f"exp = {stamp(snapshot.token_expires)}"),),
+        sources=(),
+    )
+
+
+def _wrong_clocks(snapshot: Snapshot) -> Iterator[Finding]:
+    masters = [ad for ad in snapshot.master.values() if not ad.foreign]
     skews = [ad.skew for ad in masters]
     # An update that waited for a hung collector looks like a slow clock, by one interval at most.
-    limit = max(_TOLERATED, 2 * snapshot.interval("MASTER_UPDATE_INTERVAL"))
+    limit = max(WRONG_CLOCK_SECONDS, 2 * snapshot.interval("MASTER_UPDATE_INTERVAL"))
     if max(map(abs, skews), default=0) <= limit:
         return
     # The clock that most hosts agree on is right, even if this host's is not among them.
@@ -59,7 +81,7 @@ def _finding(subject: Party, masters: Sequence[Ad], usual: float) -> Finding:
 
 KIND = Traits(
     Kind.MISCONFIGURED,
-    causes=("clock",),
+    causes=("clock", "own-token"),
     depth=25,
     stops=lambda it: [] if it.cause == "clock" else [it.subject],
 )

@@ -11,13 +11,13 @@ from healer.analysis.waits import cadence
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Evidence, Finding, Kind, Memo, Party
+from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
-from healer.parties.pace import cycle_period, heard_ago, update_period
+from healer.parties.pace import cycle_period, heard_ago, overdue_after, update_period
+from healer.parties.thresholds import NEGOTIATOR_WAIT_SECONDS
 
-_MEMO = "negotiator-stalled.missing"
 _ACTIVITY = (
     Event.CYCLE_STARTED,
     Event.CYCLE_FINISHED,
@@ -27,8 +27,6 @@ _ACTIVITY = (
     Event.MATCHED,
     Event.REJECTED,
 )
-# It waits for a silent schedd while prefetching, and again to negotiate, answering nobody.
-_WAITING_ON_A_SCHEDD = 120
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -41,7 +39,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield from (deny_probe(party, "NEGOTIATOR") for party in _collectors(snapshot))
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
     directory = Directory(snapshot)
     aborting = set()
     for aborts in _aborts(snapshot):
@@ -161,12 +159,12 @@ def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
     elif not lines and not snapshot.live:
         rhythm = max(rhythm, 300)
     longest = max(ad.count(f"LastNegotiationCycleDuration{age}") for age in range(3))
-    allowed = (2.5 if rhythm < 60 else 1.5) * rhythm + 2 + 3 * longest
+    allowed = overdue_after(rhythm, 2 if rhythm < 60 else 1) + 3 * longest
     if lines:
         in_cycle = lines[-1].event not in (Event.CYCLE_FINISHED, Event.CYCLE_ABORTED)
     else:
         in_cycle = any(u.source.startswith("schedd:") for u in snapshot.unread)
-    allowed += _WAITING_ON_A_SCHEDD if in_cycle else 0
+    allowed += NEGOTIATOR_WAIT_SECONDS if in_cycle else 0
     return "LastHeardFrom" in ad and snapshot.time - _last_sign(snapshot, ad) > allowed
 
 
@@ -257,7 +255,7 @@ def _unheard(
             )
 
 
-def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Memo]:
+def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
     """No ad at all. A pool with nothing to match may well have no negotiator."""
     cycles, end = snapshot.happened(*_ACTIVITY), _end(snapshot)
     waiting = any(queue.idle for queue in snapshot.queues.values())
@@ -275,8 +273,7 @@ def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding | Mem
         return
     idle = [shape.job.count("EnteredCurrentStatus") for shape in snapshot.shapes]
     guess = min([snapshot.time, *filter(None, idle)])
-    since = max((e.time for e in (*cycles[-1:], *end)), default=snapshot.memory.get(_MEMO, guess))
-    yield Memo(_MEMO, since)
+    since = max((line.time for line in (*cycles[-1:], *end)), default=guess)
     machine = next((ad.machine for ad in (*homes, *snapshot.collectors)), snapshot.host)
     seen = (Evidence("collector", "there is no negotiator ad"), *cite(cycles[-1:], end))
     negotiator = directory.daemon("negotiator", machine)

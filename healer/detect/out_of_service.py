@@ -8,20 +8,23 @@ from healer.analysis import node_checks
 from healer.analysis.closed_nodes import ClosedNodes, meant
 from healer.analysis.recurrence import grouped
 from healer.analysis.withheld import all_withheld, broken_cores, is_glidein
-from healer.detect import failed_checks
+from healer.detect import dating, failed_checks
 from healer.detect.kinds import Traits
 from healer.expressions import one_of, quote
 from healer.model.ad import Ad
-from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.findings import Evidence, Finding, Kind, Note, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
-from healer.model.words import DAY, amount, some, span
+from healer.model.words import amount, some, span
+from healer.parties.thresholds import (
+    CLOSED_POOL_SECONDS,
+    LONGEST_DRAIN_SECONDS,
+    MANY_NODES,
+    MANY_NODES_SHARE,
+)
 
-_MEMO = "out-of-service"
 _FAULTS = ("drained", "unhealthy", "refusing", "broken")  # a node is reported for the first
-_LONGEST_DRAIN = 3 * DAY  # until then, one that waits for jobs to end is doing its work
 _REMARKS_READ = 50  # nodes
-_MANY, _MANY_SHARE = 3, 0.02  # of the nodes; two are many where they are half of the pool
 
 
 @dataclass(frozen=True)
@@ -47,26 +50,23 @@ class _Words:
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    yield from ClosedNodes(snapshot).probes()
+    yield from snapshot.once(ClosedNodes).probes()
     if snapshot.view(_with_lost_cores):
         yield from _breakages_probe(snapshot)
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
-    return _remarks_probe(snapshot, ClosedNodes(snapshot))
+    return _remarks_probe(snapshot, snapshot.once(ClosedNodes))
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    before = snapshot.memory.get(_MEMO, {"time": 0, "since": {}})
-    if not snapshot.was_read("collector"):
-        return
-    closed = ClosedNodes(snapshot)
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    closed = snapshot.once(ClosedNodes)
     reasons = snapshot.view(all_withheld) | dict.fromkeys(closed.typos, "refusing")
     reasons |= dict.fromkeys(closed.unhealthy, "unhealthy")
     whole = {
         ad.name: ad for p in _remarks_probe(snapshot, closed) for ad in snapshot.answer(p) or ()
     }
-    ages, found = {}, []
+    found = []
     for name in dict.fromkeys(
         snapshot.slot[slot].node for slot in (*reasons, *snapshot.view(_with_lost_cores))
     ):
@@ -76,12 +76,10 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             yield _quarantined(node, held[0])
         elif not is_glidein(slots[0]) and (outage := _outage(snapshot, node, reasons)):
             if outage.reason != "drained":
-                key = f"{outage.reason} {name}"
-                ages[key] = before["since"].get(key) or max(outage.since, before["time"])
-                outage = replace(outage, since=ages[key])
+                since = dating.estimated(snapshot, Kind.OUT_OF_SERVICE, node, outage.since)
+                outage = replace(outage, since=since)
             found.append(_told(snapshot, outage, closed, whole))
     yield from _together(snapshot, found)
-    yield Memo(_MEMO, {"time": snapshot.time, "since": ages})
 
 
 def _with_lost_cores(slots: tuple[Ad, ...]) -> list[str]:
@@ -124,7 +122,7 @@ def _outage(snapshot: Snapshot, node: Party, reasons: Mapping[str, str]) -> _Out
         since = _since(out, reason)
         if reason == "broken" and (times := [b.count("Time") for b in _breakages(snapshot, node)]):
             since = min(times) - node.ad.skew
-        retiring = any(map(_awaits_jobs, slots)) and snapshot.time - since < _LONGEST_DRAIN
+        retiring = any(map(_awaits_jobs, slots)) and snapshot.time - since < LONGEST_DRAIN_SECONDS
         return None if reason == "drained" and retiring else _Outage(node, reason, out, since)
     return None
 
@@ -181,6 +179,11 @@ def _told(
         tuple(Evidence("collector", f"{slot.name}: {t}") for t in (words.why, *words.details)),
         affected=tuple(Party("slot", each.name, _as_lost(each, outage.reason)) for each in slots),
         lead=bool(typos) and not any(map(meant, typos)),
+        # START refuses, and the idle pool shows that this matters. More nodes are `many-nodes`.
+        corroborated=outage.reason == "refusing"
+        and len(snapshot.nodes) == 1
+        and closed.is_pool_idle
+        and snapshot.time - since >= CLOSED_POOL_SECONDS,
     )
     return finding, words
 
@@ -263,7 +266,7 @@ def _together(snapshot: Snapshot, found: Sequence[tuple[Finding, _Words]]) -> It
     A drain is a person's own doing, node by node, and each is lifted by itself.
     """
     nodes = len(snapshot.nodes)
-    many = max(2, min(nodes / 2, max(_MANY, _MANY_SHARE * nodes)))
+    many = max(2, min(nodes / 2, max(MANY_NODES, MANY_NODES_SHARE * nodes)))
     groups = []
     for (cause, lead, _), alike in grouped(
         found, lambda f: (f[0].cause, f[0].lead, f[1].why)

@@ -1,126 +1,94 @@
 """A schedd that does not answer healer or the negotiator, or has no time to."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 from healer.analysis.directory import Directory, endpoint, fetch_command, last_words
-from healer.analysis.lost_hosts import master_ping
 from healer.analysis.recurrence import after, cite, grouped, lately, occasions, story
 from healer.analysis.skipped_schedds import Skipped, skipped_schedds
 from healer.detect.kinds import Traits, its_subject
-from healer.model.ad import Ad, host_in
+from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Evidence, Finding, Kind, Memo, Party, Unread
-from healer.model.probes import NO_ANSWER, Failure, Probe
+from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
-from healer.parties.pace import heard_ago, update_period
+from healer.parties.pace import heard_ago, overdue_after, update_period
+from healer.parties.thresholds import (
+    NOT_REPORTING_UPDATES,
+    OVERLOADED_DUTY_SHARE,
+    SCHEDD_START_SECONDS,
+)
+from healer.parties.timeline import Timeline
 
-SINCE = "schedd-unresponsive"  # a Memo: by schedd, when its trouble began
-OVERLOADED = 0.95  # of its time spent working
-_CREDMON_PACE = 30
-
-
-@dataclass(frozen=True)
-class _Trouble:
-    cause: str
-    since: float
-    summary: str
-    advice: str
-    evidence: tuple[Evidence, ...]
-    lead: bool = False
+_CREDMON_PACE = 30  # seconds between its lines
+_found = partial(Finding, Kind.SCHEDD_UNRESPONSIVE)
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     """Whether it is the schedd that does not answer, or its whole host."""
-    silent = {unread.source: unread.reason for unread in snapshot.unread}
-    for ad in snapshot.schedds:
-        if silent.get(f"schedd:{ad.label}") in NO_ANSWER:
-            yield from master_ping(snapshot, ad.machine)
+    timeline = snapshot.once(Timeline)
+    for schedd in (party for party in timeline.out if party.type == "schedd"):
+        yield from timeline.pings(Party("master", schedd.machine))
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
     """A schedd that turns callers away, under a master that answers, may die as it starts."""
-    refusing = {u.source for u in snapshot.unread if u.reason is Failure.UNREACHABLE}
-    for ad in (ad for ad in snapshot.schedds if f"schedd:{ad.label}" in refusing):
-        if any(snapshot.answer(ping) is not None for ping in master_ping(snapshot, ad.machine)):
-            yield from last_words(snapshot, ad.machine, "schedd")
+    timeline = snapshot.once(Timeline)
+    for schedd in (party for party in timeline.out if party.type == "schedd"):
+        if timeline.refuses(schedd) and timeline.answers(Party("master", schedd.machine)):
+            yield from last_words(snapshot, schedd.machine, "schedd")
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
-    directory = Directory(snapshot)
-    skipped = skipped_schedds(snapshot, directory)
-    blocked = grouped(snapshot.happened(Event.STARTUP_BLOCKED), directory.writer)
-    unread = {unread.source: unread for unread in snapshot.unread}
-    known, since = snapshot.memory.get(SINCE, {}), {}
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
+    skipped = snapshot.once(skipped_schedds)
+    blocked = grouped(snapshot.happened(Event.STARTUP_BLOCKED), snapshot.once(Directory).writer)
+    unlisted = {finding.subject: finding for finding in _without_ads(snapshot)}
     listed = (Party.daemon("schedd", ad) for ad in snapshot.schedds)
-    for schedd in dict.fromkeys((*listed, *_unlisted(snapshot, known), *skipped, *blocked)):
+    for schedd in dict.fromkeys((*listed, *unlisted, *skipped, *blocked)):
         skips, waits = skipped.get(schedd), blocked.get(schedd, [])
-        trouble = (
-            _blocked(snapshot, waits)
-            or _silent(snapshot, schedd, unread.get(f"schedd:{schedd.name}"), skips)
+        found = (
+            _blocked(snapshot, schedd, waits)
+            or _silent(snapshot, schedd, skips)
             or _overloaded(snapshot, schedd)
             or _skipped(snapshot, schedd, skips)
             or _stale(snapshot, schedd)
-            or _expired(snapshot, schedd, known)
+            or unlisted.get(schedd)
         )
-        if trouble:
-            began = min(trouble.since, known.get(schedd.name, trouble.since))
-            if schedd.ad.address or not trouble.lead:  # an unproven absence stays a lead
-                since[schedd.name] = began
-            yield Finding(
-                Kind.SCHEDD_UNRESPONSIVE,
-                trouble.cause,
-                schedd,
-                began,
-                trouble.summary,
-                trouble.advice,
-                (*trouble.evidence, *(skips.evidence if skips else ())),
-                lead=trouble.lead,
-                timeline=story(skips.events if skips else (), waits),
-            )
-    yield Memo(SINCE, since)
+        if found:
+            evidence = (*found.evidence, *(skips.evidence if skips else ()))
+            timeline = story(skips.events if skips else (), waits)
+            yield replace(found, evidence=evidence, timeline=timeline)
 
 
-def _unlisted(snapshot: Snapshot, known: Mapping[str, float]) -> Iterator[Party]:
-    """Schedds that a master runs, and that have no ad: a hung one's expires like a dead one's."""
-    if not snapshot.live or snapshot.refilling:
-        return
-    listed = {ad.machine for ad in snapshot.schedds}
-    names = {host_in(name): name for name in known}
-    settling = 3 * snapshot.interval("SCHEDD_INTERVAL")
-    for master in snapshot.masters:
-        if "SCHEDD_StartTime" in master and master.machine not in listed:
-            started = master.moment("SCHEDD_StartTime")
-            if started and snapshot.time - started > settling:
-                machine = master.machine
-                yield Party("schedd", names.get(machine, machine), Ad(Machine=machine))
+def _without_ads(snapshot: Snapshot) -> Iterator[Finding]:
+    """A hung schedd's ad expires like a dead one's. It is a lead unless healer saw it fail."""
+    timeline = snapshot.once(Timeline)
+    failed = {party.machine: party.name for party in timeline.out if party.type == "schedd"}
+    for machine in (master.machine for master in timeline.masters_without("schedd")):
+        schedd = Party("schedd", failed.get(machine, machine), Ad(Machine=machine))
+        last_sent = snapshot.time - snapshot.interval("CLASSAD_LIFETIME")
+        yield _found(
+            "hung",
+            schedd,
+            max(last_sent, timeline.started(schedd)),
+            "Its master runs this schedd, but the collector has no ad of it.",
+            f"Try `condor_q -totals` on {machine}, and read {fetch_command(schedd, 'SCHEDD')}.",
+            (Evidence("collector", f"the master on {machine} has SCHEDD_StartTime set"),),
+            lead=machine not in failed,
+        )
 
 
-def _expired(snapshot: Snapshot, schedd: Party, known: Mapping[str, float]) -> _Trouble | None:
-    master = snapshot.master.get(schedd.ad.machine, Ad())
-    if schedd.ad.address or not snapshot.live or not master.count("SCHEDD_StartTime"):
-        return None
-    # An ad that has expired was last sent a lifetime ago.
-    since = snapshot.time - snapshot.interval("CLASSAD_LIFETIME")
-    return _Trouble(
-        "hung",
-        max(since, master.moment("SCHEDD_StartTime") or 0),
-        "Its master runs this schedd, but the collector has no ad of it.",
-        f"Try `condor_q -totals` on {master.machine}, and read {fetch_command(schedd, 'SCHEDD')}.",
-        (Evidence("collector", f"the master on {master.machine} has SCHEDD_StartTime set"),),
-        lead=schedd.name not in known,
-    )
-
-
-def _blocked(snapshot: Snapshot, waits: list[LogEvent]) -> _Trouble | None:
+def _blocked(snapshot: Snapshot, schedd: Party, waits: list[LogEvent]) -> Finding | None:
     working = snapshot.happened(Event.SHADOW_STARTED, Event.MAX_JOBS_RUNNING)
     waits = after(waits, working[-1].time if working else 0)
     gave_up = any("FAILURE" in event.text or "delayed" in event.text for event in waits)
     if not (gave_up or occasions(waits) > 2) or not lately(snapshot, waits[-1].time, _CREDMON_PACE):
         return None
-    return _Trouble(
+    return _found(
         "credmon",
+        schedd,
         waits[0].time,
         "The schedd waits for the credential monitor, and answers nobody meanwhile.",
         "Start the credmon (CREDMON_OAUTH or CREDMON_KRB in DAEMON_LIST), so that it writes "
@@ -129,33 +97,39 @@ def _blocked(snapshot: Snapshot, waits: list[LogEvent]) -> _Trouble | None:
     )
 
 
-def _silent(
-    snapshot: Snapshot, schedd: Party, unread: Unread | None, skips: Skipped | None
-) -> _Trouble | None:
-    if unread is None or unread.reason not in NO_ANSWER:
+def _silent(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> Finding | None:
+    timeline, source = snapshot.once(Timeline), f"schedd:{schedd.name}"
+    unread = next((each for each in snapshot.unread if each.source == source), None)
+    if unread is None or timeline.answers(schedd) is not False:
         return None
     # Its last ad is a sign of life, and the next was due one interval later.
     due = schedd.ad.count("LastHeardFrom") + update_period(snapshot, schedd.ad, "schedd")
     since = min(snapshot.time, due, skips.since if skips else due)
-    busy = schedd.ad.count("RecentDaemonCoreDutyCycle") > OVERLOADED
+    busy = schedd.ad.count("RecentDaemonCoreDutyCycle") > OVERLOADED_DUTY_SHARE
     evidence = (
-        Evidence(unread.source, unread.text),
+        Evidence(source, unread.text),
         Evidence("collector", f"its ad is {span(heard_ago(snapshot, schedd.ad))} old"),
     )
-    # With a fresh ad and no other witness, the fault may lie between it and healer alone.
-    lead = due >= snapshot.time and not skips and not busy
-    if unread.reason is Failure.UNREACHABLE:
+    # With no other witness, the fault may lie between it and healer alone. Its master is one, if
+    # that answers on the same port while the schedd is silent in a second pass.
+    lasts = any(outage.confirmed for outage in timeline.outages(schedd)[-1:])
+    alone = lasts and timeline.answers(Party("master", schedd.machine))
+    lead = not (timeline.is_late(schedd) or skips or busy or alone)
+    if timeline.refuses(schedd):
         summary = f"Nothing answers at the schedd's address, {schedd.ad.address}."
-        return _Trouble("unreachable", since, summary, _unreachable(schedd), evidence, lead)
-    return _Trouble(
+        advice = _unreachable(schedd)
+        return _found("unreachable", schedd, since, summary, advice, evidence, lead=lead)
+    return _found(
         "overloaded" if busy else "hung",
+        schedd,
         since,
         "The schedd does not answer in time, so its jobs are neither matched nor started.",
         f"On {schedd.ad.machine}, see what it waits for (`ps -o stat,wchan -C condor_schedd`) and "
         "the end of the SchedLog: a slow SPOOL disk, a user log on NFS and name lookups are the "
         "usual causes. Its master kills it after SCHEDD_NOT_RESPONDING_TIMEOUT.",
         evidence,
-        lead,
+        lead=lead,
+        corroborated=lasts and bool(skips) and not busy,
     )
 
 
@@ -167,13 +141,14 @@ def _unreachable(schedd: Party) -> str:
     )
 
 
-def _overloaded(snapshot: Snapshot, schedd: Party) -> _Trouble | None:
+def _overloaded(snapshot: Snapshot, schedd: Party) -> Finding | None:
     duty = schedd.ad.count("RecentDaemonCoreDutyCycle")
     uptime = schedd.ad.count("MyCurrentTime") - schedd.ad.count("DaemonStartTime")
-    if duty <= OVERLOADED or uptime < 60:  # it starts by reading its whole queue
+    if duty <= OVERLOADED_DUTY_SHARE or uptime < SCHEDD_START_SECONDS:
         return None
-    return _Trouble(
+    return _found(
         "overloaded",
+        schedd,
         schedd.ad.number("LastHeardFrom") or snapshot.time,
         f"The schedd is busy {duty:.0%} of the time, so claims, starts and queries are late.",
         "`condor_status -schedd -l -statistics DC:2` shows where its time goes. Put SPOOL on a "
@@ -182,7 +157,7 @@ def _overloaded(snapshot: Snapshot, schedd: Party) -> _Trouble | None:
     )
 
 
-def _skipped(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> _Trouble | None:
+def _skipped(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> Finding | None:
     # One failure is what a restart looks like, unless an excerpt holds nothing else.
     alone = not snapshot.live and len(snapshot.happened(Event.CYCLE_STARTED)) <= 2
     if skips is None or (skips.cycles < 2 and not alone):
@@ -198,20 +173,22 @@ def _skipped(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> _Troub
             "its ALLOW_NEGOTIATOR; if it is silent, it hangs or is overloaded."
         )
     summary += ", and passed over its jobs."
-    return _Trouble(cause, skips.since, summary, advice, (), lead=skips.cycles < 2)
+    return _found(cause, schedd, skips.since, summary, advice, (), lead=skips.cycles < 2)
 
 
-def _stale(snapshot: Snapshot, schedd: Party) -> _Trouble | None:
+def _stale(snapshot: Snapshot, schedd: Party) -> Finding | None:
     """In saved files, an ad that is far older than the others is all that a hung schedd leaves."""
     if snapshot.live or "LastHeardFrom" not in schedd.ad:
         return None
     others = (*snapshot.masters, *snapshot.slots, *snapshot.negotiators)
     heard = schedd.ad.count("LastHeardFrom")
     behind = max((ad.count("LastHeardFrom") for ad in others), default=0) - heard
-    if behind <= 3 * update_period(snapshot, schedd.ad, "schedd"):
+    period = update_period(snapshot, schedd.ad, "schedd")
+    if behind <= overdue_after(period, NOT_REPORTING_UPDATES):
         return None
-    return _Trouble(
+    return _found(
         "hung",
+        schedd,
         heard,
         f"The schedd has sent no ad for {span(behind)}, while other daemons have.",
         f"Try `condor_q -totals` on {schedd.ad.machine}, and collect its SchedLog and MasterLog.",

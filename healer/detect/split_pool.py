@@ -1,9 +1,8 @@
 """One pool that has become two: daemons that report elsewhere, or negotiators that compete."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 
-from healer.analysis import lost_hosts
-from healer.analysis.collector_names import advertised, collectors_in, our_collectors
+from healer.analysis.collector_names import advertised, collectors_in, is_ours, question, reports_to
 from healer.analysis.directory import Directory
 from healer.analysis.recurrence import cite, story
 from healer.analysis.waits import cadence
@@ -12,119 +11,71 @@ from healer.model.ad import Ad
 from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.jobs import JobStatus
-from healer.model.probes import Ask, Probe
+from healer.model.memory import Remembered
+from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import some, span
-from healer.parties.pace import cycle_period, heard_ago, update_period
+from healer.parties.pace import heard_ago, is_overdue, update_period
+from healer.parties.timeline import Timeline
 
 _ASKED_A_PASS = 20
-_KNOB = "COLLECTOR_HOST"
-_LAST_ADS = "split-pool.ads"  # a Memo: of the daemons that report elsewhere, by type and machine
+# The last ads of the daemons that report elsewhere, by type and machine. Once such an ad has
+# expired, nothing else gives the address. The master may not have read the file that sent the
+# daemon away, and so cannot speak for it.
+_LAST_ADS = Remembered("split-pool.ads", dict[str, dict[str, str | int | float]])
 _REMEMBERED = ("Name", "Machine", "MyAddress", "LastHeardFrom", "DaemonStartTime")
 _AD_DELAY = 10  # seconds until a new slot's ad is sure to be in the collector
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    for party, asked in _unheard(snapshot)[:_ASKED_A_PASS]:
-        yield _question(party, asked)
+    yield from (question(*pair) for pair in _unheard(snapshot))
     if len(snapshot.negotiators) > 1:
         yield from map(cadence.knobs_probe, _active(snapshot))
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
-    yield from _rivals(snapshot)
-    if snapshot.live:
-        yield from (found := list(_reporting_elsewhere(snapshot)))
-        yield _last_ads(snapshot, [finding.subject for finding in found])
-    else:
-        by_subject = {f.subject: f for f in (*_disagreeing(snapshot), *_gone_quiet(snapshot))}
-        yield from by_subject.values()
-        yield from _second_manager(snapshot)
+def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
+    last_ads = {}
+    for party, asked in _unheard(snapshot):
+        knob, theirs = reports_to(snapshot, party, asked)
+        if not theirs or "$(" in theirs or is_ours(snapshot, theirs):
+            continue
+        since = party.ad.number("LastHeardFrom") or asked.moment(f"{party.type.upper()}_StartTime")
+        seen = "its master runs it, but it has no ad here"
+        if party.ad.address:
+            seen = f"its ad here is {span(heard_ago(snapshot, party.ad))} old"
+            kept = ((name, party.ad.text(name) or party.ad.count(name)) for name in _REMEMBERED)
+            last_ads[f"{party.type} {party.machine}"] = dict(kept)
+        said = Evidence(f"{party.type}:{party.name}", f"{knob} = {theirs}")
+        summary = f"The {party.type} reports to {theirs}, not to {snapshot.pool}."
+        yield _elsewhere(
+            party, since or snapshot.time, summary, (said, Evidence("collector", seen))
+        )
+    yield _LAST_ADS.keep(last_ads)
 
 
-def _overdue(snapshot: Snapshot, kind: str, ads: Sequence[Ad]) -> list[Ad]:
-    allowed = 1.5 * update_period(snapshot, Ad(), kind) + 2
-    return [ad for ad in ads if heard_ago(snapshot, ad) > allowed]
+def detect_saved(snapshot: Snapshot) -> Iterator[Finding]:
+    yield from {f.subject: f for f in (*_disagreeing(snapshot), *_gone_quiet(snapshot))}.values()
+    yield from _second_manager(snapshot)
 
 
 def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
     """Daemons that send no ads here though they may well run, each with the daemon to ask."""
-    if snapshot.refilling or not snapshot.was_read("collector"):
-        return []
-    directory, unheard = Directory(snapshot), []
-    dead = lost_hosts.known_lost(snapshot)
-    for kind in ("schedd", "negotiator", "startd", "master"):
-        for ad in _overdue(snapshot, kind, snapshot.daemons(kind)):
-            master = snapshot.master.get(ad.machine, Ad())
-            runs = master.number(f"{kind.upper()}_StartTime") != 0 and ad.machine not in dead
-            if kind == "startd":  # if its master is unheard too, that is the one to ask
-                runs = runs and bool(master) and not _overdue(snapshot, "master", [master])
-            elif kind == "schedd":
-                runs = runs and ad.label in snapshot.queues
-            if runs and not ad.flag("Offline") and not ad.foreign:
-                unheard.append((Party.daemon(kind, ad), ad))
-    present: dict[str, Collection[str]] = {
-        "schedd": {ad.machine for ad in snapshot.schedds},
-        "negotiator": {ad.machine for ad in snapshot.negotiators},
-        "startd": snapshot.machines,
-    }
-    settling = 3 * cycle_period(snapshot)
-    for kind, machines in present.items():
-        attribute = f"{kind.upper()}_StartTime"
-        for machine, master in snapshot.master.items():
-            if attribute in master and machine not in machines and not master.foreign:
-                started = master.moment(attribute)
-                if last := _last_ad(snapshot, kind, master):
-                    unheard.append((Party.daemon(kind, last), last))
-                elif started and snapshot.time - started > settling:
-                    unheard.append((directory.daemon(kind, machine), master))
+    timeline, unheard = snapshot.once(Timeline), []
+    for party in timeline.late if snapshot.is_whole else ():
+        master = Party("master", party.machine)
+        runs = timeline.ad(master).number(f"{party.type.upper()}_StartTime") != 0
+        if party.type == "startd":  # if its master is unheard too, that is the one to ask
+            runs &= bool(timeline.ad(master)) and not timeline.is_late(master)
+        if runs and not (timeline.is_out(party) or party.ad.flag("Offline") or party.ad.foreign):
+            unheard.append((Party.daemon(party.type, party.ad), party.ad))
+    for kind in ("schedd", "negotiator", "startd"):
+        for ad in timeline.masters_without(kind):
+            daemon = snapshot.once(Directory).daemon(kind, ad.machine)
+            last = Ad(_LAST_ADS.recall(snapshot).get(f"{kind} {ad.machine}", {}))
+            same_process = timeline.started(daemon) <= last.count("LastHeardFrom")
+            unheard.append((Party.daemon(kind, last), last) if same_process else (daemon, ad))
     # The freshest first: the long silent are more likely dead than elsewhere.
-    return sorted(unheard, key=lambda pair: heard_ago(snapshot, pair[1]))
-
-
-def _last_ads(snapshot: Snapshot, daemons: Sequence[Party]) -> Memo:
-    """Once such a daemon's ad has expired, nothing else gives its address. Its master may not have
-    read the file that sent it away, and so cannot speak for it."""
-    kept = snapshot.memory.get(_LAST_ADS, {}) if not snapshot.was_read("collector") else {}
-    for daemon in (each for each in daemons if each.ad.address):
-        ad = {name: daemon.ad[name] for name in _REMEMBERED if name in daemon.ad}
-        kept = kept | {f"{daemon.type} {daemon.ad.machine}": ad}
-    return Memo(_LAST_ADS, kept)
-
-
-def _last_ad(snapshot: Snapshot, kind: str, master: Ad) -> Ad:
-    """Empty if the master has started that daemon again since."""
-    ad = Ad(snapshot.memory.get(_LAST_ADS, {}).get(f"{kind} {master.machine}", {}))
-    started = master.moment(f"{kind.upper()}_StartTime") or 0
-    return ad if 0 < started <= ad.count("LastHeardFrom") else Ad()
-
-
-def _question(party: Party, asked: Ad) -> Probe:
-    return Probe(Ask.KNOBS, asked.address, names=(f"{party.type.upper()}.{_KNOB}", _KNOB))
-
-
-def _reporting_elsewhere(snapshot: Snapshot) -> Iterator[Finding]:
-    unheard = _unheard(snapshot)[:_ASKED_A_PASS]
-    ours = our_collectors(snapshot) if unheard else set()
-    for party, asked in unheard:
-        question = _question(party, asked)
-        knobs = snapshot.record(question)
-        knob = next((name for name in question.names if knobs.text(name)), "")
-        theirs = knobs.text(knob)
-        if not theirs or "$(" in theirs or collectors_in(theirs) & ours:
-            continue
-        since = party.ad.number("LastHeardFrom") or asked.moment(f"{party.type.upper()}_StartTime")
-        seen = (
-            f"its ad here is {span(heard_ago(snapshot, party.ad))} old"
-            if party.ad.address
-            else "its master runs it, but it has no ad here"
-        )
-        evidence = (
-            Evidence(f"{party.type}:{party.name}", f"{knob} = {theirs}"),
-            Evidence("collector", seen),
-        )
-        summary = f"The {party.type} reports to {theirs}, not to {snapshot.pool}."
-        yield _elsewhere(party, since or snapshot.time, summary, evidence)
+    return sorted(unheard, key=lambda pair: heard_ago(snapshot, pair[1]))[:_ASKED_A_PASS]
 
 
 def _elsewhere(
@@ -216,7 +167,7 @@ def _active(snapshot: Snapshot) -> list[Ad]:
     return [
         ad
         for ad in snapshot.negotiators
-        if ad.count("LastNegotiationCycleEnd0") and not _overdue(snapshot, "negotiator", [ad])
+        if ad.count("LastNegotiationCycleEnd0") and not is_overdue(snapshot, ad, "negotiator")
     ]
 
 
@@ -231,14 +182,14 @@ def _fetched_every_slot(snapshot: Snapshot, negotiator: Ad) -> bool:
     return fetched >= max(1, certain, len(snapshot.slots) - 1)
 
 
-def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
-    """Negotiators that divide a pool each have a constraint of their own."""
+def detect(snapshot: Snapshot) -> Iterator[Finding]:
+    """Rival negotiators. Those that divide a pool each have a constraint of their own."""
     shares: dict[tuple[str, ...], list[Ad]] = {}
     for ad in _active(snapshot) if len(snapshot.negotiators) > 1 else ():
         if knobs := snapshot.answer(cadence.knobs_probe(ad)):
             share = tuple("".join(knobs[0].text(knob).split()) for knob in cadence.CONSTRAINTS)
             shares.setdefault(share, []).append(ad)
-        elif not snapshot.live and _fetched_every_slot(snapshot, ad):
+        elif not snapshot.answers and _fetched_every_slot(snapshot, ad):
             shares.setdefault((), []).append(ad)
     if (unbounded := ("", "", "")) in shares:  # it also serves the slots that another is given
         for share in [share for share in shares if any(share[2:]) and not any(share[:2])]:
@@ -270,7 +221,7 @@ def _rivals(snapshot: Snapshot) -> Iterator[Finding]:
                     Evidence("collector", f"{ad.name} at {ad.address} runs cycles")
                     for ad in (ads[0], rival)
                 ),
-                lead=not snapshot.live,  # saved ads do not show a constraint on jobs
+                lead=() in shares,  # saved ads do not show a constraint on jobs
             )
 
 

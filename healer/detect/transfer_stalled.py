@@ -11,16 +11,20 @@ from dataclasses import dataclass
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
+from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import timer
 from healer.model.words import amount, figure, span
+from healer.parties.thresholds import (
+    STALLED_TRANSFER_REPORTS,
+    STILL_BYTES_A_SECOND,
+    TRANSFER_BURST_SECONDS,
+)
 
-_MEMO = "transfer-stalled"
+# By lane and schedd: the bytes moved, and since when that count has stood still.
+_COUNTERS = Remembered("transfer-stalled", dict[str, tuple[float, float]])
 _REPORTS = "TRANSFER_IO_REPORT_INTERVAL"
-_BURST = 10  # seconds: socket buffers make a slow transfer move in bursts
-_MISSED_REPORTS = 3
-_STILL = 1000  # bytes a second: what is left of earlier traffic in a moving average
 _BYPASS_MB = 100  # smaller sandboxes do not queue, by default
 
 
@@ -59,23 +63,21 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    if not snapshot.was_read("collector"):
-        return
     counters = {}
     for schedd, lane, still_since in _backlogs(snapshot):
-        counters[f"{lane.verb} {schedd.name}"] = [lane.moved(schedd), still_since]
+        counters[f"{lane.verb} {schedd.name}"] = lane.moved(schedd), still_since
         if finding := _stall(snapshot, schedd, lane, still_since):
             yield finding
         else:
             waiting = amount(lane.waiting(schedd), f"{lane.files} transfer")
             text = f"{waiting} in the transfer queue, which has not been seen to stand still."
             yield Note("transfer-queue", Party.daemon("schedd", schedd), text)
-    yield Memo(_MEMO, counters)
+    yield _COUNTERS.keep(counters)
 
 
 def _backlogs(snapshot: Snapshot) -> Iterator[tuple[Ad, _Lane, float]]:
     """Each queue in which transfers wait, and since when no byte has moved in it."""
-    counters = snapshot.memory.get(_MEMO, {})
+    counters = _COUNTERS.recall(snapshot)
     for schedd in snapshot.schedds:
         for lane in _LANES:
             if not lane.waiting(schedd):
@@ -93,9 +95,9 @@ def _silence(schedd: Ad, lane: _Lane) -> float:
     short, long = lane.rate(schedd, "1m"), lane.rate(schedd, "5m")
     if short is None:  # an average is published once the schedd is as old as its horizon
         short = lane.moved(schedd) / uptime
-    if short >= _STILL:
+    if short >= STILL_BYTES_A_SECOND:
         return 0
-    if not short or not long or long < _STILL:
+    if not short or not long or long < STILL_BYTES_A_SECOND:
         return uptime
     # Since the last byte, the averages have decayed as exp(-t/60) and exp(-t/300).
     return min(uptime, 75 * math.log(long / short))
@@ -112,8 +114,8 @@ def _reporting(schedd: Ad) -> Probe:
 
 
 def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> Finding | None:
-    transfers = snapshot.answer(_transfers(schedd)) if snapshot.live else snapshot.jobs
-    jobs = [job for job in transfers or () if lane.carries(job)]
+    transfers = snapshot.answer(_transfers(schedd)) or snapshot.jobs
+    jobs = [job for job in transfers if lane.carries(job)]
     queued = [job for job in jobs if job.flag("TransferQueued")]
     active = [job for job in jobs if not job.flag("TransferQueued")]
     every = timer(_REPORTS, snapshot.record(_reporting(schedd)))
@@ -127,7 +129,9 @@ def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> F
     large = [job for job in active if job.count("TransferInputSizeMB") > _BYPASS_MB]
     blocker = min(large if large and lane.files == "input" else active, key=began)
     since = max(still_since, began(blocker))
-    if schedd.count("LastHeardFrom") - since < _MISSED_REPORTS * max(every, _BURST):
+    if schedd.count("LastHeardFrom") - since < STALLED_TRANSFER_REPORTS * max(
+        every, TRANSFER_BURST_SECONDS
+    ):
         return None
     return _finding(snapshot, schedd, lane, blocker, queued, since)
 

@@ -155,6 +155,12 @@ class Finding:
         return absent or self.kind is Kind.DAEMON_DOWN
 
     @property
+    def stops_a_schedd(self) -> bool:
+        """A schedd is down or keeps crashing, so none of its jobs can start."""
+        down = self.kind in (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING)
+        return down and any(party.type == "schedd" for party in self.parties)
+
+    @property
     def parties(self) -> tuple[Party, ...]:
         return (self.subject, *self.affected, *self.targets)
 

@@ -93,6 +93,8 @@ class Snapshot:
     shapes: tuple[Shape, ...] = ()
     outcomes: tuple[Outcome, ...] = ()  # the attempts that have ended lately, in the whole pool
     with_epochs: frozenset[str] = frozenset()  # the schedds that tell more than a job's last
+    token_expires: float = 0  # healer's own, if it has one that does
+    token_file: str = ""
     test_job: str = ""  # whose is set up, if any: "healer" or "site"
     test_schedd: str = ""  # the one that it is submitted to, as the settings name it
     holds: tuple[Ad, ...] = ()  # held jobs: a ScheddName, User, HoldReasonCode and their JobCount
@@ -200,6 +202,11 @@ class Snapshot:
     def refilling(self) -> bool:
         """The collector has just started, so an ad that is missing means nothing."""
         return any(doubt.code == "collector-refilling" for doubt in self.doubts)
+
+    @property
+    def is_whole(self) -> bool:
+        """It holds all of a live collector's ads, so one that is missing means something."""
+        return self.live and not self.refilling and self.was_read("collector")
 
     @cached_property
     def fences(self) -> tuple[Fence, ...]:

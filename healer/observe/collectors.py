@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from healer.condor import workers
-from healer.condor.collector import Daemons, read_daemons
+from healer.condor.collector import CLOCK_TOLERANCE, Daemons, read_daemons
 from healer.model.ad import Ad
 from healer.model.findings import Memo, Note, Party, Unread
+from healer.model.memory import Remembered
 from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
@@ -16,8 +17,15 @@ from healer.settings import Settings
 
 _OWN_AD_DUE = 2  # seconds
 _ENOUGH = 0.9  # of the daemons that another collector has, or that this one had
-_TOLERANCE = 10
-_MEMO = "pool-size"
+
+
+@dataclass(frozen=True)
+class _PoolSize:
+    time: float = 0
+    size: tuple[int, int, int] = (0, 0, 0)
+
+
+_LAST_SIZE = Remembered("pool-size", _PoolSize)
 
 
 @dataclass(frozen=True)
@@ -71,18 +79,21 @@ def read(
 
 
 def _own_ad(daemons: Daemons) -> Ad:
-    """A collector has no start time in its ad, but brings the ad's statistics up to date for each
-    query. So its own is the one that is no older than anything that it has heard."""
+    """A collector has no start time in its ad, but its statistics are dated by the last update that
+    it got. So its own is the one that is no older than anything that it has heard."""
     ads = (*daemons.collectors, *daemons.schedds, *daemons.negotiators, *daemons.masters)
     heard = max((ad.count("LastHeardFrom") for ad in ads), default=0)
     newest = max(daemons.collectors, key=lambda ad: ad.count("StatsLastUpdateTime"), default=Ad())
-    return newest if newest.count("StatsLastUpdateTime") >= heard - _TOLERANCE else Ad()
+    return newest if newest.count("StatsLastUpdateTime") >= heard - CLOCK_TOLERANCE else Ad()
 
 
 def collector_age(daemons: Daemons) -> float | None:
     """For its first second a collector has no ad of its own, and none that is older than that."""
     if daemons.collectors:
-        return _own_ad(daemons).number("StatsLifetime")
+        own = _own_ad(daemons)
+        quiet = daemons.asked[0] - own.count("StatsLastUpdateTime")
+        age = own.number("StatsLifetime")
+        return age + max(quiet, 0) if age is not None and daemons.shares_our_clock else age
     ads = (*daemons.masters, *daemons.schedds, *daemons.negotiators, *daemons.accounting)
     oldest = daemons.asked[0] - min((ad.count("LastHeardFrom") for ad in ads), default=0)
     return max(oldest, 0) if oldest <= _OWN_AD_DUE else None
@@ -93,7 +104,9 @@ def on_our_clock(ads: Iterable[Ad], view: View) -> None:
     and healer's."""
     theirs = _own_ad(view.daemons).count("StatsLastUpdateTime")
     before, after = view.daemons.asked
-    if not theirs or before - _TOLERANCE <= theirs <= after + _TOLERANCE:
+    if view.daemons.shares_our_clock:
+        return
+    if not theirs or before - CLOCK_TOLERANCE <= theirs <= after + CLOCK_TOLERANCE:
         return
     for ad in ads:
         if heard := ad.number("LastHeardFrom"):
@@ -103,7 +116,7 @@ def on_our_clock(ads: Iterable[Ad], view: View) -> None:
 def redate_idle_slots(snapshot: Snapshot) -> None:
     """A startd with no claim reads its clock once in an update interval, so an ad that it sends in
     between looks as if that clock were behind. Its master's ads are dated as they leave."""
-    longest = snapshot.interval("UPDATE_INTERVAL") + _TOLERANCE
+    longest = snapshot.interval("UPDATE_INTERVAL") + CLOCK_TOLERANCE
     for slot in snapshot.slots:
         if slot.get("State") == "Claimed":
             continue
@@ -126,26 +139,24 @@ def _update_interval(snapshot: Snapshot) -> float:
     return max(snapshot.interval("UPDATE_INTERVAL"), snapshot.interval("SCHEDD_INTERVAL"))
 
 
-def _size(snapshot: Snapshot) -> list[int]:
+def _size(snapshot: Snapshot) -> tuple[int, int, int]:
     # A negotiator sends its accounting after every cycle, and its own ad only now and then.
     negotiators = len(snapshot.negotiators) or int(bool(snapshot.accounting))
-    return [len(snapshot.nodes), len(snapshot.schedds), negotiators]
+    return len(snapshot.nodes), len(snapshot.schedds), negotiators
 
 
 def check_refilled(snapshot: Snapshot) -> Snapshot:
     """A collector forgets everything when it restarts, and each daemon reports in its own time."""
     size = _size(snapshot)
-    before = snapshot.memory.get(_MEMO)
+    before = _LAST_SIZE.recall(snapshot)
     age = snapshot.collector_age
     # A collector whose own ad has expired is not new.
     young = age is not None and age < snapshot.interval("CLASSAD_LIFETIME")
     started = snapshot.time - (age or 0)
     if not any(size):
         half_empty = True
-    elif before and young and before["time"] <= started + 1:
-        half_empty = any(
-            now < _ENOUGH * then for now, then in zip(size, before["size"], strict=True)
-        )
+    elif young and 0 < before.time <= started + 1:
+        half_empty = any(now < _ENOUGH * then for now, then in zip(size, before.size, strict=True))
     else:
         # When the whole pool has just started, every daemon has reported at its start.
         ads = (*snapshot.schedds, *snapshot.negotiators, *snapshot.slots)
@@ -164,4 +175,4 @@ def check_refilled(snapshot: Snapshot) -> Snapshot:
 
 def remember(snapshot: Snapshot) -> Memo:
     """The pool's size when it was last seen whole."""
-    return Memo(_MEMO, {"time": snapshot.time, "size": _size(snapshot)})
+    return _LAST_SIZE.keep(_PoolSize(snapshot.time, _size(snapshot)))

@@ -5,13 +5,14 @@ If none of them answers either, the fault is far more likely on this host than o
 
 from collections.abc import Iterator, Mapping
 
-from healer.analysis.own_host import reports
+from healer.analysis import ports
 from healer.condor import probes
 from healer.model.ad import Ad
 from healer.model.findings import Note, Party, Unread
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import some
+from healer.parties.pace import is_overdue
 from healer.parties.timeline import CUT_OFF, is_cut_off
 
 _CONTROLS = 3  # hosts, beside one that has failed
@@ -32,8 +33,15 @@ def checked(snapshot: Snapshot, timeout: float) -> Snapshot:
     snapshot = snapshot.but(answers={**snapshot.answers, **probes.answer_all(asked, timeout)})
     outcomes = _outcomes(snapshot, remote)
     # One host alone proves nothing, unless it is the only one, and is known to be alive.
-    enough = len(outcomes) > 1 or any(reports(snapshot, ad) for ad in controls)
-    return _doubted(snapshot, outcomes) if enough and _all_alike(outcomes, snapshot) else snapshot
+    enough = len(outcomes) > 1 or not all(is_overdue(snapshot, ad, "master") for ad in controls)
+    if not (enough and _all_alike(outcomes, snapshot)):
+        return snapshot
+    # A host that accepts a plain connection can be reached, even if its daemons hang.
+    hung = [ad for ad in controls if outcomes.get(ad.machine) == {Failure.TIMEOUT}]
+    tried = (probe for probe in map(ports.question, hung) if probe not in snapshot.answers)
+    snapshot = snapshot.but(answers={**snapshot.answers, **probes.answer_all(tried, timeout)})
+    reached = any(snapshot.record(ports.question(ad)).count("Accepted") for ad in hung)
+    return snapshot if reached else _doubted(snapshot, outcomes)
 
 
 def home(snapshot: Snapshot) -> set[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from healer import catalogue, expressions
 from healer.analysis.missing_log import is_a_file, why_no_log
 from healer.catalogue.recognise import Recogniser
-from healer.condor import config, workers
+from healer.condor import config, tokens, workers
 from healer.condor.collector import Daemons
 from healer.condor.queue import read_queue
 from healer.condor.routes import has_router
@@ -18,7 +18,7 @@ from healer.detect.kinds import extra_attributes
 from healer.matching import Demand
 from healer.model.findings import Note, Party, Unread
 from healer.model.policies import Policy, conditions, selectors
-from healer.model.probes import Failure, Probe
+from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.observe import collectors, controls, foreign, leader, namesakes, probing
 from healer.observe.logs.fetch import Fetcher
@@ -70,6 +70,9 @@ class Observer:
             test_job=settings.canary_schedd and ("site" if settings.canary_submit else "healer"),
             test_schedd=settings.canary_schedd,
         )
+        for token in tokens.own(config.token_knobs())[:1]:
+            expires = token.claims.count("exp")
+            snapshot = snapshot.but(token_expires=expires, token_file=str(token.file))
         snapshot = _with_ads(snapshot, addresses, settings, policies)
         if set(addresses) & set(own) or any(
             ad.machine == snapshot.host for ad in snapshot.collectors
@@ -105,10 +108,10 @@ class Observer:
         asked = list(asked)
         if failed := [item for item in asked if isinstance(item, Unread)]:
             snapshot = snapshot.but(unread=(*snapshot.unread, *failed))
-        if settings.fetch_logs:
+        probes = [item for item in asked if isinstance(item, Probe)]
+        if settings.fetch_logs and any(probe.ask is Ask.LOG for probe in probes):
             self._fetcher.known = self.known
             snapshot = snapshot.but(catalogue=self.known.entries)
-        probes = [item for item in asked if isinstance(item, Probe)]
         return probing.answer(snapshot, probes, settings, self._fetcher)
 
 

@@ -6,14 +6,17 @@ Every question passes through here. A foreign node is asked none, and a hung dae
 from collections.abc import Iterable, Mapping, Sequence
 
 from healer.analysis.directory import endpoint
+from healer.analysis.recurrence import grouped
 from healer.condor import probes
-from healer.model.findings import Party, Unread
+from healer.model.findings import Note, Party, Unread
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.observe import controls
 from healer.observe.logs.fetch import Fetcher
+from healer.parties.timeline import Timeline
 from healer.settings import Settings
 
+_SHORTEST_TIMEOUT = 5  # seconds
 _NOT_ASKED = Answer((), Failure.DENIED, "a foreign node is not asked")
 
 
@@ -41,12 +44,17 @@ def answer(
     machines = {p.address: owners[p.address].machine for p in logs if p.address in owners}
     # A log is fetched from the master that has the machine's name.
     closed = {ad.name for ad in snapshot.masters if ad.foreign} if logs else set()
+    closed |= {party.name for party in _out(snapshot) if party.type == "master"} if logs else set()
     logs = [probe for probe in logs if machines.get(probe.address) not in closed]
     if logs := [probe for probe in logs if machines.get(probe.address, "") != followed]:
         events, unfetched = fetcher.fetch(
             logs, machines, settings.timeout, snapshot.time, settings.pool or ""
         )
-        snapshot = snapshot.but(events=snapshot.events + events, unread=unread + unfetched)
+        # A log only adds reasons, and healer need not have the right to fetch it.
+        notes = (Note("log-not-fetched", Party("pool", snapshot.pool), u.text) for u in unfetched)
+        known = {(event.log, event.line) for event in snapshot.events}
+        events = tuple(event for event in events if (event.log, event.line) not in known)
+        snapshot = snapshot.but(events=snapshot.events + events, notes=(*snapshot.notes, *notes))
     return controls.checked(snapshot, settings.timeout)
 
 
@@ -92,12 +100,21 @@ def _is_remote(snapshot: Snapshot, daemon: Party) -> bool:
     return daemon.machine not in controls.home(snapshot)
 
 
+def _out(snapshot: Snapshot) -> list[Party]:
+    return snapshot.once(Timeline).out
+
+
 def _ask(snapshot: Snapshot, asked: Sequence[Probe], timeout: float) -> dict[Probe, Answer]:
+    """Daemons that are likely to stay silent get less time, since the whole pass waits for them."""
     # A negotiator waits for a hung schedd too, and answers nobody meanwhile.
     waits = any(source.startswith("schedd:") for source in _hung(snapshot))
-    held_up = {ad.address for ad in snapshot.negotiators if waits}
-    answers = probes.answer_all((p for p in asked if p.address in held_up), timeout / 10)
-    return answers | probes.answer_all((p for p in asked if p.address not in held_up), timeout)
+    limits = {ad.address: timeout / 10 for ad in snapshot.negotiators if waits}
+    again = min(timeout, max(timeout / 4, _SHORTEST_TIMEOUT))
+    limits |= {party.ad.address: again for party in _out(snapshot) if party.type != "negotiator"}
+    answers: dict[Probe, Answer] = {}
+    for limit, group in grouped(asked, lambda probe: limits.get(probe.address, timeout)).items():
+        answers |= probes.answer_all(group, limit)
+    return answers
 
 
 def _unread(answers: Mapping[Probe, Answer], owners: Mapping[str, Party]) -> Iterable[Unread]:

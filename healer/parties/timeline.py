@@ -15,13 +15,19 @@ from enum import StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from healer.analysis.recurrence import grouped, in_turn
 from healer.model.ad import Ad
 from healer.model.findings import Memo, Party
 from healer.model.memory import Remembered
 from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
-from healer.parties import thresholds
 from healer.parties.pace import cycle_period, heard_ago, is_overdue, overdue_after, update_period
+from healer.parties.thresholds import (
+    CONTACT_TIMEOUT_SECONDS,
+    LOST_MATCH_CYCLES,
+    NOT_REPORTING_UPDATES,
+    OUTAGE_KEPT_SECONDS,
+)
 
 CUT_OFF = "own-host"  # the code of the doubt that healer's own host reaches no other
 _KINDS = ("schedd", "negotiator", "startd", "master")
@@ -45,6 +51,7 @@ class Outage(NamedTuple):
     # The second pass that got no answer. A question is sent some time after its pass begins, so
     # only an ad from after this time is sure to have been sent during the silence.
     confirmed: float
+    was_down: bool  # its ads had stopped too, so a new one ends the outage
     job_starts: float  # of a startd. While this grows, it is silent to healer alone.
 
 
@@ -68,17 +75,23 @@ class Timeline:
         was_out = self._open_before(party)
         if not ad:
             return State.DOWN if was_out else State.UNKNOWN
-        answers, late = self.answers(party), is_overdue(self._snapshot, ad, kind)
+        answers, late = self.answers(party), self.is_late(party)
         if answers is None and was_out and ad.count("LastHeardFrom") <= was_out.ended:
             answers = False  # nothing has been heard since
         if answers is False:
             return State.DOWN if late else State.UNREACHABLE
-        if answers and is_overdue(self._snapshot, ad, kind, thresholds.NOT_REPORTING_UPDATES):
+        if answers and is_overdue(self._snapshot, ad, kind, NOT_REPORTING_UPDATES):
             return State.NOT_REPORTING
         return State.LATE if late else State.UP
 
     def is_out(self, party: Party) -> bool:
         return self.state(party) in (State.UNREACHABLE, State.DOWN)
+
+    def is_late(self, party: Party) -> bool:
+        return is_overdue(self._snapshot, self.ad(party), _kind(party))
+
+    def was_asked(self, party: Party) -> bool:
+        return self.answers(party) is not None
 
     def answers(self, party: Party) -> bool | None:
         """Whether it has answered healer in this pass; None if it was not asked."""
@@ -96,24 +109,31 @@ class Timeline:
         alive = before and 0 < before.confirmed < heard - 1
         return before.began if before and alive and self.answers(party) is False else None
 
+    def started(self, party: Party) -> float:
+        """A daemon may send its first ad long after its start, but its master tells at once."""
+        ad = self.ad(party)
+        master = self._snapshot.master.get(ad.machine or party.machine, Ad())
+        by_master = master.moment(f"{party.type.upper()}_StartTime")
+        return max(ad.moment("DaemonStartTime") or 0, by_master or 0)
+
     def sound_since(self, *parties: Party) -> float:
         """When the last of them started, or was last out; 0 if neither is known."""
-        started = (self.ad(party).moment("DaemonStartTime") or 0 for party in parties)
         ended = (outage.ended for party in parties for outage in self.outages(party)[-1:])
-        return max((*started, *ended), default=0)
+        return max((*map(self.started, parties), *ended), default=0)
 
     def is_settling(self, *parties: Party, retry: float = 0) -> bool:
         """One of them has just come back, and its peers have not had their next tries.
 
         `retry`: the seconds that those tries take, if they are not negotiation cycles.
         """
-        retry = retry or thresholds.LOST_MATCH_CYCLES * cycle_period(self._snapshot)
-        allowed = thresholds.CONTACT_TIMEOUT_SECONDS + retry
-        return self._snapshot.time - self.sound_since(*parties) < allowed
+        retry = retry or LOST_MATCH_CYCLES * cycle_period(self._snapshot)
+        allowed = CONTACT_TIMEOUT_SECONDS + retry
+        is_recent = self._snapshot.time - self.sound_since(*parties) < allowed
+        return is_recent and not any(map(self.is_out, parties))
 
     def was_out(self, party: Party, time: float) -> bool:
         """It was out at that time, or a connection made while it was out could still fail."""
-        settling = thresholds.CONTACT_TIMEOUT_SECONDS
+        settling = CONTACT_TIMEOUT_SECONDS
         return any(each.began <= time <= each.ended + settling for each in self.outages(party))
 
     def outages(self, party: Party) -> list[Outage]:
@@ -139,6 +159,35 @@ class Timeline:
             late += [Party(kind, n, ad) for n, ad in ads if 0 < ad.count("LastHeardFrom") < due]
         return sorted(late, key=lambda party: heard_ago(snapshot, party.ad))
 
+    @cached_property
+    def out(self) -> list[Party]:
+        return [self._party(key) for key, known in self._outages.items() if known[-1].is_open]
+
+    @cached_property
+    def out_on(self) -> dict[str, list[Party]]:
+        """The same, by machine."""
+        return grouped(self.out, lambda party: party.machine)
+
+    @cached_property
+    def slow(self) -> list[str]:
+        """The machines on which some question of this pass has timed out."""
+        silent = {at for at, replies in self._replies.items() if Failure.TIMEOUT in replies}
+        everyone = self._ads_by_kind() if silent and not is_cut_off(self._snapshot) else ()
+        return sorted({ad.machine for _, ads in everyone for _, ad in ads if ad.address in silent})
+
+    def masters_without(self, kind: str) -> list[Ad]:
+        """Those that run such a daemon, which has had the time to send an ad and has none."""
+        snapshot, age = self._snapshot, self._snapshot.collector_age
+        if not snapshot.is_whole or (age and age < update_period(snapshot, Ad(), kind)):
+            return []
+        present = {ad.machine for ad in snapshot.daemons(kind)}
+        return [
+            master
+            for machine, master in snapshot.master.items()
+            if machine not in present and master.number(f"{kind.upper()}_StartTime")
+            if not master.foreign and not self.is_settling(Party(kind, machine))
+        ]
+
     @property
     def has_new_outage(self) -> bool:
         """A daemon has just failed to answer, and a second question would show whether it lasts."""
@@ -147,31 +196,37 @@ class Timeline:
         )
 
     def probes(self) -> Iterator[Probe]:
-        """A daemon is asked at its first missed update, and when it reports during an outage."""
-        asked = [p for p in map(self._party, self._before) if self._has_reported_while_out(p)]
-        asked += (p for p in self.late if p.type in ("startd", "master") and not self.is_out(p))
-        ours = [p for p in asked if not p.ad.foreign and not p.ad.flag("Offline")]
-        turn = int(self._snapshot.time) % len(ours) if ours else 0
-        for party in (ours[turn:] + ours[:turn])[:_PINGS_A_PASS]:
+        """A daemon is asked at its first missed update, and again until it is known to be down."""
+        was_out = [p for p in map(self._party, self._before) if p.ad and self._open_before(p)]
+        asked = [
+            p for p in was_out if not self.is_late(p) or not self._before[_key(p)][-1].confirmed
+        ]
+        asked += (party for party in self.late if not self.is_out(party))
+        # Where the master is late too, it answers for its host.
+        ours = [
+            party
+            for party in asked
+            if party.type == "master"
+            or (party.type == "startd" and not self.is_late(Party("master", party.machine)))
+            if not party.ad.foreign and not party.ad.flag("Offline")
+        ]
+        for party in in_turn(self._snapshot, ours)[:_PINGS_A_PASS]:
             yield from self.pings(party)
 
     def pings(self, party: Party) -> Iterator[Probe]:
         """To a daemon and its master, whose answer tells a dead daemon from a dead host."""
         ads = (self.ad(party), self.ad(Party("master", self.ad(party).machine)))
-        return (Probe(Ask.PING, ad.address) for ad in ads if ad.address)
+        return iter({Probe(Ask.PING, ad.address): None for ad in ads if ad.address})
 
     def memo(self) -> Memo:
         return _OUTAGES.keep(self._outages)
 
-    def _has_reported_while_out(self, party: Party) -> bool:
-        outage = self._open_before(party)
-        return bool(outage and party.ad.count("LastHeardFrom") > outage.began)
-
     def _open_before(self, party: Party) -> Outage | None:
-        last = self._before.get(_key(party), [])[-1:]
-        starts = self.ad(party).number("JobStarts")
-        is_open = last and last[0].is_open and starts in (None, last[0].job_starts)
-        return last[0] if is_open else None
+        """The outage that the last pass found it in, unless its ad shows that this has ended."""
+        last, ad = next(reversed(self._before.get(_key(party), ())), None), self.ad(party)
+        if not (last and last.is_open and ad.number("JobStarts") in (None, last.job_starts)):
+            return None
+        return None if last.was_down and ad.count("LastHeardFrom") > last.ended else last
 
     @cached_property
     def _outages(self) -> dict[str, list[Outage]]:
@@ -180,17 +235,16 @@ class Timeline:
         everyone = self._ads_by_kind() if silent and not is_cut_off(self._snapshot) else ()
         new = [f"{kind} {n}" for kind, ads in everyone for n, ad in ads if ad.address in silent]
         for key in dict.fromkeys((*self._before, *new)):
-            party, oldest = self._party(key), now - thresholds.OUTAGE_KEPT_SECONDS
+            party, oldest = self._party(key), now - OUTAGE_KEPT_SECONDS
             known = [each._replace(is_open=False) for each in self._before.get(key, ())]
-            before = self._open_before(party)
+            before, down = self._open_before(party), self.state(party) is State.DOWN
             if self.is_out(party) and before:
                 # Without an ad it cannot be asked, so the outage is forgotten in time.
-                ended = now if party.ad else before.ended
-                known[-1] = before._replace(ended=ended, confirmed=before.confirmed or now)
+                ended, confirmed = now if party.ad else before.ended, before.confirmed or now
+                known[-1] = before._replace(ended=ended, confirmed=confirmed, was_down=down)
             elif self.is_out(party):
-                heard = party.ad.count("LastHeardFrom")
-                began = heard if self.state(party) is State.DOWN else now
-                known.append(Outage(began, now, True, 0, party.ad.count("JobStarts")))
+                began = party.ad.count("LastHeardFrom") if down else now
+                known.append(Outage(began, now, True, 0, down, party.ad.count("JobStarts")))
             if kept := [each for each in known if each.ended > oldest]:
                 found[key] = kept[-_OUTAGES_KEPT:]
         return found
@@ -205,6 +259,9 @@ class Timeline:
                 replies[ad.address] = {unread.get(f"schedd:{name}")}
         for probe, answer in snapshot.answers.items():
             replies.setdefault(probe.address, set()).add(answer.failure)
+        for probe, answer in snapshot.answers.items():
+            if probe.ask is Ask.PING and answer.failure is Failure.TIMEOUT:
+                replies[probe.address] = {answer.failure}  # whatever it answered before
         replies.pop("", None)
         return replies
 

@@ -3,16 +3,20 @@
 import json
 import math
 from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
 import classad2
 import pytest
 
+from healer import detect
 from healer.detect import custom, daemon_down, out_of_service, transfer_stalled
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.findings import Finding, Memo, Note
+from healer.model.findings import Note
+from healer.model.policies import Condition
 from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue, Shape, Snapshot
 
@@ -30,10 +34,12 @@ class Passes:
         snapshot = Snapshot(time, memory=self.memory, **seen)
         self.asked = list(getattr(self.detector, "probes", lambda _: ())(snapshot))
         answers = {probe: self.answer(probe) for probe in self.asked}
-        said = list(self.detector.detect(replace(snapshot, answers=answers)))
-        self.memory = json.loads(json.dumps({m.key: m.data for m in said if isinstance(m, Memo)}))
-        self.notes = [note.code for note in said if isinstance(note, Note)]
-        return [finding for finding in said if isinstance(finding, Finding)]
+        with patch.object(detect, "DETECTORS", (self.detector,)):
+            found = detect.run(replace(snapshot, answers=answers))
+        assert not found.failures
+        self.memory = json.loads(json.dumps({memo.key: memo.data for memo in found.memos}))
+        self.notes = [note.code for note in found.notes if note not in snapshot.doubts]
+        return list(found.findings)
 
 
 def free_slot(start="true", **more):
@@ -119,6 +125,7 @@ def test_a_custom_finding_is_no_older_than_its_selection_or_its_slots_activity()
         return (Ad(Name="s@n", EnteredCurrentActivity=entered),)
 
     passes, chosen = Passes(custom), {"full-disk": frozenset({"s@n"})}
+    passes = partial(passes, conditions={"full-disk": Condition("true", only_tells=False)})
     assert passes(slots=slots(NOW - DAY), selected=chosen)[0].since == NOW - DAY
     assert not passes(NOW + 60, slots=slots(NOW - DAY))
     assert passes(NOW + 120, slots=slots(NOW - DAY), selected=chosen)[0].since == NOW + 60

@@ -170,4 +170,8 @@ class FakePool:
         return snapshot
 
     def probe(self, snapshot, asked, settings):
-        return replace(snapshot, answers={**snapshot.answers, **self._answers(asked)})
+        asked = list(asked)
+        failed = tuple(item for item in asked if isinstance(item, Unread))
+        answers = self._answers([item for item in asked if item not in failed])
+        unread = snapshot.unread + failed
+        return replace(snapshot, answers={**snapshot.answers, **answers}, unread=unread)

@@ -121,12 +121,13 @@ def test_odd_ads(seed, tmp_path):
     assert len(kinds) >= 6
 
 
-def test_a_detector_that_raises_is_named_and_costs_no_other(fake, monkeypatch):
+@pytest.mark.parametrize("function", ["probes", "follow_ups", "detect"])
+def test_a_detector_that_raises_is_named_and_costs_no_other(fake, monkeypatch, function):
     def broken(snapshot):
         raise KeyError("Cpus")
 
     fake.claim(idle=100, orphan=True)
-    detector = SimpleNamespace(__name__="healer.detect.broken", detect=broken, probes=broken)
+    detector = SimpleNamespace(__name__="healer.detect.broken", **{function: broken})
     monkeypatch.setattr(detect, "DETECTORS", (detector, *detect.DETECTORS))
     report = fake.run()
     assert [unread.source for unread in report.unread] == ["detector:broken"]

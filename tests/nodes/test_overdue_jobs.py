@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from healer import detect
 from healer.model.ad import Ad
-from healer.model.probes import Answer, Ask
+from healer.model.findings import Unread
+from healer.model.probes import Answer, Ask, Failure
 from healer.model.snapshot import Queue
 from tests.causes.lines import START, findings, live, memory, schedd, slot
 
@@ -25,6 +26,7 @@ def pool(at, *, runs=1, answers=True, remembered=None, **of_slot):
 
     queues = {AP: Queue(0, 1, 0, START + at)} if answers else {}
     parts = {"slots": (busy,), "schedds": (schedd(),), "queues": queues}
+    parts["unread"] = () if answers else (Unread(f"schedd:{AP}", Failure.TIMEOUT, ""),)
     snapshot = live(None, at, answer, memory=remembered or {}, **parts)
     later = {probe: answer(probe) for probe in detect.follow_ups(snapshot)}
     return replace(snapshot, answers={**snapshot.answers, **later})

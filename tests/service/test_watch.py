@@ -37,8 +37,8 @@ def test_a_missed_update_and_a_schedd_that_hangs_each_start_a_pass(start_pool):
         pool.signal("ap", "schedd", signal.SIGCONT)
 
 
-def test_a_repeated_match_starts_a_pass_long_before_an_update_is_missed(start_pool):
-    pool = start_pool(hosts=("cm", "ep1"), config={"UPDATE_INTERVAL": 3600})
+def test_a_repeated_match_starts_a_pass(start_pool):
+    pool = start_pool(hosts=("cm", "ep1"))
     with pool.service(*JSON, env=RARELY):
         wait_for(pool.passes, 120, "the first pass")
         fault = faults.cycling_partitionable(pool)

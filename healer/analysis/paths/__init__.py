@@ -7,5 +7,4 @@ claims. In the order of their use:
     claims     what a schedd answers
     demand     whether the schedd had a job for a match: a healthy one also lets some go
     verdicts   which paths are broken
-    blame      whether that is the node's fault, the access point's, or only the path's
 """

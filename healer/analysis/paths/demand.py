@@ -16,9 +16,7 @@ from healer.model.findings import Party
 from healer.model.jobs import JobStatus
 from healer.model.snapshot import Shape, Snapshot
 from healer.parties.pace import cycle_period
-
-CLAIMING = 2  # seconds from a match to the start of its job
-OVERDUE = 10  # seconds for which no healthy claim stays unanswered
+from healer.parties.thresholds import CLAIM_SECONDS, UNANSWERED_CLAIM_SECONDS
 
 SURE, LIKELY, SPARE = 1.0, 0.5, 0.0  # what a match counts for, if no claim follows it
 _EARLY = 4  # so many matches reach a schedd before a startd can answer its first claim
@@ -45,7 +43,7 @@ class Backlog:
 
     def overdue(self, schedd: Party, matches: Iterable[LogEvent]) -> list[LogEvent]:
         """The matches whose job should long have started, and waits."""
-        old = self._snapshot.time - OVERDUE
+        old = self._snapshot.time - UNANSWERED_CLAIM_SECONDS
         return [match for match in matches if match.time <= old and self.behind(schedd, match)]
 
     @cached_property
@@ -61,7 +59,7 @@ class Demand:
         self, snapshot: Snapshot, schedd: Party, claims: Claims, matches: Sequence[LogEvent]
     ) -> None:
         self._schedd, self._claims, self._backlog = schedd, claims, Backlog(snapshot)
-        self._soon = cycle_period(snapshot) + OVERDUE
+        self._soon = cycle_period(snapshot) + UNANSWERED_CLAIM_SECONDS
         self._by_second = grouped(matches, lambda match: (match.fields["user"], int(match.time)))
 
     def knows(self, match: LogEvent) -> bool:
@@ -78,7 +76,7 @@ class Demand:
             left = job.count("EnteredCurrentStatus") - self._schedd.ad.skew
             waited = job.count("JobStatus") == JobStatus.IDLE or left > match.time + self._soon
             return SURE if waited else SPARE
-        if run.time >= match.time + CLAIMING:
+        if run.time >= match.time + CLAIM_SECONDS:
             return SURE
         if self._claims.made[run.node][run.claim] < int(match.time):
             return SPARE  # a claim that the schedd already had took the job

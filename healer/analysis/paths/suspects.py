@@ -8,21 +8,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from healer.analysis.lost_matches import ROUNDS, Matches
+from healer.analysis.lost_matches import Matches
 from healer.analysis.paths.claims import Questions, questions
-from healer.analysis.paths.demand import CLAIMING, Backlog
+from healer.analysis.paths.demand import Backlog
 from healer.analysis.recurrence import after, grouped, lately, occasions, pace
 from healer.model.ad import Ad
 from healer.model.events import LogEvent
 from healer.model.findings import Memo, Party
+from healer.model.memory import Remembered
 from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR
 from healer.parties.pace import cycle_period
+from healer.parties.thresholds import CLAIM_SECONDS, LOST_MATCH_CYCLES
+from healer.parties.timeline import Timeline
 
-BROKEN = "match-cycling.paths"  # a Memo: since when, by the path's name
-_RESTING = "match-cycling.resting"  # by schedd: earlier matches prompt no question
-_CLOSED = "match-cycling.closed"  # by node: earlier matches are answered by its quarantine
+BROKEN = Remembered("match-cycling.paths", dict[str, float])  # since when, by the path's name
+# Matches before these times raise no question: by schedd, since they were asked about at some cost;
+# and by node, since its quarantine has answered them.
+_ASKED = Remembered("match-cycling.resting", dict[str, float])
+_CLOSED = Remembered("match-cycling.closed", dict[str, float])
 
 _MOST_SUSPECTS, _MOST_OTHERS = 20, 10  # nodes in one pass
 _MOST_HISTORY = 5000  # records that a schedd should have to read for one answer
@@ -55,11 +60,12 @@ def path_name(schedd: Party, node: str) -> str:
 
 
 class Suspects:
-    def __init__(self, snapshot: Snapshot, matches: Matches) -> None:
-        self.snapshot, self.matches, self.backlog = snapshot, matches, Backlog(snapshot)
-        self.broken_before: dict[str, float] = snapshot.memory.get(BROKEN, {})
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.backlog = snapshot, Backlog(snapshot)
+        self.matches = snapshot.once(Matches)
+        self.broken_before = BROKEN.recall(snapshot)
         self._period = cycle_period(snapshot)
-        self._every = list(self._recent_paths()) if snapshot.live else []
+        self._every = list(self._recent_paths())
         suspects = sorted(filter(self._is_suspect, self._every), key=self._urgency, reverse=True)
         nodes = list(dict.fromkeys(path.node for path in suspects))
         chosen = set(nodes[:_MOST_SUSPECTS])
@@ -83,10 +89,16 @@ class Suspects:
         for asked in self.questions.values():
             yield from (asked.queue, asked.history, asked.requests)
 
-    def doubtful_slots(self) -> set[str]:
-        """Those whose node is worth a question too, because its ad does not speak for it."""
-        doubtful = (p for p in self._suspects if p.name in self.broken_before or self._unused(p))
-        return {slot for path in doubtful for slot in path.slots}
+    def doubtful_nodes(self) -> set[str]:
+        """Those that are worth a question too, because their ads do not speak for them."""
+        return {p.node for p in self._suspects if p.name in self.broken_before or self._unused(p)}
+
+    @cached_property
+    def unclaimed_since(self) -> dict[str, float]:
+        """By node, the first match that was made again, or whose job should long have started."""
+        overdue = ((p.node, self.backlog.overdue(p.schedd, p.matches)) for p in self._suspects)
+        waiting = {node: matches[0].time for node, matches in overdue if matches}
+        return waiting | self.matches.repeated_since
 
     def goes_on(self, path: Path, matches: list[LogEvent]) -> bool:
         """Jobs come in bursts, so a few cycles without a match end nothing."""
@@ -106,27 +118,27 @@ class Suspects:
         return max(times)
 
     def memos(self) -> Iterator[Memo]:
-        """Where answers are dear, a schedd is left in peace until it has had three more cycles."""
-        dear = (s for s in self.asked if self._sampled or self._affordable(s) < self._look_back)
-        yield self._stamped(_RESTING, [schedd.name for schedd in dear])
+        """After a costly history query, skip that schedd for three cycles."""
+        costly = (s for s in self.asked if self._sampled or self._affordable(s) < self._look_back)
+        yield self._stamped(_ASKED, [schedd.name for schedd in costly])
         closed = (p for p in self._every if p.startd.flag("HealerQuarantine") and p.matches)
         yield self._stamped(_CLOSED, [p.node for p in closed if not self.goes_on(p, p.matches)])
 
-    def _stamped(self, key: str, names: list[str]) -> Memo:
-        now, before = self.snapshot.time, self.snapshot.memory.get(key, {})
+    def _stamped(self, memory: Remembered[dict[str, float]], names: list[str]) -> Memo:
+        now, before = self.snapshot.time, memory.recall(self.snapshot)
         kept = {name: time for name, time in before.items() if time > now - 2 * HOUR}
-        return Memo(key, kept | dict.fromkeys(names, now))
+        return memory.keep(kept | dict.fromkeys(names, now))
 
     def _recent_paths(self) -> Iterator[Path]:
         snapshot = self.snapshot
-        closed = snapshot.memory.get(_CLOSED, {})
+        closed = _CLOSED.recall(snapshot)
         for (schedd, node), matches in self.matches.by_path.items():
             if node not in snapshot.nodes or schedd.name not in snapshot.queues:
                 continue
             startd = snapshot.nodes[node][0]
-            born = startd.moment("DaemonStartTime") or 0
+            born = snapshot.once(Timeline).started(Party("startd", node))
             recent = after(matches, max(self._horizon(schedd), born - 1, closed.get(node, 0)))
-            settled = [match for match in recent if match.time <= snapshot.time - CLAIMING]
+            settled = [match for match in recent if match.time <= snapshot.time - CLAIM_SECONDS]
             yield Path(schedd, node, startd, settled)
 
     @property
@@ -146,9 +158,11 @@ class Suspects:
             return False
         if path.name in self.broken_before:
             return True
-        rested = self.snapshot.memory.get(_RESTING, {}).get(path.schedd.name, 0)
+        rested = _ASKED.recall(self.snapshot).get(path.schedd.name, 0)
         matches = after(path.matches, rested)
-        return occasions(matches) >= ROUNDS or bool(self.backlog.overdue(path.schedd, matches))
+        return occasions(matches) >= LOST_MATCH_CYCLES or bool(
+            self.backlog.overdue(path.schedd, matches)
+        )
 
     def _urgency(self, path: Path) -> tuple[bool, bool, int]:
         return path.name in self.broken_before, self._unused(path), occasions(path.matches)
@@ -156,8 +170,8 @@ class Suspects:
     def _unused(self, path: Path) -> bool:
         rounds = occasions(path.matches)
         since_use = occasions(after(path.matches, self.last_use(path)))
-        few_starts = path.startd.count("RecentJobStarts") + ROUNDS <= rounds
-        return since_use >= min(ROUNDS, rounds) or few_starts
+        few_starts = path.startd.count("RecentJobStarts") + LOST_MATCH_CYCLES <= rounds
+        return since_use >= min(LOST_MATCH_CYCLES, rounds) or few_starts
 
 
 def _with_others(suspects: set[str], every: list[Path]) -> list[Path]:

@@ -2,23 +2,26 @@
 those on which the schedd's request has long had no answer."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from healer.analysis.directory import Directory
-from healer.analysis.lost_matches import ROUNDS, Streak
+from healer.analysis.lost_matches import Streak
 from healer.analysis.paths.claims import Claims, claims_of
-from healer.analysis.paths.demand import CLAIMING, SURE, Demand
+from healer.analysis.paths.demand import SURE, Demand
 from healer.analysis.paths.suspects import BROKEN, Path, Suspects, path_name
-from healer.analysis.recurrence import after, grouped, last_run, occasions, total
-from healer.analysis.returned_nodes import CONTACT_TIMEOUT
+from healer.analysis.recurrence import after, grouped, how_often, last_run, occasions, total
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Memo, Party
 from healer.parties.pace import cycle_period
-
-_ENOUGH_MATCHES = 10  # to know what share of them a schedd drops
-_PAUSE = 10  # cycles
-_BY_CHANCE = 0.0001  # that a sound path loses so many in a row
+from healer.parties.thresholds import (
+    CLAIM_SECONDS,
+    CONTACT_TIMEOUT_SECONDS,
+    DROP_RATE_MATCHES,
+    LOST_BY_CHANCE_SHARE,
+    LOST_MATCH_CYCLES,
+    UNTRIED_PATH_CYCLES,
+)
 
 
 @dataclass(eq=False)
@@ -70,10 +73,31 @@ class Verdicts:
     def is_passed_by(self, node: str) -> bool:
         """A schedd keeps claiming other nodes while it fails on this one, so it is not late."""
         return any(
-            sum(other.claimed_since(verdict.since) for other in self.siblings(verdict)[0]) >= ROUNDS
+            sum(other.claimed_since(verdict.since) for other in self.siblings(verdict)[0])
+            >= LOST_MATCH_CYCLES
             for verdict in self.by_node.get(node, ())
             if verdict.since is not None
         )
+
+    def figures(self, subject: Party, broken: Sequence[Verdict]) -> str:
+        """Such as "matched 14 times, claimed 0; other nodes 31 of 33"."""
+        if subject.type == "schedd":
+            broken = [verdict for verdict in self.by_schedd[subject] if verdict.lost]
+        since = min(verdict.lost[0].time for verdict in broken)
+        lost = sum(verdict.matched_since(verdict.lost[0].time) for verdict in broken)
+        said = [f"matched {how_often(lost)}, claimed 0"]
+        for side, others in enumerate(("other nodes", "other access points")):
+            siblings = {v for each in broken for v in self.siblings(each)[side]} - {*broken}
+            claimed, matched = claimed_and_matched(siblings, since)
+            said += [f"{others} {claimed:,} of {matched:,}"] if matched else []
+        return "; ".join(said)
+
+    def may_be_chance(self, subject: Party, broken: Sequence[Verdict]) -> bool:
+        """An access point is blamed on one broken path, and on matches that it has only just lost
+        elsewhere, though it claimed other nodes in between. Two bad nodes look the same."""
+        others, _ = self.siblings(broken[0])
+        outlived = any(other.claimed_since(broken[0].lost[0].time + 1) for other in others)
+        return subject.type == "schedd" and len(broken) == 1 and outlived
 
     def excused(self, match: LogEvent) -> bool:
         """Whether this match is known to have been spare, or lost to a fault that is over."""
@@ -106,7 +130,7 @@ class Verdicts:
         )
         before = self._suspects.broken_before
         kept = {name: since for name, since in before.items() if name.startswith(prefixes)}
-        return Memo(BROKEN, kept | {v.path.name: v.since for v in self.all if v.since is not None})
+        return BROKEN.keep(kept | {v.path.name: v.since for v in self.all if v.since is not None})
 
     def _of_schedd(self, schedd: Party) -> Iterator[Verdict]:
         claims = self._answers[schedd]
@@ -135,7 +159,7 @@ class Verdicts:
             return
         first, (same_schedd, same_node) = lost[0].time, self.siblings(verdict)
         verdict.floor = max(
-            _end_of_outage(first, same_schedd, failed_after=first - CONTACT_TIMEOUT),
+            _end_of_outage(first, same_schedd, failed_after=first - CONTACT_TIMEOUT_SECONDS),
             # A schedd may not be offered a node again for as long as the node's outage lasts.
             _end_of_outage(first, same_node, failed_after=0),
         )
@@ -150,7 +174,7 @@ class Verdicts:
             return None
         first, known = lost[0].time, self._suspects.broken_before.get(path.name)
         # A path that was not tried for a long time is not known to have been broken all the while.
-        resumed = last_run(lost, _PAUSE * cycle_period(self._snapshot))[0].time
+        resumed = last_run(lost, UNTRIED_PATH_CYCLES * cycle_period(self._snapshot))[0].time
         if known is not None and known > max([verdict.floor, *verdict.claims]):
             return min(known, resumed)
         # Without either, a limit of the schedd's that has since been lifted would look the same.
@@ -181,9 +205,12 @@ def rounds_needed(claimed: int, matched: int) -> float:
 
     A 23.x schedd can drop half of its matches with partitionable slots of 25.x.
     """
-    if matched < _ENOUGH_MATCHES or claimed == matched:
-        return ROUNDS
-    return max(ROUNDS, math.log(_BY_CHANCE, min(1 - claimed / matched, 0.5)))
+    if matched < DROP_RATE_MATCHES or claimed == matched:
+        return LOST_MATCH_CYCLES
+    return max(
+        LOST_MATCH_CYCLES,
+        math.log(LOST_BY_CHANCE_SHARE, min(1 - claimed / matched, 0.5)),
+    )
 
 
 def claimed_and_matched(paths: Iterable[Verdict], since: float) -> tuple[int, int]:
@@ -199,10 +226,10 @@ def _end_of_outage(since: float, siblings: list[Verdict], failed_after: float) -
     """
     back = min((time for v in siblings for time in v.claims if time >= int(since)), default=0)
     failed_too = any(
-        failed_after <= match.time < back - 2 * CLAIMING
+        failed_after <= match.time < back - 2 * CLAIM_SECONDS
         and sibling.claimed_since(match.time - 1) == sibling.claimed_since(back) > 0
         and sibling.demand.weight(match) == SURE
         for sibling in siblings
         for match in sibling.path.matches
     )
-    return back + CONTACT_TIMEOUT if failed_too else 0
+    return back + CONTACT_TIMEOUT_SECONDS if failed_too else 0

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from healer.model.ad import Ad
 from healer.model.events import Event
+from healer.model.findings import Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import timer
+from healer.parties.thresholds import LOADED_CLAIM_SECONDS, LOST_MATCH_CYCLES, RARE_CYCLE_SECONDS
+from healer.parties.timeline import Timeline
 
 CONSTRAINTS = tuple(f"NEGOTIATOR_{what}_CONSTRAINT" for what in ("SUBMITTER", "JOB", "SLOT"))
 _TIMERS = ("NEGOTIATOR_INTERVAL", "NEGOTIATOR_CYCLE_DELAY")
-_RARE = 120  # a longer interval is no rhythm that a job could be said to wait for
-_CYCLES = 3  # that a job and a slot may miss each other in
-CLAIMING = 15  # seconds from a match to a running job, on a loaded host
 _ADVERTISING = 5  # seconds from a change to its arrival at the collector
 
 
@@ -47,24 +47,17 @@ def cadence(snapshot: Snapshot) -> Cadence:
     ends += [ad.count("LastHeardFrom") for ad in snapshot.accounting]
     ends += [event.time for event in snapshot.happened(Event.CYCLE_FINISHED)[-1:]]
     last = max(ends, default=0) or None
-    if interval > _RARE and interval >= period:
-        rare = bool(negotiators) and snapshot.time - (last or 0) <= _CYCLES * period
+    if interval > RARE_CYCLE_SECONDS and interval >= period:
+        rare = bool(negotiators) and snapshot.time - (last or 0) <= LOST_MATCH_CYCLES * period
         return Cadence(interval, period, delay + _ADVERTISING, last, cycling=False, rare=rare)
     known_until = snapshot.time
     if not snapshot.accounting and "negotiator" not in snapshot.logs:
         known_until = max((ad.count("LastHeardFrom") for ad in negotiators), default=known_until)
-    grace = _CYCLES * period + CLAIMING
+    grace = LOST_MATCH_CYCLES * period + LOADED_CLAIM_SECONDS
     overdue = known_until - last > grace if last else snapshot.live and not negotiators
-    starting = snapshot.live and max(last or 0, snapshot.time - grace) < _started(snapshot)
+    starts = (snapshot.once(Timeline).started(Party.daemon("negotiator", ad)) for ad in negotiators)
+    starting = snapshot.live and max(last or 0, snapshot.time - grace) < max(starts, default=0)
     return Cadence(interval, period, grace, last, cycling=not overdue, starting=starting)
-
-
-def _started(snapshot: Snapshot) -> float:
-    """A negotiator may send its first ad only after a cycle, but its master tells at once."""
-    hosts = {ad.machine for ad in snapshot.negotiators} & snapshot.master.keys()
-    by_masters = (snapshot.master[host].moment("NEGOTIATOR_StartTime") for host in hosts)
-    own = (ad.moment("DaemonStartTime") for ad in snapshot.negotiators)
-    return max(filter(None, (*by_masters, *own)), default=0)
 
 
 def _timer(snapshot: Snapshot, knob: str) -> float:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from healer.analysis.waits.cadence import CLAIMING, Cadence
+from healer.analysis.waits.cadence import Cadence
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.jobs import SLOTLESS, Universe
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, figure, span, stamp
+from healer.parties.thresholds import LOADED_CLAIM_SECONDS
 
 _SHARE_REASONS = ("submitter limit", "insufficient priority", "PREEMPTION_REQUIREMENTS")
 _STARTING = 10  # seconds in which slots change because of the cycle itself
@@ -86,7 +87,7 @@ class Case:
     @property
     def matched_in_vain(self) -> list[str]:
         """Those of them on which it has had the time to start."""
-        due = self.snapshot.time - CLAIMING
+        due = self.snapshot.time - LOADED_CLAIM_SECONDS
         return [slot for slot, first in self.matched_with.items() if first <= due]
 
     @property

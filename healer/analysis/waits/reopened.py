@@ -10,10 +10,11 @@ from healer.matching.ads import is_free
 from healer.matching.bits import Values
 from healer.model.ad import Ad
 from healer.model.findings import Memo
+from healer.model.memory import Remembered
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR
 
-_MEMO = "closed-slots"  # by name, when each was last seen closed
+_CLOSED = Remembered("closed-slots", dict[str, float])  # by name, when each was last seen closed
 
 
 class Reopened:
@@ -24,7 +25,7 @@ class Reopened:
         self._closed = snapshot.view(_closed)
         self._when = {
             name: time
-            for name, time in snapshot.memory.get(_MEMO, {}).items()
+            for name, time in _CLOSED.recall(snapshot).items()
             if name in self._free.index and name not in self._closed and time > self._now - HOUR
         }
         places = ((self._free.index[name], time) for name, time in self._when.items())
@@ -37,7 +38,7 @@ class Reopened:
         return min((times.lowest(part) for times, part in parts if part), default=0)
 
     def memo(self) -> Memo:
-        return Memo(_MEMO, self._when | dict.fromkeys(self._closed, self._now))
+        return _CLOSED.keep(self._when | dict.fromkeys(self._closed, self._now))
 
 
 def _closed(slots: tuple[Ad, ...]) -> set[str]:

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from healer.analysis.waits.waiting import Verdict
 from healer.model.findings import Memo, Note, Party, Unread
+from healer.model.memory import Remembered
 from healer.model.probes import Failure
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount
 
-_MEMO = "stuck-clusters"
+_STUCK = Remembered("stuck-clusters", dict[str, list[int]])  # by schedd
 _REASONS, _JOBS = 4, 5  # shown for one schedd, and for one reason
 _CLUSTERS = 200  # remembered for one schedd
 
@@ -69,7 +70,7 @@ def lost_from_sight(
     hidden = defaultdict[str, set[int]](set)
     for shape, _ in unjudged:
         hidden[shape.schedd].update(shape.clusters or (_cluster(shape),))
-    for schedd, clusters in (snapshot.memory.get(_MEMO) or {}).items():
+    for schedd, clusters in _STUCK.recall(snapshot).items():
         if schedd in stuck:
             continue
         if schedd in snapshot.schedd and schedd not in snapshot.queues:
@@ -78,7 +79,7 @@ def lost_from_sight(
             remembered[schedd] = lost
             text = f"Cluster {lost[0]} had a stuck job, and now has one that could not be judged."
             yield Unread(stuck_source(schedd), Failure.ERROR, text)
-    yield Memo(_MEMO, remembered)
+    yield _STUCK.keep(remembered)
 
 
 def _source(schedd: str) -> str:

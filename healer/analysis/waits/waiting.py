@@ -13,7 +13,7 @@ from shlex import quote
 from healer.analysis.missing_log import on_manager
 from healer.analysis.recurrence import after
 from healer.analysis.waits import limits, offers, unfit
-from healer.analysis.waits.cadence import CLAIMING, cadence, knobs_probe
+from healer.analysis.waits.cadence import cadence, knobs_probe
 from healer.analysis.waits.exclusions import Exclusions, schedd_probe
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.limits import Case, Limit
@@ -21,11 +21,14 @@ from healer.analysis.waits.reopened import Reopened
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Memo
+from healer.model.memory import Remembered
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import NEVER, Shape, Snapshot
 from healer.model.words import span
+from healer.parties.thresholds import LOADED_CLAIM_SECONDS
 
-_MEMO = "waiting"
+# By shape: when it was last "limited", "since" when it has waited, and when that was first "seen".
+_WAITS = Remembered("waiting", dict[str, dict[str, float]])
 _REMEMBERED = 2000  # shapes
 _NO_MATCH = "no match found"
 _JOB_CHANGES = ("QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "LastVacateTime")
@@ -58,7 +61,7 @@ class Waiting:
         self.cadence = cadence(snapshot)
         self._free = snapshot.view(FreeSlots)
         self._exclusions = Exclusions(snapshot)
-        self._before = snapshot.memory.get(_MEMO) or {}
+        self._before = _WAITS.recall(snapshot)
         self._recent: dict[Event, list[LogEvent]] = {}
         self._seen: dict[str, dict[str, float]] = {}
 
@@ -100,7 +103,7 @@ class Waiting:
 
     def memo(self) -> Memo:
         """What the verdicts given so far want to know in the next pass."""
-        return Memo(_MEMO, dict(list(self._seen.items())[:_REMEMBERED]))
+        return _WAITS.keep(dict(list(self._seen.items())[:_REMEMBERED]))
 
     def probes(self) -> Iterator[Probe]:
         """Only a job that a slot fits, and that no limit in the ads explains, is asked about."""
@@ -242,7 +245,7 @@ class Waiting:
         if case.shape.timed or "AutoClusterId" not in case.job:  # editing a job takes this away
             # It may have come to fit at any time before healer first saw that it does.
             since = max(since, before.get("seen", self.snapshot.time) // 1 - 1)
-        passed_over = self.cadence.rare and (self.cadence.last or 0) > since + CLAIMING
+        passed_over = self.cadence.rare and (self.cadence.last or 0) > since + LOADED_CLAIM_SECONDS
         return bool(self.snapshot.negotiators) and (passed_over or bool(self._refusal(case, since)))
 
     def _no_negotiation(self) -> tuple[str, str, str]:

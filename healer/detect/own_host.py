@@ -10,10 +10,8 @@ from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Failure
 from healer.model.snapshot import Snapshot
-from healer.parties.pace import heard_ago
-
-_MISSED_UPDATES = 2
-_LATE = 30  # seconds
+from healer.parties.pace import heard_ago, is_overdue, overdue_after, update_period
+from healer.parties.thresholds import NOT_REPORTING_UPDATES, STEP_SECONDS
 
 # The findings that rest on connections which fail.
 _NO_ANSWER = {
@@ -25,44 +23,34 @@ _NO_ANSWER = {
 }
 
 
-def reports(snapshot: Snapshot, ad: Ad) -> bool:
-    """Whether this daemon has missed no update to the collector."""
-    return heard_ago(snapshot, ad) <= _update_period(snapshot) * 1.5 + 2
-
-
-def _update_period(snapshot: Snapshot) -> float:
-    knobs = ("UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL", "SCHEDD_INTERVAL")
-    return max(map(snapshot.interval, knobs))
-
-
 def without_misplaced_blame(findings: Sequence[Finding], snapshot: Snapshot) -> Iterator[Finding]:
     """If this host's daemons fail as healer does, the pool is stuck, and one finding says so."""
-    unread = next((u for u in snapshot.unread if u.source == f"host:{snapshot.host}"), None)
+    here = snapshot.host
+    unread = next((each for each in snapshot.unread if each.source == f"host:{here}"), None)
     if unread is None or unread.reason is Failure.DENIED:
         yield from findings
         return
-    others = [ad for ad in snapshot.masters if ad.machine != snapshot.host]
-    some_report = any(reports(snapshot, ad) for ad in others)
+    others = (ad for ad in snapshot.masters if ad.machine != here)
+    some_report = not all(is_overdue(snapshot, ad, "master") for ad in others)
     witnessed = []
     for finding in findings:
-        subject = finding.subject
-        local = subject.machine == snapshot.host and finding.kind is not Kind.MATCH_CYCLING
         # To fall silent while others report is evidence of another sort.
-        silent = (
-            some_report and finding.kind is not Kind.MATCH_CYCLING and _quiet(snapshot, subject)
+        silent = some_report and _has_long_been_silent(snapshot, finding.subject.ad)
+        stands = finding.kind is not Kind.MATCH_CYCLING and (
+            finding.subject.machine == here or silent
         )
-        if local or silent or finding.cause not in _NO_ANSWER.get(finding.kind, ()):
+        if stands or finding.cause not in _NO_ANSWER.get(finding.kind, ()):
             yield finding
-        elif any(event.host == snapshot.host for event in finding.timeline):
+        elif any(event.host == here for event in finding.timeline):
             witnessed.append(finding)
     if witnessed:
         yield _finding(snapshot, witnessed, Evidence(unread.source, unread.text))
 
 
-def _quiet(snapshot: Snapshot, daemon: Party) -> bool:
-    """Its silence is all the evidence there is, and a busy daemon can be late with one update."""
-    overdue = heard_ago(snapshot, daemon.ad) > _MISSED_UPDATES * _update_period(snapshot) + _LATE
-    return not daemon.ad.address or overdue
+def _has_long_been_silent(snapshot: Snapshot, ad: Ad) -> bool:
+    period = max(update_period(snapshot, ad, kind) for kind in ("startd", "schedd", "master"))
+    allowed = overdue_after(period, NOT_REPORTING_UPDATES)
+    return not ad.address or heard_ago(snapshot, ad) > allowed + STEP_SECONDS
 
 
 def _finding(snapshot: Snapshot, witnessed: Sequence[Finding], tried: Evidence) -> Finding:
