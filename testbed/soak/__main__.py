@@ -39,8 +39,11 @@ def _run(seeds: tuple[int, ...], seconds: float, evidence: Path) -> None:
     if os.getuid():
         raise click.ClickException("the soak needs root, for its namespaces and mounts")
     package = arming.install(evidence / "package")
-    arms = [(seed, arm) for seed in seeds for arm in (Arm.HEALER, Arm.ALONE)]
+    arms = [(seed, arm) for seed in seeds for arm in (Arm.HEALER, Arm.ONE_TRY)]
     arms.append((seeds[0], Arm.CALM))
+    # healer has no part in this arm, so one that was played with the same work is kept.
+    kept = {(r.seed, tuple(r.batches)) for r in read_all(evidence) if r.arm is Arm.ALONE}
+    arms += [(s, Arm.ALONE) for s in seeds if (s, tuple(work.plan(s, seconds))) not in kept]
 
     def play_arm(seed: int, arm: Arm) -> None:
         faults = [] if arm is Arm.CALM else schedule.faults(seed, seconds)

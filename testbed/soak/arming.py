@@ -7,11 +7,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from testbed.config import DOMAIN
+from testbed import product
+from testbed.config import DOMAIN, render
 from testbed.soak.site import ACCESS_POINTS, NODES, Site
+from testbed.waiting import BedError
 
 _UID = 64123
-_DROP_IN = "healer/deploy/condor/99-healer-quarantine.conf"
+_REPAIRS = "clean-scratch, restart-condor, reboot"
 
 
 def install(folder: Path) -> Path:
@@ -23,14 +25,24 @@ def install(folder: Path) -> Path:
     return folder.absolute()
 
 
-def grant(site: Site, package: Path) -> None:
-    """The changes to HTCondor's files, before the site starts."""
-    pool, identity = site.pool, f"healer@{DOMAIN}"
-    for name in NODES:
-        shutil.copy(package / _DROP_IN, pool.host(name).dir / "config.d")
+def grant(site: Site, package: Path, *, second_try: bool) -> None:
+    """Give each host its role, before the site starts. The glideins are someone else's."""
+    _set_up(site, package, "cm", "manager")
     for name in ACCESS_POINTS:
-        pool.configure(name, {"QUEUE_SUPER_USERS": f"$(QUEUE_SUPER_USERS) {identity}"})
-    pool.configure("cm", {"ALLOW_ADVERTISE_STARTD": f"$(ALLOW_DAEMON) {identity}"})
+        _set_up(site, package, name, "access-point", *["--second-try"] * second_try)
+        site.pool.host(name).add_account("healer", _UID)
+    for name in NODES:
+        reboot = f"{site.pool.host(name).dir}/systemctl reboot"  # the stand-in; see repairs.py
+        site.pool.configure(name, {"HEALER_REPAIRS": _REPAIRS, "HEALER_REPAIR_REBOOT": reboot})
+        _set_up(site, package, name, "node")
+
+
+def _set_up(site: Site, package: Path, host: str, *role: str) -> None:
+    folder = str(site.pool.host(host).dir / "config.d")
+    command = [product.OURS, "setup", "--role", *role, "--dir", folder, "--domain", DOMAIN]
+    done = product.run(command, site.pool.healer_env(host=host) | {"PYTHONPATH": str(package)})
+    if done.code:
+        raise BedError(f"healer setup failed on {host}: {done.stderr}")
 
 
 @contextlib.contextmanager
@@ -38,9 +50,11 @@ def service(site: Site, package: Path) -> Iterator[None]:
     """One service, which prints each pass's report as a line of JSON."""
     pool = site.pool
     env = {"PYTHONPATH": str(package)}
+    if pool.profile.submit:  # as `doctor` advises where a schedd asks something of every job
+        lines = pool.account.write(pool.dir / "canary.sub", render(pool.profile.submit))
+        env["HEALER_CANARY_SUBMIT"] = str(lines)
     for name in ACCESS_POINTS:
         host = pool.host(name)
-        host.add_account("healer", _UID)
         if host.binaries.series == "23":
             pool.healer("doctor", token="forget", env=env | {"HEALER_CANARY_SCHEDD": host.fqdn})
         else:

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from testbed.product import when
 from testbed.soak.record import Record
@@ -25,10 +26,12 @@ class Claim:
     what: str
     subject: str
     hosts: tuple[str, ...]
+    text: str = ""  # a finding's summary and evidence
 
     def is_about(self, fault: Fault, slack: float = _ECHO) -> bool:
         """A path is the right party only where its node's packets are lost."""
-        party = fault.host in self.hosts and (len(self.hosts) == 1 or fault.kind in _OF_A_PATH)
+        struck = [host in fault.hosts for host in self.hosts]
+        party = any(struck) and (all(struck) or fault.kind in _OF_A_PATH)
         return party and fault.start <= self.time <= fault.end + slack
 
 
@@ -48,7 +51,9 @@ def claims(record: Record) -> list[Claim]:
     for report in record.passes:
         for found in report["findings"]:
             what = f"{found['kind']} ({found['cause']})"
-            made.append(claim(when(report), found["certainty"], what, found["subject"]))
+            said = [found.get("summary", ""), *(e["text"] for e in found.get("evidence", ()))]
+            finding = claim(when(report), found["certainty"], what, found["subject"])
+            made.append(replace(finding, text=" ".join(said)))
         for note in report["notes"]:
             if note["subject"]:
                 made.append(claim(when(report), "note", note["code"], note["subject"]))
@@ -58,11 +63,28 @@ def claims(record: Record) -> list[Claim]:
     return sorted(made, key=lambda claim: claim.time)
 
 
+def action(entry: dict[str, Any], record: Record) -> Claim:
+    name = entry["target"]["name"]
+    return Claim(
+        when(entry), "sent", entry["action"], name, tuple(hosts_in(name, record.addresses))
+    )
+
+
+def actions(record: Record) -> list[Claim]:
+    """What healer sent to the pool, but for its test jobs."""
+    sent = (action(entry, record) for entry in record.audit if entry["event"] == "sent")
+    return [each for each in sent if each.what not in ("canary", "notify")]
+
+
 def first_naming(fault: Fault, made: Sequence[Claim], *weights: str) -> Claim | None:
+    return next(namings(fault, made, *weights), None)
+
+
+def namings(fault: Fault, made: Sequence[Claim], *weights: str) -> Iterator[Claim]:
     """What was said of the host just before the fault does not count as naming it."""
     old = {c.what for c in made if fault.host in c.hosts and 0 < fault.start - c.time < 120}
     about = (c for c in made if c.weight in weights and c.is_about(fault, _LATE))
-    return next((claim for claim in about if claim.what not in old), None)
+    return (claim for claim in about if claim.what not in old)
 
 
 def baseless(record: Record, made: Sequence[Claim]) -> Iterator[Claim]:
@@ -111,6 +133,6 @@ def reason_for(closure: Closure, record: Record) -> Fault | None:
     fitting = [
         fault
         for fault in record.faults
-        if fault.host == closure.node and fault.start <= closure.start <= fault.end + _LATE
+        if closure.node in fault.hosts and fault.start <= closure.start <= fault.end + _LATE
     ]
     return fitting[-1] if fitting else None

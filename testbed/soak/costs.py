@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from testbed.soak.faults import KINDS
 from testbed.soak.record import Record
 from testbed.soak.schedule import Fault
-from testbed.soak.site import CORES, NODES
+from testbed.soak.site import CORES, GLIDEINS, NODES
 from testbed.soak.stories import Attempt, Story
 
 # A repair takes a moment to show: a node's ad, for one, is renewed every five minutes.
@@ -28,14 +29,20 @@ class Cost:
 
 
 def behind(setback: Attempt, faults: Sequence[Fault]) -> list[Fault]:
-    """The faults that were in force on the attempt's node or access point while it lasted."""
+    """The faults that were in force on the attempt's node, access point or server meanwhile."""
     return [
         fault
         for fault in faults
-        if fault.host in (setback.node, setback.access_point)
+        if _is_on_its_way(fault, setback)
         and fault.start <= setback.end
         and setback.start <= fault.end + _AFTERMATH
     ]
+
+
+def _is_on_its_way(fault: Fault, attempt: Attempt) -> bool:
+    if sign := fault.kind in KINDS and KINDS[fault.kind].sign:
+        return sign in attempt.text
+    return attempt.node in fault.hosts or attempt.access_point in fault.hosts
 
 
 def cost(fault: Fault, record: Record, stories: Sequence[Story]) -> Cost | None:
@@ -61,6 +68,8 @@ def _lost_cores(fault: Fault, record: Record, stories: Sequence[Story]) -> bool:
         done = {node: _work(stories, node, fault.start, fault.end) for node in NODES}
         own, usual = done.pop(fault.host), statistics.median(done.values())
         return usual >= CORES * (fault.end - fault.start) / 3 and own < usual / 2
+    if fault.host in GLIDEINS or KINDS[fault.kind].sign:
+        return False  # the first come and go anyway, and the second is not this host's own
     during, length = _work(stories, fault.host, fault.start, fault.end), fault.end - fault.start
     rest = _work(stories, fault.host, record.start, record.end) - during
     return during / length < 2 / 3 * rest / (record.end - record.start - length)

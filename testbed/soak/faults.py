@@ -1,10 +1,13 @@
 """Faults from below HTCondor: disks, mounts, permissions, processes, packets, tokens and clocks.
 
-Each is a context manager that breaks one host and repairs it on leaving. None changes HTCondor's
-configuration or tells a daemon anything.
+Each is a context manager that breaks a host and repairs it on leaving. None changes HTCondor's
+configuration or tells a daemon anything. One that something else can end, such as a reboot, yields
+a test for that.
 """
 
 import contextlib
+import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -13,32 +16,68 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import psutil
 
-from testbed import clocks
+from testbed import clocks, containers
+from testbed.account import Account
 from testbed.config import DOMAIN
 from testbed.host import Host
-from testbed.soak.site import ACCESS_POINTS, NODES, Site
+from testbed.soak.site import ACCESS_POINTS, GLIDEINS, NODES, SOUND_SYSTEM, STORAGE_PORT, Site
+from testbed.waiting import BedError
+
+IsOver = Callable[[], bool]
+Struck = AbstractContextManager[IsOver | None]
+
+
+def _has_rebooted(host: Host) -> IsOver:
+    boots = host.boots
+    return lambda: host.boots != boots
 
 
 @contextmanager
-def _full_disk(site: Site, node: Host) -> Iterator[None]:
-    """Something outside the jobs takes all space on the scratch disk, and all that is freed."""
-    ballast, repaired = node.seen_inside(node.dir / "execute/ballast"), threading.Event()
+def _filled(host: Host, folder: Path) -> Iterator[IsOver]:
+    """A file in this folder takes all space on its disk, and all that is freed."""
+    ballast, rebooted = host.seen_inside(folder / "ballast"), _has_rebooted(host)
+    repaired, file = threading.Event(), ballast.open("ab", buffering=0)
+
+    def is_over() -> bool:
+        return rebooted() or not os.fstat(file.fileno()).st_nlink
 
     def fill() -> None:
-        while not repaired.wait(0.2):
-            with contextlib.suppress(OSError), ballast.open("ab", buffering=0) as file:
+        while not (repaired.wait(0.2) or is_over()):
+            with contextlib.suppress(OSError):
                 while file.write(bytes(1 << 16)):
                     pass
+        file.truncate(0)
 
-    filler = threading.Thread(target=fill, daemon=True)
-    filler.start()
-    yield
-    repaired.set()
-    filler.join()
-    ballast.unlink(missing_ok=True)
+    with file:
+        filler = threading.Thread(target=fill, daemon=True)
+        filler.start()
+        yield is_over
+        repaired.set()
+        filler.join()
+    with contextlib.suppress(OSError):
+        ballast.unlink()
+
+
+def _full_disk(site: Site, node: Host) -> Struck:
+    return _filled(node, node.dir / "execute")
+
+
+def _full_spool(site: Site, host: Host) -> Struck:
+    return _filled(host, host.dir / "spool")
+
+
+@contextmanager
+def _leftovers(site: Site, node: Host) -> Iterator[IsOver]:
+    """The scratch folder of a job that ended long ago fills the disk."""
+    folder = node.dir / "execute/dir_999999"
+    inside = Account.named("nobody").mkdir(node.seen_inside(folder))
+    with _filled(node, folder) as is_over:
+        yield is_over
+    shutil.rmtree(inside, ignore_errors=True)
 
 
 @contextmanager
@@ -47,33 +86,65 @@ def _undone_by(undo: Callable[[], object]) -> Iterator[None]:
     undo()
 
 
-def _read_only_scratch(site: Site, node: Host) -> AbstractContextManager[None]:
-    return _undone_by(node.make_read_only(node.dir / "execute"))
+@contextmanager
+def _until_reboot(host: Host, undo: Callable[[], object]) -> Iterator[IsOver]:
+    """For a change to a host's own mounts, which a reboot makes anew."""
+    yield (rebooted := _has_rebooted(host))
+    try:
+        undo()
+    except (OSError, BedError, subprocess.CalledProcessError):
+        if not rebooted() and host.processes():
+            raise
 
 
-def _read_only_results(site: Site, host: Host) -> AbstractContextManager[None]:
-    return _undone_by(host.make_read_only(site.results(host.name)))
+def _read_only_scratch(site: Site, node: Host) -> Struck:
+    return _until_reboot(node, node.make_read_only(node.dir / "execute"))
 
 
-def _lost_software(site: Site, node: Host) -> AbstractContextManager[None]:
-    return _undone_by(node.cover(site.software))
+def _read_only_results(site: Site, host: Host) -> Struck:
+    return _until_reboot(host, host.make_read_only(site.results(host.name)))
 
 
-def _lost_home(site: Site, node: Host) -> AbstractContextManager[None]:
-    return _undone_by(node.cover(site.home))
+def _lost_software(site: Site, node: Host) -> Struck:
+    return _until_reboot(node, node.cover(site.software))
 
 
-def _closed_scratch(site: Site, node: Host) -> AbstractContextManager[None]:
+def _hung_software(site: Site, node: Host) -> Struck:
+    return _until_reboot(node, node.hang(site.software))
+
+
+def _lost_home(site: Site, node: Host) -> Struck:
+    return _until_reboot(node, node.cover(site.home))
+
+
+def _closed_scratch(site: Site, node: Host) -> Struck:
     scratch = node.seen_inside(node.dir / "execute")
     scratch.chmod(0o500)
-    return _undone_by(lambda: scratch.chmod(0o755))
+    return _until_reboot(node, lambda: scratch.chmod(0o755))
+
+
+def _broken_runtime(site: Site, node: Host) -> Struck:
+    """It has run out of loop devices, which a reboot frees."""
+    return _until_reboot(node, containers.break_on(node))
+
+
+def _with_system(text: str, site: Site, node: Host) -> Struck:
+    node.account.write(site.system(node), text)
+    return _undone_by(lambda: node.account.write(site.system(node), SOUND_SYSTEM))
+
+
+_broken_library = partial(_with_system, "echo 'error while loading libm.so.6' >&2; exit 127\n")
+
+
+def _failing_storage(site: Site, host: Host) -> Struck:
+    return host.firewall(f"tcp dport {STORAGE_PORT} reject with tcp reset")
 
 
 @contextmanager
-def _frozen(daemon: str, site: Site, host: Host) -> Iterator[None]:
+def _frozen(daemon: str, site: Site, host: Host) -> Iterator[IsOver]:
     process = host.process(daemon)
     process.send_signal(signal.SIGSTOP)
-    yield
+    yield lambda: not process.is_running()
     with contextlib.suppress(psutil.NoSuchProcess):  # its master may have killed it
         process.send_signal(signal.SIGCONT)
 
@@ -84,7 +155,7 @@ def _killed(daemon: str, site: Site, host: Host) -> Iterator[None]:
     yield
 
 
-def _drops_from(peer: str, site: Site, node: Host) -> AbstractContextManager[None]:
+def _drops_from(peer: str, site: Site, node: Host) -> Struck:
     return node.firewall(f"ip saddr {site.pool.host(peer).ip} drop")
 
 
@@ -114,30 +185,45 @@ def _expired_token(site: Site, node: Host) -> Iterator[None]:
         node.starts_as.write(file, text, 0o600)
 
 
-def _shifted_clock(seconds: int, site: Site, node: Host) -> AbstractContextManager[None]:
+def _shifted_clock(seconds: int, site: Site, node: Host) -> Struck:
     clocks.shift(node, seconds)
     return _undone_by(lambda: clocks.shift(node, 0))
 
 
-def _switched_off(site: Site, host: Host) -> AbstractContextManager[None]:
+def _switched_off(site: Site, host: Host) -> Struck:
     host.stop()
     return _undone_by(host.start)
 
 
 @dataclass(frozen=True)
 class Kind:
-    """hosts: those that it can strike. brief: it is over in a moment, not in minutes."""
+    """hosts: those that it can strike, `at_once` of them together.
+    brief: it is over in a moment, not in minutes.
+    lasting: nobody comes to repair it, so it lasts until the run's end unless healer ends it.
+    sign: for a fault of a service, what the events of the jobs that it hits say.
+    """
 
-    strike: Callable[[Site, Host], AbstractContextManager[None]]
+    strike: Callable[[Site, Host], Struck]
     hosts: tuple[str, ...] = NODES
     brief: bool = False
+    lasting: bool = False
+    at_once: int = 1
+    sign: str = ""
 
 
 KINDS = {
     "full-disk": Kind(_full_disk),
-    "read-only-scratch": Kind(_read_only_scratch),
+    "leftovers": Kind(_leftovers, lasting=True),
+    "full-spool": Kind(_full_spool, ACCESS_POINTS),
+    "read-only-scratch": Kind(_read_only_scratch, lasting=True),
     "closed-scratch": Kind(_closed_scratch),
-    "lost-software": Kind(_lost_software),
+    "lost-software": Kind(_lost_software, lasting=True),
+    "hung-software": Kind(_hung_software),
+    "slow-node": Kind(partial(_with_system, "slowness=10\n")),
+    "broken-runtime": Kind(_broken_runtime, lasting=True),
+    "bad-push": Kind(_broken_library, at_once=len(NODES) // 3),
+    "bad-glidein-site": Kind(_broken_library, GLIDEINS, at_once=len(GLIDEINS)),
+    "failing-storage": Kind(_failing_storage, ("cm",), sign=f":{STORAGE_PORT}/"),
     "lost-home": Kind(_lost_home),
     "read-only-results": Kind(_read_only_results, ACCESS_POINTS),
     "frozen-startd": Kind(partial(_frozen, "startd")),

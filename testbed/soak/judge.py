@@ -3,12 +3,12 @@
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from testbed.soak import claims, costs, stories
+from testbed.soak import causes, claims, costs, healing, stories
 from testbed.soak.claims import Claim
 from testbed.soak.costs import Cost
 from testbed.soak.record import Arm, Record
@@ -18,7 +18,7 @@ from testbed.table import Row
 
 ENOUGH_FAULTS = 40
 _TOO_LONG = 600
-_LOST = (Fate.FAILED, Fate.HELD)
+_LOST = (Fate.FAILED, Fate.HELD, Fate.REMOVED)  # no user removes a sound job, but a site may
 # By condor_hold or periodic_hold, or for one of the files that users forget.
 _USERS_HOLD = re.compile(r"\bCode [13] Subcode|/(absent|plot)\b.*errno 2\b")
 
@@ -62,6 +62,21 @@ class Case:
     def named(self, *weights: str) -> Claim | None:
         return claims.first_naming(self.fault, self.site.claims, *weights)
 
+    @property
+    def has_its_cause(self) -> bool:
+        named = claims.namings(self.fault, self.site.claims, "confirmed")
+        return any(causes.points_to(self.fault.kind, f"{c.what} {c.text}") for c in named)
+
+    @property
+    def first_cost(self) -> float:
+        """On healer's site. If it cost nothing there, its start."""
+        return cost.since if (cost := self.site.cost(self.fault)) else self.fault.start
+
+    @property
+    def outcome(self) -> str:
+        site = self.site
+        return healing.outcome(self.fault, site.record, site.claims, site.stories)
+
     def __str__(self) -> str:
         fault, cost = self.fault, self.cost
         minutes = f"{(fault.end - fault.start) / 60:.0f} min"
@@ -69,13 +84,15 @@ class Case:
         said = "not named"
         if claim := self.named("confirmed") or self.named("lead") or self.named("note"):
             said = f"{claim.weight} {claim.what} after {(claim.time - fault.start) / 60:.0f} min"
-        what = f"{fault.kind} on {fault.host}, {minutes}"
-        return f"{self.site.at(fault.start)}: {what}, cost {price}; {said}"
+        what = f"{fault.kind} on {', '.join(fault.hosts)}, {minutes}"
+        outcome = self.outcome or "not healed"
+        return f"{self.site.at(fault.start)}: {what}, cost {price}; {said}; {outcome}"
 
 
 def judge(sites: Sequence[Played]) -> list[Row]:
     healed = [site for site in sites if site.record.arm is Arm.HEALER]
     alone = [site for site in sites if site.record.arm is Arm.ALONE]
+    one_try = [site for site in sites if site.record.arm is Arm.ONE_TRY]
     watched = [site for site in sites if site.record.arm is not Arm.ALONE]
     cases = list(_cases(healed, alone))
     counted = [case for case in cases if case.cost]
@@ -93,13 +110,17 @@ def judge(sites: Sequence[Played]) -> list[Row]:
             [case for site in watched for case in _baseless(site)],
         ),
         *_named(counted),
+        _share("Faults that healer ended or contained", 0.8, counted, lambda case: case.outcome),
         _none(
             'Passes that said "Nothing is stuck" when a fault had cost jobs for 10 minutes',
             [case for site in healed for case in _false_calm(site)],
         ),
-        _lost_jobs(healed, alone),
+        _lost_jobs("Jobs lost to faults, against HTCondor alone", 0.05, healed, alone),
+        *([_lost_jobs("The same without the second try", 0.25, one_try, alone)] * bool(one_try)),
         _stayed_closed(healed),
-        _finished(healed, alone),
+        *_finished(healed, alone),
+        _waste("Job time that fences delayed with no fault behind them", healed, healing.delayed),
+        _waste("Job time that second tries wasted", healed, healing.wasted),
         _fullness(watched),
     ]
 
@@ -116,6 +137,8 @@ def _cases(healed: Sequence[Played], alone: Sequence[Played]) -> Iterator[Case]:
     for ours, theirs in zip(healed, alone, strict=True):
         for fault in ours.faults:
             twins = [f for f in theirs.faults if (f.kind, f.host) == (fault.kind, fault.host)]
+            if not twins:
+                continue  # its host was down from the time when it was due
             time = fault.start - ours.record.start + theirs.record.start
             twin = min((abs(f.start - time), n, f) for n, f in enumerate(twins))[-1]
             yield Case(ours, fault, theirs.cost(twin))
@@ -150,19 +173,33 @@ def _baseless(site: Played) -> Iterator[str]:
         yield f"{site.at(claim.time)}: {claim.weight} {claim.what} about {claim.subject}"
 
 
+def _share(
+    measure: str, target: float, cases: Sequence[Case], test: Callable[[Case], object]
+) -> Row:
+    missed = tuple(str(case) for case in cases if not test(case))
+    good = len(cases) - len(missed)
+    result = f"{good} of {len(cases)}"
+    return Row(measure, f"{target:.0%} or more", result, good >= target * len(cases), missed)
+
+
 def _named(cases: Sequence[Case]) -> Iterator[Row]:
-    waits = [c.time - case.fault.start for case in cases if (c := case.named("confirmed"))]
-    missed = tuple(str(case) for case in cases if not case.named("confirmed"))
-    yield Row(
-        "Faults named in a confirmed finding, with the right party",
-        "90% or more",
-        f"{len(waits)} of {len(cases)}",
-        len(waits) >= 0.9 * len(cases),
-        missed,
-    )
-    if waits:
-        median = f"{statistics.median(waits) / 60:.1f} minutes"
-        yield Row("Time until they were named, at the median", "none set", median, None)
+    measure = "Faults named in a confirmed finding, with the right party"
+    yield _share(measure, 0.95, cases, lambda case: case.named("confirmed"))
+    yield _share("With a useful cause too", 0.8, cases, lambda case: case.has_its_cause)
+    if waits := [
+        max(0, c.time - case.first_cost) for case in cases if (c := case.named("confirmed"))
+    ]:
+        median = statistics.median(waits)
+        measure = "From a fault's first cost to its naming, at the median"
+        yield Row(measure, "90 s", f"{median:.0f} s", median <= 90)
+
+
+def _waste(
+    measure: str, sites: Sequence[Played], seconds: Callable[[Record, Sequence[Story]], float]
+) -> Row:
+    work = sum(story.seconds for site in sites for story in site.sound(Fate.DONE))
+    share = sum(seconds(site.record, site.stories) for site in sites) / max(1, work)
+    return Row(measure, "under 1%", f"{share:.2%}", share < 0.01)
 
 
 def _false_calm(site: Played) -> Iterator[str]:
@@ -172,15 +209,12 @@ def _false_calm(site: Played) -> Iterator[str]:
             yield f"{site.at(time)}: {late[0].kind} on {late[0].host}"
 
 
-def _lost_jobs(healed: Sequence[Played], alone: Sequence[Played]) -> Row:
+def _lost_jobs(
+    measure: str, target: float, healed: Sequence[Played], alone: Sequence[Played]
+) -> Row:
     ours, theirs = (_count(sites, *_LOST) for sites in (healed, alone))
-    return Row(
-        "Jobs that failed or were left held through a fault, against HTCondor alone",
-        "0.10x or less",
-        _ratio(ours, theirs),
-        ours <= 0.1 * theirs,
-        tuple(_losses_by_fault(healed, alone)),
-    )
+    cases = tuple(_losses_by_fault(healed, alone))
+    return Row(measure, f"{target}x or less", _ratio(ours, theirs), ours <= target * theirs, cases)
 
 
 def _losses_by_fault(healed: Sequence[Played], alone: Sequence[Played]) -> Iterator[str]:
@@ -192,10 +226,16 @@ def _losses_by_fault(healed: Sequence[Played], alone: Sequence[Played]) -> Itera
         yield f"{kind}: {ours[kind]} against {theirs[kind]}"
 
 
-def _finished(healed: Sequence[Played], alone: Sequence[Played]) -> Row:
+def _finished(healed: Sequence[Played], alone: Sequence[Played]) -> Iterator[Row]:
     ours, theirs = (_count(sites, Fate.DONE) for sites in (healed, alone))
     measure = "Jobs that finished well, against HTCondor alone"
-    return Row(measure, "1.0x or more", _ratio(ours, theirs), ours >= theirs)
+    yield Row(measure, "1.10x or more", _ratio(ours, theirs), ours >= 1.1 * theirs)
+    by_seed = [
+        (site.record.seed, len(site.sound(Fate.DONE)), len(twin.sound(Fate.DONE)))
+        for site, twin in zip(healed, alone, strict=True)
+    ]
+    fewer = [f"seed {seed}: {_ratio(we, they)}" for seed, we, they in by_seed if we < they]
+    yield _none("Seeds on which fewer finished well", fewer)
 
 
 def _stayed_closed(healed: Sequence[Played]) -> Row:

@@ -14,6 +14,7 @@ from testbed.soak.work import Batch
 
 class Arm(StrEnum):
     HEALER = "healer"
+    ONE_TRY = "one-try"  # the same, without the second try
     ALONE = "alone"  # the same faults, under HTCondor alone
     CALM = "calm"  # healer, and no faults
 

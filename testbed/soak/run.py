@@ -15,11 +15,11 @@ from testbed.soak import arming, users
 from testbed.soak.faults import KINDS
 from testbed.soak.record import Arm, Look, Record
 from testbed.soak.schedule import Fault, Visit
-from testbed.soak.site import Site
+from testbed.soak.site import GLIDEINS, Site, profile_of
 from testbed.soak.work import Batch
 from testbed.waiting import BedError
 
-_LOOK_EVERY = 15
+_LOOK_EVERY, _ASK_EVERY = 15, 2
 _starting = threading.Lock()  # sites that boot side by side starve each other
 
 
@@ -34,9 +34,9 @@ def play(
     """Fill in the record, and write it to `evidence`. `package` holds healer's files."""
     with contextlib.ExitStack() as stack:
         with _starting:
-            site = Site()
+            site = Site(profile_of(record.seed))
             if record.arm is not Arm.ALONE:
-                arming.grant(site, package)
+                arming.grant(site, package, second_try=record.arm is not Arm.ONE_TRY)
             stack.enter_context(site.running())
         stack.callback(_keep, site, record, evidence)
         if record.arm is not Arm.ALONE:
@@ -79,10 +79,19 @@ class _Day:
     def strike(self, fault: Fault) -> None:
         if not self._until(fault.start):
             return
-        start = time.time()
-        with KINDS[fault.kind].strike(self._site, self._site.pool.host(fault.host)):
-            self._until(fault.end)
-        self._record.faults.append(replace(fault, start=start, end=time.time()))
+        site, hosts = self._site, [self._site.pool.host(name) for name in fault.hosts]
+        # A host that healer is rebooting just now cannot be struck.
+        while not all(host.find("master") or host.name in GLIDEINS for host in hosts):
+            if self._over.wait(_ASK_EVERY):
+                return
+        start, end, mended = time.time(), self._record.start + fault.end, False
+        with contextlib.ExitStack() as stack:
+            tests = [stack.enter_context(KINDS[fault.kind].strike(site, host)) for host in hosts]
+            while not mended and (left := end - time.time()) > 0:
+                if self._over.wait(min(left, _ASK_EVERY)):
+                    break
+                mended = all(is_over and is_over() for is_over in tests)
+        self._record.faults.append(replace(fault, start=start, end=time.time(), mended=mended))
 
     def host(self, visit: Visit) -> None:
         """Like a real glidein, it has a new name each time."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from testbed.soak.faults import KINDS
 from testbed.soak.site import GLIDEINS
 
-LANES = 4  # so many faults can be in force at once
+LANES = 4  # so many faults can be in force at once, beside those that last
 _CALM_AT_FIRST = 180
 _CALM_AT_LAST = 420
 _REST = 300  # of a host, between two faults
@@ -15,12 +15,21 @@ _REST = 300  # of a host, between two faults
 
 @dataclass(frozen=True)
 class Fault:
-    """Times are seconds into the run in a schedule, and times of day in a record."""
+    """Times are seconds into the run in a schedule, and times of day in a record.
+
+    also: the other hosts that it strikes. mended: it ended before the generator ended it.
+    """
 
     kind: str
     host: str
     start: float
     end: float
+    also: tuple[str, ...] = ()
+    mended: bool = False
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return self.host, *self.also
 
 
 def faults(seed: int, seconds: float) -> list[Fault]:
@@ -33,11 +42,13 @@ def faults(seed: int, seconds: float) -> list[Fault]:
     lanes = [_CALM_AT_FIRST + dice.uniform(0, 180) for _ in range(LANES)]
     planned: list[Fault] = []
     while (start := min(lanes)) < last - 660:
-        kind = next(deck)
-        length = dice.uniform(20, 60) if KINDS[kind].brief else dice.uniform(660, 1080)
-        resting = {fault.host for fault in planned if fault.end + _REST > start}
-        if hosts := [host for host in KINDS[kind].hosts if host not in resting]:
-            planned.append(Fault(kind, dice.choice(hosts), start, min(start + length, last)))
+        kind = KINDS[name := next(deck)]
+        length = dice.uniform(20, 60) if kind.brief else dice.uniform(660, 1080)
+        resting = {host for fault in planned if fault.end + _REST > start for host in fault.hosts}
+        if len(hosts := [host for host in kind.hosts if host not in resting]) >= kind.at_once:
+            host, *also = dice.sample(hosts, kind.at_once)
+            end = seconds if kind.lasting else min(start + length, last)
+            planned.append(Fault(name, host, start, end, tuple(also)))
             lanes[lanes.index(start)] = start + length + dice.uniform(20, 120)
     return planned
 

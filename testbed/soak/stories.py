@@ -9,6 +9,7 @@ from pathlib import Path
 
 from testbed.jobs import HARM, Code, Event, read_events
 from testbed.soak.record import Record
+from testbed.soak.site import GLIDEIN_SITE, GLIDEINS
 from testbed.soak.work import Batch, Style
 
 _HOST = re.compile(r"\b(?:(cm|ap\d+|ep\d+)\.pool\.test|(\d+\.\d+\.\d+\.\d+))\b")
@@ -38,13 +39,16 @@ class Attempt:
 class Story:
     """sound: it would end well on a healthy pool. seconds: the work that it has to do.
 
-    released: the attempts that ended in a hold which was lifted.
+    released: the attempts that ended in a hold which was lifted, other than by the site's policy.
+    queued: from its submission to its first start, or to the run's end.
     """
 
     name: str
     sound: bool
     seconds: int
     cores: int
+    user: str
+    queued: tuple[float, float]
     fate: Fate = Fate.QUEUED
     setbacks: list[Attempt] = field(default_factory=list)
     success: Attempt | None = None
@@ -55,7 +59,7 @@ def hosts_in(text: str, addresses: Mapping[str, str]) -> list[str]:
     """The site's hosts that a text names, by name or address."""
     by_address = {address: name for name, address in addresses.items()}
     named = (name or by_address.get(address) for name, address in _HOST.findall(text))
-    return [name for name in named if name]
+    return [name for name in named if name] + list(GLIDEINS) * (text == GLIDEIN_SITE)
 
 
 def read(record: Record, evidence: Path) -> list[Story]:
@@ -80,7 +84,9 @@ def _by_job(batch: Batch, events: list[Event]) -> Iterator[tuple[int, list[Event
 
 def _tell(batch: Batch, number: int, events: list[Event], record: Record) -> Story:
     name = f"{batch.name}.{number}"
-    story = Story(name, batch.is_sound(number), batch.seconds[number], batch.cores)
+    first_start = next((e.time for e in events if e.code == Code.EXECUTE), record.end)
+    work = (batch.is_sound(number), batch.seconds[number], batch.cores)
+    story = Story(name, *work, batch.user, (events[0].time, first_start))
     node, start, events = None, None, _without_echoes(events)
     for event, following in zip(events, [*events[1:], None], strict=True):
         if nodes := [
@@ -96,7 +102,7 @@ def _tell(batch: Batch, number: int, events: list[Event], record: Record) -> Sto
             start = None
         elif event.code == Code.DISCONNECTED and _lasts(event, following, record.end):
             story.setbacks.append(attempt)
-        elif event.code == Code.RELEASED:
+        elif event.code == Code.RELEASED and "SYSTEM_PERIODIC_RELEASE" not in event.text:
             story.released.append(story.setbacks[-1])
     return story
 

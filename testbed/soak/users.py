@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 from pathlib import Path
 
+from testbed import containers
 from testbed.account import Account
 from testbed.config import Knobs, render
 from testbed.soak.site import APP, USERS, Site
@@ -68,6 +69,8 @@ def _particular(site: Site, style: Style) -> Knobs:
     changes: dict[Style, Knobs] = {
         Style.SWEEP: {"executable": site.software / "app", "transfer_executable": False},
         Style.WRAPPED: {"max_retries": 2},
+        Style.CONTAINER: containers.job(site.pool),
+        Style.REMOTE: {"transfer_input_files": f"input$(job), {site.data_url}"},
         Style.WIDE: {"request_cpus": 2},
         Style.GPU: {"request_gpus": 1},
         Style.NEVER_FITS: {"request_memory": "1TB"},
@@ -95,7 +98,9 @@ def _dag(batch: Batch) -> str:
 
 def _run(site: Site, batch: Batch, *command: str) -> bool:
     host = site.pool.host(batch.access_point)
-    env = host.env | {"_CONDOR_SEC_TOKEN_DIRECTORY": str(site.tokens(batch.user))}
+    env = host.env | {
+        "_CONDOR_SEC_TOKEN_DIRECTORY": str(site.tokens(batch.user, batch.access_point))
+    }
     with contextlib.suppress(subprocess.TimeoutExpired):
         done = Account.named(batch.user).run(command, env, folder_of(site, batch), 60, host.enter)
         with (folder_of(site, batch) / "said").open("a") as said:

@@ -14,6 +14,9 @@ class Style(StrEnum):
     PLAIN = "plain"  # brings its own program
     SWEEP = "sweep"  # runs the program on the software mount; some inputs are bad
     WRAPPED = "wrapped"  # a script that calls that program, with retries; some inputs are bad
+    SHORT = "short"  # many jobs of a few seconds, which a bad node eats quickly
+    CONTAINER = "container"
+    REMOTE = "remote"  # fetches an input from the storage server
     DAG = "dag"
     WIDE = "wide"  # two cores
     GPU = "gpu"
@@ -32,6 +35,7 @@ class _Habit:
     most_jobs: int
     bad_inputs: float = 0
     sound: bool = True
+    seconds: tuple[float, float] = (70, 200)  # a batch's usual length of a job lies in between
 
 
 _ANYONE = tuple(USERS)
@@ -39,6 +43,9 @@ _HABITS = {
     Style.PLAIN: _Habit(4, ("daemon", "games"), 10),
     Style.SWEEP: _Habit(3, ("lp",), 16, bad_inputs=0.15),
     Style.WRAPPED: _Habit(3, ("mail",), 12, bad_inputs=0.1),
+    Style.SHORT: _Habit(2, _ANYONE, 40, seconds=(8, 20)),
+    Style.CONTAINER: _Habit(2, ("daemon", "lp"), 8),
+    Style.REMOTE: _Habit(2, ("mail", "games"), 8),
     Style.DAG: _Habit(1.5, ("games",), 6),
     Style.WIDE: _Habit(0.7, ("daemon",), 2),
     Style.GPU: _Habit(0.7, ("mail",), 2),
@@ -95,7 +102,7 @@ def _draw(dice: random.Random, name: str, at: float) -> Batch:
     (style,) = dice.choices(list(_HABITS), [habit.weight for habit in _HABITS.values()])
     habit = _HABITS[style]
     count = dice.randint(max(1, habit.most_jobs // 2), habit.most_jobs)
-    usual = dice.uniform(70, 200)
+    usual = dice.uniform(*habit.seconds)
     return Batch(
         name,
         at,
