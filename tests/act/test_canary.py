@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from testbed import holds_for, roles, wait_for
+from testbed import containers, holds_for, roles, wait_for
 from testbed.config import static_slots
 from testbed.staging import edit, script
 from tests.nodes import site
@@ -154,3 +154,32 @@ def test_an_old_schedd_needs_a_user_record_too(start_pool):
     checks = pool.healer("doctor").json["checks"]
     (check,) = [each for each in checks if each["name"] == "release-jobs"]
     assert "HEALER_CANARY_SCHEDD" in check["text"] + check["fix"]
+
+
+@pytest.mark.root
+def test_a_node_that_failed_only_container_jobs_is_tested_with_their_image(start_site):
+    pool = start_site()
+    containers.install(pool)
+    pool.start("ep1")
+    wait_for(lambda: pool.slots('HasContainer && Machine == "ep1.pool.test"'), 150)
+    job = pool.submit(0, should_transfer_files="YES", **containers.job(pool)).wait_finished(150)
+    (schedd,) = pool.ads("schedd", attributes=["MyAddress"])
+
+    def exit_code_of_a_test():
+        command = [sys.executable, "-c", LIKE_A_CLUSTER, schedd["MyAddress"], str(job.cluster)]
+        cluster = subprocess.check_output(command, env=pool.env, text=True).strip()
+        ended = ("condor_history", cluster, "-af", "WantContainer", "ExitCode")
+        return wait_for(lambda: pool.tool(*ended).split(), 150, "the test job's end")
+
+    assert exit_code_of_a_test() == ["true", "0"]
+    containers.break_on(pool.host("ep1"))
+    assert exit_code_of_a_test() == ["true", "undefined"]
+
+
+LIKE_A_CLUSTER = """
+import sys
+from healer.condor import canary
+schedd, cluster = sys.argv[1], int(sys.argv[2])
+needs = canary.Needs(image=canary.image_of(schedd, cluster))
+print(canary.submit(canary.Sender(schedd, "healer@pool.test", ""), "ep1", "true", needs))
+"""

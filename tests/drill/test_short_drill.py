@@ -17,6 +17,7 @@ HORIZON = 45 * timers.MINUTE
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.pool
 def test_healer_names_and_cures_the_faults_and_harms_nothing(tmp_path):
     rounds = schedule.plan(GROUPS, seed=1, horizon=HORIZON)
 

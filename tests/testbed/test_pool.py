@@ -31,6 +31,7 @@ def test_an_evicted_job_is_not_undisturbed(series, cluster):
     assert wait_for(lambda: not job.undisturbed())
 
 
+@pytest.mark.pool
 @pytest.mark.parametrize(
     "options",
     [
