@@ -163,6 +163,7 @@ def _report(judged: _Judgement) -> Report:
         cores=account(snapshot, findings) if snapshot.slots else None,
         outcomes=tallies.by_node(snapshot),
         history=judged.situation.history,
+        token_expires=snapshot.token_expires or None,
     )
 
 

@@ -140,7 +140,7 @@ class Settings(BaseSettings):
     interval: Duration = Field(60, gt=0)
     timeout: Duration = Field(20, gt=0)
     config_settle: Duration = 300
-    fetch_logs: bool = False
+    fetch_logs: bool | None = None  # unset: wherever healer has the right, which it need not have
     slot_constraint: Expression = "true"
     schedd_constraint: Expression = "true"
     foreign_nodes: Expression = "false"

@@ -52,7 +52,7 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     lines += [f"Could not read {unread.source}: {unread.text}" for unread in original.unread]
     if lost:
         lines += [f"With stand-ins, these no longer show: {some(lost)}. Describe them in words."]
-    if not settings.fetch_logs and not any(event.daemon == "schedd" for event in copy.events):
+    if settings.fetch_logs is False and not any(event.daemon == "schedd" for event in copy.events):
         lines += ["It has no schedd's log: --fetch-logs adds those of other hosts."]
     document = {
         "file": str(output),

@@ -21,7 +21,9 @@ Command = Callable[..., Any]
 _in_use: dict[str, str] = {}  # the options that a command which healer suggests must repeat
 
 fetch_logs = click.option(
-    "--fetch-logs", is_flag=True, default=None, help="Fetch a suspect's log with condor_fetchlog."
+    "--fetch-logs/--no-fetch-logs",
+    default=None,
+    help="Fetch a suspect's log. By default healer does so wherever it has the right.",
 )
 everything = click.option("--all", "everything", is_flag=True, help="Show every finding and note.")
 

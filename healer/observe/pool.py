@@ -109,7 +109,7 @@ class Observer:
         if failed := [item for item in asked if isinstance(item, Unread)]:
             snapshot = snapshot.but(unread=(*snapshot.unread, *failed))
         probes = [item for item in asked if isinstance(item, Probe)]
-        if settings.fetch_logs and any(probe.ask is Ask.LOG for probe in probes):
+        if settings.fetch_logs is not False and any(probe.ask is Ask.LOG for probe in probes):
             self._fetcher.known = self.known
             snapshot = snapshot.but(catalogue=self.known.entries)
         return probing.answer(snapshot, probes, settings, self._fetcher)

@@ -40,7 +40,7 @@ def answer(
     snapshot = snapshot.but(answers={**snapshot.answers, **answers}, unread=unread)
 
     followed = snapshot.host if snapshot.logs else None
-    logs = [probe for probe in asking if probe.ask is Ask.LOG and settings.fetch_logs]
+    logs = [probe for probe in asking if probe.ask is Ask.LOG and settings.fetch_logs is not False]
     machines = {p.address: owners[p.address].machine for p in logs if p.address in owners}
     # A log is fetched from the master that has the machine's name.
     closed = {ad.name for ad in snapshot.masters if ad.foreign} if logs else set()
