@@ -76,7 +76,7 @@ def check(
         answers |= workers.run_all(lot, settings.timeout)
     # Until someone grants the right to act, or asks for actions, its lack is no fault.
     granted = any(lack is Lack.NOTHING and needs[kind] for (kind, _), lack in answers.items())
-    wanted = granted or settings.mode == "apply" or bool(settings.armed) or settings.fetch_logs
+    wanted = granted or settings.mode == "apply" or bool(settings.armed or settings.fetch_logs)
     for kind, ads in asked.items():
         hosts = defaultdict(list)
         for ad in ads:
