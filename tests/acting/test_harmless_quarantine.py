@@ -64,6 +64,7 @@ def test_a_knob_counts_however_it_is_spelled(start_pool):
         assert knob.upper() in refusal["text"]
 
 
+@pytest.mark.pool
 def test_made_up_policies_disturb_no_job(series):
     trials = list(search(series, seed=0, rounds=2))
     assert not [str(trial) for trial in trials if trial.disturbed]

@@ -34,7 +34,8 @@ def troubled(fake):
     incident = store.history(0).incident_id(fake.run(Mode.REPORT).findings[0])
     with store.transaction():
         store.set_value("created", 1)
-        store.save(Approval("a", incident, "restart", "schedd ap", time.time() + 3600, "test"))
+        until, lifts = time.time() + 3600, ("needs-approval",)
+        store.save(Approval("a", incident, "restart", "schedd ap", until, "test", lifts))
     store.close()
 
 

@@ -179,7 +179,9 @@ def test_no_secret_of_a_job_reaches_any_output_or_file(
     commands += [("diagnose", "--all", str(pool.save(tmp_path / "saved")))]
     said = {"notices": str(hook.taken), "page": pool.healer("report", format="html").stdout}
     for command, form in product(commands, ("text", "json")):
-        said[f"{command} {form}"] = str(pool.healer(*command, format=form, env=env))
+        result = pool.healer(*command, format=form, env=env)
+        assert result.stdout, result.stderr
+        said[f"{command} {form}"] = str(result)
     pool.healer("bundle", "-o", str(tmp_path / "bundle.tar.gz"), format=None)
     stored = [*pool.state_dir.rglob("*"), pool.dir / "healer-cm.log", *tmp_path.glob("*.*")]
     said |= {str(path): str(contents(path)) for path in stored if path.is_file()}
