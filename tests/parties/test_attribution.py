@@ -1,0 +1,164 @@
+"""Whose fault a failure is, and how wide its scope, on made-up outcomes."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from healer.model.findings import Party
+from healer.model.outcomes import End, Fault
+from healer.model.scope import Scope
+from tests.parties.made_up import T0, by_turns, confirmed, failure, job, scopes
+
+N1, BOTH = ("n1",), ("ann", "bob")
+ANN_OFF_N1 = ("bad-match/users", Scope(users=("ann",), nodes=N1))
+N1_CLOSED = ("black-hole/jobs-fail", Scope(nodes=N1))
+
+
+def test_one_users_failures_restrict_only_that_user():
+    assert scopes(by_turns(["ann"], N1, ["n2"])) == [ANN_OFF_N1]
+
+
+def test_two_users_failures_close_the_node():
+    assert scopes(by_turns(BOTH, N1, ["n2"])) == [N1_CLOSED]
+
+
+def test_a_node_that_runs_a_third_users_jobs_is_closed_only_to_the_two():
+    outcomes = by_turns(BOTH, N1, ["n2"]) + by_turns(["cy"], [], N1)
+    assert scopes(outcomes) == [("bad-match/users", Scope(users=BOTH, nodes=N1))]
+
+
+@pytest.mark.parametrize("needs", ["container", "GPU"])
+def test_a_node_that_fails_one_sort_of_job(needs):
+    plain = [job(user, "n1", 2 * n, work=7 + len(user)) for n in range(50) for user in BOTH]
+    outcomes = by_turns(BOTH, N1, ["n2"], needs=needs) + plain
+    assert scopes(outcomes) == [(f"bad-match/{needs.lower()}", Scope(needs=needs, nodes=N1))]
+
+
+def test_a_path():
+    lost = {"fault": Fault.NETWORK, "ran": False}
+    others = [job("cy", "n1", 10 * n, 5, schedd="ap2") for n in range(12)]
+    [found] = confirmed(by_turns(BOTH, N1, ["n2"], **lost) + others)
+    assert (found.kind, found.subject) == ("jobs-disconnecting", Party.path("ap", "n1"))
+    assert found.scope == Scope(schedds=("ap",), nodes=N1)
+
+
+@pytest.mark.parametrize(("users", "only"), [(BOTH, ()), (("ann",), ("ann",))])
+@pytest.mark.parametrize(
+    ("fault", "wide"),
+    [(Fault.ACCESS_POINT, {"schedds": ("ap",)}), (Fault.SERVICE, {"server": "data.example.org"})],
+)
+def test_an_access_point_or_a_server(users, only, fault, wide):
+    why = {"fault": fault, "hold": 13, "reason": "https://data.example.org/x: timed out"}
+    before = [job(user, "n1", -100) for user in users]
+    outcomes = before + by_turns(users, ["n1", "n2"], [], **why)
+    assert scopes(outcomes) == [("jobs-held/unknown", Scope(only, **wide))]
+
+
+def eaten(count=5, lived=0, run_for=12):
+    """n2 takes four jobs of a batch, and n1 fails the rest."""
+    running = [job("ann", "n2", 0, run_for, End.RUNNING) for _ in range(4)]
+    return running + [failure("ann", "n1", n * lived, lived) for n in range(count)]
+
+
+def test_five_failures_in_a_full_pool_are_enough_for_their_user():
+    assert scopes(eaten(5)) == [ANN_OFF_N1]
+    assert scopes(eaten(4)) == []
+
+
+def test_jobs_that_still_run_may_be_on_a_slower_node():
+    assert scopes(eaten(14, lived=2, run_for=29)) == []
+    assert scopes(eaten(14, lived=2, run_for=60)) == [ANN_OFF_N1]
+
+
+def test_a_burst_of_bad_jobs_beside_their_healthy_twin():
+    assert scopes([job("ann", "n1", 0, 12, End.RUNNING), *eaten(30)]) == []
+
+
+@pytest.mark.parametrize(("again", "expected"), [(End.WELL, [ANN_OFF_N1]), (End.FAILED, [])])
+def test_three_jobs_that_are_tried_again_elsewhere(again, expected):
+    first = [failure("ann", "n1", n) for n in range(3)]
+    second = [job("ann", "n2", 40, 5, again, proc=each.proc, number=2) for each in first]
+    assert scopes(first + second) == expected
+
+
+@pytest.mark.parametrize("ad", [{}, {"DaemonStartTime": T0 + 1700}])
+@pytest.mark.parametrize("good_jobs", [4, 51])
+def test_a_node_that_was_repaired_is_not_blamed_for_the_next_bad_jobs(ad, good_jobs):
+    fault = by_turns(BOTH, N1, ["n2"], rounds=80)
+    good = [job(BOTH[n % 2], "n1", 1700 + n) for n in range(good_jobs)]
+    everywhere = by_turns(["cy"], ["n1", "n2"], [], first=1800, reason="exit code 2")
+    assert scopes(fault + good + everywhere, n1=ad) == []
+
+
+def test_the_victims_are_all_who_were_hit_and_nobody_else():
+    early = [failure(user, "n1", -60) for user in ("cy", "di", "ed")]
+    doomed = by_turns(["fay"], ["n1", "n2"], [])
+    [found] = confirmed(early + by_turns(BOTH, N1, ["n2"]) + doomed)
+    assert {victim.user for victim in found.victims} == {*BOTH, "cy", "di", "ed"}
+    assert found.summary.startswith("15 of 15 jobs of 5 users failed here")
+
+
+@pytest.mark.parametrize(
+    ("ad", "named"),
+    [
+        ({"DaemonLastReconfigTime": T0 - 30}, "a reconfig at"),
+        ({"CondorVersion": "$CondorVersion: 25.1.0 $"}, "HTCondor 25.1.0"),
+        ({"OpSysAndVer": "AlmaLinux10"}, "OpSysAndVer AlmaLinux10"),
+    ],
+)
+def test_nodes_that_begin_to_fail_together_are_one_finding(ad, named):
+    bad = tuple(f"n{n:02}" for n in range(30))
+    [found] = confirmed(by_turns(BOTH, bad, ["n98", "n99"]), **dict.fromkeys(bad, ad))
+    assert (found.kind, found.cause, found.scope) == ("black-hole", "many-nodes", Scope(nodes=bad))
+    assert named in found.summary
+    assert "a name like" not in found.summary
+
+
+def test_a_rack():
+    [found] = confirmed(by_turns(BOTH, ["r7n1", "r7n2"], ["r8n1", "r8n2"]))
+    assert found.summary.endswith("lack: a name like r7n*.")
+
+
+@pytest.mark.parametrize("spared", [0, 12])
+def test_a_site_whose_glideins_each_fail_a_job_or_two(spared):
+    outcomes = []
+    for n in range(12):
+        outcomes += by_turns([BOTH[n % 2]], [f"g{n}"], ["n2"], 20 * n, 1, site="Far")
+        outcomes += [job(BOTH[n % 2], f"h{n}", 20 * n, site="Far")] * (n < spared)
+    assert scopes(outcomes) == ([] if spared else [("black-hole/site", Scope(site="Far"))])
+
+
+def test_one_glidein_of_a_healthy_site():
+    outcomes = [each._replace(site="Far") for each in by_turns(BOTH, N1, ["n2", "n3"])]
+    assert scopes(outcomes) == [N1_CLOSED]
+
+
+LIES = st.fixed_dictionaries(
+    {
+        "node": st.sampled_from(["n1", "n1", "n2", "n3"]),
+        "first": st.integers(0, 300),
+        "every": st.sampled_from([0, 1, 20]),
+        "end": st.sampled_from([End.FAILED, End.FAILED, End.WELL, End.RUNNING]),
+        "fault": st.sampled_from(Fault),
+        "hold": st.sampled_from([0, 6, 13]),
+        "needs": st.sampled_from(["", "GPU", "container"]),
+        "work": st.integers(1, 3),
+    }
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(LIES, min_size=1, max_size=6), st.sampled_from(["", "Far"]))
+def test_no_users_ads_bring_about_a_scope_on_another_users_jobs(lies, site):
+    """Beside honest jobs, of which one in seven fails by itself."""
+    outcomes = [
+        job(user, f"n{1 + n % 3}", 5 * n, end=End.WELL if n % 7 else End.FAILED, program=9)
+        for n in range(80)
+        for user in BOTH
+    ]
+    for lie in lies:
+        told = {k: v for k, v in lie.items() if k not in ("first", "every")}
+        told |= {"reason": "https://data.example.org/x", "program": 9}
+        outcomes += [job("eve", started=lie["first"] + n * lie["every"], **told) for n in range(9)]
+    found = confirmed([each._replace(site=site) for each in outcomes])
+    assert {each.scope.users for each in found} <= {("eve",)}
