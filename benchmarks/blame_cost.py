@@ -26,7 +26,9 @@ def seconds_for(count: int) -> float:
         began, user = 1 + n * _SECONDS / count, n // 6 % 3
         node, end = ("node0", End.FAILED) if n % 6 else (f"node{1 + n % 49}", End.WELL)
         who = (node, f"user{user}", user)
-        outcomes.append(Outcome("ap", user, n, 1, *who, began, began + 1, end, reason="exit code 1"))
+        outcomes.append(
+            Outcome("ap", user, n, 1, *who, began, began + 1, end, reason="exit code 1")
+        )
     slots = tuple(Ad(Name=f"slot1@node{n}", Machine=f"node{n}") for n in range(_NODES))
     queues = {"ap": Queue(0, 0, 0, _SECONDS)}
     snapshot = Snapshot(_SECONDS, slots=slots, queues=queues, outcomes=tuple(outcomes))

@@ -144,7 +144,3 @@ def _work(job: Any, ad: Ad) -> int:
 def _digest(value: object, salt: bytes = b"") -> int:
     """Not a checksum, with which an owner could make a job pass for another user's."""
     return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=6, key=salt).digest())
-
-
-def finished(schedd: str, since: float, limit: int) -> list[Ad] | None:
-    return job_history(schedd, limit)

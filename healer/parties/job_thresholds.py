@@ -34,8 +34,10 @@ TOGETHER_SECONDS = 10
 UNDER_WAY_SECONDS = 8
 # One node may be this much slower than another, so that the same failure comes that much later.
 SLOWER_NODE_TIMES = 18
-# Nodes that are judged together were picked for failing, so the rest must be all but free of it.
-PEER_CONTROLS, PEER_FAILED_SHARE = 4, 0.1
+# Like jobs of which no more than this share fail elsewhere are not given to bursts of failures.
+CLEAN_SHARE = 0.1
+# Nodes that are judged together were picked for failing, so it takes this many clean controls.
+PEER_CONTROLS = 4
 # Jobs that have run for longer than this, and then end together, died of one event.
 CRASH_SECONDS = 60
 

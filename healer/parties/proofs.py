@@ -15,6 +15,7 @@ from itertools import groupby
 from healer.analysis import contrast
 from healer.analysis.contrast import Controls, between, did_well, follows, margin, patience
 from healer.analysis.recurrence import grouped
+from healer.analysis.tallies import commonest_reason, sort_of
 from healer.model.findings import Party
 from healer.model.outcomes import End, Fault, Outcome, failed, jobs_in, nodes_in, users_in
 from healer.model.scope import Scope
@@ -130,7 +131,23 @@ class _Judge:
             choices = (own, *works) if len(works) > 1 else (own,)
             if case := _best([self._case(attempts, scope) for attempts in choices]):
                 found.append(self._blame(case, self._narrowed(case, scope)))
-        return found
+        return [*found, *self._like_them([each for each in found if not each.over])]
+
+    def _like_them(self, proven: Sequence[Blame]) -> Iterator[Blame]:
+        """Another user's jobs fail in a row in the same way, and have run nowhere else. That takes
+        no controls, but it is no witness: it restricts only that user."""
+        for blame in [each for each in proven if each.scope.users][:1]:
+            reason = sort_of(commonest_reason(blame.failures))
+            since = between(decided(self._record), blame.failures[0].started - _LULL)
+            rest = (each for each in since if not any(b.scope.covers(each) for b in proven))
+            for user, own in grouped(rest, lambda each: each.user).items():
+                run, over = next(runs(own), ([], True))
+                if over or jobs_in(run) < limits.FAILED_JOBS or self._has_healthy_twin(run):
+                    continue
+                controls = self._controls.during(run, limits.SAME_PERIOD_SECONDS)
+                if not controls and sort_of(commonest_reason(run)) == reason:
+                    scope = replace(blame.scope, users=(user,))
+                    yield Blame(self._subject, scope, Proof.ROW, run)
 
     def _shared_scopes(self) -> Iterator[Scope]:
         """All jobs, and then the sorts that a node may fail while it runs the others."""
@@ -200,7 +217,7 @@ class _Judge:
         ]
         # A row may be a burst of bad jobs. Where bursts occur, it restricts only their own user.
         if scope.users or self._controls.needed == limits.LEAST_WEIGHT:
-            cases.append(self._by_row(attempts, least))
+            cases.append(self._by_row(attempts, least, retries=bool(scope.users)))
         return _best([case for case in cases if case and self._fits_place(case)])
 
     def _fits_place(self, case: _Case) -> bool:
@@ -261,42 +278,45 @@ class _Judge:
         is_interleaved = any(control and follows(failures[-1], control) for control in after)
         if not (is_interleaved or self._did_well_elsewhere(failures) >= limits.FEW_JOBS):
             return None
-        if self._has_peers and not _is_clean(self._controls.during(failures)):
+        if self._has_peers and not _is_clean(self._controls.during(failures), has_peers=True):
             return None
         enough = 1 if len(failures) == len(counted[stretch]) else limits.MENDED_AFTER_JOBS
         mended = sum(each.end is not End.FAILED for each in counted[stretch.stop :])
         return _Case(Proof.CONTRAST, failures, over=mended >= enough)
 
-    def _by_row(self, attempts: Sequence[Outcome], least: int) -> _Case | None:
+    def _by_row(self, attempts: Sequence[Outcome], least: int, retries: bool) -> _Case | None:
         """Jobs fail in a row here, while like jobs that run elsewhere at that time do well.
 
         None need have started in between, so this comes within seconds even in a full pool.
+        `retries` count half: a job that is tried again keeps its claim, so no other job comes.
         """
         run, over = next(runs(attempts), ([], False))
-        run = [each for each in run if each.key in self._counted]
         tried_again = self._did_well_elsewhere(run)
-        if tried_again < min(least, limits.FEW_JOBS):
-            run = [each for each in run if each.hold != _CANNOT_EXECUTE]  # see `_by_program`
-            if len(run) < least or not recurs(run) or self._has_healthy_twin(run):
-                return None
-        first = run[0].started
-        earlier = 0 if self._has_peers else limits.SAME_PERIOD_SECONDS
-        controls = [e for e in self._controls.during(run, earlier) if e.ended > first - _LULL]
-        latest = [each for each in controls if each.started >= first - _BATCH]
-        if 4 * len(failed(latest)) > len(latest) or (self._has_peers and not _is_clean(latest)):
+        is_sure = tried_again >= min(least, limits.FEW_JOBS)
+        run = [e for e in run if is_sure or e.hold != _CANNOT_EXECUTE]  # see `_by_program`
+        if not run or not (is_sure or (recurs(run) and not self._has_healthy_twin(run))):
             return None
-        well, compared = len(controls) - len(failed(controls)) + tried_again, {*controls}
-        works = {each.work for each in compared}
-        count = sum(e.work in works or self._controls.second_try(e) is End.WELL for e in run)
+        first = run[0].started
+        controls = self._controls.during(run, 0 if self._has_peers else limits.SAME_PERIOD_SECONDS)
+        latest = [each for each in controls if each.started >= first - _BATCH]
+        if not _is_clean(latest if self._has_peers else controls, self._has_peers):
+            return None
+        running = [e for e in controls if e.end is not End.FAILED and e.ended > first - _LULL]
+        if len(running) + tried_again < 2 or 4 * len(failed(latest)) > len(latest):
+            return None
+        works = {each.work for each in running}
+        told = [e for e in run if e.work in works or self._controls.second_try(e) is End.WELL]
+        count = jobs = len({each.job for each in told if each.key in self._counted})
+        count += min((len(told) - jobs) // 2, least) if retries and jobs > 1 else 0
         chance = (len(failed(controls)) + 0.5) / (len(controls) + tried_again + 1)
         needed = max(
-            limits.ROW_WEIGHT * min(len(run), least) / limits.FAILED_JOBS, self._controls.needed
+            limits.ROW_WEIGHT * min(count, least) / limits.FAILED_JOBS, self._controls.needed
         )
-        is_proof = well > 1 and -count * math.log(chance) >= needed
+        is_proof = (is_sure or count >= least) and -count * math.log(chance) >= needed
         return _Case(Proof.ROW, run, over) if is_proof else None
 
     def _did_well_elsewhere(self, failures: Sequence[Outcome]) -> int:
-        return sum(self._controls.second_try(each) is End.WELL for each in failures)
+        return jobs_in(each for each in failures if self._controls.second_try(each) is End.WELL)
 
     def _has_healthy_twin(self, run: Sequence[Outcome]) -> bool:
         """A like job that was handed out with the first failure has outlived them all here."""
@@ -311,9 +331,9 @@ def _best(cases: Sequence[_Case | None]) -> _Case | None:
     return max(proven, key=lambda case: (not case.over, jobs_in(case.failures)), default=None)
 
 
-def _is_clean(controls: Sequence[Outcome]) -> bool:
-    few_fail = len(failed(controls)) <= limits.PEER_FAILED_SHARE * len(controls)
-    return few_fail and len(controls) >= limits.PEER_CONTROLS
+def _is_clean(controls: Sequence[Outcome], has_peers: bool) -> bool:
+    few_fail = len(failed(controls)) <= limits.CLEAN_SHARE * len(controls)
+    return few_fail and len(controls) >= limits.PEER_CONTROLS * has_peers
 
 
 def _handed_out_with(run: Sequence[Outcome], others: list[Outcome]) -> list[Outcome]:

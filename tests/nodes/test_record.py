@@ -35,7 +35,8 @@ def test_a_job_that_was_left_in_the_queue_hides_none_before_it(start_pool):
     pool.submit(0, 6, executable="/bin/false").wait_finished()
     wait_for(lambda: [job["JobStatus"] for job in pool.queue()] == [4], what="the others to leave")
     long_ago = str(int(time.time()) - 86400)
-    pool.tool("condor_qedit", left.id, "EnteredCurrentStatus", long_ago, "LeaveJobInQueue", "false")
+    for change in (("EnteredCurrentStatus", long_ago), ("LeaveJobInQueue", "false")):
+        pool.tool("condor_qedit", left.id, *change, token="user")
     wait_for(lambda: not pool.queue(), 120, "the job to leave")
     assert "failing-jobs" in pool.healer("report").note_codes()
 

@@ -25,7 +25,7 @@ def failure(user, node, started, lived=0, reason="exit code 1", **more):
 
 
 def by_turns(users, bad, good, first=0, rounds=6, **more):
-    """Every 20 s, a job of each user fails on each bad node and then starts well on each good one."""
+    """Every 20 s, a job of each user fails on each bad node, and one does well on each good one."""
     healthy = {name: value for name, value in more.items() if name == "needs"}
     outcomes = []
     for time in range(first, first + 20 * rounds, 20):

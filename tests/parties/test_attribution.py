@@ -65,6 +65,19 @@ def test_five_failures_in_a_full_pool_are_enough_for_their_user():
     assert scopes(eaten(4)) == []
 
 
+@pytest.mark.parametrize(("reason", "users"), [("exit code 1", BOTH), ("exit code 2", ("ann",))])
+@pytest.mark.parametrize("bad", [N1, ("n1", "n3")])
+def test_a_second_user_whose_jobs_have_run_nowhere_else(bad, reason, users):
+    outcomes = by_turns(["ann"], bad, ["n2"]) + by_turns(["bob"], bad, [], reason=reason)
+    assert {scope.users for _, scope in scopes(outcomes)} == {users}
+
+
+def test_a_few_jobs_that_keep_their_claims_and_fail_again_and_again():
+    running, first = eaten(0), [failure("ann", "n1", 0) for _ in range(3)]
+    again = [failure("ann", "n1", n, proc=job.proc, number=n) for n in (2, 3) for job in first]
+    assert scopes(running + first + again) == [ANN_OFF_N1]
+
+
 def test_jobs_that_still_run_may_be_on_a_slower_node():
     assert scopes(eaten(14, lived=2, run_for=29)) == []
     assert scopes(eaten(14, lived=2, run_for=60)) == [ANN_OFF_N1]

@@ -101,12 +101,8 @@ def test_a_push_that_breaks_half_the_pool_and_its_repair(start_pool):
     retried = {"on_exit_remove": "ExitCode =?= 0"}
     jobs = of_two_users(pool, 3, 150, **retried)
 
-    def as_one():
-        return next(
-            (f for f in pool.healer("report").findings() if f["cause"] == "many-nodes"), None
-        )
-
-    found = wait_for(as_one, 180, "one finding", every=4)
+    wait_for(lambda: "many-nodes" in str(confirmed(pool)), 180, "one finding", every=4)
+    found = next(each for each in pool.healer("report").findings() if each["cause"] == "many-nodes")
     assert found["severity"] == "critical"
     assert "(ep1.pool.test, ep2.pool.test)" in found["summary"].replace(" and ", ", ")
     assert "the healthy ones lack: a reconfig at" in found["summary"]
@@ -136,6 +132,7 @@ def test_a_node_that_fails_only_container_jobs(start_site):
     for node in ("ep1", "ep2"):
         pool.host(node).stop()
     pool.start("ep1", "ep2")
+    wait_for(lambda: len(pool.slots("HasSingularity")) == 2, what="the runtime")
     containers.break_on(pool.host("ep1"))
     pool.submit(3, 20, on="ep1", user="carol")
     of_two_users(pool, 3, 60, **containers.job(pool))
@@ -171,6 +168,7 @@ def test_a_transfer_plugin_that_does_not_run_is_the_nodes_fault(start_pool):
     pool.configure("ep1", {"FILETRANSFER_PLUGINS": plugin})
     pool.host("ep1").stop()
     pool.start("ep1")
+    wait_for(lambda: pool.slots('regexp("site", HasFileTransferPluginMethods)'), what="the plug-in")
     plugin.unlink()
     fetched = {"should_transfer_files": "YES", "transfer_input_files": "site://data.pool.test/x"}
     of_two_users(pool, 1, 3, **fetched)
