@@ -248,7 +248,7 @@ class _Judge:
         owner has deleted is gone everywhere.
         """
         programs = {each.program for each in attempts if each.hold == _CANNOT_EXECUTE} - {0}
-        telling = (e for e in attempts if e.hold == _CANNOT_EXECUTE or e.end is not End.FAILED)
+        telling = (each for each in attempts if each.end is not End.FAILED or not each.ran)
         for program, own in grouped(telling, lambda each: each.program).items():
             run, over = next(runs(own), ([], False))
             if program not in programs or jobs_in(run) < least:
