@@ -7,6 +7,8 @@ innermost part says what went wrong. The outer parts say where.
 
 import re
 
+from healer.model.secrets import HIDDEN
+
 # One item of HTCondor's error stack, such as "SECMAN:2003:TCP connection failed".
 STACK_ITEM = re.compile(r"(?<![\w:/.-])(?:[A-Z][A-Z_]+|DC[A-Z][\w:]+?):-?\d+: ?(?=[A-Za-z\"'])")
 # What only HTCondor writes: such an item, a daemon's last words, an exception of its bindings.
@@ -31,6 +33,14 @@ _ACCEPTED = re.compile(r'"DENIED" from server for user \S+ using method \w')
 # A method fails like this wherever it is not set up, so it says nothing if others were tried.
 _NOT_SET_UP = re.compile(r"FS:1004:|GSI:500[13]:")
 
+# A hold or eviction by the job's owner or its own policy, and a hold whose code is not shown.
+_BY_OWNER = re.compile(
+    r"(Job was held\. |Hold reason: )(?P<reason>.*)( Code [13] Subcode -?\d+)"
+    r"|(Hold state \(code [13],-?\d+\): |\d put on hold: "
+    r"|Code (?:1|3|1000) Subcode -?\d+ Reason: )(?P<rest>.*)"
+)
+_HTCONDORS_WORDS = ("via condor_", "The job attribute ", "The system macro ")
+
 _SLOT = r"(?P<name>[\w.-]+@[\w.@-]*\w)"
 # Where it failed. The first that fits counts.
 _PARTIES = (
@@ -52,6 +62,15 @@ def shortened(text: str, length: int) -> str:
     if len(text) <= length or not reason or text.find(reason[:40]) < length // 3:
         return text[:length]
     return f"{text[: length // 3]} ... {reason[:length]}"
+
+
+def without_owners_words(text: str) -> str:
+    """An owner may write any reason for a hold, even the job's arguments. It is not kept."""
+    found = _BY_OWNER.search(text) if "old" in text or "Subcode" in text else None
+    part = "reason" if found and found["reason"] else "rest"
+    if not found or not found[part] or found[part].startswith(_HTCONDORS_WORDS):
+        return text
+    return f"{text[: found.start(part)]}{HIDDEN}{text[found.end(part) :]}"
 
 
 def is_outcome(text: str) -> bool:

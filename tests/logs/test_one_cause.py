@@ -71,6 +71,14 @@ def test_an_unknown_reason_is_quoted(tmp_path, wrap):
     assert '"the widget is out of tune"' in found.summary
 
 
+@pytest.mark.parametrize(
+    "reason", ["stat /bin/a: no such file or directory", "executable file not found in $PATH"]
+)
+def test_a_program_that_the_image_lacks_is_not_the_nodes_fault(tmp_path, reason):
+    row = held(7, f'Error from {SLOT}: Error running docker job: exec: "/bin/a": {reason}')
+    assert "could not be executed" in noted(tmp_path, row, "own-fault")[0]
+
+
 def test_a_failure_at_the_access_point_is_not_the_nodes(tmp_path):
     reason = (
         "Transfer output files failure at access point ap9 while receiving files from execution "
@@ -239,6 +247,17 @@ def test_a_users_secrets_are_not_quoted(tmp_path):
         "Failed to execute '/bin/a' with arguments --key s3cret: (errno=2: 'No such file')",
         "the widget at https://ann:s3cret@example.net/a?token=s3cret is out of tune",
     ]
-    snapshot = saved(tmp_path, pasted="".join(held(n, text) for n, text in enumerate(reasons)))
+    own = "with 2 --key s3cret"  # as periodic_hold_reason may write it
+    snapshot = saved(
+        tmp_path,
+        pasted="".join(held(n, text) for n, text in enumerate(reasons)),
+        events=events(
+            f"Job was evicted. Code 3 Subcode 0\n\tReason: {own}",
+            f"Job was held.\n\t{own}\n\tCode 3 Subcode 0",
+        ),
+        ad=f'HoldReason = "{own}"\nHoldReasonCode = 3\n',
+        SchedLog=log((0, f"Job 7.0 put on hold: {own}")),
+        ShadowLog=log((0, f"Job 7.0 going into Hold state (code 3,0): {own}")),
+    )
     assert "own-fault" in notes(snapshot)
     assert "s3cret" not in repr((snapshot.events, detect.run(snapshot)))

@@ -99,6 +99,8 @@ class Scanner:
         """None for a line that the catalogue lacks, and that reads like no error."""
         text, writer = tidy(line.message), line.daemon or self.daemon
         found = self.known.recognise(text, writer)
+        if (kept := reasons.without_owners_words(text)) != text and not _has_known_reason(found):
+            text, found = kept, self.known.recognise(kept, writer)
         if found and _is_in_passing(found[0], text):
             return None
         joined = next((each for each in found if each.entry.event), None)
@@ -129,6 +131,10 @@ def _is_in_passing(first: Found, text: str) -> bool:
     """A few words of a trouble, in the middle of a line that reports none."""
     inside = first.match is not None and first.match.start() > _PREFIX and first.weight < _TELLING
     return inside and bool(first.entry.kind) and not is_alarming(text)
+
+
+def _has_known_reason(found: list[Found]) -> bool:
+    return any(each.match and each.entry.kind and not each.entry.vague for each in found)
 
 
 def _writer(text: str, found: list[Found]) -> str:
