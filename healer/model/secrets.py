@@ -28,6 +28,11 @@ _RULES = tuple(
         ("eyJ", r"eyJ[\w-]{8,}(?:\.[\w-]*){0,2}", "[token]"),
         (" with arguments ", rf"' with arguments .*[: ](?={_WHY_NOT_EXECUTED})", "': "),
         (" with arguments ", r"' with arguments .*", "'"),
+        (
+            "Create_Process(",
+            r"(Create_Process\([^,()]*,)(?:.*(?=, \.\.\.\) failed)|.*)",
+            rf"\1{HIDDEN}",
+        ),
         ("About to exec ", r"(About to exec (?:\w+ script: )?\S+) .*", r"\1"),
         (' = "', rf'\b({_JOB_TEXT} = ")(?:[^"\\]|\\.)*', rf"\1{HIDDEN}"),  # in a job's ad
         ("Env = ", r"(Env = )\w+=.*", rf"\1{HIDDEN}"),

@@ -19,6 +19,11 @@ NOT_FOUND = "(errno=2: 'No such file or directory')"
             "Failed to execute '/opt/fit': Permission denied Code 6",
         ),
         ("Failed to execute '/opt/fit' with arguments -p: s3cr", "Failed to execute '/opt/fit'"),
+        (
+            f"Create_Process(/opt/fit,-p s3,cret, ...) failed: {NOT_FOUND}",
+            f"Create_Process(/opt/fit,[hidden], ...) failed: {NOT_FOUND}",
+        ),
+        ("Create_Process(/opt/fit,-p s3cr", "Create_Process(/opt/fit,[hidden]"),
         ("About to exec /opt/fit --token s3cret", "About to exec /opt/fit"),
         ('Args = "-p \\"s3cret\\""; Cmd = "/a"', 'Args = "[hidden]"; Cmd = "/a"'),
         ("Env = KEY=s3cret HOME=/a", "Env = [hidden]"),
