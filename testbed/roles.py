@@ -3,13 +3,13 @@
 from testbed import product
 from testbed.config import DOMAIN
 from testbed.pool import Pool
-from testbed.waiting import BedError
+from testbed.waiting import BedError, wait_for
 
 ROLE_OF = {"collector": "manager", "schedd": "access-point", "startd": "node"}
 
 
 def apply(pool: Pool, host: str, role: str, *options: str) -> None:
-    """Write the role into the host's config.d, and reconfigure the host if it is running."""
+    """Write the role into the host's config.d, and put it in force if the host is running."""
     _write(pool, host, role, *options)
     _reconfig(pool, host)
 
@@ -32,5 +32,17 @@ def _write(pool: Pool, host: str, role: str, *options: str) -> None:
 
 
 def _reconfig(pool: Pool, host: str) -> None:
-    if pool.host(host).find("master"):
-        pool.reconfig(host)
+    target = pool.host(host)
+    if not target.find("master"):
+        return
+    pool.reconfig(host)
+    is_access_point = (target.dir / "config.d/99-healer-access-point.conf").exists()
+    if is_access_point and target in pool.running("schedd") and not _publishes(pool, host):
+        # A schedd reads its list of cron jobs only when it starts.
+        pool.tool("condor_restart", "-fast", "-schedd", host=host)
+        wait_for(lambda: _publishes(pool, host), 120, f"the schedd on {host} to restart")
+
+
+def _publishes(pool: Pool, host: str) -> bool:
+    mine = f'Machine == "{pool.host(host).fqdn}" && isString(HealerSpool)'
+    return bool(pool.ads("schedd", mine, ["Name"]))

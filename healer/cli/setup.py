@@ -22,6 +22,9 @@ from healer.install.roles import Role
 from healer.install.token import Token
 from healer.model.words import span
 
+_RESTART_SCHEDD = ["condor_restart", "-fast", "-schedd"]
+_ONE_RUNNING_JOB = ["-constraint", "member(JobStatus, {2, 6, 7})", "-limit", "1", "-af", "ProcId"]
+
 
 @click.command()
 @click.option(
@@ -196,11 +199,25 @@ def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
         yield "HTCondor has been reloaded."
     else:
         yield "It takes effect when you run: systemctl reload condor"
+    if role.name == "access-point":
+        yield from _restart_schedd(may=asked.arm and on_this_host)
     if role.name == "manager":
         if asked.arm:
             host.arm(_a_schedd())
         yield from ("", *_on_other_hosts(role.identity), "")
         yield from _when_armed() if asked.arm else _to_arm()
+
+
+def _restart_schedd(*, may: bool) -> Iterator[str]:
+    """A schedd starts a new cron job only when it starts itself."""
+    if may:
+        busy = token.run(["condor_q", "-allusers", *_ONE_RUNNING_JOB])
+        if busy == "" and not isinstance(token.run(_RESTART_SCHEDD), workers.Failed):
+            yield "The schedd had no running job, and has been restarted."
+            return
+    yield "The first time, fences and the warning about SPOOL also need a restart of the schedd:"
+    yield f"  {shlex.join(_RESTART_SCHEDD)}"
+    yield "Jobs on nodes go on, and reconnect. Local and scheduler universe jobs start again."
 
 
 def _a_schedd() -> str:
@@ -273,6 +290,7 @@ def _on_other_hosts(identity: str) -> Iterator[str]:
     line = shlex.quote(f"HEALER_IDENTITY = {identity}")
     yield "On each access point and node, install healer's package for that role, and run:"
     yield f"  echo {line} > {roles.CONFIG_DIR}/90-healer.conf && systemctl reload condor"
+    yield f"On an access point, add: && {shlex.join(_RESTART_SCHEDD)}"
     yield "Or, where the healer command is installed, with access-point or node as ROLE:"
     yield f"  healer setup --role ROLE --domain {identity.partition('@')[2]} --arm"
 

@@ -1,6 +1,7 @@
 """The packages on clean Debian systems, by the manual's own commands. See `make try-packages`."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from system import HOST, ROOT, boot, download, tree
 
 from testbed import wait_for
 
-FIRST_RELEASE = "240c605"
+FIRST_RELEASE, SECOND_RELEASE = "240c605", "bf0ab0e"
 PYTHONS = {12: "3.11", 13: "3.13"}
 OPERATIONS = (ROOT / "docs/operations.md").read_text()
 AS_HEALER = "sudo -u healer healer"
@@ -35,14 +36,23 @@ def dry_run(system):
         system.run(block.replace("deb13", f"deb{system.release}"))
 
 
-def arm_one_policy(system):
-    setup, reload = manual("2. Arm one policy")
-    system.run(re.search(r"echo .*", system.run(setup))[0])
-    (armed,) = manual("2. Arm one policy", "toml")
-    settings = system.ask("cat /etc/healer/healer.toml").replace('mode = "dry-run"\n', armed)
-    system.write("/etc/healer/healer.toml", settings + "\n")
-    system.run(reload)
+def arm(system):
+    """The one host has all three roles."""
+    manager, node, access_point = (
+        block.replace("example.org", "pool.test") for block in manual("2. Arm it")
+    )
+    system.run("apt-get install ./htcondor-healer-{node,access-point}_*.deb")
+    system.run(f"{manager}{node}")
+    wait_for(lambda: system.ask("condor_q -totals"), what="the schedd")
+    system.run(access_point)
     wait_for(lambda: "Acting" in system.ask("systemctl show -p StatusText healer"), what="a pass")
+    wait_for(lambda: checks_pass(system), what="the node's checks", every=2)
+    room = "condor_status -schedd -constraint 'HealerSpoolFree > 0' -af Name"
+    wait_for(lambda: system.ask(room), what="the room in SPOOL", every=2)
+
+
+def checks_pass(system):
+    return system.ask("condor_status -constraint 'HealerCheckWhy == \"\"' -af Name")
 
 
 def orphan_a_claim(system):
@@ -66,16 +76,14 @@ def test_from_nothing_to_a_healed_orphan_and_back(release, tmp_path):
         system.start_pool()
         began = time.monotonic()
         dry_run(system)
-        arm_one_policy(system)
-        print(f"From nothing to one armed policy: {time.monotonic() - began:.0f} s")
+        arm(system)
+        print(f"From nothing to everything armed: {time.monotonic() - began:.0f} s")
+        system.run(f"{AS_HEALER} doctor")
 
         orphan_a_claim(system)
         wait_for(lambda: events(system, "healed"), 420, "the orphan to be healed", every=5)
         assert events(system, "sent")[0]["action"] == "release-claim"
         assert "run-once" in system.run("apt-get install man-db >/dev/null; man healer | cat")
-        system.run(manual("3. Arm them all")[0])
-        start = "condor_status -af:r Start"
-        wait_for(lambda: "HealerQuarantine" in system.ask(start), what="the drop-in", every=2)
 
         before = system.ask("cat /etc/healer/healer.toml /var/lib/healer/audit.jsonl")
         system.run(f"apt-get install --reinstall ./htcondor-healer_*deb{release}_*.deb")
@@ -89,10 +97,39 @@ def test_from_nothing_to_a_healed_orphan_and_back(release, tmp_path):
         assert events(system, "healed")
 
 
+def check_out(commit, folder):
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+
+
+def test_an_upgrade_from_the_second_releases_packages(tmp_path):
+    (clone := tmp_path / "clone").mkdir()
+    check_out(SECOND_RELEASE, clone)
+    env = os.environ | {"PYTHONPATH": str(clone)}
+    subprocess.run([sys.executable, "packaging/build.py"], cwd=clone, env=env, check=True)
+    download(tree(13), "sudo", "python3.13")
+    with boot(13, tmp_path / "console", [f"{clone}/dist:/srv"]) as system:
+        system.start_pool()
+        system.run("apt-get install /srv/htcondor-healer{_*deb13,-node}_*.deb")
+        system.run("healer setup; systemctl enable --now healer; systemctl reload condor")
+        system.run(f"{AS_HEALER} silence --host far.pool.test --for 1d --reason 'new disks'")
+        kept = "cat /etc/healer/healer.toml /etc/healer/.condor/tokens.d/*"
+        rights = "condor_config_val -dump -expand ALLOW_ QUEUE_SUPER_USERS | grep -v '^#'"
+        before = system.ask(f"{kept}; {rights}")
+
+        system.run("apt-get install ./htcondor-healer{_*deb13,-node}_*.deb")
+        system.run("systemctl reload condor; systemctl is-active healer")
+        assert system.ask(f"{kept}; {rights}") == before
+        assert system.ask("ls /etc/condor/config.d | grep healer") == "99-healer-node.conf"
+        assert "new disks" in system.run(f"{AS_HEALER} status")
+        wait_for(lambda: checks_pass(system), what="the node's checks", every=2)
+        system.run(f"{AS_HEALER} doctor")
+        arm(system)
+
+
 def first_release(folder, python):
     """Its tree, with wheels of all that pip will ask for."""
-    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    check_out(FIRST_RELEASE, folder)
     platforms = [f"--platform=manylinux{tag}_x86_64" for tag in ("2014", "_2_17", "_2_28")]
     pip = [sys.executable, "-m", "pip", "--quiet", "download", "--only-binary=:all:", *platforms]
     wanted = ["--constraint", "requirements.lock", ".[apprise]", "hatchling"]
@@ -126,7 +163,7 @@ def test_an_upgrade_from_the_first_releases_pip_install(release, tmp_path):
         status = system.run(f"{AS_HEALER} status")
         assert incident["incident"] in status
         assert "new disks" in status
-        arm_one_policy(system)
+        system.run("healer setup --role manager --arm")
         (healed,) = wait_for(lambda: events(system, "healed"), 240, "the cure", every=5)
         assert healed["incident"] == incident["incident"]
 

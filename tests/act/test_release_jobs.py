@@ -10,10 +10,6 @@ from tests.nodes.site import BRISK, wait_recorded
 pytestmark = pytest.mark.root
 
 
-def held_by_the_node(pool, job):
-    return pool.queue(f"ClusterId == {job.cluster} && HoldReasonCode == 6", ["ProcId"])
-
-
 def lose_software(pool):
     """Returns how to submit jobs that need a program, which ep1 now lacks."""
     program = site.software(pool) / "sleep"
@@ -32,7 +28,7 @@ def test_it_leaves_what_the_site_or_the_owner_wants_held(start_site, series):
     }
     pool = start_site(config=rules)
     submit = lose_software(pool)
-    twice, owners = submit(1), submit(2, user="alice")
+    twice, owners = submit(1), submit(2, user="alice", request_cpus="1 + 99 * $(Process)")
     pilot = submit(1, commands={"MY.Pilot": True})
     routed = submit(1, commands={"MY.RoutedFromJobId": '"1.0"'})
     wait_for(lambda: twice.events(Code.HELD), 150, "the first hold")
@@ -40,9 +36,9 @@ def test_it_leaves_what_the_site_or_the_owner_wants_held(start_site, series):
     submit(1, on="ep2").wait_finished(150)
     plain = [submit(2, user="alice"), submit(2, user="bob")]
     jobs = [twice, owners, pilot, routed, *plain]
-    wait_for(lambda: len(site.happened(jobs, Code.HELD)) == 10, 200, "the holds")
-    # As when a node fails one job just while its owner holds the whole cluster.
-    pool.tool("condor_qedit", f"{owners.cluster}.1", "HoldReasonCode", "1", token="alice")
+    wait_for(lambda: len(site.happened(jobs, Code.HELD)) == 9, 200, "the holds")
+    # What is left when the node fails a job just as its owner holds the whole cluster.
+    pool.tool("condor_hold", f"{owners.cluster}.1", token="alice")
 
     with pool.service("--apply", env=BRISK):
         wait_recorded(pool, "sent", "release-jobs")
@@ -63,14 +59,14 @@ def test_a_victim_that_had_run_needs_no_approval_if_it_has_the_second_try(start_
         "should_transfer_files": "YES",
         "transfer_output_files": "result",
     }
+    jobs = [pool.submit(count=15, user=user, **needs_output) for user in ("alice", "bob")]
     opted_out = pool.submit(on="ep1", commands={"MY.HealerSecondTry": False}, **needs_output)
-    wait_for(lambda: opted_out.events(Code.HELD), 150, "the first hold")
-    jobs = [pool.submit(count=20, user=user, **needs_output) for user in ("alice", "bob")]
+    wait_for(lambda: opted_out.events(Code.HELD), 150, "its hold")
 
     with pool.service("--apply", env=BRISK):
         for job in jobs:
             job.wait_finished(200)
         assert site.happened(jobs, Code.RELEASED)
-        blocked = wait_for(lambda: pool.healer("report").findings("jobs-held"), every=3)[0]
-    assert [party["name"] for party in blocked["affected"]] == [opted_out.id]
+        _, left = site.reported(pool, "jobs-held")
+    assert [party["name"] for party in left["affected"]] == [opted_out.id]
     assert not opted_out.events(Code.RELEASED)
