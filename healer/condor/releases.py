@@ -4,6 +4,7 @@ healer is a queue superuser, so the schedd would let it pass limits that bind ev
 are kept here instead. The site's expressions are evaluated by the schedd, as part of a constraint.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,11 @@ from healer.model.jobs import JobStatus
 
 _BY_A_PERSON = 1  # the hold code of condor_hold
 _REMOVAL_NOTICE = 300  # seconds: longer than a pass and the schedd's PERIODIC_EXPR_INTERVAL
+# A shadow can write the node's hold code over that of condor_hold, but the count stays. Only a
+# release sets LastHoldReasonCode.
+_NO_HOLD_OF_A_PERSON_STANDS = (
+    f"(NumHoldsByReason.UserRequest ?: 0) <= int(LastHoldReasonCode =?= {_BY_A_PERSON})"
+)
 
 
 @dataclass(frozen=True)
@@ -29,24 +35,27 @@ class _Site:
 
     def allows(self) -> str:
         """A constraint: the site lets the job be released, and would not remove it for that."""
-        as_idle = f"JobStatus = {JobStatus.IDLE}; EnteredCurrentStatus = time()"
+        if_idle = self._removes(JobStatus=f"{JobStatus.IDLE}", EnteredCurrentStatus="time()")
         clauses = [
+            _NO_HOLD_OF_A_PERSON_STANDS,
             "JobMaterializePaused =!= 1",  # condor_hold on a cluster that is still being made
             "RoutedFromJobId =?= undefined",  # a CE removes a job that goes back to idle
-            f"!{self._removes(as_idle)}",
+            f"!{if_idle}",
             *[f"(NumHolds ?: 0) <= {self.most_releases}"] * (self.most_releases >= 0),
         ]
         return " && ".join(clauses)
 
     def removes_soon(self) -> str:
-        return self._removes(
-            f"EnteredCurrentStatus = parent.EnteredCurrentStatus - {_REMOVAL_NOTICE}"
-        )
+        return self._removes(EnteredCurrentStatus=f"(EnteredCurrentStatus - {_REMOVAL_NOTICE})")
 
-    def _removes(self, changes: str) -> str:
-        """A constraint: the site would remove the job if its ad had these changes."""
-        tests = (f"[{changes}; HealerTest = ({rule}) && true].HealerTest" for rule in self.removals)
-        return f"({' || '.join(f'{test} =?= true' for test in tests) or 'false'})"
+    def _removes(self, **changes: str) -> str:
+        """A constraint: the site would remove the job if its ad had these values."""
+        values = {name.lower(): value for name, value in changes.items()}
+        names = re.compile(rf"(?i)({expressions.STRING})|(?<![\w.])(?:MY\.)?({'|'.join(values)})\b")
+        rules = (
+            names.sub(lambda it: it[1] or values[it[2].lower()], rule) for rule in self.removals
+        )
+        return f"({' || '.join(f'(({rule}) && true) =?= true' for rule in rules) or 'false'})"
 
 
 def releasable(schedd: str, constraint: str, limit: int) -> list[Ad]:
@@ -96,8 +105,7 @@ def _introduce(schedd: str) -> None:
 def _allowed(schedd: str, site: _Site, constraint: str, limit: int) -> str:
     """Leaves out each cluster in which a person has held a job.
 
-    When an owner holds a whole cluster, a job that a node fails at that moment may keep the node's
-    hold code. Only its siblings then show what the owner wanted.
+    Its owner is looking into that cluster, and may have meant all of it.
     """
     unwanted: set[int] = set()
     while True:

@@ -5,20 +5,19 @@ import pytest
 from testbed import roles, wait_for
 from testbed.jobs import Code
 from tests.nodes import site
-from tests.nodes.site import BRISK, wait_recorded
+from tests.nodes.site import BRISK
 
 pytestmark = pytest.mark.root
 
 
-def lose_software(pool):
-    """Returns how to submit jobs that need a program, which ep1 now lacks."""
-    program = site.software(pool) / "sleep"
-    pool.host("ep1").cover(program.parent)
+def wait_held(*jobs, times=1):
+    wait_for(
+        lambda: all(len(job.events(Code.HELD)) >= times for job in jobs), 200, "the holds", 0.1
+    )
 
-    def submit(count, on="ep1", **more):
-        return pool.submit(1, count, on=on, executable=program, **more)
 
-    return submit
+def procs(job, code):
+    return {event.proc for event in job.events(code)}
 
 
 def test_it_leaves_what_the_site_or_the_owner_wants_held(start_site, series):
@@ -27,46 +26,68 @@ def test_it_leaves_what_the_site_or_the_owner_wants_held(start_site, series):
         "SYSTEM_PERIODIC_REMOVE": "Pilot =?= true && JobStatus == 1 && NumShadowStarts > 0",
     }
     pool = start_site(config=rules)
-    submit = lose_software(pool)
-    twice, owners = submit(1), submit(2, user="alice", request_cpus="1 + 99 * $(Process)")
-    pilot = submit(1, commands={"MY.Pilot": True})
-    routed = submit(1, commands={"MY.RoutedFromJobId": '"1.0"'})
-    wait_for(lambda: twice.events(Code.HELD), 150, "the first hold")
-    pool.tool("condor_release", twice.id, token="user")
-    submit(1, on="ep2").wait_finished(150)
-    plain = [submit(2, user="alice"), submit(2, user="bob")]
-    jobs = [twice, owners, pilot, routed, *plain]
-    wait_for(lambda: len(site.happened(jobs, Code.HELD)) == 9, 200, "the holds")
-    # What is left when the node fails a job just as its owner holds the whole cluster.
-    pool.tool("condor_hold", f"{owners.cluster}.1", token="alice")
+    plain, _ = site.without_software(pool, count=8)
+
+    def fails(count=1, **more):
+        return pool.submit(1, count, on="ep1", executable=pool.dir / "software/sleep", **more)
+
+    left = {
+        "held twice": fails(),
+        "sibling held": fails(2, request_cpus="1 + 99 * $(Process)"),
+        "removed if idle": fails(commands={"MY.Pilot": True}),
+        "from a CE": fails(commands={"MY.RoutedFromJobId": '"1.0"'}),
+    }
+    wait_held(*left.values())
+    pool.tool("condor_hold", f"{left['sibling held'].cluster}.1", token="user")
+    pool.tool("condor_release", left["held twice"].id, token="user")
+    wait_held(left["held twice"], times=2)
+    # On 23.x, the jobs that are starting at this moment end up with the node's hold code.
+    racing = left["cluster held"] = fails(30)
+    wait_held(racing, times=2)
+    pool.tool("condor_hold", str(racing.cluster), token="user")
 
     with pool.service("--apply", env=BRISK):
-        wait_recorded(pool, "sent", "release-jobs")
-        wait_for(lambda: len(site.happened(plain, Code.RELEASED)) == 4, what="the release")
-    assert [len(job.events(Code.RELEASED)) for job in jobs[:4]] == [1, 0, 0, 0]
-    assert "healer" in plain[0].events(Code.RELEASED)[0].text
+        released = wait_for(lambda: site.happened(plain, Code.RELEASED), 200, "the release")
+    counts = {name: len(job.events(Code.RELEASED)) for name, job in left.items()}
+    assert counts == dict.fromkeys(left, 0) | {"held twice": 1}
+    assert "healer" in released[0].text
+
+
+def lose_the_output_on_ep1(pool):
+    """Returns a cluster that runs well on ep2. Every third job opts out of the second try."""
+    program = site.software(pool) / "work"
+    pool.account.write(program, "#!/bin/sh\nsleep 6\nexec /bin/touch result\n", 0o755)
+    pool.host("ep1").cover(program.parent)
+    pool.account.write(pool.host("ep1").seen_inside(program), "#!/bin/sh\nsleep 1\n", 0o755)
+    return pool.submit(
+        count=36,
+        executable=program,
+        should_transfer_files="YES",
+        transfer_output_files="result",
+        commands={"MY.HealerSecondTry": "$(Process) % 3 != 0"},
+    )
 
 
 def test_a_victim_that_had_run_needs_no_approval_if_it_has_the_second_try(start_site, series):
     pool = start_site(rights=series == "23")  # only there does healer need a user record first
-    roles.apply(pool, "ap", "access-point", "--second-try")
-    program = site.software(pool) / "touch"
-    pool.account.write(program, "#!/bin/sh\nsleep 2\nexec /bin/touch result\n", 0o755)
-    pool.host("ep1").cover(program.parent)
-    pool.account.write(pool.host("ep1").seen_inside(program), "#!/bin/sh\nsleep 2\n", 0o755)
-    needs_output = {
-        "executable": program,
-        "should_transfer_files": "YES",
-        "transfer_output_files": "result",
-    }
-    jobs = [pool.submit(count=15, user=user, **needs_output) for user in ("alice", "bob")]
-    opted_out = pool.submit(on="ep1", commands={"MY.HealerSecondTry": False}, **needs_output)
-    wait_for(lambda: opted_out.events(Code.HELD), 150, "its hold")
-
+    roles.everywhere(pool, second_try=True)
+    job = lose_the_output_on_ep1(pool)
     with pool.service("--apply", env=BRISK):
-        for job in jobs:
-            job.wait_finished(200)
-        assert site.happened(jobs, Code.RELEASED)
-        _, left = site.reported(pool, "jobs-held")
-    assert [party["name"] for party in left["affected"]] == [opted_out.id]
-    assert not opted_out.events(Code.RELEASED)
+        have_it = {proc for proc in range(job.count) if proc % 3}
+        wait_for(lambda: have_it <= procs(job, Code.TERMINATED), 200, "those jobs to finish")
+    assert procs(job, Code.RELEASED) == procs(job, Code.HELD) & have_it != set()
+    assert procs(job, Code.HELD) - have_it
+
+
+def test_such_a_victim_is_released_before_the_site_removes_it(start_site):
+    """Here nothing closes the node, so the fault is neither over nor out of reach."""
+    old_holds = "JobStatus == 5 && time() - EnteredCurrentStatus > 330"
+    pool = start_site(config={"SYSTEM_PERIODIC_REMOVE": old_holds})
+    pool.policies("".join(f"[{name}]\nmode = 'dry-run'\n" for name in ("black-hole", "bad-match")))
+    roles.apply(pool, "ap", "access-point", "--second-try")
+    job = lose_the_output_on_ep1(pool)
+    with pool.service("--apply", env=BRISK):
+        first = wait_for(lambda: job.events(Code.RELEASED), 200, "the release")[0]
+    held = next(event for event in job.events(Code.HELD) if event.proc == first.proc)
+    assert first.proc % 3
+    assert first.time - held.time >= 29
