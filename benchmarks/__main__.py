@@ -5,17 +5,18 @@ import sys
 
 import click
 
-from benchmarks import scale, scan, watching
+from benchmarks import fences, scale, scan, watching
 
 PARTS = {
     "tools": scale.against_the_tools,
     "shapes": scale.many_shapes,
     "schedds": scale.hung_schedds,
     "watching": watching.a_minute,
+    "fences": fences.on_a_long_queue,
     "service": scale.long_service,
 }
 # A thousand passes over 100,000 slots take about two hours, so `service` runs only when named.
-USUAL = ("tools", "shapes", "schedds", "watching", "logs")
+USUAL = ("tools", "shapes", "schedds", "watching", "fences", "logs")
 
 
 @click.command()

@@ -5,6 +5,7 @@ again, writes the intent and sends. Only the policy is made up, since none appli
 """
 
 import math
+import re
 import sys
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -128,7 +129,7 @@ def fence(
         ledger = Ledger(site.store, site.actor)
         snapshot, situation, findings = _look(site, ledger, findings_for)
         snapshot, situation = _asked(site, _FENCE, snapshot, situation, findings)
-        aim = without_carrier(wanted, nodes, situation) or Aim(subject, subject.name)
+        aim = without_carrier(wanted, findings[0], situation) or Aim(subject, subject.name)
         policy = _policy(site, _FENCE, lasting)
         decisions = _judged([(findings[0], aim)], policy, order, situation, waived)
         (decision,) = _sent(decisions, site, ledger, snapshot, situation)
@@ -201,8 +202,8 @@ def _look(
 
 def meant(typed: str, snapshot: Snapshot) -> list[Party]:
     """The nodes in a list such as node[01-40],gpu1."""
-    try:
-        names = windows.hosts(typed)
+    try:  # the comma keeps [1-3] from being taken for a wildcard
+        names = windows.hosts(re.sub(r"\[(\d)-(\d)\]", r"[\1,\1-\2]", typed))
     except ValueError as error:
         raise BadInput(f"`{typed}`: {error}") from error
     return [node for name in names for node in _meant(name, snapshot)]

@@ -55,7 +55,7 @@ def demo() -> None:
         console.rule("The healthy job")
         judge(healthy)
     console.rule(f"{len(STORIES) + 1}/{len(STORIES) + 1}  A node has lost its software mount")
-    with Pool(series, ("cm", "ep1", "ep2"), bad_node.CONFIG) as pool:
+    with bad_node.site(series) as pool:
         bad_node.play(pool, console)
         show(pool, "nodes", "--all")
     console.print("All four were healed. The pools are gone.", style="bold green")

@@ -16,7 +16,7 @@ from healer.model.words import some, span, stamp
 from healer.present import json, text
 from healer.settings import Settings
 
-_ABOUT_COST = (Reason.HARM, Reason.NEEDS_APPROVAL)
+_ABOUT_COST = (Reason.POOL_SHARE, Reason.HARM, Reason.NEEDS_APPROVAL)
 _SHOWN = 20
 
 

@@ -4,9 +4,9 @@ Waiting is cheaper than failing, so such a fence stays. But those jobs wait unti
 fault, and a person must know that.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from healer.analysis.fenced import shapes_of
 from healer.detect.kinds import Traits, nothing
 from healer.model.fences import Fence
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
@@ -17,13 +17,9 @@ _SHOWN = 20
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
-    stranded = defaultdict(list)
-    for shape in (shape for shape in snapshot.shapes if shape.prospect == FENCED):
-        for name in shape.fences:
-            stranded[name].append(shape)
     for fence in (fence for fence in snapshot.fences if not fence.quarantine):
         yield Note("fenced", Party("fence", fence.id), _what_it_does(fence))
-        if shapes := stranded.get(fence.id):
+        if shapes := [shape for shape in shapes_of(fence.id, snapshot) if shape.prospect == FENCED]:
             yield _finding(fence, shapes, snapshot.time)
 
 

@@ -174,7 +174,7 @@ def checked(expression: str) -> str:
     if len(expression) > _LONGEST:
         raise ValueError(f"it is longer than {_LONGEST:,} characters")
     text = " ".join(str(parse(expression)).splitlines())
-    if not references(text) and not isinstance(parse(text).eval(), bool):
+    if not any(references(text)) and not isinstance(parse(text).eval(), bool):
         raise ValueError("it is neither true nor false")
     if "\\" in text:
         raise ValueError("it has a backslash, which a schedd would change; write [.] for a dot")
@@ -204,20 +204,28 @@ class Fenced:
     ) -> None:
         """`slots` are ClassAds and their plain values, by their bit in the results."""
         on_nodes = list(on_nodes)
-        self._fences = {ad.label: _binding(ad, on_nodes) for ad in schedds}
-        every = {fence.id: fence for fences in self._fences.values() for fence in fences}
+        binding = {ad.label: _binding(ad, on_nodes) for ad in schedds}
+        every = {fence.id: fence for fences in binding.values() for fence in fences}
         places = _places(slots) if every else {}
         self._slots = {name: _covered(fence, slots, places) for name, fence in every.items()}
+        # By schedd and user: each test of a job, with the ids of the fences that share it.
+        self._tests: dict[tuple[str, str], dict[str, list[str]]] = {}
+        for schedd, fences in binding.items():
+            for fence in fences:
+                test = its_jobs(fence, "MY")
+                for user in fence.scope.users or ("",):
+                    self._tests.setdefault((schedd, user), {}).setdefault(test, []).append(fence.id)
 
     def of(self, shape: Shape, job: Any) -> tuple[int, tuple[str, ...]]:
         """The slots as a bit set, and the ids of the fences that apply to the job."""
-        user, slots, ids = shape.job.text("User"), 0, []
-        for fence in self._fences.get(shape.schedd, ()):
-            may_apply = not fence.scope.users or user in fence.scope.users
-            if may_apply and value(its_jobs(fence, "MY"), Side.JOB, job, None) is True:
-                slots |= self._slots[fence.id]
-                ids.append(fence.id)
-        return slots, tuple(ids)
+        ids = tuple(
+            name
+            for user in dict.fromkeys(("", shape.job.text("User")))
+            for test, names in self._tests.get((shape.schedd, user), {}).items()
+            if value(test, Side.JOB, job, None) is True
+            for name in names
+        )
+        return self.slots_of(ids), ids
 
     def slots_of(self, ids: Iterable[str]) -> int:
         return reduce(or_, (self._slots[name] for name in ids), 0)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from healer.act import canary
 from healer.act.base import Action, Readiness, unfit
 from healer.act.fence import plan, trial
-from healer.act.quarantine import carriers, marks
+from healer.act.quarantine import carriers, drop_in, marks
 from healer.analysis.waits.visitors import visiting
 from healer.condor import commands, fences, workers
 from healer.decide.rules import Aim
@@ -29,11 +29,17 @@ _SETUP = "healer setup --role access-point --domain DOMAIN --arm"
 _FIRST_VERSION = (25, 4)
 _ADOPTED = 120  # seconds to the trial of a fence whose record was lost
 _CLUSTERS = 20
+_ASKED = 3  # of a fence's nodes, to learn whether any can carry it
+_SILENT = (Kind.DAEMON_DOWN, Kind.BAD_ADDRESS)  # their nodes take no command
 _RUNS_ON = (Kind.JOBS_HANGING, Kind.SLOW_NODE)  # here a job that still runs has shown nothing
 
 
-def _right(schedd: Party) -> Probe:
-    return Probe(Ask.RIGHT, schedd.ad.address, names=("ADMINISTRATOR",))
+def _right(daemon: Party) -> Probe:
+    return Probe(Ask.RIGHT, daemon.ad.address, names=("ADMINISTRATOR",))
+
+
+def _policy(node: Party) -> Probe:
+    return Probe(Ask.NODE_POLICY, node.ad.address)
 
 
 def _planned(move: Move, situation: Situation) -> Fence:
@@ -45,14 +51,29 @@ def _planned(move: Move, situation: Situation) -> Fence:
     return Fence("", scope, 0, f"{move.finding.kind}/{move.finding.cause}")
 
 
-def _nodes(finding: Finding, fence: Fence) -> tuple[str, ...]:
-    """Those that carry it if a schedd cannot."""
-    return tuple(node.name for node in finding.targets) if fence.ordered_by else fence.scope.nodes
+def _nodes(finding: Finding, situation: Situation) -> tuple[str, ...]:
+    """Those that carry its fence if a schedd cannot."""
+    if finding.subject.type == "fence":  # a person's order
+        return tuple(node.name for node in finding.targets)
+    scope = plan.still_open(finding, situation)
+    return scope.nodes if scope and finding.kind not in _SILENT else ()
 
 
-def without_carrier(fence: Fence, nodes: Sequence[str], situation: Situation) -> Block | None:
-    granted = (situation.record(_right(each)) for each in carriers.schedds_for(fence, situation))
-    if any(ad.flag("Granted") for ad in granted) or carriers.nodes_for(nodes, situation):
+def _sample(finding: Finding, situation: Situation) -> list[Party]:
+    if all(PUBLISHED in schedd.ad for schedd in situation.schedds):
+        return []
+    return carriers.nodes_for(_nodes(finding, situation), situation)[:_ASKED]
+
+
+def without_carrier(fence: Fence, finding: Finding, situation: Situation) -> Block | None:
+    """A file or a right that was never given fails nothing: the step is passed over."""
+    nodes = [
+        node
+        for node in _sample(finding, situation)
+        if not drop_in.against_fence(situation.record(_policy(node)), ())
+    ]
+    daemons = (*carriers.schedds_for(fence, situation), *nodes)
+    if any(situation.record(_right(daemon)).flag("Granted") for daemon in daemons):
         return None
     return unfit("no schedd or node can carry this fence; `healer doctor` says what they lack")
 
@@ -70,6 +91,8 @@ class FenceOff(Action):
     def questions(self, finding: Finding, situation: Situation) -> Iterator[Probe]:
         if finding.subject.type == "fence" or plan.still_open(finding, situation):
             yield from (_right(schedd) for schedd in situation.schedds if PUBLISHED in schedd.ad)
+            for node in _sample(finding, situation):
+                yield from (_right(node), _policy(node))
             yield from canary.rights(situation)
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
@@ -80,7 +103,7 @@ class FenceOff(Action):
         if not all(map(is_writable, (*scope.users, *scope.schedds, scope.server, scope.site))):
             return unfit("a name in it has a character that a schedd cannot store")
         aim = Aim(finding.subject, f"{finding.subject.name} {plan.name(repr(scope))}")
-        return without_carrier(Fence("", scope, 0, ""), scope.nodes, situation) or aim
+        return without_carrier(Fence("", scope, 0, ""), finding, situation) or aim
 
     def objections(
         self, move: Move, situation: Situation, planned: Sequence[Move]
@@ -100,7 +123,7 @@ class FenceOff(Action):
 
     def hold(self, move: Move, situation: Situation, incident: str, now: float) -> Hold:
         fence = replace(_planned(move, situation), id=plan.name(move.identity, now))
-        nodes = _nodes(move.finding, fence)
+        nodes = _nodes(move.finding, situation)
         hold = Hold(self.name, move.target, incident, now, 0, "fence", id=fence.id, nodes=nodes)
         if move.order:
             hold = replace(hold, fence=fence, ordered_by=fence.ordered_by, reason=fence.why)
@@ -177,8 +200,10 @@ def _nothing_to_fence(finding: Finding, situation: Situation) -> Block:
         if hold.fence and hold.incident == incident:
             text = f"it keeps {hold.fence.in_words}; `healer undo {hold.id}` lifts it"
             return Block(Reason.IN_FORCE, text)
-    if finding.scope or finding.subject.name in situation.quarantined:
-        return Block(Reason.IN_FORCE, "its jobs are kept off those slots already")
+    if finding.subject.name in situation.quarantined:
+        return Block(Reason.IN_FORCE, "the quarantine keeps all jobs off the node")
+    if finding.scope:
+        return unfit("all that failed was under another fence, or is silenced or opted out")
     return unfit("the finding does not say which jobs fail on which slots")
 
 

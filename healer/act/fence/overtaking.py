@@ -5,6 +5,7 @@ fenced jobs at the head of the queue would keep all later ones from free slots. 
 that, the fence also keeps the earlier jobs out of negotiation. Claims still take them.
 """
 
+from healer.analysis.fenced import shapes_of
 from healer.analysis.recurrence import grouped
 from healer.matching.fences import is_writable
 from healer.model.fences import PUBLISHED, Fence, Overtaking
@@ -21,7 +22,7 @@ def needed(fence: Fence, snapshot: Snapshot) -> tuple[Overtaking, ...]:
         return ()  # its jobs are never offered
     now, found = snapshot.time, []
     standing = {(e.schedd, e.user): e for e in fence.overtaking if e.until > now + _LASTS / 2}
-    held_back = (shape for shape in snapshot.shapes if fence.id in shape.fences and not shape.fits)
+    held_back = (shape for shape in shapes_of(fence.id, snapshot) if not shape.fits)
     for (schedd, user), own in grouped(held_back, lambda s: (s.schedd, s.job.text("User"))).items():
         if sum(shape.count for shape in own) < _OFFERED or not is_writable(user):
             continue

@@ -33,16 +33,18 @@ def name(identity: str, time: float = 0) -> str:
 def still_open(finding: Finding, situation: Situation) -> Scope | None:
     """The part of its scope that no fence or quarantine covers yet, and that may be fenced."""
     if finding.identity not in situation.plans:
-        whole = finding.scope
-        situation.plans[finding.identity] = whole and _still_open(whole, situation)
+        situation.plans[finding.identity] = _still_open(finding, situation)
     return situation.plans[finding.identity]
 
 
-def _still_open(whole: Scope, situation: Situation) -> Scope | None:
-    fences = (hold.fence for hold in situation.history.fences)
-    fenced = [f.scope for f in fences if f and not (f.jobs or f.slots)]
+def _still_open(finding: Finding, situation: Situation) -> Scope | None:
+    """A fence that has ended still answers for the failures from before its end."""
+    last = max((victim.ended for victim in finding.victims), default=situation.time)
+    holds = situation.history.holds if finding.scope else ()
+    fences = (hold.fence for hold in holds if hold.released is None or hold.released > last)
+    fenced = [f.scope for f in fences if f and not (f.jobs or f.slots or f.quarantine)]
     fenced.append(Scope(nodes=(*situation.quarantined, "")))
-    scope: Scope | None = whole
+    scope = finding.scope
     for other in fenced:
         scope = scope and _without(scope, other)
     if not scope or not scope.nodes:

@@ -15,6 +15,7 @@ from healer.act.quarantine.trial import GOOD_JOBS, is_its_own_fault, is_settled
 from healer.analysis import attempts
 from healer.analysis.attempts import Attempts
 from healer.analysis.contrast import did_well
+from healer.analysis.fenced import shapes_of
 from healer.decide.situation import is_quarantined
 from healer.expressions import quote
 from healer.matching.fences import has_a_try_left, its_jobs
@@ -213,7 +214,7 @@ def _went_to_another(hold: Hold, snapshot: Snapshot) -> bool:
 
 def _waiting(hold: Hold, snapshot: Snapshot) -> Shape | None:
     """Fenced jobs for the trial. Users take turns, so that one cannot decide it alone."""
-    shapes = [shape for shape in snapshot.shapes if hold.id in shape.fences]
+    shapes = shapes_of(hold.id, snapshot)
     shapes = [shape for shape in shapes if shape.fenced] or shapes
     failed = [s for s in shapes if (s.schedd, s.job.count("ClusterId")) in hold.clusters]
     shapes = sorted(failed or shapes, key=lambda shape: (shape.job.text("User"), shape.job.job_id))

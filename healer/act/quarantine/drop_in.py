@@ -43,7 +43,7 @@ _canonical = cache(canonical)
 
 def installed(policy: Ad, clause: str = CLAUSE) -> bool:
     """A slot or a slot type may have a START of its own, and each must have the clause."""
-    starts = [policy.text(name) for name in policy if base(name) == "START"]
+    starts = [canonical(policy.text(name)) for name in policy if base(name) == "START"]
     return bool(starts) and all(_canonical(clause) in text for text in starts)
 
 

@@ -1,0 +1,245 @@
+"""What a fence's expressions stop, what is left to fence, and how a trial goes on."""
+
+from dataclasses import replace
+
+import classad2
+import pytest
+
+from healer.act import ACTIONS
+from healer.act.fence import plan, trial
+from healer.decide import ladder
+from healer.matching import fences
+from healer.model.ad import Ad
+from healer.model.fences import Fence, Overtaking, Trial, described, description
+from healer.model.findings import Finding, Kind, Party
+from healer.model.history import Approval, History, Hold, Silence
+from healer.model.outcomes import End, Fault, Outcome
+from healer.model.policies import Policy, Step
+from healer.model.probes import Answer
+from healer.model.scope import Scope, Victim
+from healer.model.situation import Limits, Situation
+from healer.model.snapshot import Snapshot
+
+LATER = 2**33
+JOB = {"User": "ann@ap", "ClusterId": 7, "ProcId": 3, "GlobalJobId": "ap#7.3#1"}
+SLOT = {"Name": "slot1@n1", "Machine": "n1", "JobStarts": 5}
+ON_N1 = Scope(nodes=("n1",))
+
+
+def made(scope=ON_N1, **more):
+    return replace(Fence("f-1", scope, LATER, "bad-match/users"), **more)
+
+
+def at_schedd(fence, job=(), slot=SLOT):
+    ads = {"JOB": JOB | dict(job), "SCHEDD": {}} | ({"SLOT": slot} if slot else {})
+    scope = classad2.ClassAd({name: classad2.ClassAd(ad) for name, ad in ads.items()})
+    return classad2.ExprTree(fences.for_schedd(fence, "ap", 0)).eval(scope)
+
+
+def at_node(fence, job=()):
+    expression = classad2.ExprTree(fences.for_node([fence], "n1", 0))
+    return expression.eval(classad2.ClassAd(SLOT), classad2.ClassAd(JOB | dict(job)))
+
+
+@pytest.mark.parametrize("stops", [at_schedd, at_node])
+@pytest.mark.parametrize(
+    ("fence", "job", "stopped"),
+    [
+        (made(), {}, True),
+        (made(ends=1), {}, False),
+        (made(replace(ON_N1, users=("ann@ap",))), {"AcctGroupUser": "bob", "Owner": "bob"}, True),
+        (made(replace(ON_N1, users=("bob@ap",))), {"AcctGroupUser": "bob@ap"}, False),
+        (made(replace(ON_N1, needs="GPU")), {"RequestGPUs": 1}, True),
+        (made(replace(ON_N1, needs="GPU")), {"RequestGPUs": "one"}, False),
+        (made(replace(ON_N1, needs="container")), {"WantDocker": True}, True),
+        (made(replace(ON_N1, needs="container")), {}, False),
+        (made(admits="healer@ap"), {"HealerCanary": "n1"}, True),
+        (made(admits="healer@ap"), {"HealerCanary": "n1", "User": "healer@ap"}, False),
+        (made(Scope(), jobs="ProcId > 2", slots='Machine == "n1"'), {}, True),
+        (made(Scope(), jobs="ProcId > 2", slots='Machine == "n2"'), {}, False),
+    ],
+)
+def test_a_schedd_and_a_node_stop_the_same_jobs(stops, fence, job, stopped):
+    assert stops(fence, job) is stopped
+
+
+def test_a_node_knows_the_access_point_of_a_job():
+    assert at_node(made(replace(ON_N1, schedds=("ap",))))
+    assert not at_node(made(replace(ON_N1, schedds=("a",))))
+
+
+@pytest.mark.parametrize(
+    ("files", "stopped"),
+    [
+        ("a.txt,https://data.org/x", True),
+        ("osdf://me:secret@DATA.org:8443/x", True),
+        ("https://dataXorg/x,https://data.org.evil/x,https://other/data.org/", False),
+        (17, False),
+    ],
+)
+def test_a_server_is_known_by_its_host(files, stopped):
+    fence = made(Scope(server="data.org"))
+    assert at_schedd(fence, {"TransferInput": files}, None) is stopped
+
+
+def test_fenced_jobs_are_offered_unless_others_must_pass():
+    by_hand = made(Scope(), slots="Memory =!= 5")
+    assert not at_schedd(by_hand, slot=None)
+    passing = replace(by_hand, overtaking=(Overtaking("ap", "ann@ap", 8, LATER),))
+    assert at_schedd(passing, slot=None)
+    assert not at_schedd(passing, {"ClusterId": 8}, None)
+    assert not at_schedd(passing, slot=SLOT | {"Memory": 5})
+
+
+def test_a_trial_is_one_start_of_one_job_on_one_node():
+    fence = made(Scope(nodes=("n1", "n2")), trial=Trial("ap", "7.3", 0, "n1", LATER))
+    assert not at_schedd(fence)
+    assert at_schedd(fence, {"ProcId": 4})
+    assert at_schedd(fence, {"NumShadowStarts": 1})
+    assert at_schedd(fence, slot={"Name": "slot1@n2", "Machine": "n2"})
+
+
+def test_a_description_says_all_and_nothing_else_is_taken_for_one():
+    scope = Scope(("a b@c", "é@c"), "GPU", ("ap",), "", ("n1", "g@n2"), 'x"&=y')
+    fence = made(scope, jobs='A == "\\"', trial=Trial("ap", "1.0", 0, "", 5))
+    assert described(description(fence)) == fence
+    assert not set(description(fence)) & set(' "\\')
+    assert not any(map(described, ("", "ends=x", "ends=1&trial=a")))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("", "Memory >", "true) || (true", "a\nb", '"text"', "1 / 0", "x" * 3000),
+        *("nosuch(Memory)", 'eval("1")', "random(2) == 1", "TARGET.Memory > 1", "[a = 1].a == 1"),
+        *('regexp("a\\\\.b", Name)', "Owner == 'alice smith'"),
+    ],
+)
+def test_a_bad_expression_is_refused(typed):
+    with pytest.raises(ValueError, match=r"\w"):
+        fences.checked(typed)
+
+
+def test_only_attributes_get_a_prefix():
+    typed = 'MY.Memory>1e3 && regexp("MY.a b", JOB.Name)\n && L[0] isnt undefined'
+    expected = (
+        'S.Memory > 1.000000000000000E+03 && regexp("MY.a b",S.Name) && S.L[0] isnt undefined'
+    )
+    assert fences.with_prefix(fences.checked(typed), "S") == expected
+
+
+# Deciding
+
+NODE = Party("startd", "n1")
+SCHEDD = Party("schedd", "ap", Ad(Name="ap", MyAddress="<ap:1>", HealerFences=""))
+POLICY = Policy("p", Kind.BAD_MATCH, (Step("fence", 120),), lasting=0)
+
+
+def holding(scope, number=0):
+    fence = made(scope, id=f"f-{number}")
+    return Hold("fence", NODE, "i", 0, LATER, "fence", id=fence.id, fence=fence)
+
+
+def finding(scope):
+    return Finding(Kind.BAD_MATCH, "users", NODE, 0, "", "", (), scope=scope)
+
+
+def decide(scope, *holds, granted=True, schedd=SCHEDD, **history):
+    history = History(holds=holds, **history)
+    limits = Limits(max_fences=8, max_per_hour=0, quarantine_share=0)
+    situation = Situation(10, (finding(scope),), history, limits, apply=True, schedds=(schedd,))
+    found = ladder.ripe(situation, [POLICY], ACTIONS)
+    asked = ladder.questions(found, situation, ACTIONS)
+    answers = tuple((probe, Answer((Ad(Granted=granted),))) for probe in asked)
+    (decision,) = ladder.decide(found, replace(situation, answers=answers), ACTIONS)
+    return decision
+
+
+@pytest.mark.parametrize(
+    ("wanted", "standing", "left"),
+    [
+        (
+            Scope(("a", "b"), nodes=("n1",)),
+            Scope(("a",), nodes=("n1",)),
+            Scope(("b",), nodes=("n1",)),
+        ),
+        (Scope(nodes=("n1", "n2")), ON_N1, Scope(nodes=("n2",))),
+        (Scope(("a",), nodes=("n1",)), ON_N1, None),
+        (ON_N1, Scope(("a",), nodes=("n1",)), ON_N1),
+        (ON_N1, replace(ON_N1, needs="GPU"), ON_N1),
+        (Scope(site="Far"), ON_N1, Scope(site="Far")),
+    ],
+)
+def test_only_what_no_fence_covers_is_fenced(wanted, standing, left):
+    situation = Situation(10, history=History(holds=(holding(standing),)))
+    assert plan.still_open(finding(wanted), situation) == left
+
+
+@pytest.mark.parametrize(("failed", "left"), [(5, None), (7, ON_N1)])
+def test_a_fence_that_has_lifted_returns_only_for_a_new_failure(failed, left):
+    situation = Situation(10, history=History(holds=(replace(holding(ON_N1), released=6),)))
+    victim = Victim("ap", "1.0", 1, "ann@ap", "n1", 0, failed)
+    assert plan.still_open(replace(finding(ON_N1), victims=(victim,)), situation) == left
+
+
+def test_a_silenced_node_is_left_out_and_a_long_list_is_cut():
+    quiet = History(silences=(Silence("s", "host", "node00000", LATER, "work", "root"),))
+    nodes = tuple(f"node{number:05}.example.org" for number in range(5000))
+    scope = plan.still_open(finding(Scope(nodes=nodes)), Situation(10, history=quiet))
+    assert scope.nodes[0] == nodes[1]
+    assert max(len(description(made(scope))), len(fences.for_schedd(made(scope), "", 0))) < 60_000
+
+
+def test_without_the_file_or_the_right_nothing_fails():
+    assert decide(ON_N1).reason == "ready"  # whatever the budget and the share of quarantines
+    for lacking in ({"granted": False}, {"schedd": Party("schedd", "ap")}):
+        decision = decide(ON_N1, **lacking)
+        assert (decision.outcome, decision.reason) == ("none", "not-applicable")
+
+
+def test_one_user_cannot_use_up_the_fences_and_a_person_can_approve_more():
+    hers = [holding(Scope(("ann",), nodes=(f"m{n}",)), n) for n in range(2)]
+    held = decide(Scope(("ann",), nodes=("n1",)), *hers)
+    assert held.reason == "pool-share"
+    assert decide(Scope(("bob",), nodes=("n1",)), *hers).reason == "ready"
+    assert (
+        decide(ON_N1, *(holding(Scope(site=f"s{n}"), n) for n in range(8))).reason == "pool-share"
+    )
+
+    incident, lifts = History().incident_id(held.finding), tuple(held.objections[0].terms)
+    given = Approval("a", incident, "fence", held.move.identity, LATER, "root", lifts)
+    assert decide(Scope(("ann",), nodes=("n1",)), *hers, approvals=(given,)).reason == "ready"
+
+
+# The trial
+
+CONTAINERS = made(replace(ON_N1, needs="container"), trial=Trial("ap", "7.3", 0, "n1", 2300))
+ON_TRIAL = replace(holding(ON_N1), fence=CONTAINERS, time=1000, until=2360, probation=120)
+ON_TRIAL = replace(ON_TRIAL, admitted=2000, patience=30, written=2000)
+
+
+def after(*outcomes, now=2010):
+    return trial.amended(ON_TRIAL, Snapshot(now, slots=(Ad(SLOT),), outcomes=outcomes))
+
+
+def ran(end, proc=3, needs="container", started=2001, reason="exit code 255"):
+    job = ("ap", 7, proc, 1, "n1", "ann@ap", 1, started, started + 1, end)
+    return Outcome(*job, Fault.UNKNOWN, reason, needs=needs)
+
+
+def test_only_the_kind_of_job_that_failed_counts():
+    assert after(ran(End.WELL, 8, ""), ran(End.WELL, 9, "")) is None
+    assert after(ran(End.WELL)).hold.passed == 1
+
+
+def test_a_failure_doubles_the_wait_unless_it_is_the_jobs_own():
+    victim = ran(End.FAILED, 1, started=900)
+    change = after(victim, ran(End.FAILED))
+    assert (change.passed, change.hold.probation, change.hold.fence.trial) == (False, 240, None)
+    assert after(victim, ran(End.FAILED, reason="signal 11")) is None
+
+
+def test_it_is_renewed_in_silence_but_not_once_it_has_ended():
+    renewal = after(now=2300)
+    assert (renewal.why, renewal.hold.fence.ends > 2600) == ("", True)
+    assert after(now=2400) is None
