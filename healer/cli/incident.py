@@ -56,6 +56,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
             "verdict": story.result or "open",
             "next": {"text": ahead, "time": when and stamp(when)},
             "told": told,
+            "related": [other.id for other in telling.related],
             "guards": [{"action": v.action, "verdicts": _guards(v)} for v in _judged(verdicts)],
             "story": [record for record in records if record.get("incident") == name],
         }
@@ -70,20 +71,23 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     for line in in_force.of_incident(store.history(now), name, now):
         lines += text.row("Now", line)
     if is_open:
-        lines += _decisions(verdicts, now)
+        lines += _decisions(verdicts, now, everything=everything)
     lines += text.row("Told", told)
     if not story.is_fixed:
         lines += text.row("Advice", story.advice)
     lines += text.row("Next" if is_open else "End", ahead)
+    for other in telling.related:
+        about = f"{other.kind} on {other.subject}, {stories.state(other)}"
+        lines += text.row("Also", f"At the same time, {about}: `healer explain {other.id}`")
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]
     options.answer(output_format, {}, lines)
 
 
-def _decisions(verdicts: Sequence[Verdict], now: float) -> Iterator[str]:
+def _decisions(verdicts: Sequence[Verdict], now: float, *, everything: bool) -> Iterator[str]:
     """Those of the last pass, but for what other rows say: who was told, and what is in force."""
     news = (v for v in verdicts if v.reason is not Reason.IN_FORCE)
     yield from text.steps([v for v in news if not v.is_notice or v.outcome is Outcome.BLOCKED], now)
-    for verdict in _judged(verdicts):
+    for verdict in (each for each in _judged(verdicts) if everything or each.objections):
         said = ", ".join(f"{guard} {word}" for guard, word in _guards(verdict).items())
         yield from text.row("Guards", f"{verdict.action}: {said}")
 
@@ -122,6 +126,11 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"{text.moment(when)} UTC"
         return f"{made[-1].action} seems to have fixed it. healer watches until {until}.", when
+    if any(hold.incident == incident.id for hold in history.fences):
+        return (
+            "healer lets one job through now and then, and lifts the fence if it does well.",
+            None,
+        )
     if timed := [verdict for verdict in incident.verdicts if verdict.until]:
         first = min(timed, key=lambda verdict: verdict.until or 0)
         when = first.until or now

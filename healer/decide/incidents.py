@@ -72,10 +72,10 @@ def _ended(
         elif _is_unheard(incident, situation):
             yield replace(incident, unheard=situation.time)
             continue
-        elif incident.id in held:
-            continue  # no job fails while it is kept away, and that shows nothing
         elif _has_become_another(incident.finding, findings):
             result = "superseded"
+        elif incident.id in held:
+            continue  # no job fails while it is kept away, and that shows nothing
         else:
             result = _result(incident, made[incident.id], situation, rules)
         if result:

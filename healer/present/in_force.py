@@ -14,9 +14,14 @@ def lines(history: History, now: float) -> Iterator[str]:
     yield from repairs.status_lines(history.repairs, history.rollouts, now)
 
 
+def nodes_of(hold: Hold) -> tuple[str, ...]:
+    """Those that a fence names."""
+    return hold.fence.scope.nodes if hold.fence else ()
+
+
 def on_node(history: History, node: str, now: float) -> Iterator[str]:
     """Beside its quarantine, which is part of a node's state."""
-    yield from (_fence(hold, now) for hold in history.fences if hold.target.name == node)
+    yield from (_fence(hold, now) for hold in history.fences if node in nodes_of(hold))
     own = [repair for repair in history.repairs if repair.node.name == node]
     yield from repairs.status_lines(own, (), now)
 

@@ -74,7 +74,6 @@ class Board:
         node = self._nodes.get(name)
         told = {"name": name, "node": node, "past": past, "orders": orders, "source": source}
         why = list(nodes.reasons(node, source)) if node else []
-        why += in_force.on_node(self.report.history, name, self.report.time)
         return self.render("node.html", warning, "../", why=why, **told)
 
     def incident(self, telling: Telling, warning: str, page: int, per_page: int) -> str:

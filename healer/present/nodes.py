@@ -13,16 +13,22 @@ from healer.model.history import Hold
 from healer.model.outcomes import NodeOutcomes
 from healer.model.report import Report
 from healer.model.words import amount, figure, span
-from healer.present import json
+from healer.present import in_force, json
 from healer.present.text import row
 
 # The gravest first. A node is in the first of these that any of its cores is in.
 TROUBLES = (
-    *("down", "quarantined", "on-trial", "fenced", "failing", "stuck", "suspect"),
+    *("down", "quarantined", "on-trial", "fenced", "failing", "stuck", "slow", "suspect"),
     *("unhealthy", "broken", "refusing", "drained", "unjudged"),
 )
 _STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
 _MANY_FAILURES = 5
+_STATE_OF = {
+    Kind.DAEMON_DOWN: "down",
+    Kind.BLACK_HOLE: "failing",
+    Kind.BAD_MATCH: "failing",
+    Kind.SLOW_NODE: "slow",
+}
 _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
     "broken": "The startd has marked some of its cores as broken.",
@@ -70,6 +76,7 @@ def nodes_of(report: Report) -> list[Node]:
     """By name. One whose ads are gone is among them while a finding names it."""
     listed = report.cores.by_node if report.cores else {}
     holds = {hold.target.name: hold for hold in report.history.closures}
+    fenced = {name for hold in report.history.fences for name in in_force.nodes_of(hold)}
     about = defaultdict(list)
     for found in report.findings:
         for name in _nodes_named(found, listed):
@@ -78,7 +85,7 @@ def nodes_of(report: Report) -> list[Node]:
     for name in sorted({*listed, *holds, *about}):
         cores = {where: count for where, count in listed.get(name, {}).items() if count}
         findings, hold = about.get(name, ()), holds.get(name)
-        state = _state(name, cores, findings, hold)
+        state = _state(name, {*cores, *["fenced"] * (name in fenced)}, findings, hold)
         nodes.append(Node(name, state, cores, report.outcomes.get(name), findings, hold))
     return nodes
 
@@ -100,19 +107,16 @@ def _nodes_named(found: Finding, listed: Mapping[str, object]) -> set[str]:
     return names
 
 
-def _state(
-    name: str, cores: Mapping[str, float], findings: Sequence[Finding], hold: Hold | None
-) -> str:
-    signs = set(cores)
+def _state(name: str, signs: set[str], findings: Sequence[Finding], hold: Hold | None) -> str:
     if hold:
         signs = signs - {"quarantined"} | {"on-trial" if hold.admitted else "quarantined"}
-    for found in (found for found in findings if found.subject.name == name):
+    for found in findings:
+        if found.subject.name != name and found.subject.type != "nodes":
+            continue
         if found.lead:
             signs.add("suspect")
         elif found.kind is not Kind.OUT_OF_SERVICE:
-            signs.add(
-                {Kind.DAEMON_DOWN: "down", Kind.BLACK_HOLE: "failing"}.get(found.kind, "stuck")
-            )
+            signs.add(_STATE_OF.get(found.kind, "stuck"))
     return next((state for state in _STATES if state in signs), "idle")
 
 
@@ -121,10 +125,11 @@ def reasons(node: Node, report: Report) -> Iterator[str]:
         how = "On trial, with one job at a time," if hold.admitted else "Closed to new jobs"
         who = f" by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
         yield f"{how} for another {span(max(0, hold.until - report.time))}{who}."
+    yield from (standing := list(in_force.on_node(report.history, node.name, report.time)))
     for found in node.findings:
         own = (each for each in found.symptoms if each.subject.name == node.name)
         yield next(own, found).summary if found.subject.name != node.name else found.summary
-    if not (node.hold or node.findings) and node.state in _WHY:
+    if not (node.hold or standing or node.findings) and node.state in _WHY:
         yield _WHY[node.state]
 
 

@@ -44,7 +44,6 @@ _EVENTS = {
     "adopted": "healer found its own {action} of {target}",
     "amended": "The {action} of {target}",
     "tested": "On {target}",
-    "repair": "Repair of {target}",
     "approve": "{actor} approved {action} for {target}",
     "silence": "{actor} silenced {target}",
     "left-out": "Some steps are left out here. `healer audit --incident {incident}` has them all",
@@ -125,7 +124,7 @@ def sentence(step: Step) -> str:
     said = form.format_map(step._asdict() | {"target": target, "purpose": purpose(step.action)}) + (
         f": {text}" if text else ""
     )
-    said = text if step.event == "delivered" else said
+    said = text if step.event in ("delivered", "repair") else said
     if step.times > 1:
         until = f", until {moment(step.last)[11:]}" if step.last > step.time else ""
         said += f" ({step.times:,} times{until})"

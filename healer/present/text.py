@@ -171,6 +171,8 @@ def what_is_unknown(report: Report) -> str:
 
 def headline(finding: Finding, report: Report) -> str:
     counts = Counter(party.type for party in finding.affected)
+    if finding.victims:  # `affected` names only a few
+        counts["job"] = len({(victim.schedd, victim.job) for victim in finding.victims})
     size = [amount(count, kind) for kind, count in counts.items()]
     if finding.cores:
         size.append(amount(finding.cores, "core"))

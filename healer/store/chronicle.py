@@ -17,6 +17,7 @@ from healer.errors import StoreError
 from healer.model.ad import host_in
 from healer.model.history import Incident
 from healer.model.policies import NOTIFY
+from healer.model.repairs import Stage
 from healer.model.scope import Victim
 from healer.model.secrets import redact
 from healer.model.stories import Fate, Hit, Step
@@ -143,7 +144,7 @@ class Chronicle:
         event, action = record["event"], str(record.get("action") or "")
         if "verified" in record or record.get("passed") is False:
             self.update(incident, verified=bool(record.get("verified")))
-        if event == "repair" and record.get("verified"):
+        if event == "repair" and record.get("stage") == Stage.DONE:
             self.update(incident, cure=action or event)
         if action in ("", NOTIFY) or record.get("test") or not (old := self._db.story(incident)):
             return

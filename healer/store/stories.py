@@ -160,7 +160,17 @@ class Stories:
         if (story := self.story(incident)) is None:
             return None
         hits = self.hits("incident = ?", incident, most=most_jobs, skip=skip)
-        return Telling(story, self.steps("incident = ?", incident), hits, self.fates(incident))
+        steps = self.steps("incident = ?", incident)
+        return Telling(story, steps, hits, self.fates(incident), self._related(story))
+
+    def _related(self, story: Story) -> list[Story]:
+        there = "id IN (SELECT incident FROM parties WHERE type = 'node' AND name = ?)"
+        meanwhile = f"{_DURING} AND opened <= coalesce(nullif(?, 0), opened)"
+        return self.stories(
+            f"{meanwhile} AND id != ? AND (subject = ? OR {there})",
+            *(story.opened, story.closed, story.id, story.subject, story.subject),
+            most=5,
+        )
 
     def fates(self, incident: str) -> dict[str, dict[str, int]]:
         """How many of its jobs met each fate, by user."""

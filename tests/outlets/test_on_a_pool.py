@@ -9,7 +9,7 @@ import signal
 
 import pytest
 
-from testbed import wait_for
+from testbed import roles, wait_for
 from testbed.jobs import Code
 from testbed.staging import script
 from tests.nodes import site
@@ -52,6 +52,12 @@ def listed(pool):
     return {(job["job"], job["user"]) for job in jobs if job["fate"] == "failed"}
 
 
+def on_ep1(pool, event, action=None):
+    """Without the made-up week."""
+    records = site.recorded(pool, event, action)
+    return [record for record in records if record["target"]["name"] == pool.host("ep1").fqdn]
+
+
 def said(pool, *command):
     text = pool.healer(*command, format=None).stdout
     print(f"$ healer {' '.join(command)}\n{text}")
@@ -72,9 +78,7 @@ def test_a_dry_run_through_a_fault_with_a_week_of_history(start_site, page, free
     with pool.service(env=site.BRISK | {"HEALER_PAGE_LISTEN": str(free_port)}):
         broken.touch()
         jobs = submit(pool, {"alice": 30, "bob": 20})
-        wait_for(
-            lambda: [r for r in site.recorded(pool, "would-act") if r["command"]], 200, every=1
-        )
+        wait_for(lambda: on_ep1(pool, "would-act", "quarantine"), 200, every=1)
         jobs += submit(pool, {"carol": 25})
         for job in jobs:
             job.wait_finished(200)
@@ -146,6 +150,32 @@ def test_held_jobs_are_followed_to_their_end_on_an_old_schedd(start_site):
         assert "release-jobs" in said(pool, "explain")
 
 
+def test_a_fence_shows_everywhere_and_its_trial_ends_the_story(start_site, page, free_port):
+    pool = start_site(("cm", "ep1", "ep2"))
+    roles.apply(pool, "ap", "access-point")
+    pool.policies('[bad-match]\nsteps = [{ action = "fence", wait = "30s" }]')
+    broken = pool.dir / "broken"
+    broken.touch()
+    body = f'case "$_CONDOR_SCRATCH_DIR" in */ep1/*) test -e {broken} && sleep 1 && exit 1;; esac; sleep 4'
+    with pool.service("--apply", env=site.BRISK | {"HEALER_PAGE_LISTEN": str(free_port)}):
+        program = script(pool, "needs-a-file", body)
+        pool.submit(count=60, user="alice", executable=program)
+        incident = site.wait_recorded(pool, "sent", "fence")["incident"]
+        keeps = f"keeps jobs of {pool.user('alice')} off {pool.host('ep1').fqdn}"
+        for command in (["status"], ["explain", incident], ["nodes"]):
+            assert keeps in " ".join(said(pool, *command).split())
+        wait_for(lambda: keeps in get(free_port)[1], what="the fence on the page", every=1)
+        page.goto(f"http://127.0.0.1:{free_port}/")
+        at_both_widths(page, "fenced")
+        assert page.locator(".map .is-fenced").all_inner_texts() == ["ep1"]
+
+        broken.unlink()
+        pool.submit(count=150, user="alice", executable=program)
+        wait_for(lambda: pool.healer("explain", incident).json["ended"], 200, "the end", every=3)
+        assert "fixed and verified" in said(pool, "explain", incident)
+        assert listed(pool) == failed_in_history(pool)
+
+
 def test_armed_from_failing_tests_to_a_verified_fix_and_then_blind(start_site, browser, free_port):
     pool, broken = start_with_a_switch(start_site)
     a_week(pool.state_dir)
@@ -154,8 +184,10 @@ def test_armed_from_failing_tests_to_a_verified_fix_and_then_blind(start_site, b
     with pool.service("--apply", env=env | {"HEALER_TIMEOUT": "5s"}) as service:
         broken.touch()
         submit(pool, {"alice": 30, "bob": 30})
-        test = site.wait_recorded(pool, "tested")
-        incident = test["incident"]
+        incident = wait_for(lambda: on_ep1(pool, "sent", "quarantine"), 200)[0]["incident"]
+        (test, *_) = wait_for(
+            lambda: [r for r in on_ep1(pool, "tested") if r["incident"] == incident], 200
+        )
         text = said(pool, "explain", incident)
         assert (test["passed"], "the test job failed: exit code 1" in text) == (False, True)
         assert "Nobody: no receiver is set" in text

@@ -131,6 +131,13 @@ def test_what_was_proven_stays_proven_when_its_evidence_grows_old(fake, past):
     assert ("Five jobs failed." in said, "not proven" in said) == (True, False)
 
 
+def test_a_story_names_the_others_on_its_node_at_the_same_time(clock, fake, past):
+    past.close(past.found("n1"))
+    clock.tick(60)
+    own, _, wider = past.found("n1"), past.found("n2"), past.found("n3", victims("n1", "u", 1, 1))
+    assert asked(fake, "explain", own)["related"] == [wider]
+
+
 def test_a_dry_run_gives_a_verdict(clock, fake, past):
     first = victims("n1", "ann@ap", 1, 5)
     incident = past.found("n1", first)
