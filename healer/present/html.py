@@ -1,7 +1,7 @@
 """A report as one page to mail to a colleague: no script, and nothing fetched from anywhere."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
@@ -18,7 +18,15 @@ from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, span
 from healer.present.glossary import meaning, purpose
 from healer.present.json import by_result
-from healer.present.text import also_against, importance, moment, notice, verdict, what_is_unknown
+from healer.present.text import (
+    also_against,
+    census,
+    importance,
+    moment,
+    notice,
+    verdict,
+    what_is_unknown,
+)
 from healer.present.timeline import Timeline
 
 _TOLD_IN_FULL = 5  # findings of one kind and cause; the others are listed
@@ -121,7 +129,7 @@ def _by_code(notes: Sequence[Note]) -> dict[str, list[Note]]:
 
 def _census(finding: Finding) -> str:
     """5,000 slots on 625 machines, 1 schedd."""
-    counts = Counter(party.type for party in finding.affected)
+    counts = census(finding)
     machines = {host_in(p.name) for p in finding.affected if p.type == "slot"}
     where = {"slot": f" on {amount(len(machines), 'machine')}" if len(machines) > 1 else ""}
     return ", ".join(amount(count, kind) + where.get(kind, "") for kind, count in counts.items())

@@ -72,6 +72,7 @@ class Score:
     def figures(self) -> dict[str, Any]:
         stories = self.stories
         fixed = sum(story.is_fixed for story in stories)
+        merged = sum(story.result == "superseded" and not story.is_fixed for story in stories)
         still_open = sum(not story.closed for story in stories)
         idle = sum(story.idle_hours_after_would(self.now) for story in stories if not story.jobs)
         return {
@@ -83,7 +84,8 @@ class Score:
             "idle_core_hours": round(sum(story.idle_core_hours for story in stories), 4),
             "core_hours_afterwards_estimate": round(idle, 4) if self.mode == WOULD else 0,
             "fixed_and_verified": fixed,
-            "no_longer_seen": len(stories) - fixed - still_open,
+            "no_longer_seen": len(stories) - fixed - merged - still_open,
+            "part_of_another": merged,
             "open": still_open,
         }
 
@@ -111,11 +113,13 @@ class Score:
     def ends(self) -> str:
         counts, gone = self.figures, "no longer seen"
         if self.mode != ACTED:
-            waits = sorted(s.ended - (s.would or s.opened) for s in self.stories if s.closed)
+            waits = sorted(
+                s.ended - (s.would or s.opened) for s in self.stories if s.result == "cleared"
+            )
             later = f", typically {span(waits[len(waits) // 2])} later" if waits else ""
             gone = f"ended without healer{later}"
         words = {"fixed_and_verified": "fixed and verified", "no_longer_seen": gone}
-        words["open"] = "still open"
+        words |= {"part_of_another": "became part of another incident", "open": "still open"}
         return "; ".join(f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
 
 

@@ -169,11 +169,16 @@ def what_is_unknown(report: Report) -> str:
     return ", and ".join(parts)
 
 
-def headline(finding: Finding, report: Report) -> str:
+def census(finding: Finding) -> Counter[str]:
+    """How many parties of each type it affects. Of failing jobs, `affected` names only a few."""
     counts = Counter(party.type for party in finding.affected)
-    if finding.victims:  # `affected` names only a few
+    if finding.scope or finding.victims:  # a stored finding has no victims, and so no number
         counts["job"] = len({(victim.schedd, victim.job) for victim in finding.victims})
-    size = [amount(count, kind) for kind, count in counts.items()]
+    return +counts
+
+
+def headline(finding: Finding, report: Report) -> str:
+    size = [amount(count, kind) for kind, count in census(finding).items()]
     if finding.cores:
         size.append(amount(finding.cores, "core"))
     size.append(

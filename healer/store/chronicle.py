@@ -149,6 +149,8 @@ class Chronicle:
         if action in ("", NOTIFY) or record.get("test") or not (old := self._db.story(incident)):
             return
         policy = str(record.get("policy") or old.policy)
+        if event == "sent" and old.verified:  # the fault is back
+            self.update(incident, verified=False)
         if event == "blocked":
             self.update(incident, held_back=str(record.get("reason") or ""))
         elif event == "would-act" and action not in old.would_do.split():

@@ -156,7 +156,8 @@ def test_a_fence_shows_everywhere_and_its_trial_ends_the_story(start_site, page,
     pool.policies('[bad-match]\nsteps = [{ action = "fence", wait = "30s" }]')
     broken = pool.dir / "broken"
     broken.touch()
-    body = f'case "$_CONDOR_SCRATCH_DIR" in */ep1/*) test -e {broken} && sleep 1 && exit 1;; esac; sleep 4'
+    fails = f"test -e {broken} && sleep 1 && exit 1"
+    body = f'case "$_CONDOR_SCRATCH_DIR" in */ep1/*) {fails};; esac; sleep 4'
     with pool.service("--apply", env=site.BRISK | {"HEALER_PAGE_LISTEN": str(free_port)}):
         program = script(pool, "needs-a-file", body)
         pool.submit(count=60, user="alice", executable=program)
