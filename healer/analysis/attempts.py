@@ -43,18 +43,20 @@ def churning(snapshot: Snapshot) -> list[Ad]:
 
 
 def _churning(slots: tuple[Ad, ...]) -> list[Ad]:
-    """And those in quarantine, where a single job's fate counts."""
-    starting = (
-        s for s in slots if s.count("RecentJobStarts") >= _BUSY or s.flag("HealerQuarantine")
-    )
+    """And those in quarantine or with a fence, where a single job's fate counts."""
+    starting = (s for s in slots if s.count("RecentJobStarts") >= _BUSY or _is_watched(s))
     found = []
     for ads in grouped(starting, lambda slot: slot.node).values():
         whole = [ad for ad in ads if not ad.flag("DynamicSlot")]
         held = sum(ad.count("NumDynamicSlots") + (ad.text("State") == "Claimed") for ad in whole)
-        fewest = 0 if ads[0].flag("HealerQuarantine") else held + max(held, _BUSY)
+        fewest = 0 if _is_watched(ads[0]) else held + max(held, _BUSY)
         if whole and whole[0].count("RecentJobStarts") >= fewest:
             found.append(whole[0])
     return found
+
+
+def _is_watched(slot: Ad) -> bool:
+    return slot.flag("HealerQuarantine") or bool(slot.text("HealerFences"))
 
 
 def running_on(snapshot: Snapshot, nodes: Collection[str]) -> Iterator[Probe]:

@@ -22,6 +22,7 @@ from healer.analysis.recurrence import (
 from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
+from healer.model.fences import carried_by
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
@@ -55,6 +56,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
     followed = {snapshot.host} if snapshot.host and "startd" in snapshot.logs else set()
     refusing = {}
     for machine in sorted(logged.keys() | counting):
+        carried = carried_by(snapshot.nodes.get(machine, [])[:1]).values()
+        if any(fence.trial and fence.ends > snapshot.time for fence in carried):
+            continue  # it lets one job through, and refuses the next on purpose
         events = logged.get(machine, [])
         if any(event.event is Event.CLAIM_REFUSED for event in events):
             events = [event for event in events if event.event is Event.CLAIM_REFUSED]
