@@ -11,6 +11,7 @@ from healer.act.mending import Mending
 from healer.condor import repairs as channel
 from healer.decide import repair_stages
 from healer.decide.rules import Aim
+from healer.model.ad import Ad
 from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
 from healer.model.history import Hold
@@ -26,10 +27,14 @@ _MOST_LOST = 2  # nodes that have not come back, after which it repairs no more
 _SERVICES = ("schedd", "collector", "negotiator")
 
 
+def has_repairs(master: Ad) -> bool:
+    return bool(names_in(master.text("HealerRepairs")))
+
+
 def master_of(party: Party, situation: Situation) -> Party | None:
     """The master on that host which has repairs."""
     masters = situation.host(party).every("master")
-    return next((each for each in masters if each.ad.text("HealerRepairs").strip()), None)
+    return next((each for each in masters if has_repairs(each.ad)), None)
 
 
 def offered(party: Party, situation: Situation, attribute: str = "HealerRepairs") -> list[str]:
@@ -40,6 +45,11 @@ def offered(party: Party, situation: Situation, attribute: str = "HealerRepairs"
 def state_probe(party: Party, situation: Situation) -> Iterator[Probe]:
     if master := master_of(party, situation):
         yield Probe(Ask.REPAIRS, master.ad.address)
+
+
+def node_state(party: Party, situation: Situation) -> Ad:
+    """The node's own record of its last repair and checks; empty if it was not read."""
+    return next(map(situation.record, state_probe(party, situation)), Ad())
 
 
 class Repair(Mending):
@@ -77,7 +87,7 @@ class Repair(Mending):
         self, move: Move, situation: Situation, planned: Sequence[Move]
     ) -> Iterator[Block]:
         host = situation.host(move.target)
-        state = next(map(situation.record, state_probe(move.target, situation)), None)
+        state = node_state(move.target, situation)
         if not state or not host.every("startd"):
             text = "its startd is gone, or its master does not grant healer ADMINISTRATOR"
             yield Block(Reason.NO_RECHECK, text)

@@ -15,6 +15,7 @@ from healer.act import ACTIONS, undo
 from healer.act.dispatch import Dispatcher
 from healer.act.mending import CLOSED_FOR, Mending
 from healer.act.quarantine import marks, probation, trial
+from healer.act.repair import has_repairs, node_state
 from healer.analysis import canaries
 from healer.condor import probes
 from healer.decide import repair_stages, repairs
@@ -84,6 +85,8 @@ def _stopped_by(repair: Repair, history: History) -> list[Rollout]:
 def _audited(repair: Repair) -> dict[str, Any]:
     fields: dict[str, Any] = {"target": repair.node, "action": repair.action, "stage": repair.stage}
     fields |= {"incident": repair.incident or None, "text": describe(repair, repair.since)}
+    if repair.checks and repair.stage is Stage.DONE:
+        fields |= {"passed": True, "verified": True}
     return fields | ({"output": repair.output} if repair.output else {})
 
 
@@ -131,10 +134,8 @@ class RepairCycle:
 
     def _start(self, move: Move, situation: Situation) -> tuple[Repair | None, Repair]:
         old, now = _waiting(move, situation), time.time()
-        node = situation.host(move.target).startd_of(move.target) or move.target
-        master = self.snapshot.master.get(node.machine, Ad())
-        state = situation.record(Probe(Ask.REPAIRS, master.address))
-        hold = _hold_for(move, situation)
+        hold, state = _hold_for(move, situation), node_state(move.target, situation)
+        slots = slots_of(hold.target if hold else move.target, self.snapshot)
         new = replace(
             (old or _new(move, situation, now)).at(Stage.REPAIRING, now),
             hold=hold.key if hold else "",
@@ -142,7 +143,7 @@ class RepairCycle:
             sent=now,
             sends=(old.sends if old else 0) + 1,
             last_run=state.text("run"),
-            startd_started=node.ad.count("DaemonStartTime"),
+            startd_started=slots[0].count("DaemonStartTime") if slots else 0,
             checks=repair_stages.checks_behind(move.finding, state),
             failed_before=repair_stages.checks_in(state),
         )
@@ -167,8 +168,8 @@ class RepairCycle:
         changes: list[tuple[Repair | None, Repair]] = []
         for move, decision in mending.values():
             hold, old = _hold_for(move, situation), _waiting(move, situation)
-            if decision.reason is Reason.UNCONFIRMED and repair_stages.is_of_a_check(move.finding):
-                self.reopen([hold] if hold and hold.incident and not hold.probation else [])
+            if hold and _has_recovered(move, hold, situation):
+                self.reopen([hold] * (hold.key not in self.touched))
             elif hold and decision.reason in _WAITS and move.policy.may_act(situation.limits.armed):
                 new = (old or _new(move, situation, now)).at(Stage.EMPTYING, now, decision.text)
                 changes.append((old, replace(new, hold=hold.key)))
@@ -200,8 +201,9 @@ class RepairCycle:
         slots = slots_of(repair.node, self.snapshot)
         if not slots or is_silent(slots, self.snapshot):
             return []
-        master = self.snapshot.master.get(repair.node.machine, Ad())
-        state = [Probe(Ask.REPAIRS, master.address)] * (repair.action != RUN and bool(master))
+        masters = (ad for ad in self.snapshot.masters if ad.machine == repair.node.machine)
+        asked = [Probe(Ask.REPAIRS, ad.address) for ad in masters if has_repairs(ad)]
+        state = [] if repair.action == RUN else asked[:1]
         return [probation.own_view(repair.node, self.snapshot), *state]
 
     def _seen(self, repair: Repair, history: History, answers: dict[Probe, Answer]) -> Seen:
@@ -232,7 +234,9 @@ class RepairCycle:
             if waits and hold.probation and not each.rollout:
                 continue
             marked = hold if waits else replace(hold, repair=each.id)
-            if marked != hold or hold.admitted or hold.until < now + CLOSED_FOR / 2:
+            if hold.how == "drain":  # whose end is part of the drain, and cannot be moved
+                amendments += [Amendment(marked, "")] * (marked != hold)
+            elif marked != hold or hold.admitted or hold.until < now + CLOSED_FOR / 2:
                 until = max(hold.until, now + CLOSED_FOR + each.timeout * (not waits))
                 amendments.append(Amendment(trial.kept_until(marked, until, skew), ""))
         self._amend(amendments)
@@ -280,6 +284,14 @@ def is_closed_for(repair: Repair, hold: Hold) -> bool:
     if repair.rollout:
         return repair.rollout in hold.reason
     return hold.incident == repair.incident and repair.action != RUN
+
+
+def _has_recovered(move: Move, hold: Hold, situation: Situation) -> bool:
+    """It was closed for a check, which no longer fails."""
+    state, finding = node_state(move.target, situation), move.finding
+    ours = hold.incident == situation.history.incident_id(finding) and not hold.repair
+    passes = state and not repair_stages.checks_behind(finding, state)
+    return bool(ours and passes and repair_stages.is_of_a_check(finding))
 
 
 def _under_way(history: History) -> bool:

@@ -75,6 +75,8 @@ def repair(
     with site.store.folder.locked("pass"):
         ledger = Ledger(site.store, site.actor)
         ids = _order(site, ledger, names, name, given) if name else _steer(site, ledger, control[0])
+    if site.store.folder.pause(time.time()):
+        click.echo("healer is paused, so no repair begins before `healer resume`.", err=True)
     alone = site.store.folder.take_turn(acting=False)
     if wait or (wait is None and alone):
         _follow(site, ids, quiet=output_format != "text")
@@ -91,7 +93,7 @@ def _order(
     site.store.check_pool(past, snapshot.pool)
     for unread in (each for each in snapshot.unread if each.source == "collector"):
         raise HealerError(f"nothing was ordered, since the pool cannot be read: {unread.text}")
-    nodes = list(dict.fromkeys(node for typed in names for node in orders._meant(typed, snapshot)))
+    nodes = list(dict.fromkeys(node for typed in names for node in orders.meant(typed, snapshot)))
     _check(nodes, name, snapshot, past.history)
     reason = printable(" ".join(given["reason"].split()))[:120] or "no reason given"
     rollout = Rollout(

@@ -151,6 +151,8 @@ def _tested(repair: Repair, seen: Seen) -> Repair:
     hold, now = seen.hold, seen.now
     if hold and hold.repaired >= repair.sent:
         return _on_trial(repair, hold, now)
+    if hold and hold.probation and seen.is_held:
+        return repair  # its trial has yet to begin
     failure, awaited = _checks(repair, seen)
     if repair.rollout and hold and hold.admits:
         if seen.test is None:

@@ -59,9 +59,12 @@ def failed_since(notice: Attempt, situation: Situation) -> bool:
 
 
 def with_repairs(findings: Sequence[Finding], history: History, now: float) -> tuple[Finding, ...]:
-    """A restart that healer has asked for is no fault. A node that does not come back is one."""
+    """A restart that healer has asked for is no fault. A node that does not come back is one,
+    and is told once."""
     restarting = {
-        each.node.machine for each in history.repairs if each.stage is Stage.REPAIRING and each.hold
+        each.node.machine
+        for each in history.repairs
+        if each.stage in (Stage.REPAIRING, Stage.NOT_BACK) and each.hold
     }
     known = history.incidents
     kept = (
@@ -78,7 +81,8 @@ def _left_out(history: History, now: float) -> Iterator[Finding]:
     stopped = {each.id for each in history.rollouts if each.stopped and not each.ended}
     for each in history.repairs:
         if each.stage is Stage.NOT_BACK:
-            cause, advice = "not-back", "Look at the node's console and its MasterLog."
+            cause, advice = "not-back", "Look at its console and its MasterLog."
+            advice += f" If it is gone for good, run `healer undo {each.node.name}`."
         elif each.stage is Stage.FAILED and each.rollout in stopped:
             cause, advice = "repair-failed", f"Mend it, then run `healer undo {each.node.name}`."
         else:

@@ -140,6 +140,11 @@ def test_a_command_on_an_open_node(when_empty, expected):
     assert gist(steps=steps, hold=None, busy=True) == [expected]
 
 
+def test_a_command_may_say_that_it_need_not_wait():
+    assert gist(steps=(SCRIPT,), busy=True) == ["run not-empty"]
+    assert gist(steps=(replace(SCRIPT, when_empty=False),), busy=True) == ["run ready"]
+
+
 def test_the_hosts_name_goes_last_or_in_its_place():
     assert decided(steps=(SCRIPT,))[0].command == "reboot-it n1"
     placed = Step("run", command=("ipmitool", "-H", "{host}-bmc", "power", "cycle"))
