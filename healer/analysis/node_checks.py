@@ -11,7 +11,7 @@ from healer.model.words import HOUR
 
 ATTRIBUTES = (
     *("HealerChecksFailed", "HealerChecksUnknown", "HealerCheckWhy", "HealerChecksTime"),
-    *("HasDocker", "HasSingularity", "TotalGPUs"),
+    *("HealerChecksSince", "HasDocker", "HasSingularity", "TotalGPUs"),
 )
 KINDS = ("scratch", "mount", "container", "clock", "gpu", "site")
 _STALE = HOUR

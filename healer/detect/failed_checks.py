@@ -51,7 +51,7 @@ def _of_node(snapshot: Snapshot, slot: Ad, checks: Sequence[Check]) -> Finding:
         Kind.OUT_OF_SERVICE,
         f"check-{first.kind}",
         Party("startd", slot.node, slot),
-        min(slot.moment("HealerChecksTime") or snapshot.time, snapshot.time),
+        min(slot.moment("HealerChecksSince") or snapshot.time, snapshot.time),
         f"The check {first.name} fails on {slot.node}: {first.why.removesuffix('.')}. "
         + f"Also failing: {some(others)}. " * bool(others)
         + "The node starts no new job that needs this. Its running jobs go on.",

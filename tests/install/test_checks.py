@@ -73,7 +73,10 @@ def test_the_built_in_checks(tmp_path, series):
     program(tmp_path, "nvidia-smi", "echo 'GPU 0: Example'")
     said = run_checks(tmp_path, series, **good)
     assert (said["HealerCheckWhy"], said["HealerKeepsOff"]) == ('""', "false")
-    assert run_checks(tmp_path, series, **good)["end"] == "-"
+    log = tmp_path / "log"
+    log.write_text(log.read_text().replace(f"Since = {said['HealerChecksSince']}", "Since = 7"))
+    again = run_checks(tmp_path, series, **good)
+    assert (again["end"], again["HealerChecksSince"]) == ("-", "7")
 
     for name in ("docker", "apptainer", "nvidia-smi"):
         program(tmp_path, name, "echo broken; exit 1")
@@ -81,6 +84,7 @@ def test_the_built_in_checks(tmp_path, series):
     said = run_checks(tmp_path, series, **good | bad)
     failed = '"container_apptainer,container_docker,gpu,mount_data,scratch"'
     assert (said["HealerChecksFailed"], said["end"]) == (failed, "- update:true")
+    assert said["HealerChecksSince"] == said["HealerChecksTime"]
     assert said["HealerKeepsOff_gpu"] == "TARGET.RequestGPUs > 0"
     off = run_checks(tmp_path, series, **good | bad | {"HEALER_CHECKS_OFF": "all"})
     assert off["HealerKeepsOff"] == "false"
