@@ -69,7 +69,8 @@ def lose_the_output_on_ep1(pool):
 
 
 def test_a_victim_that_had_run_needs_no_approval_if_it_has_the_second_try(start_site, series):
-    pool = start_site(rights=series == "23")  # only there does healer need a user record first
+    # Only on 23.x does healer need a user record first.
+    pool = start_site(rights=series == "23", host_config={"ep1": {"NUM_CPUS": 8}})
     roles.everywhere(pool, second_try=True)
     job = lose_the_output_on_ep1(pool)
     with pool.service("--apply", env=BRISK):
