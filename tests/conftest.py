@@ -28,6 +28,13 @@ def pytest_configure():
     os.environ["PATH"] += os.pathsep + programs.search_path()
 
 
+@pytest.fixture(autouse=True)
+def _pools_need_their_mark(request, monkeypatch):
+    """So that `-m "not pool"` stays quick."""
+    if not request.node.get_closest_marker("pool"):
+        monkeypatch.setattr(Pool, "start", lambda *_: pytest.fail("give this test the mark `pool`"))
+
+
 @pytest.fixture(params=SERIES)
 def series(request):
     """Runs the test once for each HTCondor series; `start_pool` follows it."""

@@ -70,7 +70,7 @@ def test_what_nobody_has_turned_on_is_off_and_no_failure(start_pool):
     upgraded = pool.healer("doctor", env={"HEALER_MODE": "apply"})
     assert (upgraded.code, pool.healer("run-once", "--apply").code) == (0, 0)
     status = {check["name"]: check["status"] for check in upgraded.json["checks"]}
-    further = ["canary", "forget-ad", "second-try", "node-checks", "notices"]
+    further = ["canary", "release-jobs", "forget-ad", "second-try", "node-checks", "notices"]
     assert [name for name in further if status[name] != "off"] == []
     assert all("`" in c["fix"] for c in upgraded.json["checks"] if c["status"] == "off")
 
