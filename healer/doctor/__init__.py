@@ -39,7 +39,8 @@ def examine(site: Site, *, every_daemon: bool, test_notice: bool) -> Iterator[Ch
         yield from pool.leadership(snapshot)
         yield from local.tools(snapshot, actions, settings)
         yield from rights.check(snapshot, actions, settings, credential, every_daemon=every_daemon)
-        yield from pool.readiness(snapshot, actions, site.situation().limits, settings.timeout)
+        limits = site.situation().limits
+        yield from pool.readiness(snapshot, actions, limits, credential, settings.timeout)
         yield from extras.second_try(snapshot, credential, settings.timeout)
         yield from extras.node_checks(snapshot, credential)
     yield from local.commands(acting)

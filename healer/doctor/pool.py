@@ -1,6 +1,7 @@
 """Checks of the pool as healer sees it: sources, clocks, versions, the leader, the drop-in."""
 
 import os
+import re
 import shlex
 import time
 from collections import defaultdict
@@ -14,6 +15,7 @@ from healer.analysis.missing_log import why_no_log
 from healer.analysis.waits.visitors import visiting
 from healer.condor import collector, workers
 from healer.doctor.check import Check, Status
+from healer.doctor.tokens import ACTING_TOKEN, Credential
 from healer.model.ad import Ad
 from healer.model.findings import Unread
 from healer.model.probes import Failure
@@ -24,6 +26,8 @@ from healer.observe.leader import under_had
 
 SKEW = 30
 OLDEST_TRIED = 23
+# An action does not know healer's token, so the domain is filled in here.
+_SETUP = re.compile(r"healer setup --role (\S+)(?: --domain DOMAIN)? --arm")
 _FIXES = {
     Failure.DENIED: "Give healer a token (as root: healer setup), and let ALLOW_READ match it.",
     Failure.STALE: "Try again once every daemon has reported.",
@@ -141,7 +145,7 @@ def leadership(snapshot: Snapshot) -> Iterator[Check]:
 
 
 def readiness(
-    snapshot: Snapshot, actions: set[str], limits: Limits, timeout: float
+    snapshot: Snapshot, actions: set[str], limits: Limits, credential: Credential, timeout: float
 ) -> Iterator[Check]:
     """What each action needs of the pool, beside rights."""
     tasks = {name: partial(ACTIONS[name].readiness, snapshot, limits) for name in sorted(actions)}
@@ -150,5 +154,14 @@ def readiness(
             yield Check(name, Status.WARN, f"It could not be checked: {results.text}", "Try again.")
             continue
         for each in results:
+            if credential.only_reads and not each.fix:
+                yield Check(
+                    name,
+                    Status.OFF,
+                    "The pool is ready, but healer may only observe.",
+                    ACTING_TOKEN,
+                )
+                continue
             status = Status.WARN if each.broken else Status.OFF if each.fix else Status.OK
-            yield Check(name, status, each.text, each.fix, each.hosts)
+            fix = _SETUP.sub(lambda found: credential.setup(found[1]), each.fix)
+            yield Check(name, status, each.text, fix, each.hosts)

@@ -12,7 +12,7 @@ from functools import partial
 from healer.act import ACTIONS
 from healer.condor import commands, probes, workers
 from healer.doctor.check import Check, Status
-from healer.doctor.tokens import Credential
+from healer.doctor.tokens import ACTING_TOKEN, Credential
 from healer.model.ad import Ad
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import DAEMONS, Snapshot
@@ -143,7 +143,7 @@ def _verdict(group: _Group, credential: Credential, *, wanted: bool) -> Check:
 
 def _to_act(group: _Group, credential: Credential) -> str:
     if not credential.may_act:
-        return "healer has no token that may act. As root on this host: `healer setup --acting`."
+        return ACTING_TOKEN
     if group.lack is Lack.TRUST_DOMAIN:
         return (
             "Their TRUST_DOMAIN is not the one in healer's token, so they do not accept it. Set "

@@ -17,6 +17,7 @@ from healer.model.ad import Ad
 from healer.model.words import DAY, span, stamp
 
 NOTICE = 14 * DAY
+ACTING_TOKEN = "healer has no token that may act. As root on this host: `healer setup --acting`."
 
 
 class _Token(NamedTuple):
@@ -30,6 +31,10 @@ class Credential(NamedTuple):
     domain: str = ""  # of its identity
     issuer: str = ""
     may_act: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return bool(self.domain) and not self.may_act
 
     def setup(self, role: str) -> str:
         """The command that gives a host this role, with rights for this identity."""

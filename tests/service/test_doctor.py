@@ -70,14 +70,19 @@ def test_what_nobody_has_turned_on_is_off_and_no_failure(start_pool):
     upgraded = pool.healer("doctor", env={"HEALER_MODE": "apply"})
     assert (upgraded.code, pool.healer("run-once", "--apply").code) == (0, 0)
     status = {check["name"]: check["status"] for check in upgraded.json["checks"]}
-    further = ["canary", "release-jobs", "forget-ad", "second-try", "node-checks", "notices"]
+    further = ["canary", "release-jobs", "forget-ad", "second-try", "node-checks"]
+    further += ["fence", "repair", "quarantine", "notices"]
     assert [name for name in further if status[name] != "off"] == []
-    assert all("`" in c["fix"] for c in upgraded.json["checks"] if c["status"] == "off")
+    fixes = [check["fix"] for check in upgraded.json["checks"] if check["status"] == "off"]
+    assert all(fixes)
+    assert all("--domain pool.test" in fix for fix in fixes if "--role" in fix)
 
     roles.everywhere(pool, second_try=True)
     granted = pool.healer("doctor", token="forget")
     assert found(granted, "second-try", "ok")
     assert found(granted, "forget-ad", "ok")
+    reading = pool.healer("doctor", token="read")
+    assert [name for name in ("fence", "release-jobs") if found(reading, name, "ok")] == []
 
 
 def test_it_says_why_a_host_refuses_the_token(start_pool):
