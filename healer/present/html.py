@@ -132,4 +132,6 @@ def _census(finding: Finding) -> str:
     counts = census(finding)
     machines = {host_in(p.name) for p in finding.affected if p.type == "slot"}
     where = {"slot": f" on {amount(len(machines), 'machine')}" if len(machines) > 1 else ""}
-    return ", ".join(amount(count, kind) + where.get(kind, "") for kind, count in counts.items())
+    parts = [amount(count, kind) + where.get(kind, "") for kind, count in counts.items()]
+    uncounted = "job" not in counts and any(party.type == "job" for party in finding.affected)
+    return ", ".join([*parts, *["some of the jobs"] * uncounted])

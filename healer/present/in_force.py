@@ -10,7 +10,10 @@ from healer.model.words import span
 
 def lines(history: History, now: float) -> Iterator[str]:
     for hold in history.standing:
-        yield _fence(hold, now) if hold.fence else _hold(hold, now)
+        if hold.fence:
+            yield f"{_fence(hold, now)} To lift it: `healer undo {hold.id}`"
+        else:
+            yield _hold(hold, now)
     yield from repairs.status_lines(history.repairs, history.rollouts, now)
 
 
@@ -46,10 +49,7 @@ def _fence(hold: Hold, now: float) -> str:
     assert hold.fence
     until = _for(hold, now) if hold.ordered_by else "until such a job does well there"
     trial = f" It is on trial with job {hold.fence.trial.job}." if hold.fence.trial else ""
-    return (
-        f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial} "
-        f"To lift it: `healer undo {hold.id}`"
-    )
+    return f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial}"
 
 
 def _for(hold: Hold, now: float) -> str:

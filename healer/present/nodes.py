@@ -33,7 +33,7 @@ _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
     "broken": "The startd has marked some of its cores as broken.",
     "refusing": "Its START is not true for any job.",
-    "fenced": "A fence keeps the waiting jobs off it; `healer status` lists the fences.",
+    "fenced": "A fence keeps the waiting jobs off it.",
     "drained": "Somebody has drained it.",
     "unjudged": "A claim on it, or a job that may fit it, could not be judged.",
     "quarantined": "It is quarantined: its ad has HealerQuarantine = true.",

@@ -3,16 +3,19 @@
 import json
 import sqlite3
 import time
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
 
 from healer import cli
+from healer.act.repair_cycle import record
 from healer.cycle import Mode
 from healer.errors import BadInput
 from healer.model.findings import Party
 from healer.model.history import Attempt, Hold, Progress
 from healer.model.outcomes import End, Outcome
+from healer.model.repairs import Repair, Stage
 from healer.store import audit, audit_search, stories
 from tests.core.test_formats import SAMPLES, restore
 from tests.store.past import REASON, Past, victims
@@ -136,6 +139,22 @@ def test_a_story_names_the_others_on_its_node_at_the_same_time(clock, fake, past
     clock.tick(60)
     own, _, wider = past.found("n1"), past.found("n2"), past.found("n3", victims("n1", "u", 1, 1))
     assert asked(fake, "explain", own)["related"] == [wider]
+
+
+def test_a_repair_shows_while_it_runs_and_its_output_stays_in_the_story(fake, past):
+    incident, now = past.found("n1"), time.time()
+    node = Party("startd", "n1")
+    repair = Repair("r", node, "repair", "n1", "remount", Stage.EMPTYING, now, incident)
+    record(past.ledger, [(None, repair)])
+    for command in (["status"], ["explain", incident]):
+        assert "n1 is closed for `remount`" in fake.person(*command)
+    done = replace(repair.at(Stage.DONE, now), output="unmounted\nmounted \x1b[2J")
+    record(past.ledger, [(repair, done)])
+    past.record("amended", incident, text="it has passed its trial", verified=True)
+    past.close(incident)
+    said = fake.person("explain", incident)
+    assert "fixed and verified: after healer's repair" in said
+    assert "| mounted \\x1b[2J" in said
 
 
 def test_a_dry_run_gives_a_verdict(clock, fake, past):
