@@ -1,6 +1,8 @@
 """A ClassAd reduced to plain values, so that one odd attribute cannot raise in a detector."""
 
 import re
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeAlias
 
 Value: TypeAlias = bool | int | float | str | list["Value"] | None
@@ -9,6 +11,9 @@ Value: TypeAlias = bool | int | float | str | list["Value"] | None
 NAMESAKE = "HealerNamesake"  # another daemon has the same machine, or the same name
 FOREIGN = "HealerForeign"
 SHUTTING_DOWN = "HealerShuttingDown"  # the slot's startd waits for its jobs to end, and then exits
+
+# The detectors' engine sets this, so that an attribute which is never fetched cannot count as 0.
+ON_MISSING: ContextVar[Callable[["Ad", str], None] | None] = ContextVar("check", default=None)
 
 
 def host_in(name: str) -> str:
@@ -32,7 +37,11 @@ class Ad(dict[str, Value]):
     def count(self, attribute: str) -> float:
         """A quantity for which "not published" means none."""
         value = self.get(attribute)
-        return value if type(value) is int or type(value) is float else 0
+        if type(value) is int or type(value) is float:
+            return value
+        if "LastHeardFrom" in self and (check := ON_MISSING.get()):
+            check(self, attribute)
+        return 0
 
     def texts(self, attribute: str) -> list[str]:
         value = self.get(attribute)
