@@ -110,4 +110,4 @@ def test_it_can_be_paused_and_stops_when_a_node_does_not_come_back(start_site):
     assert power.reboots == list(nodes)
     assert ipmi.read_text() == "ep1.pool.test\n"
     done = [each["text"] for each in recorded(pool, "repair") if each.get("stage") == "done"]
-    assert all("a test job has passed" in text for text in done)
+    assert sum("a test job has passed" in text for text in done) == len(nodes)
