@@ -17,7 +17,7 @@ from healer.expressions import STRING, one_of, parse, quote, references
 from healer.matching.ads import NO_JOB, Side, value
 from healer.matching.bits import bits
 from healer.model.ad import Ad
-from healer.model.fences import Fence, Trial, carried_by
+from healer.model.fences import PUBLISHED, Fence, Trial, carried_by
 from healer.model.snapshot import Shape
 
 _NEEDS = {
@@ -113,9 +113,10 @@ def _trial_at_schedd(trial: Trial, skew: float) -> str:
     if not trial.node:
         return f"{_before(trial.until, skew)} && {job}"
     # The negotiator, which has no SCHEDD, sees only the first job of an autocluster. So it may
-    # match that one, and the schedd hands the slot on to the one job that may use it.
+    # match this user's, and the schedd hands the slot on to the one job that may use it.
     where = _on_nodes([trial.node], "SLOT")
-    admitted = f"isUndefined(SCHEDD) ? {where} : ({job} && (isUndefined(SLOT) || {where}))"
+    offered = f"JOB.User == {quote(trial.user)} && {where}"
+    admitted = f"isUndefined(SCHEDD) ? ({offered}) : ({job} && (isUndefined(SLOT) || {where}))"
     return f"{_before(trial.until, skew)} && ({admitted})"
 
 
@@ -207,7 +208,13 @@ class Fenced:
         binding = {ad.label: _binding(ad, on_nodes) for ad in schedds}
         every = {fence.id: fence for fences in binding.values() for fence in fences}
         places = _places(slots) if every else {}
-        self._slots = {name: _covered(fence, slots, places) for name, fence in every.items()}
+        of_schedds = carried_by(schedds)
+        self._slots = {
+            name: _covered(fence, slots, places)
+            if name in of_schedds
+            else bits(places.get(f"fence {name}".lower(), ()))  # a node speaks only for itself
+            for name, fence in every.items()
+        }
         # By schedd and user: each test of a job, with the ids of the fences that share it.
         self._tests: dict[tuple[str, str], dict[str, list[str]]] = {}
         for schedd, fences in binding.items():
@@ -250,7 +257,8 @@ def _places(slots: Mapping[int, tuple[Any, Ad]]) -> Mapping[str, list[int]]:
     places = defaultdict(list)
     for index, (_, slot) in slots.items():
         site = f"site {slot.text('GLIDEIN_Site')}"
-        for name in {slot.machine, slot.name.partition("@")[2], site}:
+        carried = [f"fence {name}" for name in carried_by([slot])] if PUBLISHED in slot else []
+        for name in {slot.machine, slot.name.partition("@")[2], site, *carried}:
             places[name.lower()].append(index)
     return places
 

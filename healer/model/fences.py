@@ -5,7 +5,7 @@ state knows of every fence, and can end one whose record it has lost.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from urllib.parse import parse_qs, urlencode
 
 from healer.model.ad import Ad
@@ -24,6 +24,7 @@ class Trial:
     starts: int  # its NumShadowStarts so far; it gets one more
     node: str  # empty if the fence covers every slot
     until: int
+    user: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,21 +86,24 @@ def description(fence: Fence) -> str:
     values = {name: getattr(fence, name) for name in (*_OWN, "ends", "node_starts")}
     values |= {name: getattr(fence.scope, name) for name in (*_OF_SCOPE, *_LISTS)}
     if trial := fence.trial:
-        values["trial"] = (trial.schedd, trial.job, trial.starts, trial.node, trial.until)
+        values["trial"] = astuple(trial)
     return urlencode({name: value for name, value in values.items() if value}, True, safe="@/")
 
 
 def described(text: str) -> Fence | None:
-    """None for a text that is no description."""
+    """None for a text that is no description. Any user with WRITE can put one in a slot's ad."""
     values = parse_qs(text, keep_blank_values=True)
     first = {name: values.get(name, [""])[0] for name in (*_OWN, *_OF_SCOPE)}
+    is_plain = all(value.isprintable() for each in values.values() for value in each)
+    if not is_plain or first["needs"] not in ("", "GPU", "container"):
+        return None
     users, schedds, nodes = (tuple(values.get(name, ())) for name in _LISTS)
     try:
         ends, node_starts = int(values["ends"][0]), int(values.get("node_starts", [0])[0])
         trial = None
         if "trial" in values:
-            schedd, job, starts, node, until = values["trial"]
-            trial = Trial(schedd, job, int(starts), node, int(until))
+            schedd, job, starts, node, until, user = values["trial"]
+            trial = Trial(schedd, job, int(starts), node, int(until), user)
     except (KeyError, ValueError):
         return None
     scope = Scope(users, first["needs"], schedds, first["server"], nodes, first["site"])

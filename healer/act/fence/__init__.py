@@ -4,6 +4,7 @@ The daemons ask about a fence only before a job starts, so it cannot evict. It c
 nothing, which is why it needs less proof than a quarantine and has a bound of its own.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -167,16 +168,19 @@ class FenceOff(Action):
     def unrecorded(self, snapshot: Snapshot, history: History) -> Iterator[Hold]:
         """Only a schedd is believed: any user with WRITE can change a slot's ad."""
         visitors, now = snapshot.once(visiting), snapshot.time
-        known = {hold.id: hold for hold in history.holds if hold.fence}
-        known |= {marks.copy_name(h): h for h in history.holds if h.action == "quarantine"}
+        last: dict[str, float] = {}  # by name, when the last hold ended
+        for hold in history.holds:
+            name = marks.copy_name(hold) if hold.action == "quarantine" else hold.id
+            last[name] = max(last.get(name, 0), hold.released or math.inf)
         found = {}
-        for schedd in (ad for ad in snapshot.schedds if ad.label not in visitors):
+        for schedd in (
+            ad for ad in snapshot.schedds if ad.label in snapshot.queues.keys() - visitors
+        ):
             heard = schedd.count("LastHeardFrom") - carriers.TO_SHOW
             for fence in carried_by([schedd]).values():
-                hold = known.get(fence.id)
-                ours = hold and (hold.released is None or hold.released > heard)
-                if fence.ends > now and schedd.label in snapshot.queues and not ours:
-                    found[fence.id] = _adopted(fence, now, lifted=bool(hold or fence.quarantine))
+                if fence.ends > now and last.get(fence.id, 0) < heard:
+                    lifted = fence.id in last or bool(fence.quarantine)
+                    found[fence.id] = _adopted(replace(fence, trial=None), now, lifted=lifted)
         return iter(found.values())
 
     def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:

@@ -18,7 +18,7 @@ from healer.analysis.contrast import did_well
 from healer.analysis.fenced import shapes_of
 from healer.decide.situation import is_quarantined
 from healer.expressions import quote
-from healer.matching.fences import has_a_try_left, its_jobs
+from healer.matching.fences import has_a_try_left, is_writable, its_jobs
 from healer.model.ad import Ad
 from healer.model.fences import PUBLISHED, Fence, Trial, carried_by
 from healer.model.history import Amendment, Hold
@@ -242,12 +242,12 @@ def _chosen(hold: Hold, snapshot: Snapshot) -> Trial | None:
         return None
     jobs = next(filter(None, map(snapshot.answer, _candidates(hold, shape, snapshot))), ())
     node = "" if hold.fence.is_every_slot else _node_for(hold, hold.fence, shape, snapshot)
-    if not jobs or node is None:
+    if not jobs or node is None or not is_writable(shape.job.text("User")):
         return None
     # Only a schedd can pick a job from the middle of an autocluster, and only for a given node.
     job = jobs[-1] if node and PUBLISHED in snapshot.schedd[shape.schedd] else jobs[0]
     starts, until = int(job.count("NumShadowStarts")), int(snapshot.time + _TO_START)
-    return Trial(shape.schedd, job.job_id, starts, node, until)
+    return Trial(shape.schedd, job.job_id, starts, node, until, job.text("User"))
 
 
 def _node_for(hold: Hold, fence: Fence, shape: Shape, snapshot: Snapshot) -> str | None:

@@ -7,11 +7,7 @@ from testbed.jobs import Code
 
 
 def with_roles(pool, *, second_try=False):
-    """A schedd starts its cron jobs only when it starts itself."""
     roles.everywhere(pool, second_try=second_try)
-    for host in pool.running("schedd") if pool.series != "23" else ():
-        if not any("HealerFences" in ad for ad in schedd_ads(pool, host.name)):
-            restart_schedd(pool, host.name)
     return pool
 
 

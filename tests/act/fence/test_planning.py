@@ -99,12 +99,23 @@ def test_a_trial_is_one_start_of_one_job_on_one_node():
     assert at_schedd(fence, slot={"Name": "slot1@n2", "Machine": "n2"})
 
 
+def test_the_negotiator_gives_the_node_only_to_the_user_whose_job_is_tried():
+    fence = made(trial=Trial("ap", "7.3", 0, "n1", LATER, "ann@ap"))
+    expression = classad2.ExprTree(fences.for_schedd(fence, "ap", 0))
+
+    def stopped(user):
+        job = classad2.ClassAd({"User": user, "ClusterId": 7, "ProcId": 0})
+        return expression.eval(classad2.ClassAd({"JOB": job, "SLOT": classad2.ClassAd(SLOT)}))
+
+    assert (stopped("ann@ap"), stopped("bob@ap")) == (False, True)
+
+
 def test_a_description_says_all_and_nothing_else_is_taken_for_one():
     scope = Scope(("a b@c", "é@c"), "GPU", ("ap",), "", ("n1", "g@n2"), 'x"&=y')
     fence = made(scope, jobs='A == "\\"', trial=Trial("ap", "1.0", 0, "", 5))
     assert described(description(fence)) == fence
     assert not set(description(fence)) & set(' "\\')
-    assert not any(map(described, ("", "ends=x", "ends=1&trial=a")))
+    assert not any(map(described, ("", "ends=x", "ends=1&trial=a", "ends=1&needs=x")))
 
 
 @pytest.mark.parametrize(

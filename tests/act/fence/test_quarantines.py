@@ -80,6 +80,7 @@ def test_its_trial_is_of_the_kind_of_job_that_failed(start_site):
     containers.install(pool)
     pool.start("ep1", "ep2")
     pool.policies("[bad-match]\nsteps = [{action = 'quarantine', wait = '20s'}]")
+    pool.submit(1, on="ep1", **containers.job(pool)).wait_finished()
     mend = containers.break_on(pool.host("ep1"))
     of_two_users(pool, 8, 200, **containers.job(pool))
     with pool.service("--apply", env=BRISK):

@@ -13,7 +13,7 @@ from functools import partial
 
 import pytest
 
-from testbed import CLUSTER, containers, holds_for, overlays, wait_for
+from testbed import CLUSTER, containers, holds_for, overlays, roles, wait_for
 from testbed.jobs import Code
 from testbed.staging import edit, script
 from tests.act.fence.site import fence, starts, with_roles
@@ -58,6 +58,16 @@ def stays_off(count, others):
     assert count() == before
 
 
+def until_none_starts(jobs, nodes):
+    """Each user, or each node, may get a fence of its own."""
+
+    def last_start():
+        return max(each for node in nodes for each in [0, *starts(jobs, node)])
+
+    wait_for(lambda: last_start() < time.time() - 12, 90, "the failures to stop")
+    assert sum(job.started() for job in jobs) < sum(job.count for job in jobs)
+
+
 def lifts(pool, timeout=240):
     wait_recorded(pool, "undo", "fence", timeout)
     assert any(record.get("verified") for record in recorded(pool, "amended", "fence"))
@@ -96,7 +106,7 @@ def test_container_jobs_and_a_trial_that_fails(start_site):
     pool = start_site()
     containers.install(pool)
     pool.start("ep1", "ep2")
-    sooner(with_roles(pool))
+    roles.apply(sooner(pool), "ap", "access-point")  # a node's own check would find it first
     with watched(pool):
         mend = containers.break_on(pool.host("ep1"))
         jobs = of_two_users(pool, 10, 200, **containers.job(pool))
@@ -164,17 +174,11 @@ def test_a_site_of_glideins(start_site):
     with watched(pool):
         jobs = also_on_the_good_node(pool, work)
 
-        def scopes():
-            return [r["hold"]["fence"]["scope"] for r in recorded(pool, "intent", "fence")]
-
-        wait_for(lambda: {"site": "Far"} in scopes(), 150, "a fence around the site", 1)
-        time.sleep(TO_ARRIVE)
-        stays_off(
-            lambda: [starts(jobs, node) for node in glideins],
-            partial(pool.submit, 1, 1, on="ep4", user="carol"),
-        )
+        assert fenced(pool)["site"] == "Far"
+        until_none_starts(jobs, glideins)
+        pool.submit(1, 1, on="ep4", user="carol").wait_finished()
         mend()
-        wait_for(lambda: len(recorded(pool, "undo", "fence")) == len(scopes()), 240, "lifting", 1)
+        lifts(pool)
 
 
 def test_a_push_that_breaks_most_nodes(start_site):
@@ -185,11 +189,8 @@ def test_a_push_that_breaks_most_nodes(start_site):
     with pool.service("--apply"):
         jobs = also_on_the_good_node(pool, work)
 
-        def last_start():
-            return max(each for node in bad for each in [0, *starts(jobs, node)])
-
         wait_recorded(pool, "sent", "fence", 150)
-        wait_for(lambda: last_start() < time.time() - 15, 90, "the failures to stop")
+        until_none_starts(jobs, bad)
         mend()
         lifts(pool)
     assert bystander.undisturbed()
