@@ -169,7 +169,7 @@ class RepairCycle:
         for move, decision in mending.values():
             hold, old = _hold_for(move, situation), _waiting(move, situation)
             if hold and _has_recovered(move, hold, situation):
-                self.reopen([hold] * (hold.key not in self.touched))
+                self.reopen([hold] * (hold.key not in self.touched), "its check passes again")
             elif hold and decision.reason in _WAITS and move.policy.may_act(situation.limits.armed):
                 new = (old or _new(move, situation, now)).at(Stage.EMPTYING, now, decision.text)
                 changes.append((old, replace(new, hold=hold.key)))
@@ -256,17 +256,17 @@ class RepairCycle:
                 free = trial.kept_until(free, max(hold.until, now + DAY), self._skew(hold))
             amendments.append(Amendment(free, ""))
         self._amend(amendments)
-        self.reopen(passed)
+        self.reopen(passed, "its repair is done")
 
     def sparing(self, amendments: Sequence[Amendment]) -> list[Amendment]:
         """Without those that were worked out before a repair changed their hold."""
         return [each for each in amendments if each.hold.key not in self.touched]
 
-    def reopen(self, holds: Sequence[Hold]) -> None:
+    def reopen(self, holds: Sequence[Hold], why: str) -> None:
         if holds:
             self.touched |= {hold.key for hold in holds}
             situation, timeout = self.dispatcher.situation, self.dispatcher.timeout
-            self.ledger.undone(undo.take_back(holds, situation, timeout))
+            self.ledger.undone(undo.take_back(holds, situation, timeout), because=why)
 
     def _amend(self, amendments: Sequence[Amendment]) -> None:
         if amendments:

@@ -62,9 +62,9 @@ def _set_aside(cycle: RepairCycle, rollout: Rollout, history: History) -> None:
     """Nodes that only wait are opened again. Those that are being repaired go on to their test."""
     waiting = [r for r in _own(rollout, history) if r.stage in (Stage.QUEUED, Stage.EMPTYING)]
     holds = {hold.target: hold for hold in history.closures}
-    cycle.reopen(
-        [holds[r.node] for r in waiting if r.node in holds and is_closed_for(r, holds[r.node])]
-    )
+    closed = ((each, holds[each.node]) for each in waiting if each.node in holds)
+    ours = [hold for each, hold in closed if is_closed_for(each, hold)]
+    cycle.reopen(ours, "the rolling repair does not go on")
     stage, now = Stage.DROPPED if rollout.cancelled else Stage.QUEUED, time.time()
     record(cycle.ledger, [(each, replace(each, hold="").at(stage, now)) for each in waiting])
 
@@ -158,7 +158,8 @@ def _note(cycle: RepairCycle, decisions: dict[str, Decision]) -> None:
         gone = not decision.target.ad.address and now > each.since + each.timeout
         stage = Stage.DROPPED if decision.reason in _FOR_GOOD or gone else Stage.EMPTYING
         new = replace(each, hold=hold.key if hold else "").at(stage, now, decision.text)
-        cycle.reopen([hold] if hold and new.is_over and is_closed_for(each, hold) else [])
+        if hold and new.is_over and is_closed_for(each, hold):
+            cycle.reopen([hold], "it cannot be repaired")
         changes.append((each, new))
     record(cycle.ledger, changes)
     cycle.keep_closed([new for _, new in changes if not new.is_over])

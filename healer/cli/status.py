@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from healer import outlets
+from healer.act import ACTIONS
 from healer.cli import options
 from healer.cli.incident import as_json
 from healer.decide.guards import Tally
@@ -32,7 +33,7 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
     """Show open incidents, budgets, quarantines, silences and any pause."""
     site, now = Site.open(settings, writable=False), time.time()
     history, last = site.store.history(now), site.store.value("last-pass")
-    tally = Tally.of(Situation(now, history=history), 0)
+    tally = Tally.of(Situation(now, history=history), 0, ACTIONS)
     budgets = [{"name": "pool", "spent": len(tally.pool), "limit": settings.max_per_hour}] + [
         {"name": p.name, "spent": len(tally.by_policy[p.name]), "limit": p.max_per_hour}
         for p in site.policies

@@ -230,7 +230,9 @@ class Ledger:
 
     # What it takes back
 
-    def undone(self, results: Sequence[Undone], *, by_person: bool = False) -> None:
+    def undone(
+        self, results: Sequence[Undone], *, by_person: bool = False, because: str = ""
+    ) -> None:
         for result in results:
             hold = replace(result.hold, released=time.time(), by_person=by_person)
             if result.failure:
@@ -240,7 +242,7 @@ class Ledger:
             else:
                 why = "switched on again" if hold.owed else "its time is over"
                 why = "its trial is over" if hold.admitted else why
-                self._release(hold, "undo", "a person asked" if by_person else why)
+                self._release(hold, "undo", "a person asked" if by_person else because or why)
 
     def amended(self, amendments: Sequence[Amendment]) -> None:
         with self.store.transaction():

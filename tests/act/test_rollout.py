@@ -84,11 +84,11 @@ def test_it_can_be_paused_and_stops_when_a_node_does_not_come_back(start_site):
         repairs.enabled(pool, dict.fromkeys(nodes, "reboot")) as power,
         pool.service("--apply", env=BRISK | site.canary(pool)),
     ):
-        typo = pool.healer("repair", "ep[1,2,3]", "--with", "rebot", format=None)
+        typo = pool.healer("repair", "ep[1-3]", "--with", "rebot", format=None)
         assert "ep1.pool.test has: reboot" in typo.stderr
         assert typo.code == 2
         jobs = [pool.submit(on=node).wait_running() for node in nodes]
-        pool.healer("repair", "ep[1,2,3]", "--with", "reboot", "--timeout", "45s", "--no-wait")
+        pool.healer("repair", "ep[1-3]", "--with", "reboot", "--timeout", "45s", "--no-wait")
         wait_recorded(pool, "sent", "quarantine")
         pool.healer("repair", "--pause")
         wait_recorded(pool, "undo", "quarantine")
