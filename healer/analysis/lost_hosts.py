@@ -58,7 +58,9 @@ class LostHosts:
 
     def detect(self, explained: Collection[str]) -> Iterator[Finding | Note | Memo]:
         """`explained` names the machines whose master itself says that a daemon is not running."""
-        suspects = {p.machine for p in (*self._timeline.late, *self._timeline.out)}
+        nodes, late = self._snapshot.machines, self._timeline.late
+        suspects = {p.machine for p in late if p.type == "startd" or p.name not in nodes}
+        suspects |= self._timeline.out_on.keys()
         for machine in sorted(suspects & self._roster):
             yield from self._with_ads(machine, machine in explained)
         yield from self._with_a_master_alone()

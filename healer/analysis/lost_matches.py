@@ -10,7 +10,17 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from healer.analysis.directory import Directory, endpoint, parent_slot
-from healer.analysis.recurrence import after, grouped, in_order, last_run, lately, occasions, pace
+from healer.analysis.recurrence import (
+    after,
+    enough,
+    going_on,
+    grouped,
+    in_order,
+    last_run,
+    lately,
+    occasions,
+    pace,
+)
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
@@ -129,7 +139,7 @@ class Matches:
             rounds = max(map(occasions, [[], *grouped(failed, lambda e: e.event).values()]))
             if occasions(lost) >= LOST_MATCH_CYCLES and self._current(slot, lost):
                 yield self._streak(slot, occasions(lost), [*lost, *failed])
-            elif rounds >= (LOST_MATCH_CYCLES if self.snapshot.live else 2):
+            elif rounds >= enough(self.snapshot, LOST_MATCH_CYCLES, in_files=2):
                 yield self._streak(slot, rounds, [*failed, *after(offers, claimed)])
             elif not self.snapshot.live:
                 again = after(unknown.get(slot, []), claimed)
@@ -237,11 +247,7 @@ class Matches:
         )
 
     def _failures_since(self, failures: list[LogEvent], claimed: float) -> list[LogEvent]:
-        failures = after(failures, claimed)
-        if self.snapshot.live:
-            failures = last_run(failures, self._gap)
-        going_on = failures and lately(self.snapshot, failures[-1].time, self._pace(failures))
-        return failures if going_on else []
+        return going_on(self.snapshot, after(failures, claimed), self._gap, self._period)
 
     def _current(self, slot: str, run: list[LogEvent]) -> bool:
         ad = self.snapshot.slot.get(slot, Ad())

@@ -31,6 +31,22 @@ def lately(snapshot: Snapshot, time: float, pace: float) -> bool:
     return present - time <= max(allowed, SAVED_LATELY)
 
 
+def enough(snapshot: Snapshot, times: int, *, in_files: int = 1) -> int:
+    """The repeats that make a pattern. An excerpt is short, and somebody chose it for a reason."""
+    return times if snapshot.live else in_files
+
+
+def going_on(
+    snapshot: Snapshot, events: Sequence[LogEvent], gap: float, period: float
+) -> list[LogEvent]:
+    """The run of events that has not stopped, if there is one. They are due every `period`.
+
+    Live, a pause longer than `gap` starts a new run. Saved files may simply lack the lines between.
+    """
+    run = last_run(events, gap) if snapshot.live else list(events)
+    return run if run and lately(snapshot, run[-1].time, max(period, 0.6 * pace(run))) else []
+
+
 def pace(events: Sequence[LogEvent]) -> float:
     """The longest of the last few waits between these events."""
     moments = list({event.time: event for event in events}.values())[-4:]

@@ -14,6 +14,7 @@ itself.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from healer.detect import dating, from_logs, kinds
@@ -21,6 +22,8 @@ from healer.detect.correlate import correlate
 from healer.detect.foreign import without_departed
 from healer.detect.own_host import without_misplaced_blame
 from healer.errors import bug
+from healer.model.ad import ON_MISSING, Ad
+from healer.model.attributes import KINDS
 from healer.model.findings import Finding, Memo, Note, Unread
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import Snapshot
@@ -59,12 +62,24 @@ def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
 
 def _from_all(function: str, snapshot: Snapshot) -> Iterator[Any]:
     """A detector that fails costs only itself, and leaves the pass incomplete."""
+    said: list[object] = []
     for detector in (module for module in DETECTORS if hasattr(module, function)):
+        before = ON_MISSING.set(partial(_check_fetched, snapshot))
         try:
-            yield from getattr(detector, function)(snapshot)
+            said.extend(getattr(detector, function)(snapshot))
         except Exception as error:
             name = detector.__name__.rpartition(".")[2]
-            yield Unread(f"detector:{name}", Failure.ERROR, bug(error))
+            said.append(Unread(f"detector:{name}", Failure.ERROR, bug(error)))
+        finally:
+            ON_MISSING.reset(before)
+    return iter(said)
+
+
+def _check_fetched(snapshot: Snapshot, ad: Ad, attribute: str) -> None:
+    if attribute not in kinds.fetched_attributes():
+        fields = (getattr(snapshot, kind.field) for kind in KINDS.values())
+        if any(ad is each for ads in fields for each in ads):
+            raise LookupError(f"{attribute} is never fetched: add it to the kind's `reads`")
 
 
 def _with_logs(snapshot: Snapshot, found: list[Finding], notes: list[Note]) -> list[object]:

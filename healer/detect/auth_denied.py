@@ -11,6 +11,8 @@ from healer.analysis.lost_matches import Matches
 from healer.analysis.recurrence import (
     after,
     cite,
+    enough,
+    going_on,
     grouped,
     how_often,
     in_order,
@@ -55,7 +57,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
     found = {finding.subject: finding for finding in _by_the_negotiator(snapshot)}
     denials = [
         event
@@ -120,11 +122,8 @@ def _standing(
         events = after(events, _last_success(snapshot, directory, daemon, command, sender))
         if not events or (reread >= events[-1].time and not _UPDATE.match(command)):
             continue  # whether the new files are right shows at the next attempt
-        if occasions(events) > 1:
-            if lately(snapshot, events[-1].time, pace(events) * 0.6):
-                standing += events
-        elif not snapshot.live and lately(snapshot, events[-1].time, 0):
-            standing += events
+        if occasions(events) >= enough(snapshot, 2):
+            standing += going_on(snapshot, events, DENIAL_GAP_SECONDS, 0)
     return in_order(standing)
 
 
@@ -187,7 +186,7 @@ def _by_the_negotiator(snapshot: Snapshot) -> Iterator[Finding]:
     for schedd, skips in snapshot.once(skipped_schedds).items():
         rule = deny_rule(snapshot, schedd, "NEGOTIATOR")
         told = skips.shows(Event.TURNED_AWAY)
-        if (told or rule) and (skips.cycles > 1 or not snapshot.live):
+        if (told or rule) and skips.cycles >= enough(snapshot, 2):
             yield Finding(
                 Kind.AUTH_DENIED,
                 "authorization",
@@ -263,8 +262,8 @@ def _unauthenticated(
         # again only when their next updates are due.
         shut_out = stranger and party.name in members.values() and _is_missed(snapshot, party.name)
         rhythm = max(pace(events), update_period(snapshot, party.ad, "master") * shut_out)
-        enough = 3 if stranger and not shut_out else 2 if snapshot.live or heard else 1
-        if occasions(events) >= enough and lately(snapshot, events[-1].time, rhythm):
+        needed = 3 if stranger and not shut_out else 2 if heard else enough(snapshot, 2)
+        if occasions(events) >= needed and lately(snapshot, events[-1].time, rhythm):
             yield replace(
                 _unproven(party, events),
                 lead=(stranger and not shut_out) or total(events) == 1,

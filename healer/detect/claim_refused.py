@@ -11,12 +11,11 @@ from healer.analysis.lost_matches import Matches, Streak
 from healer.analysis.recurrence import (
     after,
     cite,
+    enough,
+    going_on,
     grouped,
     in_order,
-    last_run,
-    lately,
     occasions,
-    pace,
     story,
 )
 from healer.detect.kinds import Traits, its_subject
@@ -25,6 +24,7 @@ from healer.model.events import Event, LogEvent
 from healer.model.fences import carried_by
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
+from healer.model.timers import DEFAULTS
 from healer.model.words import amount, some
 from healer.parties.links import scope_of
 from healer.parties.pace import cycle_period
@@ -38,7 +38,7 @@ def counted(ad: Ad) -> float:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
     refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
     counting = {m for m, ads in snapshot.nodes.items() if counted(ads[0]) >= LOST_MATCH_CYCLES}
     if not refusals and not counting:
@@ -84,12 +84,11 @@ def _standing(snapshot: Snapshot, matches: Matches, refusals: list[LogEvent]) ->
     """The refusals of slots that have not been claimed since, if they amount to a pattern."""
     period, standing = cycle_period(snapshot), []
     # A schedd tries a partitionable slot's leftovers on the off chance, so one refusal is normal.
-    enough = LOST_MATCH_CYCLES if snapshot.live or matches.claimed else 1
+    needed = LOST_MATCH_CYCLES if matches.claimed else enough(snapshot, LOST_MATCH_CYCLES)
     for slot, events in grouped(refusals, matches.slot_of).items():
         events = after(events, matches.claimed.get(slot, 0))
-        events = last_run(events, 120 + 3 * period) if snapshot.live else events
-        rhythm = max(period, 0.6 * pace(events))
-        if occasions(events) >= enough and lately(snapshot, events[-1].time, rhythm):
+        events = going_on(snapshot, events, DEFAULTS["MATCH_TIMEOUT"] + 3 * period, period)
+        if occasions(events) >= needed:
             standing += events
     return in_order(standing)
 
@@ -150,8 +149,9 @@ def _finding(
         cause, why = "unknown", "What it judges differs from what it advertises."
         advice = "See `condor_config_val -v START` on the node, and the analysis in its StartLog."
     evidence = [*cite(refusals, invalid, unwilling)]
-    if not refusals:
+    if not refusals or snapshot.host not in ("", node.machine):
         advice += f" To fetch that: {fetch_command(node, 'STARTD')}."
+    if not refusals:
         evidence += [Evidence("collector", f"{node.ad.name} has refused {counted(node.ad):.0f}")]
     evidence += cite([e for s in streaks for e in s.events if e.event is Event.MATCHED])
     for analysis in snapshot.happened(Event.ANALYZED)[-1:]:

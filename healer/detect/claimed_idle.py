@@ -40,10 +40,11 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     return snapshot.once(IdleClaims).probes()
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
-    if not snapshot.live and not snapshot.answers:
-        yield from unasked_claims.judge(snapshot)
-        return
+def detect_saved(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
+    return detect_live(snapshot) if snapshot.answers else unasked_claims.judge(snapshot)
+
+
+def detect_live(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
     for group in snapshot.once(IdleClaims).judged:
         subject = Party("schedd", group.holder, snapshot.schedd.get(group.holder, Ad()))
         if group.verdict not in _NOTES:

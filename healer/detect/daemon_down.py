@@ -48,7 +48,7 @@ class _Gap:
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     yield from snapshot.once(Timeline).probes()
     known = _DIED.recall(snapshot)
-    gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
+    gaps, lives = list(_gaps(snapshot)), snapshot.once(_lives)
     unexplained = [
         gap for gap in gaps if not (gap.lingering or gap.key in known or gap.key in lives)
     ]
@@ -58,11 +58,20 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield from last_words(snapshot, gap.machine, gap.daemon)
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    known = _DIED.recall(snapshot)
-    gaps, lives = list(_gaps(snapshot)), _lives(snapshot)
-    if not snapshot.live:
-        gaps += _gaps_in_logs(snapshot, lives, {gap.key for gap in gaps})
+def detect_live(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    gaps = list(_gaps(snapshot))
+    yield from _judged(snapshot, gaps)
+    if snapshot.is_whole:
+        yield from lost_hosts.LostHosts(snapshot).detect({gap.machine for gap in gaps})
+
+
+def detect_saved(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
+    gaps = list(_gaps(snapshot))
+    return _judged(snapshot, [*gaps, *_gaps_in_logs(snapshot, {gap.key for gap in gaps})])
+
+
+def _judged(snapshot: Snapshot, gaps: Sequence[_Gap]) -> Iterator[Finding | Note | Memo]:
+    known, lives = _DIED.recall(snapshot), snapshot.once(_lives)
     verdicts = {}
     matches = grouped(
         snapshot.happened(Event.MATCHED) if gaps else (),
@@ -81,8 +90,6 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         how = "was switched off" if life else "is not running, and left no sign of a crash"
         yield Note("daemon-off", Party(gap.daemon, gap.machine), f"The {gap.daemon} {how}.")
     yield _DIED.keep(verdicts)
-    if snapshot.is_whole:
-        yield from lost_hosts.LostHosts(snapshot).detect({gap.machine for gap in gaps})
 
 
 def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
@@ -109,7 +116,7 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
 
 def _lives(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
     """What the masters' logs say of each daemon, oldest first."""
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
 
     def key(event: LogEvent) -> str:
         name = event.fields.get("name") or event.fields.get("path", "").rpartition("condor_")[2]
@@ -118,11 +125,9 @@ def _lives(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
     return grouped(snapshot.happened(*_LIFE, Event.RESTART_PLANNED), key)
 
 
-def _gaps_in_logs(
-    snapshot: Snapshot, lives: dict[str, list[LogEvent]], seen: set[str]
-) -> Iterator[_Gap]:
+def _gaps_in_logs(snapshot: Snapshot, seen: set[str]) -> Iterator[_Gap]:
     """Saved logs that end with a daemon dead, and its master in no hurry to start it."""
-    for key, life in lives.items():
+    for key, life in snapshot.once(_lives).items():
         daemon, _, machine = key.partition(" ")
         delay = int(life[-1].fields.get("delay", 0))
         if daemon in _DAEMONS and key not in seen and delay >= LEFT_DOWN_SECONDS:

@@ -20,7 +20,7 @@ from healer.analysis.recurrence import (
 )
 from healer.catalogue.recognise import shape
 from healer.detect.kinds import Traits, its_subject
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.memory import Remembered
@@ -52,32 +52,41 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
         yield from last_words(snapshot, party.machine, party.type)
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    directory = Directory(snapshot)
-    # At D_FULLDEBUG a daemon that is well may log its stack too, but not a dump's first line.
-    words = snapshot.happened(*_LAST_WORDS)
-    dying = (e for e in words if e.event is not Event.STACK_FRAME or "dump_stack" in e.text)
-    moments = {(event.log, event.time) for event in dying}
-    final = [event for event in words if (event.log, event.time) in moments]
-    fatal = grouped((e for e in final if e.daemon not in _NOT_KEPT_RUNNING), directory.writer)
-    deaths = _deaths(snapshot, directory)
-    for party, events in deaths.items():
+def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    fatal = snapshot.once(_last_words)
+    for party, events in snapshot.once(_deaths).items():
         # In a paste, nothing may show who wrote the last words.
         own = fatal.get(party) or fatal.get(Party("host", party.name), [])
         yield from _by_master(snapshot, party, last_run(events, CRASH_LOOP_GAP_SECONDS), own)
-    logged = {directory.host(event) for event in snapshot.happened(Event.DAEMON_STARTED)}
-    for party, events in fatal.items():
-        if not snapshot.live and all(party.type not in (other.type, "host") for other in deaths):
+
+
+def detect_saved(snapshot: Snapshot) -> Iterator[Finding]:
+    for party, events in snapshot.once(_last_words).items():
+        if all(party.type not in (other.type, "host") for other in snapshot.once(_deaths)):
             yield from _by_own_log(snapshot, party, events)
-    starts = snapshot.once(_starts)
+
+
+def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
+    starts, deaths = snapshot.once(_starts), snapshot.once(_deaths)
+    logged = set(map(snapshot.once(Directory).host, snapshot.happened(Event.DAEMON_STARTED)))
     yield _STARTS.keep({f"{party.type} {party.name}": times for party, times in starts.items()})
     for party, times in starts.items():
-        if len(times) > CRASH_LOOP_RESTARTS and party not in deaths and party.machine not in logged:
+        if len(times) > 1 and party not in deaths and party.machine not in logged:
             yield from _by_ads(snapshot, party, times)
 
 
-def _deaths(snapshot: Snapshot, directory: Directory) -> dict[Party, list[LogEvent]]:
+def _last_words(snapshot: Snapshot) -> dict[Party, list[LogEvent]]:
+    """At D_FULLDEBUG a daemon that is well may log its stack too, but not a dump's first line."""
+    words = [e for e in snapshot.happened(*_LAST_WORDS) if e.daemon not in _NOT_KEPT_RUNNING]
+    dying = (e for e in words if e.event is not Event.STACK_FRAME or "dump_stack" in e.text)
+    moments = {(event.log, event.time) for event in dying}
+    final = (event for event in words if (event.log, event.time) in moments)
+    return grouped(final, snapshot.once(Directory).writer)
+
+
+def _deaths(snapshot: Snapshot) -> dict[Party, list[LogEvent]]:
     """A daemon that was told to stop, and did so badly, has not died."""
+    directory = snapshot.once(Directory)
     stopping = {(e.log, e.fields["pid"]) for e in snapshot.happened(Event.DAEMON_SIGNALLED)}
 
     def daemon(event: LogEvent) -> Party:
@@ -229,29 +238,46 @@ def _starts(snapshot: Snapshot) -> dict[Party, list[float]]:
     A daemon that dies as it starts sends no ad, so its master's ad is the better witness.
     """
     known, starts = _STARTS.recall(snapshot), {}
-    for kind in ("schedd", "negotiator", "startd"):
-        daemons = [Party.daemon(kind, ad) for ad in snapshot.daemons(kind)]
-        hosts = {ad.machine for ad in snapshot.masters if f"{kind.upper()}_StartTime" in ad}
-        without_ad = sorted(hosts - {party.machine for party in daemons})
-        for party in (*daemons, *(Party(kind, name, Ad(Machine=name)) for name in without_ad)):
-            master = snapshot.master.get(party.machine, Ad())
-            by_master = party.name in hosts
-            witness, mark = (master, f"{kind.upper()}_") if by_master else (party.ad, "Daemon")
-            times = {*known.get(f"{kind} {party.name}", ()), witness.count(f"{mark}StartTime")}
-            boot = max(master.count("DaemonStartTime"), 1)
-            kept = sorted(time for time in times if time >= boot)
-            watched = CRASH_LOOP_GAP_SECONDS if len(kept) > 1 else STARTED_WELL_SECONDS
-            if kept and snapshot.time + witness.skew - kept[-1] < watched:
-                starts[party] = kept[-10:]
+    for party, witness, mark in _started_lately(snapshot):
+        boot = max(snapshot.master.get(party.machine, Ad()).count("DaemonStartTime"), 1)
+        times = {*known.get(f"{party.type} {party.name}", ()), witness.count(mark)}
+        kept = sorted(time for time in times if time >= boot)
+        watched = CRASH_LOOP_GAP_SECONDS if len(kept) > 1 else STARTED_WELL_SECONDS
+        if kept and snapshot.time + witness.skew - kept[-1] < watched:
+            starts[party] = kept[-10:]
     return starts
+
+
+def _started_lately(snapshot: Snapshot) -> Iterator[tuple[Party, Ad, str]]:
+    """Each with the ad that dates its start, and the attribute. 0 there means "not running"."""
+    watched = {host_in(key.partition(" ")[2]) for key in _STARTS.recall(snapshot)}
+
+    def is_recent(ad: Ad, mark: str) -> bool:
+        now = ad.count("MyCurrentTime") or snapshot.time
+        return now - ad.count(mark) < STARTED_WELL_SECONDS or ad.machine in watched
+
+    for kind in ("schedd", "negotiator", "startd"):
+        mark = f"{kind.upper()}_StartTime"
+        masters = {host: ad for host, ad in snapshot.master.items() if mark in ad}
+        for host in (host for host, master in masters.items() if is_recent(master, mark)):
+            yield snapshot.once(Directory).daemon(kind, host), masters[host], mark
+        for ad in (ad for ad in snapshot.daemons(kind) if is_recent(ad, "DaemonStartTime")):
+            first = ad.machine in masters and snapshot.once(Directory).daemon(kind, ad.machine)
+            if (party := Party.daemon(kind, ad)) != first:  # a second one on its host
+                yield party, ad, "DaemonStartTime"
 
 
 def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[Finding]:
     lives = [later - earlier for earlier, later in pairwise(starts)]
     master = snapshot.master.get(party.machine, Ad())
     skew = (master or party.ad).skew
-    if lately(snapshot, starts[-1] - skew, max(lives[-CRASH_LOOP_RESTARTS:])):
-        times = f"{how_often(len(lives))} in {span(sum(lives))}"
+    rhythm = max(lives[-CRASH_LOOP_RESTARTS:])
+    often = len(lives) >= CRASH_LOOP_RESTARTS and lately(snapshot, starts[-1] - skew, rhythm)
+    # A daemon that dies as it starts sends no ad, and few of its lives show in its master's.
+    heard = party.ad.count("LastHeardFrom")
+    ended = starts if master.number(f"{party.type.upper()}_StartTime") == 0 else starts[:-1]
+    if often or 0 < heard < ended[-1] - skew:
+        times = f"at least {how_often(len(lives))} in {span(sum(lives))}"
         stayed = " Its master stayed up." if master else ""
         yield Finding(
             Kind.DAEMON_RESTARTING,

@@ -11,6 +11,7 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+from healer.model import attributes
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Snapshot
 
@@ -76,6 +77,12 @@ def declared() -> Mapping[str, Traits]:
 def extra_attributes() -> tuple[str, ...]:
     """Those that the kinds have asked for."""
     return tuple(name for traits in declared().values() for name in traits.reads)
+
+
+@cache
+def fetched_attributes() -> frozenset[str]:
+    usual = (name for kind in attributes.KINDS.values() for name in kind.names)
+    return frozenset((*usual, *extra_attributes()))
 
 
 def depth_in_logs(kind: str) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule
 from healer.analysis.directory import Directory
-from healer.analysis.recurrence import after, cite, grouped, lately, story, stream, total
+from healer.analysis.recurrence import after, cite, enough, grouped, lately, story, stream, total
 from healer.analysis.waits import cadence
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
@@ -14,6 +14,7 @@ from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
+from healer.model.timers import DEFAULTS
 from healer.model.words import amount, span
 from healer.parties.pace import cycle_period, heard_ago, overdue_after, update_period
 from healer.parties.thresholds import NEGOTIATOR_WAIT_SECONDS
@@ -40,7 +41,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
     aborting = set()
     for aborts in _aborts(snapshot):
         aborting.add(directory.writer(aborts[-1]))
@@ -68,8 +69,8 @@ def _aborts(snapshot: Snapshot) -> list[list[LogEvent]]:
         finished = [n for n, event in enumerate(events) if event.event is not Event.CYCLE_ABORTED]
         aborts = events[finished[-1] + 1 :] if finished else events
         # One is lost whenever the collector restarts.
-        enough = 2 if finished or snapshot.live else 1
-        if total(aborts) >= enough and lately(snapshot, aborts[-1].time, cycle_period(snapshot)):
+        needed = 2 if finished else enough(snapshot, 2)
+        if total(aborts) >= needed and lately(snapshot, aborts[-1].time, cycle_period(snapshot)):
             runs.append(aborts)
     return runs
 
@@ -154,10 +155,10 @@ def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
         return True
     lines = _own_lines(snapshot, ad)
     rhythm = update_period(snapshot, ad, "negotiator")
-    if lines and snapshot.live:
-        rhythm = min(rhythm, cycle_period(snapshot))
-    elif not lines and not snapshot.live:
-        rhythm = max(rhythm, 300)
+    if snapshot.live:
+        rhythm = min(rhythm, cycle_period(snapshot)) if lines else rhythm
+    elif not lines:
+        rhythm = max(rhythm, DEFAULTS["NEGOTIATOR_UPDATE_INTERVAL"])
     longest = max(ad.count(f"LastNegotiationCycleDuration{age}") for age in range(3))
     allowed = overdue_after(rhythm, 2 if rhythm < 60 else 1) + 3 * longest
     if lines:

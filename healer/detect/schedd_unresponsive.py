@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from healer.analysis.directory import Directory, endpoint, fetch_command, last_words
-from healer.analysis.recurrence import after, cite, grouped, lately, occasions, story
+from healer.analysis.recurrence import after, cite, enough, grouped, lately, occasions, story
 from healer.analysis.skipped_schedds import Skipped, skipped_schedds
 from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
@@ -159,8 +159,8 @@ def _overloaded(snapshot: Snapshot, schedd: Party) -> Finding | None:
 
 def _skipped(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> Finding | None:
     # One failure is what a restart looks like, unless an excerpt holds nothing else.
-    alone = not snapshot.live and len(snapshot.happened(Event.CYCLE_STARTED)) <= 2
-    if skips is None or (skips.cycles < 2 and not alone):
+    is_excerpt = len(snapshot.happened(Event.CYCLE_STARTED)) <= 2
+    if skips is None or skips.cycles < (enough(snapshot, 2) if is_excerpt else 2):
         return None
     place, cycles = endpoint(skips.address), amount(skips.cycles, "cycle")
     if skips.shows(Event.CONNECT_FAILED):

@@ -28,14 +28,14 @@ _AD_DELAY = 10  # seconds until a new slot's ad is sure to be in the collector
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    yield from (question(*pair) for pair in _unheard(snapshot))
+    yield from (question(*pair) for pair in snapshot.once(_unheard))
     if len(snapshot.negotiators) > 1:
         yield from map(cadence.knobs_probe, _active(snapshot))
 
 
 def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     last_ads = {}
-    for party, asked in _unheard(snapshot):
+    for party, asked in snapshot.once(_unheard):
         knob, theirs = reports_to(snapshot, party, asked)
         if not theirs or "$(" in theirs or is_ours(snapshot, theirs):
             continue
@@ -68,6 +68,8 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
             runs &= bool(timeline.ad(master)) and not timeline.is_late(master)
         if runs and not (timeline.is_out(party) or party.ad.flag("Offline") or party.ad.foreign):
             unheard.append((Party.daemon(party.type, party.ad), party.ad))
+        if len(unheard) == _ASKED_A_PASS:
+            break
     for kind in ("schedd", "negotiator", "startd"):
         for ad in timeline.masters_without(kind):
             daemon = snapshot.once(Directory).daemon(kind, ad.machine)
@@ -124,7 +126,7 @@ def _disagreeing(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _gone_quiet(snapshot: Snapshot) -> Iterator[Finding]:
     """Saved files: a daemon sends its ad after each reconfig, and this one's never came."""
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
     newest = max((ad.count("LastHeardFrom") for ad in snapshot.masters), default=0)
     rereads = (e for e in snapshot.happened(Event.RECONFIGURED) if e.daemon in ("startd", "schedd"))
     for party, event in {directory.writer(event): event for event in rereads}.items():
@@ -143,7 +145,7 @@ def _second_manager(snapshot: Snapshot) -> Iterator[Finding]:
     banners = [e for e in snapshot.happened(Event.STARTING_UP) if e.fields["name"] == "NEGOTIATOR"]
     if not (aborts and shadows and banners) or snapshot.happened(Event.CYCLE_FINISHED):
         return
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
     negotiator, peer = directory.writer(aborts[-1]), directory.host_at(shadows[-1].fields["peer"])
     if shadows[-1].time > aborts[0].time and peer != negotiator.name:
         yield Finding(

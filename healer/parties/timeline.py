@@ -10,9 +10,10 @@ A daemon is *out* while it is UNREACHABLE or DOWN. Outages are remembered from p
 what failed during one, or just after it, proves nothing against anybody else.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum, auto
 from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
 
 from healer.analysis.recurrence import grouped, in_turn
@@ -21,7 +22,7 @@ from healer.model.findings import Memo, Party
 from healer.model.memory import Remembered
 from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
-from healer.parties.pace import cycle_period, heard_ago, is_overdue, overdue_after, update_period
+from healer.parties.pace import cycle_period, is_overdue, overdue_after, update_period
 from healer.parties.thresholds import (
     CONTACT_TIMEOUT_SECONDS,
     LOST_MATCH_CYCLES,
@@ -30,7 +31,6 @@ from healer.parties.thresholds import (
 )
 
 CUT_OFF = "own-host"  # the code of the doubt that healer's own host reaches no other
-_KINDS = ("schedd", "negotiator", "startd", "master")
 _PINGS_A_PASS = 15
 _OUTAGES_KEPT = 5  # of one daemon
 
@@ -69,6 +69,16 @@ class Timeline:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._before = _OUTAGES.recall(snapshot)
+        self._ads: dict[str, Mapping[str, Ad]] = {  # by type, then by name
+            "schedd": snapshot.schedd,
+            "negotiator": {ad.label: ad for ad in snapshot.negotiators},
+            "startd": snapshot.view(_newest_slots),
+            "master": snapshot.master,
+        }
+        self._due = {  # an ad from before this time is late
+            kind: snapshot.time - overdue_after(update_period(snapshot, Ad(), kind))
+            for kind in self._ads
+        }
 
     def state(self, party: Party) -> State:
         ad, kind = self.ad(party), _kind(party)
@@ -88,7 +98,7 @@ class Timeline:
         return self.state(party) in (State.UNREACHABLE, State.DOWN)
 
     def is_late(self, party: Party) -> bool:
-        return is_overdue(self._snapshot, self.ad(party), _kind(party))
+        return 0 < self.ad(party).count("LastHeardFrom") < self._due.get(_kind(party), 0)
 
     def was_asked(self, party: Party) -> bool:
         return self.answers(party) is not None
@@ -142,22 +152,18 @@ class Timeline:
 
     def ad(self, party: Party) -> Ad:
         """Its newest ad in the collector, or an empty one."""
-        snapshot, kind = self._snapshot, _kind(party)
-        if kind == "startd":
-            return snapshot.view(_newest_slots).get(party.name, Ad())
-        if kind == "negotiator":
-            return next((ad for ad in snapshot.negotiators if ad.label == party.name), Ad())
-        ads = {"master": snapshot.master, "schedd": snapshot.schedd}
-        return ads.get(kind, {}).get(party.name, Ad())
+        return self._ads.get(_kind(party), {}).get(party.name) or Ad()
 
     @cached_property
     def late(self) -> list[Party]:
         """The daemons that have missed an update, the freshest first."""
-        snapshot, late = self._snapshot, []
-        for kind, ads in self._ads_by_kind():
-            due = snapshot.time - overdue_after(update_period(snapshot, Ad(), kind))
-            late += [Party(kind, n, ad) for n, ad in ads if 0 < ad.count("LastHeardFrom") < due]
-        return sorted(late, key=lambda party: heard_ago(snapshot, party.ad))
+        late = [
+            Party(kind, name, ad)
+            for kind, due in self._due.items()
+            for name, ad in self._ads[kind].items()
+            if 0 < ad.count("LastHeardFrom") < due
+        ]
+        return sorted(late, key=lambda party: -party.ad.count("LastHeardFrom"))
 
     @cached_property
     def out(self) -> list[Party]:
@@ -172,19 +178,19 @@ class Timeline:
     def slow(self) -> list[str]:
         """The machines on which some question of this pass has timed out."""
         silent = {at for at, replies in self._replies.items() if Failure.TIMEOUT in replies}
-        everyone = self._ads_by_kind() if silent and not is_cut_off(self._snapshot) else ()
-        return sorted({ad.machine for _, ads in everyone for _, ad in ads if ad.address in silent})
+        return sorted({party.machine for party in self._at(silent)})
 
     def masters_without(self, kind: str) -> list[Ad]:
         """Those that run such a daemon, which has had the time to send an ad and has none."""
         snapshot, age = self._snapshot, self._snapshot.collector_age
         if not snapshot.is_whole or (age and age < update_period(snapshot, Ad(), kind)):
             return []
-        present = {ad.machine for ad in snapshot.daemons(kind)}
+        start = f"{kind.upper()}_StartTime"
+        present = {ad.machine for ad in self._ads[kind].values()}
         return [
             master
             for machine, master in snapshot.master.items()
-            if machine not in present and master.number(f"{kind.upper()}_StartTime")
+            if machine not in present and start in master and master.number(start)
             if not master.foreign and not self.is_settling(Party(kind, machine))
         ]
 
@@ -197,20 +203,10 @@ class Timeline:
 
     def probes(self) -> Iterator[Probe]:
         """A daemon is asked at its first missed update, and again until it is known to be down."""
-        was_out = [p for p in map(self._party, self._before) if p.ad and self._open_before(p)]
-        asked = [
-            p for p in was_out if not self.is_late(p) or not self._before[_key(p)][-1].confirmed
-        ]
-        asked += (party for party in self.late if not self.is_out(party))
-        # Where the master is late too, it answers for its host.
-        ours = [
-            party
-            for party in asked
-            if party.type == "master"
-            or (party.type == "startd" and not self.is_late(Party("master", party.machine)))
-            if not party.ad.foreign and not party.ad.flag("Offline")
-        ]
-        for party in in_turn(self._snapshot, ours)[:_PINGS_A_PASS]:
+        was_out = (party for party in map(self._party, self._before) if party.ad)
+        again = [p for p in was_out if (last := self._open_before(p)) and not _is_certain(last)]
+        new = (party for party in in_turn(self._snapshot, self.late) if not self.is_out(party))
+        for party in islice(filter(self._may_ask, chain(again, new)), _PINGS_A_PASS):
             yield from self.pings(party)
 
     def pings(self, party: Party) -> Iterator[Probe]:
@@ -220,6 +216,12 @@ class Timeline:
 
     def memo(self) -> Memo:
         return _OUTAGES.keep(self._outages)
+
+    def _may_ask(self, party: Party) -> bool:
+        """Where the master is late too, it answers for its host. Schedds are asked in any case."""
+        own = party.type == "startd" and not self.is_late(Party("master", party.machine))
+        stays = not party.ad.foreign and not party.ad.flag("Offline")
+        return stays and (own or party.type == "master")
 
     def _open_before(self, party: Party) -> Outage | None:
         """The outage that the last pass found it in, unless its ad shows that this has ended."""
@@ -232,9 +234,7 @@ class Timeline:
     def _outages(self) -> dict[str, list[Outage]]:
         now, found = self._snapshot.time, {}
         silent = {at for at, replies in self._replies.items() if replies.issubset(NO_ANSWER)}
-        everyone = self._ads_by_kind() if silent and not is_cut_off(self._snapshot) else ()
-        new = [f"{kind} {n}" for kind, ads in everyone for n, ad in ads if ad.address in silent]
-        for key in dict.fromkeys((*self._before, *new)):
+        for key in dict.fromkeys((*self._before, *map(_key, self._at(silent)))):
             party, oldest = self._party(key), now - OUTAGE_KEPT_SECONDS
             known = [each._replace(is_open=False) for each in self._before.get(key, ())]
             before, down = self._open_before(party), self.state(party) is State.DOWN
@@ -265,15 +265,18 @@ class Timeline:
         replies.pop("", None)
         return replies
 
-    def _ads_by_kind(self) -> Iterator[tuple[str, Iterator[tuple[str, Ad]]]]:
-        snapshot = self._snapshot
-        negotiators = {ad.label: ad for ad in snapshot.negotiators}
-        ads = (snapshot.schedd, negotiators, snapshot.view(_newest_slots), snapshot.master)
-        return ((kind, iter(named.items())) for kind, named in zip(_KINDS, ads, strict=True))
+    def _at(self, silent: set[str]) -> Iterator[Party]:
+        """The daemons at these addresses, unless their silence is healer's own fault."""
+        for kind, ads in self._ads.items() if silent and not is_cut_off(self._snapshot) else ():
+            yield from (Party(kind, name, ad) for name, ad in ads.items() if ad.address in silent)
 
     def _party(self, key: str) -> Party:
         kind, _, name = key.partition(" ")
         return Party(kind, name, self.ad(Party(kind, name)))
+
+
+def _is_certain(outage: Outage) -> bool:
+    return outage.was_down and bool(outage.confirmed)
 
 
 def _kind(party: Party) -> str:
@@ -286,5 +289,13 @@ def _key(party: Party) -> str:
 
 def _newest_slots(slots: tuple[Ad, ...]) -> dict[str, Ad]:
     """By node. A dynamic slot has none of its startd's counters, so it comes last."""
-    ranked = sorted(slots, key=lambda ad: (not ad.flag("DynamicSlot"), ad.count("LastHeardFrom")))
-    return {ad.node: ad for ad in ranked}
+    newest: dict[str, Ad] = {}
+    for ad in slots:
+        known = newest.setdefault(node := ad.node, ad)
+        if known is not ad and _rank(ad) > _rank(known):
+            newest[node] = ad
+    return newest
+
+
+def _rank(slot: Ad) -> tuple[bool, float]:
+    return not slot.flag("DynamicSlot"), slot.count("LastHeardFrom")

@@ -38,7 +38,7 @@ def test_a_missed_update_and_a_schedd_that_hangs_each_start_a_pass(start_pool):
 
 
 def test_a_repeated_match_starts_a_pass(start_pool):
-    pool = start_pool(hosts=("cm", "ep1"))
+    pool = start_pool(faults.cycling_partitionable, hosts=("cm", "ap", "ep1"))
     with pool.service(*JSON, env=RARELY):
         wait_for(pool.passes, 120, "the first pass")
         fault = faults.cycling_partitionable(pool)

@@ -1,0 +1,47 @@
+"""A schedd that keeps crashing, a pool that no job can enter, and healer's own token."""
+
+import signal
+
+import pytest
+
+from testbed import layout, wait_for
+from testbed.config import DOMAIN
+from tests.nodes import site
+
+
+@pytest.mark.root
+def test_a_schedd_on_a_full_spool_is_critical_with_or_without_its_logs(start_site):
+    pool = start_site(("cm", "ap"), {"MASTER_SCHEDD_BACKOFF_FACTOR": 1}, rights=False)
+    ap = pool.host("ap")
+    ap.cover(ap.dir / "spool")
+    site.fill(ap, ap.dir / "spool")
+    pool.signal("ap", "schedd", signal.SIGKILL)
+
+    def crash_loop(token):
+        report = pool.healer("run-once", token=token, env={"HEALER_FETCH_LOGS": "true"})
+        assert not [each for each in report.json["unread"] if each["source"].startswith("log:")]
+        return report.findings("daemon-restarting")
+
+    [by_ads] = wait_for(lambda: crash_loop("read"), 200, "the crash loop, by ads", every=2)
+    assert (by_ads["certainty"], by_ads["severity"]) == ("confirmed", "critical")
+    assert by_ads["subject"]["name"] == ap.fqdn
+    assert f"CRITICAL - daemon-restarting on {ap.fqdn}" in pool.healer("check", format=None).stdout
+    wait_for(lambda: "no space left" in str(crash_loop("act")), 100, "the reason", every=2)
+
+
+def test_a_one_node_pool_that_lacks_what_start_asks_for(start_pool):
+    pool = start_pool(config={"START": "HasCvmfs =?= true"})
+    pool.submit()
+    [finding] = wait_for(lambda: pool.healer("report").findings("out-of-service"), every=2)
+    assert finding["certainty"] == "confirmed"
+    assert "does not publish HasCvmfs" in finding["summary"]
+
+
+def test_healers_own_token_is_announced_before_it_expires(pool, tmp_path):
+    assert pool.healer("report").findings() == []
+    arguments = ("-identity", f"healer@{DOMAIN}", "-lifetime", "7200")
+    (file := tmp_path / "token").write_text(layout.create_token(pool.host("cm"), *arguments))
+    file.chmod(0o600)
+    [finding] = pool.healer("report", env={"_CONDOR_SEC_TOKEN_DIRECTORY": str(tmp_path)}).findings()
+    assert (finding["kind"], finding["cause"]) == ("misconfigured", "own-token")
+    assert str(file) in finding["advice"]
