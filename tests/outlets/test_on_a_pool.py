@@ -192,7 +192,7 @@ def test_armed_from_failing_tests_to_a_verified_fix_and_then_blind(start_site, b
         text = said(pool, "explain", incident)
         assert (test["passed"], "the test job failed: exit code 1" in text) == (False, True)
         assert "Nobody: no receiver is set" in text
-        assert not re.search("worked|has been told", text + said(pool, "status"))
+        assert not re.search("worked|has been told|drop-in", text + said(pool, "status"))
         assert "run-once --apply" not in said(pool, "report")
         wait_for(lambda: "test fails" in get(free_port)[1], what="the failed test on the page")
         page.goto(address)
