@@ -165,7 +165,7 @@ def test_a_result_that_a_user_sends_and_a_check_that_hangs_close_nothing(start_p
 
 
 @pytest.mark.root
-def test_a_wrong_clock_and_a_spool_that_fills_are_named(start_pool):
+def test_a_wrong_clock_and_a_spool_that_fills_are_named(start_pool, series):
     pool = start_pool(hosts=("cm", "ap", "ep1"), as_root=True, config={"HEALER_CHECKS_PERIOD": 12})
     node, ap = pool.host("ep1"), pool.host("ap")
     node.wrapper = clocks.own_clock(node)
