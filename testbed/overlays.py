@@ -9,8 +9,11 @@ from typing import Any
 from healer.config.values import duration
 from healer.model.findings import Kind
 from healer.model.policies import Policy, Step
+from testbed.product import COMMAND, OURS
 
-SHIPPED = Path(__file__).parents[1] / "policies"
+# Another release, run from the .venv of its own tree, would refuse today's actions.
+_RELEASE = Path(__file__).parents[1] if COMMAND == OURS else Path(COMMAND).parents[2]
+SHIPPED = _RELEASE / "policies"
 
 
 def quick(lasted: int = 0, wait: int = 10, cooldown: int = 1) -> str:
