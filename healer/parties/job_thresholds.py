@@ -19,8 +19,8 @@ ROW_WEIGHT = 8.0
 SURPLUS_WEIGHT = 2.0
 # The shares of its jobs that a bad node is supposed to fail: nearly all, or every other.
 BAD_NODE_SHARES = (0.95, 0.5)
-# A node that failed only some jobs has been repaired when so many do well in a row.
-MENDED_AFTER_JOBS = 4
+# A fault is over when so many jobs of its scope have done well since, as at the end of a trial.
+MENDED_AFTER_JOBS = 2
 
 # What is compared.
 

@@ -142,7 +142,7 @@ class _Judge:
             rest = (each for each in since if not any(b.scope.covers(each) for b in proven))
             for user, own in grouped(rest, lambda each: each.user).items():
                 run, over = next(runs(own), ([], True))
-                if over or jobs_in(run) < limits.FAILED_JOBS or self._has_healthy_twin(run):
+                if over or len(run) < limits.FAILED_JOBS or self._has_healthy_twin(run):
                     continue
                 controls = self._controls.during(run, limits.SAME_PERIOD_SECONDS)
                 if not controls and sort_of(commonest_reason(run)) == reason:
@@ -203,7 +203,10 @@ class _Judge:
         name = self._subject.name
         scope = replace(scope, site=name) if self._is_site else replace(scope, nodes=(name,))
         spared, controls = len(attempts) - first - len(hit), self._controls.during(victims)
-        return Blame(self._subject, scope, case.proof, victims, spared, controls, case.over)
+        later = (e for e in between(self._all, hit[-1].started + 1) if scope.covers(e))
+        mended = sum(each.end is not End.FAILED for each in later) >= limits.MENDED_AFTER_JOBS
+        over = case.over or mended
+        return Blame(self._subject, scope, case.proof, victims, spared, controls, over)
 
     def _case(self, attempts: Sequence[Outcome], scope: Scope, without: str = "") -> _Case | None:
         """`without`: the user whose jobs are left out, when a proven case needs a witness."""
@@ -280,9 +283,9 @@ class _Judge:
             return None
         if self._has_peers and not _is_clean(self._controls.during(failures), has_peers=True):
             return None
-        enough = 1 if len(failures) == len(counted[stretch]) else limits.MENDED_AFTER_JOBS
-        mended = sum(each.end is not End.FAILED for each in counted[stretch.stop :])
-        return _Case(Proof.CONTRAST, failures, over=mended >= enough)
+        failed_all = len(failures) == len(counted[stretch])
+        over = failed_all and any(each.end is not End.FAILED for each in counted[stretch.stop :])
+        return _Case(Proof.CONTRAST, failures, over)
 
     def _by_row(self, attempts: Sequence[Outcome], least: int, retries: bool) -> _Case | None:
         """Jobs fail in a row here, while like jobs that run elsewhere at that time do well.

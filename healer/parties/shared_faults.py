@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.analysis.contrast import Contrast, did_well
+from healer.analysis.contrast import Contrast, between, did_well
 from healer.analysis.ends import service_in
 from healer.analysis.recurrence import grouped
 from healer.analysis.tallies import commonest_reason, sort_of
@@ -91,30 +91,38 @@ def _scope(contrast: Contrast, subject: Party, run: Sequence[Outcome]) -> Scope:
 
 def with_onsets_joined(snapshot: Snapshot, contrast: Contrast, found: list[Blame]) -> list[Blame]:
     """These faults, with one in place of those of nodes that began to fail together and alike."""
-    proven = [b for b in found if b.is_proven and b.subject.type == "startd"]
+    of_nodes = [blame for blame in found if blame.subject.type == "startd"]
     waves: list[list[Blame]] = []
-    for alike in grouped(proven, lambda b: sort_of(commonest_reason(b.failures))).values():
+    for alike in grouped(of_nodes, lambda b: sort_of(commonest_reason(b.failures))).values():
         began = -math.inf
         for blame in sorted(alike, key=lambda b: b.failures[0].started):
             if blame.failures[0].started - began > limits.ONSET_SECONDS:
                 waves.append([])
             waves[-1].append(blame)
             began = blame.failures[0].started
-    rest = [b for b in found if not b.is_proven or b.subject.type != "startd"]
+    rest = [blame for blame in found if blame.subject.type != "startd"]
     return rest + [each for wave in waves for each in _as_one(snapshot, contrast, wave)]
 
 
 def _as_one(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> Iterator[Blame]:
-    """One node's proof is extended to another only by their own ads, which no user writes."""
+    """One node's proof is extended to another only by their own ads, which no user writes, and
+    not to one that still runs other users' jobs."""
     several = len({each.subject for each in wave}) > 1
     shared = _shared(snapshot, contrast, wave) if several else ()
-    for part in grouped(wave, lambda b: bool(shared) or replace(b.scope, nodes=())).values():
-        if len({each.subject for each in part}) < (2 if shared else limits.MANY_NODES):
-            yield from part
-            continue
+
+    def sort(blame: Blame) -> object:
+        since = between(contrast.on_node.get(blame.subject.name, ()), blame.failures[0].started)
+        spares = any(each.end is End.WELL and not blame.scope.covers(each) for each in since)
+        return None if shared and not spares else (blame.is_proven, replace(blame.scope, nodes=()))
+
+    for part in grouped(wave, sort).values():
         subject = Party("nodes", f"{part[0].subject.name} and others")
-        part.sort(key=lambda each: (bool(each.scope.users), bool(each.scope.needs)))  # widest first
-        yield replace(joined(part), subject=subject, shared=shared)
+        part.sort(key=lambda b: (not b.is_proven, bool(b.scope.users), bool(b.scope.needs)))
+        nodes = len({each.subject for each in part})
+        if part[0].is_proven and nodes >= (2 if shared else limits.MANY_NODES):
+            yield replace(joined(part), subject=subject, shared=shared)
+        else:
+            yield from part
 
 
 def _shared(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> tuple[str, ...]:

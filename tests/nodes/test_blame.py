@@ -47,15 +47,15 @@ def test_bad_jobs_that_stream_through_the_one_free_core_close_nothing(start_site
     assert closed(pool) == []
 
 
-def test_a_wrapper_that_fails_jobs_late_is_the_nodes_fault(start_site, series):
+def test_a_wrapper_that_fails_one_users_jobs_late(start_site, series):
     pool = start_site()
     wrapper = script(pool, "wrapper", "sleep 35; exit 1")
     edit(pool, "ep1", "startd", "late", {"USER_JOB_WRAPPER": wrapper})
     with pool.service("--apply", env=BRISK):
-        of_two_users(pool, 20, 60)
-        sent = site.wait_recorded(pool, "sent", "quarantine")
-    assert closed(pool) == [sent["target"]["name"]] == [pool.host("ep1").fqdn]
-    assert "exit code 1" in str(sent["evidence"])
+        pool.submit(20, 60)
+        _, found = reported(pool, "bad-match", 300)
+    assert (found["subject"]["name"], closed(pool)) == (pool.host("ep1").fqdn, [])
+    assert "exit code 1" in found["summary"]
 
 
 def test_a_test_job_convicts_a_node_whose_jobs_run_nowhere_else(start_site, series):

@@ -127,6 +127,25 @@ def test_nodes_that_begin_to_fail_together_are_one_finding(ad, named):
     assert "a name like" not in found.summary
 
 
+def test_a_push_after_which_each_node_gets_the_jobs_of_one_user():
+    outcomes = by_turns(["ann"], N1, ["n9"]) + by_turns(["bob"], ["n2"], [])
+    pushed = dict.fromkeys(("n1", "n2"), {"DaemonLastReconfigTime": T0 - 30})
+    assert scopes(outcomes, **pushed) == [("bad-match/many-nodes", Scope(BOTH, nodes=("n1", "n2")))]
+
+
+def test_no_user_extends_a_black_hole_to_a_neighbour_that_runs_other_jobs():
+    outcomes = by_turns(BOTH, ["r7n1"], ["r7n2", "r8n1"]) + by_turns(["eve"], ["r7n2"], ["r8n1"])
+    assert {scope for _, scope in scopes(outcomes)} == {
+        Scope(nodes=("r7n1",)),
+        Scope(("eve",), nodes=("r7n2",)),
+    }
+
+
+def test_good_jobs_of_another_cluster_end_a_users_fault():
+    later = [job("ann", "n1", 130 + 40 * n, work=5) for n in range(2)]
+    assert scopes(by_turns(["ann"], N1, ["n2"]) + later) == []
+
+
 def test_a_rack():
     [found] = confirmed(by_turns(BOTH, ["r7n1", "r7n2"], ["r8n1", "r8n2"]))
     assert found.summary.endswith("lack: a name like r7n*.")

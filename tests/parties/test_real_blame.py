@@ -98,8 +98,7 @@ def test_a_push_that_breaks_half_the_pool_and_its_repair(start_pool):
     pushed = [
         edit(pool, n, "startd", "push", {"USER_JOB_WRAPPER": wrapper}) for n in ("ep1", "ep2")
     ]
-    retried = {"on_exit_remove": "ExitCode =?= 0"}
-    jobs = of_two_users(pool, 3, 150, **retried)
+    jobs = of_two_users(pool, 3, 300)
 
     wait_for(lambda: "many-nodes" in str(confirmed(pool)), 180, "one finding", every=4)
     found = next(each for each in pool.healer("report").findings() if each["cause"] == "many-nodes")
