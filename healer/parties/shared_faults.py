@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 
 from healer.analysis.contrast import Contrast, between, did_well
 from healer.analysis.ends import service_in
@@ -26,6 +27,7 @@ from healer.parties.suspects import joined
 
 ELSEWHERE = (Fault.ACCESS_POINT, Fault.NETWORK, Fault.SERVICE)
 NODE_TRAITS = ("OpSysAndVer", "KernelVersion", "GLIDEIN_Site")  # attributes of a slot
+_MANY = Party("nodes", "many nodes")  # a name that stays the same as nodes are added
 _CHANGES = {"DaemonLastReconfigTime": "a reconfig", "DaemonStartTime": "a restart"}
 
 
@@ -101,7 +103,13 @@ def with_onsets_joined(snapshot: Snapshot, contrast: Contrast, found: list[Blame
             waves[-1].append(blame)
             began = blame.failures[0].started
     rest = [blame for blame in found if blame.subject.type != "startd"]
-    return rest + [each for wave in waves for each in _as_one(snapshot, contrast, wave)]
+    waves.sort(key=lambda wave: wave[0].failures[0].started)
+    names = (_MANY.name + f" ({number})" * (number > 1) for number in count(1))
+    faults = (each for wave in waves for each in _as_one(snapshot, contrast, wave))
+    return rest + [
+        replace(each, subject=Party(_MANY.type, next(names))) if each.subject == _MANY else each
+        for each in faults
+    ]
 
 
 def _as_one(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> Iterator[Blame]:
@@ -116,11 +124,10 @@ def _as_one(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> It
         return None if shared and not spares else (blame.is_proven, replace(blame.scope, nodes=()))
 
     for part in grouped(wave, sort).values():
-        subject = Party("nodes", f"{part[0].subject.name} and others")
         part.sort(key=lambda b: (not b.is_proven, bool(b.scope.users), bool(b.scope.needs)))
         nodes = len({each.subject for each in part})
         if part[0].is_proven and nodes >= (2 if shared else limits.MANY_NODES):
-            yield replace(joined(part), subject=subject, shared=shared)
+            yield replace(joined(part), subject=_MANY, shared=shared)
         else:
             yield from part
 

@@ -129,7 +129,7 @@ def test_nodes_that_begin_to_fail_together_are_one_finding(ad, named):
 
 def test_a_push_after_which_each_node_gets_the_jobs_of_one_user():
     outcomes = by_turns(["ann"], N1, ["n9"]) + by_turns(["bob"], ["n2"], [])
-    pushed = dict.fromkeys(("n1", "n2"), {"DaemonLastReconfigTime": T0 - 30})
+    pushed = {node: {"DaemonLastReconfigTime": T0 - 30} for node in ("n1", "n2")}
     assert scopes(outcomes, **pushed) == [("bad-match/many-nodes", Scope(BOTH, nodes=("n1", "n2")))]
 
 
