@@ -103,8 +103,12 @@ class Suspects:
     def goes_on(self, path: Path, matches: list[LogEvent]) -> bool:
         """Jobs come in bursts, so a few cycles without a match end nothing."""
         rhythm = max(2 * self._period, 12, pace(matches))
-        closed = path.startd.flag("HealerQuarantine")
+        closed = self._is_closed(path)
         return lately(self.snapshot, matches[-1].time, self._period if closed else rhythm)
+
+    def _is_closed(self, path: Path) -> bool:
+        """A node refuses the claims that were on their way when it was closed or got a fence."""
+        return path.startd.flag("HealerQuarantine") or bool(path.startd.text("HealerFences"))
 
     def last_use(self, path: Path) -> float:
         """By the node's ads, no schedd has claimed these slots later than this."""
@@ -121,7 +125,7 @@ class Suspects:
         """After a costly history query, skip that schedd for three cycles."""
         costly = (s for s in self.asked if self._sampled or self._affordable(s) < self._look_back)
         yield self._stamped(_ASKED, [schedd.name for schedd in costly])
-        closed = (p for p in self._every if p.startd.flag("HealerQuarantine") and p.matches)
+        closed = (p for p in self._every if self._is_closed(p) and p.matches)
         yield self._stamped(_CLOSED, [p.node for p in closed if not self.goes_on(p, p.matches)])
 
     def _stamped(self, memory: Remembered[dict[str, float]], names: list[str]) -> Memo:
