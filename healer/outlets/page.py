@@ -94,7 +94,6 @@ class _Pages:
                 b"The first pass failed: see the log." if news.failed else b"Making the first pass."
             )
             return Reply(503, _FIRST_PASS % text, HTML)
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
         try:
             return self._page(Request(path), board, news)
         except Exception as error:
@@ -103,6 +102,8 @@ class _Pages:
     def _page(self, request: Request, board: Board, news: _News) -> Reply:
         may_ask = "refresh" not in request.query  # a tab that was left open asks nothing
         answer = self._jobs.answer(request.name, may_ask=may_ask) if request.job else {}
+        # Only now: at this priority a busy host would starve the look-up past its timeouts.
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
         with self._rendering:
             warning = _warning(news)
             if not request.is_overview:

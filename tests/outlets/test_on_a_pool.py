@@ -67,7 +67,7 @@ def said(pool, *command):
 def look_up(page, words):
     page.fill("nav input", words)
     with page.expect_navigation(timeout=120_000):
-        page.press("nav input", "Enter")
+        page.press("nav input", "Enter", timeout=120_000)
     return page.inner_text("main")
 
 
