@@ -23,7 +23,7 @@ from healer.model.jobs import JobStatus
 
 _LIKENESS = ("Requirements", "RequestCpus", "RequestMemory", "RequestGPUs")
 _ARGUMENTS = ("Args", "Arguments")
-_PROJECTION = [
+PROJECTION = [
     *(*attributes.ATTEMPT, *_LIKENESS, *_ARGUMENTS),
     *("Cmd", "Owner", "TotalSubmitProcs", "ToE"),
 ]
@@ -72,7 +72,7 @@ def returned(schedd: str, since: float, limit: int) -> list[Ad]:
 def queued(schedd: str, constraint: str, limit: int) -> list[Ad]:
     # Whole ads: for a projection the schedd follows every reference, which may never end.
     daemon = htcondor().Schedd(location(schedd))
-    return _reduced(schedd, read(lambda: daemon.query(constraint, limit=limit)), Source.QUEUE)
+    return _all_reduced(schedd, read(lambda: daemon.query(constraint, limit=limit)), Source.QUEUE)
 
 
 def holds(schedd: str) -> list[Ad]:
@@ -97,24 +97,29 @@ def _history(
 
     def call() -> Any:
         try:
-            return query("true", _PROJECTION, match=limit, since=since)
+            return query("true", PROJECTION, match=limit, since=since)
         except htcondor().HTCondorException as error:
             if any(words in str(error) for words in _SWITCHED_OFF):
                 return None
             raise
 
     found = read(call)
-    return None if found is None else _reduced(address, found, origin)
+    return None if found is None else _all_reduced(address, found, origin)
 
 
-def _reduced(address: str, jobs: Iterable[Any], origin: Source) -> list[Ad]:
+def reduced(job: Any, origin: Source) -> Ad:
+    ad = job_ads.plain(job, attributes.ATTEMPT, origin)
+    ad["Work"], ad["Program"] = _work(job, ad), _digest(source(job, "Cmd"))
+    ad["ArgumentsHash"] = _digest([source(job, name) for name in _ARGUMENTS], _SALT)
+    if origin is Source.ELSEWHERE:
+        ad["LeftAlone"] = "OF_ITS_OWN_ACCORD" in (source(job, "ToE") or "")
+    return ad
+
+
+def _all_reduced(address: str, jobs: Iterable[Any], origin: Source) -> list[Ad]:
     ads, ours = [], None
     for job in jobs:
-        ad = job_ads.plain(job, attributes.ATTEMPT, origin)
-        ad["Work"], ad["Program"] = _work(job, ad), _digest(source(job, "Cmd"))
-        ad["ArgumentsHash"] = _digest([source(job, name) for name in _ARGUMENTS], _SALT)
-        if origin is Source.ELSEWHERE:
-            ad["LeftAlone"] = "OF_ITS_OWN_ACCORD" in (source(job, "ToE") or "")
+        ad = reduced(job, origin)
         # Anyone can put this attribute on a job, but only the schedd sets its Owner.
         if "HealerCanary" in ad:
             ours = ours or _own_account(address)

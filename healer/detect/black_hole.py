@@ -76,6 +76,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         if startd.node not in contrast.on_node and startd.node not in closed:
             yield _by_statistics(directory.startd(startd.node), snapshot.time)
     yield attribution.memo(snapshot)
+    yield from snapshot.past
 
 
 def _wrapper(startd: Ad) -> Probe:

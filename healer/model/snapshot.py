@@ -13,7 +13,7 @@ from healer.model.attributes import KINDS
 from healer.model.entries import Entry
 from healer.model.events import Event, LogEvent
 from healer.model.fences import PUBLISHED, Fence, carried_by
-from healer.model.findings import Note, Unread
+from healer.model.findings import Finding, Note, Unread
 from healer.model.outcomes import Outcome
 from healer.model.policies import Condition
 from healer.model.probes import Answer, Probe
@@ -92,6 +92,7 @@ class Snapshot:
     queues: Mapping[str, Queue] = field(default_factory=dict)  # of the schedds that answered
     shapes: tuple[Shape, ...] = ()
     outcomes: tuple[Outcome, ...] = ()  # the attempts that have ended lately, in the whole pool
+    past: tuple[Finding, ...] = ()  # the faults in a saved history, which is too long to be kept
     with_epochs: frozenset[str] = frozenset()  # the schedds that tell more than a job's last
     token_expires: float = 0  # healer's own, if it has one that does
     token_file: str = ""

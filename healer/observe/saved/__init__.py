@@ -16,7 +16,7 @@ from healer.model import words
 from healer.model.events import LogEvent
 from healer.model.findings import NO_EVIDENCE, Note, Party
 from healer.model.snapshot import Snapshot
-from healer.observe import namesakes
+from healer.observe import hindsight, namesakes
 from healer.observe.logs.scan import shipped
 from healer.observe.logs.window import MOST_EVENTS, Window
 from healer.observe.saved import bundle, files
@@ -46,6 +46,8 @@ def read_saved(
     known = Recogniser(catalogue.load(site)) if site else shipped()
     with ExitStack() as stack:
         sources = files.sources(paths, stack)
+        if hindsight.are_histories(sources):
+            return hindsight.read(sources, progress)
         reading, done, total = _Reading(sources, known), 0, sum(source.size for source in sources)
         for source in sources:
             for position in reading.read(source):
