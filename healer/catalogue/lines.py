@@ -13,7 +13,7 @@ _IN_ANY_LINE = {
     "path": re.compile(r"(?:(?<![\w:/>])/|\b[A-Za-z]:\\)[\w.@+-]+(?:[/\\][\w.@+-]*[\w@+-])*"),
     "knob": re.compile(r"\b(?!DC_|CONDOR_)[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b"),
     "address": re.compile(r"<[^\s<>?]+:(?!0\b)\d+[^\s<>]*>"),  # nothing listens at port 0
-    "slot": re.compile(r"\b(?:slot|vm|glidein_)\d+(?:_\d+)*@[\w.@-]*\w"),
+    "slot": re.compile(r"\b(?:slot(?:_\w+_)?|vm|glidein_)\d+(?:_\d+)*@[\w.@-]*\w"),
 }
 _JOB = re.compile(r"\d+\.\d+")
 

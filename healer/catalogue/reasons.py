@@ -36,9 +36,11 @@ _NOT_SET_UP = re.compile(r"FS:1004:|GSI:500[13]:")
 # A hold or eviction by the job's owner or its own policy, and a hold whose code is not shown.
 _BY_OWNER = re.compile(
     r"(Job was held\. |Hold reason: )(?P<reason>.*)( Code [13] Subcode -?\d+)"
+    r"|(?:Job was held\. |Hold reason: )(?!.* Code -?\d+ Subcode)(?P<uncoded>.*)"
     r"|(Hold state \(code [13],-?\d+\): |\d put on hold: "
     r"|Code (?:1|3|1000) Subcode -?\d+ Reason: )(?P<rest>.*)"
 )
+_OF_A_HOLD = ("was held", "Hold ", "on hold", "Subcode")
 _HTCONDORS_WORDS = ("via condor_", "The job attribute ", "The system macro ")
 
 _SLOT = r"(?P<name>[\w.-]+@[\w.@-]*\w)"
@@ -66,11 +68,22 @@ def shortened(text: str, length: int) -> str:
 
 def without_owners_words(text: str) -> str:
     """An owner may write any reason for a hold, even the job's arguments. It is not kept."""
-    found = _BY_OWNER.search(text) if "old" in text or "Subcode" in text else None
-    part = "reason" if found and found["reason"] else "rest"
-    if not found or not found[part] or found[part].startswith(_HTCONDORS_WORDS):
+    found = _BY_OWNER.search(text) if any(sign in text for sign in _OF_A_HOLD) else None
+    part = next((name for name, said in found.groupdict().items() if said), "") if found else ""
+    if not found or not part or found[part].startswith(_HTCONDORS_WORDS):
+        return text
+    if part == "uncoded" and (_WRAPPER.search(found[part]) or "files failure at" in text):
         return text
     return f"{text[: found.start(part)]}{HIDDEN}{text[found.end(part) :]}"
+
+
+def has_code(text: str) -> bool:
+    return " Subcode " in text or "Hold state (code " in text
+
+
+def is_cut(text: str) -> bool:
+    """Whether a terminal or the sender has left off a message's end."""
+    return text.endswith(("...", "\u2026", "\u22ef"))
 
 
 def is_outcome(text: str) -> bool:

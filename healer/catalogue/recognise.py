@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -126,6 +126,7 @@ class Recogniser:
     def __init__(self, entries: Mapping[str, Entry]) -> None:
         self.entries = entries
         self._by_code = {code: entry for entry in entries.values() for code in entry.code}
+        self._refining = [entry for entry in entries.values() if entry.refines]
         by_literal: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries.values():
             for wording in entry.wordings:
@@ -169,6 +170,12 @@ class Recogniser:
             coded = {entry.name: entry for entry in self._coded(text) if entry.name not in names}
             found += [Found(entry, None) for entry in coded.values()]
         return found
+
+    def refinements(self, entries: Iterable[Entry], text: str) -> list[Entry]:
+        """Those of these entries that the text alone calls for."""
+        names = {entry.name for entry in entries}
+        candidates = (entry for entry in self._refining if not names.isdisjoint(entry.refines))
+        return [entry for entry in candidates if holds(entry, {"text": text})]
 
     def _coded(self, text: str) -> Iterator[Entry]:
         for sign, (pattern, form) in _CODES.items():

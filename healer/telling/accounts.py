@@ -16,11 +16,13 @@ from healer.catalogue.lines import job_of, unknown_reason
 from healer.model.entries import Entry
 from healer.model.events import LogEvent
 from healer.model.findings import Finding, Kind
+from healer.model.secrets import HIDDEN
 from healer.model.words import some, span
 
 _STILL = 60  # seconds; what stopped so long before a finding's last line is not its reason
 _MOST_CITED = 8  # episodes
 _QUOTED = 300  # characters
+_WHOLE_REASON = "The reason is cut off; give healer the output of `condor_q -held -af HoldReason`."
 
 
 class _Said(NamedTuple):
@@ -100,7 +102,7 @@ class Account:
             open_question = first.cause == "unknown" or (first.lead and not rival)
             return self.takes_any_reason or (open_question and not said.rank[0])
         own = self.own.entry
-        if said.entry is own:
+        if said.entry is own or said.entry.name in own.explains:
             return False
         return own.vague or (own.is_joined and not said.rank[0])
 
@@ -116,6 +118,8 @@ class Account:
         if not self.own or not self.own.entry.vague:
             return []
         entries, quoted = (self.own.entry, *self.own.reasons), self.own.lines[-1].text
+        if reasons.innermost(quoted) == HIDDEN:
+            return ["The reason is not quoted, since the job's owner may have written it."]
         if reason := unknown_reason(quoted, entries)[:_QUOTED]:
             return [] if reason in self.first.summary else [f'The reason given: "{reason}"']
         beside = (episode.lines[-1].text for episode in self.joined if episode.entry is LACKING)
@@ -127,6 +131,9 @@ class Account:
         own = " ".join(text for text in sentences.split(self.first.advice) if UNNAMED not in text)
         pieces = [cause.advice for cause in causes] or [own or self.first.advice]
         episode = causes[0].episode if causes else self.own
+        held = episode and episode.entry.vague and self.first.kind is Kind.JOBS_HELD
+        if episode and held and not causes and reasons.is_cut(episode.lines[-1].text):
+            return _WHOLE_REASON
         return advice_with_sequel(pieces, episode) if episode else pieces[0]
 
     def _is_quoted(self, episode: Episode) -> bool:

@@ -106,7 +106,8 @@ def test_a_users_own_holds_are_a_note_and_no_clean_bill(tmp_path, capsys):
 
 
 def test_a_hold_in_an_event_log_lasts_until_its_release(tmp_path):
-    held = "012 (004.000.000) 2025-05-14 09:00:00 Job was held.\n\tThe widget is out of tune\n...\n"
+    held = "012 (004.000.000) 2025-05-14 09:00:00 Job was held.\n\tThe widget is out of tune\n"
+    held += "\tCode 99 Subcode 0\n...\n"
     released = "013 (004.000.000) 2025-05-14 09:05:00 Job was released.\n\tby ann\n...\n"
     (found,) = findings(saved(tmp_path, events=held))
     assert found.kind is Kind.JOBS_HELD

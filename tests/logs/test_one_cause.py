@@ -79,6 +79,19 @@ def test_a_program_that_the_image_lacks_is_not_the_nodes_fault(tmp_path, reason)
     assert "could not be executed" in noted(tmp_path, row, "own-fault")[0]
 
 
+def test_a_reason_that_is_cut_off_is_asked_for(tmp_path):
+    found = only(tmp_path, held(7, "Transfer output files failure at the ex..."))
+    assert "-af HoldReason" in found.advice
+
+
+def test_a_trouble_after_a_cause_is_another_message(tmp_path):
+    text = (
+        "Failed to execute '/home/ann/analysis/bin/fit-all': (errno=8: 'Exec format error')\n"
+        "Job removed by SYSTEM_PERIODIC_REMOVE due to disk usage exceeded allowed max\n"
+    )
+    assert len(noted(tmp_path, text, "own-fault")) == 2
+
+
 def test_a_failure_at_the_access_point_is_not_the_nodes(tmp_path):
     reason = (
         "Transfer output files failure at access point ap9 while receiving files from execution "
@@ -97,7 +110,7 @@ def test_one_fault_on_many_nodes_is_one_finding(tmp_path):
 def test_the_rows_of_a_table_stand_apart(tmp_path):
     rows = [
         held(1, "The widget is out of tune"),
-        held(2, "Nobody has paid for this job"),
+        held(2, f"Error from {SLOT}: nobody has paid for this job"),
         held(3, f"Error from {SLOT}: Failed to execute '/bin/a': (errno=8: 'Exec format error')"),
         held(4, "Job used more memory than it may"),
     ]
@@ -245,12 +258,12 @@ def test_a_web_page_gives_its_text_and_not_its_scripts(tmp_path):
 def test_a_users_secrets_are_not_quoted(tmp_path):
     reasons = [
         "Failed to execute '/bin/a' with arguments --key s3cret: (errno=2: 'No such file')",
-        "the widget at https://ann:s3cret@example.net/a?token=s3cret is out of tune",
+        f"Error from {SLOT}: the widget at https://ann:s3cret@example.net/a?token=s3cret broke",
     ]
     own = "with 2 --key s3cret"  # as periodic_hold_reason may write it
     snapshot = saved(
         tmp_path,
-        pasted="".join(held(n, text) for n, text in enumerate(reasons)),
+        pasted="".join(held(n, text) for n, text in enumerate([*reasons, own])),
         events=events(
             f"Job was evicted. Code 3 Subcode 0\n\tReason: {own}",
             f"Job was held.\n\t{own}\n\tCode 3 Subcode 0",
@@ -260,4 +273,4 @@ def test_a_users_secrets_are_not_quoted(tmp_path):
         ShadowLog=log((0, f"Job 7.0 going into Hold state (code 3,0): {own}")),
     )
     assert "own-fault" in notes(snapshot)
-    assert "s3cret" not in repr((snapshot.events, detect.run(snapshot)))
+    assert re.findall(".{0,80}s3cret", repr((snapshot.events, detect.run(snapshot)))) == []

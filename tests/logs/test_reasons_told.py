@@ -65,7 +65,8 @@ def test_an_errno_is_not_explained_where_it_means_something_else(tmp_path, line)
 
 
 def test_holds_of_one_reason_are_counted_together(tmp_path):
-    rows = "".join(f" 4.{n} ann  5/14 09:00 The widget is out of tune\n" for n in range(3))
+    reason = "Error from slot1@n4.example.net: the widget is out of tune"
+    rows = "".join(f" 4.{n} ann  5/14 09:00 {reason}\n" for n in range(3))
     (found,) = findings(saved(tmp_path, pasted=rows))
     assert "3 times; jobs 4.0, 4.1, 4.2 of ann" in found.summary
     assert "out of tune" in found.summary

@@ -33,7 +33,7 @@ _SOURCES = {
     "master": r"^master",
 }
 # What word processors and web pages make of quotes and dashes.
-_TYPEWRITTEN = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u2013\u2212", '"""\'\'--')
+_TYPEWRITTEN = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u2013\u2212\u2014", '"""\'\'-- ')
 _LOOK_BACK = 8192  # bytes, for the time of a line that has none
 
 
@@ -45,8 +45,9 @@ def shipped() -> Recogniser:
 
 def tidy(message: str) -> str:
     """A message as the catalogue's wordings expect it, and as it may be shown."""
-    text = " ".join(message[: 2 * _KEPT].split())
-    return redact(text if text.isascii() else text.translate(_TYPEWRITTEN))[:_KEPT]
+    text = message[: 2 * _KEPT]
+    text = text if text.isascii() else text.translate(_TYPEWRITTEN)
+    return redact(" ".join(text.split()))[:_KEPT]
 
 
 class Scanner:
@@ -99,7 +100,8 @@ class Scanner:
         """None for a line that the catalogue lacks, and that reads like no error."""
         text, writer = tidy(line.message), line.daemon or self.daemon
         found = self.known.recognise(text, writer)
-        if (kept := reasons.without_owners_words(text)) != text and not _has_known_reason(found):
+        kept = reasons.without_owners_words(text)
+        if kept != text and not self._has_known_reason(text, found):
             text, found = kept, self.known.recognise(kept, writer)
         if found and _is_in_passing(found[0], text):
             return None
@@ -120,6 +122,13 @@ class Scanner:
         fields = line.fields | fields
         return LogEvent(time, event, daemon, host, self.log, number, text, fields, entries=names)
 
+    def _has_known_reason(self, text: str, found: list[Found]) -> bool:
+        """A site's policy has wordings of its own. They count unless a code names the owner."""
+        entries = [each.entry for each in found if each.match]
+        if not reasons.has_code(text):
+            entries += self.known.refinements(entries, text)
+        return any(entry.kind and not entry.vague for entry in entries)
+
     def last_stamp(self, block: bytes, within: int = 4096) -> re.Match[str] | None:
         """That of a block's last line, whether or not its message is known."""
         lines = block[-within:].decode(errors="replace").split("\n")[len(block) > within :]
@@ -131,10 +140,6 @@ def _is_in_passing(first: Found, text: str) -> bool:
     """A few words of a trouble, in the middle of a line that reports none."""
     inside = first.match is not None and first.match.start() > _PREFIX and first.weight < _TELLING
     return inside and bool(first.entry.kind) and not is_alarming(text)
-
-
-def _has_known_reason(found: list[Found]) -> bool:
-    return any(each.match and each.entry.kind and not each.entry.vague for each in found)
 
 
 def _writer(text: str, found: list[Found]) -> str:

@@ -9,6 +9,7 @@ from itertools import groupby, takewhile
 
 from healer.catalogue import reasons
 from healer.catalogue.recognise import Recogniser, is_alarming
+from healer.model.entries import Entry
 from healer.model.events import Event, LogEvent
 from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
@@ -266,6 +267,8 @@ class Document:
     ) -> int:
         """Prose, or a message that was pasted without its time."""
         following = list(takewhile(partial(outputs.is_wrapped, row), following))
+        if following and self._are_two_troubles(row, following[0]):
+            following = []
         quoted = () if self.is_log else outputs.quoted_in(row)
         if sum(self._read_undated(part, (), wrapping, opens=True) for part in quoted):
             return 1
@@ -277,6 +280,16 @@ class Document:
             self._scanner.clock.interrupt()
             self._after_log_line = False
         return 1
+
+    def _are_two_troubles(self, row: Row, following: Row) -> bool:
+        """A message ends with its cause, so a trouble that comes after one is another message."""
+
+        def troubles(text: str) -> list[Entry]:
+            found = (each.entry for each in self._scanner.known.recognise(tidy(text)) if each.match)
+            return [entry for entry in found if entry.kind and not entry.any_program]
+
+        begins = following.text.lstrip()[:1].isupper() and troubles(following.text)
+        return bool(begins) and any(not entry.vague for entry in troubles(row.text))
 
     def _read_undated(
         self, row: Row, following: Sequence[Row], wrapping: mail.Wrapping, opens: bool

@@ -12,6 +12,7 @@ _LONGEST = 4000  # characters of one message
 _WIDEST = 250  # characters; no terminal or mail program wraps at more
 _ALIKE = 12  # characters; two rows that begin alike are two messages
 _NUMBERS = re.compile(r"^\s*(?:\d+(?:\.\d+)? )+")  # a count or a job's id, before a row's text
+_BULLET = re.compile(r"\s*[-*] ")
 _CODES = re.compile(r"Code -?\d+ Subcode -?\d+")
 _SUBMITTING = re.compile(r"Submitting job\(s\)\.*$")
 # condor_submit prints the schedd's reason for these on the next line.
@@ -47,7 +48,8 @@ def quoted_in(row: Row) -> Iterator[Row]:
 def is_wrapped(row: Row, following: Row) -> bool:
     """Whether a row with no time may go on in the next. A list of like rows does not."""
     alike = _NUMBERS.sub("", row.text)[:_ALIKE] == _NUMBERS.sub("", following.text)[:_ALIKE]
-    listed = _NUMBERS.match(row.text) and _NUMBERS.match(following.text)
+    numbered = _NUMBERS.match(row.text) and _NUMBERS.match(following.text)
+    listed = numbered or (_BULLET.match(row.text) and _BULLET.match(following.text))
     return not (alike or listed or is_command(row.text) or len(row.text) > _WIDEST)
 
 
