@@ -20,7 +20,7 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import span
 from healer.parties.links import scope_of_host
-from healer.parties.thresholds import LEFT_DOWN_SECONDS
+from healer.parties.thresholds import LEFT_DOWN_SECONDS, STEP_SECONDS
 from healer.parties.timeline import Timeline
 
 _DIED = Remembered("daemon-down", dict[str, float])  # by `_Gap.key`
@@ -94,9 +94,13 @@ def _judged(snapshot: Snapshot, gaps: Sequence[_Gap]) -> Iterator[Finding | Note
 
 def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
     """A master publishes a start time of 0 for each daemon that it should run, and does not."""
+    died = _DIED.recall(snapshot)
     for master in snapshot.masters:
         for daemon in _DAEMONS:
-            if master.number(f"{daemon.upper()}_StartTime") != 0:
+            started = master.number(f"{daemon.upper()}_StartTime")
+            # A daemon that has died may be started, and die again before it has sent an ad.
+            trying = started and died.get(f"{daemon} {master.machine}")
+            if started != 0 and not (trying and _is_young(snapshot, master, started)):
                 continue
             ads = {
                 "startd": snapshot.machines.get(master.machine, ()),
@@ -105,13 +109,18 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
             }[daemon]
             ads = [ad for ad in ads if ad.machine == master.machine]
             # An ad that is newer than the master's comes from a daemon that has started since.
-            alive = any(ad.count("LastHeardFrom") > master.count("LastHeardFrom") for ad in ads)
+            last_word = trying or master.count("LastHeardFrom")
+            alive = any(ad.count("LastHeardFrom") > last_word for ad in ads)
             if (
                 not alive
                 and not master.foreign
                 and lost_hosts.should_stay(snapshot, master.machine)
             ):
                 yield _Gap(daemon, master.machine, master, ads)
+
+
+def _is_young(snapshot: Snapshot, master: Ad, started: float | None) -> bool:
+    return snapshot.time + master.skew - (started or 0) < STEP_SECONDS
 
 
 def _lives(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
@@ -162,7 +171,8 @@ def _finding(
     evidence = list(cite(last, matches))
     if gap.master:
         start = f"{gap.daemon.upper()}_StartTime"
-        evidence.append(Evidence("collector", f"The master's ad has {start} = 0"))
+        said = f"The master's ad has {start} = {gap.master.count(start):.0f}"
+        evidence.append(Evidence("collector", said))
     if gap.lingering:
         age = span(snapshot.time - ad.count("LastHeardFrom"))
         evidence.append(Evidence("collector", f"The ad of {ad.name} was left behind {age} ago"))
@@ -172,8 +182,7 @@ def _finding(
         "died",
         Party(gap.daemon, (gap.daemon == "schedd" and ad.label) or gap.machine, ad),
         died,
-        f"The {gap.daemon} on {gap.machine} has died, and its master has not started it again."
-        + still,
+        f"The {gap.daemon} on {gap.machine} has died, and has not come up again." + still,
         f"The end of its log, and the MasterLog, say why. To start it without waiting for the "
         f"master's back-off: `condor_on -daemon {gap.daemon} -name "
         f"{shlex.quote(gap.master.name or gap.machine)}`.",

@@ -26,7 +26,7 @@ from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
 from healer.model.memory import Remembered
 from healer.model.probes import Probe
 from healer.model.snapshot import DAEMONS, Snapshot
-from healer.model.words import span
+from healer.model.words import span, stamp
 from healer.parties.links import scope_of
 from healer.parties.pace import cycle_period
 from healer.parties.thresholds import (
@@ -71,7 +71,7 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     logged = set(map(snapshot.once(Directory).host, snapshot.happened(Event.DAEMON_STARTED)))
     yield _STARTS.keep({f"{party.type} {party.name}": times for party, times in starts.items()})
     for party, times in starts.items():
-        if len(times) > 1 and party not in deaths and party.machine not in logged:
+        if party not in deaths and party.machine not in logged:
             yield from _by_ads(snapshot, party, times)
 
 
@@ -242,7 +242,8 @@ def _starts(snapshot: Snapshot) -> dict[Party, list[float]]:
         boot = max(snapshot.master.get(party.machine, Ad()).count("DaemonStartTime"), 1)
         times = {*known.get(f"{party.type} {party.name}", ()), witness.count(mark)}
         kept = sorted(time for time in times if time >= boot)
-        watched = CRASH_LOOP_GAP_SECONDS if len(kept) > 1 else STARTED_WELL_SECONDS
+        has_ended = len(kept) > 1 or not witness.count(mark)
+        watched = CRASH_LOOP_GAP_SECONDS if has_ended else STARTED_WELL_SECONDS
         if kept and snapshot.time + witness.skew - kept[-1] < watched:
             starts[party] = kept[-10:]
     return starts
@@ -268,26 +269,27 @@ def _started_lately(snapshot: Snapshot) -> Iterator[tuple[Party, Ad, str]]:
 
 
 def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[Finding]:
-    lives = [later - earlier for earlier, later in pairwise(starts)]
     master = snapshot.master.get(party.machine, Ad())
-    skew = (master or party.ad).skew
-    rhythm = max(lives[-CRASH_LOOP_RESTARTS:])
-    often = len(lives) >= CRASH_LOOP_RESTARTS and lately(snapshot, starts[-1] - skew, rhythm)
+    skew, heard = (master or party.ad).skew, party.ad.count("LastHeardFrom")
     # A daemon that dies as it starts sends no ad, and few of its lives show in its master's.
-    heard = party.ad.count("LastHeardFrom")
     ended = starts if master.number(f"{party.type.upper()}_StartTime") == 0 else starts[:-1]
-    if often or 0 < heard < ended[-1] - skew:
-        times = f"at least {how_often(len(lives))} in {span(sum(lives))}"
+    stillborn = [start for start in ended if 0 < heard < start - skew]
+    lives = [later - earlier for earlier, later in pairwise(starts)][-CRASH_LOOP_RESTARTS:]
+    often = len(lives) == CRASH_LOOP_RESTARTS and lately(snapshot, starts[-1] - skew, max(lives))
+    if often or stillborn:
+        since = starts[1] - skew if often else heard
+        count = len(starts) - 1 if often else len(stillborn) + 1
+        times = f"at least {how_often(count)} in {span(snapshot.time - since)}"
         stayed = " Its master stayed up." if master else ""
         yield Finding(
             Kind.DAEMON_RESTARTING,
             "unknown",
             party,
-            starts[1] - skew,
+            since,
             f"The {party.type} crashed or restarted {times}.{stayed}",
             f"Unless somebody restarts it on purpose, {fetch_command(party, 'MASTER')} says how "
             "it ends. A full disk under SPOOL or LOG is a common reason.",
-            (Evidence("collector", f"its start time changed {times}"),),
+            (Evidence("collector", f"its last start was at {stamp(starts[-1] - skew)}"),),
             lead=not master,  # without that, its whole host may have been restarted
         )
 

@@ -18,6 +18,7 @@ from healer.model.timers import DEFAULTS
 from healer.model.words import amount, span
 from healer.parties.pace import cycle_period, heard_ago, overdue_after, update_period
 from healer.parties.thresholds import NEGOTIATOR_WAIT_SECONDS
+from healer.parties.timeline import Timeline
 
 _ACTIVITY = (
     Event.CYCLE_STARTED,
@@ -270,7 +271,7 @@ def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
     homes = [ad for ad in snapshot.masters if "NEGOTIATOR_StartTime" in ad]
     homes.sort(key=lambda ad: -ad.count("NEGOTIATOR_StartTime"))
     started = homes[0].moment("NEGOTIATOR_StartTime") if homes else None
-    if started and lately(snapshot, started, cycle_period(snapshot)):
+    if started and snapshot.once(Timeline).is_settling(Party("negotiator", homes[0].machine)):
         return
     idle = [shape.job.count("EnteredCurrentStatus") for shape in snapshot.shapes]
     guess = min([snapshot.time, *filter(None, idle)])

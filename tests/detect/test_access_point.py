@@ -13,20 +13,23 @@ from tests.nodes import site
 def test_a_schedd_on_a_full_spool_is_critical_with_or_without_its_logs(start_site):
     pool = start_site(("cm", "ap"), {"MASTER_SCHEDD_BACKOFF_FACTOR": 1}, rights=False)
     ap = pool.host("ap")
+    site.hurry(pool, "daemon-down", "daemon-restarting")
     ap.cover(ap.dir / "spool")
     site.fill(ap, ap.dir / "spool")
     pool.signal("ap", "schedd", signal.SIGKILL)
 
-    def crash_loop(token):
-        report = pool.healer("run-once", token=token, env={"HEALER_FETCH_LOGS": "true"})
+    def gravest(token):
+        report = pool.healer("run-once", token=token)
         assert not [each for each in report.json["unread"] if each["source"].startswith("log:")]
-        return report.findings("daemon-restarting")
+        return [each for each in report.findings()[:1] if each["kind"].startswith("daemon-")]
 
-    [by_ads] = wait_for(lambda: crash_loop("read"), 200, "the crash loop, by ads", every=2)
+    [by_ads] = wait_for(lambda: gravest("read"), 100, "the schedd's death, by ads", every=2)
     assert (by_ads["certainty"], by_ads["severity"]) == ("confirmed", "critical")
     assert by_ads["subject"]["name"] == ap.fqdn
-    assert f"CRITICAL - daemon-restarting on {ap.fqdn}" in pool.healer("check", format=None).stdout
-    wait_for(lambda: "no space left" in str(crash_loop("act")), 100, "the reason", every=2)
+    assert f"CRITICAL - {by_ads['kind']} on {ap.fqdn}" in pool.healer("check", format=None).stdout
+    wait_for(lambda: "no space left" in str(gravest("act")), 100, "the reason", every=2)
+    [by_logs] = gravest("act")
+    assert (by_logs["kind"], by_logs["severity"]) == ("daemon-restarting", "critical")
 
 
 def test_a_one_node_pool_that_lacks_what_start_asks_for(start_pool):
