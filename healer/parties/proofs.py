@@ -112,8 +112,8 @@ class _Judge:
         self._controls, self._subject, self._record = controls, subject, record
         self._is_site = subject.type == "site"
         self._has_peers = not self._is_site and len(controls.nodes) > 1
-        self._all = [e for e in decided(record) if not controls.contrast.is_doomed(e.work)]
-        self._attempts = between(self._all, since)
+        telling = (each for each in decided(record) if not controls.contrast.is_doomed(each.work))
+        self._attempts = [each for each in telling if each.started >= since]
         self._counted = _countable(self._attempts)
         self._chances = controls.chances([e for e in self._attempts if e.key in self._counted])
 
@@ -189,13 +189,16 @@ class _Judge:
         return scope
 
     def _blame(self, case: _Case, scope: Scope) -> Blame:
-        """Its victims reach back to the last success, and leave out jobs that fail elsewhere."""
+        """Its victims reach back while jobs failed alike, and leave out any that fail elsewhere."""
         works = {each.work for each in case.failures}
-        attempts = between(self._all, 0, case.failures[-1].started)
+        attempts = between(self._attempts, 0, case.failures[-1].started)
         attempts = [e for e in attempts if scope.covers(e) and (not scope.users or e.work in works)]
-        first = attempts.index(case.failures[0]) if case.failures[0] in attempts else 0
-        while first and attempts[first - 1].end is End.FAILED:
-            if attempts[first].started - attempts[first - 1].ended > limits.QUIET_SECONDS:
+        reason = sort_of(commonest_reason(case.failures))
+        earliest = next((e for e in case.failures if sort_of(e.reason) == reason), None)
+        first = attempts.index(earliest) if earliest and earliest in attempts else 0
+        while first and (before := attempts[first - 1]).end is End.FAILED:
+            is_apart = attempts[first].started - before.ended > limits.QUIET_SECONDS
+            if is_apart or sort_of(before.reason) != reason:
                 break
             first -= 1
         hit = failed(attempts[first:])
@@ -203,7 +206,7 @@ class _Judge:
         name = self._subject.name
         scope = replace(scope, site=name) if self._is_site else replace(scope, nodes=(name,))
         spared, controls = len(attempts) - first - len(hit), self._controls.during(victims)
-        later = (e for e in between(self._all, hit[-1].started + 1) if scope.covers(e))
+        later = (e for e in between(self._attempts, hit[-1].started + 1) if scope.covers(e))
         mended = sum(each.end is not End.FAILED for each in later) >= limits.MENDED_AFTER_JOBS
         over = case.over or mended
         return Blame(self._subject, scope, case.proof, victims, spared, controls, over)

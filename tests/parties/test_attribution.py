@@ -104,7 +104,8 @@ def test_a_node_that_was_repaired_is_not_blamed_for_the_next_bad_jobs(ad, good_j
 
 
 def test_the_victims_are_all_who_were_hit_and_nobody_else():
-    early = [failure(user, "n1", -60) for user in ("cy", "di", "ed")]
+    early = [failure("gus", "n1", -90, reason="exit code 2")]
+    early += [failure(user, "n1", -60) for user in ("cy", "di", "ed")]
     doomed = by_turns(["fay"], ["n1", "n2"], [])
     [found] = confirmed(early + by_turns(BOTH, N1, ["n2"]) + doomed)
     assert {victim.user for victim in found.victims} == {*BOTH, "cy", "di", "ed"}
