@@ -21,7 +21,7 @@ def site(series: str) -> Pool:
     pool = Pool(series, ("cm", "ep1", "ep2"), _CONFIG)
     roles.everywhere(pool, second_try=True)
     (pool.host("ep2").dir / "software").symlink_to("/bin")
-    pool.policies("[bad-match]\nsteps = [{action = 'fence', wait = '25s'}]")
+    pool.policies("[bad-match]\nsteps = [{action = 'fence', wait = '15s'}]")
     return pool
 
 

@@ -9,6 +9,8 @@ from testbed.product import DROP_IN
 from testbed.staging import edit, wait_slots
 from tests.nodes.site import canary
 
+TEST_JOBS = {"QUEUE_SUPER_USERS": "healer@pool.test"}  # a 23.x schedd needs it for a test job
+
 
 def install_drop_in(pool, *nodes):
     for node in nodes:
@@ -54,7 +56,7 @@ def closed(pool, node):
 
 
 def test_a_black_hole_is_routed_around_and_returns(start_pool, series):
-    pool = start_pool(faults.exiting_wrapper, hosts=CLUSTER)
+    pool = start_pool(faults.exiting_wrapper, hosts=CLUSTER, config=TEST_JOBS)
     install_drop_in(pool, "ep1", "ep2")
     probation(pool, 3600)
     established = pool.submit(on="ep1").wait_running()
@@ -97,7 +99,7 @@ def test_a_black_hole_is_routed_around_and_returns(start_pool, series):
 
 
 def test_without_the_drop_in_only_an_idle_node_is_drained(start_pool, series):
-    pool = start_pool(faults.broken_starter, hosts=CLUSTER)
+    pool = start_pool(faults.broken_starter, hosts=CLUSTER, config=TEST_JOBS)
     probation(pool, 3600)
     established = pool.submit(on="ep1").wait_running()
     fill(pool, "ep2")
@@ -121,8 +123,8 @@ def test_without_the_drop_in_only_an_idle_node_is_drained(start_pool, series):
     assert not closed(pool, "ep1")
 
 
-def test_the_pool_is_never_shut_down_and_a_dropped_flag_is_noticed(start_pool):
-    pool = start_pool(faults.exiting_wrapper, hosts=CLUSTER)
+def test_the_pool_is_never_shut_down_and_a_dropped_flag_is_set_again(start_pool):
+    pool = start_pool(faults.exiting_wrapper, hosts=CLUSTER, config=TEST_JOBS)
     install_drop_in(pool, "ep1", "ep2")
     probation(pool, 3600)
 
@@ -144,12 +146,18 @@ def test_the_pool_is_never_shut_down_and_a_dropped_flag_is_noticed(start_pool):
     )
 
     pool.signal(shut, "startd", signal.SIGTERM)
-    wait_for(lambda: "quarantine-dropped" in pool.healer("run-once").note_codes(), every=3)
-    assert any("restarted" in str(record) for record in pool.audit() if record["event"] == "lapsed")
+
+    def flagged_again():
+        pool.healer("run-once", "--apply")
+        return any("had lost the flag" in (record.get("text") or "") for record in pool.audit())
+
+    wait_for(flagged_again, every=3)
+    assert closed(pool, shut)
+    assert not [record for record in pool.audit() if record["event"] == "lapsed"]
 
 
 def test_a_flag_that_would_be_ignored_is_not_set(start_pool):
-    pool = start_pool(faults.missing_wrapper, hosts=CLUSTER)
+    pool = start_pool(faults.missing_wrapper, hosts=CLUSTER, config=TEST_JOBS)
     install_drop_in(pool, "ep1")
     established = pool.submit(on="ep1").wait_running()
     fill(pool, "ep2")

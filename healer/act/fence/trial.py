@@ -116,11 +116,15 @@ def _result(hold: Hold, trial: Trial, snapshot: Snapshot) -> Amendment | None:
             return _relapse(hold, failure, now)
     good = [each for each in tried if did_well(each, hold.patience or float("inf"))]
     if not good:
+        if now < trial.until and any(each.end is End.RUNNING for each in tried):
+            # The job has started. More matches for that node would be wasted.
+            return Amendment(ending(hold, hold.until, now, replace(trial, until=int(now))), "")
         return None
     if hold.passed + len(good) >= GOOD_JOBS:
         return _lifted(hold, now, "the jobs that failed do well again", verified=True)
-    closed = ending(replace(hold, passed=hold.passed + 1), now + lease(hold.probation), now)
-    return Amendment(closed, f"job {good[0].cluster}.{good[0].proc} did well", passed=True)
+    hold = replace(hold, passed=hold.passed + 1, admitted=now)
+    going_on = ending(hold, now + lease(hold.probation), now, _chosen(hold, snapshot))
+    return Amendment(going_on, f"job {good[0].cluster}.{good[0].proc} did well", passed=True)
 
 
 def _tried(hold: Hold, trial: Trial, snapshot: Snapshot) -> list[Outcome]:

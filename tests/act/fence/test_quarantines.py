@@ -7,7 +7,7 @@ import pytest
 from testbed import containers, faults, wait_for
 from testbed.staging import wait_slots
 from tests.act.fence.site import starts, stay_idle, with_roles
-from tests.nodes.site import BRISK, canary, closed, of_two_users, recorded, wait_recorded
+from tests.nodes.site import BRISK, canary, closed, recorded, wait_recorded
 
 pytestmark = pytest.mark.root
 
@@ -36,6 +36,9 @@ def test_a_drain_with_a_start_expression_does_not_open_it(start_site, series):
 
 def test_it_outlasts_a_reboot_and_a_lost_state_until_the_node_is_tested(start_site, series):
     pool = start_site()
+    # Whether one user's jobs prove the fault first, or both users' do, is left to chance.
+    steps = "{action = 'quarantine', wait = '30m'}, {action = 'canary', wait = '20s'}"
+    pool.policies(f"[bad-match]\nsteps = [{steps}]")
     fault = faults.exiting_wrapper(pool, count=60, seconds=5)
     jobs = fault.jobs
     with pool.service("--apply", env=BRISK):
@@ -82,7 +85,7 @@ def test_its_trial_is_of_the_kind_of_job_that_failed(start_site):
     pool.policies("[bad-match]\nsteps = [{action = 'quarantine', wait = '20s'}]")
     pool.submit(1, on="ep1", **containers.job(pool)).wait_finished()
     mend = containers.break_on(pool.host("ep1"))
-    of_two_users(pool, 8, 200, **containers.job(pool))
+    pool.submit(8, 200, **containers.job(pool))
     with pool.service("--apply", env=BRISK):
         wait_recorded(pool, "sent", "quarantine")
         plain = pool.submit(1, 20, on="ep1", user="carol")

@@ -107,6 +107,7 @@ def test_container_jobs_and_a_trial_that_fails(start_site):
     containers.install(pool)
     pool.start("ep1", "ep2")
     roles.apply(sooner(pool), "ap", "access-point")  # a node's own check would find it first
+    pool.submit(1, on="ep1", **containers.job(pool)).wait_finished()
     with watched(pool):
         mend = containers.break_on(pool.host("ep1"))
         jobs = of_two_users(pool, 10, 200, **containers.job(pool))
@@ -176,7 +177,6 @@ def test_a_site_of_glideins(start_site):
 
         assert fenced(pool)["site"] == "Far"
         until_none_starts(jobs, glideins)
-        pool.submit(1, 1, on="ep4", user="carol").wait_finished()
         mend()
         lifts(pool)
 
