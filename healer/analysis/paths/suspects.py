@@ -126,7 +126,12 @@ class Suspects:
         costly = (s for s in self.asked if self._sampled or self._affordable(s) < self._look_back)
         yield self._stamped(_ASKED, [schedd.name for schedd in costly])
         closed = (p for p in self._every if self._is_closed(p) and p.matches)
-        yield self._stamped(_CLOSED, [p.node for p in closed if not self.goes_on(p, p.matches)])
+        settled = [p.node for p in closed if not self.goes_on(p, p.matches)]
+        yield self._stamped(_CLOSED, [*settled, *self._on_trial()])
+
+    def _on_trial(self) -> set[str]:
+        """A fence that lets one job onto a node has the schedd drop the matches of all others."""
+        return {f.trial.node for f in self.snapshot.fences if f.trial and f.trial.node}
 
     def _stamped(self, memory: Remembered[dict[str, float]], names: list[str]) -> Memo:
         now, before = self.snapshot.time, memory.recall(self.snapshot)
@@ -135,7 +140,7 @@ class Suspects:
 
     def _recent_paths(self) -> Iterator[Path]:
         snapshot = self.snapshot
-        closed = _CLOSED.recall(snapshot)
+        closed = _CLOSED.recall(snapshot) | dict.fromkeys(self._on_trial(), snapshot.time)
         for (schedd, node), matches in self.matches.by_path.items():
             if node not in snapshot.nodes or schedd.name not in snapshot.queues:
                 continue
