@@ -131,7 +131,7 @@ def test_one_command_arms_the_manager(start_pool, tmp_path):
 
 
 def test_the_roles_grant_the_rights_and_the_nodes_stay_in_the_pool(series, start_pool):
-    pool = start_pool(hosts=CLUSTER[:3], config={"ALLOW_ADMINISTRATOR": "condor@pool.test"})
+    pool = start_pool(hosts=CLUSTER[:3], config={"ALLOW_ADMINISTRATOR": "admin@pool.test"})
 
     def allowed(host, daemon, level):
         where = ("-type", daemon, "-name", pool.host(host).fqdn) * (daemon != "collector")
