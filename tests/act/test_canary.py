@@ -100,6 +100,18 @@ def test_healer_knows_its_test_job_though_reading_is_anonymous(start_pool):
     assert site.closed(pool) == [pool.host("ep1").fqdn]
 
 
+def test_one_that_passed_earlier_does_not_excuse_the_failures_after_it(start_pool):
+    pool = start_pool(hosts=("cm", "ep1"), profile="strict")
+    only_ours = 'case "$*" in *healer-canary*) exec "$@" ;; esac; exit 127'
+    edit(pool, "ep1", "startd", "rot", {"USER_JOB_WRAPPER": script(pool, "wrapper", only_ours)})
+    pool.submit(1, user="alice").wait_finished(200)
+    assert checkup(pool)["status"] == "ok"
+    pool.submit(1, 8, user="alice").wait_finished(200)
+    with pool.service("--apply", env=site.BRISK | site.canary(pool)):
+        sent = site.wait_recorded(pool, "sent", "canary", 90)
+    assert sent["target"]["name"] == pool.host("ep1").fqdn
+
+
 def test_it_runs_on_a_node_of_another_architecture(start_pool):
     pool = start_pool(
         hosts=("cm", "ep1"), host_config={"ep1": {"ARCH": "ppc64le"}}, profile="strict"
