@@ -159,7 +159,8 @@ class _Reader:
             return State.STANDING if recurs and going else State.PASSED
         if entry.routine:
             at_work = any(abs(time - last) > _SAME_MOMENT for time in self._work)
-            recurs = total(lines) > 1 and bool(entry.kind or entry.alone)
+            again = total(lines) > len({shape(line.text) for line in lines})  # not one race's lines
+            recurs = again and bool(entry.kind or entry.alone)
             return State.MOOT if at_work else State.LONE if recurs else State.USUAL
         lasted = last - first >= entry.lasting
         # Lines that were pasted without their times all have the same.

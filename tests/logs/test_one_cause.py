@@ -92,6 +92,12 @@ def test_a_trouble_after_a_cause_is_another_message(tmp_path):
     assert len(noted(tmp_path, text, "own-fault")) == 2
 
 
+def test_two_lines_of_one_race_are_usual(tmp_path):
+    lost = "Error: can't find resource with ClaimId (<10.0.0.3:9618>#1#1#...) for {}"
+    text = log((0, lost.format("443 (RELEASE_CLAIM)")), (1, lost.format("442 (REQUEST_CLAIM)")))
+    assert noted(tmp_path, text, "usual")
+
+
 def test_a_failure_at_the_access_point_is_not_the_nodes(tmp_path):
     reason = (
         "Transfer output files failure at access point ap9 while receiving files from execution "
