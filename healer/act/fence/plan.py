@@ -46,11 +46,21 @@ def _still_open(finding: Finding, situation: Situation) -> Scope | None:
     fenced.append(Scope(nodes=(*situation.quarantined, "")))
     scope = finding.scope
     for other in fenced:
-        scope = scope and _without(scope, other)
+        scope = scope and _without(scope, _by_node(other, scope, situation))
     if not scope or not scope.nodes:
         return scope
     nodes = _fitting([node for node in scope.nodes if not _is_left_alone(node, situation)])
     return replace(scope, nodes=nodes) if nodes else None
+
+
+def _by_node(other: Scope, scope: Scope, situation: Situation) -> Scope:
+    """A fence around a site, as one around those of the scope's nodes that belong to it."""
+    if not (other.site and scope.nodes):
+        return other
+    hosts = (situation.hosts.get(host_in(node), Host()) for node in scope.nodes)
+    startds = (startd for host in hosts for startd in host.every("startd"))
+    own = [startd.name for startd in startds if startd.ad.text("GLIDEIN_Site") == other.site]
+    return replace(other, site="", nodes=tuple(own)) if own else other
 
 
 def _without(scope: Scope, other: Scope) -> Scope | None:

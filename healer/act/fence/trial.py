@@ -262,6 +262,8 @@ def _node_for(hold: Hold, fence: Fence, shape: Shape, snapshot: Snapshot) -> str
         for node, slots in snapshot.nodes.items()
         if (slots[0].text("GLIDEIN_Site") == scope.site if scope.site else node in scope.nodes)
     }
+    others = (f for f in snapshot.fences if f.id in shape.fences and f.id != fence.id)
+    own = own.difference(*(other.scope.nodes for other in others)) or own
     nodes = sorted({slot.node for slot in snapshot.fitting(shape.fenced)} & own or own)
     last = fence.trial.node if fence.trial else ""
     turn = nodes.index(last) + 1 if last in nodes else hold.relapses + hold.passed

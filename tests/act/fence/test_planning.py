@@ -17,7 +17,7 @@ from healer.model.outcomes import End, Fault, Outcome
 from healer.model.policies import Policy, Step
 from healer.model.probes import Answer
 from healer.model.scope import Scope, Victim
-from healer.model.situation import Limits, Situation
+from healer.model.situation import Host, Limits, Situation
 from healer.model.snapshot import Snapshot
 
 LATER = 2**33
@@ -191,6 +191,12 @@ def test_a_fence_that_has_lifted_returns_only_for_a_new_failure(failed, left):
     situation = Situation(10, history=History(holds=(replace(holding(ON_N1), released=6),)))
     victim = Victim("ap", "1.0", 1, "ann@ap", "n1", 0, failed)
     assert plan.still_open(replace(finding(ON_N1), victims=(victim,)), situation) == left
+
+
+def test_a_fence_around_a_site_covers_its_glideins():
+    hosts = {"n1": Host((Party("startd", "n1", Ad(GLIDEIN_Site="Far")),))}
+    situation = Situation(10, history=History(holds=(holding(Scope(site="Far")),)), hosts=hosts)
+    assert plan.still_open(finding(Scope(nodes=("n1", "n2"))), situation) == Scope(nodes=("n2",))
 
 
 def test_a_silenced_node_is_left_out_and_a_long_list_is_cut():
