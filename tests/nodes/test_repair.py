@@ -129,7 +129,9 @@ def test_without_the_right_the_node_is_closed_and_the_command_is_printed(start_s
     blocked = pass_until(pool, "release-jobs", "blocked")
     assert (blocked["reason"], pool.healer("doctor").code) == ("not-authorized", 0)
 
-    pool.tool(*shlex.split(re.search(r"`(condor_release .*)`", blocked["text"])[1]))
+    command = shlex.split(re.search(r"`(condor_release .*)`", blocked["text"])[1])
+    for owner in ("alice", "bob"):  # each may release only some of them, which is an error
+        pool.tool(*command, token=owner, check=False)
     wait_for(lambda: site.happened(jobs, Code.RELEASED), what="the release")
 
 
