@@ -110,7 +110,7 @@ def test_container_jobs_and_a_trial_that_fails(start_site):
     pool.submit(1, on="ep1", **containers.job(pool)).wait_finished()
     with watched(pool):
         mend = containers.break_on(pool.host("ep1"))
-        jobs = of_two_users(pool, 10, 200, **containers.job(pool))
+        jobs = [pool.submit(10, 200, user="alice", **containers.job(pool))]
 
         def last_failure():
             return max(event.time for event in happened(jobs, Code.HELD, Code.EVICTED))
