@@ -71,13 +71,25 @@ def _unheard(snapshot: Snapshot) -> list[tuple[Party, Ad]]:
         if len(unheard) == _ASKED_A_PASS:
             break
     for kind in ("schedd", "negotiator", "startd"):
-        for ad in timeline.masters_without(kind):
-            daemon = snapshot.once(Directory).daemon(kind, ad.machine)
-            last = Ad(_LAST_ADS.recall(snapshot).get(f"{kind} {ad.machine}", {}))
-            same_process = timeline.started(daemon) <= last.count("LastHeardFrom")
-            unheard.append((Party.daemon(kind, last), last) if same_process else (daemon, ad))
+        remembered = _last_ads(snapshot, kind)
+        for ad in timeline.masters_without(kind, remembered):
+            if last := remembered.get(ad.machine):
+                unheard.append((Party.daemon(kind, last), last))
+            else:
+                unheard.append((snapshot.once(Directory).daemon(kind, ad.machine), ad))
     # The freshest first: the long silent are more likely dead than elsewhere.
     return sorted(unheard, key=lambda pair: heard_ago(snapshot, pair[1]))[:_ASKED_A_PASS]
+
+
+def _last_ads(snapshot: Snapshot, kind: str) -> dict[str, Ad]:
+    """By machine, those of processes that still run."""
+    timeline, directory = snapshot.once(Timeline), snapshot.once(Directory)
+    ads = (Ad(ad) for key, ad in _LAST_ADS.recall(snapshot).items() if key.startswith(f"{kind} "))
+    return {
+        ad.machine: ad
+        for ad in ads
+        if timeline.started(directory.daemon(kind, ad.machine)) <= ad.count("LastHeardFrom")
+    }
 
 
 def _elsewhere(

@@ -10,7 +10,7 @@ A daemon is *out* while it is UNREACHABLE or DOWN. Outages are remembered from p
 what failed during one, or just after it, proves nothing against anybody else.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from enum import StrEnum, auto
 from functools import cached_property
 from itertools import chain, islice
@@ -180,8 +180,11 @@ class Timeline:
         silent = {at for at, replies in self._replies.items() if Failure.TIMEOUT in replies}
         return sorted({party.machine for party in self._at(silent)})
 
-    def masters_without(self, kind: str) -> list[Ad]:
-        """Those that run such a daemon, which has had the time to send an ad and has none."""
+    def masters_without(self, kind: str, heard: Container[str] = ()) -> list[Ad]:
+        """Those that run such a daemon, which has had the time to send an ad and has none.
+
+        `heard`: the machines on which this very process is known to have sent one before.
+        """
         snapshot, age = self._snapshot, self._snapshot.collector_age
         if not snapshot.is_whole or (age and age < update_period(snapshot, Ad(), kind)):
             return []
@@ -191,7 +194,8 @@ class Timeline:
             master
             for machine, master in snapshot.master.items()
             if machine not in present and start in master and master.number(start)
-            if not master.foreign and not self.is_settling(Party(kind, machine))
+            if not master.foreign
+            and (machine in heard or not self.is_settling(Party(kind, machine)))
         ]
 
     @property
