@@ -30,7 +30,7 @@ from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Party, Unread
 from healer.model.jobs import JobStatus, takes_no_slot
 from healer.model.probes import Failure, Probe
-from healer.model.snapshot import NEVER, Shape
+from healer.model.snapshot import FENCED, NEVER, Shape
 from healer.model.words import some
 from healer.observe.pool import Observer
 from healer.settings import Settings
@@ -191,14 +191,16 @@ class Inquiry:
             if shape.schedd == own.schedd
             and likeness(shape.job) == mine
             and bool(shape.maybe) == bool(maybe)
-            and (shape.fits & fits == fits if alone else shape.fits == fits)
+            and (fits & ~shape.fenced) == (shape.fits & fits if alone else shape.fits)
         ]
         alike.sort(key=lambda shape: (shape.job.job_id != own.job.job_id, -shape.count))
         unknown = "" if fitting.emptied or fitting.mismatch else fitting.unknown
         shape = alike[0] if alike else own
+        fits &= ~shape.fenced
         shape = replace(shape, fits=fits, unknown=unknown, timed=fitting.timed, maybe=maybe)
         never = fitting.hopeless and not alone
-        return replace(shape, prospect=NEVER if never else "", route=fitting.route)
+        prospect = FENCED if shape.prospect == FENCED else NEVER if never else ""
+        return replace(shape, prospect=prospect, route=fitting.route)
 
     def _bits(self, names: Iterable[str]) -> int:
         wanted = set(names)
