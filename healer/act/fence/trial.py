@@ -74,6 +74,8 @@ def _next_step(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     slots = snapshot.nodes.get(scope.nodes[0], []) if len(scope.nodes) == 1 else []
     if scope.is_every_job and slots and is_quarantined(slots[0]):
         return _lifted(hold, now, "a quarantine has taken its place")
+    if wider := _wider(hold.fence, snapshot):
+        return _lifted(hold, now, f"the wider fence {wider.id} has taken its place")
     if now < _trial_due(hold):
         return None
     if hold.fence.trial and (result := _result(hold, hold.fence.trial, snapshot)):
@@ -89,6 +91,18 @@ def _next_step(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     if is_needed and hold.until < now + lease(hold.probation) / 2:
         return Amendment(ending(hold, now + lease(hold.probation), now, hold.fence.trial), "")
     return None
+
+
+def _wider(fence: Fence, snapshot: Snapshot) -> Fence | None:
+    """Each of the two would keep the other's trial job from starting."""
+    of_schedds = snapshot.once(_of_schedds)  # a slot's ad cannot lift what a schedd carries
+    others = of_schedds.values() if fence.id in of_schedds else snapshot.fences
+    own = (f for f in others if f.ends > snapshot.time and not (f.ordered_by or f.quarantine))
+    return next((f for f in own if f.scope != fence.scope and f.scope.includes(fence.scope)), None)
+
+
+def _of_schedds(snapshot: Snapshot) -> Mapping[str, Fence]:
+    return carried_by(snapshot.schedds)
 
 
 def _trial_due(hold: Hold) -> float:

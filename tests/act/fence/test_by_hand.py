@@ -7,6 +7,7 @@ import pytest
 
 from testbed import wait_for
 from tests.act.fence.site import fence, machine, restart_schedd, starts, stay_idle, with_roles
+from tests.nodes.site import wait_recorded
 
 pytestmark = pytest.mark.root
 
@@ -32,6 +33,7 @@ def test_a_fence_stops_only_its_jobs_on_its_slots(start_site, series):
     # Her 600 fenced jobs fill all that the schedd offers for her, until healer lets others pass.
     with pool.service("--apply", env={"HEALER_INTERVAL": "5s"}):
         pool.submit(1, 3, on="ep2", user="alice").wait_finished()
+        wait_recorded(pool, "escalated")
     assert [r["kind"] for r in pool.audit() if r["event"] == "escalated"] == ["jobs-fenced"]
     before = stream.started()
     assert stay_idle(liar, unwanted)

@@ -256,6 +256,15 @@ def test_a_failure_doubles_the_wait_unless_it_is_the_jobs_own():
     assert after(victim, ran(End.FAILED, reason="signal 11")) is None
 
 
+def test_only_a_wider_fence_on_a_schedd_takes_its_place():
+    both = " ".join(map(description, (CONTAINERS, made(id="f-2"))))
+    schedd = Ad(Name="ap", HealerFences=both)
+    assert "wider fence f-2" in trial.amended(ON_TRIAL, Snapshot(2010, schedds=(schedd,))).why
+
+    schedd, forged = Ad(schedd, HealerFences=description(CONTAINERS)), Ad(SLOT, HealerFences=both)
+    assert trial.amended(ON_TRIAL, Snapshot(2010, schedds=(schedd,), slots=(forged,))) is None
+
+
 def test_it_is_renewed_in_silence_but_not_once_it_has_ended():
     renewal = after(now=2300)
     assert (renewal.why, renewal.hold.fence.ends > 2600) == ("", True)

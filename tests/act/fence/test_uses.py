@@ -69,8 +69,13 @@ def until_none_starts(jobs, nodes):
 
 
 def lifts(pool, timeout=240):
-    wait_recorded(pool, "undo", "fence", timeout)
-    assert any(record.get("verified") for record in recorded(pool, "amended", "fence"))
+    """A fence that a wider one replaces is undone too, but without a trial."""
+
+    def has_passed():
+        passed = {r["hold"]["id"] for r in recorded(pool, "amended", "fence") if r.get("verified")}
+        return passed & {r["hold"]["id"] for r in recorded(pool, "undo", "fence")}
+
+    wait_for(has_passed, timeout, "a fence to pass its trial", 1)
 
 
 def needing_a_mount(pool, *nodes):
@@ -246,7 +251,8 @@ def test_an_access_point_that_cannot_store_results(start_site):
     }
     with watched(pool):
         jobs = of_two_users(pool, 3, 100, **work)
-        assert fenced(pool) == {"schedds": [pool.host("ap").fqdn]}
+        assert fenced(pool)["schedds"] == [pool.host("ap").fqdn]
+        until_none_starts(jobs, ("ep1", "ep2"))
         stays_off(lambda: happened(jobs, Code.EXECUTE), partial(pool.submit, 1, 4, ap="ap2"))
         assert pool.healer("report").findings("jobs-fenced")
         mend()
