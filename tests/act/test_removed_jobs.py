@@ -14,7 +14,8 @@ RUNNING = {"JobStart": 100, "TotalJobRunTime": 900, "MyCurrentTime": 1000, "NumP
 
 def saves_its_state(pool, seconds, **more):
     """A job that takes so long over its soft signal, and the file that it then writes."""
-    saved = pool.dir / "jobs" / f"saved-{seconds}"
+    saved = pool.account.mkdir(pool.dir / "saved") / "state"
+    saved.parent.chmod(0o777)  # the job runs as nobody
     body = f"trap 'sleep {seconds}; touch {saved}; exit' TERM\nwhile :; do sleep 1; done"
     program = script(pool, f"saver-{seconds}", body)
     job = pool.submit(executable=program, want_graceful_removal=True, **more).wait_running()
