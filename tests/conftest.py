@@ -10,6 +10,8 @@ from testbed import CLUSTER, ONE_HOST, Pool, needs, overlays, programs
 from testbed.binaries import SERIES
 from testbed.product import DROP_IN
 
+pytest_plugins = ["tests.support.fakes", "tests.support.receivers"]
+
 HEALERS_UID = 64123
 FAILED = pytest.StashKey[bool]()
 
@@ -106,6 +108,16 @@ def browser():
         browser = playwright.chromium.launch(executable_path=programs.find("chromium"))
         yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    page, trouble = browser.new_page(viewport={"width": 1100, "height": 900}), []
+    for event in ("dialog", "pageerror", "console"):
+        page.on(event, trouble.append)
+    yield page
+    page.close()
+    assert not trouble
 
 
 @pytest.fixture

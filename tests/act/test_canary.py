@@ -9,7 +9,7 @@ import pytest
 from testbed import containers, holds_for, roles, wait_for
 from testbed.config import static_slots
 from testbed.staging import edit, script
-from tests.nodes import site
+from tests.support import site
 
 TEST_JOBS = "isString(HealerCanary)"
 THREE_HOSTS = ("cm", "ep1", "ep2")

@@ -12,7 +12,7 @@ from healer.model.history import Attempt, History, Hold
 from healer.model.probes import Ask
 from healer.model.scope import Scope, Victim
 from healer.model.situation import Host, Limits, Situation
-from tests.core.test_guards import NODE, NOW, SCHEDD, decide, past
+from tests.decide.test_guards import NODE, NOW, SCHEDD, decide, past
 
 CLOSED = Hold("quarantine", NODE, "", NOW - 60, NOW + 60, "flag", admits="healer@pool")
 WHOLE_NODE = Ad(SUSPEND="Crowded", CROWDED='slot9_State =?= "Claimed"')

@@ -4,8 +4,8 @@ import pytest
 
 from testbed import roles, wait_for
 from testbed.jobs import Code
-from tests.nodes import site
-from tests.nodes.site import BRISK
+from tests.support import site
+from tests.support.site import BRISK
 
 pytestmark = pytest.mark.root
 

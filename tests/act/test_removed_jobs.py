@@ -6,7 +6,7 @@ from healer.analysis.vacating import KILL_DUE, Ending, harmless_ending, time_gra
 from healer.model.ad import Ad
 from testbed import wait_for
 from testbed.staging import freeze, script, wait_slots
-from tests.nodes.site import hurry, recorded
+from tests.support.site import hurry, recorded
 
 RETIRING = {"MachineMaxVacateTime": 5, "MAXJOBRETIREMENTTIME": 3600, "KILLING_TIMEOUT": 5}
 RUNNING = {"JobStart": 100, "TotalJobRunTime": 900, "MyCurrentTime": 1000, "NumPids": 1}

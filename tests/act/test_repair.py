@@ -5,8 +5,8 @@ import time
 import pytest
 
 from testbed import repairs, wait_for
-from tests.nodes import site
-from tests.nodes.site import BRISK, failures, recorded, wait_recorded
+from tests.support import site
+from tests.support.site import BRISK, failures, recorded, wait_recorded
 
 pytestmark = pytest.mark.root
 

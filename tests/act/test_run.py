@@ -6,8 +6,8 @@ import time
 import pytest
 
 from testbed import holds_for, repairs, wait_for
-from tests.nodes import site
-from tests.nodes.site import recorded, wait_recorded
+from tests.support import site
+from tests.support.site import recorded, wait_recorded
 
 pytestmark = pytest.mark.root
 BRISK = {"HEALER_INTERVAL": "2s"}

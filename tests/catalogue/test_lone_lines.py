@@ -11,7 +11,7 @@ from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.scan import Scanner, shipped
 from healer.present.text import verdict
-from tests.causes.test_messages import LINES
+from tests.detect.test_messages import LINES
 
 NOTED = ("harmless", "session_unknown")
 

@@ -6,7 +6,7 @@ import pytest
 
 from testbed import layout, wait_for
 from testbed.config import DOMAIN
-from tests.nodes import site
+from tests.support import site
 
 
 @pytest.mark.root

@@ -1,7 +1,7 @@
 """A schedd that dies as it starts, seen only by its master's ad."""
 
 from healer.model.ad import Ad
-from tests.causes.lines import START, brief, live, memory, schedd
+from tests.support.lines import START, brief, live, memory, schedd
 
 AP = "ap.example.net"
 

@@ -14,7 +14,7 @@ from healer.detect import kinds
 from healer.model.ad import Ad
 from healer.model.probes import Answer, Failure
 from healer.model.snapshot import Snapshot
-from tests.causes.lines import START, cycles, live, matched, saved, schedd, slot
+from tests.support.lines import START, cycles, live, matched, saved, schedd, slot
 
 MANUAL = Path(__file__).parents[2] / "docs/architecture.md"
 NODE = "n1.example.net"

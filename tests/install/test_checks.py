@@ -11,7 +11,7 @@ from healer.install.files import DEPLOY
 from testbed import binaries, clocks, containers, roles, wait_for
 from testbed.jobs import Code
 from testbed.staging import script
-from tests.nodes import site
+from tests.support import site
 
 PERIOD = 12
 

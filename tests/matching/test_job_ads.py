@@ -17,8 +17,7 @@ from healer.model import attributes
 from testbed import wait_for
 from testbed.jobs import Code
 from testbed.waiting import BedError
-from tests.nodes import site
-from tests.service.conftest import start_webhook as start_webhook
+from tests.support import site
 
 NAMES = sorted({*attributes.JOB_TYPES, *map(str.lower, attributes.JOB + attributes.ATTEMPT)})
 VALUES = (

@@ -15,8 +15,8 @@ from healer.model.scope import Victim
 from healer.outlets.exporter import Exporter
 from healer.store.state import Store
 from testbed import programs, wait_for
-from tests.service.conftest import unused_port
-from tests.service.test_page import get
+from tests.outlets.test_page import get
+from tests.support.receivers import unused_port
 
 DASHBOARD = json.loads((Path(__file__).parents[2] / "deploy/grafana/healer.json").read_text())
 

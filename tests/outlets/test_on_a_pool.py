@@ -12,9 +12,9 @@ import pytest
 from testbed import roles, wait_for
 from testbed.jobs import Code
 from testbed.staging import script
-from tests.nodes import site
-from tests.service.test_page import at_both_widths, get
+from tests.outlets.test_page import at_both_widths, get
 from tests.store.past import a_week
+from tests.support import site
 
 pytestmark = pytest.mark.root
 

@@ -4,7 +4,7 @@ import gzip
 
 from testbed import wait_for
 from testbed.staging import edit, script
-from tests.nodes.site import of_two_users
+from tests.support.site import of_two_users
 
 SECRET = "hunter2hunter2"
 

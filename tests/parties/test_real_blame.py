@@ -8,8 +8,8 @@ import pytest
 from testbed import containers, holds_for, wait_for
 from testbed.jobs import Code
 from testbed.staging import edit, script
-from tests.nodes import site
-from tests.nodes.site import BRISK, closed, of_two_users, recorded, reported
+from tests.support import site
+from tests.support.site import BRISK, closed, of_two_users, recorded, reported
 
 NODES = ("cm", "ep1", "ep2")
 FOUR_NODES = (*NODES, "ep3", "ep4")

@@ -7,8 +7,8 @@ import pytest
 from testbed import holds_for, wait_for
 from testbed.jobs import Code
 from testbed.staging import edit, script
-from tests.nodes import site
-from tests.nodes.site import of_two_users, reported
+from tests.support import site
+from tests.support.site import of_two_users, reported
 
 NODES = ("cm", "ep1", "ep2")
 

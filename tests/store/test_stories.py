@@ -17,8 +17,8 @@ from healer.model.history import Attempt, Hold, Progress
 from healer.model.outcomes import End, Outcome
 from healer.model.repairs import Repair, Stage
 from healer.store import audit, audit_search, stories
-from tests.core.test_formats import SAMPLES, restore
 from tests.store.past import REASON, Past, victims
+from tests.store.test_formats import SAMPLES, restore
 
 
 @pytest.fixture

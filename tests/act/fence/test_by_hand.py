@@ -7,7 +7,7 @@ import pytest
 
 from testbed import wait_for
 from tests.act.fence.site import fence, machine, restart_schedd, starts, stay_idle, with_roles
-from tests.nodes.site import wait_recorded
+from tests.support.site import wait_recorded
 
 pytestmark = pytest.mark.root
 

@@ -7,7 +7,7 @@ import pytest
 from testbed import containers, faults, wait_for
 from testbed.staging import wait_slots
 from tests.act.fence.site import starts, stay_idle, with_roles
-from tests.nodes.site import BRISK, canary, closed, recorded, wait_recorded
+from tests.support.site import BRISK, canary, closed, recorded, wait_recorded
 
 pytestmark = pytest.mark.root
 

@@ -17,7 +17,7 @@ from testbed import CLUSTER, containers, holds_for, overlays, roles, wait_for
 from testbed.jobs import Code
 from testbed.staging import edit, script
 from tests.act.fence.site import fence, starts, with_roles
-from tests.nodes.site import closed, happened, of_two_users, recorded, wait_recorded
+from tests.support.site import closed, happened, of_two_users, recorded, wait_recorded
 
 pytestmark = pytest.mark.root
 
