@@ -68,11 +68,17 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     directory, matches = snapshot.once(Directory), snapshot.once(Matches)
     paths = Verdicts(snapshot.once(Suspects), directory)
     yield from (*snapshot.once(Suspects).memos(), paths.memo())
+    tried = snapshot.once(Suspects).tried
+
+    def excused(match: LogEvent) -> bool:
+        node = directory.node(matches.slot_of(match))
+        return match.time <= tried.get(node, 0) or paths.excused(match)
+
     streaks: dict[str, Streak] = {}
     for found in (
         *in_ads.fruitless(snapshot, directory),
         *in_ads.timing_out(snapshot),
-        *matches.streaks(paths.excused),  # last, for the logs tell most
+        *matches.streaks(excused),  # last, for the logs tell most
     ):
         if isinstance(found, Memo):
             yield found

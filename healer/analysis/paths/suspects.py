@@ -27,6 +27,7 @@ BROKEN = Remembered("match-cycling.paths", dict[str, float])  # since when, by t
 # Matches before these times raise no question: by schedd, since they were asked about at some cost;
 # and by node, since its quarantine has answered them.
 _ASKED = Remembered("match-cycling.resting", dict[str, float])
+_TRIED = Remembered("match-cycling.tried", dict[str, float])
 _CLOSED = Remembered("match-cycling.closed", dict[str, float])
 
 _MOST_SUSPECTS, _MOST_OTHERS = 20, 10  # nodes in one pass
@@ -128,6 +129,12 @@ class Suspects:
         closed = (p for p in self._every if self._is_closed(p) and p.matches)
         settled = [p.node for p in closed if not self.goes_on(p, p.matches)]
         yield self._stamped(_CLOSED, [*settled, *self._on_trial()])
+        yield self._stamped(_TRIED, [*self._on_trial()])
+
+    @cached_property
+    def tried(self) -> dict[str, float]:
+        """By node, when a fence was last on trial there. Earlier matches say nothing of it."""
+        return _TRIED.recall(self.snapshot) | dict.fromkeys(self._on_trial(), self.snapshot.time)
 
     def _on_trial(self) -> set[str]:
         """A fence that lets one job onto a node has the schedd drop the matches of all others."""
