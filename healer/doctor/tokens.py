@@ -5,24 +5,17 @@ look at its expiry: an old token that is left in the folder hides its replacemen
 """
 
 import os
-import re
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from healer.condor.tokens import claims_in
+from healer.condor.tokens import Token, files, is_ignored, own
 from healer.doctor.check import Check, Status
 from healer.model.ad import Ad
-from healer.model.words import DAY, span, stamp
+from healer.model.words import span, stamp
+from healer.parties.thresholds import TOKEN_NOTICE_SECONDS
 
-NOTICE = 14 * DAY
 ACTING_TOKEN = "healer has no token that may act. As root on this host: `healer setup --acting`."
-
-
-class _Token(NamedTuple):
-    file: Path
-    claims: Ad
 
 
 class Credential(NamedTuple):
@@ -43,7 +36,7 @@ class Credential(NamedTuple):
 
 
 def credential(knobs: Ad) -> Credential:
-    for _, claims in _offered(knobs)[:1]:
+    for _, claims in own(knobs)[:1]:
         may_act = "scope" not in claims or "condor:/ADMINISTRATOR" in claims.text("scope").split()
         return Credential(claims.text("sub").partition("@")[2], claims.text("iss"), may_act)
     return Credential()
@@ -51,25 +44,19 @@ def credential(knobs: Ad) -> Credential:
 
 def check(knobs: Ad, now: float, *, blind: bool) -> Iterator[Check]:
     """`blind`: a daemon has refused healer. Otherwise another method may be what lets it in."""
-    for file in filter(_is_ignored, _files(knobs)):
+    for file in filter(is_ignored, files(knobs)):
         text = f"HTCondor ignores {file}: a token's file must be its user's own, and theirs alone."
         name = shlex.quote(str(file))
         fix = f"As root: `chown {os.geteuid()} {name} && chmod 600 {name}`."
         yield Check("token", Status.WARN, text, fix)
-    if tokens := _offered(knobs):
+    if tokens := own(knobs):
         yield _expiry(tokens[0], tokens[1:], now, blind)
 
 
-def _offered(knobs: Ad) -> list[_Token]:
-    tokens = [token for file in _files(knobs) if not _is_ignored(file) for token in _tokens(file)]
-    issuer = knobs.text("TRUST_DOMAIN").split(",")[0]
-    return [each for each in tokens if each.claims.text("iss") == issuer] or tokens
-
-
-def _expiry(token: _Token, hidden: list[_Token], now: float, blind: bool) -> Check:
+def _expiry(token: Token, hidden: list[Token], now: float, blind: bool) -> Check:
     what = f"The token of {token.claims.text('sub')} in {token.file}"
     end = token.claims.count("exp")
-    if not end or end > now + NOTICE:
+    if not end or end > now + TOKEN_NOTICE_SECONDS:
         lasts = f"expires at {stamp(end)}" if end else "does not expire"
         return Check("token", Status.OK, f"{what} {lasts}.")
     when = f"expires in {span(end - now)}" if end > now else f"expired {span(now - end)} ago"
@@ -80,33 +67,7 @@ def _expiry(token: _Token, hidden: list[_Token], now: float, blind: bool) -> Che
     return Check("token", status, f"{what} {when}, at {stamp(end)}.", fix)
 
 
-def _renewal(token: _Token) -> str:
+def _renewal(token: Token) -> str:
     rights = (scope.removeprefix("condor:/") for scope in token.claims.text("scope").split())
     limits = (word for right in rights for word in ("-authz", right))
     return shlex.join(["condor_token_create", "-identity", token.claims.text("sub"), *limits])
-
-
-def _files(knobs: Ad) -> list[Path]:
-    usual = Path("~/.condor/tokens.d").expanduser()
-    usual = Path(knobs.text("SEC_TOKEN_SYSTEM_DIRECTORY")) if os.geteuid() == 0 else usual
-    folder = Path(knobs.text("SEC_TOKEN_DIRECTORY") or usual)
-    left_out = knobs.text("LOCAL_CONFIG_DIR_EXCLUDE_REGEXP") or "^$"
-    try:
-        return sorted(
-            f for f in folder.iterdir() if f.is_file() and not re.search(left_out, f.name)
-        )
-    except (OSError, re.error):
-        return []
-
-
-def _is_ignored(file: Path) -> bool:
-    status = file.stat()
-    return status.st_uid != os.getuid() or bool(status.st_mode & 0o077)
-
-
-def _tokens(file: Path) -> list[_Token]:
-    try:
-        text = file.read_text(errors="replace")
-    except OSError:
-        return []
-    return [_Token(file, Ad(claims)) for claims in claims_in(text)]
