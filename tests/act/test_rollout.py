@@ -111,3 +111,17 @@ def test_it_can_be_paused_and_stops_when_a_node_does_not_come_back(start_site):
     assert ipmi.read_text() == "ep1.pool.test\n"
     done = [each["text"] for each in recorded(pool, "repair") if each.get("stage") == "done"]
     assert sum("a test job has passed" in text for text in done) == len(nodes)
+
+
+def test_a_cancelled_one_opens_its_busy_node_and_reboots_nothing(start_site):
+    pool = start_site(rights=False)
+    with repairs.enabled(pool, {"ep1": "reboot"}) as power:
+        job = pool.submit(on="ep1").wait_running()
+        with pool.service("--apply", env=BRISK):
+            assert pool.healer("repair", "ep1", "--with", "reboot", "--no-wait").code == 0
+            wait_recorded(pool, "sent", "quarantine")
+            pool.healer("repair", "--cancel")
+            wait_recorded(pool, "undo", "quarantine", 120)
+    assert not power.reboots
+    assert job.undisturbed()
+    pool.submit(1, on="ep1").wait_finished()

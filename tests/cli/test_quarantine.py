@@ -84,3 +84,18 @@ def test_an_order_takes_over_from_healer_beside_the_service_and_ends_on_time(sta
         wait_for(lambda: "undo" in [record["event"] for record in pool.audit()])
     assert not flagged(pool, "ep1")
     assert pool.healer("status").json["holds"] == []
+
+
+def test_a_bad_node_does_not_spend_the_budget_of_a_persons_range(start_pool):
+    nodes = ("ep1", "ep2", "ep3", "ep4")
+    pool = start_pool(hosts=("cm", *nodes))
+    for node in nodes:
+        install(pool, node)
+    limits = {"HEALER_MAX_PER_HOUR": "2", "HEALER_QUARANTINE_SHARE": "0.5"}
+    blame(pool, on(pool, "ep1"))
+    apply_until(pool, "quarantine", "sent", env=limits)
+
+    closed = close(pool, "ep[2-3]", env=limits)
+
+    assert closed.code == 0, closed
+    assert [flagged(pool, node) for node in nodes] == [True, True, True, False]

@@ -111,6 +111,7 @@ def test_a_full_spool_on_another_host_is_named(start_site, series):
     hurry(pool, "daemon-restarting", "daemon-down", "schedd-unresponsive")
     ap = pool.host("ap")
     pool.healer("run-once")
+    freeze(pool, "ap", "schedd")  # or it may write a file there, which later frees room
     ap.cover(ap.dir / "spool")
     site.fill(ap, ap.dir / "spool")
     pool.signal("ap", "schedd", signal.SIGKILL)
