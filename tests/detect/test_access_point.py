@@ -6,6 +6,7 @@ import pytest
 
 from testbed import layout, wait_for
 from testbed.config import DOMAIN
+from testbed.staging import freeze
 from tests.support import site
 
 
@@ -14,6 +15,7 @@ def test_a_schedd_on_a_full_spool_is_critical_with_or_without_its_logs(start_sit
     pool = start_site(("cm", "ap"), {"MASTER_SCHEDD_BACKOFF_FACTOR": 1}, rights=False)
     ap = pool.host("ap")
     site.hurry(pool, "daemon-down", "daemon-restarting")
+    freeze(pool, "ap", "schedd")  # or it may write a file there, which later frees room
     ap.cover(ap.dir / "spool")
     site.fill(ap, ap.dir / "spool")
     pool.signal("ap", "schedd", signal.SIGKILL)
