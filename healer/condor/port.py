@@ -11,7 +11,7 @@ from healer.condor import workers
 from healer.model.ad import Ad
 
 _CONNECTIONS = 20  # enough packets to fill the queue of a very narrow link
-_LONGEST = 8  # seconds in all
+_LONGEST = 20  # seconds in all: a clogged link may hold even the first packet that long
 
 
 def try_port(address: str) -> Ad:

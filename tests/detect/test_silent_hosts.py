@@ -13,7 +13,7 @@ pytestmark = pytest.mark.root
 
 
 def narrow_link(node):
-    shaping = ["tbf", "rate", "4kbit", "burst", "1600", "latency", "20s"]
+    shaping = ["tbf", "rate", "4kbit", "burst", "1600", "latency", "4s"]
     subprocess.run([*node.enter, "tc", "qdisc", "add", "dev", "eth0", "root", *shaping], check=True)
 
 
