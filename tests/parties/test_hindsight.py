@@ -4,7 +4,6 @@ import gzip
 
 from testbed import wait_for
 from testbed.staging import edit, script
-from tests.support.site import of_two_users
 
 SECRET = "hunter2hunter2"
 
@@ -13,8 +12,8 @@ def test_every_form_of_a_real_history_shows_the_node_that_was_bad(start_pool, tm
     pool = start_pool(hosts=("cm", "ep1", "ep2"), config={"NUM_CPUS": 2, "CLAIM_WORKLIFE": 0})
     wrapper = script(pool, "wrapper", "sleep 1; exit 127")
     broken = edit(pool, "ep1", "startd", "rot", {"USER_JOB_WRAPPER": wrapper})
-    for job in of_two_users(pool, 1, 20, environment=f"PASSWORD={SECRET}"):
-        job.wait_finished(180)
+    for user in ("alice", "bob"):  # one after the other, so that each has jobs on both nodes
+        pool.submit(1, 20, user=user, environment=f"PASSWORD={SECRET}").wait_finished(180)
     broken.undo()
     pool.submit(0, 4, on="ep1").wait_finished()
     wait_for(lambda: not pool.queue(), what="the jobs to leave")

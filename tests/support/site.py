@@ -32,8 +32,15 @@ def fill(host, folder):
 
 
 def of_two_users(pool, seconds, count, **more):
-    users = ("alice", "bob")
-    return [pool.submit(seconds, count, user=user, **more) for user in users]
+    """bob submits after the negotiator has seen alice's jobs, so that hers reach every node.
+
+    If it saw both at once, it might give each user other nodes, and nothing could be compared.
+    """
+    first = pool.submit(seconds, count, user="alice", **more)
+    if "on" not in more:
+        seen = f"ClusterId == {first.cluster} && (LastMatchTime ?: LastRejMatchTime) > 0"
+        wait_for(lambda: first.finished() or pool.queue(seen), what="alice's jobs to be seen")
+    return [first, pool.submit(seconds, count, user="bob", **more)]
 
 
 def without_software(pool, count=30):
