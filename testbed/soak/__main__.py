@@ -19,23 +19,35 @@ from testbed.waiting import BedError
 @click.option("--seed", "seeds", multiple=True, type=int, default=[1], help="May be repeated.")
 @click.option("--minutes", default=75, type=click.IntRange(1))
 @click.option("--evidence", default="build/soak", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--arm",
+    "arms",
+    multiple=True,
+    type=click.Choice([arm.value for arm in Arm]),
+    help="Play only this arm, to spare a small machine. May be repeated.",
+)
 @click.option("--judge-only", is_flag=True, help="Judge the run that the evidence is of again.")
-def main(seeds: tuple[int, ...], minutes: int, evidence: Path, judge_only: bool) -> None:
+def main(
+    seeds: tuple[int, ...], minutes: int, evidence: Path, arms: tuple[str, ...], judge_only: bool
+) -> None:
     if not judge_only:
         click.echo(f"This takes {minutes} minutes; the logs will be in {evidence}", err=True)
         try:
-            _run(seeds, minutes * 60, evidence)
+            _run(seeds, minutes * 60, evidence, arms or tuple(Arm))
         except BedError as error:
             raise click.ClickException(str(error)) from error
     records = [each for each in read_all(evidence) if each.seed in seeds]
     if not records:
         raise click.ClickException(f"{evidence} holds no record of these seeds")
+    played = {(each.seed, each.arm) for each in records}
+    if any((seed, arm) not in played for seed in seeds for arm in (Arm.HEALER, Arm.ALONE)):
+        raise click.ClickException(f"each seed needs the arms {Arm.HEALER} and {Arm.ALONE}")
     rows = judge([Played(record, evidence) for record in records])
     click.echo(markdown(rows))
     sys.exit(any(row.met is False for row in rows))
 
 
-def _run(seeds: tuple[int, ...], seconds: float, evidence: Path) -> None:
+def _run(seeds: tuple[int, ...], seconds: float, evidence: Path, only: tuple[str, ...]) -> None:
     if os.getuid():
         raise click.ClickException("the soak needs root, for its namespaces and mounts")
     package = arming.install(evidence / "package")
@@ -44,6 +56,7 @@ def _run(seeds: tuple[int, ...], seconds: float, evidence: Path) -> None:
     # healer has no part in this arm, so one that was played with the same work is kept.
     kept = {(r.seed, tuple(r.batches)) for r in read_all(evidence) if r.arm is Arm.ALONE}
     arms += [(s, Arm.ALONE) for s in seeds if (s, tuple(work.plan(s, seconds))) not in kept]
+    arms = [(seed, arm) for seed, arm in arms if arm in only]
 
     def play_arm(seed: int, arm: Arm) -> None:
         faults = [] if arm is Arm.CALM else schedule.faults(seed, seconds)
