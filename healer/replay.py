@@ -16,7 +16,8 @@ _RECORDED = {
 }
 _EFFECTS = (
     "The pool and healer's attempts are as they were recorded. An action that was never taken "
-    "shows in every pass, and neither cures, nor climbs the ladder, nor spends a budget."
+    "shows in every pass. It fixes nothing there, leads to no next step, and counts against no "
+    "limit."
 )
 
 

@@ -28,7 +28,7 @@ class CancelDrain(Action):
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         slot = party.ad
         if party.type not in ("startd", "slot") or withheld(slot) != "drained":
-            return unfit("it applies to a node that somebody else has drained")
+            return unfit("the node was not drained by somebody else")
         if not slot.text(_REQUEST) or not slot.address:
             return unfit("the node does not say which drain it is under")
         # A startd numbers its drains anew when it restarts.
@@ -39,7 +39,7 @@ class CancelDrain(Action):
         self, move: Move, situation: Situation, planned: Sequence[Move]
     ) -> Iterator[Block]:
         if not move.step.approve:
-            yield Block(Reason.NEEDS_APPROVAL, "the drain is not healer's own")
+            yield Block(Reason.NEEDS_APPROVAL, "somebody else started this drain")
 
     def command(self, move: Move, situation: Situation) -> str:
         slot = move.target.ad

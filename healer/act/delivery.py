@@ -175,8 +175,10 @@ def _results(
 
 def _cut_short(failed: workers.Failed, stage: _Stage | None) -> Block:
     if failed.failure is Failure.STALE:  # never started
-        return Block(Reason.BATCH, "the pass ran out of time; the next one goes on")
+        return Block(Reason.BATCH, "it ran out of time, and will try again in a moment")
     if stage is _Stage.SENDING and failed.text == workers.OUT_OF_TIME:
-        text = f"it had not arrived {FRESH} s after the last look, and was given up"
+        text = (
+            f"the command had not arrived {FRESH} s after healer's last check, so healer gave it up"
+        )
         return Block(Reason.SEND_FAILED, text)
     return Block(Reason.SEND_FAILED if stage is _Stage.SENDING else Reason.NO_RECHECK, failed.text)

@@ -52,7 +52,7 @@ class Dispatcher:
         """One first, so that a wrong proof costs one claim and not three thousand."""
         results: list[Result] = []
         looked_at: set[str] = set()
-        size, why = 1, "the pass ran out of time; the next one goes on"
+        size, why = 1, "it ran out of time, and will try again in a moment"
         while moves and (not results or time.monotonic() < self.deadline):
             batch = _next_batch(moves, size, looked_at)
             looked_at.update(map(_daemon, batch))
@@ -76,7 +76,7 @@ class Dispatcher:
         harm = action.harm_done([intent.move for intent in sent], began, self.timeout)
         self.ledger.harmed([(i, harm[i.move.key]) for i in sent if i.move.key in harm])
         if harm:
-            return "an earlier one cost a job its slot"
+            return "an earlier release took a slot away from a job"
         return "" if worked else "an earlier release has not been seen to work yet"
 
     def _seen_to_work(self, attempts: Sequence[Attempt]) -> bool:

@@ -68,6 +68,6 @@ class ForgetAd(Action):
         """Lacking this right is no fault."""
         if probes.ask(Probe(Ask.RIGHT, snapshot.answering[0], names=(RIGHT,)))[0].flag("Granted"):
             return [Readiness("healer may remove a dead startd's ads from the collector.")]
-        gain = "healer would remove them as soon as jobs are matched to them"
-        text = f"A dead startd's ads stay until they expire. With {RIGHT}, {gain}."
-        return [Readiness(text, "As root here: `healer setup --role manager --arm`.")]
+        gain = "jobs are matched to it until its ads expire"
+        text = f"healer may not remove a dead node's ads (it lacks {RIGHT}), so {gain}."
+        return [Readiness(text, "On this host, run as root: `healer setup --role manager --arm`.")]

@@ -38,7 +38,7 @@ _HARMLESS = re.compile(
 )
 _UNSEEN = Block(
     Reason.NEEDS_APPROVAL,
-    "healer cannot see that host's files, and it has jobs that a bad one could harm",
+    "it cannot read that host's configuration files, and an error in them could harm running jobs",
     risks=("unseen-files",),
 )
 _PLACE = re.compile(r"<(\[[^\]]*\]|[^:]*):(\d+)")
@@ -73,7 +73,7 @@ def seen_drift(daemon: Party, situation: Situation) -> Ad:
 
 def broken_files(drift: Ad) -> Iterator[Block]:
     if broken := drift.text("Broken"):
-        yield Block(Reason.CONFIG_BROKEN, f"the files do not parse: {broken}")
+        yield Block(Reason.CONFIG_BROKEN, f"the configuration files have an error: {broken}")
 
 
 def changed_knobs(names: Sequence[str]) -> Iterator[Block]:
@@ -85,14 +85,16 @@ def changed_knobs(names: Sequence[str]) -> Iterator[Block]:
 
 def _against_files(drift: Ad, situation: Situation) -> Iterator[Block]:
     if not drift.texts("Knobs") and "Broken" not in drift:
-        yield Block(Reason.NOTHING_CHANGED, "the daemon has already read these files")
+        yield Block(
+            Reason.NOTHING_CHANGED, "the daemon has already read its current configuration files"
+        )
     yield from broken_files(drift)
     changed, settle = drift.count("Changed"), situation.limits.config_settle
     if settle and changed > situation.time + HOUR:  # waiting would hold the ladder
         text = "a configuration file is dated in the future"
         yield Block(Reason.NEEDS_APPROVAL, text, risks=("future-date",))
     elif settle and situation.time < changed + settle:
-        text = "someone may still be editing the files"
+        text = "the configuration files have just changed, and someone may still be editing them"
         yield Block(Reason.CONFIG_SETTLING, text, changed + settle)
     yield from changed_knobs([n for n in drift.texts("Knobs") if not _HARMLESS.fullmatch(n)])
 
@@ -107,12 +109,14 @@ def _other_hosts_first(
         if attempt.action != move.step.action or other == machine:
             continue
         if awaits_return(attempt, now) and now < (end := attempt.time + attempt.wait):
-            yield Block(Reason.ONE_AT_A_TIME, f"waiting for {other} to come back from its own", end)
+            yield Block(
+                Reason.ONE_AT_A_TIME, f"it waits until {other} answers after its own reconfig", end
+            )
         elif awaits_return(attempt, now):
             text = f"{other} has not answered since its reconfig"
             yield Block(Reason.HOST_LOST, text)
     if any(earlier.target.machine != machine for earlier in planned):
-        yield Block(Reason.ONE_AT_A_TIME, f"{planned[0].target.machine} goes first")
+        yield Block(Reason.ONE_AT_A_TIME, f"it does this on {planned[0].target.machine} first")
 
 
 class Reconfig(DaemonCure):
@@ -132,7 +136,7 @@ class Reconfig(DaemonCure):
             return unfit("the daemon is not running")
         daemon = _daemon(finding, situation)
         if daemon is None:
-            return unfit("the subject is no daemon with a known address")
+            return unfit("there is no daemon with a known address")
         identity = f"{daemon.type} {daemon.name}"
         if not situation.host(daemon).local:
             return Aim(daemon, identity, blind=True)
@@ -147,7 +151,10 @@ class Reconfig(DaemonCure):
         sent = situation.history.attempts_on(self.name, identity)
         if drift.texts("Knobs") or "Broken" in drift or sent:
             return Aim(daemon, identity)
-        return Block(Reason.NOTHING_CHANGED, "the files say what the daemon already runs with")
+        return Block(
+            Reason.NOTHING_CHANGED,
+            "the configuration files have not changed, so that would not help",
+        )
 
     def objections(
         self, move: Move, situation: Situation, planned: Sequence[Move]
@@ -170,7 +177,7 @@ class Reconfig(DaemonCure):
     def precheck(self, move: Move, situation: Situation) -> None:
         drift = seen_drift(move.target, situation)
         if drift and probes.ask(drift_of(move.target)) != (drift,):
-            raise Refused(Reason.CHANGED, "the files have changed again")
+            raise Refused(Reason.CHANGED, "the configuration files have changed again")
 
     def recheck(self, move: Move, situation: Situation) -> None:
         daemon, host = move.target, situation.host(move.target)

@@ -63,7 +63,7 @@ class ReleaseClaim(ClaimEnder):
         now = look(slot, move, situation)
         same(slot.ad, now, "PublicClaimId", "State", "Activity", "EnteredCurrentActivity")
         if now.count("NumDynamicSlots"):
-            raise Refused(Reason.CHANGED, "other slots have been carved from it")
+            raise Refused(Reason.CHANGED, "other slots have been made from it")
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         commands.vacate(move.target.ad.address, move.target.name)

@@ -92,10 +92,16 @@ class ReleaseJobs(Action):
         if schedd.ad.flag("HealerMayRunTwice"):
             return
         if not schedd.ad.flag("HealerFaultIsHarmless"):
-            yield Block(Reason.NEEDS_APPROVAL, "nothing shows that the fault is over or fenced in")
+            yield Block(
+                Reason.NEEDS_APPROVAL,
+                "the problem is not over, and the jobs could fail in the same place again",
+            )
         if move.finding.cause != "never-ran":
             jobs = [name.partition("/")[0] for name in schedd.ad.texts("HealerVictims")]
-            text = f"{amount(len(jobs), 'job')} ({some(jobs)}) had begun, and would run again"
+            text = (
+                f"{amount(len(jobs), 'job')} ({some(jobs)}) had already started, and would run "
+                "again"
+            )
             yield Block(Reason.HARM, text)
 
     def command(self, move: Move, situation: Situation) -> str:
@@ -110,12 +116,12 @@ class ReleaseJobs(Action):
     def recheck(self, move: Move, situation: Situation) -> None:
         look(move.target, move, situation)
         if not probes.ask(_releasable(move.target)):
-            raise Refused(Reason.CHANGED, "none of the jobs is held for that fault alone any more")
+            raise Refused(Reason.CHANGED, "none of the jobs is still held for that reason")
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
         why = f"Released by healer: a fault of {move.finding.subject.name} had held this job"
         if releases.release(move.target.ad.address, _constraint(move.target), AT_ONCE, why):
-            raise Refused(Reason.NOT_AUTHORIZED, "the schedd does not take healer for a superuser")
+            raise Refused(Reason.NOT_AUTHORIZED, "healer is not a queue superuser on that schedd")
 
     def watch(self, attempt: Attempt, snapshot: Snapshot) -> Iterator[Probe]:
         schedd = snapshot.schedd.get(attempt.target.name, attempt.target.ad)
@@ -134,12 +140,14 @@ class ReleaseJobs(Action):
         by_lack = grouped(schedds, lambda schedd: probes.ask(_rights(schedd))[0].text("Lacks"))
         return [
             Readiness(
-                f"On {some(names)}, healer only prints the command that releases a fault's held "
-                "jobs.",
-                f"To let it send that, {lacks}.",
+                f"On {some(names)}, healer may not release the jobs that a bad node has put on "
+                "hold. It only prints the command.",
+                f"{lacks[:1].upper()}{lacks[1:]}.",
             )
             if lacks
-            else Readiness(f"healer may release a fault's held jobs on {some(names)}.")
+            else Readiness(
+                f"On {some(names)}, healer may release the jobs that a bad node has put on hold."
+            )
             for lacks, own in by_lack.items()
             if (names := [schedd.name for schedd in own])
         ]

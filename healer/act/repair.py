@@ -81,7 +81,9 @@ class Repair(Mending):
         host = situation.host(party)
         node = host.daemon("startd") if party.type == "host" else host.startd_of(party)
         node = node or (party if party.type == "startd" else None)
-        return Aim(node, f"startd {node.name}") if node else unfit("the subject is not a node")
+        return (
+            Aim(node, f"startd {node.name}") if node else unfit("this problem is not on one node")
+        )
 
     def objections(
         self, move: Move, situation: Situation, planned: Sequence[Move]
@@ -116,8 +118,18 @@ class Repair(Mending):
     def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:
         having = [names for ad in snapshot.masters if (names := names_in(ad.text("HealerRepairs")))]
         if not having:
-            fix = "Set HEALER_REPAIRS = clean-scratch, reboot on a node that has healer's files."
-            return [Readiness("No node has a repair that healer may start.", fix)]
+            fix = (
+                "On each node, run `healer setup --role node --arm` as root, add "
+                "`HEALER_REPAIRS = clean-scratch, reboot` to its HTCondor configuration, and "
+                "run `condor_reconfig`."
+            )
+            return [
+                Readiness(
+                    "healer may not repair any node, for example by cleaning its scratch disk "
+                    "or rebooting it.",
+                    fix,
+                )
+            ]
         known = some(sorted({name for each in having for name in each}), 8)
         return [Readiness(f"Repairs are set up on {amount(len(having), 'node')}: {known}.")]
 

@@ -46,13 +46,13 @@ def _daemon(finding: Finding, situation: Situation) -> Party | Block:
     daemon = finding.subject
     if finding.kind is Kind.IDLE_WITH_MATCHES:
         if finding.cause != "no-negotiation":
-            return unfit("the negotiator is at work, and a new one would give the same answer")
+            return unfit("the negotiator is working, and a restart would not change its answer")
         negotiators = live_negotiators(situation)
         if len(negotiators) != 1:
             return unfit("the pool has no single negotiator")
         daemon = negotiators[0]
     if daemon.type not in ("negotiator", "schedd", "startd", "collector"):
-        return unfit("the subject is no daemon that a master runs")
+        return unfit("there is no single daemon to restart")
     if daemon.type == "negotiator" and situation.under_had:
         return unfit("condor_had starts and stops the negotiator")
     return daemon
@@ -99,7 +99,7 @@ def _losses(jobs: Answer, now: float) -> Iterator[Block]:
 def _against_starting(move: Move, child: Child, *, asked: bool) -> Iterator[Block]:
     if child.is_switched_off:
         command = shlex.join(["condor_on", "-daemon", child.name, "-name", move.target.machine])
-        text = f"someone has switched it off; `{command}` undoes that"
+        text = f"someone has switched it off. To switch it on: `{command}`"
         yield Block(Reason.SWITCHED_OFF, text)
     elif move.finding.not_running and asked:
         # A daemon that is stopped withdraws its ad, and one that dies leaves it behind.
@@ -172,7 +172,7 @@ class Restart(DaemonCure):
     def precheck(self, move: Move, situation: Situation) -> None:
         daemon, drift = move.target, seen_drift(move.target, situation)
         if drift and probes.ask(drift_of(daemon)) != (drift,):
-            raise Refused(Reason.CHANGED, "the files have changed again")
+            raise Refused(Reason.CHANGED, "the configuration files have changed again")
         if move.finding.not_running and daemon.ad.address:
             try:
                 probes.ask(Probe(Ask.PING, daemon.ad.address))

@@ -58,7 +58,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "-help", "--help"]})
 @click.version_option(package_name="htcondor-healer", prog_name="healer")
 def healer() -> None:
-    """Find stuck states in an HTCondor pool, say why, and cure them.
+    """Find what is stuck in an HTCondor pool, say why, and fix it.
 
     Start with `healer report`, which changes nothing.
     """

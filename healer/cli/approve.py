@@ -14,6 +14,7 @@ from healer.model.decisions import APPROVABLE, LIFTABLE, Block, Reason
 from healer.model.history import Approval, Incident, Verdict
 from healer.model.words import some, span, stamp
 from healer.present import json, text
+from healer.present.glossary import deed
 from healer.settings import Settings
 
 _ABOUT_COST = (Reason.POOL_SHARE, Reason.HARM, Reason.NEEDS_APPROVAL)
@@ -24,15 +25,22 @@ _SHOWN = 20
 @options.common()
 @click.argument("incident_id", metavar="INCIDENT")
 @click.option("--action", help="Needed if several actions wait.")
-@click.option("--target", "targets", multiple=True, help="Only this one of its targets.")
+@click.option("--target", "targets", multiple=True, help="Only for this slot, node or daemon.")
 @click.option(
     "--lift",
     "reasons",
     multiple=True,
     type=click.Choice([reason.value for reason in LIFTABLE], case_sensitive=False),
-    help="Only the objections with this reason.",
+    help="Accept only the risk with this reason code.",
 )
-@click.option("--for", "lasting", type=options.DURATION, default="1h", show_default=True)
+@click.option(
+    "--for",
+    "lasting",
+    type=options.DURATION,
+    default="1h",
+    show_default=True,
+    help="How long the approval is valid.",
+)
 def approve(
     settings: Settings,
     output_format: str,
@@ -42,16 +50,17 @@ def approve(
     reasons: tuple[str, ...],
     lasting: float,
 ) -> None:
-    """Allow one action, once, past the objections that `healer status` shows.
+    """Allow an action that waits for your approval.
 
-    Harm to jobs is lifted only where it is what the step waits for, or with --lift harm.
+    `healer status` shows the action, and why it waits. The approval is valid once. It allows harm
+    to a running job only if that is the reason shown, or if you add --lift harm.
     """
     ledger = ledger_of(settings)
     incident = ledger.store.incident(incident_id)
     if incident is None or incident.closed is not None:
         raise BadInput(
-            f"{incident_id} is no open incident. `healer status` lists them; a finding becomes one "
-            "when `healer run` or `healer run-once` records it"
+            f"{incident_id} is not an open incident. To list them: `healer status`. If this id "
+            "is from `healer report`, run `healer run-once` first, to record it"
         )
     waiting = _waiting(incident, action, targets)
     lifted = [replace(each, objections=_lifted(each, reasons)) for each in waiting]
@@ -60,7 +69,7 @@ def approve(
         for each, own in zip(waiting, lifted, strict=True)
     ]
     if not (lifted := [verdict for verdict in lifted if verdict.objections]):
-        raise BadInput(f"no objection has that reason; see `healer explain {incident_id}`")
+        raise BadInput(f"nothing is blocked for that reason; see `healer explain {incident_id}`")
     until, name = time.time() + lasting, waiting[0].action or ""
     ledger.approve([(_approval(each, incident, until, ledger.actor), each) for each in lifted])
     document = {
@@ -72,8 +81,8 @@ def approve(
         "remaining": json.objections(left),
     }
     names = some([verdict.target.name for verdict in lifted], 10)
-    lines = [f"Approved for {span(lasting)}: {name} on {names}."]
-    lines += [*_listed("Lifted", lifted), *_listed("Still", left), _outlook(left, incident)]
+    lines = [f"Approved for {span(lasting)}: healer may {deed(name, names)}. [{name}]"]
+    lines += [*_listed("Accepted", lifted), *_listed("Blocked", left), _outlook(left, incident)]
     options.answer(output_format, document, lines)
 
 
@@ -88,7 +97,7 @@ def _waiting(incident: Incident, action: str | None, targets: Collection[str]) -
     ]
     actions = sorted({verdict.action or "" for verdict in waiting})
     if not actions:
-        raise BadInput(f"nothing like that waits for approval; see `healer explain {incident.id}`")
+        raise BadInput(f"no such action waits for approval; see `healer explain {incident.id}`")
     if len(actions) > 1:
         raise BadInput(f"several actions wait; name one with --action: {', '.join(actions)}")
     return waiting
@@ -119,7 +128,7 @@ def _listed(label: str, verdicts: Sequence[Verdict]) -> list[str]:
     for each in objections[:_SHOWN]:
         names = some([target["name"] for target in each["targets"]])
         whose = f"{names}: " if len(each["targets"]) < len(verdicts) else ""
-        lines += text.row(label, f"{whose}{each['text']} ({each['reason']})")
+        lines += text.row(label, f"{whose}{each['text']} [{each['reason']}]")
     if len(objections) > _SHOWN:
         lines += text.row("", f"and {len(objections) - _SHOWN:,} more, in the audit log")
     return lines
@@ -129,10 +138,10 @@ def _outlook(left: Sequence[Verdict], incident: Incident) -> str:
     reasons = {block.reason for verdict in left for block in verdict.objections}
     if liftable := sorted(reasons.intersection(LIFTABLE)):
         lifts = " ".join(f"--lift {reason}" for reason in liftable)
-        return f"To accept that too: healer approve {incident.id} {lifts}"
+        return f"To accept that too: `healer approve {incident.id} {lifts}`"
     if reasons:
-        return "No approval lifts that; it is sent once that has ended."
+        return "An approval cannot override that. healer sends the command when that has ended."
     return (
-        "The next acting pass sends it, if nothing has changed: the service's, or "
-        "`healer run-once --apply`."
+        "If the service may act, it sends the command soon, unless the situation changes. "
+        "Otherwise, run `healer run-once --apply`."
     )

@@ -15,6 +15,7 @@ from healer.cli import options
 from healer.model.stories import Story
 from healer.model.words import figure, stamp
 from healer.present import scorecard
+from healer.present.glossary import deed
 from healer.present.json import SCHEMA, dumps
 from healer.settings import Settings
 from healer.store.audit import EVENTS, read
@@ -29,12 +30,12 @@ _PRINTED_AT_ONCE = 500
 @click.command()
 @options.common()
 @click.option("--since", type=options.DURATION, help="Only this far back, such as 2h or 7d.")
-@click.option("--incident")
+@click.option("--incident", help="Only this incident, such as i-3f9a2c71b0.")
 @click.option("--event", type=options.one_of(EVENTS), help="Such as sent, healed or blocked.")
-@click.option("--action", type=options.one_of(ACTIONS))
-@click.option("--policy")
+@click.option("--action", type=options.one_of(ACTIONS), help="Such as quarantine or restart.")
+@click.option("--policy", help="Only this policy.")
 @click.option("--target", help="Part of a slot's, host's or daemon's name.")
-@click.option("--last", type=click.IntRange(min=1), help="Only so many of the newest.")
+@click.option("--last", type=click.IntRange(min=1), help="Only this many of the newest records.")
 @click.option(
     "--summary",
     is_flag=True,
@@ -58,7 +59,7 @@ def audit(
             scores = scorecard.scores(list(filter(wanted.has_story, db.since(start))), now)
         counted = b'"event": "(?:%s)"' % "|".join({*_TOTALS, *_OF_REMEDIES}).encode()
         document, lines = _totals(filter(wanted.has, search(folder, counted, start)))
-        lines = [*scorecard.as_lines(scores), "", *lines]
+        lines = [*lines, *scorecard.as_lines(scores)]
         options.answer(output_format, document | scorecard.as_json(scores), lines)
         return
     records: Iterable[Record]
@@ -174,9 +175,12 @@ def _total_lines(
     ended = totals["healed"] + totals["cleared"] + totals["superseded"]
     yield (
         f"Incidents in all: {totals['detected']:,} opened, {ended:,} ended, "
-        f"{totals['escalated']:,} needed a person."
+        f"{totals['escalated']:,} needed an admin."
     )
     if hours:
-        yield f"Idle core-hours ended: {figure(hours)}"
+        yield f"Core-hours that were stuck until healer's fixes: {figure(hours)}"
     for row in rows:
-        yield f"{row['action']}: {row['sent']:,} sent, {row['failed']:,} failed"
+        counts = f"{row['sent']:,} sent, {row['failed']:,} failed"
+        yield f"Commands to {deed(row['action'])} [{row['action']}]: {counts}"
+    if totals["detected"] > ended:
+        yield "To see the open incidents: `healer status`"

@@ -30,9 +30,10 @@ from healer.site import Site
 @options.common()
 @options.fetch_logs
 def bundle(settings: Settings, output_format: str, output: Path) -> int:
-    """Write a support archive, with stand-ins for users, hosts and addresses.
+    """Write an anonymous archive to send with a support request.
 
-    `healer diagnose` reads it. Exits 3 if it was written, but something could not be read.
+    The names of users and hosts, and the addresses, are replaced. `healer diagnose` reads it.
+    Exits 3 if it was written, but something could not be read.
     """
     site = Site.open(settings, writable=False)
     real = observe(site, site.store.recall(), _schedd_logs)
@@ -51,7 +52,10 @@ def bundle(settings: Settings, output_format: str, output: Path) -> int:
     lines = [f"Wrote {output}: {', '.join(amount(n, noun) for noun, n in counts.items())}."]
     lines += [f"Could not read {unread.source}: {unread.text}" for unread in original.unread]
     if lost:
-        lines += [f"With stand-ins, these no longer show: {some(lost)}. Describe them in words."]
+        lines += [
+            "With the names replaced, the archive no longer shows these problems: "
+            f"{some(lost)}. Describe them in your message."
+        ]
     if settings.fetch_logs is False and not any(event.daemon == "schedd" for event in copy.events):
         lines += ["It has no schedd's log: --fetch-logs adds those of other hosts."]
     document = {

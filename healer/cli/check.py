@@ -37,16 +37,19 @@ class _PlugIn(click.Command):
 @click.option(
     "--max-age",
     type=options.DURATION,
-    help="When a pass is too old. Default: three times its `interval` and `timeout`.",
+    help="When the last result is too old. Default: three times `interval` plus `timeout`.",
 )
 def check(settings: Settings, output_format: str, max_age: float | None) -> int:
-    """Give the last pass's verdict as a monitoring plug-in does.
+    """Report the pool's state to Nagios or Icinga.
 
-    Exits 0 OK, 1 WARNING or 2 CRITICAL by the gravest finding's severity, and 3 UNKNOWN if there
-    is no recent pass, or it could not read what it needs.
+    It reads what the service found last. Exits 0 OK, 1 WARNING or 2 CRITICAL, by the worst
+    problem. Exits 3 UNKNOWN if that result is too old, or healer could not read the pool.
     """
     if (last := passes.last(settings.state_dir)) is None:
-        text = f"no pass is recorded in {settings.state_dir}; is healer running?"
+        text = (
+            f"healer has recorded nothing in {settings.state_dir}. Check that it runs: "
+            "systemctl status healer"
+        )
         return _say(Check(State.UNKNOWN, text), output_format)
     return _say(Check.of(last, time.time(), max_age), output_format, last.ended)
 

@@ -35,13 +35,15 @@ def audited(done: str) -> Iterator[None]:
         yield
     except StoreError as error:
         cause = str(error).partition(". Without its record")[0]
-        click.echo(f"healer: {done}, but that could not be audited: {cause}", err=True)
+        click.echo(
+            f"healer: {done}, but that could not be written to the audit log: {cause}", err=True
+        )
 
 
 @click.command()
 @options.common()
 @click.argument("words", nargs=-1)
-@click.option("--reason", default="", help="Why, for whoever looks next.")
+@click.option("--reason", default="", help="Your reason, for other admins to read.")
 @click.option("--for", "lasting", type=options.DURATION, help="Resume by itself after this.")
 def pause(
     settings: Settings,
@@ -50,7 +52,10 @@ def pause(
     reason: str,
     lasting: float | None,
 ) -> None:
-    """Stop healer from acting, at once. It goes on watching and telling."""
+    """Stop healer from acting, at once.
+
+    It still watches the pool, and still sends notices.
+    """
     until = None if lasting is None else time.time() + lasting
     flag = Pause(actor(), reason or " ".join(words), until)
     folder = Store(settings.state_dir, writable=True).folder
@@ -65,7 +70,8 @@ def pause(
     lines = [f"Paused {ends}. Nothing new will be sent."]
     if not (folder.path / "pass.lock").exists():
         lines.append(
-            f"But no healer has run on {folder.path}. One with another --state-dir is not paused."
+            f"Warning: no healer has run with the folder {folder.path}. If yours uses another "
+            "--state-dir, it is not paused."
         )
     options.answer(output_format, {"paused": True, "state_dir": str(folder.path)}, lines)
 
@@ -73,7 +79,7 @@ def pause(
 @click.command()
 @options.common()
 def resume(settings: Settings, output_format: str) -> None:
-    """End a pause."""
+    """Let healer act again after a pause."""
     folder = Store(settings.state_dir, writable=True).folder
     was_paused = folder.pause(time.time()) is not None
     folder.set_pause(None)
@@ -104,7 +110,7 @@ def resume(settings: Settings, output_format: str) -> None:
 @click.option("--from", "start", metavar="TIME", help="Such as '2027-01-12 08:00', 22:00 or 2h.")
 @click.option("--for", "lasting", type=options.DURATION, help="From its start.  [default: 1h]")
 @click.option("--until", metavar="TIME", help="In place of --for.")
-@click.option("--reason", required=True, help="Why, for whoever looks next.")
+@click.option("--reason", required=True, help="Your reason, for other admins to read.")
 def silence(
     settings: Settings,
     output_format: str,
@@ -117,9 +123,10 @@ def silence(
     until: str | None,
     reason: str,
 ) -> None:
-    """Neither act on nor tell of hosts, schedds or policies for a while. Reports still show them.
+    """Stop actions and notices for some hosts, for a while.
 
-    With --from it is a maintenance window. A time without a zone is this host's local time.
+    It also works for schedds and policies. Reports still show their problems. With --from, it
+    starts later, as for planned maintenance. A time without a zone is this host's local time.
     """
     machines = [*chain(*hosts), *(_hosts_in(hosts_file) if hosts_file else ())]
     named = {"host": machines, "schedd": schedds, "policy": policies_named}
@@ -149,7 +156,7 @@ def silence(
             "until": stamp(end),
             "names": names,
         },
-        [f"Silenced {whom}{ahead} until {stamp(end)}. `healer undo {name}` ends it."],
+        [f"Silenced {whom}{ahead} until {stamp(end)}. To end it early: `healer undo {name}`"],
     )
 
 

@@ -14,6 +14,8 @@ from healer.present.text import row
 from healer.settings import Settings
 from healer.site import Site
 
+_INDENT = 8
+
 
 @click.command()
 @options.common()
@@ -21,10 +23,11 @@ from healer.site import Site
 @click.option("--all", "every_daemon", is_flag=True, help="Ask every daemon, not a sample.")
 @click.option("--test-notice", is_flag=True, help="Send each receiver a test message.")
 def doctor(settings: Settings, output_format: str, every_daemon: bool, test_notice: bool) -> int:
-    """Show what is on, what is off and how to turn it on, and what does not work.
+    """Check that healer is set up correctly.
 
-    Changes no daemon; with `canary_schedd` it runs one test job. Exits 1 if a check fails.
-    Something that is off is no failure.
+    It shows what works, what does not, and how to turn on what is off. It changes no daemon. If
+    `canary_schedd` is set, it runs one test job. Exits 1 if a check fails. A feature that is off
+    is not a failure.
     """
     site = Site.open(settings, writable=False)
     checks = list(examine(site, every_daemon=every_daemon, test_notice=test_notice))
@@ -39,10 +42,14 @@ def _lines(checks: Sequence[Check]) -> Iterator[str]:
     checks = sorted(checks, key=lambda check: list(Status).index(check.status))
     for check, following in zip(checks, [*checks[1:], None], strict=True):
         label = "FAIL" if check.status is Status.FAIL else check.status
-        yield from row(label, f"{check.name}: {check.text}")
+        yield from row(label, f"{check.name}: {check.text}", _INDENT)
         if check.fix and not (following and following.fix == check.fix):
-            yield from row("", f"{'Turn on' if check.status is Status.OFF else 'Fix'}: {check.fix}")
+            how = "To turn it on" if check.status is Status.OFF else "To fix it"
+            yield from row("", f"{how}: {check.fix}", _INDENT)
     counts = Counter(check.status for check in checks)
     yield ""
-    faults = f"{amount(counts[Status.FAIL], 'failure')}, {amount(counts[Status.WARN], 'warning')}"
-    yield f"{faults}, {counts[Status.OFF]} off."
+    yield f"{amount(counts[Status.FAIL], 'failure')}, {amount(counts[Status.WARN], 'warning')}."
+    if counts[Status.FAIL]:
+        yield "Fix the lines marked FAIL, and run this again."
+    if off := counts[Status.OFF]:
+        yield f"Optional features that are off: {off:,}. healer works without them."

@@ -20,7 +20,7 @@ _JOB = re.compile(r"(?:(?P<schedd>[^#]+)#)?(?P<cluster>\d{1,9})(?:\.(?P<proc>\d{
 @click.argument("what", metavar="[JOB_ID|SLOT|INCIDENT]", required=False)
 @click.option("--slot", default="", metavar="NAME", help="Try the job on this slot or machine.")
 @click.option("--schedd", "-name", default="", metavar="NAME", help="The schedd that has the job.")
-@click.option("--user", metavar="NAME", help="The incidents that hit this user's jobs.")
+@click.option("--user", metavar="NAME", help="List the incidents that affected this user's jobs.")
 @click.option("--since", type=options.DURATION, help="The incidents this far back, such as 12h.")
 @click.option("--all", "everything", is_flag=True, help="Show every incident, job and step.")
 @options.common(for_anyone=True)
@@ -34,9 +34,10 @@ def explain(
     settings: Settings,
     output_format: str,
 ) -> int:
-    """Say why a job waits, why a slot is unused, or what has happened.
+    """Explain a job, a slot, an incident, or what happened lately.
 
-    With no argument, it tells of the incidents of the last 24 hours.
+    It says why a job waits, or why a slot is unused. With no argument, it lists the incidents of
+    the last 24 hours. An incident is one problem, from when healer found it until it ended.
     """
     job = _JOB.fullmatch(what or "")
     if not job and (slot or schedd):

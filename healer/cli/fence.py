@@ -22,10 +22,17 @@ from healer.site import Site
 @options.common()
 @click.option("--jobs", metavar="EXPR", help="As for condor_q -constraint. Default: every job.")
 @click.option("--slots", metavar="EXPR", help="As for condor_status. Default: every slot.")
-@click.option("--reason", required=True, help="Why, for whoever looks next.")
-@click.option("--for", "lasting", type=options.DURATION, default="1d", show_default=True)
+@click.option("--reason", required=True, help="Your reason, for other admins to read.")
+@click.option(
+    "--for",
+    "lasting",
+    type=options.DURATION,
+    default="1d",
+    show_default=True,
+    help="How long the fence lasts.",
+)
 @click.option("--dry-run", is_flag=True, help="Only count the jobs and slots.")
-@click.option("--despite-limit", is_flag=True, help="Also if max_fences is reached.")
+@click.option("--despite-limit", is_flag=True, help="Set it even if max_fences is reached.")
 def fence(
     settings: Settings,
     output_format: str,
@@ -36,10 +43,11 @@ def fence(
     dry_run: bool,
     despite_limit: bool,
 ) -> int:
-    """Keep some jobs from starting on some slots for a while. Running jobs go on.
+    """Keep some jobs off some slots for a while.
 
-    It says first how many jobs and slots that is. `healer undo ID` ends it early.
-    Exits 1 if a guard objects, or no daemon takes the fence.
+    Running jobs go on. It shows how many jobs and slots are affected.
+    `healer undo ID` ends it early.
+    Exits 1 if a safety check stops it, or no daemon accepts the fence.
     """
     if jobs is None and slots is None:
         raise BadInput("give --jobs, --slots or both")
@@ -83,16 +91,22 @@ def _reach(reach: orders.Reach) -> Iterator[str]:
         f"{amount(reach.slots, 'slot')} of {reach.all_slots:,}."
     )
     if not (reach.jobs and reach.slots):
-        yield from text.row("But", "It keeps no job off any slot now. Check the names in it.")
+        yield from text.row(
+            "Warning", "The fence affects no job now. Check the spelling in your expressions."
+        )
     elif reach.slots == reach.all_slots:
-        yield from text.row("But", "Those jobs will have nowhere to run.")
+        yield from text.row("Warning", "Those jobs will have nowhere to run.")
     if reach.unread:
         yield from text.row(
-            "But", f"These did not answer, and are not counted: {some(reach.unread)}."
+            "Warning", f"These did not answer, and are not counted: {some(reach.unread)}."
         )
     if reach.unbound:
-        only = "Their jobs are kept only off the nodes that have today's drop-in."
-        yield from text.row("But", f"These schedds carry no fence: {some(reach.unbound)}. {only}")
+        only = (
+            "Their jobs are kept only off the nodes that have healer's current configuration file."
+        )
+        yield from text.row(
+            "Warning", f"These schedds are not set up for fences: {some(reach.unbound)}. {only}"
+        )
 
 
 def _result(done: orders.Closure, lasting: float) -> Iterator[str]:
@@ -101,10 +115,12 @@ def _result(done: orders.Closure, lasting: float) -> Iterator[str]:
         yield f"The fence {'may not have been' if unsure else 'was not'} set."
         for block in done.decision.objections:
             way_out = WAY_OUT.get(block.reason, "")
-            yield from text.row("Held", f"{block.text} ({block.reason}). {way_out}")
+            yield from text.row("Reason", f"{block.text} [{block.reason}]. {way_out}")
         return
     how_long = f"for {span(lasting)}, until {stamp(hold.until)}"
     yield f"Fence {hold.id} keeps {hold.fence.in_words} {how_long}."
     if not done.seen:
-        yield from text.row("But", "Not every daemon shows it yet; `healer report` will tell.")
-    yield from text.row("Undo", f"healer undo {hold.id}")
+        yield from text.row(
+            "Warning", "Not every daemon shows it yet. Check later with `healer report`."
+        )
+    yield from text.row("To undo", f"`healer undo {hold.id}`")

@@ -38,8 +38,9 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     incident = store.incident(name)
     if telling is None and incident is None:
         raise BadInput(
-            f"{folder} has no incident {name}. `healer explain --since 7d` lists those of the last "
-            "week. `healer report` records none"
+            f"{folder} has no incident {name}. To list the last week's incidents: `healer explain "
+            "--since 7d`. An id from `healer report` is known only after `healer run-once` or the "
+            "service has recorded it"
         )
     telling = telling or Telling(_bare(incident))
     story, receivers = telling.story, outlets.has_receivers(settings)
@@ -69,27 +70,34 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         lines += stories.outline(story, now)
     lines += stories.job_lines(telling, everything=everything)
     for line in in_force.of_incident(store.history(now), name, now):
-        lines += text.row("Now", line)
+        lines += text.row("In force", line)
     if is_open:
         lines += _decisions(verdicts, now, everything=everything)
-    lines += text.row("Told", told)
-    if not story.is_fixed:
-        lines += text.row("Advice", story.advice)
-    lines += text.row("Next" if is_open else "End", ahead)
+    elif not story.is_fixed:
+        lines += text.row("Action", stories.deeds(story))
+    lines += text.row("Notice", told)
+    if is_open:
+        lines += [*text.row("Advice", story.advice), *text.row("Next", ahead)]
+    else:
+        lines += text.row("Ending", ahead)
+        lines += text.row("", f"If it does: {story.advice}" * _may_return(story))
     for other in telling.related:
-        about = f"{other.kind} on {other.subject}, {stories.state(other)}"
-        lines += text.row("Also", f"At the same time, {about}: `healer explain {other.id}`")
+        about = f"{other.kind} on {other.subject} ({stories.state(other)})"
+        lines += text.row("Related", f"At the same time: {about}. See `healer explain {other.id}`")
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]
     options.answer(output_format, {}, lines)
 
 
+def _may_return(story: Story) -> bool:
+    return story.result == "cleared" and not story.is_fixed and bool(story.advice)
+
+
 def _decisions(verdicts: Sequence[Verdict], now: float, *, everything: bool) -> Iterator[str]:
     """Those of the last pass, but for what other rows say: who was told, and what is in force."""
-    news = (v for v in verdicts if v.reason is not Reason.IN_FORCE)
-    yield from text.steps([v for v in news if not v.is_notice or v.outcome is Outcome.BLOCKED], now)
-    for verdict in (each for each in _judged(verdicts) if everything or each.objections):
+    yield from text.action_rows([v for v in verdicts if v.reason is not Reason.IN_FORCE], now)
+    for verdict in _judged(verdicts) if everything else ():
         said = ", ".join(f"{guard} {word}" for guard, word in _guards(verdict).items())
-        yield from text.row("Guards", f"{verdict.action}: {said}")
+        yield from text.row("Safety", f"The checks before {verdict.action}: {said}")
 
 
 def _judged(verdicts: Sequence[Verdict]) -> list[Verdict]:
@@ -122,24 +130,24 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     made = [a for a in history.attempts if a.incident == incident.id and a.is_treatment]
     reasons = {verdict.reason for verdict in incident.verdicts}
     if reasons.intersection(APPROVABLE):
-        return f"A person decides: healer approve {incident.id}", None
+        return text.to_approve(incident.id), None
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"{text.moment(when)} UTC"
-        return f"{made[-1].action} seems to have fixed it. healer watches until {until}.", when
+        return f"It seems to be fixed. healer watches until {until} to be sure.", when
     if any(hold.incident == incident.id for hold in history.fences):
         return (
-            "healer lets one job through now and then, and lifts the fence if it does well.",
+            "healer lets one job run there now and then. When one succeeds, all may run again.",
             None,
         )
     if timed := [verdict for verdict in incident.verdicts if verdict.until]:
         first = min(timed, key=lambda verdict: verdict.until or 0)
         when = first.until or now
-        return f"healer decides on {first.action} again in {span(when - now)}.", when
+        return f"healer decides on its next step in {span(when - now)}.", when
     if Reason.DRY_RUN in reasons:
-        return "Nothing, in a dry run. `healer run-once --apply` would take the step above.", None
+        return "To let healer take the action above: `healer run-once --apply`", None
     if made and any(v.reason is Reason.SENT and not v.is_notice for v in incident.verdicts):
         when = made[-1].time + made[-1].wait
-        return f"healer checks the result until {text.moment(when)} UTC, and then goes on.", when
+        return f"healer checks the result until {text.moment(when)} UTC.", when
     if reasons & {Reason.NOTIFIED, Reason.SENT, Reason.LEAD}:
-        return "This needs a person: see Advice. healer closes the incident when it ends.", None
-    return "healer looks at it again in each pass.", None
+        return "Follow the advice above. healer closes the incident when the problem ends.", None
+    return "healer keeps watching, and closes the incident when the problem ends.", None

@@ -17,11 +17,11 @@ _SHOWN = 20
 
 @click.command()
 @options.common()
-@click.option("--all", "everything", is_flag=True, help="List every node, the sound ones too.")
+@click.option("--all", "everything", is_flag=True, help="List every node, also the healthy ones.")
 def nodes(settings: Settings, output_format: str, everything: bool) -> int:
-    """List the nodes that need attention: state, recent job outcomes and reason. Changes nothing.
+    """List the nodes that need attention, and why.
 
-    Exits 3 if something could not be read.
+    It changes nothing. Exits 3 if something could not be read.
     """
     site = Site.open(settings, writable=False)
     # A person who asks about nodes wants the reason now, however long a policy would wait.

@@ -23,9 +23,10 @@ _in_use: dict[str, str] = {}  # the options that a command which healer suggests
 fetch_logs = click.option(
     "--fetch-logs/--no-fetch-logs",
     default=None,
-    help="Fetch a suspect's log. By default healer does so wherever it has the right.",
+    help="Fetch the logs of daemons that seem to have a problem. By default, healer does so "
+    "where it is allowed to.",
 )
-everything = click.option("--all", "everything", is_flag=True, help="Show every finding and note.")
+everything = click.option("--all", "everything", is_flag=True, help="Show every problem and note.")
 
 
 def common(*formats: str, for_anyone: bool = False) -> Callable[[Command], Command]:
@@ -34,13 +35,18 @@ def common(*formats: str, for_anyone: bool = False) -> Callable[[Command], Comma
     def decorate(command: Command) -> Command:
         @click.option("--pool", "-pool", metavar="HOST[:PORT]", help="The pool's collector.")
         @click.option("--config", type=_PATH, metavar="FILE", help="The settings file.")
-        @click.option("--policies", type=_PATH, metavar="DIR", help="Changes to the policies.")
-        @click.option("--state-dir", type=_PATH, metavar="DIR", help="State and audit log.")
+        @click.option(
+            "--policies", type=_PATH, metavar="DIR", help="The folder with your policy files."
+        )
+        @click.option(
+            "--state-dir", type=_PATH, metavar="DIR", help="The folder of healer's records."
+        )
         @click.option(
             "--format",
             "output_format",
             type=click.Choice(["text", "json", *formats], case_sensitive=False),
             default="text",
+            help="The form of the output.",
         )
         @functools.wraps(command)
         def with_settings(config: Path | None, **arguments: Any) -> Any:

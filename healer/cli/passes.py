@@ -18,9 +18,11 @@ from healer.store import passes
 @options.fetch_logs
 @options.everything
 def report(settings: Settings, output_format: str, everything: bool) -> int:
-    """Say what is stuck, why, and what would be done. Changes nothing.
+    """Show what is wrong in the pool now, and what to do.
 
-    Exits 0 if nothing is stuck, 1 with a finding, and 3 if something could not be read.
+    It changes nothing.
+
+    Exits 0 if nothing is stuck, 1 if it finds a problem, and 3 if something could not be read.
     """
     found = run_pass(Site.open(settings, writable=False), Mode.REPORT)
     found = replace(
@@ -35,12 +37,14 @@ def report(settings: Settings, output_format: str, everything: bool) -> int:
 @options.common()
 @options.fetch_logs
 @options.everything
-@click.option("--apply", is_flag=True, help="Carry the decisions out.")
-@click.option("--dry-run", is_flag=True, help="Only record them. This is the default.")
+@click.option("--apply", is_flag=True, help="Act on what is found.")
+@click.option("--dry-run", is_flag=True, help="Change nothing. This is the default.")
 def run_once(
     settings: Settings, output_format: str, everything: bool, apply: bool, dry_run: bool
 ) -> int:
-    """Make one pass, and record it. Acts only with --apply.
+    """Look at the pool once, and record what is found.
+
+    It acts only with --apply.
 
     Exits 1 if an action failed, and 3 if something could not be read or another healer is acting.
     """

@@ -37,10 +37,12 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
     ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
     period = f"since {moment(now - seconds)} UTC"
     lines = [f"{amount(len(found), 'incident')} {period}{': ' * bool(ends)}{ends}."]
-    lines += [f"In all, {amount(jobs, 'job')} of {amount(users, 'user')} hit."] * bool(jobs)
+    lines += [f"In all, {amount(jobs, 'job')} of {amount(users, 'user')} were affected."] * bool(
+        jobs
+    )
     lines += gaps
     for telling in tellings:
-        lines += ["", *stories.in_brief(telling, now)]
+        lines += ["", *stories.in_brief(telling, now, everything=everything)]
     if len(found) > _SHOWN and not everything:
         lines += ["", f"These are the {_SHOWN} that matter most. Add --all for the rest."]
     if found:
@@ -66,7 +68,7 @@ def of_user(
             lines += [*stories.user_lines(name, tellings, now, everything=everything), ""]
     if not lines:
         lines = [
-            f"No incident since {moment(start)} UTC is known to have hit a job of {typed}.",
+            f"No incident since {moment(start)} UTC is known to have affected a job of {typed}.",
             "",
         ]
     incidents = [
@@ -83,13 +85,16 @@ def _gaps(settings: Settings, db: Stories, since: float, now: float) -> Iterator
     folder = settings.state_dir
     if db.start is None:
         raise BadInput(
-            f"{folder} has no record of any pass. `healer run` keeps one; if it uses another "
-            "folder, name that with --state-dir"
+            f"{folder} has no records yet. The service writes them: run `systemctl enable --now "
+            "healer` as root. If it uses another folder, give that with --state-dir"
         )
     if 0 < since < db.start:
-        yield f"The record only begins at {moment(db.start)} UTC."
+        yield f"healer's records only begin at {moment(db.start)} UTC."
     if (last := passes.last(folder)) and now - last.ended > last.good_for:
-        yield f"The last pass was {span(now - last.ended)} ago, so nothing later is on record."
+        yield (
+            f"healer last looked at the pool {span(now - last.ended)} ago, so nothing later is "
+            "recorded. Check that it runs: `systemctl status healer`"
+        )
     unseen = passes.unseen(passes.week(folder), since or now - 7 * DAY)
     for start, end in unseen[-3:]:
         yield f"healer did not see the pool from {moment(start)} to {moment(end)} UTC."
@@ -129,9 +134,11 @@ class JobRecord:
         lines = [text for hit, story in own for text in _hit_by(hit, story)]
         if not own and answer.verdict in ("completed", "removed", "held"):
             if self._problem:
-                lines = [f"It is not known whether an incident hit it: {self._problem}."]
+                lines = [f"It is not known whether an incident affected it: {self._problem}."]
             elif self._start:
-                lines = [f"No incident since {moment(self._start)} UTC is known to have hit it."]
+                lines = [
+                    f"No incident since {moment(self._start)} UTC is known to have affected it."
+                ]
         lost = any(hit.fate == Fate.FAILED and not story.lead for hit, story in own)
         again = "Submit it again, if you still need it." if lost else ""
         return replace(
@@ -147,7 +154,9 @@ class JobRecord:
         """For a job that its schedd no longer knows, or that the pool cannot be asked about."""
         hits = [hit for hit, _ in self._found if not schedd or is_typed_as(hit.schedd, schedd)]
         if len(schedds := sorted({hit.schedd for hit in hits})) > 1:
-            raise BadInput(f"{some(schedds)} each had such a job: add --schedd NAME")
+            raise BadInput(
+                f"{some(schedds)} each had a job with this id. Add --schedd with one of these names"
+            )
         if not hits:
             return None
         last = max(hits, key=lambda hit: hit.checked)
@@ -163,7 +172,7 @@ class JobRecord:
 
 
 def _hit_by(hit: Hit, story: Story) -> Sequence[str]:
-    did = "may have hit" if story.lead else "hit"
+    did = "may have affected" if story.lead else "affected"
     return (
         f"Incident {story.id} {did} this job: {story.kind} on {story.subject}, "
         f"{stories.state(story)}. {meaning(story.kind, lead=story.lead)}",

@@ -18,7 +18,10 @@ _DURATIONS = ("lasting", "cooldown", "max_lost_work", "wait", "timeout")
 @click.command()
 @options.common()
 def policies(settings: Settings, output_format: str) -> None:
-    """Check the policies, and show each value with the file that it came from."""
+    """Check and show the rules for what healer does.
+
+    Each value is shown with the file that it came from.
+    """
     loaded = policy_files.load(settings)
     documents, lines = [], []
     for policy in loaded.policies:

@@ -17,21 +17,28 @@ from healer.site import Site
 
 _LONGEST_REASON = 200  # it is written into each of the node's slots
 WAY_OUT = {
-    Reason.PAUSED: "`healer resume` ends the pause.",
-    Reason.SILENCED: "--despite-silence closes it all the same.",
-    Reason.POOL_SHARE: "--despite-limit does it all the same.",
-    Reason.STANDBY: "Run this on the central manager that leads.",
-    Reason.IN_FORCE: "It was drained, or flagged without healer; `healer undo` it first.",
+    Reason.PAUSED: "To end the pause: `healer resume`",
+    Reason.SILENCED: "To close it anyway, add --despite-silence.",
+    Reason.POOL_SHARE: "To do it anyway, add --despite-limit.",
+    Reason.STANDBY: "Run this on the active central manager.",
+    Reason.IN_FORCE: "Someone has already drained or closed it. End that first.",
 }
 
 
 @click.command()
 @options.common()
 @click.argument("names", metavar="NODE...", nargs=-1, required=True)
-@click.option("--reason", required=True, help="Why, for whoever looks next.")
-@click.option("--for", "lasting", type=options.DURATION, default="1d", show_default=True)
-@click.option("--despite-silence", is_flag=True, help="Also a node that is silenced.")
-@click.option("--despite-limit", is_flag=True, help="Also past quarantine_share.")
+@click.option("--reason", required=True, help="Your reason, for other admins to read.")
+@click.option(
+    "--for",
+    "lasting",
+    type=options.DURATION,
+    default="1d",
+    show_default=True,
+    help="How long the node stays closed.",
+)
+@click.option("--despite-silence", is_flag=True, help="Close it even if it is silenced.")
+@click.option("--despite-limit", is_flag=True, help="Close it even beyond quarantine_share.")
 def quarantine(
     settings: Settings,
     output_format: str,
@@ -41,11 +48,11 @@ def quarantine(
     despite_silence: bool,
     despite_limit: bool,
 ) -> int:
-    """Let a node start no new job for a while. Its running jobs go on.
+    """Close a node to new jobs for a while.
 
-    A NODE may be a range, as 'node[01-40]'. It stays closed across a reboot.
-    It acts at once, also where the service is in a dry run. `healer undo NODE` ends it early.
-    Exits 1 if a guard objects, or the command fails.
+    Its running jobs go on. A NODE may be a range, such as 'node[01-40]'. It stays closed across a
+    reboot. This acts at once, even if the service is in a dry run. `healer undo NODE` ends it
+    early. Exits 1 if a safety check stops it, or the command fails.
     """
     reason = checked_reason(reason)
     if lasting < 1:
@@ -88,14 +95,19 @@ def _lines(closure: orders.Closure, lasting: float) -> Iterator[str]:
         yield f"{name} {'may not have been' if unsure else 'was not'} quarantined."
         for block in closure.decision.objections:
             way_out = WAY_OUT.get(block.reason, "")
-            yield from text.row("Held", f"{block.text} ({block.reason}). {way_out}")
+            yield from text.row("Reason", f"{block.text} [{block.reason}]. {way_out}")
         return
     yield f"{name} starts no new job for {span(lasting)}, until {stamp(hold.until)}."
     if hold.how == "drain":
-        how = "It was idle and cannot take the flag, so it is drained. A pass of healer ends that."
+        how = (
+            "It was idle, and lacks healer's configuration file, so it was drained. The drain "
+            "ends on time only if healer is running then."
+        )
         yield from text.row("How", how)
     else:
-        yield from text.row("Jobs", "Those that are running go on.")
+        yield from text.row("Jobs", "Its running jobs go on.")
     if not closure.seen:
-        yield from text.row("But", "The startd does not show it yet; `healer nodes` will tell.")
-    yield from text.row("Undo", f"healer undo {shlex.quote(name)}")
+        yield from text.row(
+            "Warning", "The startd does not show it yet. Check later with `healer nodes`."
+        )
+    yield from text.row("To undo", f"`healer undo {shlex.quote(name)}`")

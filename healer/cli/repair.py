@@ -42,12 +42,16 @@ _SOON = 5
 @options.common()
 @click.argument("names", metavar="[NODE...]", nargs=-1)
 @click.option("--with", "name", type=options.Parsed("name", repair_name), help="The repair.")
-@click.option("--at-once", type=click.IntRange(1), default=1, help="Nodes out at a time: 1.")
-@click.option("--reason", default="", help="Why, for whoever looks next.")
-@click.option("--timeout", type=options.DURATION, help="For each node to be back: 20m.")
-@click.option("--despite-silence", is_flag=True, help="Also nodes that are silenced.")
+@click.option(
+    "--at-once", type=click.IntRange(1), default=1, help="How many nodes at a time. Default: 1."
+)
+@click.option("--reason", default="", help="Your reason, for other admins to read.")
+@click.option(
+    "--timeout", type=options.DURATION, help="How long to wait for each node. Default: 20m."
+)
+@click.option("--despite-silence", is_flag=True, help="Repair nodes even if they are silenced.")
 @click.option("--wait/--no-wait", default=None, help="Follow it to its end, or return at once.")
-@click.option("--pause", is_flag=True, help="Begin with no further node.")
+@click.option("--pause", is_flag=True, help="Start no more nodes.")
 @click.option("--resume", is_flag=True, help="Go on after a pause or a stop.")
 @click.option("--cancel", is_flag=True, help="Drop the nodes that have not been repaired yet.")
 def repair(
@@ -58,17 +62,22 @@ def repair(
     wait: bool | None,
     **given: Any,
 ) -> int:
-    """Close nodes, wait until each is empty, repair it, test it and open it again.
+    """Repair or reboot nodes without harming their jobs.
+
+    It closes each node, waits until it is empty, repairs it, tests it and opens it again.
 
     \b
       healer repair 'node[01-40]' --with reboot --at-once 4
 
-    A service that acts does the work. If there is none, this command does, and waits.
+    The service does the work, if it runs and may act. Otherwise this command does, and waits.
     Without arguments, it shows the repairs under way. Exits 1 if a node was not repaired.
     """
     control = [word for word in ("pause", "resume", "cancel") if given[word]]
     if bool(names) != bool(name) or len(control) + bool(names) > 1:
-        raise click.UsageError("give NODE... and --with, or one of --pause, --resume and --cancel")
+        raise click.UsageError(
+            "name the nodes and the repair (as in `healer repair node07 --with reboot`), or "
+            "give one of --pause, --resume and --cancel"
+        )
     if not (names or control):
         return _show(Site.open(settings, writable=False), output_format, ())
     site = Site.open(settings, writable=True)
@@ -81,7 +90,9 @@ def repair(
     if wait or (wait is None and alone):
         _follow(site, ids, quiet=output_format != "text")
     elif alone:
-        click.echo("No healer is acting now. `healer repair --resume` does the work.", err=True)
+        click.echo(
+            "No healer is acting now. To do the work now: `healer repair --resume`", err=True
+        )
     return _show(site, output_format, ids, expected=given["pause"] or given["cancel"])
 
 
@@ -131,8 +142,9 @@ def _check(nodes: Sequence[Party], name: str, snapshot: Snapshot, history: Histo
     ordered = {each.node for each in history.repairs if each.rollout and not each.is_over}
     if twice := [node.name for node in nodes if node in ordered]:
         raise BadInput(
-            f"an earlier `healer repair` has not finished with {some(twice)}; nothing was ordered. "
-            "`healer repair --resume` goes on with it, and `healer repair --cancel` ends it"
+            f"an earlier `healer repair` has not finished with {some(twice)}; nothing was "
+            "ordered. Continue it with `healer repair --resume`, or end it with `healer repair "
+            "--cancel`"
         )
 
 

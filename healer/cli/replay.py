@@ -25,15 +25,19 @@ _SHOWN = 20
 @options.common()
 @click.option("--since", type=options.DURATION, help="Only this far back, such as 7d.")
 def replay(settings: Settings, output_format: str, since: float | None) -> None:
-    """Show what the policies (--policies DIR) would have decided in the recorded passes."""
+    """Try changed policies on what healer has recorded.
+
+    It shows what the policies in --policies DIR would have decided. It changes nothing.
+    """
     policies = policy_files.load(settings).policies
     language.load()
     start = 0 if since is None else time.time() - since
     result = compare(recordings.read(settings.state_dir, start), policies)
     if not result.passes:
         raise BadInput(
-            f"{settings.state_dir} holds no recorded pass for that time. `healer run` and `healer "
-            f"run-once` record each pass that finds something. {' '.join(result.unknown)}".strip()
+            f"{settings.state_dir} has nothing to replay for that time. healer records the pool "
+            "only while it finds a problem. Let the service run, and try again after `healer "
+            f"status` has shown an incident. {' '.join(result.unknown)}".strip()
         )
     sides = {name: _rows(getattr(result, name)) for name in ("same", "recorded", "replayed")}
     first, last = stamp(result.start or 0), stamp(result.end or 0)
@@ -48,7 +52,9 @@ def replay(settings: Settings, output_format: str, since: float | None) -> None:
         "unknown": list(result.unknown),
     }
     differ = (
-        f"{result.differing:,} would have gone otherwise" if result.differing else "no difference"
+        f"{result.differing:,} would have been decided differently"
+        if result.differing
+        else "no difference"
     )
     lines = [f"{_passes(result.passes)} from {first} to {last}: {differ}."]
     for side, title in (

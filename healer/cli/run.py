@@ -13,13 +13,13 @@ from healer.site import Site
 @click.command()
 @options.common()
 @options.fetch_logs
-@click.option("--apply", is_flag=True, help="Carry the decisions out, whatever `mode` says.")
-@click.option("--dry-run", is_flag=True, help="Only record them, whatever `mode` says.")
+@click.option("--apply", is_flag=True, help="Act, whatever the setting `mode` says.")
+@click.option("--dry-run", is_flag=True, help="Change nothing, whatever the setting `mode` says.")
 def run(settings: Settings, output_format: str, apply: bool, dry_run: bool) -> None:
-    """Make a pass every `interval`, as a service. The setting `mode` says whether it acts.
+    """Watch the pool all the time, as a service.
 
-    SIGHUP reloads settings and policies. With --format json, each pass prints its report on one
-    line.
+    It looks at the pool every `interval`, and acts only if the setting `mode` is "apply". SIGHUP
+    reloads the settings and policies. With --format json, it prints each report on one line.
     """
     forced = {"mode": mode} if (mode := options.chosen_mode(apply, dry_run)) else {}
     load = options.settings_loader()

@@ -49,7 +49,7 @@ _ONE_RUNNING_JOB = ["-constraint", "member(JobStatus, {2, 6, 7})", "-limit", "1"
     "--arm", is_flag=True, help="Reload HTCondor. On the manager, also start healer and let it act."
 )
 @click.option("--acting", is_flag=True, help="Make a token that may act, and not only observe.")
-@click.option("--renew", is_flag=True, help="Replace the token, though it would still do.")
+@click.option("--renew", is_flag=True, help="Replace the token, even if it is still valid.")
 @click.option("--key", metavar="NAME", help="The key that signs a new token, if not POOL.")
 @click.option("--lifetime", type=options.DURATION, help="How long a new token lasts, such as 365d.")
 @click.option("--domain", metavar="NAME", help="healer's identity is healer@NAME.")
@@ -66,10 +66,12 @@ _ONE_RUNNING_JOB = ["-constraint", "member(JobStatus, {2, 6, 7})", "-limit", "1"
     default="text",
 )
 def setup(root: Path | None, output_format: str, **given: Any) -> None:
-    """Give this host what healer needs. Run it as root; run it again after an upgrade.
+    """Set this host up for healer.
+
+    Run it as root, and again after each upgrade.
 
     With no option, on the central manager: makes the account, the settings and a token that only
-    observes. It arms nothing, starts nothing, and leaves HTCondor's configuration alone.
+    observes. It starts nothing, allows no action, and leaves HTCondor's configuration alone.
 
     With --role: also writes one file into HTCondor's configuration, with the rights and checks that
     this kind of host needs. The manager gets a token that may act. A host may have several roles.
@@ -94,7 +96,7 @@ def setup(root: Path | None, output_format: str, **given: Any) -> None:
             lines += _to_act(present) if asked.acting else _to_start()
     except OSError as error:
         raise HealerError(f"cannot write {problem(error)}") from error
-    made = [f"Made {each}" for each in host.changed] or ["Nothing had to be changed."]
+    made = [f"Made or changed: {each}" for each in host.changed] or ["Nothing had to be changed."]
     options.answer(output_format, {"changed": host.changed, **document}, made + lines)
 
 
@@ -283,20 +285,22 @@ def _to_start() -> Iterator[str]:
 def _to_act(present: Token) -> Iterator[str]:
     yield "Each host must also allow it. Here, run: healer setup --role manager"
     yield from _on_other_hosts(present.identity)
-    yield 'Nothing is armed until /etc/healer/healer.toml has mode = "apply".'
+    yield 'healer does not act until /etc/healer/healer.toml has mode = "apply".'
 
 
 def _on_other_hosts(identity: str) -> Iterator[str]:
     line = shlex.quote(f"HEALER_IDENTITY = {identity}")
-    yield "On each access point and node, install healer's package for that role, and run:"
-    yield f"  echo {line} > {roles.CONFIG_DIR}/90-healer.conf && systemctl reload condor"
-    yield f"On an access point, add: && {shlex.join(_RESTART_SCHEDD)}"
+    grant = f"echo {line} > {roles.CONFIG_DIR}/90-healer.conf && systemctl reload condor"
+    yield "On each node, install the package htcondor-healer-node, and run:"
+    yield f"  {grant}"
+    yield "On each access point, install the package htcondor-healer-access-point, and run:"
+    yield f"  {grant} && {shlex.join(_RESTART_SCHEDD)}"
     yield "Or, where the healer command is installed, with access-point or node as ROLE:"
     yield f"  healer setup --role ROLE --domain {identity.partition('@')[2]} --arm"
 
 
 def _when_armed() -> Iterator[str]:
-    yield f"healer is armed. To see what it can do on each host, run: {_doctor()}"
+    yield f"healer is running, and may act. To see what it can do on each host, run: {_doctor()}"
 
 
 def _to_arm() -> Iterator[str]:

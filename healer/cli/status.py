@@ -13,11 +13,10 @@ from healer.cli import options
 from healer.cli.incident import as_json
 from healer.decide.guards import Tally
 from healer.errors import HealerError
-from healer.model.decisions import APPROVABLE
 from healer.model.history import Approval, History
 from healer.model.situation import Situation
 from healer.model.words import DAY, amount, some, span, stamp
-from healer.present import in_force, json, text
+from healer.present import in_force, json, steps, text
 from healer.present.glossary import meaning
 from healer.settings import Settings
 from healer.site import Site
@@ -30,7 +29,7 @@ _SHOWN = 20
 @options.common()
 @options.everything
 def status(settings: Settings, output_format: str, everything: bool) -> None:
-    """Show open incidents, budgets, quarantines, silences and any pause."""
+    """Show open incidents, closed nodes and any pause."""
     site, now = Site.open(settings, writable=False), time.time()
     history, last = site.store.history(now), site.store.value("last-pass")
     tally = Tally.of(Situation(now, history=history), 0, ACTIONS)
@@ -72,9 +71,10 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         ],
     }
     first = (
-        f"Last pass {span(now - last)} ago."
+        f"healer last looked at the pool {span(now - last)} ago."
         if last
-        else f"No pass is recorded in {settings.state_dir}."
+        else f"healer has recorded nothing in {settings.state_dir}. To start it, run as root: "
+        "`systemctl enable --now healer`"
     )
     lines = [
         first,
@@ -89,10 +89,14 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
     if pause := history.pause:
         ends = f" for another {span(pause.until - now)}" if pause.until else ""
         yield f"Paused by {pause.actor}{ends}: {pause.reason or 'no reason given'}"
-    used = [budgets[0], *(budget for budget in budgets[1:] if budget["spent"])]
-    yield "Actions in the last hour, and their limits: " + ", ".join(
-        f"{budget['name']} {budget['spent']:,} of {budget['limit']:,}" for budget in used
-    )
+        yield "To let healer act again: `healer resume`"
+    used = [
+        f"{budget['spent']:,} of at most {budget['limit']:,} "
+        + ("in the whole pool" if budget is budgets[0] else f"for the policy {budget['name']}")
+        for budget in budgets
+        if budget["spent"]
+    ]
+    yield f"Actions in the last hour: {', '.join(used) or 'none'}."
     yield from in_force.lines(history, now)
     for quiet in history.silences:
         tense, when = "is", f"for another {span(quiet.until - now)}"
@@ -104,7 +108,7 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
         whom = f"{quiet.scope} {some(quiet.names)}"
         yield f"{quiet.id}: {whom} {tense} silenced by {quiet.actor} {when}: {quiet.reason}"
     yield from dict.fromkeys(
-        f"{a.incident}: {a.action} is approved by {a.actor}, past {', '.join(_reasons(a))}"
+        f"{a.incident}: {a.action} is approved by {a.actor}, despite {', '.join(_reasons(a))}"
         for a in history.approvals
     )
 
@@ -129,12 +133,13 @@ def _incidents(history: History, now: float, everything: bool, receivers: bool) 
         finding = incident.finding
         yield ""
         age = span(now - incident.opened)
-        yield f"{incident.id}  {finding.kind}  {finding.subject.name}  open for {age}"
-        yield from text.row("What", meaning(finding.kind, lead=finding.lead))
-        yield from text.row("Why", text.brief(finding.summary))
-        yield from text.steps(incident.verdicts, now, receivers=receivers)
+        named = text.title(finding.kind, finding.subject.name, lead=finding.lead)
+        yield f"{named}: open for {age}  (incident {incident.id})"
+        yield from text.row("Problem", meaning(finding.kind, lead=finding.lead))
+        yield from text.row("Details", text.brief(finding.summary))
+        yield from text.action_rows(incident.verdicts, now)
+        yield from text.row("Notice", steps.notice(incident.verdicts, receivers=receivers))
         yield from text.row("Advice", finding.advice)
-        if any(verdict.reason in APPROVABLE for verdict in incident.verdicts):
-            yield from text.row("To act", f"healer approve {incident.id}")
+        yield from text.next_rows(incident.verdicts, incident.id)
     if not everything and len(incidents) > _SHOWN:
         yield "Add --all to see the rest."

@@ -28,7 +28,7 @@ from healer.store.state import Store
 @options.common()
 @click.argument("what", metavar="NODE|FENCE|INCIDENT|SILENCE")
 def undo(settings: Settings, output_format: str, what: str) -> None:
-    """Lift healer's quarantine of a node or a fence, or end a silence. No guard blocks it."""
+    """Open a closed node, remove a fence, or end a silence."""
     now = time.time()
     with contextlib.closing(Store(settings.state_dir, writable=False)) as store:
         history = store.recall().history
@@ -45,7 +45,10 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
         standing = some(sorted(situation.quarantined), 10) or "none"
         fences = some([hold.id for hold in history.fences], 10)
         standing += f". Fences: {fences}" if fences else ""
-        raise BadInput(f"healer has nothing to undo for {what}. Nodes in quarantine: {standing}")
+        raise BadInput(
+            f"there is nothing to undo: {what} is not a node that healer has closed, a "
+            f"fence or a silence. `healer status` lists them all. Closed nodes: {standing}"
+        )
     results = take_back(holds, situation, settings.timeout)
     with audited("what follows was done"):
         ledger_of(settings).undone(results, by_person=True)
@@ -54,7 +57,7 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
     opened = [each.hold.target.name for each in results if each.worked and not each.hold.fence]
     lines = [f"{some(opened)} may start jobs again."] if opened else []
     lines += [
-        f"Fence {hold.id} is lifted within a few seconds. It kept {hold.fence.in_words}."
+        f"Fence {hold.id} is removed within 30 seconds. It kept {hold.fence.in_words}."
         for hold in holds
         if hold.fence
     ]

@@ -26,7 +26,7 @@ def read(address: str) -> Ad:
     except CallError as error:
         if error.failure is not Failure.DENIED:
             raise
-        return Ad(Lacks="run `healer setup --acting` on healer's host")
+        return Ad(Lacks="run `healer setup --role manager --arm` on healer's host")
     identity, schedd = commands.identity(address), htcondor().Schedd(location(address))
     started = f"JobStatus == {JobStatus.RUNNING} || (NumShadowStarts ?: 0) == 0"
     pending = f"{canary.of_account(identity)} && ({started}) && !{canary.ABANDONED}"

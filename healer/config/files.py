@@ -110,4 +110,6 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     """The key, and what is wrong with its value."""
     problem = error.errors()[0]
     key = next((part for part in problem["loc"] if isinstance(part, str)), "")
-    return key, problem["msg"].removeprefix("Value error, ")
+    return key, problem["msg"].removeprefix("Value error, ").replace(
+        "Input should", "the value must"
+    )

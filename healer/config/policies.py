@@ -74,7 +74,7 @@ def load(settings: Settings) -> Loaded:
             given = _table(table, f"{path}: [{written}]")
             if name not in values and "kind" not in given:
                 raise BadInput(
-                    f"{path}: [{written}] is no known policy, and a new one needs `kind`. "
+                    f"{path}: [{written}] is not a known policy. A new policy needs a `kind`. "
                     + suggest(name, values)
                 )
             values.setdefault(name, {}).update(given)
@@ -108,7 +108,9 @@ def _step(table: dict[str, Any], place: str) -> Step:
     keys = {_Step.model_fields[name].alias or name for name in given}
     for key in sorted(keys - set(own.step_keys)):
         if owners := [f"`{each.name}`" for each in ACTIONS.values() if key in each.step_keys]:
-            raise BadInput(f"{place}: `{key}` belongs to the action {' or '.join(owners)} alone")
+            raise BadInput(
+                f"{place}: `{key}` can be used only with the action {' or '.join(owners)}"
+            )
     if "with" in own.step_keys and "with" not in keys:
         raise BadInput(f'{place}: `{own.name}` needs `with`, such as with = "reboot"')
     if "command" in own.step_keys and not given.get("command"):
@@ -133,7 +135,10 @@ def _policy(
 ) -> Policy:
     kind = values["kind"]
     if kind is Kind.CUSTOM and "where" not in values:
-        raise BadInput(f"{origins['kind']}: [{name}]: a policy of kind `custom` needs `where`")
+        raise BadInput(
+            f"{origins['kind']}: [{name}]: a policy of kind `custom` needs `where`. Add a "
+            "condition on the slot's ad, such as where = 'Disk < 1000'"
+        )
     if "cause" in values:
         valid = [name] if kind is Kind.CUSTOM else [*declared()[kind].causes, "unknown"]
         if values["cause"] not in valid:

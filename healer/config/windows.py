@@ -29,7 +29,8 @@ def moment(value: str, now: float, after: float | None = None) -> float:
     except (ValueError, OverflowError):
         pass
     raise ValueError(
-        f'{value!r} is no time. Write it as "2027-01-12 08:00", "22:00", "tomorrow 06:30" or "2h"'
+        f'{value!r} is not a time. Write it as "2027-01-12 08:00", "22:00", "tomorrow 06:30" or '
+        '"2h"'
     )
 
 

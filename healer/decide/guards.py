@@ -78,7 +78,7 @@ def pause(request: Request) -> Iterator[Block]:
     paused = request.situation.history.pause
     if paused and (paused.until is None or request.situation.time < paused.until):
         why = f": {paused.reason}" if paused.reason else ""
-        yield Block(Reason.PAUSED, f"paused by {paused.actor}{why}", paused.until)
+        yield Block(Reason.PAUSED, f"it is paused by {paused.actor}{why}", paused.until)
 
 
 def silence(request: Request) -> Iterator[Block]:
@@ -112,7 +112,7 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
 def opt_out(request: Request) -> Iterator[Block]:
     move, situation = request.move, request.situation
     if request.rules.reaches_node and (move.target.ad.foreign or move.chosen_for.ad.foreign):
-        yield Block(Reason.FOREIGN, f"{move.chosen_for.machine} is a foreign node")
+        yield Block(Reason.FOREIGN, f"{move.chosen_for.machine} is not one of the pool's own nodes")
     masters = situation.host(move.target).every("master")
     parties = (move.target, move.chosen_for, move.finding.subject, *masters)
     if block := next(filter(None, (opts_out(party.ad) for party in parties)), None):
@@ -134,7 +134,8 @@ def excepted(policy: Policy, ad: Ad, now: float) -> Block | None:
     if verdict is False:
         return None
     return Block(
-        Reason.UNLESS, f"`unless` is {'true' if verdict else 'undefined'}: {policy.unless}"
+        Reason.UNLESS,
+        f"the policy's `unless` is {'true' if verdict else 'undefined'}: {policy.unless}",
     )
 
 
@@ -143,7 +144,10 @@ def attempts(request: Request) -> Iterator[Block]:
     made = situation.history.attempts_on(*move.key)
     times = [attempt.time for attempt in made if attempt.time > situation.time - DAY]
     if len(times) >= move.policy.max_attempts and not move.test:
-        text = f"tried {amount(len(times), 'time')} in a day"
+        text = (
+            f"it has tried this {amount(len(times), 'time')} in one day, which is the policy's "
+            "limit"
+        )
         yield Block(Reason.MAX_ATTEMPTS, text, _room_at(times, move.policy.max_attempts, DAY))
 
 
@@ -154,7 +158,7 @@ def cooldown(request: Request) -> Iterator[Block]:
         # A node that was let back early, and fails again, must not stay open for that.
         exempt = move.test or (request.rules.contains and last.progress is Progress.WORKED)
         if situation.time < (until := last.time + move.policy.cooldown) and not exempt:
-            yield Block(Reason.COOLDOWN, "it was tried a short while ago", until)
+            yield Block(Reason.COOLDOWN, "it tried the same a short while ago", until)
 
 
 def budgets(request: Request) -> Iterator[Block]:
@@ -164,7 +168,7 @@ def budgets(request: Request) -> Iterator[Block]:
         return
     lost = situation.history.budgets_lost
     if lost is not None and situation.time < lost + HOUR and not move.order:
-        text = "the record of earlier actions was lost, so the hour's budget counts as spent"
+        text = "the record of earlier actions was lost, so healer sends nothing for an hour"
         yield Block(Reason.POOL_BUDGET, text, lost + HOUR)
     limit, spent = move.policy.max_per_hour, tally.by_policy[move.policy.name]
     if len(spent) >= limit:
@@ -172,7 +176,7 @@ def budgets(request: Request) -> Iterator[Block]:
         yield Block(Reason.POLICY_BUDGET, text, _room_at(spent, limit, HOUR))
     limit = situation.limits.max_per_hour
     if not (move.proven or move.order) and len(tally.pool) >= limit:
-        text = f"the pool allows {amount(limit, 'action')} an hour"
+        text = f"the setting `max_per_hour` allows {amount(limit, 'action')} an hour"
         yield Block(Reason.POOL_BUDGET, text, _room_at(tally.pool, limit, HOUR))
 
 
@@ -186,7 +190,10 @@ def storm(request: Request) -> Iterator[Block]:
     limits, subjects = request.situation.limits, request.tally.subjects
     most = max(limits.storm_floor, limits.storm_share * request.situation.nodes)
     if subjects > most and not (request.move.proven or request.rules.passes_storm):
-        text = f"{subjects:,} subjects are at fault at once, which points to one common cause"
+        text = (
+            f"{subjects:,} hosts or daemons have problems at once, so they probably have one "
+            "common cause"
+        )
         yield Block(Reason.STORM, text)
 
 
@@ -198,7 +205,7 @@ def harm(request: Request) -> Iterator[Block]:
 
 def approval(request: Request) -> Iterator[Block]:
     if request.move.step.approve:
-        yield Block(Reason.NEEDS_APPROVAL, "the policy asks for a person's approval")
+        yield Block(Reason.NEEDS_APPROVAL, "the policy needs an admin's approval for this")
 
 
 GUARDS: dict[str, Callable[[Request], Iterator[Block]]] = {

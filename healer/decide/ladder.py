@@ -225,7 +225,7 @@ class _Ladder:
             self._planned.add(move.key)
             self._tally.plan(move, situation.time)
         reason = Reason.READY if allowed and situation.apply else Reason.DRY_RUN
-        text = "" if allowed else "its policy is not armed"
+        text = "" if allowed else "the policy is not in the setting `armed`, so it only watches"
         return _decision(move, Outcome.WOULD_ACT, Block(reason, text))
 
     def _notice(self, request: guards.Request) -> Decision:
@@ -235,7 +235,7 @@ class _Ladder:
             return _decision(move, Outcome.BLOCKED, silenced)  # another target's host may not be
         self._planned.add(move.key)
         if "collector" in situation.unread and move.finding.key not in situation.history.incidents:
-            unread = Block(Reason.STALE_EVIDENCE, "no incident opens until the pool can be read")
+            unread = Block(Reason.STALE_EVIDENCE, "it cannot read the pool now")
             return _decision(move, Outcome.BLOCKED, unread)
         reason = Reason.READY if situation.notify else Reason.DRY_RUN
         return _decision(move, Outcome.WOULD_ACT, Block(reason, ""))
@@ -270,7 +270,7 @@ def _variant(step: Step, policy: Policy) -> str:
 
 def _inert(finding: Finding, policy: Policy | None) -> tuple[Reason, str]:
     if finding.lead:
-        return Reason.LEAD, "a lead is not acted on"
+        return Reason.LEAD, "it does not try a fix until the problem is proven"
     if policy is None:
-        return Reason.NO_POLICY, "no policy selects it"
-    return Reason.DISABLED, "the policy is disabled"
+        return Reason.NO_POLICY, "no policy covers this problem"
+    return Reason.DISABLED, "the policy for this problem is disabled"

@@ -95,7 +95,7 @@ def command_ended(repair: Repair, status: int | None, output: str, now: float) -
     repair = replace(repair, output=output, ended=now)
     if status == 0:
         return repair if repair.hold else repair.at(Stage.DONE, now)
-    how = {None: "it was cut short", 124: f"it did not end within {span(repair.timeout)}"}
+    how = {None: "it was interrupted", 124: f"it did not end within {span(repair.timeout)}"}
     return repair.at(Stage.FAILED, now, how.get(status, f"it ended with status {status}"))
 
 
@@ -109,7 +109,7 @@ def _as_recorded(repair: Repair, seen: Seen) -> Repair:
         return repair.at(Stage.FAILED, seen.now, "it found nothing to do")
     if _has_restarted(repair, seen) or state == "nothing" or (state == "done" and not restarts):
         return _when_back(repair, seen)
-    return _in_time(repair, seen, "it has yet to restart" if state == "done" else "")
+    return _in_time(repair, seen, "it has not restarted yet" if state == "done" else "")
 
 
 def _after_command(repair: Repair, seen: Seen) -> Repair:
@@ -118,7 +118,7 @@ def _after_command(repair: Repair, seen: Seen) -> Repair:
         return repair
     if _has_restarted(repair, seen) or seen.now >= repair.ended + repair.wait:
         return _when_back(repair, seen)
-    return repair.at(repair.stage, seen.now, "it has ended, and the node may yet restart")
+    return repair.at(repair.stage, seen.now, "it has ended, and the node may still restart")
 
 
 def _has_restarted(repair: Repair, seen: Seen) -> bool:
@@ -128,7 +128,7 @@ def _has_restarted(repair: Repair, seen: Seen) -> bool:
 def _when_back(repair: Repair, seen: Seen) -> Repair:
     if seen.slot and (seen.closed or not seen.is_held):
         return replace(repair, ended=seen.now).at(Stage.TESTING, seen.now)
-    return _in_time(repair, seen, "its startd has yet to show its quarantine")
+    return _in_time(repair, seen, "its startd does not show yet that it is closed")
 
 
 def _in_time(repair: Repair, seen: Seen, text: str) -> Repair:

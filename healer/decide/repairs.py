@@ -84,11 +84,17 @@ def _left_out(history: History, now: float) -> Iterator[Finding]:
             cause, advice = "not-back", "Look at its console and its MasterLog."
             advice += f" If it is gone for good, run `healer undo {each.node.name}`."
         elif each.stage is Stage.FAILED and each.rollout in stopped:
-            cause, advice = "repair-failed", f"Mend it, then run `healer undo {each.node.name}`."
+            cause, advice = (
+                "repair-failed",
+                f"Fix the node, then run `healer undo {each.node.name}`.",
+            )
         else:
             continue
         if each.rollout in stopped:
-            advice += " The rolling repair has stopped; `healer repair --resume` goes on."
+            advice += (
+                " The repair of the other nodes has stopped. To continue it: `healer repair "
+                "--resume`"
+            )
         evidence = (Evidence("healer", f"{account(each, now)}."),)
         host, summary = Party("host", each.node.machine), describe(each, now)
         yield Finding(Kind.OUT_OF_SERVICE, cause, host, each.since, summary, advice, evidence)

@@ -15,7 +15,7 @@ from healer.model.situation import Host, Situation, same_startd
 from healer.model.snapshot import Snapshot
 from healer.model.words import is_typed_as
 
-_OF_A_SCHEDD = ("Name", "MyAddress", "MyCurrentTime", "LastHeardFrom")
+_OF_A_SCHEDD = ("HealerFenceDelay", "Name", "MyAddress", "MyCurrentTime", "LastHeardFrom")
 
 
 def is_quarantined(slot: Ad) -> bool:
@@ -127,7 +127,10 @@ def _from_hold(hold: Hold) -> Finding | None:
     if kind not in list(Kind) or hold.ordered_by:
         return None
     summary = "healer has closed this node. Its record of the evidence was lost."
-    advice = "`healer audit` may still have the evidence. A trial will show whether it is over."
+    advice = (
+        "`healer audit` may still have the evidence. healer will let one job run there, to see "
+        "whether the problem is over."
+    )
     return Finding(Kind(kind), cause, hold.target, hold.time, summary, advice, ())
 
 

@@ -82,7 +82,7 @@ def _by_attempts(move: Move, rules: Rules, situation: Situation) -> Taken | None
     if move.repeat:
         return _until_repeat(move, last, situation)
     if last.progress is not Progress.FAILED and now < last.time + last.wait:
-        waiting = Block(Reason.VERIFYING, "waiting for it to work", last.time + last.wait)
+        waiting = Block(Reason.VERIFYING, "the result is not known yet", last.time + last.wait)
         return Taken(waiting, Onward.NONE)
     came_anew = last.progress is Progress.WORKED and move.finding.since > last.time
     if move.approved or came_anew:
@@ -108,7 +108,7 @@ def _in_the_cycle(move: Move, rules: Rules, situation: Situation) -> Taken | Non
     closed_anew = any(hold.time > own.since for hold in repairs.closures_on(own.node, situation))
     if now < own.since + own.wait and not closed_anew:
         return Taken(Block(Reason.VERIFYING, said, own.since + own.wait), Onward.NONE)
-    return Taken(Block(Reason.TRIED, f"the fault has outlasted `{own.name}`"), Onward.ALL)
+    return Taken(Block(Reason.TRIED, f"the problem is still there after `{own.name}`"), Onward.ALL)
 
 
 def onward_from_spent(move: Move, situation: Situation) -> Onward:
@@ -126,8 +126,16 @@ def _in_force(move: Move, situation: Situation) -> Taken | None:
         if hold.target == move.target and hold.action == move.step.action:
             over = situation.time >= hold.until
             undo = f"healer undo {shlex.quote(hold.target.name)}"
-            text = "its probation is over" if over else f"on probation; `{undo}` lifts it"
-            text = f"on trial, with one job at a time; `{undo}` opens it" if hold.admitted else text
+            text = (
+                ("The node's time in quarantine is over")
+                if over
+                else (f"healer has closed the node to new jobs. To open it now: `{undo}`")
+            )
+            text = (
+                (f"The node is on trial: it starts one job at a time. To open it fully: `{undo}`")
+                if hold.admitted
+                else text
+            )
             return Taken(Block(Reason.IN_FORCE, text, hold.until), Onward.ALL)
     return None
 
@@ -138,7 +146,9 @@ def _until_next_test(move: Move, situation: Situation) -> Taken | None:
             if last.progress is Progress.FAILED:
                 text = "the test job could not be submitted; `healer doctor` says what to add"
                 return Taken(Block(Reason.SEND_FAILED, text, due), Onward.ALL)
-            return Taken(Block(Reason.VERIFYING, "it is repeated now and then", due), Onward.ALL)
+            return Taken(
+                Block(Reason.VERIFYING, "it repeats this test now and then", due), Onward.ALL
+            )
     return None
 
 
@@ -149,7 +159,7 @@ def _until_repeat(move: Move, last: Attempt, situation: Situation) -> Taken | No
     due = last.time + min(gap, _LONGEST_GAP)
     if move.approved or situation.time >= due:
         return None
-    text = "it did not help, and is sent again in case the cause has been mended meanwhile"
+    text = "it did not help. It will be sent again, in case someone has fixed the cause"
     return Taken(Block(Reason.TRIED, text, due), Onward.ALL)
 
 
@@ -160,4 +170,4 @@ def _until_retry(move: Move, last: Attempt, now: float) -> Taken | None:
     if now >= retry:
         return None
     onward = Onward.NOTICES if now < last.time + last.wait else Onward.HARMLESS
-    return Taken(Block(Reason.TRIED, "it may not have been sent", retry), onward)
+    return Taken(Block(Reason.TRIED, "the command may not have arrived", retry), onward)

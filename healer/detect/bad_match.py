@@ -14,10 +14,15 @@ from healer.parties import accounts
 from healer.parties.attribution import attribute
 
 _ADVICE = {
-    "users": "Compare what these jobs need, such as files and software, with what is there. "
-    "If only some nodes are meant to have it, the jobs must ask for it in their requirements.",
-    "container": "On the node, check the container runtime and the mount that holds the images.",
-    "gpu": "On the node, check the GPUs and their driver, as with `nvidia-smi`.",
+    "users": (
+        "look for what these jobs need and do not find, such as a file or software. The "
+        "user can tell you from the jobs' error files. Install it there, or have the user "
+        "ask for it in the jobs' requirements."
+    ),
+    "container": (
+        "check the container runtime (Apptainer or Docker), and the mount that holds the images."
+    ),
+    "gpu": "run `nvidia-smi` to check the GPUs and their driver.",
 }
 
 
@@ -31,7 +36,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
                 f"{accounts.proof(blame)} "
                 f"{others if blame.test else 'Nothing shows that other jobs fail there.'}"
             )
-            yield accounts.finding(snapshot, blame, Kind.BAD_MATCH, cause, summary, _ADVICE[cause])
+            advice = f"{accounts.on_the_node(blame)}, {_ADVICE[cause]}"
+            yield accounts.finding(snapshot, blame, Kind.BAD_MATCH, cause, summary, advice)
 
 
 KIND = Traits(Kind.BAD_MATCH, causes=(*_ADVICE, accounts.MANY_NODES, accounts.SITE), depth=65)

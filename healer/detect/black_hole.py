@@ -30,7 +30,12 @@ from healer.parties.shared_faults import NODE_TRAITS
 from healer.parties.suspects import Suspects
 
 _LATELY = 480  # seconds, in saved logs
-_TO_SETTLE = " A test job would settle it: see `canary_schedd` in the manual."
+_WRAPPED = (
+    "They ran through the node's USER_JOB_WRAPPER, which may be broken. But all are jobs of one "
+    "user, so the jobs may be the cause."
+)
+_ASK_THE_USER = "Ask that user to read the jobs' error files."
+_TO_SETTLE = " healer can check the node with a test job: `healer doctor` shows how to allow that."
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -65,8 +70,10 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         elif why := accounts.proof(blame) or _suspicion(blame, contrast, wrapped=wrapped):
             yield _finding(snapshot, blame, why, quoted)
         elif snapshot.test_job:
-            why = "All are one user's, so it is probably the jobs' own fault."
-            yield replace(_finding(snapshot, blame, why, quoted), quiet=True)
+            why = "All are jobs of one user, so the jobs themselves are probably the cause."
+            found_here = _finding(snapshot, blame, why, quoted)
+            advice = f"{_ASK_THE_USER} If other users' jobs fail there too: {found_here.advice}"
+            yield replace(found_here, quiet=True, advice=advice)
         else:
             unblamed.append(blame)
     if unblamed:
@@ -119,28 +126,36 @@ def _suspicion(blame: Blame, contrast: Contrast, *, wrapped: bool) -> str:
     wait = margin(blame.failures)
     well = {each.node for each in _like(blame, contrast) if did_well(each, wait)}
     if blame.fault is Fault.NODE:
-        return "The failure comes before the job's own code."
+        return "They failed before their own program started."
     if well and blame.subject.name not in well:
-        return "Like jobs have done well elsewhere, but too few have started there meanwhile."
+        return (
+            "Similar jobs succeeded on other nodes earlier, but too few ran there at the same "
+            "time to compare."
+        )
     if len(users_in(blame.failures)) > 1:
-        return "Nothing shows yet that they would fare better elsewhere."
-    return "Each went through USER_JOB_WRAPPER, but all are one user's." if wrapped else ""
+        return "It is not known yet whether they would succeed on other nodes."
+    return _WRAPPED if wrapped else ""
 
 
 def _finding(snapshot: Snapshot, blame: Blame, why: str, lines: Sequence[LogEvent]) -> Finding:
     failures = blame.failures
     unstarted = 2 * sum(not failure.ran for failure in failures) > len(failures)
     if blame.fault in (Fault.NETWORK, Fault.SERVICE):
-        look = "its firewall, routes and name service"
+        look = "check the node's firewall, routes and DNS"
     elif unstarted:
-        look = "that EXECUTE is writable and has room, its mounts, USER_JOB_WRAPPER and STARTER"
+        look = (
+            "check that the EXECUTE folder is writable and has free space "
+            "(`df -h $(condor_config_val EXECUTE)`), then the mounts, USER_JOB_WRAPPER and STARTER"
+        )
     else:
-        look = "USER_JOB_WRAPPER, and the mounts and software that jobs need"
+        look = "check USER_JOB_WRAPPER, and the mounts and software that the jobs need"
     found = accounts.finding(
         *(snapshot, blame, Kind.BLACK_HOLE, "starter-fails" if unstarted else "jobs-fail"),
         f"{accounts.figures(blame)}: {commonest_reason(failures)}. {why}",
-        f"On the node, check {look}. The reason is at the end of its StarterLog.slot* files."
-        + _TO_SETTLE * (snapshot.live and not (blame.is_proven or snapshot.test_job)),
+        f"{accounts.on_the_node(blame)}, {look}. To read the starters' errors there: "
+        "`tail $(condor_config_val LOG)/StarterLog.slot*`."
+        + _TO_SETTLE
+        * (snapshot.live and not (blame.is_proven or snapshot.test_job)),
     )
     if snapshot.live:
         return found
@@ -153,11 +168,11 @@ def _failing_jobs(found: Sequence[Blame]) -> Note:
     why = (
         "healer's test job passes there"
         if all(each.test for each in found)
-        else "Nothing shows that they would fare better elsewhere"
+        else "Nothing shows that they would succeed on other nodes"
     )
     text = (
-        f"Jobs of {who} fail in a row ({commonest_reason(failures)}) on "
-        f"{some(nodes_in(failures))}. {why}, so no node is blamed."
+        f"Jobs of {who} keep failing ({commonest_reason(failures)}) on "
+        f"{some(nodes_in(failures))}. {why}, so healer does not blame a node. {_ASK_THE_USER}"
     )
     return Note("failing-jobs", Party("user", who), text)
 
@@ -182,9 +197,9 @@ def _by_statistics(node: Party, since: float) -> Finding:
         "starter-fails",
         node,
         since,
-        f"The node has begun {amount(count, 'job')} of late, and executed none.",
-        f"Jobs whose input is missing look the same. {fetch_command(node, 'STARTD')} and the "
-        "StarterLog.slot* files tell them apart.",
+        f"The node has accepted {amount(count, 'job')} recently, but none of them began to run.",
+        f"Run {fetch_command(node, 'STARTD')}, and read the node's StarterLog.slot* files. They "
+        "show whether the node is broken, or the jobs' input files are missing.",
         (Evidence("collector", seen),),
         lead=True,
     )

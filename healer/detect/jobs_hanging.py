@@ -49,12 +49,12 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
     for blame in as_faults(snapshot, [each for each in found if each]):
         summary = (
             f"{accounts.figures(blame, 'have hung')}, for up to "
-            f"{span(blame.failures[0].runtime)}: they use no processor, and "
+            f"{span(blame.failures[0].runtime)}: they use no CPU time, and "
             f"{blame.failures[0].reason}."
         )
         advice = (
-            "On the node, look for a mount or a server that does not answer: `ps -eo wchan,cmd` "
-            "shows what the jobs wait for. healer does not end them."
+            f"{accounts.on_the_node(blame)}, run `ps -eo stat,wchan,cmd` to see what the jobs wait "
+            "for. It is often a mount or a server that does not answer. healer does not stop them."
         )
         yield accounts.finding(snapshot, blame, Kind.JOBS_HANGING, "no-progress", summary, advice)
 
@@ -98,7 +98,7 @@ def _blame(snapshot: Snapshot, node: str, overdue: Sequence[Outcome]) -> Blame |
         sure = [e for e in hung if any(follows(other, e) for other in like[e.work].beside(node))]
     if len(sure) < limits.FEW_JOBS:
         return None
-    reason = f"like jobs on other nodes end within {span(max(1, like[sure[0].work].longest))}"
+    reason = f"similar jobs on other nodes end within {span(max(1, like[sure[0].work].longest))}"
     scope = Scope(only_users(sure, limits.WITNESS_JOBS), nodes=(node,))
     proof, victims = (
         Proof.CONTRAST if is_proven else Proof.NONE,

@@ -4,6 +4,7 @@ On a live pool the outcomes say which fault, and `release-jobs` can free its vic
 the catalogue's entry for the hold's reason does. All other holds are summed up in a few notes.
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,9 +25,12 @@ from healer.parties.proofs import Blame
 _GROUPS_TOLD = 3
 _SPOOLING = 16  # the hold of a job whose input is on its way
 _LOOK_AT = {
-    "schedd": "Check the disks and the network of that access point; its ShadowLog has more. ",
+    "schedd": (
+        "On that access point, check the disks (`df -h`) and the network, and read the end "
+        "of the ShadowLog. "
+    ),
     "service": "Check that this server is up, and that the nodes can reach it. ",
-    "path": "Check the firewall between these two. ",
+    "path": "Check the firewall between the access point and the node. ",
 }
 
 
@@ -63,16 +67,24 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         for name, own in grouped(held, lambda attempt: attempt.schedd).items()
     )
     nodes = amount(len(nodes_in(blame.failures)), "node")
-    began = "Their own code had begun, so running them again may repeat its effects."
+    listing = f"`condor_q -name {shlex.quote(held[0].schedd)} -allusers -held`"
+    began = (
+        "The jobs had already started, so running them again may repeat what they did. When the "
+        f"problem is fixed, ask their owners before you release them. To list them: {listing}"
+    )
     cause = "had-run" if ran else "never-ran"
     found = accounts.finding(
         *(snapshot, blame, Kind.JOBS_HELD, cause),
-        f"{amount(len(held), 'job')}{tallies.of_users(held)} {'is' if len(held) == 1 else 'are'} "
-        f"held through a fault of {subject.name}: {commonest_reason(held)}."
-        + f" It has shown on {nodes}."
-        * (subject.type != "startd"),
+        f"{amount(len(held), 'job')}{tallies.of_users(held)} "
+        f"{'is' if len(held) == 1 else 'are'} held because of a problem on {subject.name}: "
+        f"{commonest_reason(held)}." + f" It happened on {nodes}." * (subject.type != "startd"),
         _LOOK_AT.get(subject.type, "") * (not is_harmless)
-        + (began if ran else "They never ran, and can be released once the fault is out of reach."),
+        + (
+            began
+            if ran
+            else "The jobs never ran, so it is safe to release them (condor_release) when the "
+            f"problem is fixed, or the node is closed. To list them: {listing}"
+        ),
     )
     return replace(
         found,
@@ -96,18 +108,24 @@ def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:
         advice = _LOOK_AT.get(subject.type, "").strip()
         return accounts.finding(snapshot, blame, Kind.JOBS_HELD, "unknown", summary, advice)
     if subject.type == "path":
-        why = "Another access point's jobs do well there, and this one's do well elsewhere."
+        why = (
+            "Jobs of another access point succeed on this node, and jobs of this access point "
+            "succeed on other nodes."
+        )
     elif blame.is_proven:
-        why = f"No like job has done well since; what the nodes share is {subject.name}."
+        why = f"No similar job has succeeded since then. All of them depend on {subject.name}."
     else:
-        why = "No other node has been tried since, so the fault may lie on the way to this one."
+        why = (
+            "No job has tried another node since then, so the problem may be only between these "
+            "two hosts."
+        )
     return accounts.finding(
         *(snapshot, blame, Kind.JOBS_DISCONNECTING),
         "path" if subject.type == "path" else "access-point",
         f"{amount(len(failures), 'attempt')} of {jobs} failed {where} {why}",
-        f"Starters connect back to {failures[-1].schedd} for a job's files. Check its firewall for "
-        "inbound connections, and the address that it gives out (NETWORK_INTERFACE, "
-        "TCP_FORWARDING_HOST).",
+        f"The nodes must connect back to {failures[-1].schedd} to get a job's files. On that "
+        "host, check the firewall for inbound connections, and the address that it advertises "
+        "(NETWORK_INTERFACE, TCP_FORWARDING_HOST).",
     )
 
 

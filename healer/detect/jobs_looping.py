@@ -39,9 +39,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
             f"{amount(len(latest), 'job')} of {user} on {schedd} started "
             f"{sum(each.number for each in latest):,} times, and failed again on "
             f"{amount(len(nodes_in(latest)), 'node')}: {tallies.commonest_reason(latest)}.",
-            "Ask the user to mend or remove them, and to use `max_retries` in place of an "
-            "`on_exit_remove` or `periodic_release` with no limit. SYSTEM_PERIODIC_HOLD on "
-            "NumShadowStarts sets a limit for everybody.",
+            f"Ask {user} to fix or remove these jobs. Their `on_exit_remove` or "
+            "`periodic_release` restarts them without limit; `max_retries` sets one. To set a "
+            "limit for all users, use NumShadowStarts in SYSTEM_PERIODIC_HOLD.",
             tuple(tallies.evidence(latest)),
             affected=tuple(Party("job", job.job_id) for job in queued),
             sources=(f"schedd:{schedd}", f"outcomes:{schedd}", f"schedd:{schedd}:{Ask.ATTEMPTS}"),

@@ -24,8 +24,8 @@ from healer.parties.attribution import as_faults, slates
 from healer.parties.proofs import Blame, Proof, only_users
 
 _ADVICE = (
-    "On the node, check the processor's temperature and frequency, swapping, other processes, and "
-    "the speed of its disks and mounts."
+    "On the node, run `top` and `vmstat 1 5`, and look for other processes, swapping and slow "
+    "disks or mounts. Also check the CPU's temperature and frequency."
 )
 
 

@@ -14,6 +14,10 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
 _TRANSFORMS = "JOB_TRANSFORM_NAMES"
+_BY_PACKAGE = (
+    "A host that has only healer's package for its role needs `HEALER_SECOND_TRY = true` in "
+    "/etc/condor/config.d/90-healer.conf instead, and then `condor_reconfig`."
+)
 
 
 def second_try(snapshot: Snapshot, credential: Credential, timeout: float) -> Iterator[Check]:
@@ -31,8 +35,12 @@ def second_try(snapshot: Snapshot, credential: Credential, timeout: float) -> It
         text = f"On {some(on)}, a job that fails soon after its start runs once more."
         yield Check("second-try", Status.OK, text, names=on)
     if off := tuple(name for name in has_it if not has_it[name]):
-        text = f"On {some(off)}, a job that a bad node makes fail is not tried again."
-        fix = f"As root there: `{credential.setup('access-point --second-try')}`."
+        text = (
+            f"On {some(off)}, a job that fails quickly, as on a bad node, is not run again "
+            "automatically."
+        )
+        command = credential.setup("access-point --second-try")
+        fix = f"On each of them, run as root: `{command}`. {_BY_PACKAGE}"
         yield Check("second-try", Status.OFF, text, fix, off)
 
 
@@ -42,6 +50,8 @@ def node_checks(snapshot: Snapshot, credential: Credential) -> Iterator[Check]:
     if on := len(nodes) - len(off):
         yield Check("node-checks", Status.OK, f"healer's checks run on {amount(on, 'node')}.")
     if off:
-        text = f"healer's checks of disks, mounts and clocks do not run on {some(off)}."
-        fix = f"As root there: `{credential.setup('node')}`."
+        text = f"healer's health checks of disks, mounts and clocks do not run on {some(off)}."
+        fix = f"On each of them, run as root: `{credential.setup('node')}`."
+        if all("HealerDropIn" in nodes[node][0] for node in off):
+            fix += " If you have just set them up, wait a minute for their first result instead."
         yield Check("node-checks", Status.OFF, text, fix, off)

@@ -31,13 +31,18 @@ def mode(site: Site, acting: Sequence[Policy], credential: Credential) -> Iterat
     names = [policy.name for policy in acting]
     which = "all policies" if len(names) == len(site.policies) else some(names, 5) or "no policy"
     if site.settings.mode != "apply":
-        text = f"The service is in dry run, and sends nothing to the pool. Armed: {which}."
-        yield Check("mode", Status.OFF, text, f"As root here: `{credential.setup('manager')}`.")
+        text = f"healer only watches (a dry run). When turned on, it acts on {which}."
+        yield Check("mode", Status.OFF, text, credential.to_act)
     elif names:
-        yield Check("mode", Status.OK, f"The service acts, on {which}.")
+        yield Check("mode", Status.OK, f"healer acts by itself, on {which}.")
     else:
         fix = _in_settings("Remove the `armed` line from", site.settings)
-        yield Check("mode", Status.OFF, "No policy is armed.", fix)
+        yield Check(
+            "mode",
+            Status.OFF,
+            "healer only watches, because the setting `armed` lists no policy.",
+            fix,
+        )
 
 
 def _in_settings(change: str, settings: Settings) -> str:
@@ -53,13 +58,18 @@ def state(site: Site, pool: str) -> Check:
         site.store.check()
         site.store.check_pool(site.store.recall(), pool)
     except HealerError as error:
-        fix = "Name this pool's own --state-dir. The next recorded pass rebuilds a damaged state."
+        fix = (
+            "Give each pool its own --state-dir. If the state is damaged, `healer run-once` "
+            "rebuilds it."
+        )
         return Check("state", Status.FAIL, f"{error}.", fix)
     if (free := shutil.disk_usage(_nearest(folder)).free) < _LITTLE_ROOM:
         text = f"{folder} has {free >> 20} MiB free; on a full disk healer sends nothing."
-        return Check("state", Status.WARN if free >> 20 else Status.FAIL, text, "Make room there.")
+        return Check(
+            "state", Status.WARN if free >> 20 else Status.FAIL, text, "Free some space there."
+        )
     if pause := site.store.folder.pause(time.time()):
-        return Check("state", Status.WARN, f"healer is paused by {pause.actor}.", "healer resume")
+        return Check("state", Status.WARN, f"healer is paused by {pause.actor}.", "`healer resume`")
     return Check("state", Status.OK, f"{folder} can be written.")
 
 
@@ -95,24 +105,40 @@ def commands(acting: Sequence[Policy]) -> Iterator[Check]:
     for policy in acting:
         for step in policy.steps:
             if step.command and not shutil.which(step.command[0]):
-                text = f"The policy {policy.name} runs {step.command[0]}, which is no program."
+                text = (
+                    f"The policy {policy.name} runs {step.command[0]}, but there is no such "
+                    "program."
+                )
                 yield Check("run", Status.FAIL, text, "Give its full path, and make it executable.")
 
 
 def notices(settings: Settings, pool: str, *, send: bool) -> Iterator[Check]:
     if not (everyone := receivers(settings)):
-        fix = _in_settings('Add `webhooks = ["URL"]` or `notify_urls = ["URL"]` to', settings)
-        yield Check("notices", Status.OFF, "Nobody is told: notices go only to healer's log.", fix)
+        mail = "a mail address in `notify_urls` (the file has an example),"
+        fix = _in_settings(f'Add {mail} or `webhooks = ["https://..."]` to', settings)
+        yield Check(
+            "notices",
+            Status.OFF,
+            "healer notifies nobody of problems. It only writes them to its log.",
+            fix,
+        )
         return
     test = Message((), pool, socket.gethostname())
     tasks = {each: partial(each.send, test) if send else each.fault for each in everyone}
     for receiver, result in workers.run_all(tasks, settings.timeout).items():
         if result is None:
-            text = "took a test message" if send else "is valid; --test-notice tries it"
+            text = (
+                "accepted a test message"
+                if send
+                else ("is valid. To send it a test message: `healer doctor --test-notice`")
+            )
             yield Check("notices", Status.OK, f"{receiver.name} {text}.")
         else:
             problem = result if isinstance(result, str) else result.text
-            fix = "Correct the URL, or mend the receiver or the installation."
+            fix = (
+                "Correct that URL in the settings, or fix the server or package that the error "
+                "names."
+            )
             yield Check("notices", Status.FAIL, f"{receiver.name}: {problem}.", fix)
 
 
@@ -121,7 +147,10 @@ def metrics(settings: Settings) -> Iterator[Check]:
         if os.access(file.parent, os.W_OK | os.X_OK) and not file.is_dir():
             yield Check("metrics", Status.OK, f"{file} can be written.")
         else:
-            fix = "Give healer its folder, and add that to the unit's ReadWritePaths."
+            fix = (
+                "Let healer's account write to that folder, and add the folder to "
+                "ReadWritePaths with `systemctl edit healer`."
+            )
             yield Check("metrics", Status.FAIL, f"{file} cannot be written.", fix)
     elif settings.metrics_listen:
         yield Check("metrics", Status.OK, "The service serves metrics over HTTP.")
@@ -132,6 +161,6 @@ def metrics(settings: Settings) -> Iterator[Check]:
 
 def page(settings: Settings) -> Check:
     if settings.page_listen:
-        return Check("page", Status.OK, "The service serves the live page.")
+        return Check("page", Status.OK, "The service shows the pool's state on a web page.")
     fix = _in_settings("Add `page_listen = 9818` to", settings)
-    return Check("page", Status.OFF, "The live page is not served.", fix)
+    return Check("page", Status.OFF, "healer's web page with the pool's state is off.", fix)

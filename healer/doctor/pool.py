@@ -15,7 +15,7 @@ from healer.analysis.missing_log import why_no_log
 from healer.analysis.waits.visitors import visiting
 from healer.condor import collector, workers
 from healer.doctor.check import Check, Status
-from healer.doctor.tokens import ACTING_TOKEN, Credential
+from healer.doctor.tokens import Credential
 from healer.model.ad import Ad
 from healer.model.findings import Unread
 from healer.model.probes import Failure
@@ -29,7 +29,10 @@ OLDEST_TRIED = 23
 # An action does not know healer's token, so the domain is filled in here.
 _SETUP = re.compile(r"healer setup --role (\S+)(?: --domain DOMAIN)? --arm")
 _FIXES = {
-    Failure.DENIED: "Give healer a token (as root: healer setup), and let ALLOW_READ match it.",
+    Failure.DENIED: (
+        "Give healer a token: run `healer setup` as root. ALLOW_READ must list that token's "
+        "identity."
+    ),
     Failure.STALE: "Try again once every daemon has reported.",
 }
 
@@ -50,7 +53,7 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
                 "leave it out with the setting `schedd_constraint`."
             )
         elif kind == "host":
-            fix = "Mend this host first; the other failures may all follow from it."
+            fix = "Fix this host first. It may be the cause of all the other failures."
         yield Check(kind, Status.FAIL, f"{where}{group[0].text}", fix, names)
     if snapshot.was_read("collector"):
         nodes, schedds = (
@@ -58,14 +61,21 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
             amount(len(snapshot.schedds), "schedd"),
         )
         yield Check("collector", Status.OK, f"{snapshot.pool} knows {nodes} and {schedds}.")
+        if not snapshot.schedds:
+            text = "The pool has no schedd, so nothing that needs one was checked."
+            yield Check("schedd", Status.WARN, text, "If it is restarting, try again in a minute.")
     if foreign := tuple(node for node, slots in snapshot.nodes.items() if slots[0].foreign):
-        text = f"Judged by their ads alone, and never asked or acted on: {some(foreign)}."
+        text = (
+            f"These are not the pool's own nodes, so healer only reads their ads: {some(foreign)}."
+        )
         yield Check("foreign", Status.OK, text, names=foreign)
     if snapshot.queues:
         text = f"{len(snapshot.queues)} of {amount(len(snapshot.schedds), 'queue')} can be read."
         yield Check("schedd", Status.OK, text)
     if "negotiator" in snapshot.logs:
-        yield Check("log", Status.OK, f"Readable: {', '.join(sorted(snapshot.logs))}.")
+        yield Check(
+            "log", Status.OK, f"healer can read these logs: {', '.join(sorted(snapshot.logs))}."
+        )
     elif snapshot.pool and snapshot.was_read("log:negotiator"):
         why, fix = why_no_log(snapshot)
         yield Check("log", Status.WARN, f"{why}, so some causes will stay unknown.", fix)
@@ -122,7 +132,10 @@ def versions(snapshot: Snapshot) -> Check:
     ]
     text = f"HTCondor {some(shown, 5)}; bindings {version('htcondor')}."
     if old := sorted(h for number in hosts if number[0] < OLDEST_TRIED for h in hosts[number]):
-        text += f" No action has been tried before {OLDEST_TRIED}.x, as on {some(old)}."
+        text += (
+            f" healer's actions have not been tested on versions before {OLDEST_TRIED}.x, which "
+            f"run on {some(old)}."
+        )
         fix = "Upgrade them, or set HealerOptOut = true in their ads."
         return Check("version", Status.WARN, text, fix, tuple(old))
     return Check("version", Status.OK, text)
@@ -131,16 +144,18 @@ def versions(snapshot: Snapshot) -> Check:
 def leadership(snapshot: Snapshot) -> Iterator[Check]:
     for doubt in snapshot.doubts:
         if doubt.code == "standby":
-            fix = "Nothing, if the healer on the other central manager leads."
+            fix = "Nothing is needed, if the other central manager is the active one."
             yield Check("leader", Status.WARN, doubt.text, fix)
         elif doubt.code == "collectors-disagree":
             fix = "List every collector in each host's COLLECTOR_HOST."
             yield Check("collector", Status.WARN, doubt.text, fix)
     if under_had(snapshot.knobs):
         if snapshot.was_read("collector") and all(d.code != "standby" for d in snapshot.doubts):
-            yield Check("leader", Status.OK, "This host leads under condor_had.")
+            yield Check(
+                "leader", Status.OK, "This host is the active central manager (condor_had)."
+            )
     elif len(snapshot.pool.split(",")) > 1:
-        text = "The pool has several collectors, and this host follows no condor_had election."
+        text = "The pool has several collectors, but this host does not use condor_had."
         yield Check("leader", Status.WARN, text, "Let only one healer act on this pool.")
 
 
@@ -149,7 +164,10 @@ def readiness(
 ) -> Iterator[Check]:
     """What each action needs of the pool, beside rights."""
     tasks = {name: partial(ACTIONS[name].readiness, snapshot, limits) for name in sorted(actions)}
-    for name, results in workers.run_all(tasks, timeout).items():
+    # A 23.x schedd gets to know healer by its test job, and only then lets it release jobs.
+    first = {name: tasks.pop(name) for name in list(tasks) if ACTIONS[name].only_tests}
+    answers = workers.run_all(first, timeout) | workers.run_all(tasks, timeout)
+    for name, results in answers.items():
         if isinstance(results, workers.Failed):
             yield Check(name, Status.WARN, f"It could not be checked: {results.text}", "Try again.")
             continue
@@ -158,8 +176,8 @@ def readiness(
                 yield Check(
                     name,
                     Status.OFF,
-                    "The pool is ready, but healer may only observe.",
-                    ACTING_TOKEN,
+                    "The pool is ready for this action, but healer's token only lets it watch.",
+                    credential.to_act,
                 )
                 continue
             status = Status.WARN if each.broken else Status.OFF if each.fix else Status.OK

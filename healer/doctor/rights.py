@@ -12,7 +12,7 @@ from functools import partial
 from healer.act import ACTIONS
 from healer.condor import commands, probes, workers
 from healer.doctor.check import Check, Status
-from healer.doctor.tokens import ACTING_TOKEN, Credential
+from healer.doctor.tokens import Credential
 from healer.model.ad import Ad
 from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import DAEMONS, Snapshot
@@ -124,26 +124,32 @@ def _verdict(group: _Group, credential: Credential, *, wanted: bool) -> Check:
     who = f"{amount(len(group.hosts), group.kind)}{sampled}"
     if group.lack is Lack.NOTHING:
         status, fix = Status.OK, ""
-        text = f"{f'ADMINISTRATOR, for {actions},' if actions else 'READ'} is granted by {who}."
+        text = f"healer has {'ADMINISTRATOR' if actions else 'READ'} access to {who}."
     elif group.lack is Lack.ANSWER:
         status = Status.FAIL if len(group.hosts) == group.asked else Status.WARN
         text = f"No answer from {who}, so rights there are unknown: {names}."
         fix = "Check that they run, and that this host can reach them."
     elif group.lack is Lack.READ:
         status, fix = Status.FAIL, f"{_SAME_POOL} Their ALLOW_READ must match healer."
-        text = f"READ is refused by {who}, so healer cannot look or act there: {names}."
+        text = f"READ access is refused by {who}, so healer cannot look or act there: {names}."
     elif wanted:
         status, fix = Status.FAIL, _to_act(group, credential)
-        text = f"ADMINISTRATOR, for {actions}, is refused by {who}: {names}."
+        text = (
+            f"ADMINISTRATOR access is refused by {who}: {names}. healer needs it for these "
+            f"actions: {actions}."
+        )
     else:
         status, fix = Status.OFF, _to_act(group, credential)
-        text = f"healer may only observe {who}. ADMINISTRATOR would add {actions}."
+        text = (
+            f"healer may only watch {who}. With ADMINISTRATOR access, it could take these "
+            f"actions: {actions}."
+        )
     return Check("rights", status, text, fix, tuple(group.hosts))
 
 
 def _to_act(group: _Group, credential: Credential) -> str:
     if not credential.may_act:
-        return ACTING_TOKEN
+        return credential.to_act
     if group.lack is Lack.TRUST_DOMAIN:
         return (
             "Their TRUST_DOMAIN is not the one in healer's token, so they do not accept it. Set "
@@ -153,4 +159,4 @@ def _to_act(group: _Group, credential: Credential) -> str:
         return f"They do not accept healer's token. {_SAME_POOL}"
     role = _ROLES.get(group.kind, "manager")
     which = ", where ROLE is manager, access-point or node" if role == "ROLE" else ""
-    return f"As root on those hosts: `{credential.setup(role)}`{which}."
+    return f"On those hosts, run as root: `{credential.setup(role)}`{which}."

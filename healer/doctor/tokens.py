@@ -15,8 +15,6 @@ from healer.model.ad import Ad
 from healer.model.words import span, stamp
 from healer.parties.thresholds import TOKEN_NOTICE_SECONDS
 
-ACTING_TOKEN = "healer has no token that may act. As root on this host: `healer setup --acting`."
-
 
 class Credential(NamedTuple):
     """What healer's token says. All is empty if it has none."""
@@ -28,6 +26,10 @@ class Credential(NamedTuple):
     @property
     def only_reads(self) -> bool:
         return bool(self.domain) and not self.may_act
+
+    @property
+    def to_act(self) -> str:
+        return f"On this host, run as root: `{self.setup('manager')}`."
 
     def setup(self, role: str) -> str:
         """The command that gives a host this role, with rights for this identity."""
@@ -45,7 +47,10 @@ def credential(knobs: Ad) -> Credential:
 def check(knobs: Ad, now: float, *, blind: bool) -> Iterator[Check]:
     """`blind`: a daemon has refused healer. Otherwise another method may be what lets it in."""
     for file in filter(is_ignored, files(knobs)):
-        text = f"HTCondor ignores {file}: a token's file must be its user's own, and theirs alone."
+        text = (
+            f"HTCondor ignores {file}: a token's file must belong to the account that uses it, "
+            "and have mode 600."
+        )
         name = shlex.quote(str(file))
         fix = f"As root: `chown {os.geteuid()} {name} && chmod 600 {name}`."
         yield Check("token", Status.WARN, text, fix)
@@ -62,7 +67,10 @@ def _expiry(token: Token, hidden: list[Token], now: float, blind: bool) -> Check
     when = f"expires in {span(end - now)}" if end > now else f"expired {span(now - end)} ago"
     fix = f"Make a new one on the central manager, and put it in that file: `{_renewal(token)}`."
     if later := [each for each in hidden if (each.claims.count("exp") or end + 1) > end]:
-        fix = f"Take it out: HTCondor never comes to the newer one in {later[0].file}."
+        fix = (
+            "Remove that token. While it is there, HTCondor does not use the newer one in "
+            f"{later[0].file}."
+        )
     status = Status.FAIL if end <= now and blind else Status.WARN
     return Check("token", status, f"{what} {when}, at {stamp(end)}.", fix)
 

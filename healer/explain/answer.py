@@ -55,10 +55,9 @@ def as_text(answer: Explanation) -> str:
 
 
 def _lines(answer: Explanation) -> Iterator[str]:
-    yield f"{text.brief(answer.summary)} ({answer.verdict})"
-    for index, item in enumerate(answer.evidence):
-        yield from text.row("" if index else "Seen", text.brief(f"{item.source}: {item.text}"))
+    yield f"{text.brief(answer.summary)} [{answer.verdict}]"
+    yield from text.evidence_rows(answer.evidence)
     for missed in answer.unread[: text.NOTES]:
-        yield from text.row("Unread", text.brief(f"{missed.source}: {missed.text}"))
+        yield from text.unread_rows(missed)
     if answer.remedy:
-        yield from text.row("Next", answer.remedy)
+        yield from text.row("Advice", answer.remedy)

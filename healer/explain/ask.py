@@ -167,7 +167,10 @@ class Inquiry:
                 elif result:
                     found[schedd] = result
             if len(found) > 1:
-                raise BadInput(f"{some(sorted(found))} each have such a job: add --schedd NAME")
+                raise BadInput(
+                    f"{some(sorted(found))} each have a job with this id. Add --schedd with "
+                    "one of these names"
+                )
             if found:
                 return found.popitem()[1]
             if unread:
@@ -290,7 +293,7 @@ class Inquiry:
             Party("job", name),
             "match-unknown",
             Outlook.UNKNOWN,
-            f"Job {name} could not be judged: {why}.",
+            f"Job {name} could not be checked: {why}.",
             f"Look at its attributes: `condor_q -name {shlex.quote(schedd)} -long {name}`.",
             unread=(Unread(f"jobs:{shape.schedd}", Failure.ERROR, f"Job {name}: {why}."),),
         )

@@ -1,7 +1,8 @@
 """A failing clause in words, with the values that make it fail."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import classad2
@@ -62,19 +63,31 @@ def reads_job(pair: Pair, clause: Clause) -> bool:
 
 def shortage(pair: Pair, clause: Clause, peers: Sequence[Any], which: str) -> str:
     """RequestMemory = 8192, but the largest free slot has 3968. Empty if it is not that simple."""
-    for name in mentions(clause.text):
-        if not name.key.startswith(("request", "consumption")):
-            continue
-        resource = name.name[len("request" if name.key[0] == "r" else "consumption") :]
-        asked = pair.value(f"MY.{name.name}", pair.owner(name, clause.side))
+    for name, resource, asked in _too_large(pair, clause):
         here, *sizes = (_number(slot, resource) for slot in (pair.slot, *peers))
-        if type(asked) not in (int, float) or here >= asked:
-            continue
-        wanted = f"{name.name} = {shown(asked)}"
+        wanted = f"{name} = {shown(asked)}"
         if len(peers) > 1 and max(sizes) < asked:
             return f"{wanted}, but the largest {which} has {shown(max(sizes))}"
         return f"{wanted}, but {value('MY.Name', Side.SLOT, pair.job, pair.slot)} has {shown(here)}"
     return ""
+
+
+def smaller_request(pair: Pair, clause: Clause) -> str:
+    """The job's attribute and the most that this slot has, as condor_qedit takes them."""
+    for name, resource, _ in _too_large(pair, clause):
+        if name.lower().startswith("request") and (most := _number(pair.slot, resource)) > 0:
+            return shlex.join((name, shown(most)))
+    return ""
+
+
+def _too_large(pair: Pair, clause: Clause) -> Iterator[tuple[str, str, float]]:
+    """Each request in the clause that the slot cannot meet, its resource, and its size."""
+    for name in mentions(clause.text):
+        if name.key.startswith(("request", "consumption")):
+            resource = name.name[len("request" if name.key[0] == "r" else "consumption") :]
+            asked = pair.value(f"MY.{name.name}", pair.owner(name, clause.side))
+            if type(asked) in (int, float) and _number(pair.slot, resource) < asked:
+                yield name.name, resource, asked
 
 
 def brief(pair: Pair, clause: Clause) -> str:

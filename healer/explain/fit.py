@@ -32,6 +32,7 @@ class Mismatch:
     by_policy: bool  # the job would take the slot, and the slot will not have the job
     passing: bool  # it may end by itself
     whatever_job: bool = False  # the slot's policy would refuse any other job too
+    smaller_request: str = ""  # such as "RequestMemory 4096"
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +107,7 @@ def nearest(
     name = str(pair.value("MY.Name", Side.SLOT))
     evidence = [clauses.evidence(pair, clause) for clause in failed[:4]]
     if len(slots) > 1:
-        seen = f"of {amount(len(slots), 'slot')}, {name} comes nearest"
+        seen = f"of {amount(len(slots), 'slot')}, {name} is the closest match"
         evidence.insert(0, Evidence("collector", seen))
     return Mismatch(
         name,
@@ -115,6 +116,7 @@ def nearest(
         by_policy=all(c.refuser is Side.SLOT and not clauses.is_shortage(c) for c in failed),
         passing=all(clauses.is_passing(pair, clause) for clause in failed),
         whatever_job=any(c.refuser is Side.SLOT and not clauses.reads_job(pair, c) for c in failed),
+        smaller_request=clauses.smaller_request(pair, failed[0]),
     )
 
 

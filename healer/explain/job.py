@@ -10,16 +10,17 @@ from healer.analysis.waits.waiting import Standing, Verdict, Waiting
 from healer.analysis.withheld import is_glidein, withheld
 from healer.explain import slotless
 from healer.explain.answer import Explanation, Outlook, Said
-from healer.explain.closed import way_back
+from healer.explain.closed import start_advice, way_back
 from healer.explain.faults import fault_behind
-from healer.explain.fit import Fitting
+from healer.explain.fit import Fitting, Mismatch
 from healer.expressions import quote
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.findings import Evidence, Finding, Party
 from healer.model.jobs import JobStatus, takes_no_slot
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, some, span, stamp
+from healer.present.glossary import meaning
 
 ATTRIBUTES = (
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
@@ -100,7 +101,15 @@ def _state(job: Ad, schedd: Ad) -> Said:
         return "running", Outlook.NOT_WAITING, f"is running: {routed[0]}", routed[1]
     if job.flag("TransferQueued"):
         text = f"holds {slot}, and waits for its turn in the schedd's file transfer queue"
-        return "transfer-queued", Outlook.LATER, text, "See MAX_CONCURRENT_UPLOADS on the schedd."
+        return (
+            "transfer-queued",
+            Outlook.LATER,
+            text,
+            (
+                "It goes on by itself. To allow more transfers at once, raise "
+                "MAX_CONCURRENT_UPLOADS on the schedd."
+            ),
+        )
     if job.flag("TransferringInput"):
         return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
     if job.count("JobDisconnectedDate"):
@@ -112,7 +121,9 @@ def _state(job: Ad, schedd: Ad) -> Said:
         )
     if not slot and not takes_no_slot(job):
         text = f"is listed as running, but {schedd.name} has not started its shadow"
-        remedy = "See JOB_START_DELAY and JOB_START_COUNT on the schedd."
+        remedy = (
+            "To start jobs faster, lower JOB_START_DELAY or raise JOB_START_COUNT on the schedd."
+        )
         return "start-delayed", Outlook.LATER, text, remedy
     return "running", Outlook.NOT_WAITING, f"is running on {slot or schedd.name}", ""
 
@@ -138,11 +149,13 @@ def idle(
             Party("job", job.job_id), verdict.code, outlook, summary, verdict.remedy
         )
         if verdict.code == "cool-down" and (why := job.text("VacateReason")):
-            answer = replace(answer, evidence=(Evidence("shadow", f"its last start ended: {why}"),))
+            answer = replace(
+                answer, evidence=(Evidence("shadow", f"its last attempt ended: {why}"),)
+            )
         elif verdict.code in unfit.ELSEWHERE:
             answer = replace(answer, evidence=fit.mismatch.evidence if fit.mismatch else ())
         elif fit.mismatch and not fit.emptied and verdict.code != "deferral":
-            also = Evidence("match", f"besides, no slot would ever fit it: {fit.mismatch.text}")
+            also = Evidence("match", f"also, no slot could ever run it: {fit.mismatch.text}")
             answer = replace(answer, evidence=(also,))
     answer = replace(answer, evidence=(*_seen(job, shape, verdict, waiting), *answer.evidence))
     limited = verdict.standing is Standing.LIMITED and verdict.code != "curbed"
@@ -165,8 +178,8 @@ def idle(
     evidence = (*answer.evidence, Evidence(fault.kind, fault.summary), *fault.evidence[:3])
     if verdict.standing is Standing.NO_FIT and len(slots) > len(fault.affected):
         return replace(answer, evidence=evidence)
-    held = f"{'may be' if fault.lead else 'is'} held up by {fault.kind} on {fault.subject.name}"
-    summary = f"Job {job.job_id} should be running, but {held}."
+    held = f"a problem on {fault.subject.name} {'may keep' if fault.lead else 'keeps'} it idle"
+    summary = f"Job {job.job_id} should be running, but {held}. {meaning(fault.kind, lead=False)}"
     if verdict.standing is not Standing.STUCK and fault.lead:
         return replace(answer, evidence=evidence)
     return Explanation(answer.subject, fault.kind, Outlook.STUCK, summary, fault.advice, evidence)
@@ -174,10 +187,10 @@ def idle(
 
 def _unfit(job: Ad, fit: Fitting, only: str, snapshot: Snapshot) -> Explanation:
     mismatch = fit.mismatch
-    said = _later(fit, only) or _not_later(fit, only)
+    said = _later(fit, only) or _not_later(job, fit, only)
     code, outlook, text, remedy = said
     if outlook is Outlook.NEVER and not only and any(map(is_glidein, snapshot.slots)):
-        remedy += " This pool has glideins, and one that suits it may yet come."
+        remedy += " This pool has glideins, and one that suits it may still arrive."
     why = f": {mismatch.text}" if mismatch and code != "match-unknown" else ""
     evidence = mismatch.evidence if mismatch else ()
     summary = f"Job {job.job_id} {text}{why}."
@@ -198,10 +211,15 @@ def _later(fit: Fitting, only: str) -> Said | None:
     return unfit.closed(reasons, "").code, Outlook.LATER, text, remedy
 
 
-def _not_later(fit: Fitting, only: str) -> Said:
+def _not_later(job: Ad, fit: Fitting, only: str) -> Said:
     mismatch = fit.mismatch
     if not fit.slots:
-        return "no-slots", Outlook.NEVER, "cannot start: the pool has no slots", "Start a startd."
+        return (
+            "no-slots",
+            Outlook.NEVER,
+            "cannot start: the pool has no slots",
+            "Start HTCondor on a node, with STARTD in its DAEMON_LIST.",
+        )
     if fit.unknown:
         return "match-unknown", Outlook.UNKNOWN, f"fits no free slot, and {fit.unknown}", ""
     if mismatch and mismatch.passing:
@@ -211,22 +229,36 @@ def _not_later(fit: Fitting, only: str) -> Said:
         )
         return "not-now", Outlook.LATER, f"does not fit {only or 'any slot'} at present", remedy
     if mismatch and mismatch.by_policy:
-        remedy = f"Give the job what START asks for, or ask the admin of {mismatch.slot}."
+        remedy = (
+            f"Give the job what that START asks for, or change START on {host_in(mismatch.slot)}."
+        )
         if mismatch.whatever_job:
-            remedy = f"No change to the job would help. Ask the admin of {mismatch.slot}."
-        text = f"is refused by {only or 'every slot it fits'}"
+            remedy = f"No change to the job would help. {start_advice(host_in(mismatch.slot))}"
+        text = f"is refused by {only or 'every slot that it could use'}"
         return "refused-by-slots", Outlook.NEVER, text, remedy
-    remedy = "Change the job with condor_qedit, or add a slot that suits it."
+    remedy = (
+        f"Change what the job asks for, or add a slot that suits it. {_how_to_edit(job, mismatch)}"
+    )
     return "never-fits", Outlook.NEVER, f"can never fit {only or 'a slot of this pool'}", remedy
+
+
+def _how_to_edit(job: Ad, mismatch: Mismatch | None) -> str:
+    schedd = job.text("GlobalJobId").partition("#")[0]
+    which = f"-name {shlex.quote(schedd)} " * bool(schedd) + job.job_id
+    if mismatch and mismatch.smaller_request:
+        return f"If it can run with less: `condor_qedit {which} {mismatch.smaller_request}`"
+    return f"To see its requirements: `condor_q -better-analyze {which}`"
 
 
 def _seen(job: Ad, shape: Shape, verdict: Verdict, waiting: Waiting) -> Iterator[Evidence]:
     snapshot, case = waiting.snapshot, waiting.case(shape)
     waited = span(snapshot.time + case.schedd.skew - job.count("EnteredCurrentStatus"))
-    yield Evidence(f"schedd:{shape.schedd}", f"idle for {waited}, for {job.text('User')}")
+    yield Evidence(
+        f"schedd:{shape.schedd}", f"this job of {job.text('User')} has been idle for {waited}"
+    )
     if count := shape.fits.bit_count():
         names = [slot.name for slot in islice(snapshot.fitting(verdict.slots or shape.fits), 3)]
-        yield Evidence("collector", f"it matches {amount(count, 'free slot')}: {some(names)}")
+        yield Evidence("collector", f"the job matches {amount(count, 'free slot')}: {some(names)}")
     if takes_no_slot(job):
         return
     if verdict.standing is not Standing.NO_FIT and (last := waiting.cadence.last):

@@ -9,7 +9,7 @@ from healer.analysis.waits.waiting import Standing, Waiting
 from healer.analysis.withheld import withheld
 from healer.detect.claimed_idle import excuse
 from healer.explain.answer import Explanation, Outlook, Said
-from healer.explain.closed import way_back
+from healer.explain.closed import start_advice, way_back
 from healer.explain.faults import fault_behind, fault_on
 from healer.explain.fit import Mismatch
 from healer.explain.job import OUTLOOKS
@@ -68,7 +68,7 @@ def _own_state(slot: Ad, snapshot: Snapshot) -> Said | None:
         return "exhausted", Outlook.NOT_WAITING, text, ""
     if slot.get("Start") is False:
         text = f"refuses every job now: START = {slot.text('StartText') or 'false'}"
-        return "refuses-all", Outlook.NEVER, text, "See START in the node's configuration."
+        return "refuses-all", Outlook.NEVER, text, start_advice(slot.machine)
     return None
 
 
@@ -82,7 +82,10 @@ def _demand(
     if judged := our_verdicts(Waiting(snapshot), _wanting(slot, snapshot)):
         shape, verdict = min(judged, key=lambda pair: _URGENCY.index(pair[1].standing))
         jobs = amount(sum(shape.count for shape, _ in judged), "idle job")
-        text = f"fits {jobs}, such as {shape.job.job_id}, which waits because {verdict.text}"
+        text = (
+            f"is free, and matches {jobs}. Job {shape.job.job_id}, for example, waits because "
+            f"{verdict.text}"
+        )
         said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
         limited = verdict.standing is Standing.LIMITED
         return said, None if limited else fault_behind(findings, shape, [slot], verdict)
@@ -92,7 +95,7 @@ def _demand(
     own = [s for s in snapshot.shapes if s.schedd not in visitors and not takes_no_slot(s.job)]
     idle = sum(shape.count for shape in own)
     unknown = (shape for shape in snapshot.shapes if shape.unknown)
-    unseen = [f"job {shape.job.job_id} was not judged: {shape.unknown}" for shape in unknown]
+    unseen = [f"job {shape.job.job_id} could not be checked: {shape.unknown}" for shape in unknown]
     unseen += [f"{name} did not answer" for name in snapshot.schedd if name not in snapshot.queues]
     if unseen:
         return ("unknown", Outlook.UNKNOWN, f"fits no job that was seen, but {unseen[0]}", ""), None
@@ -101,12 +104,17 @@ def _demand(
             "no-demand",
             Outlook.LATER,
             "is free because no job waits for it",
-            "",
+            "Nothing needs to be done.",
         ), None
     text = f"is free because none of the {amount(idle, 'idle job')} fits it"
     most = max(own, key=lambda shape: shape.count)
     asked = f"{most.job.job_id} --schedd {quote(most.schedd)} --slot {quote(slot.name)}"
-    return ("nothing-fits", Outlook.LATER, text, f"`healer explain {asked}` says more."), None
+    return (
+        "nothing-fits",
+        Outlook.LATER,
+        text,
+        f"To see why one of them does not fit: `healer explain {asked}`",
+    ), None
 
 
 def _wanting(slot: Ad, snapshot: Snapshot) -> list[Shape]:

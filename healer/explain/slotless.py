@@ -62,7 +62,7 @@ def detailed(
 
     if answer.verdict == "cool-down":
         times = amount(job.count("NumJobCoolDowns") or 1, "time")
-        seen = Evidence(f"schedd:{schedd.label}", f"it has been cooled down {times}")
+        seen = Evidence(f"schedd:{schedd.label}", f"the schedd has delayed its restart {times}")
         remedy = f"{_where_to_read(job, schedd)} {answer.remedy}"
         return replace(answer, remedy=remedy, evidence=(*answer.evidence, seen))
     if answer.verdict != "not-matched":

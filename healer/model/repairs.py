@@ -131,7 +131,7 @@ _STATES = {
     Stage.NOT_BACK: "has not come back from {name}",
     Stage.TESTING: "is being tested after {name}",
     Stage.DONE: "has finished {name}",
-    Stage.FAILED: "was not mended by {name}",
+    Stage.FAILED: "was not fixed by {name}",
     Stage.DROPPED: "no longer waits for {name}",
 }
 _OF_A_COMMAND = {  # which may only open a ticket
@@ -156,12 +156,15 @@ def describe_rollout(rollout: Rollout, repairs: Sequence[Repair]) -> str:
     text = f"`{rollout.name}` on {nodes}, {rollout.at_once} at once, by {rollout.actor}: {counts}."
     if rollout.paused and not rollout.ended:
         state = "stopped" if rollout.stopped else "paused"
-        text += f" It is {state}: {rollout.paused}. `healer repair --resume` goes on."
+        text += f" It is {state}: {rollout.paused}. To continue: `healer repair --resume`"
     return text
 
 
 def relapsing(faults: int) -> str:
-    return f"keeps relapsing: it was repaired for {faults} faults in 30 days, and is now left alone"
+    return (
+        f"keeps failing: it was repaired for {faults} problems in 30 days, so healer no longer "
+        "repairs it"
+    )
 
 
 def status_lines(repairs: Sequence[Repair], rollouts: Sequence[Rollout], now: float) -> list[str]:

@@ -131,7 +131,10 @@ class Delivery:
     def _delivered(self, receiver: Receiver, batch: Sequence[Numbered]) -> None:
         log.info("notices delivered", receiver=receiver.name)
         for incident, event in {notice.incident: notice.event for _, notice in batch}.items():
-            fields = {"incident": incident, "text": f"{receiver.name} took the notice ({event})"}
+            fields = {
+                "incident": incident,
+                "text": f"{receiver.name} received the notice ({event})",
+            }
             self.store.audit(audit.line(time.time(), "delivered", "healer", **fields))
 
     def _complain(self, receiver: Receiver, problem: str) -> None:
@@ -179,7 +182,7 @@ class Delivery:
         kept = self.store.notices(everyone_has)
         record.newest = max(record.newest, kept[-1][0] if kept else 0)
         if record.places and (excess := len(kept) - MOST_KEPT) > 0:
-            self._drop(record, excess, f"{amount(excess, 'notice')} that a receiver never took")
+            self._drop(record, excess, f"{amount(excess, 'notice')} that could never be delivered")
             everyone_has, kept = kept[excess - 1][0], kept[excess:]
         self.store.forget_notices(everyone_has if record.places else record.newest)
         return kept

@@ -117,8 +117,12 @@ class _Pages:
 def _warning(news: _News) -> str:
     age = time.time() - news.ended
     if news.failed:
-        return f"The latest pass failed; this is the pool as it was {span(age)} ago"
-    return f"This is old: no pass has ended for {span(age)}" if age > news.good_for else ""
+        return f"healer's last look at the pool failed. This is the pool as it was {span(age)} ago"
+    return (
+        (f"This is old: healer has not looked at the pool for {span(age)}")
+        if age > news.good_for
+        else ""
+    )
 
 
 def _is_local(host: str) -> bool:

@@ -140,7 +140,11 @@ def _notify(url: str, message: Message) -> Refusal | None:
     grave = message.needs_a_person or message.critical
     level = "failure" if grave else "success" if message.all_over else "warning"
     taken = _apprise(url).notify(message.body, message.title, notify_type=level, body_format="text")
-    return None if taken else Refusal("not taken; `apprise -vv -b test URL` says why", Blame.EITHER)
+    return (
+        None
+        if taken
+        else Refusal("not delivered; `apprise -vv -b test URL` says why", Blame.EITHER)
+    )
 
 
 def _apprise(url: str) -> Any:

@@ -25,7 +25,7 @@ def finding(
     if subject.type in ("nodes", "site"):
         cause = SITE if subject.type == "site" else MANY_NODES
     if blame.shared:
-        summary += f" These nodes share what the healthy ones lack: {'; '.join(blame.shared)}."
+        summary += f" Unlike the healthy nodes, all these nodes have: {'; '.join(blame.shared)}."
     return Finding(
         *(kind, cause, subject, failures[0].started, summary, advice),
         evidence=tuple(tallies.evidence(failures)),
@@ -52,17 +52,22 @@ def figures(blame: Blame, fate: str = "") -> str:
     fate = fate or ("were held" if tallies.are_holds(failures) else "failed")
     where = f"on {amount(len(nodes), 'node')} ({some(nodes)})" if len(nodes) > 1 else "here"
     text = f"{jobs_in(failures):,} of {tried}{tallies.of_users(failures)} {fate} {where}"
-    return text + f", {jobs_in(failed(controls)):,} of {jobs_in(controls):,} elsewhere" * bool(
-        controls
-    )
+    elsewhere = f" (on other nodes: {jobs_in(failed(controls)):,} of {jobs_in(controls):,})"
+    return text + elsewhere * bool(controls)
+
+
+def on_the_node(blame: Blame) -> str:
+    """Begins a sentence of advice."""
+    nodes = nodes_in(blame.failures)
+    return f"On {nodes[0]}" + " and the other nodes" * (len(nodes) > 1)
 
 
 def proof(blame: Blame) -> str:
     if blame.proof is Proof.CANARY and blame.test:
         return f"healer's test job failed there too: {blame.test.reason.removesuffix('.')}."
     if blame.proof is Proof.REASON:
-        return "HTCondor gives that reason for a fault of the node."
-    return "Like jobs did well on other nodes at that time." if blame.is_proven else ""
+        return "That error comes from the node, and not from the job."
+    return "Similar jobs succeeded on other nodes at the same time." if blame.is_proven else ""
 
 
 def _victim(attempt: Outcome) -> Victim:

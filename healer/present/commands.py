@@ -1,8 +1,7 @@
 """Commands in text for a terminal, which must work when they are pasted.
 
-A command is written between backticks, or as the end of a line such as `To act healer approve ID`.
-Whoever writes one quotes its arguments. This module adds what only the command line knows: which
-pool, settings and state folder are meant.
+A command is written between backticks, and whoever writes one quotes its arguments. This module
+adds what only the command line knows: which pool, settings and state folder are meant.
 """
 
 import re
@@ -12,11 +11,7 @@ from collections.abc import Mapping
 # A quoted argument may hold a backtick, and the shell's "'" stands for a quote within quotes.
 _WORDS = r"""(?:"'"|[^`'\n]|'[^'\n]*')*"""
 _TOOL = r"(?:healer|condor_\w+)"
-COMMAND = re.compile(
-    rf"(?<=`){_TOOL}\b{_WORDS}(?=`)"
-    r"|(?:(?<=^  To act )|(?<=: ))healer (?:approve|audit|resume|run-once)(?: [\w-]+)*$",
-    re.MULTILINE,
-)
+COMMAND = re.compile(rf"(?<=`){_TOOL}\b{_WORDS}(?=`)")
 # These ask the collector. The others do so only to find a daemon that they are given by -name.
 _OF_THE_POOL = ("condor_status", "condor_drain", "condor_fetchlog", "condor_userprio")
 

@@ -1,60 +1,110 @@
-"""healer's names for findings and actions, in words for someone who has not read the manual."""
+"""healer's names for findings, actions and reasons, for someone who has not read the manual."""
 
+from healer.model.decisions import Reason
 from healer.model.findings import Kind
 
 _KINDS: dict[str, str] = {
     Kind.MATCH_CYCLING: "Jobs are matched to slots again and again, but do not start.",
     Kind.CLAIMED_IDLE: "Slots are claimed, but run no job.",
-    Kind.IDLE_WITH_MATCHES: "Jobs wait, although free slots fit them.",
+    Kind.IDLE_WITH_MATCHES: "Jobs stay idle, although free slots match them.",
     Kind.CLAIM_REFUSED: "A node refuses the jobs that are matched to it.",
     Kind.NEGOTIATOR_STALLED: "The negotiator does not match jobs to slots.",
     Kind.SPLIT_POOL: "Parts of the pool do not see each other.",
     Kind.BAD_ADDRESS: "A daemon cannot be reached at its address.",
-    Kind.AUTH_DENIED: "A daemon refuses commands for security reasons.",
+    Kind.AUTH_DENIED: "Authentication or authorization fails.",
     Kind.SCHEDD_UNRESPONSIVE: "A schedd answers too slowly, or not at all.",
     Kind.DAEMON_RESTARTING: "A daemon crashes, restarts, or cannot start.",
     Kind.DAEMON_DOWN: "A daemon or a host is down, or cannot be reached.",
     Kind.BLACK_HOLE: "Jobs fail because of the node that they run on.",
     Kind.TRANSFER_STALLED: "Jobs hold their slots while they wait for file transfers.",
-    Kind.OUT_OF_SERVICE: "Cores are out of service, and take no job.",
-    Kind.CUSTOM: "Slots meet a condition that a policy watches for.",
+    Kind.OUT_OF_SERVICE: "Some cores are out of service, and start no jobs.",
+    Kind.CUSTOM: "A slot is in a state that one of the policies watches for.",
     Kind.RESOURCE_EXHAUSTED: "A host or a daemon is running out of something that it needs.",
-    Kind.JOBS_HELD: "A fault has put jobs on hold.",
+    Kind.JOBS_HELD: "Jobs were put on hold because of a problem in the pool.",
     Kind.JOBS_DISCONNECTING: "Jobs lose the connection between their schedd and their node.",
     Kind.JOB_STUCK: "Jobs keep their slots, but should have started or ended by now.",
     Kind.MISCONFIGURED: "A host or a daemon is set up wrongly.",
     Kind.TASK_FAILING: "A daemon keeps failing at one of its tasks.",
-    Kind.UNEXPLAINED_ERRORS: "A log has errors that healer does not know.",
+    Kind.UNEXPLAINED_ERRORS: "A log has errors whose cause healer does not know.",
     Kind.BAD_MATCH: "Some jobs fail on certain nodes, where other jobs may be fine.",
     Kind.JOBS_HANGING: "Jobs hang on a node: they use no processor time, and do not end.",
     Kind.SLOW_NODE: "Jobs take much longer on one node than on others.",
     Kind.JOBS_LOOPING: "A user's jobs start and fail again and again.",
-    Kind.JOBS_FENCED: "A fence leaves some jobs with nowhere to run.",
+    Kind.JOBS_FENCED: "healer keeps some jobs off some nodes, and they have nowhere else to run.",
     Kind.SLOW_NETWORK: "The network to a host is slow.",
 }
-_PURPOSES = {
-    "quarantine": "to close it to new jobs",
-    "fence": "to keep the failing jobs away",
-    "canary": "to test it with a small job",
-    "repair": "to run one of the node's own repairs",
-    "run": "to run the site's own command",
-    "release-claim": "to free what is claimed with no job",
-    "release-jobs": "to release the jobs that the fault put on hold",
-    "vacate": "to end the claim",
-    "nudge": "to ask for a new negotiation cycle",
-    "reconfig": "to have its configuration read again",
-    "restart": "to restart the daemon",
-    "forget-ad": "to remove its old ads from the collector",
-    "cancel-drain": "to end its draining",
+# Where the kind's own sentence names a cause, which a suspicion must not.
+_SUSPECTED: dict[str, str] = {
+    Kind.BLACK_HOLE: "Jobs fail on a node. It is not proven that the node is the cause.",
+    Kind.UNEXPLAINED_ERRORS: _KINDS[Kind.UNEXPLAINED_ERRORS],
+}
+# What each action does, and the words for its target if that has no name.
+_DEEDS = {
+    "quarantine": ("close {} to new jobs", "the node"),
+    "fence": ("keep the failing jobs away from where they fail", ""),
+    "canary": ("run a small test job on {}", "the node"),
+    "repair": ("run a repair script on {}", "the node"),
+    "run": ("run your site's own command for {}", "this problem"),
+    "release-claim": ("release the unused claim on {}", "each slot"),
+    "release-jobs": ("release the held jobs on {}", "the schedd"),
+    "vacate": ("vacate {}", "the slot"),
+    "nudge": ("start a new negotiation cycle", ""),
+    "reconfig": ("make {} read its configuration again", "the daemon"),
+    "restart": ("restart the daemon on {}", "its host"),
+    "forget-ad": ("remove the old ads of {} from the collector", "the node"),
+    "cancel-drain": ("end the drain of {}", "the node"),
+    "notify": ("send a notice", ""),
+}
+# Why an action was not sent, where only its reason code is on record.
+_OBJECTIONS: dict[str, str] = {
+    Reason.STALE_EVIDENCE: "healer could not read all that it needed",
+    Reason.STANDBY: "another central manager was in charge",
+    Reason.PAUSED: "healer was paused",
+    Reason.SILENCED: "an admin had silenced it",
+    Reason.FOREIGN: "the node is not one of the pool's own",
+    Reason.OPTED_OUT: "the host has HealerOptOut = true",
+    Reason.UNLESS: "the policy's `unless` forbids it",
+    Reason.COOLDOWN: "the same action had just been tried",
+    Reason.MAX_ATTEMPTS: "the action had been tried too often that day",
+    Reason.POLICY_BUDGET: "the policy had reached its limit of actions per hour",
+    Reason.POOL_BUDGET: "healer had reached its limit of actions per hour",
+    Reason.STORM: "too many hosts had problems at once",
+    Reason.HARM: "it could have harmed a running job",
+    Reason.NEEDS_APPROVAL: "it needs an admin's approval",
+    Reason.CONFIG_BROKEN: "the configuration files have an error",
+    Reason.CONFIG_SETTLING: "the configuration files had only just changed",
+    Reason.ONE_AT_A_TIME: "it had to wait for another action of the same kind",
+    Reason.HOST_LOST: "another host had not come back from the same action",
+    Reason.POOL_SHARE: "it would have closed too much of the pool",
+    Reason.NO_DROP_IN: "the host lacks healer's configuration file",
+    Reason.SWITCHED_OFF: "someone may have switched the daemon off on purpose",
+    Reason.NOT_EMPTY: "jobs were still running on the node",
+    Reason.RELAPSING: "the node had been repaired too often",
+    Reason.UNCONFIRMED: "the problem was not confirmed",
+    Reason.CHANGED: "the state had changed just before the command",
+    Reason.NO_RECHECK: "the daemon did not answer the last check",
+    Reason.NOT_AUTHORIZED: "the daemon does not accept healer's commands",
 }
 
 
 def meaning(kind: str, *, lead: bool) -> str:
-    """What is wrong, in one sentence."""
+    """What is wrong, in a sentence or two."""
     said = _KINDS.get(kind, "")
-    return f"Suspected, not proven: {said[:1].lower()}{said[1:]}" if lead else said
+    if not lead:
+        return said
+    return _SUSPECTED.get(kind, f"{said} This is suspected, but not proven.")
 
 
-def purpose(action: str | None) -> str:
-    """Continues "healer sent quarantine for node07"; empty for an action that needs no words."""
-    return f", {_PURPOSES[action]}" if action in _PURPOSES else ""
+def deed(action: str | None, target: str = "") -> str:
+    """Continues "healer would", such as "close node07 to new jobs"."""
+    form, unnamed = _DEEDS.get(action or "", ("", ""))
+    return form.format(target or unnamed)
+
+
+def fixed_by(action: str) -> str:
+    return f"healer fixed it, with a command to {deed(action)}."
+
+
+def objection(reason: str) -> str:
+    """Continues "healer did not act, because"."""
+    return _OBJECTIONS.get(reason, "a safety check stopped it")

@@ -2,8 +2,8 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,19 +11,18 @@ from markupsafe import Markup
 
 from healer.analysis.recurrence import in_order
 from healer.model.ad import host_in
-from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding, Note
-from healer.model.report import Cores, Report
+from healer.model.report import Report
 from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, span
-from healer.present.glossary import meaning, purpose
-from healer.present.json import by_result
+from healer.present import steps
+from healer.present.glossary import meaning
 from healer.present.text import (
-    also_against,
     census,
+    core_counts,
     importance,
     moment,
-    notice,
+    problems,
     verdict,
     what_is_unknown,
 )
@@ -48,7 +47,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {"amount": amount, "figure": figure, "span": span, "moment": moment}
     environment.filters["word"] = shlex.quote
-    environment.globals |= {"meaning": meaning, "purpose": purpose}
+    environment.globals |= {"meaning": meaning, "steps_in_words": steps}
     return environment
 
 
@@ -64,14 +63,11 @@ def fill(template: str, report: Report, pasteable: Callable[[str], str], **more:
             **more,
             report=report,
             pasteable=pasteable,
-            notice=partial(notice, receivers=report.has_receivers),
             verdict=_verdict(report),
-            cores=list(_parts(report.cores)) if report.cores and report.cores.total else [],
+            cores=core_counts(report.cores) if report.cores and report.cores.total else [],
             groups=[(found[:_TOLD_IN_FULL], found[_TOLD_IN_FULL:]) for found in groups.values()],
             notes=_by_code(report.notes),
             timeline=lambda finding: _timeline(report, finding),
-            also_against=also_against,
-            decisions=lambda finding: _alike(report.decisions_on(finding)),
             census=_census,
         )
     )
@@ -87,26 +83,11 @@ def _verdict(report: Report) -> tuple[str, str]:
     """A tone and a sentence."""
     if report.is_blind:
         return "warn", f"No verdict: {what_is_unknown(report)}"
-    leads = sum(finding.lead for finding in report.findings)
-    if faults := len(report.findings) - leads:
-        more = f", and {amount(leads, 'lead')} to follow" if leads else ""
-        return "bad", f"{amount(faults, 'fault')} found{more}"
-    if leads:
-        return "warn", f"{amount(leads, 'lead')} to follow"
+    if found := problems(report):
+        return "warn" if all(finding.lead for finding in report.findings) else "bad", found
     if report.unread:
         return "warn", f"No verdict: {what_is_unknown(report)}"
     return "good", verdict(report).removesuffix(".")
-
-
-def _parts(cores: Cores) -> Iterator[tuple[str, float, str]]:
-    reasons = ", ".join(f"{figure(n)} {why}" for why, n in cores.out_of_service.items())
-    yield "working", cores.working, "working"
-    yield "free", cores.free, "free, nothing fits"
-    yield "waiting", cores.waiting, "waiting legitimately"
-    yield "stuck", cores.stuck, "stuck"
-    if cores.unjudged:
-        yield "unjudged", cores.unjudged, "not judged"
-    yield "out", sum(cores.out_of_service.values()), "out of service" + (reasons and f": {reasons}")
 
 
 def _timeline(report: Report, finding: Finding) -> Timeline:
@@ -114,10 +95,6 @@ def _timeline(report: Report, finding: Finding) -> Timeline:
     incident = report.incident(finding)
     attempts = [attempt for attempt in report.history.attempts if attempt.incident == incident]
     return Timeline(in_order(events), attempts)
-
-
-def _alike(decisions: Sequence[Decision]) -> list[list[Decision]]:
-    return by_result(d for d in decisions if d.reason is not Reason.NOT_APPLICABLE)
 
 
 def _by_code(notes: Sequence[Note]) -> dict[str, list[Note]]:

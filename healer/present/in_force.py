@@ -11,10 +11,10 @@ from healer.model.words import span
 def lines(history: History, now: float) -> Iterator[str]:
     for hold in history.standing:
         if hold.fence:
-            yield f"{_fence(hold, now)} To lift it: `healer undo {hold.id}`"
+            yield f"{_fence(hold, now)} To remove it: `healer undo {hold.id}`"
         else:
             yield _hold(hold, now)
-    yield from repairs.status_lines(history.repairs, history.rollouts, now)
+    yield from dict.fromkeys(repairs.status_lines(history.repairs, history.rollouts, now))
 
 
 def nodes_of(hold: Hold) -> tuple[str, ...]:
@@ -41,17 +41,17 @@ def _hold(hold: Hold, now: float) -> str:
     name = hold.target.name
     if hold.owed:
         return f"{name} is switched off for a restart. healer will switch it on again."
-    state = "on trial, with one job at a time" if hold.admitted else "quarantined"
-    return f"{name} is {state}, {_for(hold, now)}. To open it: `healer undo {quote(name)}`"
+    state = "is on trial: it starts one job at a time" if hold.admitted else "is closed to new jobs"
+    return f"{name} {state} ({_terms(hold, now)}). To open it now: `healer undo {quote(name)}`"
 
 
 def _fence(hold: Hold, now: float) -> str:
     assert hold.fence
-    until = _for(hold, now) if hold.ordered_by else "until such a job does well there"
-    trial = f" It is on trial with job {hold.fence.trial.job}." if hold.fence.trial else ""
+    until = _terms(hold, now) if hold.ordered_by else "until such a job succeeds there"
+    trial = f" It lets job {hold.fence.trial.job} through, as a test." if hold.fence.trial else ""
     return f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial}"
 
 
-def _for(hold: Hold, now: float) -> str:
+def _terms(hold: Hold, now: float) -> str:
     who = f", by {hold.ordered_by}: {hold.reason.rstrip('.')}" if hold.ordered_by else ""
-    return f"for another {span(hold.until - now)}{who}"
+    return (f"for another {span(hold.until - now)}" if hold.until > now else "about to end") + who

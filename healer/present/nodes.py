@@ -32,11 +32,11 @@ _STATE_OF = {
 _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
     "broken": "The startd has marked some of its cores as broken.",
-    "refusing": "Its START is not true for any job.",
+    "refusing": "Its START is false for every job.",
     "fenced": "A fence keeps the waiting jobs off it.",
     "drained": "Somebody has drained it.",
-    "unjudged": "A claim on it, or a job that may fit it, could not be judged.",
-    "quarantined": "It is quarantined: its ad has HealerQuarantine = true.",
+    "unjudged": "A claim on it, or a job that may fit it, could not be checked.",
+    "quarantined": "It is closed to new jobs: its ad has HealerQuarantine = true.",
 }
 
 

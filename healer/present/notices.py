@@ -5,20 +5,25 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from healer.model.findings import Severity
+from healer.model.findings import Kind, Severity
 from healer.model.report import Notice
 from healer.model.words import amount, some, stamp
 from healer.present import json
 from healer.present.glossary import meaning
-from healer.present.text import safe
+from healer.present.text import brief, cited, moment, safe, title
 
 _HEADINGS = {
-    "escalated": "Needs a person",
+    "escalated": "Needs an admin",
     "worsened": "Worse",
     "opened": "New",
     "healed": "Fixed",
     "cleared": "Ended",
     "superseded": "Part of another incident",
+}
+_ENDINGS = {
+    "healed": "The fix has lasted. You need to do nothing.",
+    "cleared": "healer no longer sees this problem. You need to do nothing, unless it comes back.",
+    "superseded": "Another incident explains this one. To find it: `healer status`",
 }
 _GOING_ON = ("opened", "worsened", "escalated")
 _TOLD_IN_FULL = 3  # of each event and kind; the others are named
@@ -52,11 +57,14 @@ class Message:
         if not current:
             what = "a test"
         elif len(current) == 1:
-            event = current[0].event.replace("escalated", "needs a person")
-            what = f"{_name(current[0])}: {event}"
+            what = f"{_name(current[0])}: {_HEADINGS[current[0].event].lower()}"
         else:
             counts = Counter(notice.event for notice in current)
-            what = ", ".join(f"{counts[event]} {event}" for event in _HEADINGS if counts[event])
+            what = ", ".join(
+                f"{words.lower()}: {counts[event]}"
+                for event, words in _HEADINGS.items()
+                if counts[event]
+            )
         return safe([f"[healer {self.host}] {'CRITICAL: ' * self.critical}{what}"])[:200]
 
     @property
@@ -107,22 +115,21 @@ class Message:
 
 
 def _name(notice: Notice) -> str:
-    return f"{notice.finding.kind} on {notice.finding.subject.name}"
+    finding = notice.finding
+    return title(finding.kind, finding.subject.name, lead=finding.lead)
 
 
 def _details(notice: Notice) -> Iterator[str]:
     finding = notice.finding
+    rows = [("Problem", meaning(finding.kind, lead=finding.lead)), ("Details", finding.summary)]
     if notice.event in _GOING_ON:
-        yield f"  Level  {notice.severity}, since {stamp(finding.since)}"
-        yield f"  What   {meaning(finding.kind, lead=finding.lead)}"
-        yield f"  Why    {finding.summary}"
-        for evidence in finding.evidence[:_EVIDENCE_LINES]:
-            yield f"  Seen   {evidence.source}: {evidence.text}"
+        rows += [("Since", f"{moment(finding.since)} UTC"), ("Severity", notice.severity)]
+        rows += [("Evidence", cited(each)) for each in finding.evidence[:_EVIDENCE_LINES]]
+        rows += [("Change" if notice.event == "worsened" else "Action", notice.text)]
+        rows += [("Advice", finding.advice)]
     else:
-        yield f"  Was    {finding.summary}"
-        yield f"  From   {stamp(finding.since)} to {stamp(notice.time)}"
-    if notice.text:
-        yield f"  Note   {notice.text}"
-    if notice.event in _GOING_ON:
-        yield f"  Advice {finding.advice}"
-    yield f"  More   `healer explain {notice.incident}`"
+        rows += [("When", f"{moment(finding.since)} to {moment(notice.time)} UTC")]
+        rows += [("Ending", f"{notice.text} {_ENDINGS[notice.event]}".strip())]
+    rows += [("More", f"`healer explain {notice.incident}`")]
+    routes = finding.kind is Kind.BAD_ADDRESS
+    return (f"  {label:<9}{brief(text, routes=routes)}" for label, text in rows if text)

@@ -11,22 +11,24 @@ from typing import Any
 from healer.analysis.recurrence import grouped
 from healer.model.stories import Story
 from healer.model.words import amount, figure, some, span
+from healer.present.glossary import meaning, objection
+from healer.present.stories import all_deeds
 from healer.present.text import brief, row
 
 WOULD, ACTED, HELD_BACK = "would-act", "acted", "held-back"
-_VERBS = {WOULD: "would have acted on", ACTED: "acted on", HELD_BACK: "was held back on"}
+_VERBS = {WOULD: "would have acted on", ACTED: "acted on", HELD_BACK: "did not act on"}
 _METHODS = {
     WOULD: (
-        "Jobs that failed afterwards are counted from the schedds' records: they started after "
-        "healer would have acted, and the same fault hit them. A job counts once for each "
+        "Jobs that failed afterwards are counted from the schedds' records. They started after "
+        "healer would have acted, and the same problem affected them. A job counts once for each "
         "incident. Core-hours are an estimate: the most cores that an incident affected, times the "
-        "time from when healer would have acted to its end."
+        "time from when healer would have acted to the incident's end."
     ),
     ACTED: (
-        "Jobs saved is an estimate, the lower of two numbers: the jobs that would have failed at "
-        "the earlier rate while the slots were closed to them, and the jobs that the same users "
-        "finished in that time. Idle core-hours ended are the cores that a fix freed, times how "
-        "long they had been idle."
+        "The jobs saved are an estimate. It is the lower of two numbers: the jobs that would have "
+        "failed, at the earlier rate, while healer kept them away; and the jobs that the same "
+        "users finished in that time. Core-hours are the cores that a fix freed, times how long "
+        "they had been stuck."
     ),
 }
 
@@ -42,8 +44,28 @@ class Score:
 
     @property
     def headline(self) -> str:
-        actions = f" ({', '.join(self.actions)})" if self.actions else ""
-        return f"{_VERBS[self.mode]} {amount(len(self.stories), 'incident')}{actions}"
+        return f"{_VERBS[self.mode]} {amount(len(self.stories), 'incident')}"
+
+    @property
+    def deeds(self) -> str:
+        if self.mode == HELD_BACK:
+            reasons = dict.fromkeys(objection(story.held_back) for story in self.stories)
+            return f"None, because {', or '.join(reasons)}."
+        verb = "would" if self.mode == WOULD else "sent commands to"
+        return f"healer {verb} {all_deeds(self.actions)}."
+
+    @property
+    def advice(self) -> str:
+        latest = next((story for story in self.stories if not story.closed), None)
+        said = (
+            [f"For advice on what is still open: `healer explain {latest.id}`."] if latest else []
+        )
+        if self.mode == WOULD:
+            said += [
+                'To let healer act, set `mode = "apply"` in healer.toml. If that file has an '
+                "`armed` list, add this policy to it. Then run `systemctl reload healer`."
+            ]
+        return " ".join(said)
 
     @property
     def actions(self) -> list[str]:
@@ -94,20 +116,19 @@ class Score:
         counts, parts = self.figures, []
         hit, after = amount(counts["jobs_hit"], "job"), counts["jobs_failed_afterwards"]
         if self.mode == HELD_BACK:
-            reasons = ", ".join(dict.fromkeys(story.held_back for story in self.stories))
-            parts.append(f"A guard said no: {reasons}. {hit} hit.")
+            parts += [f"{hit} affected."] * bool(counts["jobs_hit"])
         elif counts["jobs_hit"]:
             acted = "would have acted" if self.mode == WOULD else "acted"
-            parts.append(f"{hit} hit; {after:,} of them failed there after healer {acted}.")
+            parts.append(f"{hit} affected; {after:,} of them failed there after healer {acted}.")
         if self.mode == ACTED and counts["jobs_finished"]:
-            parts.append(f"{counts['jobs_finished']:,} finished well in the end.")
+            parts.append(f"{counts['jobs_finished']:,} succeeded in the end.")
         if saved := counts["jobs_saved_estimate"]:
             parts.append(f"Saved: about {amount(saved, 'job')}.")
         if hours := counts["idle_core_hours"]:
-            parts.append(f"Idle core-hours ended: {_hours(hours)}.")
+            parts.append(f"Core-hours that were stuck until the fix: {_hours(hours)}.")
         if hours := counts["core_hours_afterwards_estimate"]:
             parts.append(f"Core-hours lost after healer would have acted: {_hours(hours)}.")
-        return " ".join(parts) or "No job is known to have failed."
+        return " ".join(parts) or ""
 
     @property
     def ends(self) -> str:
@@ -140,20 +161,26 @@ def scores(stories: Sequence[Story], now: float) -> list[Score]:
 
 
 def methods(found: Sequence[Score]) -> list[str]:
-    return [text for mode, text in _METHODS.items() if any(s.mode == mode for s in found)]
+    return [
+        text for mode, text in _METHODS.items() if any(s.mode == mode and s.result for s in found)
+    ]
 
 
 def as_lines(found: Sequence[Score]) -> Iterator[str]:
     if not found:
         yield "No policy acted, or would have acted."
     for score in found:
-        yield f"Policy {score.policy} {score.headline}"
-        yield from row("Where", score.where)
-        yield from row("Why", f"{score.why} ({score.worst.id})")
-        yield from row("Result", score.result)
-        yield from row("End", f"{score.ends}.")
         yield ""
+        yield f"The policy {score.policy} {score.headline}"
+        yield from row("Where", score.where)
+        yield from row("Problem", meaning(score.worst.kind, lead=score.worst.lead))
+        yield from row("Details", f"{score.why} (incident {score.worst.id})")
+        yield from row("Action", score.deeds)
+        yield from row("Impact", score.result)
+        yield from row("Result", f"{score.ends}.")
+        yield from row("Next", score.advice)
     for text in methods(found):
+        yield ""
         yield from row("Method", text)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from healer.analysis.recurrence import grouped
 from healer.model.stories import Fate, Hit, Step, Story, Telling
 from healer.model.words import amount, span, stamp
-from healer.present.glossary import meaning, purpose
-from healer.present.text import NO_RECEIVER, brief, moment, row
+from healer.present.glossary import deed, fixed_by, meaning, objection
+from healer.present.steps import NO_RECEIVER
+from healer.present.text import brief, moment, row, title
 
 _USERS_SHOWN, _RANGES_SHOWN, _STEPS_SHOWN = 10, 12, 30
 
@@ -25,26 +26,26 @@ FATES = {
     Fate.HELD: ("on hold", "is on hold"),
     Fate.IDLE: ("waiting to run again", "is waiting to run again"),
     Fate.RUNNING: ("running", "is running"),
-    Fate.FINISHED: ("finished well in the end", "finished well"),
+    Fate.FINISHED: ("succeeded in the end", "succeeded"),
     Fate.UNKNOWN: ("not checked yet", "has an unknown state, because its schedd has not said yet"),
 }
 _EVENTS = {
     "detected": "healer found the problem",
-    "would-act": "In a dry run, healer would have sent {action} for {target}{purpose}",
-    "blocked": "healer did not send {action} for {target}",
-    "sent": "healer sent {action} for {target}{purpose}",
-    "failed": "{action} for {target} failed",
-    "withdrawn": "healer checked again, and did not send {action} for {target}",
-    "escalated": "healer wrote a notice that this needs a person",
-    "healed": "{action} fixed it, and the fix lasted",
-    "cleared": "The incident was closed",
+    "would-act": "Dry run: healer would {deed} [{action}]",
+    "blocked": "healer did not {deed} [{action}]",
+    "sent": "healer sent a command to {deed} [{action}]",
+    "failed": "healer failed to {deed} [{action}]",
+    "withdrawn": "healer checked again, and did not {deed} [{action}]",
+    "escalated": "healer decided that an admin must look at this",
+    "healed": "The fix has lasted, so the incident was closed",
+    "cleared": "The problem was no longer seen, so the incident was closed",
     "superseded": "The incident was closed, because another one explains it",
     "undo": "healer ended the {action} of {target}",
     "lapsed": "The {action} of {target} is gone",
     "adopted": "healer found its own {action} of {target}",
     "amended": "The {action} of {target}",
     "tested": "On {target}",
-    "approve": "{actor} approved {action} for {target}",
+    "approve": "{actor} allowed healer to {deed} [{action}]",
     "silence": "{actor} silenced {target}",
     "left-out": "Some steps are left out here. `healer audit --incident {incident}` has them all",
 }
@@ -63,15 +64,18 @@ def state(story: Story) -> str:
 
 def ending(story: Story) -> str:
     if story.result == "healed":
-        return f"It is fixed and verified: {story.cure} fixed it, and the fix lasted."
+        return f"{fixed_by(story.cure)} The fix has lasted. You need to do nothing."
     if story.is_fixed:
-        after = "after healer's repair, " if story.cure else ""
-        return f"It is fixed and verified: {after}a test showed that it works again."
+        after = "After healer's repair, a" if story.cure else "A"
+        return f"{after} test showed that it works again. You need to do nothing."
     if story.result == "superseded":
         return "Another incident explains it. Nothing shows that it is fixed."
     if story.result == "forgotten":
-        return "healer lost its state while this was open, so it does not know how it ended."
-    return "It is no longer seen. healer did not verify a fix, so it may come back."
+        return "healer lost its records while this was open, so it does not know how it ended."
+    return (
+        "healer no longer sees the problem, but has not verified a fix. You need to do nothing, "
+        "unless it comes back."
+    )
 
 
 def period(story: Story, now: float) -> str:
@@ -87,7 +91,7 @@ def cost(story: Story) -> str:
     """Such as "80 jobs of 6 users"; empty if it cost nothing that was counted."""
     if story.jobs:
         doubt = " (not proven)" if story.lead else ""
-        return f"{amount(story.jobs, 'job')} of {amount(story.users, 'user')} hit{doubt}"
+        return f"{amount(story.jobs, 'job')} of {amount(story.users, 'user')} affected{doubt}"
     return f"{amount(story.cores, 'core')} affected" if story.cores else ""
 
 
@@ -99,31 +103,28 @@ def whole_cost(telling: Telling) -> str:
 
 def deeds(story: Story) -> str:
     if story.did:
-        return f"healer sent {_with_purposes(story.did)}."
+        return f"healer sent a command to {all_deeds(story.did.split())}."
     if story.would_do:
-        return f"Dry run: healer would have sent {_with_purposes(story.would_do)}."
+        return f"Dry run: healer would {all_deeds(story.would_do.split())}."
     if story.held_back:
-        return f"healer sent nothing: a guard held it back ({story.held_back})."
-    return "healer sent nothing."
+        return f"healer did not act, because {objection(story.held_back)}."
+    return "healer has changed nothing."
 
 
-def _with_purposes(actions: str) -> str:
-    return "; then ".join(action + purpose(action) for action in actions.split())
+def all_deeds(actions: Iterable[str]) -> str:
+    return ", and ".join(f"{deed(action)} [{action}]" for action in actions)
 
 
 def sentence(step: Step) -> str:
     target = f"{step.target} and others" if step.others else step.target
     form = _EVENTS.get(step.event, "{action} of {target}" if step.action else "{event} {target}")
-    if step.event == "would-act" and step.action == "notify":
-        form = "In a dry run, healer would have written a notice"
     text = "" if step.event in _TEXT_SAYS_NO_MORE else brief(step.text).rstrip(".")
     if step.event == "undo" and text == _BY_A_PERSON:
-        form, text = "{actor} lifted the {action} of {target}", ""
+        form, text = "{actor} ended the {action} of {target}", ""
     elif step.event == "sent" and not step.incident:
-        form = "{actor} ordered {action} for {target}"
-    said = form.format_map(step._asdict() | {"target": target, "purpose": purpose(step.action)}) + (
-        f": {text}" if text else ""
-    )
+        form = "{actor} ordered a {action} for {target}"
+    said = form.format_map(step._asdict() | {"target": target, "deed": deed(step.action, target)})
+    said += f": {text}" if text else ""
     said = text if step.event in ("delivered", "repair") else said
     if step.times > 1:
         until = f", until {moment(step.last)[11:]}" if step.last > step.time else ""
@@ -136,7 +137,7 @@ def told(steps: Sequence[Step], *, receivers: bool) -> str:
     if delivered := [step for step in steps if step.event == "delivered"]:
         last = max(delivered, key=lambda step: step.last)
         return f"{last.text.rstrip('.')}, at {moment(last.last)} UTC."
-    return "No receiver is known to have taken a notice." if receivers else NO_RECEIVER
+    return "No notice is known to have been delivered." if receivers else NO_RECEIVER
 
 
 def totals(fates: Iterable[Mapping[str, int]]) -> Counter[str]:
@@ -161,7 +162,7 @@ def fate_of(hit: Hit) -> str:
 def what_hit(hit: Hit) -> str:
     times = f" {hit.attempts:,} times, last" if hit.attempts > 1 else ""
     reason = f": {brief(hit.reason).rstrip('.')}" if hit.reason else ""
-    return f"It was hit on {hit.node}{times} at {moment(hit.ended)} UTC{reason}."
+    return f"It was affected on {hit.node}{times} at {moment(hit.ended)} UTC{reason}."
 
 
 def id_ranges(hits: Sequence[Hit], most: int | None = _RANGES_SHOWN) -> str:
@@ -180,25 +181,34 @@ def id_ranges(hits: Sequence[Hit], most: int | None = _RANGES_SHOWN) -> str:
 
 
 def heading(story: Story) -> str:
-    kind = f"{story.kind}{' (lead)' if story.lead else ''}"
-    return f"{story.id}  {kind}  {story.subject}  {state(story)}"
+    named = title(story.kind, story.subject, lead=story.lead)
+    return f"{named}: {state(story)}  (incident {story.id})"
 
 
 def outline(story: Story, now: float) -> Iterator[str]:
     yield from row("When", period(story, now))
-    yield from row("What", meaning(story.kind, lead=story.lead))
-    yield from row("Why", brief(story.summary))
+    yield from row("Problem", meaning(story.kind, lead=story.lead))
+    yield from row("Details", brief(story.summary))
 
 
-def in_brief(telling: Telling, now: float) -> Iterator[str]:
+def _is_told_elsewhere(story: Story) -> bool:
+    """One bad node can open several incidents, each wider than the last."""
+    return story.result == "superseded" and not story.is_fixed
+
+
+def in_brief(telling: Telling, now: float, *, everything: bool) -> Iterator[str]:
     story = telling.story
     yield heading(story)
+    if _is_told_elsewhere(story) and not everything:
+        return
     yield from outline(story, now)
     if cost(story):
-        yield from row("Cost", whole_cost(telling))
-    yield from row("Done", deeds(story))
+        yield from row("Impact", whole_cost(telling))
+    yield from row("Action", deeds(story))
     if not story.closed and story.advice:
         yield from row("Advice", story.advice)
+    elif story.closed:
+        yield from row("Ending", ending(story))
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:
@@ -228,13 +238,16 @@ def step_lines(steps: Sequence[Step], *, everything: bool) -> Iterator[str]:
 def user_lines(
     user: str, tellings: Sequence[Telling], now: float, *, everything: bool
 ) -> Iterator[str]:
-    jobs = {hit[1:4]: hit for telling in reversed(tellings) for hit in telling.hits}
+    jobs = {_job(hit): hit for telling in reversed(tellings) for hit in telling.hits}
+    lasting = {_job(hit) for t in tellings if not _is_told_elsewhere(t.story) for hit in t.hits}
     fates = fates_in_words(Counter(hit.fate for hit in jobs.values()))
     incidents = amount(len(tellings), "incident")
-    yield f"{incidents} hit {amount(len(jobs), 'job')} of {user}: {fates}."
+    yield f"{incidents} affected {amount(len(jobs), 'job')} of {user}: {fates}."
     for telling in tellings:
         yield ""
         yield heading(telling.story)
+        if _is_told_elsewhere(telling.story) and lasting.issuperset(map(_job, telling.hits)):
+            continue
         yield from outline(telling.story, now)
         by_fate = grouped(telling.hits, lambda hit: hit.fate)
         for index, fate in enumerate(fate for fate in FATES if fate in by_fate):
@@ -242,7 +255,11 @@ def user_lines(
             ids = id_ranges(hits, None if everything else _RANGES_SHOWN)
             yield from row("" if index else "Jobs", f"{len(hits):,} {FATES[fate][0]}: {ids}")
         if advice := next_for_user(telling):
-            yield from row("Next", advice)
+            yield from row("Advice", advice)
+
+
+def _job(hit: Hit) -> tuple[str, str]:
+    return hit.schedd, hit.job
 
 
 def next_for_user(telling: Telling) -> str:

@@ -89,11 +89,12 @@ class Check:
         aged = (("age", round(max(0, age), 1)),)
         if age > limit:
             text = (
-                f"the last pass ended {span(age)} ago, more than {span(limit)}; is healer running?"
+                f"healer last looked at the pool {span(age)} ago, which is more than "
+                f"{span(limit)}. Check that it runs: systemctl status healer"
             )
             return cls(State.UNKNOWN, text, measures=aged)
         if age < -limit:
-            text = f"the last pass is dated {span(-age)} ahead; has the clock been set back?"
+            text = f"healer's last result is dated {span(-age)} ahead; has the clock been set back?"
             return cls(State.UNKNOWN, text)
         if last.blind:
             return cls(State.UNKNOWN, f"healer cannot see the pool. {last.unread[0]}", (), aged)

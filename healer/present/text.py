@@ -1,38 +1,43 @@
-"""Reports as a colleague's note: one screen, however large the pool."""
+"""Reports for a terminal: one screen, however large the pool."""
 
 import re
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
-from healer.model.findings import NO_EVIDENCE, NOT_UNDERSTOOD, OWN_FAULT, PASSED, Finding, Kind
+from healer.analysis.directory import UNNAMED
+from healer.model.decisions import APPROVABLE, Decision, Reason
+from healer.model.findings import (
+    NO_EVIDENCE,
+    NOT_UNDERSTOOD,
+    OWN_FAULT,
+    PASSED,
+    Evidence,
+    Finding,
+    Kind,
+    Note,
+    Unread,
+)
 from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, some, span, stamp
+from healer.present import steps
 from healer.present.commands import COMMAND
-from healer.present.glossary import meaning, purpose
-from healer.present.json import D, by_result
+from healer.present.glossary import meaning
+from healer.present.json import D
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
-NO_RECEIVER = "Nobody: no receiver is set. Set `webhooks` or `notify_urls` in the settings."
-_LOSSES = 6  # shown for one step
+_LABEL_WIDTH = 11
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
 _ADDRESS = re.compile(
     rf"{COMMAND.pattern}|<(?P<place>[\w.:\[\]-]+:\d+)\?(?P<more>[^\s<>]*)(?:>|$)", re.MULTILINE
 )
 _ROUTE = re.compile(r"(addrs|CCBID|PrivAddr|PrivNet)=")
+_REPEATS = re.compile(r" \(x([\d,]+)\)$")
 _DAEMON_IS_OUT = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPONSIVE)
-_LABELS = {
-    Outcome.WOULD_ACT: "Would",
-    Outcome.ACTED: "Did",
-    Outcome.BLOCKED: "Unsent",
-    Outcome.FAILED: "Failed",
-    Outcome.NONE: "Step",
-}
 
 
 def safe(lines: Iterable[str]) -> str:
@@ -44,7 +49,7 @@ def moment(time: float) -> str:
     return stamp(time).replace("T", " ").removesuffix("Z")
 
 
-def row(label: str, text: str, indent: int = 9) -> Iterator[str]:
+def row(label: str, text: str, indent: int = _LABEL_WIDTH) -> Iterator[str]:
     """Wrapped for a terminal; left whole for a pipe, so that grep finds it."""
     width = shutil.get_terminal_size((100_000, 0)).columns
     start = f"  {label}".ljust(indent)
@@ -53,7 +58,7 @@ def row(label: str, text: str, indent: int = 9) -> Iterator[str]:
         glued[len(start) :],
         max(40, width),
         initial_indent=start,
-        subsequent_indent=" " * 9,
+        subsequent_indent=" " * indent,
         break_long_words=False,
         break_on_hyphens=False,
     )
@@ -73,7 +78,7 @@ def brief(text: str, *, routes: bool = False) -> str:
         kept = [p for p in found["more"].split("&") if routes and _ROUTE.match(p) and p != own]
         return f"<{found['place']}{'?' * bool(kept)}{'&'.join(kept)}>"
 
-    return _ADDRESS.sub(cut, text)
+    return _ADDRESS.sub(cut, text).replace(UNNAMED, "an unnamed host")
 
 
 def render(report: Report, *, everything: bool = False) -> str:
@@ -89,7 +94,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     unread = report.unread if everything else report.unread[:NOTES]
     for item in unread:
         if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
-            yield from row("Unread", brief(f"{item.source}: {item.text}"))
+            yield from unread_rows(item)
     hidden = len(report.unread) - len(unread)
 
     findings = sorted(report.findings, key=importance)
@@ -111,10 +116,20 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield ""
         yield "Notes"
     for note in notes:
-        yield from row("", brief(f"{note.code}  {note.subject.name}: {note.text}"), indent=2)
+        yield from row("-", _note(note), indent=4)
     if hidden or len(notes) < len(report.notes):
         yield ""
         yield "Add --all, or --format json, to see the rest."
+
+
+def unread_rows(item: Unread) -> Iterator[str]:
+    return row("Not read", brief(f"{item.source}: {item.text}"))
+
+
+def _note(note: Note) -> str:
+    name = note.subject.name
+    is_known = name in note.text or name in (UNNAMED, "a user") or note.subject.type == "pool"
+    return brief(f"{'' if is_known else f'{name}: '}{note.text} [{note.code}]")
 
 
 def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
@@ -125,39 +140,58 @@ def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
     return finding.lead, -finding.severity.rank, not stops_a_queue, -finding.cores, -size
 
 
+def core_counts(cores: Cores) -> list[tuple[str, float, str]]:
+    """Each part's name, its size, and the words for it."""
+    reasons = ", ".join(f"{figure(n)} {why}" for why, n in cores.out_of_service.items())
+    out = "out of service" + (reasons and f" ({reasons})")
+    return [
+        ("working", cores.working, "working"),
+        ("free", cores.free, "free (no idle job fits)"),
+        ("waiting", cores.waiting, "in a normal wait"),
+        ("stuck", cores.stuck, "stuck"),
+        ("out", sum(cores.out_of_service.values()), out),
+        *[("unjudged", cores.unjudged, "not checked")] * bool(cores.unjudged),
+    ]
+
+
 def cores_line(cores: Cores) -> str:
-    unjudged = f", {figure(cores.unjudged)} not judged" if cores.unjudged else ""
-    return (
-        f"{amount(cores.total, 'core')}: {figure(cores.working)} working, "
-        f"{figure(cores.free)} free with nothing that fits, "
-        f"{figure(cores.waiting)} waiting legitimately, {figure(cores.stuck)} stuck, "
-        f"{figure(sum(cores.out_of_service.values()))} out of service{unjudged}"
-    )
+    parts = (f"{figure(count)} {words}" for _, count, words in core_counts(cores) if count)
+    return f"{amount(cores.total, 'core')}: {', '.join(parts)}"
+
+
+def problems(report: Report) -> str:
+    """Such as "2 problems found, and 1 more suspected"; empty if there is none."""
+    leads = sum(finding.lead for finding in report.findings)
+    if proven := len(report.findings) - leads:
+        return f"{amount(proven, 'problem')} found" + f", and {leads:,} more suspected" * (
+            leads > 0
+        )
+    return f"{amount(leads, 'problem')} suspected" if leads else ""
 
 
 def verdict(report: Report) -> str:
-    leads = sum(finding.lead for finding in report.findings)
-    counts = ((len(report.findings) - leads, "finding"), (leads, "lead"))
-    found = " and ".join(amount(count, noun) for count, noun in counts if count)
-    noted = {note.code for note in report.notes}
-    own_fault = "Jobs are held or fail, or commands fail, by a user's doing; the notes say why."
+    found, noted = problems(report), {note.code for note in report.notes}
+    own_fault = (
+        "A user's jobs or commands fail. The cause seems to be the user's own, and not the pool. "
+        "See the notes below."
+    )
     if unread := what_is_unknown(report):
-        if report.is_blind:
-            return f"Unknown: {unread}." + f" Besides: {found}." * bool(found)
-        besides = f" {own_fault}" if OWN_FAULT in noted else ""
-        return f"{found}; {unread}." if found else f"Unknown: {unread}.{besides}"
+        if found and not report.is_blind:
+            return f"{found}. There may be more, because {unread}."
+        besides = f" {found}." if found else f" {own_fault}" * (OWN_FAULT in noted)
+        return f"Unknown: healer cannot tell whether all is well, because {unread}.{besides}"
     if found:
         return f"{found}."
     if OWN_FAULT in noted:
         return own_fault
     if "waiting-job" in noted:
-        return "A job waits; the notes say why."
+        return "A job is waiting to start. The notes below say why."
     if NO_EVIDENCE in noted:
-        return "No line of these files reads like an error, or shows how the pool is."
+        return "These files have no error, and nothing else that shows the state of the pool."
     if PASSED in noted:
-        return "These files show trouble that seems to have passed; the notes say which."
+        return "These files show a problem that seems to be over. See the notes below."
     if not report.live and noted & {"usual", "evicted"}:
-        return "These files show only what healthy pools write too; the notes say what it means."
+        return "No problem found: healthy pools log these messages too. The notes explain them."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."
 
 
@@ -177,100 +211,87 @@ def census(finding: Finding) -> Counter[str]:
     return +counts
 
 
+def title(kind: str, subject: str, *, lead: bool) -> str:
+    """Such as "black-hole (suspected) on node07"."""
+    return f"{kind}{' (suspected)' * lead}" + f" on {subject}" * (subject != UNNAMED)
+
+
 def headline(finding: Finding, report: Report) -> str:
     size = [amount(count, kind) for kind, count in census(finding).items()]
     if finding.cores:
         size.append(amount(finding.cores, "core"))
-    size.append(
-        f"for {span(report.time - finding.since)}"
-        if report.live
-        else f"from {stamp(finding.since)}"
-    )
-    kind = f"{finding.kind}{' (lead)' if finding.lead else ''}"
-    return f"{kind}  {finding.subject.name}  {', '.join(size)}"
+    lasted = f"for {span(report.time - finding.since)}"
+    size.append(lasted if report.live else f"first seen {moment(finding.since)}")
+    return f"{title(finding.kind, finding.subject.name, lead=finding.lead)}: {', '.join(size)}"
 
 
 def describe(finding: Finding, report: Report) -> Iterator[str]:
-    yield headline(finding, report) + (f"  [{report.incident(finding)}]" if report.live else "")
+    incident, made = report.incident(finding), report.decisions_on(finding)
+    yield headline(finding, report) + f"  (incident {incident})" * report.live
     yield from story(finding)
-    made = report.decisions_on(finding)
-    yield from steps(made, report.time, receivers=report.has_receivers)
+    yield from action_rows(made, report.time)
+    yield from row("Notice", steps.notice(made, receivers=report.has_receivers))
     yield from row("Advice", finding.advice)
-    if any(decision.reason in APPROVABLE for decision in made):
-        yield from row("To act", f"healer approve {report.incident(finding)}")
-    elif not report.applied and any(
-        d.reason is Reason.DRY_RUN and not d.is_notice and not d.text for d in made
-    ):
-        if report.service_acts:
-            yield from row("Next", "The service is armed, so it will do this. See `healer status`.")
-        else:
-            yield from row("To act", "healer run-once --apply")
+    if finding.key not in report.history.incidents and waits_for_approval(made):
+        yield from row("Next", to_approve(incident, first="`healer run-once`, and then "))
+    elif not report.applied and any(map(_is_only_planned, made)):
+        by_service = (
+            "The healer service is running, and will do this. To follow it: `healer status`"
+        )
+        by_hand = "To let healer do this now: `healer run-once --apply`"
+        yield from row("Next", by_service if report.service_acts else by_hand)
+    else:
+        yield from next_rows(made, incident)
+
+
+def _is_only_planned(decision: Decision) -> bool:
+    """With a text, it is the policy that is not armed, and --apply would not help."""
+    return decision.reason is Reason.DRY_RUN and not decision.is_notice and not decision.text
+
+
+def waits_for_approval(made: Iterable[Decision | Verdict]) -> bool:
+    return any(decision.reason in APPROVABLE for decision in made)
+
+
+def to_approve(incident: str, first: str = "") -> str:
+    return f"If you want healer to take that action, run {first}`healer approve {incident}`."
+
+
+def next_rows(made: Sequence[Decision] | Sequence[Verdict], incident: str) -> Iterator[str]:
+    """Whose move it is, where the advice alone does not say."""
+    under_way = (Reason.SENT, Reason.VERIFYING)
+    if waits_for_approval(made):
+        yield from row("Next", to_approve(incident))
+    elif any(each.reason in under_way and not each.is_notice for each in made):
+        yield from row("Next", f"healer checks the result. To see it: `healer explain {incident}`")
 
 
 def story(finding: Finding) -> Iterator[str]:
     """What is wrong, and how healer knows."""
-    cause = "" if finding.cause == "unknown" else f" ({finding.cause})"
+    cause = "" if finding.cause == "unknown" else f" [{finding.cause}]"
     shorten = partial(brief, routes=finding.kind is Kind.BAD_ADDRESS)
-    yield from row("What", meaning(finding.kind, lead=finding.lead))
-    yield from row("Why", shorten(finding.summary) + cause)
-    for index, item in enumerate(finding.evidence[:3]):
-        more = len(finding.evidence) - 3
-        tail = f" (+{more} more)" if index == 2 and more else ""
-        yield from row("" if index else "Seen", shorten(f"{item.source}: {item.text}") + tail)
+    yield from row("Problem", meaning(finding.kind, lead=finding.lead))
+    yield from row("Details", shorten(finding.summary) + cause)
+    yield from evidence_rows(finding.evidence[:3], shorten)
+    if more := len(finding.evidence[3:]):
+        yield from row("", f"({more:,} more in --format json)")
     if finding.symptoms:
-        effects = [f"{symptom.kind} {symptom.subject.name}" for symptom in finding.symptoms]
-        yield from row("Effect", some(effects))
+        effects = [title(each.kind, each.subject.name, lead=False) for each in finding.symptoms]
+        first = meaning(finding.symptoms[0].kind, lead=False)
+        yield from row("Effect", f"{first} [{some(effects)}]")
 
 
-def steps(made: Iterable[D], now: float, *, receivers: bool = True) -> Iterator[str]:
-    for group in by_result(made):
-        if said := notice(group[0], receivers=receivers):
-            yield from row("Notice", said)
-        elif group[0].reason is not Reason.LEAD:
-            yield from row(_LABELS[group[0].outcome], _step(group, now))
-            for line in also_against(group):
-                yield from row("Also", line)
+def evidence_rows(
+    evidence: Iterable[Evidence], shorten: Callable[[str], str] = brief
+) -> Iterator[str]:
+    for index, item in enumerate(evidence):
+        yield from row("" if index else "Evidence", shorten(cited(item)))
 
 
-def notice(decision: Decision | Verdict, *, receivers: bool) -> str:
-    """What a `notify` step comes to; empty for any other step, and for one that is held back."""
-    if not decision.is_notice or decision.outcome in (Outcome.BLOCKED, Outcome.FAILED):
-        return ""
-    if not receivers:
-        return f"This needs a person, but reaches n{NO_RECEIVER[1:]}"
-    if decision.outcome is Outcome.WOULD_ACT:
-        return "This needs a person. healer would notify its receivers."
-    return "This needs a person. healer has written a notice for its receivers."
+def cited(item: Evidence) -> str:
+    return f"{item.source}: " + _REPEATS.sub(r" (\1 times)", item.text)
 
 
-def also_against(group: Sequence[Decision] | Sequence[Verdict]) -> list[str]:
-    """The objections beside the one that a step's line gives: one line for each reason."""
-    by_reason: dict[Reason, dict[str, list[str]]] = {}
-    for decision in group:
-        for block in decision.objections:
-            texts = by_reason.setdefault(block.reason, {})
-            texts.setdefault(block.text, []).append(decision.target.name)
-    lines = []
-    for reason, texts in by_reason.items():
-        said = [
-            text if len(names) == len(group) else f"{some(names, 2)}: {text}"
-            for text, names in texts.items()
-            if (reason, text) != (group[0].reason, group[0].text)
-        ]
-        more = f"; and {len(said) - _LOSSES:,} more, in --format json" * (len(said) > _LOSSES)
-        lines += [f"{'; '.join(said[:_LOSSES])}{more} ({reason})"] if said else []
-    return lines
-
-
-def _step(group: Sequence[Decision] | Sequence[Verdict], now: float) -> str:
-    first = group[0]
-    targets = list(dict.fromkeys(decision.target for decision in group))
-    whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
-    text = "notify" if first.is_notice else f"{first.action or 'none'} on {whom}"
-    if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
-        text += purpose(first.action)
-        return "; ".join(filter(None, (text, first.promise, first.text)))
-    until = max(decision.until or 0 for decision in group)
-    lifts = f", for another {span(until - now)}" if until > now else ""
-    text += purpose(first.action) * (first.outcome is not Outcome.NONE)
-    return f"{text}: {first.text} ({first.reason}{lifts})"
+def action_rows(made: Iterable[D], now: float) -> Iterator[str]:
+    for said in steps.sentences(made, now):
+        yield from row("Action", said)

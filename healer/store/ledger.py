@@ -38,11 +38,12 @@ from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, printable, stamp
 from healer.present import json
+from healer.present.glossary import fixed_by
 from healer.present.summary import summarise
 from healer.store import audit, clock, codec, follow_up, passes, rebuild, recordings
 from healer.store.intents import Intent
 from healer.store.state import Store
-from healer.store.wording import about, cure, log_event
+from healer.store.wording import about, by_finding, cure, log_event, what_healer_does
 
 
 class Ledger:
@@ -67,7 +68,7 @@ class Ledger:
                 self.store.save(attempt)
             for hold in review.adopted:
                 self.store.save(hold)
-                text = "the node has healer's mark, but healer had no record of it"
+                text = "the node was closed by healer, but healer had no record of that"
                 self._audit_hold("adopted", hold, text, hold=codec.plain(hold))
 
     def progress(self, attempts: Sequence[Attempt]) -> None:
@@ -81,7 +82,7 @@ class Ledger:
         if not changed:
             return
         policies = {decision.finding.key: decision.policy for decision in decisions}
-        made = defaultdict(list)
+        made, planned = defaultdict(list), by_finding(decisions)
         for attempt in history.attempts:
             made[attempt.incident].append(attempt)
         with self.store.transaction():
@@ -93,7 +94,9 @@ class Ledger:
                 policy = policies.get(finding.key) or next(earlier, None)
                 if incident.closed is None and finding.key in history.incidents:
                     if before and gravest is not before:
-                        self._tell("worsened", incident, policy, history, f"It was {before}.")
+                        self._tell(
+                            "worsened", incident, policy, history, f"Its severity was {before}."
+                        )
                     continue
                 fields = {"incident": incident.id, "policy": policy, **about(finding)}
                 if incident.result == "healed":
@@ -101,7 +104,9 @@ class Ledger:
                 event = incident.result or "detected"
                 self._audit(event, finding.subject, text=finding.summary, **fields)
                 log_event(event, incident.id, finding)
-                text = f"{fields['action']} fixed it." if "action" in fields else ""
+                text = what_healer_does(planned.get(finding.key, ()), time.time(), incident.id)
+                if incident.result:
+                    text = fixed_by(fields["action"]) if "action" in fields else ""
                 self._tell(incident.result or "opened", incident, policy, history, text)
 
     def _tell(
@@ -212,16 +217,12 @@ class Ledger:
             return
         now = time.time()
         history = self.store.history(now)
-        tried = defaultdict(list)
-        for decision in decisions:
-            for text in (decision.text, *(block.text for block in decision.objections)):
-                if text and not decision.is_notice:
-                    tried[decision.finding.key].append(f"{decision.action}: {text}.")
+        tried = by_finding(decisions)
         with self.store.transaction():
             for move in told:
                 if (incident := history.incidents.get(move.finding.key)) is None:
                     continue
-                text = " ".join(list(dict.fromkeys(tried[move.finding.key]))[:5])
+                text = what_healer_does(tried[move.finding.key], now, incident.id)
                 whole = f"{text} {move.finding.advice}".strip()
                 intent = Intent.of(move, incident.id, now)
                 self._advanced(intent, Progress.WORKED, "escalated", text=whole)

@@ -1,13 +1,18 @@
-"""The fields that the audit log and the service's own log give of a finding and its cure."""
+"""What the audit log, the service's own log and notices say of a finding and its cure."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from healer import log
+from healer.analysis.recurrence import grouped
+from healer.model.decisions import Decision
 from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, Incident
 from healer.model.words import HOUR, printable, stamp
-from healer.present import json
+from healer.present import json, steps
+from healer.present.text import to_approve, waits_for_approval
+
+_MOST_STEPS = 5  # in a notice
 
 
 def about(finding: Finding, target: Party | None = None) -> dict[str, Any]:
@@ -19,6 +24,17 @@ def about(finding: Finding, target: Party | None = None) -> dict[str, Any]:
         evidence.insert(0, {"source": "collector", "text": text})
     subject = json.party(finding.subject)
     return {"kind": finding.kind, "cause": finding.cause, "subject": subject, "evidence": evidence}
+
+
+def by_finding(decisions: Sequence[Decision]) -> dict[str, list[Decision]]:
+    return grouped(decisions, lambda decision: decision.finding.key)
+
+
+def what_healer_does(made: Sequence[Decision], now: float, incident: str) -> str:
+    """For a notice. Its reader must know whether to wait for healer."""
+    said = list(steps.sentences(made, now))[:_MOST_STEPS]
+    said += [to_approve(incident)] * waits_for_approval(made)
+    return " ".join(said) or "healer takes no action for this incident."
 
 
 def log_event(event: str, incident: str, finding: Finding, **more: str) -> None:

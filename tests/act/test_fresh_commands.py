@@ -69,7 +69,7 @@ def test_a_vacate_whose_connection_is_held_up_never_arrives(start_pool, series):
 
     reason, text = outcome(process)
     assert holds_for(fault.waiting.undisturbed, 5)
-    assert (reason, "given up" in text) == ("send-failed", True)
+    assert (reason, "gave it up" in text) == ("send-failed", True)
     assert pool.host("ep1").log("startd").count("received VACATE_CLAIM") == 1
 
 

@@ -43,7 +43,7 @@ def test_a_time_as_people_type_it(in_berlin, typed, hours_ahead):
 
 @pytest.mark.parametrize("typed", ["22", "25:00", "2030-02-30", "12/01/2030", "soon", ""])
 def test_what_is_no_time_is_not_guessed_at(typed):
-    with pytest.raises(ValueError, match="is no time"):
+    with pytest.raises(ValueError, match="is not a time"):
         windows.moment(typed, NOON)
 
 

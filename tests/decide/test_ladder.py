@@ -229,7 +229,7 @@ def test_an_approval_is_for_the_targets_shown_and_expires(clock, fake):
     assert [sent["target"] for sent in fake.wire()] == [shown]
     story = fake.person("explain", incident)
     assert "storm passed, harm passed, approval blocked, recheck not asked" in story
-    assert "A person decides" in story
+    assert f"run `healer approve {incident}" in story
 
 
 def test_replay_repeats_the_record_and_shows_a_changed_threshold(clock, fake):
@@ -241,7 +241,7 @@ def test_replay_repeats_the_record_and_shows_a_changed_threshold(clock, fake):
     assert "no difference" in fake.person("replay")
     fake.policies("[claimed-idle]\nfor = '10m'\nunless = 'Rack =?= 7'")
     output = fake.person("replay")
-    assert "2 would have gone otherwise" in output
+    assert "2 would have been decided differently" in output
     assert "Decided now, and not then\n  2030-01-01T00:10" in output
     assert "Rack: not recorded" in output
 

@@ -95,7 +95,7 @@ def test_a_node_that_keeps_relapsing_is_named_and_left_alone():
         record(stage=Stage.DONE, incident=f"i-{days}", sent=NOW - days * DAY) for days in (2, 9, 29)
     ]
     assert gist(*past, hold=None) == ["repair relapsing", "notify ready"]
-    assert "n1 keeps relapsing" in status_lines(past, (), NOW)[0]
+    assert "n1 keeps failing" in status_lines(past, (), NOW)[0]
     assert gist(*past[:2], replace(past[2], sent=NOW - 31 * DAY)) == ["repair ready"]
     by_hand = record(stage=Stage.DONE, incident="", rollout="r-1")
     assert gist(*past, by_hand) == ["repair ready"]

@@ -52,7 +52,7 @@ def test_a_costly_job_makes_the_verdict_incomplete_and_hides_no_fault(start_pool
     assert (cores["total"], cores["unjudged"], cores["free"], cores["waiting"]) == (4, 4, 0, 0)
     for form in ("text", "html"):
         said = pool.healer("report", format=form, env=PATIENT).stdout
-        assert "not judged" in said
+        assert "not checked" in said
         assert "Nothing is stuck" not in said
 
     bundle = tmp_path / "bundle.tar.gz"

@@ -42,8 +42,8 @@ def until_taken(healer, taken):
 def test_a_storm_is_one_short_message_that_begins_with_what_needs_a_person():
     storm = [notice("opened", f"i{n}", f"node{n}") for n in range(150)]
     message = Message([*storm, notice("escalated", "i9", "node9")], "cm:9618", "cm")
-    assert message.title == "[healer cm] 1 escalated, 149 opened"
-    assert message.body.startswith("Needs a person: black-hole on node9\n")
+    assert message.title == "[healer cm] needs an admin: 1, new: 149"
+    assert message.body.startswith("Needs an admin: black-hole on node9\n")
     assert "146 more black-hole incidents" in message.body
     assert len(message.body.splitlines()) < 40
     assert len(message.document()["notices"]) == 151
@@ -53,7 +53,7 @@ def test_nobody_is_called_out_for_what_is_over():
     message = Message([notice("escalated", "i1"), notice("healed", "i1")], "cm:9618", "cm")
     assert message.all_over
     assert not message.needs_a_person
-    assert "Needs a person" not in message.body
+    assert "Needs an admin" not in message.body
 
 
 def test_a_webhook_and_a_mail_server_get_each_notice_once(healer, start_webhook, mailbox):
@@ -123,7 +123,7 @@ def test_what_is_refused_is_sent_later_and_the_url_stays_secret(healer, start_we
     process = healer.serve()
     wait_for(lambda: "HTTP status 500" in healer.log.read_text())
     hook.status = 302
-    for words in ("HTTP status 302", "Connection refused", "does not accept", "not taken"):
+    for words in ("HTTP status 302", "Connection refused", "does not accept", "not delivered"):
         wait_for(lambda words=words: words in healer.log.read_text(), what=words)
     process.terminate()
     process.wait(30)

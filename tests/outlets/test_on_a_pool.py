@@ -87,9 +87,10 @@ def test_a_dry_run_through_a_fault_with_a_week_of_history(start_site, page, free
         wait_for(lambda: listed(pool) == lost, 90, "the same jobs as in condor_history", every=3)
 
         hers = sorted(job for job, user in lost if user == pool.user("carol"))
-        assert f"In all, {len(lost)} jobs of 3 users hit" in said(pool, "explain", "--since", "1h")
+        in_all = f"In all, {len(lost)} jobs of 3 users were affected"
+        assert in_all in said(pool, "explain", "--since", "1h")
         assert f"{len(hers)} failed and left the queue" in said(pool, "explain", "--user", "carol")
-        assert "hit this job" in said(pool, "explain", hers[0])
+        assert "affected this job" in said(pool, "explain", hers[0])
         assert "would have acted on" in said(pool, "audit", "--summary", "--since", "1h")
         scores = pool.healer("audit", "--summary", "--since", "1h").json["policies"]
         assert len(hers) <= max(score["jobs_failed_afterwards"] for score in scores) < len(lost)
@@ -191,7 +192,7 @@ def test_armed_from_failing_tests_to_a_verified_fix_and_then_blind(start_site, b
         )
         text = said(pool, "explain", incident)
         assert (test["passed"], "the test job failed: exit code 1" in text) == (False, True)
-        assert "Nobody: no receiver is set" in text
+        assert "Nobody was notified" in text
         assert not re.search("worked|has been told|drop-in", text + said(pool, "status"))
         assert "run-once --apply" not in said(pool, "report")
         wait_for(lambda: "test fails" in get(free_port)[1], what="the failed test on the page")

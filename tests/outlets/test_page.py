@@ -71,7 +71,7 @@ def test_a_real_pool_during_a_fault(start_site, page, free_port):
         assert "No such file or directory" in page.inner_text("main")
         page.get_by_role("link", name="black-hole").last.click()
         at_both_widths(page, "incident")
-        assert "healer sent quarantine" in page.inner_text("#record")
+        assert "healer sent a command to close" in page.inner_text("#record")
 
         assert pool.healer(*command[1:], format=None).code == 0
         site.wait_recorded(pool, "sent", "cancel-drain")

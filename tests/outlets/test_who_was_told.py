@@ -15,13 +15,13 @@ def test_the_story_says_who_took_a_notice_and_never_more(healer, start_webhook):
     def told():
         return healer.run("explain", incident, "--format", "json").json["told"]
 
-    assert told().startswith("Nobody: no receiver is set")
+    assert told().startswith("Nobody was notified")
     healer.configure(webhooks=[hook.url])
     given, hook.status = settings.load(healer.config), 503
     publish_once(past.store, given, Report(0))
-    assert told() == "No receiver is known to have taken a notice."
+    assert told() == "No notice is known to have been delivered."
     hook.status = 200
     publish_once(past.store, given, Report(0))
     assert hook.events() == [("opened", incident)]
-    assert "took the notice" in told()
+    assert "received the notice" in told()
     assert "s3cret" not in healer.run("audit").stdout

@@ -104,7 +104,7 @@ def test_a_push_that_breaks_half_the_pool_and_its_repair(start_pool):
     found = next(each for each in pool.healer("report").findings() if each["cause"] == "many-nodes")
     assert found["severity"] == "critical"
     assert "(ep1.pool.test, ep2.pool.test)" in found["summary"].replace(" and ", ", ")
-    assert "the healthy ones lack: a reconfig at" in found["summary"]
+    assert "all these nodes have: a reconfig at" in found["summary"]
 
     pool.remove(*jobs)
     for each in pushed:

@@ -87,7 +87,7 @@ def test_pool_text_stays_text_wherever_it_stands(show):
         )
     )
     assert page.locator("script, img").count() == 0
-    assert page.locator("h1").all_inner_texts() == ["4 faults found"]
+    assert page.locator("h1").all_inner_texts() == ["4 problems found"]
     assert page.locator("article h2").all_text_contents() == [f"schedd {n}" for n in HOSTILE]
     page.set_viewport_size(PHONE)
     assert not scrolls_sideways(page)
@@ -111,7 +111,7 @@ def test_5000_slots_fit_on_a_phone_and_on_paper_and_are_all_there(show):
     page = show(Report(NOW, findings=(many,), decisions=decisions))
     page.set_viewport_size(PHONE)
     assert "5,000 slots on 625 machines" in page.inner_text("article")
-    assert "release-claim on 5,000 slots" in page.inner_text("article")
+    assert "release the unused claim on 5,000 slots" in page.inner_text("article")
     assert page.evaluate("document.body.scrollHeight") < 1.5 * PHONE["height"]
     assert page.pdf().count(b"/Type /Page\n") == 1
     page.click(".affected summary")
@@ -158,7 +158,7 @@ def test_the_bar_shows_each_part_of_the_pool_to_scale(show):
     page = show(Report(NOW, cores=Cores(60, 0, 0, 10, {"drained": 30})))
     widths = [part.bounding_box()["width"] for part in page.locator(".bar i").all()]
     assert [width / sum(widths) for width in widths] == pytest.approx([0.6, 0.1, 0.3], abs=0.01)
-    assert "30 out of service: 30 drained" in page.inner_text("#cores")
+    assert "30 out of service (30 drained)" in page.inner_text("#cores")
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_the_bar_shows_each_part_of_the_pool_to_scale(show):
     [
         (Report(NOW), "Nothing is stuck"),
         (Report(NOW, live=False), "These files show nothing stuck"),
-        (Report(NOW, findings=(finding(lead=True),)), "1 lead to follow"),
+        (Report(NOW, findings=(finding(lead=True),)), "1 problem suspected"),
         (
             Report(NOW, unread=(Unread("collector", Failure.TIMEOUT, "No answer."),)),
             "No verdict: 1 source could not be read",

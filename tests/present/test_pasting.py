@@ -99,8 +99,8 @@ def test_addresses(text, routes, short):
 @pytest.mark.parametrize(
     ("text", "whole"),
     [
-        ("  To act healer approve i-1", "  To act healer approve i-1 --pool a,b"),
-        ("so: healer approve i-1 --lift harm", "so: healer approve i-1 --lift harm --pool a,b"),
+        ("run `healer approve i-1`.", "run `healer approve i-1 --pool a,b`."),
+        ("`healer approve i-1 --lift harm`", "`healer approve i-1 --lift harm --pool a,b`"),
         ("`healer undo 'x`y'` lifts", "`healer undo 'x`y' --pool a,b` lifts"),
         ("`condor_status -l`", "`condor_status -pool a -l`"),
         ("On n7, `condor_reconfig`", "On n7, `condor_reconfig`"),

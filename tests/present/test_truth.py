@@ -48,8 +48,8 @@ def in_my_folder(said):
 )
 def test_without_a_receiver_nobody_is_said_to_be_told(render, step):
     unheard = with_step("notify", *step, has_receivers=False)
-    assert "no receiver is set" in " ".join(render(unheard).split())
-    assert "no receiver" not in render(replace(unheard, has_receivers=True))
+    assert "Nobody was notified" in " ".join(render(unheard).split())
+    assert "Nobody was notified" not in render(replace(unheard, has_receivers=True))
 
 
 def test_a_test_job_is_green_only_if_it_passed():

@@ -37,8 +37,9 @@ def test_it_reports_with_the_read_token_and_heals_with_the_acting_one(
         wait_for(lambda: hook.taken)
     assert refusal["reason"] == "not-authorized"
     assert doctor.code == 1
-    assert "ADMINISTRATOR, for release-claim, is refused by 2 startds" in doctor.stdout
-    assert "`healer setup --acting`" in doctor.stdout
+    assert "ADMINISTRATOR access is refused by 2 startds" in doctor.stdout
+    assert "for these actions: release-claim." in doctor.stdout
+    assert "`healer setup --role manager" in doctor.stdout
     assert not events(pool, *ACTED)
     assert not fault.waiting.started()
 

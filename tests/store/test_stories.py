@@ -52,7 +52,7 @@ def test_every_job_and_user_is_kept_and_the_worst_hit_comes_first(clock, fake, p
     assert "80 jobs of 6 users hit" in said
     assert "user2@ap, 40 jobs (40 not checked yet): 2.0-2.39 on ap" in said
     assert "00:10:00 UTC (10m)" in said
-    assert "no longer seen. healer did not verify a fix" in said
+    assert "no longer sees the problem, but has not verified a fix" in said
 
 
 def test_last_night_and_my_jobs_are_each_one_command(clock, fake, past):
@@ -61,10 +61,12 @@ def test_last_night_and_my_jobs_are_each_one_command(clock, fake, past):
     new = past.found("n2", victims("n2", "ann@ap", 2, 3) + victims("n2", "ann.b@ap", 3, 1))
 
     assert [each["incident"] for each in asked(fake, "explain")["incidents"]] == [new]
-    assert "The record only begins" in fake.person("explain", "--since", "7d")
+    assert "records only begin" in fake.person("explain", "--since", "7d")
     mine = asked(fake, "explain", "--user", "Ann")["incidents"]
     assert [(each["incident"], len(each["jobs"])) for each in mine] == [(new, 3), (old, 2)]
-    assert "1 incident hit 3 jobs of ann@ap" in fake.person("explain", "--user=ann", "--since=1d")
+    assert "1 incident affected 3 jobs of ann@ap" in fake.person(
+        "explain", "--user=ann", "--since=1d"
+    )
     assert "No incident since 2030-01-01" in fake.person("explain", "--user", "an")
 
 
@@ -85,7 +87,7 @@ def test_an_empty_folder_is_not_a_quiet_night(fake):
             cli.healer, ["explain", *arguments, "--state-dir", str(fake.state)]
         )
         assert isinstance(result.exception, BadInput)
-        assert "no record of any pass" in str(result.exception)
+        assert "has no records yet" in str(result.exception)
     assert not fake.state.exists()
 
 
@@ -126,7 +128,7 @@ def test_a_passed_trial_is_a_verified_fix_unless_a_later_test_fails(fake, past):
 
 def test_what_was_proven_stays_proven_when_its_evidence_grows_old(fake, past):
     incident = past.found("n1", summary="Perhaps.", lead=True)
-    assert "Suspected, not proven" in fake.person("explain", incident)
+    assert "not proven" in fake.person("explain", incident)
     past.found("n1", victims("n1", "ann@ap", 1, 5), summary="Five jobs failed.")
     past.found("n1", summary="Nothing has failed lately.", lead=True)
     past.close(incident)
@@ -153,7 +155,8 @@ def test_a_repair_shows_while_it_runs_and_its_output_stays_in_the_story(fake, pa
     past.record("amended", incident, text="it has passed its trial", verified=True)
     past.close(incident)
     said = fake.person("explain", incident)
-    assert "fixed and verified: after healer's repair" in said
+    assert "fixed and verified" in said
+    assert "After healer's repair, a test showed" in said
     assert "| mounted \\x1b[2J" in said
 
 
@@ -199,7 +202,8 @@ def test_a_real_cure_is_fixed_and_verified_and_many_commands_are_one_step(clock,
         clock.tick(60)
     (story,) = asked(fake, "explain")["incidents"]
     said = fake.person("explain", story["incident"])
-    assert "fixed and verified: release-claim fixed it" in said
+    assert "fixed and verified" in said
+    assert "healer fixed it, with a command to release the unused claim" in said
     assert "and others, to free what is claimed with no job (30 times" in said
 
 

@@ -93,7 +93,7 @@ def test_trouble_that_has_passed_is_in_the_headline(tmp_path):
     lost = "Failed to start non-blocking update to <192.0.2.1:9618>."
     snapshot = saved(tmp_path, StartLog=log((0, lost), (300, lost), (400, CLAIMED)))
     assert "passed" in notes(snapshot)
-    assert "seems to have passed" in verdict(examine(snapshot, ()))
+    assert "seems to be over" in verdict(examine(snapshot, ()))
 
 
 def test_explain_advises_on_a_hold_by_its_code_or_its_reason():

@@ -47,7 +47,7 @@ def _risk(node: Party, situation: Situation) -> Block | None:
     if not _is_busy(node, situation):
         return None
     if not (policy := situation.record(harm.policy_of(node))):
-        return Block(Reason.NO_RECHECK, "it runs jobs, and did not tell its policy")
+        return Block(Reason.NO_RECHECK, "the node runs jobs, and healer could not read its policy")
     if felt := harm.felt_by_neighbours(policy):
         return Block(Reason.HARM, f"{felt}, so a test job might stop one of its running jobs")
     return None
@@ -94,14 +94,14 @@ class Canary(Action):
         if not situation.canary_schedd:
             return unfit(f"the schedd {situation.limits.canary_schedd} is not in the pool")
         if not node:
-            return unfit("the subject is not a node")
+            return unfit("this problem is not on one node")
         hold = _closure(node, situation)
         if hold and (hold.admitted or not hold.admits):
             return unfit(
                 "it is on trial" if hold.admitted else "its quarantine lets no test job in"
             )
         if not hold and not canaries.could_settle(finding):
-            return unfit("the fault is proven, and the node is not closed")
+            return unfit("the problem is already proven, and the node is not closed")
         if not hold and _has_passed(node, finding, situation):
             return unfit("a test job has passed there")
         return Aim(node, f"startd {node.name}")
@@ -118,7 +118,9 @@ class Canary(Action):
         elif move.target.name in pending:
             yield Block(Reason.ONE_AT_A_TIME, "its last test job has not ended")
         elif len(pending) + len(planned) >= _AT_A_TIME:
-            yield Block(Reason.ONE_AT_A_TIME, f"{_AT_A_TIME} test jobs are under way")
+            yield Block(
+                Reason.ONE_AT_A_TIME, f"{_AT_A_TIME} test jobs are already running or waiting"
+            )
         if risk := _risk(move.target, situation):
             yield risk
 

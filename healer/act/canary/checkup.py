@@ -20,10 +20,16 @@ _TO_REPORT = 4  # seconds before the worker's deadline
 def readiness(snapshot: Snapshot, name: str, site_file: str) -> Readiness:
     if not name:
         example = next((ad.name for ad in snapshot.schedds), "submit.example.org")
-        text = "No test job is set up. It settles suspicions, and opens a repaired node in minutes."
+        text = (
+            "healer cannot send test jobs. A test job shows whether a suspected node is really "
+            "bad, and whether a repaired one works again."
+        )
         return Readiness(text, f'Add `canary_schedd = "{example}"` to {_SETTINGS}.')
     if not (schedd := canary_schedd(snapshot, name)):
-        fix = "Set `canary_schedd` to a name in `condor_status -schedd`."
+        fix = (
+            "If it is restarting, wait a minute. "
+            "Otherwise, set `canary_schedd` to a name in `condor_status -schedd`."
+        )
         return Readiness(f"The pool has no schedd named {name} that answers.", fix, broken=True)
     if not (account := queue_rights.read(schedd.ad.address)).text("User"):
         text = f"healer may not submit its test job to {schedd.name}."

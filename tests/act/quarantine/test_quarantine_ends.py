@@ -89,7 +89,7 @@ def test_a_persons_controls_work_on_a_full_disk_and_their_own_flag_stays(start_p
     undone, resumed = on_a_full_disk(pool, "undo", "ep1"), on_a_full_disk(pool, "resume")
     assert (undone.returncode, resumed.returncode) == (0, 0)
     assert "may start jobs again" in undone.stdout
-    assert "could not be audited" in undone.stderr
+    assert "could not be written to the audit log" in undone.stderr
     assert "sends nothing" not in undone.stderr
     assert not flagged(pool, "ep1")
     assert pool.healer("status").json["paused"] is None

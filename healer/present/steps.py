@@ -1,0 +1,104 @@
+"""What healer did, would do or did not do about a finding, in whole sentences.
+
+Reports, the page and notices all use these. The action's name and the reason code come last, in
+square brackets, for readers who want to look them up.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from healer.model.decisions import Decision, Outcome, Reason
+from healer.model.history import Verdict
+from healer.model.words import amount, some, span
+from healer.present.glossary import deed
+from healer.present.json import D, by_result
+
+Group = Sequence[Decision] | Sequence[Verdict]  # with the same action and result
+
+NO_RECEIVER = (
+    "Nobody was notified, because no mail or webhook address is set "
+    "(`notify_urls` or `webhooks` in healer.toml)."
+)
+_MOST_OBJECTIONS = 6  # shown for one reason
+# The decision's own text follows each of these.
+_BY_OUTCOME = {
+    Outcome.WOULD_ACT: "Dry run: healer would {deed}",
+    Outcome.ACTED: "healer sent a command to {deed}",
+    Outcome.BLOCKED: "healer did not {deed}",
+    Outcome.FAILED: "healer failed to {deed}",
+    Outcome.NONE: "healer does not {deed}",
+}
+_BY_REASON = {
+    Reason.READY: "healer is about to {deed}",
+    Reason.VERIFYING: "healer has sent a command to {deed}",
+    Reason.TRIED: "healer has tried to {deed}",
+    Reason.IN_FORCE: "",
+    Reason.LEAD: "healer changes nothing",
+    Reason.NO_POLICY: "healer changes nothing",
+    Reason.DISABLED: "healer changes nothing",
+}
+
+
+def actions(made: Iterable[D]) -> list[list[D]]:
+    """The steps that are worth telling: not notices, nor those that have nothing to do with it."""
+    return by_result(d for d in made if not is_told(d) and d.reason is not Reason.NOT_APPLICABLE)
+
+
+def is_told(decision: Decision | Verdict) -> bool:
+    """A `notify` step that nothing has stopped."""
+    return decision.is_notice and decision.outcome not in (Outcome.BLOCKED, Outcome.FAILED)
+
+
+def sentences(made: Iterable[D], now: float) -> Iterator[str]:
+    def in_full(group: Group) -> str:
+        return " ".join([sentence(group, now), *other_objections(group)])
+
+    return map(in_full, actions(made))
+
+
+def sentence(group: Group, now: float) -> str:
+    first = group[0]
+    targets = list(dict.fromkeys(decision.target for decision in group))
+    whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
+    form = _BY_REASON.get(first.reason, _BY_OUTCOME[first.outcome])
+    parts = (form.format(deed=deed(first.action, whom)), first.text.rstrip("."))
+    said = ": ".join(filter(None, parts)) + "."
+    if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
+        promise = f" {first.promise.capitalize()}." if first.promise else ""
+        return f"{said}{promise} [{first.action}]"
+    until = max(decision.until or 0 for decision in group)
+    if until > now:
+        lasts = "healer waits" if first.reason in (Reason.VERIFYING, Reason.TRIED) else "This lasts"
+        said += f" {lasts} for another {span(until - now)}."
+    return f"{said} [{': '.join(filter(None, (first.action, first.reason)))}]"
+
+
+def other_objections(group: Group) -> list[str]:
+    """Those beside the one that `sentence` gives: one sentence for each reason."""
+    by_reason: dict[Reason, dict[str, list[str]]] = {}
+    for decision in group:
+        for block in decision.objections:
+            texts = by_reason.setdefault(block.reason, {})
+            texts.setdefault(block.text, []).append(decision.target.name)
+    lines = []
+    for reason, texts in by_reason.items():
+        said = [
+            text if len(names) == len(group) else f"{some(names, 2)}: {text}"
+            for text, names in texts.items()
+            if (reason, text) != (group[0].reason, group[0].text)
+        ]
+        if len(said) > _MOST_OBJECTIONS:
+            rest = len(said) - _MOST_OBJECTIONS
+            said = [*said[:_MOST_OBJECTIONS], f"and {rest:,} more, in --format json"]
+        lines += [f"Another reason: {'; '.join(said)}. [{reason}]"] if said else []
+    return lines
+
+
+def notice(made: Iterable[D], *, receivers: bool) -> str:
+    """What the `notify` steps come to; empty if none is due."""
+    if not (told := next(filter(is_told, made), None)):
+        return ""
+    if not receivers:
+        return f"An admin must look at this. {NO_RECEIVER}"
+    if told.outcome is Outcome.WOULD_ACT:
+        return "An admin must look at this. The healer service would send a notice."
+    return "An admin must look at this. healer has queued a notice for your mail or webhook."
