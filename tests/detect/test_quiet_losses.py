@@ -143,7 +143,7 @@ def test_a_job_behind_more_misfits_than_the_schedd_offers(start_site, series):
 
 
 def test_the_manuals_policy_for_a_full_scratch_disk_fires(start_site, series):
-    manual = (Path(__file__).parents[2] / "docs/capacity.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/policies.md").read_text()
     policy = re.search(r"\[full-scratch\].*?(?=```)", manual, re.DOTALL)[0]
     knobs = dict(re.findall(r"^(STARTD_CRON\w+) = (.*)", manual, re.MULTILINE))
     pool = start_site(ONE_NODE, knobs | {"STARTD_CRON_SCRATCH_PERIOD": "3s"})

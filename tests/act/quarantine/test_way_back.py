@@ -32,7 +32,7 @@ def pass_until(pool, action, outcome):
 
 @pytest.mark.timeout(900)
 def test_a_full_disk_from_the_first_hold_to_the_nodes_return(start_site, series):
-    """At the default interval. Run with -s, it prints the times that docs/nodes.md quotes."""
+    """At the default interval. With -s, it prints the times for docs/measurements/remedies.md."""
     pool = start_site()
     node, execute = pool.host("ep1"), pool.host("ep1").dir / "execute"
     old = pool.submit(on="ep1").wait_running()
