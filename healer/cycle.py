@@ -50,6 +50,7 @@ class Mode(Enum):
 @dataclass(frozen=True)
 class _Judgement:
     snapshot: Snapshot
+    examined: Snapshot  # the same without the guards' answers, with all that detectors worked out
     detected: detect.Detected
     review: review.Review
     situation: Situation
@@ -97,7 +98,9 @@ def _recorded_pass(site: Site, base: Situation, lookout: Lookout | None) -> Repo
 def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
     snapshot = observe(site, past, partial(review.probes, past.history, rules=ACTIONS))
     detected = detect.run(snapshot)
-    snapshot = snapshot.but(unread=snapshot.unread + detected.failures)
+    if detected.failures:
+        snapshot = snapshot.but(unread=snapshot.unread + detected.failures)
+    examined = snapshot
 
     reviewed = review.review(past.history, snapshot, ACTIONS, acting=base.apply)
     base = replace(base, under_had=leader.under_had(snapshot.knobs))
@@ -109,7 +112,7 @@ def _judge(site: Site, past: Past, base: Situation) -> _Judgement:
         situation = replace(situation, answers=tuple((p, snapshot.answers[p]) for p in asked))
     decisions = ladder.decide(found, situation, ACTIONS)
     notes = detected.notes + past.notes + reviewed.notes
-    return _Judgement(snapshot, detected, reviewed, situation, found, decisions, notes)
+    return _Judgement(snapshot, examined, detected, reviewed, situation, found, decisions, notes)
 
 
 def _carry_out(judged: _Judgement, site: Site, ledger: Ledger, deadline: float) -> Report:
@@ -160,8 +163,8 @@ def _report(judged: _Judgement) -> Report:
         decisions=tuple(judged.decisions),
         notes=judged.notes,
         unread=snapshot.unread,
-        cores=account(snapshot, findings) if snapshot.slots else None,
-        outcomes=tallies.by_node(snapshot),
+        cores=account(judged.examined, findings) if snapshot.slots else None,
+        outcomes=tallies.by_node(judged.examined),
         history=judged.situation.history,
         token_expires=snapshot.token_expires or None,
     )

@@ -23,6 +23,7 @@ from healer.parties.timeline import Timeline
 from healer.site import Site
 
 _BETWEEN_LOOKS = 3  # seconds, at least
+_OUTCOMES_A_SECOND = 20_000  # judging a full record of them takes a rest of 5 s
 _BETWEEN_AD_LOOKS = 15  # seconds; the collector has to walk through all its ads
 _SECOND_TRY = 10  # seconds until a daemon that has just failed to answer is asked again
 _REST = 10  # after a look or a pass, this many times the processor time that it took
@@ -33,13 +34,13 @@ _TROUBLE = (
 
 
 class Lookout:
-    """Times are on the monotonic clock."""
+    """Times are on the monotonic clock, except that of the last pass."""
 
     def __init__(self) -> None:
         self._history = History()
         self._seen: set[Hashable] = set()  # the signs that the last pass had before it
         self._judged: Hashable = None  # marks the outcomes that the last look judged
-        self._ads_due = self._rested = 0.0
+        self._last_pass = self._ads_due = self._rested = 0.0
         self.forget()
 
     def forget(self) -> None:
@@ -51,7 +52,7 @@ class Lookout:
     def after_pass(self, snapshot: Snapshot, history: History, interval: float) -> None:
         if not snapshot.answering or not snapshot.was_read("collector"):
             return
-        now = time.monotonic()
+        now, self._last_pass = time.monotonic(), snapshot.time
         self._snapshot, self._history = snapshot.but(answers={}, events=()), history
         self._seen, self._judged = {*self._job_signs(snapshot), *_log_signs(snapshot)}, None
         self.due, self._ads_due = now + _BETWEEN_LOOKS, now + _BETWEEN_AD_LOOKS
@@ -61,22 +62,25 @@ class Lookout:
 
     def sees_news(self, site: Site) -> bool:
         """Failing jobs start a pass at once. Weaker signs wait until the last pass has rested."""
-        if (last := self._snapshot) is None:
+        if self._snapshot is None:
             return False
         began = _cpu_time()
-        snapshot = last.but(time=time.time(), unread=(), notes=())
+        snapshot = self._snapshot.but(time=time.time(), unread=(), notes=())
         news = self._has_job_news(snapshot, site) or (
-            time.monotonic() >= self._rested and self._has_other_news(snapshot, last.time, site)
+            time.monotonic() >= self._rested and self._has_other_news(snapshot, site)
         )
-        self.due = time.monotonic() + max(_BETWEEN_LOOKS, _REST * (_cpu_time() - began))
+        for_outcomes = len(snapshot.outcomes) / _OUTCOMES_A_SECOND
+        rest = max(_BETWEEN_LOOKS, for_outcomes, _REST * (_cpu_time() - began))
+        self.due = time.monotonic() + rest
         return news
 
     def _has_job_news(self, snapshot: Snapshot, site: Site) -> bool:
         snapshot = site.observer.with_outcomes(snapshot, site.settings.timeout, holds=False)
-        if silent := {each.source.removeprefix("outcomes:") for each in snapshot.unread}:
-            # That is for a pass to judge. Until then, a slow schedd must not hold up each look.
-            queues = {name: queue for name, queue in snapshot.queues.items() if name not in silent}
-            self._snapshot = self._snapshot and self._snapshot.but(queues=queues)
+        silent = {each.source.removeprefix("outcomes:") for each in snapshot.unread}
+        # That is for a pass to judge. Until then, a slow schedd must not hold up each look.
+        queues = {name: queue for name, queue in snapshot.queues.items() if name not in silent}
+        self._snapshot = snapshot.but(queues=queues)
+        if silent:
             self._pass_due = time.monotonic()
         judged, self._judged = self._judged, (len(snapshot.outcomes), snapshot.outcomes[-1:])
         asked = [
@@ -88,7 +92,7 @@ class Lookout:
         snapshot = site.observer.probe(snapshot, asked, site.settings)
         return not self._seen.issuperset(self._job_signs(snapshot))
 
-    def _has_other_news(self, snapshot: Snapshot, last_pass: float, site: Site) -> bool:
+    def _has_other_news(self, snapshot: Snapshot, site: Site) -> bool:
         if time.monotonic() >= self._pass_due:
             return True
         if snapshot.logs and not self._seen.issuperset(
@@ -98,7 +102,7 @@ class Lookout:
         if time.monotonic() < self._ads_due:
             return False
         self._ads_due = time.monotonic() + _BETWEEN_AD_LOOKS
-        probe = _newly_overdue(snapshot, last_pass)
+        probe = _newly_overdue(snapshot, self._last_pass)
         overdue = site.observer.probe(snapshot, [probe], site.settings).answer(probe) or ()
         return any(
             ad.name in snapshot.slot and not snapshot.slot[ad.name].foreign for ad in overdue

@@ -14,7 +14,7 @@ from healer.expressions import one_of
 from healer.model.ad import Ad
 from healer.model.findings import Party
 from healer.model.jobs import IS_RUNNING
-from healer.model.outcomes import End, Fault, Outcome
+from healer.model.outcomes import End, Fault, Outcome, failed
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.parties.job_thresholds import SAME_PERIOD_SECONDS
@@ -88,20 +88,25 @@ def _for_contrast(outcomes: Sequence[Outcome]) -> Iterator[Outcome]:
     return (each for each in outcomes if not each.tests and each.fault is not Fault.ACCESS_POINT)
 
 
-def _arranged(outcomes: Sequence[Outcome]) -> Contrast:
-    return Contrast(_for_contrast(outcomes))
-
-
 def _failures(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [each for each in outcomes if each.end is End.FAILED and not each.tests]
+    return [each for each in failed(outcomes) if not each.tests]
 
 
-def _of_access_points(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [each for each in outcomes if each.fault is Fault.ACCESS_POINT]
+class _Ended:
+    """The schedds' record, arranged. Get it with `snapshot.digest(_Ended)`."""
 
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self.contrast, self.failures = Contrast(_for_contrast(outcomes)), _failures(outcomes)
+        self.tests = [each for each in outcomes if each.tests]
+        # To a startd, what an access point does wrong looks like a success, or like its own fault.
+        self.misread = {each.work for each in self.failures if each.fault is Fault.ACCESS_POINT}
 
-def _tests(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return sorted((each for each in outcomes if each.tests), key=lambda each: each.started)
+    def with_more(self, outcomes: Sequence[Outcome]) -> "_Ended":
+        more = _Ended(outcomes)
+        more.contrast = self.contrast.with_more(_for_contrast(outcomes))
+        more.failures, more.tests = self.failures + more.failures, self.tests + more.tests
+        more.misread |= self.misread
+        return more
 
 
 class Attempts:
@@ -109,14 +114,15 @@ class Attempts:
 
     def __init__(self, snapshot: Snapshot) -> None:
         more = list(_by_startds(snapshot))
-        self.failures = snapshot.digest(_failures) + _failures(more)
-        self.ended = snapshot.digest(_arranged).with_more(_for_contrast(more))
+        record = snapshot.digest(_Ended).with_more(more)
+        self.failures, self.ended = record.failures, record.contrast
         if excused := _during_outages(snapshot, self.failures):
             self.failures = [each for each in self.failures if each not in excused]
-            self.ended = _arranged([e for e in (*snapshot.outcomes, *more) if e not in excused])
+            rest = [each for each in (*snapshot.outcomes, *more) if each not in excused]
+            self.ended = Contrast(_for_contrast(rest))
         self.running = _running(snapshot)  # those that were asked for
         self.known = self.ended.with_more(_for_contrast(self.running))
-        self.tests = _tests([*snapshot.digest(_tests), *more])  # healer's own jobs, oldest first
+        self.tests = sorted(record.tests, key=lambda each: each.started)  # healer's own jobs
 
 
 def _during_outages(snapshot: Snapshot, failures: Sequence[Outcome]) -> set[Outcome]:
@@ -149,10 +155,10 @@ def site_of(snapshot: Snapshot, node: str) -> str:
 def _by_startds(snapshot: Snapshot) -> Iterator[Outcome]:
     """Those that no schedd has told of. A schedd's word is better: it has the reason."""
     labels = {ad.name: ad.label for ad in snapshot.schedds}
-    # To a startd, what an access point does wrong looks like a success, or like its own fault.
-    misread = {each.work for each in snapshot.digest(_of_access_points)}
+    record = snapshot.digest(_Ended)
+    misread = record.misread
     for startd in churning(snapshot):
-        here = [*snapshot.digest(_arranged).on_node.get(startd.node, ()), *snapshot.digest(_tests)]
+        here = [*record.contrast.on_node.get(startd.node, ()), *record.tests]
         told = {each.key for each in here if each.end is not End.OTHER}
         for job in snapshot.answer(history_probe(startd)) or ():
             name = job.text("GlobalJobId").partition("#")[0]

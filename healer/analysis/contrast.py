@@ -14,16 +14,19 @@ falls below, as in a CUSUM chart. `benchmarks/blame.py` measures what comes of t
 """
 
 import math
-from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
+from typing import TypeVar
 
 from healer.analysis.recurrence import grouped
 from healer.model.outcomes import End, Outcome, failed, nodes_in
 from healer.parties import job_thresholds as limits
+
+K = TypeVar("K")
 
 _started = attrgetter("started")
 
@@ -66,6 +69,15 @@ def between(attempts: Sequence[Outcome], first: float, last: float = math.inf) -
     return attempts[start:end]
 
 
+def _merged(index: dict[K, list[Outcome]], more: dict[K, list[Outcome]]) -> dict[K, list[Outcome]]:
+    merged = index.copy()
+    for key, added in more.items():
+        own = merged[key] = index.get(key, [])[:]
+        for outcome in added:
+            insort(own, outcome, key=_started)
+    return merged
+
+
 class Contrast:
     """The pool's outcomes, arranged for comparing one node with the others."""
 
@@ -73,20 +85,22 @@ class Contrast:
         self.on_node: dict[str, list[Outcome]] = defaultdict(list)  # by their starts
         self.like: dict[int, list[Outcome]] = defaultdict(list)
         self._doomed: dict[int, bool] = {}
-        for outcome in sorted(outcomes, key=_started):
+        self._runs: dict[str, int] = {}
+        for outcome in (ordered := sorted(outcomes, key=_started)):
             self.on_node[outcome.node].append(outcome)
             self.like[outcome.work].append(outcome)
+        failures = failed(ordered)
+        self.failed_on = grouped(failures, attrgetter("node"))
+        self.failed_like = grouped(failures, attrgetter("work"))
 
     def with_more(self, outcomes: Iterable[Outcome]) -> "Contrast":
         """A copy that shares every list which these leave as it is."""
         more = Contrast(outcomes)
         if not more.on_node:
             return self
-        for node, added in more.on_node.items():
-            added[:] = sorted(self.on_node.get(node, []) + added, key=_started)
-        for work, added in more.like.items():
-            added[:] = sorted(self.like.get(work, []) + added, key=_started)
-        more.on_node, more.like = self.on_node | more.on_node, self.like | more.like
+        more.on_node, more.like = _merged(self.on_node, more.on_node), _merged(self.like, more.like)
+        more.failed_on = _merged(self.failed_on, more.failed_on)
+        more.failed_like = _merged(self.failed_like, more.failed_like)
         return more
 
     @cached_property
@@ -96,32 +110,39 @@ class Contrast:
     def is_doomed(self, work: int) -> bool:
         """Such jobs have failed on several nodes, and done well on none: the fault is their own."""
         if work not in self._doomed:
-            failures = failed(self.like[work])
-            wait = margin(failures)
-            spared = any(did_well(each, wait) for each in self.like[work])
+            failures, like = self.failed_like.get(work, []), self.like[work]
+            if not (spared := any(each.end is End.WELL for each in like)):
+                wait = margin(failures)
+                spared = any(did_well(each, wait) for each in like)
             self._doomed[work] = not spared and len(nodes_in(failures)) > 1
         return self._doomed[work]
 
     def proof_needed(self, nodes: Collection[str]) -> float:
         """The more that jobs fail by themselves, the more often chance looks like a bad node."""
-        runs = self._runs_of_failures
-        elsewhere = runs.total() - sum(runs[name] for name in nodes)
-        return min(limits.LEAST_WEIGHT + 2 * math.log1p(elsewhere), limits.MOST_WEIGHT)
+        runs, enough = 0, math.expm1((limits.MOST_WEIGHT - limits.LEAST_WEIGHT) / 2)
+        for node in self.failed_on:
+            runs += 0 if node in nodes else self._runs_of_failures(node)
+            if runs >= enough:
+                return limits.MOST_WEIGHT
+        return limits.LEAST_WEIGHT + 2 * math.log1p(runs)
+
+    def _runs_of_failures(self, node: str) -> int:
+        """Among like jobs. Those that do well nowhere are left out: they can accuse nobody."""
+        if node not in self._runs:
+            runs, failing = 0, set[int]()
+            for each in self.on_node[node]:
+                if each.end is not End.FAILED:
+                    failing.discard(each.work)
+                elif each.work not in failing and each.work in self._doing_well:
+                    runs += 1
+                    failing.add(each.work)
+            self._runs[node] = runs
+        return self._runs[node]
 
     @cached_property
-    def _runs_of_failures(self) -> Counter[str]:
-        """By node. Jobs that do well nowhere are left out, since they can accuse nobody."""
-        runs: Counter[str] = Counter()
-        for like in self.like.values():
-            if any(each.end in (End.WELL, End.RUNNING) for each in like):
-                failing = set()
-                for each in like:
-                    if each.end is End.FAILED and each.node not in failing:
-                        runs[each.node] += 1
-                        failing.add(each.node)
-                    elif each.end is not End.FAILED:
-                        failing.discard(each.node)
-        return runs
+    def _doing_well(self) -> set[int]:
+        good = (End.WELL, End.RUNNING)
+        return {work for work in self.failed_like if any(e.end in good for e in self.like[work])}
 
     def elsewhere(self, attempts: Sequence[Outcome], margin: float) -> list[Outcome]:
         """The like jobs that started on other nodes while these did, give or take `margin`."""
@@ -137,21 +158,34 @@ class Controls:
     def __init__(self, contrast: Contrast, nodes: Collection[str]) -> None:
         self.contrast, self.nodes = contrast, frozenset(nodes)
         self.needed = contrast.proof_needed(self.nodes)
-        here = chain.from_iterable(contrast.on_node.get(node, ()) for node in self.nodes)
-        self._of_work: dict[int, list[Outcome]] = {}
-        for work, own in grouped(failed(here), attrgetter("work")).items():
+        self._here = [each for node in self.nodes for each in contrast.failed_on.get(node, ())]
+
+    @cached_property
+    def _of_work(self) -> dict[int, list[Outcome]]:
+        found, decided = {}, (End.WELL, End.FAILED)
+        for work, own in grouped(self._here, attrgetter("work")).items():
             first, wait = min(map(_started, own)), margin(own)
-            self._of_work[work] = [
+            found[work] = [
                 other
-                for other in between(contrast.like[work], first - limits.SAME_PERIOD_SECONDS)
-                if other.node not in self.nodes
-                and (other.end is End.FAILED or did_well(other, wait))
+                for other in between(self.contrast.like[work], first - limits.SAME_PERIOD_SECONDS)
+                if other.node not in self.nodes and (other.end in decided or did_well(other, wait))
             ]
-        self._well = {
-            work: [other for other in others if other.end is not End.FAILED]
+        return found
+
+    @cached_property
+    def _well(self) -> dict[int, list[Outcome]]:
+        failure = End.FAILED
+        return {
+            work: [other for other in others if other.end is not failure]
             for work, others in self._of_work.items()
         }
-        self._ends = {other.job: other for other in chain.from_iterable(self._of_work.values())}
+
+    @cached_property
+    def _ends(self) -> dict[tuple[str, int, int], Outcome]:
+        """By job, of those that have failed on these nodes."""
+        procs = {each.proc for each in self._here}
+        others = chain.from_iterable(self._of_work.values())
+        return {other.job: other for other in others if other.proc in procs}
 
     def during(self, failures: Sequence[Outcome], before: float = 0) -> list[Outcome]:
         """Those that started while these did, or up to `before` seconds earlier."""

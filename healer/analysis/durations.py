@@ -4,9 +4,11 @@ Jobs of one cluster may differ in length by design, and neighbours in it are han
 So a few long ones on one node prove nothing, unless something shows that they should be short.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from statistics import median_high
 
 from healer.analysis.recurrence import grouped
@@ -32,10 +34,17 @@ class Usual:
         by_node = grouped(self.jobs, lambda each: each.node)
         return {node: median_high(each.runtime for each in own) for node, own in by_node.items()}
 
+    @cached_property
+    def _ordered(self) -> list[float]:
+        return sorted(self._by_node.values())
+
     def seconds_beside(self, node: str) -> float | None:
         """On the middle one of the other nodes. One fast node runs most jobs, but counts once."""
-        others = [seconds for name, seconds in self._by_node.items() if name != node]
-        return median_high(others) if others else None
+        others = self._ordered
+        if node in self._by_node:
+            place = bisect_left(others, self._by_node[node])
+            others = others[:place] + others[place + 1 :]
+        return others[len(others) // 2] if others else None
 
     def beside(self, node: str) -> list[Outcome]:
         return [each for each in self.jobs if each.node != node]
@@ -47,5 +56,6 @@ class Usual:
 
 def usual(outcomes: Sequence[Outcome]) -> dict[int, Usual]:
     """By work, where enough jobs have ended well. Get it with `snapshot.digest(usual)`."""
-    well = grouped((e for e in outcomes if e.end is End.WELL and not e.tests), lambda e: e.work)
+    end = End.WELL
+    well = grouped([e for e in outcomes if e.end is end and not e.tests], attrgetter("work"))
     return {work: Usual(own[-_SAMPLE:]) for work, own in well.items() if len(own) >= FEW_JOBS}

@@ -49,11 +49,11 @@ def evidence(failures: Sequence[Outcome]) -> Iterator[Evidence]:
 
 def by_node(snapshot: Snapshot) -> dict[str, NodeOutcomes]:
     """The last hour, of each node on which a job has failed that does not fail everywhere."""
-    attempts, since = snapshot.once(Attempts), snapshot.time - HOUR
-    contrast, found = attempts.ended, {}
-    for node in {f.node for f in attempts.failures if f.ended >= since} & contrast.on_node.keys():
-        recent = (e for e in contrast.on_node[node] if e.ended >= since and e.end is not End.OTHER)
-        ended = [each for each in recent if not contrast.is_doomed(each.work)]
-        if failures := failed(ended):
-            found[node] = NodeOutcomes(len(ended), len(failures), failures[-1].reason)
+    contrast, since, found = snapshot.once(Attempts).ended, snapshot.time - HOUR, {}
+    doomed, other = set(filter(contrast.is_doomed, contrast.failed_like)), End.OTHER
+    for node in contrast.failed_on:
+        recent = [e for e in contrast.on_node[node] if e.ended >= since and e.work not in doomed]
+        if failures := failed(recent):
+            ended = len([each for each in recent if each.end is not other])
+            found[node] = NodeOutcomes(ended, len(failures), failures[-1].reason)
     return found

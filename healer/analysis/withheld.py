@@ -12,14 +12,19 @@ _OWNER = re.compile(r"(keyboard|console)idle|.*loadavg|cpu(is)?busy.*|clock.*|(c
 _NEIGHBOURS = re.compile(r"slot\d+_.*|child.*|numdynamicslots")
 _LEFT_OVER = ("cpus", "memory", "disk", "gpus")
 
-_SIGNS = ("Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText", SHUTTING_DOWN)
+_SIGNS = {"Draining", "HealerQuarantine", "Offline", "SlotBrokenReason", "StartText", SHUTTING_DOWN}
+_GLIDEIN = set(GLIDEIN)
+
+
+def _has_any(ad: Ad, names: set[str]) -> bool:
+    return not ad.keys().isdisjoint(names) and any(map(ad.get, names))
 
 
 def withheld(slot: Ad) -> str:
     """The reason in a word, or "" for a slot that is in service."""
     if (
         slot.get("State") in ("Unclaimed", "Claimed")
-        and not any(map(slot.get, _SIGNS))
+        and not _has_any(slot, _SIGNS)
         and slot.get("Healthy", True)
     ):
         return ""  # nearly every slot of a large pool
@@ -66,4 +71,4 @@ def all_withheld(slots: Sequence[Ad]) -> dict[str, str]:
 
 def is_glidein(ad: Ad) -> bool:
     """A glidein lives inside another system's job: it stops taking work, and ends, by design."""
-    return any(map(ad.get, GLIDEIN)) or "glidein" in ad.name.rpartition("@")[0]
+    return _has_any(ad, _GLIDEIN) or "glidein" in ad.name.rpartition("@")[0]

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from healer.condor.bindings import htcondor, read
 from healer.condor.workers import CallError
 from healer.expressions import reduce
+from healer.matching.ads import names_of, present
 from healer.matching.demand import Demand, read_by
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
@@ -42,10 +43,11 @@ def query(
     address: str, ad_type: str, wanted: Iterable[str], constraint: str = "true"
 ) -> tuple[Ad, ...]:
     """Ask a collector, or a startd about itself. An ad with no name is of no use, and dropped."""
-    names = list(dict.fromkeys(wanted))
+    names = tuple(dict.fromkeys(wanted))
     kind = htcondor().AdType[ad_type]
-    found = read(lambda: htcondor().Collector(address).query(kind, constraint, names))
-    return tuple(ad for ad in (reduce(raw, names) for raw in found) if ad.name)
+    found = read(lambda: htcondor().Collector(address).query(kind, constraint, list(names)))
+    ads = (reduce(raw, present(names, names_of(raw))) for raw in found)
+    return tuple(ad for ad in ads if ad.name)
 
 
 def believed(ask: Callable[[], Ads], address: str, ad_type: str, setting: str) -> Ads:

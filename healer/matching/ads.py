@@ -65,6 +65,13 @@ def names_of(classad: Any) -> tuple[str, ...]:
         return tuple(re.findall(r"(\w+) = ", repr(classad)))
 
 
+@lru_cache(maxsize=1024)
+def present(wanted: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those among an ad's `names`. Asking for a missing attribute costs more than reading one."""
+    lowered = {name.lower() for name in names}
+    return tuple(name for name in wanted if name.lower() in lowered)
+
+
 def source(classad: Any, name: str) -> str | None:
     """An attribute's expression as text. Bytes that are not UTF-8 come as escapes."""
     try:

@@ -2,11 +2,10 @@
 
 import sys
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 from healer.expressions import reduce
-from healer.matching.ads import is_free, names_of, source
+from healer.matching.ads import is_free, names_of, present, source
 from healer.matching.blame import refuses_every_job
 from healer.matching.start import describe_start
 from healer.model.ad import SHUTTING_DOWN, Ad
@@ -17,7 +16,7 @@ _ALIKE = ("State", "Activity", "SlotType", "CondorVersion", "COLLECTOR_HOST_STRI
 
 def reduce_slot(classad: Any, names: Iterable[str], has: tuple[str, ...] = ()) -> Ad:
     """`Start` is false only when it is so for every job. `has` is `names_of(classad)`, if known."""
-    slot = reduce(classad, _present(tuple(names), has or names_of(classad)))
+    slot = reduce(classad, present(tuple(names), has or names_of(classad)))
     for name in _ALIKE:
         if type(text := slot.get(name)) is str:
             slot[name] = sys.intern(text)
@@ -41,10 +40,3 @@ def _is_shutting_down(classad: Any, slot: Ad) -> bool:
     otherwise = slot.flag("Draining") or slot.flag("Offline") or "SlotBrokenReason" in slot
     closed = (is_free(slot) or retiring) and not otherwise
     return closed and source(classad, "Requirements") == "false"
-
-
-@lru_cache(maxsize=1024)
-def _present(wanted: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
-    """Asking for an attribute that is not there costs more than reading one that is."""
-    lowered = {name.lower() for name in names}
-    return tuple(name for name in wanted if name.lower() in lowered)

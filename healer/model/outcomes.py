@@ -72,7 +72,8 @@ class Outcome(NamedTuple):
 
 
 def failed(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.end is End.FAILED]
+    end = End.FAILED  # looking it up costs more than the comparison
+    return [outcome for outcome in outcomes if outcome.end is end]
 
 
 def jobs_in(outcomes: Iterable[Outcome]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, Self, TypeVar, cast, runtime_checkable
 
 from healer.model.ad import Ad, host_in
 from healer.model.attributes import KINDS
@@ -27,6 +27,13 @@ BUSY, NEVER, FENCED = "busy", "never", "fenced"
 
 class _Results(dict[object, object]):
     """A dictionary that can be referred to weakly."""
+
+
+@runtime_checkable
+class Growing(Protocol):
+    """A digest of the outcomes that can take more of them, and so need not be made anew."""
+
+    def with_more(self, outcomes: Sequence[Outcome]) -> Self: ...
 
 
 def members(bit_set: int) -> Iterator[int]:
@@ -124,6 +131,16 @@ class Snapshot:
             vars(copy)["_events_by_kind"] = self._events_by_kind
         if copy.outcomes is self.outcomes:
             vars(copy)["_digests"] = self._digests
+        return copy
+
+    def with_later(self, outcomes: Sequence[Outcome]) -> "Snapshot":
+        """A copy with these outcomes after its own."""
+        if not outcomes:
+            return self
+        copy = self.but(outcomes=self.outcomes + tuple(outcomes))
+        for make, made in self._digests.items():
+            if isinstance(made, Growing):
+                copy._digests[make] = made.with_more(outcomes)
         return copy
 
     def digest(self, make: Callable[[tuple[Outcome, ...]], T]) -> T:

@@ -39,6 +39,8 @@ def marked(snapshot: Snapshot, settings: Settings) -> Snapshot:
     def qualifies(ad: Ad) -> bool:
         return (settings.foreign_glideins and is_glidein(ad)) or named(ad) is True
 
+    if not (remembered or any(map(qualifies, (*snapshot.slots, *snapshot.masters)))):
+        return snapshot
     for masters, startds in _families(snapshot.masters, _startds(snapshot.slots)):
         ads = [*masters, *(slot for slots in startds for slot in slots)]
         # A master may bear no sign of its own, and its ad may outlast those of its slots.

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 from healer.analysis import ends
 from healer.analysis.attempts import site_of
@@ -54,17 +53,21 @@ class Record:
     """Lives as long as the process."""
 
     def __init__(self) -> None:
-        self._outcomes: dict[tuple[str, int, int, int], Outcome] = {}
+        self._outcomes: tuple[Outcome, ...] = ()  # in the order in which they were read
+        self._keys: set[tuple[str, int, int, int]] = set()
         self._places: dict[str, _Place] = defaultdict(_Place)  # by schedd
 
     def update(self, snapshot: Snapshot, timeout: float, *, holds: bool = True) -> Snapshot:
-        """The snapshot with the record, read up to now from each schedd that answers."""
+        """The snapshot with the record, read up to now from each schedd that answers.
+
+        Given the snapshot of the last update, it only adds what is new, which costs little.
+        """
         tasks = {
             name: partial(_read, snapshot.schedd[name], self._places[name], queue, holds=holds)
             for name, queue in snapshot.queues.items()
             if name in snapshot.schedd
         }
-        unread, notes, held = [], list[Note](), []
+        unread, notes, held, new = [], list[Note](), [], list[Outcome]()
         for name, reading in workers.run_all(tasks, timeout).items():
             place = self._places[name]
             if isinstance(reading, workers.Failed):
@@ -73,32 +76,37 @@ class Record:
                 unread.append(Unread(f"outcomes:{name}", reading.failure, reading.text))
                 continue
             self._places[name] = reading.place
-            self._add(reading.outcomes, snapshot)
+            new += self._unknown(reading.outcomes, snapshot)
             held += [Ad(group, ScheddName=name) for group in reading.holds]
             notes += _notes(Party("schedd", name), reading.place)
-        self._forget(time.time())
+        if snapshot.outcomes is self._outcomes and 0 < len(self._outcomes) < MOST + _READING:
+            snapshot = snapshot.with_later(new)
+        else:
+            snapshot = snapshot.but(outcomes=self._recent([*self._outcomes, *new]))
+        self._outcomes = snapshot.outcomes
         return snapshot.but(
-            outcomes=tuple(self._outcomes.values()),
             with_epochs=frozenset(name for name in tasks if self._places[name].history == "epochs"),
             holds=tuple(held) if holds else snapshot.holds,
             unread=(*snapshot.unread, *unread),
             notes=(*snapshot.notes, *notes),
         )
 
-    def _add(self, outcomes: Sequence[Outcome], snapshot: Snapshot) -> None:
+    def _unknown(self, outcomes: Sequence[Outcome], snapshot: Snapshot) -> Iterator[Outcome]:
         for new in outcomes:
-            if new.key not in self._outcomes:
+            if new.key not in self._keys:
                 names = (new.schedd, snapshot.node_of(new.node), new.user, new.reason)
                 schedd, node, user, reason = map(sys.intern, names)
                 site = site_of(snapshot, node)
                 kept = new._replace(schedd=schedd, node=node, user=user, reason=reason, site=site)
-                self._outcomes[kept.key] = kept
+                self._keys.add(kept.key)
+                yield kept
 
-    def _forget(self, now: float) -> None:
-        for key in list(islice(self._outcomes, max(0, len(self._outcomes) - MOST))):
-            del self._outcomes[key]
-        for key in [key for key, kept in self._outcomes.items() if kept.ended < now - WINDOW]:
-            del self._outcomes[key]
+    def _recent(self, outcomes: list[Outcome]) -> tuple[Outcome, ...]:
+        """The others are forgotten."""
+        oldest, latest = time.time() - WINDOW, outcomes[-MOST:]
+        old = [each for each in latest if each.ended < oldest]
+        self._keys.difference_update(each.key for each in (*outcomes[:-MOST], *old))
+        return tuple([each for each in latest if each.ended >= oldest] if old else latest)
 
 
 def _notes(schedd: Party, place: _Place) -> Iterator[Note]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from healer.analysis.directory import endpoint
 from healer.analysis.recurrence import grouped
 from healer.condor import probes
+from healer.model.ad import FOREIGN
 from healer.model.findings import Note, Party, Unread
 from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
@@ -60,7 +61,7 @@ def answer(
 
 def _foreign(snapshot: Snapshot, addresses: set[str]) -> set[str]:
     """Those at which a foreign daemon listens. A job's ad may spell one otherwise than its own."""
-    theirs = {ad.address for ad in (*snapshot.slots, *snapshot.masters) if ad.foreign}
+    theirs = {ad.address for ad in (*snapshot.slots, *snapshot.masters) if FOREIGN in ad}
     places = set(map(endpoint, theirs))
     return {address for address in addresses if theirs and endpoint(address) in places}
 

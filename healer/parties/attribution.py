@@ -17,7 +17,7 @@ from healer.analysis.withheld import all_withheld
 from healer.model.ad import Ad
 from healer.model.findings import Memo, Party
 from healer.model.memory import Remembered
-from healer.model.outcomes import WINDOW, End, Fault, Outcome, failed, nodes_in
+from healer.model.outcomes import WINDOW, End, Fault, Outcome, failed
 from healer.model.probes import Probe
 from healer.model.scope import Scope
 from healer.model.snapshot import Snapshot
@@ -149,8 +149,9 @@ def _suspects(snapshot: Snapshot) -> tuple[Suspects, Suspects]:
     by_node = grouped(held, lambda failure: failure.node)
     holders = [node for node, own in by_node.items() if len(own) >= limits.FEW_JOBS]
     holders.sort(key=lambda node: -len(by_node[node]))
+    failing = [node for node, own in ended.failed_on.items() if len(own) >= limits.FEW_JOBS]
     return (
-        Suspects.among(ended, slates(snapshot, nodes_in(failures))),
+        Suspects.among(ended, slates(snapshot, failing)),
         Suspects(dict.fromkeys(holders, 0), holders[:NODES_A_PASS], holders),
     )
 

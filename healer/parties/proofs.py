@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from itertools import groupby
 
 from healer.analysis import contrast
@@ -115,7 +116,10 @@ class _Judge:
         telling = (each for each in decided(record) if not controls.contrast.is_doomed(each.work))
         self._attempts = [each for each in telling if each.started >= since]
         self._counted = _countable(self._attempts)
-        self._chances = controls.chances([e for e in self._attempts if e.key in self._counted])
+
+    @cached_property
+    def _chances(self) -> dict[Outcome, float]:
+        return self._controls.chances([e for e in self._attempts if e.key in self._counted])
 
     def blames(self) -> list[Blame]:
         """The widest scopes first. Each is judged on the attempts that these leave unexplained."""
@@ -276,6 +280,8 @@ class _Judge:
     def _by_contrast(self, attempts: Sequence[Outcome], least: int) -> _Case | None:
         """Jobs fail here, while like jobs that start elsewhere in between do well."""
         counted = [each for each in attempts if each.key in self._counted]
+        if len(failed(counted)) < least:
+            return None
         stretch = contrast.latest_stretch(counted, self._chances, self._controls.needed)
         failures = failed(counted[stretch]) if stretch else []
         if not stretch or len(failures) < least or not recurs(failures):

@@ -11,7 +11,7 @@ from itertools import chain
 from healer.analysis.contrast import Contrast, Controls, between
 from healer.analysis.recurrence import grouped
 from healer.model.findings import Party
-from healer.model.outcomes import End, Outcome, failed, nodes_in, users_in
+from healer.model.outcomes import End, Outcome, nodes_in, users_in
 from healer.model.scope import Scope
 from healer.parties import job_thresholds as limits
 from healer.parties.proofs import Blame, Proof, decided, judge, runs
@@ -33,19 +33,17 @@ class Suspects:
         @cache
         def usual(work: int) -> float:
             """One node that has all of a cluster's failures must not pass for average."""
-            like = contrast.like[work]
-            return min(len(failed(like)) / len(like), 0.7) + 0.1
+            failures = contrast.failed_like.get(work, ())
+            return min(len(failures) / len(contrast.like[work]), 0.7) + 0.1
 
         rank, peers = {}, []
-        for node in since.keys() & contrast.on_node.keys():
-            record = between(contrast.on_node[node], since[node])
-            if len(failures := failed(record)) < limits.FEW_JOBS:
+        for node in since.keys() & contrast.failed_on.keys():
+            if len(failures := between(contrast.failed_on[node], since[node])) < limits.FEW_JOBS:
                 continue
-            excess = 0.0
+            record, excess = between(contrast.on_node[node], since[node]), 0.0
             for each in (each for each in record if each.end is not End.OTHER):
                 excess = max(0, excess + (each.end is End.FAILED) - usual(each.work))
-            own = grouped(decided(record), lambda each: each.user).values()
-            if in_a_row := any(len(_last_run(attempts)) >= limits.FAILED_JOBS for attempts in own):
+            if in_a_row := len(failures) >= limits.FAILED_JOBS and _fails_in_a_row(record):
                 peers.append(node)
             if in_a_row or excess >= _WORTH_JUDGING:
                 # One user's failures, however many, must not crowd out those that several share.
@@ -80,6 +78,11 @@ def of_sites(contrast: Contrast, failures: Sequence[Outcome]) -> Iterator[Blame]
         yield from _by_scope(
             judge(Controls(contrast, nodes_in(record)), Party("site", site), record)
         )
+
+
+def _fails_in_a_row(record: Sequence[Outcome]) -> bool:
+    by_user = grouped(decided(record), lambda each: each.user).values()
+    return any(len(_last_run(attempts)) >= limits.FAILED_JOBS for attempts in by_user)
 
 
 def _last_run(attempts: Sequence[Outcome]) -> list[Outcome]:
