@@ -62,7 +62,7 @@ class Mending(Action):
         elif others := [each.name for each in host.every("startd") if each not in closed]:
             yield Block(Reason.NOT_APPLICABLE, f"{others[0]} is on the same host, and is open")
         elif any(hold.admitted for hold in holds):
-            yield Block(Reason.NOT_EMPTY, "it is on trial")
+            yield Block(Reason.NOT_EMPTY, "the node is being tested with real jobs")
         elif host.busy:
             yield Block(Reason.NOT_EMPTY, "jobs are still running there")
 
@@ -79,7 +79,7 @@ class Mending(Action):
             if not slots or any(map(is_claimed, slots)):
                 raise Refused(Reason.NOT_EMPTY, "jobs are still running there")
             if not all(map(marks.is_marked, slots)):
-                raise Refused(Reason.NOT_EMPTY, "the startd does not show its quarantine yet")
+                raise Refused(Reason.NOT_EMPTY, "the startd does not show yet that it is closed")
 
 
 def _left_to_a_person(move: Move, situation: Situation) -> Iterator[Block]:

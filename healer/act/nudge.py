@@ -34,7 +34,7 @@ class Nudge(DaemonCure):
         if finding.subject.type not in ("schedd", "negotiator"):
             return unfit("it applies to a schedd's waiting jobs")
         if not live_negotiators(situation):
-            return unfit("the collector knows no negotiator")
+            return unfit("the pool has no negotiator")
         return Aim(finding.subject, f"{finding.subject.type} {finding.subject.name}")
 
     def command(self, move: Move, situation: Situation) -> str:

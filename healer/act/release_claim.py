@@ -34,7 +34,7 @@ class ReleaseClaim(ClaimEnder):
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         if party.type == "slot" and party.name not in situation.unwanted_claims:
-            return unfit("the claim is not known to be idle with no job and no reason to be kept")
+            return unfit("it is not proven that the claim is unused")
         return aim_at_claim(party)
 
     def is_proven(self, finding: Finding) -> bool:

@@ -74,7 +74,7 @@ class ReleaseJobs(Action):
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         if not party.ad.texts("HealerVictims"):
-            return unfit("it applies to jobs that a proven fault has held")
+            return unfit("it is not proven that a problem in the pool has held these jobs")
         party = _with_consent(party, situation)
         held = party.ad.texts("HealerVictims")
         return Aim(party, f"{party.name} {zlib.crc32(' '.join(sorted(held)).encode()):08x}")

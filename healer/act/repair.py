@@ -91,7 +91,7 @@ class Repair(Mending):
         host = situation.host(move.target)
         state = node_state(move.target, situation)
         if not state or not host.every("startd"):
-            text = "its startd is gone, or its master does not grant healer ADMINISTRATOR"
+            text = "the node's startd is gone, or healer lacks ADMINISTRATOR access to its master"
             yield Block(Reason.NO_RECHECK, text)
         elif not move.order and (why := repair_stages.unconfirmed(move, state)):
             yield Block(Reason.UNCONFIRMED, why)

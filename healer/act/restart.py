@@ -79,7 +79,7 @@ def _jobs_at_stake(daemon: Party, finding: Finding) -> Probe | None:
 def _losses(jobs: Answer, now: float) -> Iterator[Block]:
     """`jobs`: a schedd's jobs, or a startd's slots, that a restart would kill."""
     if jobs.failure:
-        text = "it does not say which jobs it runs, so what a restart would kill is unknown"
+        text = "the daemon does not say which jobs it runs, so a restart might kill some"
         yield Block(Reason.HARM, text, risks=("unknown-jobs",))
     elif jobs.ads:
         ids = [job.text("JobId") or job.job_id for job in jobs.ads]
@@ -105,7 +105,7 @@ def _against_starting(move: Move, child: Child, *, asked: bool) -> Iterator[Bloc
         # A daemon that is stopped withdraws its ad, and one that dies leaves it behind.
         died = child.word and (child.has_running_sibling or move.target.ad.address)
         if not died:
-            text = "nothing shows that it died, so someone may have switched it off"
+            text = "nothing shows that the daemon crashed, so someone may have switched it off"
             yield Block(Reason.NEEDS_APPROVAL, text, risks=("perhaps-switched-off",))
 
 
@@ -150,7 +150,7 @@ class Restart(DaemonCure):
         drift = seen_drift(daemon, situation)
         yield from broken_files(drift)
         if daemon.type != "negotiator" and not move.step.approve:
-            yield Block(Reason.NEEDS_APPROVAL, "only the negotiator is restarted without approval")
+            yield Block(Reason.NEEDS_APPROVAL, "a restart of this daemon needs an admin's approval")
         yield from changed_knobs([name for name in drift.texts("Knobs") if _EVICTING.search(name)])
         if (at_stake := _jobs_at_stake(daemon, move.finding)) and at_stake in situation.answer:
             yield from _losses(situation.answer[at_stake], situation.time)

@@ -17,6 +17,7 @@ from healer.model.words import figure, stamp
 from healer.present import scorecard
 from healer.present.glossary import deed
 from healer.present.json import SCHEMA, dumps
+from healer.present.stories import event_in_words
 from healer.settings import Settings
 from healer.store.audit import EVENTS, read
 from healer.store.audit_search import Record, search
@@ -25,6 +26,7 @@ from healer.store.chronicle import up_to_date
 _TOTALS = ("detected", "healed", "cleared", "superseded", "escalated")
 _OF_REMEDIES = ("sent", "failed", "healed")
 _PRINTED_AT_ONCE = 500
+_WHAT_NEXT = "This is the past. For what is wrong now, and what to do: `healer status`"
 
 
 @click.command()
@@ -78,6 +80,8 @@ def audit(
     while batch:
         options.answer(output_format, {}, batch)
         batch = list(islice(unprinted, _PRINTED_AT_ONCE))
+    if not (last or start or wanted.pattern):
+        options.answer(output_format, {}, ["", _WHAT_NEXT])
 
 
 def _print_json(records: Iterable[Record]) -> None:
@@ -130,7 +134,9 @@ def _target(record: Record) -> str:
 def as_line(record: Record) -> str:
     what = record.get("action") or record.get("kind")
     why = record.get("text") or record.get("reason")
-    parts = (record.get("incident"), what, _target(record), f"by {record.get('actor')}", why)
+    event = event_in_words(record["event"], record.get("action"))
+    said = ": ".join(map(str, filter(None, (event, why))))
+    parts = (record.get("incident"), what, _target(record), f"by {record.get('actor')}", said)
     return f"{record['time']:<20}  {record['event']:<10}  " + "  ".join(
         map(str, filter(None, parts))
     )

@@ -132,7 +132,9 @@ def silence(
     named = {"host": machines, "schedd": schedds, "policy": policies_named}
     given = [(scope, list(dict.fromkeys(names))) for scope, names in named.items() if any(names)]
     if len(given) != 1:
-        raise click.UsageError("give one of --host, --schedd and --policy")
+        raise click.UsageError(
+            "say what to silence: give one of --host, --schedd and --policy, as in --host node07"
+        )
     known = [each.name for each in policy_files.load(settings).policies] if policies_named else []
     for policy in policies_named:
         if policy not in known:

@@ -50,7 +50,10 @@ def fence(
     Exits 1 if a safety check stops it, or no daemon accepts the fence.
     """
     if jobs is None and slots is None:
-        raise BadInput("give --jobs, --slots or both")
+        raise BadInput(
+            "say which jobs to keep off which slots. Give --jobs, --slots or both, as in --jobs "
+            "'Owner == \"ann\"' --slots 'Machine == \"node07\"'"
+        )
     if lasting < 1:
         raise BadInput("--for: a fence lasts a second at least")
     reason, jobs, slots = checked_reason(reason), _checked("jobs", jobs), _checked("slots", slots)

@@ -43,7 +43,12 @@ def nodes(settings: Settings, output_format: str, everything: bool) -> int:
         lines = [
             *lines * bool(every),
             f"This list may be incomplete: {text.what_is_unknown(report)}.",
+            text.TO_CHECK_ACCESS,
         ]
+    named = {found.key for node in every for found in node.findings}
+    if elsewhere := sum(found.key not in named for found in report.findings):
+        others = amount(elsewhere, "problem")
+        lines += [f"healer also sees {others} outside the nodes. For advice: `healer report`"]
     shown = listed if everything else listed[:_SHOWN]
     lines += (line for node in shown for line in as_lines(node, report))
     if len(shown) < len(listed):

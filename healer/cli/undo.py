@@ -46,8 +46,9 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
         fences = some([hold.id for hold in history.fences], 10)
         standing += f". Fences: {fences}" if fences else ""
         raise BadInput(
-            f"there is nothing to undo: {what} is not a node that healer has closed, a "
-            f"fence or a silence. `healer status` lists them all. Closed nodes: {standing}"
+            f"there is nothing to undo: {what} is not a node that healer has closed, and not the "
+            "id of anything else that can be undone. To list those: `healer status`. Closed "
+            f"nodes: {standing}"
         )
     results = take_back(holds, situation, settings.timeout)
     with audited("what follows was done"):

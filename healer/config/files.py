@@ -39,7 +39,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except RecursionError as error:
         raise BadInput(f"{path}: nested too deeply") from error
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path}: {error}{_hint(str(error), lines)}") from error
+        raise BadInput(f"{path}: not valid TOML: {error}{_hint(str(error), lines)}") from error
 
 
 def toml_files(folder: Path, holding: str) -> list[Path]:
@@ -110,6 +110,7 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     """The key, and what is wrong with its value."""
     problem = error.errors()[0]
     key = next((part for part in problem["loc"] if isinstance(part, str)), "")
-    return key, problem["msg"].removeprefix("Value error, ").replace(
-        "Input should", "the value must"
-    )
+    if problem["type"] in ("int_parsing", "int_from_float", "int_type"):
+        return key, "the value must be a whole number, such as 10"
+    said = problem["msg"].removeprefix("Value error, ")
+    return key, said.replace("Input should", "the value must")

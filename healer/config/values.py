@@ -53,7 +53,10 @@ def _expression(text: str) -> str:
     try:
         expressions.parse(text)
     except ValueError:
-        raise ValueError(f"{text!r} is not a ClassAd expression") from None
+        raise ValueError(
+            f"{text!r} is not a ClassAd expression. Check its brackets, quotes and operators, as "
+            'in Cpus > 4 && OpSys == "LINUX"'
+        ) from None
     if expressions.is_too_deep(text):
         raise ValueError(
             "it joins more than about 350 terms, and HTCondor would take it for false. "

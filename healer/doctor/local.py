@@ -27,7 +27,12 @@ _LITTLE_ROOM = 100 << 20
 
 
 def mode(site: Site, acting: Sequence[Policy], credential: Credential) -> Iterator[Check]:
-    yield Check("settings", Status.OK, f"Settings and {len(site.policies)} policies are valid.")
+    yield Check(
+        "settings",
+        Status.OK,
+        f"The settings and the {len(site.policies)} policies (rules for what healer does) are "
+        "valid.",
+    )
     names = [policy.name for policy in acting]
     which = "all policies" if len(names) == len(site.policies) else some(names, 5) or "no policy"
     if site.settings.mode != "apply":

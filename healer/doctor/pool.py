@@ -44,7 +44,11 @@ def sources(snapshot: Snapshot) -> Iterator[Check]:
     for (kind, reason), group in groups.items():
         names = tuple(unread.source for unread in group)
         where = "" if names[0] == kind else f"{some(names)}: "
-        fix = _FIXES.get(reason, "Check that the daemon runs, and that this host can reach it.")
+        fix = _FIXES.get(
+            reason,
+            "On its host, run `condor_who -quick` to check that the daemon runs. Then check its "
+            "name, and the firewall.",
+        )
         if kind == "log":
             fix = _readable(snapshot, names)
         elif kind == "schedd" and {name.partition(":")[2] for name in names} <= visiting(snapshot):

@@ -21,6 +21,13 @@ class Outlook(StrEnum):
 Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the subject's name, remedy
 
 
+_BY_ITSELF = {
+    Outlook.NOT_WAITING: "You need to do nothing.",
+    Outlook.SOON: "You need to do nothing. It goes on by itself in a moment.",
+    Outlook.LATER: "This usually ends by itself. If it lasts, run `healer report`.",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Explanation:
     subject: Party
@@ -61,3 +68,7 @@ def _lines(answer: Explanation) -> Iterator[str]:
         yield from text.unread_rows(missed)
     if answer.remedy:
         yield from text.row("Advice", answer.remedy)
+    elif answer.unread:
+        yield from text.row("Advice", text.TO_CHECK_ACCESS)
+    elif answer.outlook in _BY_ITSELF:
+        yield from text.row("Advice", _BY_ITSELF[answer.outlook])

@@ -86,7 +86,12 @@ def _state(job: Ad, schedd: Ad) -> Said:
     which = f"-name {shlex.quote(schedd.name)} {job.job_id}"
     if status == JobStatus.HELD:
         text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
-        return "held", Outlook.NEVER, text, f"Fix the cause, then run `condor_release {which}`."
+        return (
+            "held",
+            Outlook.NEVER,
+            text,
+            f"Fix the cause of the hold, then run `condor_release {which}`.",
+        )
     if status == JobStatus.REMOVED:
         return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
     if status == JobStatus.COMPLETED:
@@ -202,7 +207,7 @@ def _later(fit: Fitting, only: str) -> Said | None:
     if not fit.emptied:
         return None
     if serving := [slot.name for slot in fit.emptied if withheld(slot) in ("", "owner")]:
-        remedy = f"It can start on {some(serving)} when jobs there end."
+        remedy = f"You need to do nothing. It can start on {some(serving)} when jobs there end."
         return "fits-when-free", Outlook.LATER, f"fits when {only or 'a slot'} frees up", remedy
     reasons = " or ".join(sorted(set(map(withheld, fit.emptied))))
     names = some([slot.name for slot in fit.emptied])
@@ -224,8 +229,8 @@ def _not_later(job: Ad, fit: Fitting, only: str) -> Said:
         return "match-unknown", Outlook.UNKNOWN, f"fits no free slot, and {fit.unknown}", ""
     if mismatch and mismatch.passing:
         remedy = (
-            "That depends on the time, the keyboard, the load or the node's other jobs, and may "
-            "change by itself."
+            "That depends on the time, the keyboard, the load or the node's other jobs, so the "
+            "job may still start by itself. Otherwise, change that condition."
         )
         return "not-now", Outlook.LATER, f"does not fit {only or 'any slot'} at present", remedy
     if mismatch and mismatch.by_policy:

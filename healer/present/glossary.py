@@ -76,7 +76,7 @@ _OBJECTIONS: dict[str, str] = {
     Reason.ONE_AT_A_TIME: "it had to wait for another action of the same kind",
     Reason.HOST_LOST: "another host had not come back from the same action",
     Reason.POOL_SHARE: "it would have closed too much of the pool",
-    Reason.NO_DROP_IN: "the host lacks healer's configuration file",
+    Reason.NO_DROP_IN: "the host is not set up for it (`healer doctor` shows how)",
     Reason.SWITCHED_OFF: "someone may have switched the daemon off on purpose",
     Reason.NOT_EMPTY: "jobs were still running on the node",
     Reason.RELAPSING: "the node had been repaired too often",

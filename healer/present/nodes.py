@@ -6,6 +6,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from shlex import quote
 from typing import Any
 
 from healer.model.findings import Finding, Kind
@@ -14,7 +15,8 @@ from healer.model.outcomes import NodeOutcomes
 from healer.model.report import Report
 from healer.model.words import amount, figure, span
 from healer.present import in_force, json
-from healer.present.text import row
+from healer.present.glossary import meaning
+from healer.present.text import brief, row
 
 # The gravest first. A node is in the first of these that any of its cores is in.
 TROUBLES = (
@@ -33,7 +35,7 @@ _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
     "broken": "The startd has marked some of its cores as broken.",
     "refusing": "Its START is false for every job.",
-    "fenced": "A fence keeps the waiting jobs off it.",
+    "fenced": "healer keeps the waiting jobs off it. To see why: `healer status`",
     "drained": "Somebody has drained it.",
     "unjudged": "A claim on it, or a job that may fit it, could not be checked.",
     "quarantined": "It is closed to new jobs: its ad has HealerQuarantine = true.",
@@ -69,7 +71,11 @@ class Node:
     @property
     def spread(self) -> str:
         parts = ", ".join(f"{figure(count)} {where}" for where, count in self.cores.items())
-        return f"{amount(sum(self.cores.values()), 'core')}: {parts}" if parts else "It has no ad."
+        return (
+            f"{amount(sum(self.cores.values()), 'core')}: {parts}"
+            if parts
+            else "The collector has no ad of it."
+        )
 
 
 def nodes_of(report: Report) -> list[Node]:
@@ -150,8 +156,16 @@ def as_json(node: Node, report: Report) -> dict[str, Any]:
 
 def as_lines(node: Node, report: Report) -> Iterator[str]:
     yield ""
-    yield f"{node.name}  {node.state}  {node.spread}"
+    yield f"{node.name}: {node.state} ({node.spread.removesuffix('.')})"
+    for said in dict.fromkeys(meaning(each.kind, lead=each.lead) for each in node.findings):
+        yield from row("Problem", said)
     for reason in reasons(node, report):
-        yield from row("Why", reason)
+        yield from row("Details", brief(reason))
     if node.outcomes:
         yield from row("Jobs", node.record)
+    for advice in dict.fromkeys(each.advice for each in node.findings):
+        yield from row("Advice", advice)
+    if node.hold:
+        yield from row("Next", f"To open it to all jobs now: `healer undo {quote(node.name)}`")
+    elif node.needs_attention and not node.findings:
+        yield from row("Next", f"To learn more: `healer explain {quote(node.name)}`")

@@ -60,11 +60,8 @@ class Message:
             what = f"{_name(current[0])}: {_HEADINGS[current[0].event].lower()}"
         else:
             counts = Counter(notice.event for notice in current)
-            what = ", ".join(
-                f"{words.lower()}: {counts[event]}"
-                for event, words in _HEADINGS.items()
-                if counts[event]
-            )
+            parts = (f"{words.lower()}: {counts[e]}" for e, words in _HEADINGS.items() if counts[e])
+            what = f"{len(current):,} problems ({', '.join(parts)})"
         return safe([f"[healer {self.host}] {'CRITICAL: ' * self.critical}{what}"])[:200]
 
     @property
@@ -123,7 +120,7 @@ def _details(notice: Notice) -> Iterator[str]:
     finding = notice.finding
     rows = [("Problem", meaning(finding.kind, lead=finding.lead)), ("Details", finding.summary)]
     if notice.event in _GOING_ON:
-        rows += [("Since", f"{moment(finding.since)} UTC"), ("Severity", notice.severity)]
+        rows += [("Since", f"{moment(finding.since)} UTC (severity: {notice.severity})")]
         rows += [("Evidence", cited(each)) for each in finding.evidence[:_EVIDENCE_LINES]]
         rows += [("Change" if notice.event == "worsened" else "Action", notice.text)]
         rows += [("Advice", finding.advice)]

@@ -57,9 +57,10 @@ class Score:
     @property
     def advice(self) -> str:
         latest = next((story for story in self.stories if not story.closed), None)
-        said = (
-            [f"For advice on what is still open: `healer explain {latest.id}`."] if latest else []
-        )
+        said = []
+        if latest:
+            said += [f"{latest.subject} has an open incident. {latest.advice}"]
+            said += [f"For more: `healer explain {latest.id}`."]
         if self.mode == WOULD:
             said += [
                 'To let healer act, set `mode = "apply"` in healer.toml. If that file has an '

@@ -27,7 +27,10 @@ FATES = {
     Fate.IDLE: ("waiting to run again", "is waiting to run again"),
     Fate.RUNNING: ("running", "is running"),
     Fate.FINISHED: ("succeeded in the end", "succeeded"),
-    Fate.UNKNOWN: ("not checked yet", "has an unknown state, because its schedd has not said yet"),
+    Fate.UNKNOWN: (
+        "not checked yet",
+        "has an unknown state, because its schedd has not said yet",
+    ),
 }
 _EVENTS = {
     "detected": "healer found the problem",
@@ -113,6 +116,13 @@ def deeds(story: Story) -> str:
 
 def all_deeds(actions: Iterable[str]) -> str:
     return ", and ".join(f"{deed(action)} [{action}]" for action in actions)
+
+
+def event_in_words(event: str, action: str | None) -> str:
+    """For a line that names the target and the action itself. Empty if it needs no words."""
+    form = _EVENTS.get(event, "").removesuffix(" [{action}]")
+    said = form.replace("{deed}", deed(action))
+    return "" if "{" in said else said
 
 
 def sentence(step: Step) -> str:

@@ -30,7 +30,9 @@ from healer.present.glossary import meaning
 from healer.present.json import D
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
+TO_CHECK_ACCESS = "To see why healer cannot read that, and how to fix it: `healer doctor`"
 _LABEL_WIDTH = 11
+_OF_THE_READING = "understood"  # the note that counts the lines of saved files
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
 _ADDRESS = re.compile(
     rf"{COMMAND.pattern}|<(?P<place>[\w.:\[\]-]+:\d+)\?(?P<more>[^\s<>]*)(?:>|$)", re.MULTILINE
@@ -95,6 +97,8 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     for item in unread:
         if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
             yield from unread_rows(item)
+    if report.live and any(item.source != NOT_UNDERSTOOD for item in unread):
+        yield from row("Advice", TO_CHECK_ACCESS)
     hidden = len(report.unread) - len(unread)
 
     findings = sorted(report.findings, key=importance)
@@ -115,11 +119,25 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     if notes:
         yield ""
         yield "Notes"
-    for note in notes:
+    for note in sorted(notes, key=lambda note: note.code == _OF_THE_READING):
         yield from row("-", _note(note), indent=4)
+    if not report.live and not findings:
+        yield ""
+        yield _what_next(report)
     if hidden or len(notes) < len(report.notes):
         yield ""
         yield "Add --all, or --format json, to see the rest."
+
+
+def _what_next(report: Report) -> str:
+    """For saved files in which nothing was found."""
+    further = "run `healer report` on the central manager, or give `healer diagnose` more logs."
+    noted = {note.code for note in report.notes}
+    if report.unread or NO_EVIDENCE in noted:
+        return f"To learn more, {further}"
+    if noted & {OWN_FAULT, "waiting-job"}:
+        return f"Follow the advice in the notes. If that does not help, {further}"
+    return f"These files call for no action. If you still see a problem, {further}"
 
 
 def unread_rows(item: Unread) -> Iterator[str]:
@@ -129,7 +147,8 @@ def unread_rows(item: Unread) -> Iterator[str]:
 def _note(note: Note) -> str:
     name = note.subject.name
     is_known = name in note.text or name in (UNNAMED, "a user") or note.subject.type == "pool"
-    return brief(f"{'' if is_known else f'{name}: '}{note.text} [{note.code}]")
+    code = f" [{note.code}]" * (note.code != _OF_THE_READING)
+    return brief(f"{'' if is_known else f'{name}: '}{note.text}{code}")
 
 
 def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
@@ -220,9 +239,10 @@ def headline(finding: Finding, report: Report) -> str:
     size = [amount(count, kind) for kind, count in census(finding).items()]
     if finding.cores:
         size.append(amount(finding.cores, "core"))
-    lasted = f"for {span(report.time - finding.since)}"
-    size.append(lasted if report.live else f"first seen {moment(finding.since)}")
-    return f"{title(finding.kind, finding.subject.name, lead=finding.lead)}: {', '.join(size)}"
+    began = f"began {span(report.time - finding.since)} ago"
+    facts = [f"affects {', '.join(size)}"] * bool(size)
+    facts.append(began if report.live else f"first seen {moment(finding.since)}")
+    return f"{title(finding.kind, finding.subject.name, lead=finding.lead)}: {'; '.join(facts)}"
 
 
 def describe(finding: Finding, report: Report) -> Iterator[str]:
@@ -278,7 +298,7 @@ def story(finding: Finding) -> Iterator[str]:
     if finding.symptoms:
         effects = [title(each.kind, each.subject.name, lead=False) for each in finding.symptoms]
         first = meaning(finding.symptoms[0].kind, lead=False)
-        yield from row("Effect", f"{first} [{some(effects)}]")
+        yield from row("Effect", f"It also causes this: {first} [{some(effects)}]")
 
 
 def evidence_rows(

@@ -227,7 +227,7 @@ def test_an_approval_is_for_the_targets_shown_and_expires(clock, fake):
     fake.claim(idle=500, orphan=True)
     fake.run()
     assert [sent["target"] for sent in fake.wire()] == [shown]
-    story = fake.person("explain", incident)
+    story = fake.person("explain", incident, "--all")
     assert "storm passed, harm passed, approval blocked, recheck not asked" in story
     assert f"run `healer approve {incident}" in story
 

@@ -42,7 +42,7 @@ def until_taken(healer, taken):
 def test_a_storm_is_one_short_message_that_begins_with_what_needs_a_person():
     storm = [notice("opened", f"i{n}", f"node{n}") for n in range(150)]
     message = Message([*storm, notice("escalated", "i9", "node9")], "cm:9618", "cm")
-    assert message.title == "[healer cm] needs an admin: 1, new: 149"
+    assert message.title == "[healer cm] 150 problems (needs an admin: 1, new: 149)"
     assert message.body.startswith("Needs an admin: black-hole on node9\n")
     assert "146 more black-hole incidents" in message.body
     assert len(message.body.splitlines()) < 40
@@ -83,7 +83,7 @@ def test_a_webhook_and_a_mail_server_get_each_notice_once(healer, start_webhook,
     assert "\x1b" not in first.get_content()
     assert "0123456789abcdef" not in first.get_content() + str(hook.taken)
     assert "Read the StarterLog." in second.get_content()
-    assert third["Subject"].endswith("black-hole on node07.pool.test: healed")
+    assert third["Subject"].endswith("black-hole on node07.pool.test: fixed")
 
 
 def test_pool_text_stays_text_in_html_mail(healer, mailbox):

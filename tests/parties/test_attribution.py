@@ -149,7 +149,7 @@ def test_good_jobs_of_another_cluster_end_a_users_fault():
 
 def test_a_rack():
     [found] = confirmed(by_turns(BOTH, ["r7n1", "r7n2"], ["r8n1", "r8n2"]))
-    assert found.summary.endswith("lack: a name like r7n*.")
+    assert found.summary.endswith("all these nodes have: a name like r7n*.")
 
 
 @pytest.mark.parametrize("spared", [0, 12])

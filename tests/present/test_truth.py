@@ -178,4 +178,4 @@ def test_a_users_backticks_are_not_drawn_as_a_command():
 
 def test_every_kind_and_action_has_plain_words():
     assert all(glossary.meaning(kind, lead=False) for kind in Kind)
-    assert all(glossary.purpose(action) for action in ACTIONS.keys() - {"notify"})
+    assert all(glossary.deed(action) for action in ACTIONS)

@@ -49,7 +49,7 @@ def test_every_job_and_user_is_kept_and_the_worst_hit_comes_first(clock, fake, p
     assert [user["jobs"] for user in told["users"]] == [40, 20, 10, 5, 3, 2]
     assert {job["attempts"] for job in told["jobs"]} == {1}
     said = fake.person("explain", incident)
-    assert "80 jobs of 6 users hit" in said
+    assert "80 jobs of 6 users affected" in said
     assert "user2@ap, 40 jobs (40 not checked yet): 2.0-2.39 on ap" in said
     assert "00:10:00 UTC (10m)" in said
     assert "no longer sees the problem, but has not verified a fix" in said
@@ -175,7 +175,8 @@ def test_a_dry_run_gives_a_verdict(clock, fake, past):
         30,
     )
     said = fake.person("audit", "--summary")
-    assert "Policy black-hole would have acted on 1 incident (quarantine)" in said
+    assert "The policy black-hole would have acted on 1 incident" in said
+    assert "healer would close the node to new jobs [quarantine]" in said
     assert "Jobs fail here: exit code 1" in said
     assert "1 ended without healer, typically 10m later" in said
     assert "Method" in said
@@ -204,7 +205,7 @@ def test_a_real_cure_is_fixed_and_verified_and_many_commands_are_one_step(clock,
     said = fake.person("explain", story["incident"])
     assert "fixed and verified" in said
     assert "healer fixed it, with a command to release the unused claim" in said
-    assert "and others, to free what is claimed with no job (30 times" in said
+    assert "and others [release-claim] (30 times" in said
 
 
 @pytest.mark.parametrize("sample", SAMPLES)

@@ -38,7 +38,8 @@ def told(snapshot, capsys):
 
 def test_one_unknown_error_is_quoted_and_leaves_no_verdict(tmp_path, capsys):
     code, said = told(saved(tmp_path, SchedLog=log((0, UNKNOWN.format(1)))), capsys)
-    assert (code, said.splitlines()[0]) == (3, "Unknown: 1 error line was not understood.")
+    unknown = "Unknown: healer cannot tell whether all is well, because 1 error line was not "
+    assert (code, said.splitlines()[0]) == (3, f"{unknown}understood.")
     assert UNKNOWN.format(1) in said
 
 

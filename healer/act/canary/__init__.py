@@ -98,7 +98,9 @@ class Canary(Action):
         hold = _closure(node, situation)
         if hold and (hold.admitted or not hold.admits):
             return unfit(
-                "it is on trial" if hold.admitted else "its quarantine lets no test job in"
+                "the node is already being tested with real jobs"
+                if hold.admitted
+                else "the node is closed to test jobs too"
             )
         if not hold and not canaries.could_settle(finding):
             return unfit("the problem is already proven, and the node is not closed")
