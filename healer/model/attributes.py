@@ -31,7 +31,7 @@ SLOT = _NODE + _names("""
     WantMatching COLLECTOR_HOST_STRING
     HealerQuarantine HealerQuarantineReason HealerQuarantineUntil HealerQuarantineOver
     HealerFences HealerDropIn HealerStartsClosed TotalTimeClaimedIdle RecentClaimRequests
-    BackfillSlot HibernationLevel IsOwner PreemptingUser NumPids BrokenSlotCpus
+    BackfillSlot HibernationLevel IsOwner PreemptingUser NumPids BrokenSlotCpus DedicatedScheduler
 """)
 
 SCHEDD = DAEMON + _names("""

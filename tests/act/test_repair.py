@@ -68,7 +68,7 @@ def test_a_full_scratch_disk_and_a_stale_mount(start_site, series):
         forged = 'HealerChecksFailed = "scratch"\nHealerCheckWhy = "scratch: it is full"\n'
         file = pool.account.write(pool.dir / "forged", forged)
         address = pool.slots(f'Machine == "{sound.fqdn}"', ["MyAddress"])[0]["MyAddress"]
-        pool.tool("condor_update_machine_ad", "-name", address, str(file), token="user")
+        pool.tool("condor_update_machine_ad", "-name", address, str(file))
         wait_for(lambda: len(pool.slots('PartitionableSlot && HealerChecksFailed != ""')) >= 2)
         with pool.service("--apply", env=env):
             for job in old:

@@ -150,14 +150,14 @@ def test_a_lost_or_hung_mount_and_a_full_disk_cost_no_later_job(start_pool, seri
     assert not pool.healer("report").json["findings"]
 
 
-def test_a_result_that_a_user_sends_and_a_check_that_hangs_close_nothing(start_pool, series):
+def test_a_result_that_is_sent_by_hand_and_a_check_that_hangs_close_nothing(start_pool, series):
     pool = start_pool(config={"HEALER_CHECKS_PERIOD": PERIOD})
     pool.configure("ep1", {"HEALER_CHECK_SLOW_PROGRAM": script(pool, "slow", "sleep 600")})
     roles.everywhere(pool)
     wait_for(lambda: pool.slots('HealerChecksUnknown == "slow"'), what="the first result")
     sent = 'HealerChecksFailed = "scratch"\nHealerKeepsOff = true\nArrived = true\n'
     file = pool.account.write(pool.dir / "sent", sent)
-    pool.tool("condor_update_machine_ad", str(file), host="ep1", token="user")
+    pool.tool("condor_update_machine_ad", str(file), host="ep1")
     assert wait_for(lambda: pool.slots("Arrived"))[0]["HealerChecksFailed"] == ""
     pool.submit(1).wait_finished()
     report = pool.healer("report")

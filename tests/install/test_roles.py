@@ -49,7 +49,7 @@ SITES = {
 
 
 @pytest.mark.parametrize("site", SITES)
-def test_only_healer_gains_a_right_and_nobody_loses_one(series, site, tmp_path):
+def test_at_the_collector_only_healer_gains_a_right_and_nobody_loses_one(series, site, tmp_path):
     folder = tmp_path / "config.d"
     folder.mkdir()
     (folder / "10-site").write_text(f"UID_DOMAIN = example.org\n{SITES[site]}\n")
@@ -59,6 +59,27 @@ def test_only_healer_gains_a_right_and_nobody_loses_one(series, site, tmp_path):
         write(folder, role, "--domain", "example.org")
     after = [in_force(series, folder, "COLLECTOR", level) for level in levels]
     assert after == [each | {HEALER} for each in before]
+
+
+@pytest.mark.parametrize(
+    ("site", "narrowed"),
+    [
+        ("", True),
+        ("ALLOW_WRITE = *@example.org", False),
+        ("STARTD.ALLOW_WRITE = *.example.org", False),
+        ("ALLOW_WRITE_STARTD = *", False),
+        ("VALID_COD_USERS = ann", False),
+    ],
+)
+def test_a_node_takes_write_from_everybody_but_keeps_a_sites_list(series, site, narrowed, tmp_path):
+    folder = tmp_path / "config.d"
+    folder.mkdir()
+    (folder / "10-site").write_text(f"{SITES['packaged']}\n{site}\n")
+    before = {level: in_force(series, folder, "STARTD", level) for level in ("WRITE", "DAEMON")}
+    write(folder, "node", "--domain", "example.org")
+    trusted = before["DAEMON"] | in_force(series, folder, "STARTD", "ADMINISTRATOR")
+    assert in_force(series, folder, "STARTD", "WRITE") == (trusted if narrowed else before["WRITE"])
+    assert in_force(series, folder, "SCHEDD", "WRITE") != trusted
 
 
 @pytest.mark.parametrize(

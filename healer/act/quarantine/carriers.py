@@ -1,7 +1,8 @@
 """Getting a fence to the daemons that carry it, and keeping it there.
 
-The schedds carry it where they can. If one cannot, the fence's nodes carry it as well. Each daemon
-publishes what it carries, so a pass sees what a restart or a lost command has left out.
+The schedds carry it where they can. If one cannot, the fence's nodes carry it as well, and so does
+a node that runs parallel jobs. Each daemon publishes what it carries, so a pass sees what a restart
+or a lost command has left out.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -42,19 +43,23 @@ def can_carry(slot: Ad) -> bool:
     return slot.count("HealerDropIn") >= 2 and not slot.foreign
 
 
+def _runs_parallel_jobs(slot: Ad) -> bool:
+    """A schedd does not ask its fences about those."""
+    return bool(slot.text("DedicatedScheduler"))
+
+
 def put(fence: Fence, nodes: Sequence[str], situation: Situation) -> None:
     """In a worker. Raises CallError if no daemon has taken it."""
     schedds = schedds_for(fence, situation)
     tasks: _Tasks = {s.name: partial(_on_schedd, fence, s) for s in _answering(schedds, situation)}
     taken, failures = _each(tasks)
-    if taken < sum(fence.binds(schedd.name) for schedd in situation.schedds):
-        able = nodes_for(nodes, situation)
-        lacking = [node for node in able if carried_by([node.ad]).get(fence.id) != fence]
-        tasks = {n.name: partial(_on_node, n, fence.id, fence, situation.time) for n in lacking}
-        more, others = _each(tasks)
-        taken, failures = taken + more + len(able) - len(lacking), failures + others
-    if not taken:
-        raise _error(failures or ["no schedd or node that could carry it answers"])
+    every_schedd = taken == sum(fence.binds(schedd.name) for schedd in situation.schedds)
+    able = [n for n in nodes_for(nodes, situation) if not every_schedd or _runs_parallel_jobs(n.ad)]
+    lacking = [node for node in able if carried_by([node.ad]).get(fence.id) != fence]
+    tasks = {n.name: partial(_on_node, n, fence.id, fence, situation.time) for n in lacking}
+    more, others = _each(tasks)
+    if not taken + more + len(able) - len(lacking):
+        raise _error(failures + others or ["no schedd or node that is set up for it answers"])
 
 
 def remove(fence: Fence, nodes: Sequence[str], situation: Situation) -> None:
@@ -63,7 +68,7 @@ def remove(fence: Fence, nodes: Sequence[str], situation: Situation) -> None:
     tasks: _Tasks = {s.name: partial(fences.remove, s.ad.address, fence.id) for s in schedds}
     every_schedd = len(schedds) == sum(fence.binds(each.name) for each in situation.schedds)
     for node in nodes_for(nodes, situation):
-        if not every_schedd or fence.id in carried_by([node.ad]):
+        if not every_schedd or _runs_parallel_jobs(node.ad) or fence.id in carried_by([node.ad]):
             tasks[f"node {node.name}"] = partial(_on_node, node, fence.id, None, situation.time)
     taken, failures = _each(tasks)
     if failures and not taken and situation.time < fence.ends:
@@ -77,7 +82,7 @@ def is_missing(fence: Fence, nodes: Sequence[str], snapshot: Snapshot) -> bool:
     lacking = [ad for ad in bound if description(fence) not in ad.text(PUBLISHED).split()]
     if any(PUBLISHED in ad and ad.label in snapshot.queues for ad in lacking):
         return True
-    slots = _first_slots(nodes, snapshot) if lacking else ()
+    slots = (slot for slot in _first_slots(nodes, snapshot) if lacking or _runs_parallel_jobs(slot))
     return any(can_carry(slot) and carried_by([slot]).get(fence.id) != fence for slot in slots)
 
 

@@ -5,7 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from healer.condor.fences import RECORD
 from testbed import wait_for
+from testbed.jobs import Code
 from tests.act.fence.site import fence, machine, restart_schedd, starts, stay_idle, with_roles
 from tests.support.site import wait_recorded
 
@@ -74,4 +76,40 @@ def test_a_fence_outlasts_restarts_and_ends_by_itself(start_site):
     late.wait_finished()  # with no healer running
     (start,) = starts([late], "ep1") + starts([late], "ep2")
     assert start >= datetime.fromisoformat(said["fence"]["until"]).timestamp()
+    assert running.undisturbed()
+
+
+def test_no_user_sets_or_escapes_a_fence(start_site, series):
+    dedicated = {
+        "DedicatedScheduler": '"DedicatedScheduler@cm.pool.test"',
+        "STARTD_ATTRS": "$(STARTD_ATTRS) DedicatedScheduler",
+    }
+    pool = with_roles(start_site(("cm", "ep1"), host_config={"ep1": dedicated}))
+    running = pool.submit(user="bob").wait_running()
+    said = fence(pool, "--jobs", 'Owner == "alice"', "--slots", machine(pool, "ep1"))
+
+    # Under the packages' security, every user with a token has WRITE on every daemon.
+    cleared = pool.account.write(pool.dir / "cleared", "HealerFenced = false\nArrived = true\n")
+    update = ("condor_update_machine_ad", "-name", pool.slots()[0]["MyAddress"], str(cleared))
+    pool.tool(*update, token="alice", check=False)
+    assert "PERMISSION DENIED to alice" in pool.host("ep1").log("startd")
+    if series == "25":
+        edit = ("condor_qusers", "-edit", RECORD, "HealerFence_hers=true")
+        pool.tool(*edit, token="alice", check=False)
+        assert "PERMISSION DENIED to alice" in pool.host("ap").log("schedd")
+
+    # A schedd does not ask its fences about parallel jobs.
+    parallel = {"universe": "parallel", "machine_count": 1}
+    hers = pool.submit(1, user="alice", **parallel)
+    gang = pool.submit(1, user="alice", commands={"MY.WantParallelScheduling": True})
+    pool.submit(1, user="bob").wait_finished()
+    assert stay_idle(hers, gang)
+    assert not pool.slots("Arrived")
+    pool.remove(gang)
+    assert pool.healer("undo", said["id"]).code == 0
+    hers.wait_finished(150)
+
+    # A shadow needs WRITE on the startd to find its job again.
+    pool.tool("condor_restart", "-fast", "-schedd")
+    wait_for(lambda: running.events(Code.RECONNECTED), 120, "the shadow to reconnect")
     assert running.undisturbed()
