@@ -25,6 +25,7 @@ from healer.model.history import Amendment, Hold
 from healer.model.jobs import JobStatus
 from healer.model.outcomes import WINDOW, End, Fault, Outcome
 from healer.model.probes import Ask, Probe
+from healer.model.scope import Scope
 from healer.model.snapshot import FENCED, Shape, Snapshot
 from healer.model.words import HOUR, span
 
@@ -82,11 +83,14 @@ def _next_step(hold: Hold, snapshot: Snapshot) -> Amendment | None:
         return result
     if _wants_a_job(hold, snapshot):
         if trial := _chosen(hold, snapshot):
-            why = "" if hold.admitted else f"it lets job {trial.job} through, as a trial"
+            first = f"healer lets job {trial.job} run there, to test whether the problem is over"
+            why = "" if hold.admitted else first
             on_trial = replace(hold, admitted=now)
             return Amendment(ending(on_trial, now + lease(hold.probation), now, trial), why)
         if hold.passed and not _waiting(hold, snapshot):
-            return _lifted(hold, now, "a job did well, and no other waits", verified=True)
+            return _lifted(
+                hold, now, "a job succeeded there, and no other job is waiting", verified=True
+            )
     is_needed = now < max(_trial_due(hold), hold.admitted) + WINDOW and _has_slots(hold, snapshot)
     if is_needed and hold.until < now + lease(hold.probation) / 2:
         return Amendment(ending(hold, now + lease(hold.probation), now, hold.fence.trial), "")
@@ -98,7 +102,19 @@ def _wider(fence: Fence, snapshot: Snapshot) -> Fence | None:
     of_schedds = snapshot.once(_of_schedds)  # a slot's ad cannot lift what a schedd carries
     others = of_schedds.values() if fence.id in of_schedds else snapshot.fences
     own = (f for f in others if f.ends > snapshot.time and not (f.ordered_by or f.quarantine))
-    return next((f for f in own if f.scope != fence.scope and f.scope.includes(fence.scope)), None)
+    return next((f for f in own if _replaces(f.scope, fence.scope, snapshot)), None)
+
+
+def _replaces(new: Scope, old: Scope, snapshot: Snapshot) -> bool:
+    """It covers the same jobs, or it names the kind of job to which a user's failures belong."""
+    if new.includes(old):
+        return new != old
+    if not (old.users and new.needs and new.includes(replace(old, needs=new.needs))):
+        return False
+    on_node = snapshot.once(Attempts).known.on_node
+    here = (each for node in old.nodes for each in on_node.get(node, ()))
+    failures = [each for each in here if each.end is End.FAILED and old.covers(each)]
+    return bool(failures) and not new.users and all(map(new.covers, failures))
 
 
 def _of_schedds(snapshot: Snapshot) -> Mapping[str, Fence]:
@@ -135,10 +151,10 @@ def _result(hold: Hold, trial: Trial, snapshot: Snapshot) -> Amendment | None:
             return Amendment(ending(hold, hold.until, now, replace(trial, until=int(now))), "")
         return None
     if hold.passed + len(good) >= GOOD_JOBS:
-        return _lifted(hold, now, "the jobs that failed do well again", verified=True)
+        return _lifted(hold, now, "the jobs that failed succeed again", verified=True)
     hold = replace(hold, passed=hold.passed + 1, admitted=now)
     going_on = ending(hold, now + lease(hold.probation), now, _chosen(hold, snapshot))
-    return Amendment(going_on, f"job {good[0].cluster}.{good[0].proc} did well", passed=True)
+    return Amendment(going_on, f"job {good[0].cluster}.{good[0].proc} succeeded there", passed=True)
 
 
 def _tried(hold: Hold, trial: Trial, snapshot: Snapshot) -> list[Outcome]:
@@ -264,6 +280,10 @@ def _chosen(hold: Hold, snapshot: Snapshot) -> Trial | None:
         return None
     # Only a schedd can pick a job from the middle of an autocluster, and only for a given node.
     job = jobs[-1] if node and PUBLISHED in snapshot.schedd[shape.schedd] else jobs[0]
+    # Where two fences overlap, a job starts only if both let it through.
+    trials = (other.trial for other in snapshot.fences if other.id != hold.id and other.trial)
+    admitted = {each.job for each in trials if (each.schedd, each.node) == (shape.schedd, node)}
+    job = next((each for each in jobs if each.job_id in admitted), job)
     starts, until = int(job.count("NumShadowStarts")), int(snapshot.time + _TO_START)
     return Trial(shape.schedd, job.job_id, starts, node, until, job.text("User"))
 

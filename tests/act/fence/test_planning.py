@@ -18,7 +18,7 @@ from healer.model.policies import Policy, Step
 from healer.model.probes import Answer
 from healer.model.scope import Scope, Victim
 from healer.model.situation import Host, Limits, Situation
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import Shape, Snapshot
 
 LATER = 2**33
 JOB = {"User": "ann@ap", "ClusterId": 7, "ProcId": 3, "GlobalJobId": "ap#7.3#1"}
@@ -263,6 +263,32 @@ def test_only_a_wider_fence_on_a_schedd_takes_its_place():
 
     schedd, forged = Ad(schedd, HealerFences=description(CONTAINERS)), Ad(SLOT, HealerFences=both)
     assert trial.amended(ON_TRIAL, Snapshot(2010, schedds=(schedd,), slots=(forged,))) is None
+
+
+def test_a_fence_on_a_kind_of_job_takes_the_place_of_a_users_if_only_that_kind_failed():
+    hers = replace(ON_TRIAL, fence=made(replace(ON_N1, users=("ann@ap",)), id="f-2"), time=2000)
+    schedd = Ad(Name="ap", HealerFences=" ".join(map(description, (CONTAINERS, hers.fence))))
+
+    def after_failures(*kinds):
+        failures = tuple(ran(End.FAILED, proc, kind) for proc, kind in enumerate(kinds))
+        return trial.amended(hers, Snapshot(2010, schedds=(schedd,), outcomes=failures))
+
+    assert "wider fence f-1" in after_failures("container", "container").why
+    assert after_failures("container", "") is None
+    assert after_failures() is None
+
+
+@pytest.mark.parametrize(("others", "chosen"), [((), "7.5"), ((CONTAINERS,), "7.3")])
+def test_two_fences_that_overlap_let_the_same_job_through(others, chosen):
+    fence = made(replace(ON_N1, users=("ann@ap",)), id="f-2")
+    hers = replace(ON_TRIAL, id=fence.id, fence=fence, admitted=0)
+    shown = " ".join(map(description, (fence, *others)))
+    schedd = Ad(Name="ap", MyAddress="<ap:1>", HealerFences=shown)
+    shape = Shape("ap", Ad(JOB), 6, fenced=1, fences=("f-1", "f-2"))
+    snapshot = Snapshot(2010, slots=(Ad(SLOT),), schedds=(schedd,), shapes=(shape,))
+    waiting = Answer(tuple(Ad(JOB, ProcId=proc) for proc in range(6)))
+    answers = dict.fromkeys(trial.questions(hers, snapshot), waiting)
+    assert trial.amended(hers, replace(snapshot, answers=answers)).hold.fence.trial.job == chosen
 
 
 def test_it_is_renewed_in_silence_but_not_once_it_has_ended():
