@@ -32,7 +32,10 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
     jobs = amount(sum(shape.count for shape in shapes), "idle job")
     users = some(sorted({shape.job.text("User") for shape in shapes}))
     lifts = (
-        "" if fence.ordered_by else "Mend the fault; the fence lifts when a trial job does well. "
+        ""
+        if fence.ordered_by
+        else "Fix what makes these jobs fail. healer lets one job start now and then, "
+        "and removes the fence when such jobs succeed. "
     )
     return Finding(
         Kind.JOBS_FENCED,
@@ -40,7 +43,7 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
         Party("fence", fence.id),
         now,
         f"No slot is left for {jobs} of {users}. {_what_it_does(fence)}",
-        f"{lifts}`healer undo {fence.id}` lifts it at once.",
+        f"{lifts}To remove the fence now: `healer undo {fence.id}`.",
         tuple(_evidence(shape) for shape in shapes[:_SHOWN]),
         affected=tuple(Party("job", shape.job.job_id) for shape in shapes[:_SHOWN]),
         sources=("collector", *sorted({f"schedd:{shape.schedd}" for shape in shapes})),

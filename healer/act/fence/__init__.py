@@ -76,7 +76,7 @@ def without_carrier(fence: Fence, finding: Finding, situation: Situation) -> Blo
     daemons = (*carriers.schedds_for(fence, situation), *nodes)
     if any(situation.record(_right(daemon)).flag("Granted") for daemon in daemons):
         return None
-    return unfit("no schedd or node can carry this fence; `healer doctor` says what they lack")
+    return unfit("no schedd or node is set up for fences; `healer doctor` shows how to set them up")
 
 
 class FenceOff(Action):
@@ -112,7 +112,7 @@ class FenceOff(Action):
         for hold in () if move.order else situation.history.holds:
             until = (hold.released or 0) + move.policy.cooldown
             if hold.target == move.target and hold.by_person and situation.time < until:
-                yield Block(Reason.COOLDOWN, "a person has just lifted its fence", until)
+                yield Block(Reason.COOLDOWN, "a person has just removed this fence", until)
         others = [_planned(other, situation).scope for other in planned]
         yield from plan.too_many(_planned(move, situation).scope, others, situation)
 
@@ -191,9 +191,19 @@ class FenceOff(Action):
             if lack := _lack(schedd):
                 lacking.setdefault(lack, []).append(schedd.label)
         ready = len(schedds) - sum(map(len, lacking.values()))
-        said = [Readiness(f"Fences work on {ready:,} of {amount(len(schedds), 'schedd')}.")]
+        said = [
+            Readiness(
+                f"healer can keep failing jobs away from a bad node (a fence) on {ready:,} of "
+                f"{amount(len(schedds), 'schedd')}."
+            )
+        ]
         return said * bool(ready) + [
-            Readiness(f"No fence binds {some(names)}: {why}.", fix, tuple(names))
+            Readiness(
+                f"healer cannot keep the failing jobs of {some(names)} away from a bad node "
+                f"(a fence): {why}.",
+                fix,
+                tuple(names),
+            )
             for (why, fix), names in lacking.items()
         ]
 
@@ -202,12 +212,18 @@ def _nothing_to_fence(finding: Finding, situation: Situation) -> Block:
     incident = situation.history.incident_id(finding)
     for hold in situation.history.fences:
         if hold.fence and hold.incident == incident:
-            text = f"it keeps {hold.fence.in_words}; `healer undo {hold.id}` lifts it"
+            text = (
+                f"healer keeps {hold.fence.in_words}. To let them run there again: `healer undo "
+                f"{hold.id}`"
+            )
             return Block(Reason.IN_FORCE, text)
     if finding.subject.name in situation.quarantined:
-        return Block(Reason.IN_FORCE, "the quarantine keeps all jobs off the node")
+        return Block(Reason.IN_FORCE, "the node is closed to all new jobs, so no fence is needed")
     if finding.scope:
-        return unfit("all that failed was under another fence, or is silenced or opted out")
+        return unfit(
+            "no new fence is needed: the failing jobs are under another fence, silenced or "
+            "opted out"
+        )
     return unfit("the finding does not say which jobs fail on which slots")
 
 
@@ -241,15 +257,24 @@ def _adopted(fence: Fence, now: float, *, lifted: bool) -> Hold:
 def _lack(schedd: Ad) -> tuple[str, str] | None:
     """Why a schedd carries no fence, and the cure. In a worker."""
     if schedd.version and schedd.version < _FIRST_VERSION:
-        why = "it is older than 25.4, so only nodes with today's drop-in carry fences for its jobs"
+        why = (
+            "it is older than 25.4, so fences work only on nodes that have healer's current "
+            "configuration file"
+        )
         return why, "Upgrade HTCondor there. Until then, run `healer setup --role node` on nodes."
     if PUBLISHED not in schedd:
-        fix = f"Run `{_SETUP}` there, and then `condor_restart -fast -schedd`; its jobs run on."
-        return "it lacks healer's file, or has not been restarted since it got it", fix
+        fix = (
+            f"On that host, run `{_SETUP}` as root, and then `condor_restart -fast -schedd`. "
+            "Jobs on nodes keep running."
+        )
+        return (
+            "healer's configuration file is missing there, or the schedd has not been restarted "
+            "since it was added"
+        ), fix
     try:
         commands.authorized(schedd.address)
         obeyed = fences.is_obeyed(schedd.address)
     except workers.CallError as error:
-        return f"healer cannot command it ({error})", f"Run `{_SETUP}` there."
+        return f"the schedd does not accept healer's commands ({error})", f"Run `{_SETUP}` there."
     fix = "Set your own START_VANILLA_UNIVERSE in a file that is read before healer's."
-    return None if obeyed else ("a later file sets START_VANILLA_UNIVERSE anew", fix)
+    return None if obeyed else ("a later file sets START_VANILLA_UNIVERSE again", fix)

@@ -107,7 +107,7 @@ def too_many(scope: Scope, planned: Sequence[Scope], situation: Situation) -> It
     standing = [hold.fence.scope for hold in situation.history.fences if hold.fence]
     scopes = [*standing, *planned]
     if len(scopes) >= most:
-        text = f"at most {amount(most, 'fence')} may stand at one time (`max_fences`)"
+        text = f"at most {amount(most, 'fence')} are allowed at one time (`max_fences`)"
         yield Block(Reason.POOL_SHARE, text, risks=("max_fences",))
     elif len(scope.users) == 1:
         own = max(1, most // _OWN_SHARE)

@@ -31,7 +31,10 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 
 _IDLE = 'Activity == "Idle" && State != "Claimed" && State != "Preempting"'
-_INSTALL = "Run `healer setup --role node --arm` there, or install htcondor-healer-node."
+_INSTALL = (
+    "On those nodes, run `healer setup --role node --arm` as root, or install the package "
+    "htcondor-healer-node."
+)
 
 
 def _node(party: Party, situation: Situation) -> Party | None:
@@ -77,19 +80,21 @@ class Quarantine(Action):
 
     def aim(self, finding: Finding, party: Party, situation: Situation) -> Aim | Block:
         node = _node(party, situation)
-        return Aim(node, f"startd {node.name}") if node else unfit("the subject is not a node")
+        return (
+            Aim(node, f"startd {node.name}") if node else unfit("this problem is not on one node")
+        )
 
     def objections(
         self, move: Move, situation: Situation, planned: Sequence[Move]
     ) -> Iterator[Block]:
         node = move.target
         if node.name in situation.quarantined:
-            yield Block(Reason.IN_FORCE, "it is quarantined already")
+            yield Block(Reason.IN_FORCE, "the node is closed to new jobs already")
             return
         for hold in situation.history.holds:
             until = (hold.released or 0) + move.policy.cooldown
             if hold.target == node and hold.by_person and situation.time < until:
-                yield Block(Reason.COOLDOWN, "a person has just lifted its quarantine", until)
+                yield Block(Reason.COOLDOWN, "a person has just opened this node", until)
         yield from _too_many_out(move, situation, planned)
         yield from _needed_by_jobs(node, situation, planned)
         yield from () if node.ad.foreign else _cannot_be_closed(move, situation)
@@ -221,19 +226,23 @@ class Quarantine(Action):
         older = _nodes_without("HealerFenced", snapshot) - deaf - hidden
         having = len(snapshot.nodes) - len(deaf) - len(hidden)
         nodes = amount(len(snapshot.nodes), "node")
-        text = f"START honours HealerQuarantine on {having:,} of {nodes}."
+        text = (
+            "healer can close a bad node to new jobs, while its running jobs go on, on "
+            f"{having:,} of {nodes}."
+        )
         if deaf:
             text += (
-                f" Not on {some(sorted(deaf))}, where the drop-in is missing or too old to be "
-                "safe: these can be quarantined only while idle."
+                f" Not on {some(sorted(deaf))}, where healer's configuration file is missing or "
+                "too old. These can be closed only while they run no job."
             )
         if hidden:
-            text += f" Out of service, with no START to be seen: {some(sorted(hidden))}."
+            text += f" Not checked, because they are out of service: {some(sorted(hidden))}."
         results = [Readiness(text, _INSTALL if deaf else "", tuple(sorted(deaf)))]
         if older:
             text = (
-                f"Update the drop-in on {some(sorted(older))}. With the old one, a node carries "
-                "no fence, and a quarantined node is open for a while after a restart."
+                f"Update healer's configuration file on {some(sorted(older))}. With the old "
+                "one, fences do not work on the node, and a closed node takes jobs for a while "
+                "after a restart."
             )
             results.append(Readiness(text, _INSTALL, tuple(sorted(older))))
         return results
@@ -273,7 +282,10 @@ def _too_many_out(move: Move, situation: Situation, planned: Sequence[Move]) -> 
     ordered = {hold.target.name for hold in situation.history.closures if hold.ordered_by}
     out = situation.quarantined & ordered if move.order else situation.quarantined - ordered
     if len(out) + len(planned) >= most:
-        text = f"at most {most:,} of the pool's {amount(situation.nodes, 'node')} may be out"
+        text = (
+            f"at most {most:,} of the pool's {amount(situation.nodes, 'node')} may be closed at "
+            "one time"
+        )
         yield Block(Reason.POOL_SHARE, text, risks=("quarantine_share",))
     if situation.serving - len(planned) <= 1:
         text = "no other node of the pool still takes jobs"
@@ -299,12 +311,13 @@ def _cannot_be_closed(move: Move, situation: Situation) -> Iterator[Block]:
         yield Block(Reason.NO_RECHECK, "the startd did not say what its START is")
     elif obstacle := against_flag(policy):
         if node.ad.flag("Draining"):
-            yield Block(Reason.NO_DROP_IN, "someone else is draining it already")
+            yield Block(Reason.NO_DROP_IN, "someone else is already draining the node")
         elif (host := situation.host(node)).busy and node.name not in host.idle_nodes:
             yield Block(Reason.NO_DROP_IN, obstacle)
         elif _has_a_fence_next(move, situation):
             yield Block(
-                Reason.NO_DROP_IN, "it cannot take the flag, and a fence is safer than a drain"
+                Reason.NO_DROP_IN,
+                "healer's flag cannot close this node, and a fence is safer than a drain",
             )
 
 

@@ -52,8 +52,8 @@ def against_flag(policy: Ad, slots: Sequence[Ad] = ()) -> str:
     if installed(policy):
         return felt_by_jobs(policy, slots)
     return (
-        "its START lacks the drop-in's clause, and a drain would evict its jobs. "
-        f"Install today's {FILE} in its config.d"
+        f"the node lacks healer's current {FILE}, and a drain would evict its jobs. On the "
+        "node, run `healer setup --role node --arm` as root"
     )
 
 

@@ -72,7 +72,8 @@ def _next_step(hold: Hold, snapshot: Snapshot, skew: float) -> Amendment | None:
     now, record = snapshot.time, snapshot.once(Attempts).known.on_node.get(hold.target.name, [])
     earlier = failed([each for each in record if each.started < hold.time])
     if not hold.admitted:
-        if why := "its probation is over" if now >= hold.until else _passed_test(hold, snapshot):
+        is_over = now >= hold.until
+        if why := "its time in quarantine is over" if is_over else _passed_test(hold, snapshot):
             hold = replace(hold, needs=hold.needs or _needed_by(earlier))
             one = " ".join(filter(None, ("one", hold.needs, "job")))
             return Amendment(_admitting(hold, now, skew), f"{why}; it may start {one}")
@@ -88,10 +89,12 @@ def _next_step(hold: Hold, snapshot: Snapshot, skew: float) -> Amendment | None:
             over = replace(hold, until=now, probation=0)
             return Amendment(over, "it has passed its trial", passed=True, verified=True)
         hold = _admitting(replace(hold, passed=hold.passed + good), now, skew)
-        return Amendment(hold, "a job did well; it may start another", passed=True)
+        return Amendment(hold, "a job succeeded there; it may start another", passed=True)
     used = [*tried, *canaries.on_node(snapshot, hold.target.name, hold.admitted)]
     if used and all(is_settled(each, now) for each in used):
-        return Amendment(_admitting(hold, now, skew), "a job showed nothing; it may start another")
+        return Amendment(
+            _admitting(hold, now, skew), "a job ended with no clear result; it may start another"
+        )
     return None
 
 
