@@ -2,12 +2,15 @@
 
     python -m benchmarks.second_try [--series 23] [--no-healer]
 
-800 plain jobs of two users and a DAG of 200 nodes meet two good nodes and a bad one.
+800 plain jobs of two users and a DAG of 200 nodes meet two good nodes and a bad one. With
+`--no-healer` nothing fences the bad node, and the good ones take only jobs that have run before. So
+every job meets the bad node.
 """
 
 import argparse
 import contextlib
 import time
+from datetime import datetime
 
 from testbed import Pool, roles, wait_for
 from testbed.jobs import Code, read_events
@@ -25,6 +28,8 @@ def main() -> None:
     knobs = {"DAGMAN_USE_STRICT": 0}
     with Pool(options.series, ("cm", "ep1", "ep2", "ep3"), knobs, as_root=True) as pool:
         pool.configure("ep1", {"USER_JOB_WRAPPER": script(pool, "broken", "exit 1")})
+        for good in ("ep2", "ep3") if options.no_healer else ():
+            pool.configure(good, {"START": "TARGET.NumJobCompletions > 0"})
         roles.everywhere(pool, second_try=True)
         with contextlib.nullcontext() if options.no_healer else pool.service("--apply"):
             measure(pool)
@@ -49,6 +54,12 @@ def measure(pool: Pool) -> None:
         f"{PLAIN + DAG_NODES} jobs in {time.monotonic() - began:.0f} s: {len(met)} started on the "
         f"bad node, and {PLAIN + DAG_NODES - good} were lost."
     )
+    failures = sorted(e.time for e in events if e.code == Code.EXECUTE and bad in str(e.slot))
+    steps = [r for r in pool.audit() if r["event"] in ("detected", "sent")]
+    for step in steps:
+        after = datetime.fromisoformat(step["time"]).timestamp() - failures[4]
+        print(f"{after:4.0f} s after the fifth failure: {step['event']} {step['kind']}")
+    print(f"{failures[-1] - failures[4]:4.0f} s after the fifth failure: the last one")
 
 
 if __name__ == "__main__":
