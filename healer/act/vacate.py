@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 
 from healer.act.base import Refused, look, same, unfit
 from healer.act.recovery import ClaimEnder
 from healer.analysis import vacating
-from healer.analysis.vacating import Ending
 from healer.condor import commands
 from healer.decide.rules import Aim
 from healer.expressions import quote
@@ -17,6 +17,27 @@ from healer.model.findings import Finding, Party
 from healer.model.history import Hold
 from healer.model.situation import Situation
 from healer.model.words import amount, span
+
+
+class Ending(Enum):
+    """How a removed job's claim can be ended without taking time from the job."""
+
+    FAST = auto()
+    GRACEFUL = auto()
+    NOT_YET = auto()
+
+
+def harmless_ending(slot: Ad, now: float) -> Ending:
+    """`slot` is as its startd shows it, with `vacating.OF_SLOTS`."""
+    if vacating.stopping_for(slot) or slot.get("State") == "Preempting":
+        return Ending.NOT_YET  # the startd's own timer runs, and a command could only cut it short
+    if slot.get("NumPids") == 0 and "JobPid" in slot:
+        return Ending.FAST
+    if slot.get("Activity") != "Retiring":
+        return Ending.GRACEFUL
+    # A graceful vacate lets it run on for its retirement time, which a removal does not.
+    kill_due = slot.number(vacating.KILL_DUE) or float("inf")
+    return Ending.FAST if now >= kill_due else Ending.NOT_YET
 
 
 def aim_at_claim(party: Party) -> Aim | Block:
@@ -45,7 +66,7 @@ def _harm(move: Move, slot: Ad, now: float) -> Block | None:
     limit = move.policy.max_lost_work
     started = slot.moment("JobStart")
     if move.finding.jobs_removed:  # nobody wants its work, but it may have state to save
-        if vacating.harmless_ending(slot, now) is not Ending.NOT_YET:
+        if harmless_ending(slot, now) is not Ending.NOT_YET:
             return None
         text = f"job {slot.text('JobId')} may be saving its state, in time that HTCondor grants it"
         return Block(Reason.HARM, text)
@@ -68,7 +89,7 @@ def _harm(move: Move, slot: Ad, now: float) -> Block | None:
 
 def _is_fast(move: Move, slot: Ad, now: float) -> bool:
     """A removed job that has had no signal yet gets one, whatever the step says."""
-    ending = vacating.harmless_ending(slot, now) if move.finding.jobs_removed else None
+    ending = harmless_ending(slot, now) if move.finding.jobs_removed else None
     return move.step.fast and ending is not Ending.GRACEFUL
 
 

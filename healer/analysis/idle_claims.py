@@ -19,7 +19,12 @@ from healer.model.snapshot import Snapshot
 from healer.parties.thresholds import KEPT_CLAIM_LAG_SECONDS
 
 NOT_JUDGED = "claim-not-judged"
+UNPROVEN = ("absent", "unproven", "holder-unknown")  # the verdicts that are only leads
 _THROTTLES = ("JOB_START_DELAY", "JOB_START_COUNT", "MAX_NEXT_JOB_START_DELAY")
+
+
+def claimed_and_idle(slots: tuple[Ad, ...]) -> list[Ad]:
+    return [ad for ad in slots if ad.get("Activity") == "Idle" and ad.get("State") == "Claimed"]
 
 
 def idle_since(slot: Ad, snapshot: Snapshot) -> float:
@@ -191,12 +196,11 @@ class IdleClaims:
         """Every claim is idle for a moment before and between its jobs."""
         snapshot = self._snapshot
         moment = min(60, snapshot.interval("UPDATE_INTERVAL"))
-        for slot in snapshot.slots:
-            if slot.get("Activity") == "Idle" and slot.get("State") == "Claimed":
-                candidates = self._holders.candidates(slot)
-                old = snapshot.time - idle_since(slot, snapshot) >= moment
-                if old or any(_predates(slot, schedd) for schedd in candidates):
-                    yield slot, candidates
+        for slot in snapshot.view(claimed_and_idle):
+            candidates = self._holders.candidates(slot)
+            old = snapshot.time - idle_since(slot, snapshot) >= moment
+            if old or any(_predates(slot, schedd) for schedd in candidates):
+                yield slot, candidates
 
     def probes(self) -> Iterator[Probe]:
         for label, questions in self._questions.items():

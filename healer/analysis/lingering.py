@@ -25,7 +25,8 @@ def lingering(slot: Ad) -> tuple[str, str] | None:
         case "Matched", _:
             return (
                 "has been matched, and waits for the schedd to claim it",
-                f"It gives up after MATCH_TIMEOUT. If it recurs, read the SchedLog and {log}.",
+                "It stops waiting after MATCH_TIMEOUT. If this happens again, read the SchedLog "
+                f"and {log}.",
             )
         case "Claimed", "Suspended":
             return (

@@ -8,24 +8,21 @@ goes by what the two fail to do:
 - The starter reports no process of a job that has begun and transfers nothing. Either the job has
   ended and the shadow does not take the result, or the starter's first report never came.
 - The starter's reports, which the shadow copies to the queue, have stopped.
-
-The schedds name such jobs, and then their startds are asked for the slots as they are now.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 from healer.analysis import vacating
 from healer.analysis.disconnected_jobs import SIGNS, is_disconnected, lease_of
-from healer.analysis.searches import Search
+from healer.analysis.job_search import JobSearch, LastSearch
 from healer.expressions import one_of
-from healer.model.ad import NAMESAKE, Ad
+from healer.model.ad import Ad
 from healer.model.findings import Memo, Party
 from healer.model.jobs import JobStatus, Universe
 from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
-from healer.model.snapshot import Snapshot
+from healer.model.snapshot import Queue
 from healer.model.timers import timer
 from healer.model.words import span
 from healer.parties.thresholds import SHADOW_TIMEOUT_SECONDS, SLOTLESS_EXIT_SECONDS, STEP_SECONDS
@@ -33,9 +30,8 @@ from healer.parties.timeline import Timeline
 
 SHADOW, STARTER, EITHER = "shadow", "starter", "shadow or starter"
 
-_SEARCH = Search("overdue-jobs")
 _FIRST_SEEN = Remembered("overdue-jobs.since", dict[str, float])  # of those that nothing dates
-_MOST_JOBS, _MOST_NODES = 200, 30  # of one schedd, and of one pass
+_MOST_JOBS = 200  # of one schedd
 _QUEUE_UPDATES, _STOP_DELAY = "SHADOW_QUEUE_UPDATE_INTERVAL", "JOB_STOP_DELAY"
 _REPORTS, _FIRST_REPORT = "STARTER_UPDATE_INTERVAL", "STARTER_INITIAL_UPDATE_INTERVAL"
 _BEGAN = "JobCurrentStartExecutingDate"
@@ -43,7 +39,6 @@ _OF_JOBS = (
     *(_BEGAN, "StatsLifetimeStarter", "ResidentSetSize", "JobLeaseDuration"),
     *(*SIGNS, *vacating.OF_JOBS),
 )
-_OF_SLOTS = ("ResidentSetSize", *vacating.OF_SLOTS)
 _EXECUTING = (
     f"JobStatus == {JobStatus.RUNNING} && JobUniverse == {Universe.VANILLA}"
     f" && {_BEGAN} >= JobCurrentStartDate && InteractiveJob =!= true"
@@ -59,31 +54,50 @@ class Overdue:
     slot: Ad  # empty if it has none that healer can see
     state: str  # "removed", "held", "ended" or "silent"
     culprit: str
-    since: float | None  # None where nothing dates it
+    since: float  # 0 where nothing dates it, until `found` does
     sign: str  # continues "job 12.0 ..."
 
 
-def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    for _, probe in _searches(snapshot):
-        yield probe
+class OverdueJobs(JobSearch):
+    memory = Remembered("overdue-jobs", LastSearch)
+    slots_asked = 'Activity != "Idle"', ("ResidentSetSize", *vacating.OF_SLOTS)
 
-
-def _searches(snapshot: Snapshot) -> Iterator[tuple[Ad, Probe]]:
-    empty = snapshot.view(_without_processes)
-    for name, queue in snapshot.queues.items():
-        schedd = snapshot.schedd.get(name, Ad())
-        slots = empty.get(schedd.name, [])[:_MOST_JOBS]
-        constraints, due = [], _SEARCH.is_due(snapshot, name)
-        if queue.removed or slots or (due and (queue.running or queue.held)):
-            constraints.append(_with_slots(snapshot, int(queue.time), slots))
+    def questions(self, schedd: Ad, queue: Queue, is_due: bool) -> Iterator[Probe]:
+        empty = self.snapshot.view(_without_processes).get(schedd.name, [])[:_MOST_JOBS]
+        now, constraints = int(queue.time), []
+        if queue.removed or empty or (is_due and (queue.running or queue.held)):
+            constraints.append(_with_slots(self.snapshot.knobs, now, empty))
         if queue.removed:
             constraints.append(
                 f"JobStatus == {JobStatus.REMOVED} && RemoteHost =?= undefined"
-                f" && EnteredCurrentStatus < {int(queue.time) - SLOTLESS_EXIT_SECONDS}"
+                f" && EnteredCurrentStatus < {now - SLOTLESS_EXIT_SECONDS}"
                 " && LeaveJobInQueue =!= true"
             )
-        for constraint in constraints:
-            yield schedd, Probe(Ask.JOBS, schedd.address, constraint, _OF_JOBS, _MOST_JOBS)
+        return (Probe(Ask.JOBS, schedd.address, each, _OF_JOBS, _MOST_JOBS) for each in constraints)
+
+    def follow_ups(self) -> Iterator[Probe]:
+        yield from super().follow_ups()
+        yield from map(_node_knobs, self.startds)
+        yield from dict.fromkeys(_schedd_knobs(schedd) for schedd, _ in self.suspects)
+
+    def found(self) -> tuple[list[Overdue], Memo]:
+        """The oldest first, and what the next pass needs to date them."""
+        snapshot, found = self.snapshot, []
+        before, first_seen = _FIRST_SEEN.recall(snapshot), dict[str, float]()
+        for schedd, job in self.suspects:
+            key, node, slot = f"{schedd.label} {job.job_id}", self.startd(job), self.slot(job)
+            knobs = snapshot.record(_schedd_knobs(schedd)) | snapshot.record(_node_knobs(node))
+            case = _JobOnSlot(snapshot.time, schedd, job, node, slot or Ad(), Ad(knobs))
+            if node and slot is None:
+                first_seen.update({key: before[key]} if key in before else {})
+            elif overdue := case.overdue():
+                since = overdue.since or first_seen.setdefault(key, before.get(key, snapshot.time))
+                # Shadows wait for their schedd, and starters for their shadows.
+                outages = snapshot.once(Timeline).outages(Party.daemon("schedd", schedd))
+                since = max([since, *(outage.ended for outage in outages)])
+                if snapshot.time - since >= STEP_SECONDS:
+                    found.append(replace(overdue, since=since))
+        return sorted(found, key=lambda job: job.since), _FIRST_SEEN.keep(first_seen)
 
 
 def _without_processes(slots: tuple[Ad, ...]) -> dict[str, list[str]]:
@@ -95,8 +109,8 @@ def _without_processes(slots: tuple[Ad, ...]) -> dict[str, list[str]]:
     return found
 
 
-def _with_slots(snapshot: Snapshot, now: int, slots: list[str]) -> str:
-    reported = int(now - _between_reports(snapshot.knobs))
+def _with_slots(knobs: Ad, now: int, slots: list[str]) -> str:
+    reported = int(now - _between_reports(knobs))
     unheard = (
         f"ShadowBday < {reported} && {_BEGAN} + (StatsLifetimeStarter ?: 0) < {reported}"
         " && (StatsLifetimeStarter =!= undefined || ResidentSetSize =?= undefined)"
@@ -109,13 +123,9 @@ def _with_slots(snapshot: Snapshot, now: int, slots: list[str]) -> str:
     )
 
 
-def _between_reports(*knobs: Ad) -> float:
+def _between_reports(knobs: Ad) -> float:
     """The oldest that the starter's last report in the queue can be, if all is well."""
-    return timer(_QUEUE_UPDATES, *knobs) + 1.2 * timer(_REPORTS, *knobs) + STEP_SECONDS
-
-
-def _slots_probe(node: Ad) -> Probe:
-    return Probe(Ask.SLOTS, node.address, 'Activity != "Idle"', _OF_SLOTS)
+    return timer(_QUEUE_UPDATES, knobs) + 1.2 * timer(_REPORTS, knobs) + STEP_SECONDS
 
 
 def _node_knobs(node: Ad) -> Probe:
@@ -124,67 +134,6 @@ def _node_knobs(node: Ad) -> Probe:
 
 def _schedd_knobs(schedd: Ad) -> Probe:
     return Probe(Ask.KNOBS, schedd.address, names=(_QUEUE_UPDATES, _STOP_DELAY))
-
-
-class OverdueJobs:
-    """The answers of one pass."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._before, self._seen = _FIRST_SEEN.recall(snapshot), dict[str, float]()
-
-    def follow_ups(self) -> Iterator[Probe]:
-        nodes = (self._node(job) for _, job in self._suspects)
-        addresses = {node.address: node for node in nodes if node}
-        for node in list(addresses.values())[:_MOST_NODES]:
-            yield from (_slots_probe(node), _node_knobs(node))
-        yield from dict.fromkeys(_schedd_knobs(schedd) for schedd, _ in self._suspects)
-
-    def found(self) -> Iterator[tuple[Overdue, float]]:
-        """Each with the time at which it began."""
-        now = self._snapshot.time
-        for schedd, job in self._suspects:
-            key, node = f"{schedd.label} {job.job_id}", self._node(job)
-            if node and self._snapshot.answer(_slots_probe(node)) is None:
-                self._seen.update({key: self._before[key]} if key in self._before else {})
-            elif overdue := self._judge(schedd, job, node):
-                since = overdue.since or self._seen.setdefault(key, self._before.get(key, now))
-                # Shadows wait for their schedd, and starters for their shadows.
-                outages = self._snapshot.once(Timeline).outages(Party.daemon("schedd", schedd))
-                since = max([since, *(outage.ended for outage in outages)])
-                if now - since >= STEP_SECONDS:
-                    yield overdue, since
-
-    def memos(self) -> Iterator[Memo]:
-        """Call it after `found`."""
-        yield _SEARCH.memo(self._snapshot, (schedd.label for schedd, _ in self._suspects))
-        yield _FIRST_SEEN.keep(self._seen)
-
-    @cached_property
-    def _suspects(self) -> list[tuple[Ad, Ad]]:
-        return [
-            (schedd, job)
-            for schedd, probe in _searches(self._snapshot)
-            for job in self._snapshot.answer(probe) or ()
-        ]
-
-    def _node(self, job: Ad) -> Ad:
-        """The first slot of the job's startd; empty if that is gone, or not healer's to ask."""
-        slots = self._snapshot.nodes.get(self._snapshot.node_of(job.text("RemoteHost")))
-        return slots[0] if slots and not slots[0].foreign else Ad()
-
-    def _judge(self, schedd: Ad, job: Ad, node: Ad) -> Overdue | None:
-        snapshot = self._snapshot
-        slots = snapshot.answer(_slots_probe(node)) or () if node else ()
-        claim = (job.text("PublicClaimId"), job.job_id)
-        slot = next((s for s in slots if (s.text("PublicClaimId"), s.text("JobId")) == claim), Ad())
-        if slot and NAMESAKE in node:
-            slot = Ad({**slot, NAMESAKE: True})
-        knobs = (snapshot.record(_schedd_knobs(schedd)), snapshot.record(_node_knobs(node)))
-        case = _JobOnSlot(snapshot.time, schedd, job, node, slot, Ad(knobs[0] | knobs[1]))
-        if is_disconnected(job):
-            return case.disconnected()
-        return case.leaving() if job.count("JobStatus") in _LEAVING else case.running()
 
 
 @dataclass(frozen=True)
@@ -198,7 +147,12 @@ class _JobOnSlot:
     slot: Ad
     knobs: Ad
 
-    def leaving(self) -> Overdue | None:
+    def overdue(self) -> Overdue | None:
+        if is_disconnected(self.job):
+            return self._disconnected()
+        return self._leaving() if self.job.count("JobStatus") in _LEAVING else self._running()
+
+    def _leaving(self) -> Overdue | None:
         state = _LEAVING[JobStatus(int(self.job.count("JobStatus")))]
         since = self._moment("EnteredCurrentStatus")
         age = self.now - since
@@ -210,7 +164,9 @@ class _JobOnSlot:
             if not self.node and age <= self._lease:
                 return None
             sure = age > self._lease
-            return self._overdue(state, SHADOW, since if sure else None, f"{was}; its shadow stays")
+            return self._overdue(
+                state, SHADOW, since if sure else 0, f"{was}; its shadow has not exited"
+            )
         if not (stopping := vacating.stopping_for(self.slot)):
             if self.knobs.text(_STOP_DELAY) not in ("", "0") and age <= self._lease:
                 return None  # the schedd stops its jobs a few at a time
@@ -223,7 +179,7 @@ class _JobOnSlot:
             return self._overdue(state, STARTER, since, f"{was}, and its starter does not stop it")
         return None
 
-    def disconnected(self) -> Overdue | None:
+    def _disconnected(self) -> Overdue | None:
         """Nothing hangs, so this is for `disconnected_jobs.py`, unless a slot can be freed."""
         if not self.slot or self.job.count("JobStatus") != JobStatus.REMOVED:
             return None
@@ -231,7 +187,7 @@ class _JobOnSlot:
         sign = f"was removed {span(self.now - since)} ago, and its shadow cannot reach its starter"
         return self._overdue("removed", EITHER, since, sign)
 
-    def running(self) -> Overdue | None:
+    def _running(self) -> Overdue | None:
         began = self._moment(_BEGAN)
         if self.slot and self.slot.get("NumPids") == 0:
             return self._without_processes(began)
@@ -242,16 +198,16 @@ class _JobOnSlot:
         sign = f"is shown as running, and the queue has had no report for {span(self.now - heard)}"
         culprit = EITHER if self.slot else SHADOW
         return (
-            self._overdue("silent", culprit, due - STEP_SECONDS, sign) if self.now >= due else None
+            None if self.now < due else self._overdue("silent", culprit, due - STEP_SECONDS, sign)
         )
 
     def _without_processes(self, began: float) -> Overdue | None:
         cleaning = self.slot.get("Activity") == "Cleaning"
         if cleaning or self._has_reported:
-            ended = self.slot.count("EnteredCurrentActivity") - self.node.skew if cleaning else None
+            ended = self.slot.count("EnteredCurrentActivity") - self.node.skew if cleaning else 0
             return self._overdue("ended", SHADOW, ended, "has ended, and is still shown as running")
         if "ResidentSetSize" in self.slot:  # from this run, which has then ended, or from the last
-            return self._overdue("silent", EITHER, None, "has no process, and is shown as running")
+            return self._overdue("silent", EITHER, 0, "has no process, and is shown as running")
         due = began + timer(_FIRST_REPORT, self.knobs)
         culprit = STARTER if self.now > due + SHADOW_TIMEOUT_SECONDS + STEP_SECONDS else EITHER
         sign = f"began {span(self.now - began)} ago, and its starter has yet to report on it"
@@ -270,9 +226,8 @@ class _JobOnSlot:
     def _moment(self, attribute: str) -> float:
         return self.job.count(attribute) - self.schedd.skew
 
-    def _overdue(self, state: str, culprit: str, since: float | None, sign: str) -> Overdue:
-        slot = Ad(self.slot)
-        if slot and state == "removed":
-            granted = vacating.time_granted(slot, self.job)
-            slot[vacating.KILL_DUE] = self._moment("EnteredCurrentStatus") + granted
-        return Overdue(self.schedd, self.job, slot, state, culprit, since, sign)
+    def _overdue(self, state: str, culprit: str, since: float, sign: str) -> Overdue:
+        if self.slot and state == "removed":
+            granted = vacating.time_granted(self.slot, self.job)
+            self.slot[vacating.KILL_DUE] = self._moment("EnteredCurrentStatus") + granted
+        return Overdue(self.schedd, self.job, self.slot, state, culprit, since, sign)

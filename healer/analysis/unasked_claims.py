@@ -1,10 +1,10 @@
 """Idle claims in saved ads, tables and logs, where no schedd can be asked about them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from healer.analysis.directory import UNNAMED, Directory
-from healer.analysis.idle_claims import standing_reason
+from healer.analysis.idle_claims import claimed_and_idle, standing_reason
 from healer.analysis.recurrence import after, cite, grouped, lately, story
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
@@ -19,6 +19,31 @@ from healer.parties.thresholds import (
 )
 
 _EXCEPTION = "4"  # a shadow's exit status
+_CHANGES = (Event.STATE_CHANGED, Event.ACTIVITY_CHANGED)
+_WORDS = {  # by cause: the reason, and the advice
+    "orphaned": (
+        "Their schedd has restarted or is gone, and no longer acknowledges them.",
+        "To prove this, run `healer report` in the pool: it asks the schedd for its claims. They "
+        "end with their leases, or with `condor_vacate` if they are still the same claims.",
+    ),
+    "shadow-fails": (
+        "The shadow exits with an exception before it starts the job. The job is at fault, not "
+        "the node.",
+        "Hold or remove the job that the ShadowLog names (`condor_hold`), and correct it.",
+    ),
+    "schedd-backlog": (
+        "The schedd is slow to start jobs on them: it is overloaded or throttled. Its queue "
+        'already shows those jobs as "running".',
+        "On the access point, check JOB_START_DELAY, JOB_START_COUNT and the schedd's load, and "
+        "lower MAX_JOBS_RUNNING to what it can serve. Releasing the claims, or raising "
+        "MATCH_TIMEOUT, does not help.",
+    ),
+    "unknown": (
+        "These files do not show why. It is normal if the jobs use keep_claim_idle.",
+        "Run `healer report` in the pool, or collect `condor_status -any -l`, `condor_q -all -l` "
+        "and the SchedLog.",
+    ),
+}
 
 
 @dataclass
@@ -38,12 +63,10 @@ class _Claim:
 
 
 def judge(snapshot: Snapshot) -> Iterator[Finding | Note]:
-    """What the ages of the claims, and the logs, show without the schedd's word."""
+    """What the ages of the claims, and the logs, show without an answer from the schedd."""
     directory = Directory(snapshot)
     claims = []
-    for ad in snapshot.slots:
-        if ad.text("State") != "Claimed" or ad.text("Activity") != "Idle":
-            continue
+    for ad in snapshot.view(claimed_and_idle):
         if reason := standing_reason(ad):
             yield Note(reason, directory.slot(ad.name), f"{ad.name} is Claimed/Idle by design.")
         else:
@@ -74,24 +97,34 @@ def _in_ad(snapshot: Snapshot, directory: Directory, ad: Ad) -> _Claim:
 
 
 def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
-    """Each slot's last spell of Claimed/Idle, or its longest that ended in a job."""
-    events = snapshot.happened(
-        Event.STATE_CHANGED, Event.ACTIVITY_CHANGED, Event.ALIVE_FAILED, Event.SHADOW_CALLED
-    )
-    for slot, lines in grouped(events, directory.slot_name).items():
-        life = _SlotLife(directory.slot(slot), directory.daemon("schedd", UNNAMED))
-        for event in lines:
-            if event.event is Event.SHADOW_CALLED:
-                life.schedd = directory.schedd_at(event.fields["peer"])
-            elif event.event is Event.ALIVE_FAILED:
-                life.goes_unanswered(event, directory.schedd_at(event.fields["schedd"]))
-            elif _begins_to_idle(event):
-                life.idle, life.state_is_known = [event], True
-            elif event.fields.get("new") == "Busy":
-                life.starts_a_job(event)
-            else:
-                yield from life.loses_its_claim(event, by_lease=_lease_expired(snapshot, event))
-        yield from life.at_the_end(slot)
+    events = snapshot.happened(*_CHANGES, Event.ALIVE_FAILED, Event.SHADOW_CALLED)
+    for name, lines in grouped(events, directory.slot_name).items():
+        spells = list(_idle_spells(directory, name, lines))
+        jobs = sum(line.fields.get("new") == "Busy" for line in lines)
+        yield from _telling_spells(snapshot, spells, jobs)
+
+
+def _idle_spells(directory: Directory, slot: str, lines: list[LogEvent]) -> Iterator[_Claim]:
+    """Each time that one slot was Claimed/Idle: its first line, failed keep-alives, and its end."""
+    schedd = directory.daemon("schedd", UNNAMED)
+    idle: list[LogEvent] | None = []  # an excerpt may begin in the middle of a spell
+
+    def spell(own: list[LogEvent]) -> _Claim:
+        resumed = own[-1].fields.get("new") == "Busy"
+        return _Claim(directory.slot(slot), own[0].time, own[-1].time, schedd, [], own, resumed)
+
+    for line in lines:
+        if line.event not in _CHANGES:
+            schedd = directory.schedd_at(line.fields.get("peer") or line.fields["schedd"])
+            if line.event is Event.ALIVE_FAILED and idle is not None:
+                idle.append(line)
+        elif _begins_to_idle(line):
+            idle = [line]
+        else:
+            yield from [spell([*idle, line])] if idle else ()
+            idle = None
+    if idle and idle[-1].event is Event.ALIVE_FAILED:
+        yield spell(idle)
 
 
 def _begins_to_idle(change: LogEvent) -> bool:
@@ -100,58 +133,33 @@ def _begins_to_idle(change: LogEvent) -> bool:
     return after_a_job or new in ("Claimed", "Claimed/Idle")
 
 
-@dataclass
-class _SlotLife:
-    """One slot's claims, up to the line of its log that is being read."""
-
-    slot: Party
-    schedd: Party
-    state_is_known: bool = False
-    jobs: int = 0
-    idle: list[LogEvent] = field(default_factory=list)  # the lines of the spell that it is in
-    long_spells: list[list[LogEvent]] = field(default_factory=list)  # that ended in a job
-    wasted: list[LogEvent] = field(default_factory=list)  # a claim that ended idle, no job since
-
-    def goes_unanswered(self, failure: LogEvent, schedd: Party) -> None:
-        self.schedd = schedd
-        if self.idle or not self.state_is_known:
-            self.idle.append(failure)
-
-    def starts_a_job(self, change: LogEvent) -> None:
-        if self.idle and change.time - self.idle[0].time >= STUCK_IDLE_CLAIM_SECONDS:
-            self.long_spells.append([*self.idle, change])
-        self.jobs += 1
-        self.idle, self.wasted, self.state_is_known = [], [], True
-
-    def loses_its_claim(self, change: LogEvent, *, by_lease: bool) -> Iterator[_Claim]:
-        if by_lease and any(line.event is Event.ALIVE_FAILED for line in self.idle):
-            yield _unacknowledged(self.slot, self.schedd, self.idle, change.time)
-        elif self.idle and (by_lease or self.idle[0].fields.get("new") != "Idle"):
-            self.wasted = [self.idle[0], change]
-        self.idle, self.state_is_known = [], True
-
-    def at_the_end(self, name: str) -> Iterator[_Claim]:
-        if self.idle and self.idle[-1].event is Event.ALIVE_FAILED:
-            yield _unacknowledged(self.slot, self.schedd, self.idle, self.idle[-1].time)
-        elif self.long_spells and 4 * len(self.long_spells) >= self.jobs:
-            spell = max(self.long_spells, key=lambda spell: spell[-1].time - spell[0].time)
-            waited = span(spell[-1].time - spell[0].time)
-            yield self._claim(spell, f"{name} waited {waited} for its next job", resumed=True)
-        elif self.wasted and not self.jobs:
-            yield self._claim(self.wasted, f"the claim on {name} ended while it was idle")
-
-    def _claim(self, lines: list[LogEvent], text: str, *, resumed: bool = False) -> _Claim:
-        seen = [Evidence(lines[-1].source, text)]
-        return _Claim(self.slot, lines[0].time, lines[-1].time, self.schedd, seen, lines, resumed)
+def _telling_spells(snapshot: Snapshot, spells: list[_Claim], jobs: int) -> Iterator[_Claim]:
+    """Of one slot: those that its schedd did not acknowledge, and a long or a wasted one."""
+    unused = []
+    for spell in (spell for spell in spells if not spell.resumed):
+        first, last = spell.lines[0], spell.lines[-1]
+        if last.event is Event.ALIVE_FAILED:  # the log ends in this spell
+            yield replace(spell, unacknowledged=True)
+            return
+        expired = _lease_expired(snapshot, last)
+        if expired and any(line.event is Event.ALIVE_FAILED for line in spell.lines):
+            yield replace(spell, unacknowledged=True)
+        elif expired or first.fields.get("new") != "Idle":
+            unused.append(spell)
+    long = [spell for spell in spells if spell.resumed and spell.idle >= STUCK_IDLE_CLAIM_SECONDS]
+    if long and 4 * len(long) >= jobs:
+        spell = max(long, key=lambda spell: spell.idle)
+        text = f"{spell.slot.name} waited {span(spell.idle)} for its next job"
+    elif unused and not jobs:
+        spell, text = unused[-1], f"the claim on {unused[-1].slot.name} ended while it was idle"
+    else:
+        return
+    yield replace(spell, seen=[Evidence(spell.lines[-1].source, text)])
 
 
 def _lease_expired(snapshot: Snapshot, change: LogEvent) -> bool:
     expiries = after(snapshot.happened(Event.LEASE_EXPIRED), change.time - 2)
     return bool(expiries) and expiries[0].time <= change.time and lately(snapshot, change.time, 0)
-
-
-def _unacknowledged(slot: Party, schedd: Party, lines: list[LogEvent], until: float) -> _Claim:
-    return _Claim(slot, lines[0].time, until, schedd, [], lines, unacknowledged=True)
 
 
 def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[Finding]:
@@ -160,60 +168,22 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
     orphans = [claim for claim in orphans if not _assigned(snapshot, claim)]
     long = [claim for claim in claims if claim.idle >= ODD_IDLE_CLAIM_SECONDS]
     waiting = [claim for claim in claims if claim.idle >= BETWEEN_JOBS_SECONDS]
-    delayed = schedd.ad.count("NumJobStartsDelayed") if waiting else 0
-    shadows = [
-        e for e in snapshot.happened(Event.SHADOW_EXITED) if e.fields["status"] == _EXCEPTION
-    ]
+    exits = [e for e in snapshot.happened(Event.SHADOW_EXITED) if e.fields["status"] == _EXCEPTION]
     errors = [event for event in snapshot.happened(Event.FATAL) if event.daemon == "shadow"]
     if orphans:
-        deaths = snapshot.happened(Event.DAEMON_DIED)
-        yield _finding(
-            "orphaned",
-            schedd,
-            orphans,
-            "The schedd has restarted or gone, and no longer acknowledges them.",
-            "Proof takes the schedd's own list of claims: run `healer report` in the pool. They "
-            "end with their leases, or with `condor_vacate` if they are still the same claims.",
-            [event for event in deaths if event.fields["name"] == "SCHEDD"],
-            lead=True,
-        )
-    elif long and (shadows or errors):
-        said = f': "{errors[-1].fields["why"]}"' if errors else ""
-        yield _finding(
-            "shadow-fails",
-            schedd,
-            long,
-            f"The shadow exits with an exception before it starts the job{said}. The job is at "
-            "fault, not the node.",
-            "Hold or remove the job that the ShadowLog names (`condor_hold`), and correct it.",
-            [*shadows, *errors],
-            lead=False,
-        )
-    elif delayed or any(claim.resumed for claim in long) or (long and _unstarted(snapshot, long)):
-        queue = f" Its ad counts {amount(delayed, 'delayed start')}." if delayed else ""
-        yield _finding(
-            "schedd-backlog",
-            schedd,
-            waiting if delayed else long,
-            "The schedd keeps them, but is slow to start jobs on them: it is overloaded or "
-            f'throttled, while its queue calls those jobs "running".{queue}',
-            "On the access point, see JOB_START_DELAY, JOB_START_COUNT and the schedd's load, and "
-            "lower MAX_JOBS_RUNNING to what it can serve. Releasing the claims, or raising "
-            "MATCH_TIMEOUT, cures nothing.",
-            [],
-            lead=not delayed and max(claim.idle for claim in long) < STUCK_IDLE_CLAIM_SECONDS,
-        )
+        deaths = [e for e in snapshot.happened(Event.DAEMON_DIED) if e.fields["name"] == "SCHEDD"]
+        yield _finding("orphaned", orphans, lead=True, more=deaths)
+    elif long and (exits or errors):
+        said = f' Its error: "{errors[-1].fields["why"]}".' if errors else ""
+        yield _finding("shadow-fails", long, lead=False, detail=said, more=[*exits, *errors])
+    elif waiting and (delayed := schedd.ad.count("NumJobStartsDelayed")):
+        said = f" Its ad counts {amount(delayed, 'delayed start')}."
+        yield _finding("schedd-backlog", waiting, lead=False, detail=said)
+    elif any(claim.resumed for claim in long) or (long and _unstarted(snapshot, long)):
+        lead = max(claim.idle for claim in long) < STUCK_IDLE_CLAIM_SECONDS
+        yield _finding("schedd-backlog", long, lead=lead)
     elif long:
-        yield _finding(
-            "unknown",
-            schedd,
-            long,
-            "Nothing here shows why; keep_claim_idle would look the same.",
-            "Run `healer report` in the pool, or collect `condor_status -any -l`, `condor_q -all "
-            "-l` and the SchedLog.",
-            [],
-            lead=True,
-        )
+        yield _finding("unknown", long, lead=True)
 
 
 def _assigned(snapshot: Snapshot, claim: _Claim) -> bool:
@@ -228,24 +198,19 @@ def _unstarted(snapshot: Snapshot, claims: list[_Claim]) -> bool:
 
 
 def _finding(
-    cause: str,
-    schedd: Party,
-    claims: list[_Claim],
-    why: str,
-    advice: str,
-    more: list[LogEvent],
-    lead: bool,
+    cause: str, claims: list[_Claim], *, lead: bool, detail: str = "", more: Sequence[LogEvent] = ()
 ) -> Finding:
+    why, advice = _WORDS[cause]
     slots = list(dict.fromkeys(claim.slot for claim in claims))
     lines = [line for claim in claims for line in claim.lines]
-    longest = span(max(claim.idle for claim in claims))
+    names, longest = some([slot.name for slot in slots]), span(max(claim.idle for claim in claims))
     failures = [line for line in lines if line.event is Event.ALIVE_FAILED]
     return Finding(
         Kind.CLAIMED_IDLE,
         cause,
-        schedd,
+        claims[0].schedd,
         min(claim.since for claim in claims),
-        f"{some([slot.name for slot in slots])}: claimed and idle for up to {longest}. {why}",
+        f"{names}: claimed and idle for up to {longest}. {why}{detail}",
         advice,
         (*(seen for claim in claims[:5] for seen in claim.seen), *cite(failures, more)),
         affected=tuple(slots),

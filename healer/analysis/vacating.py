@@ -4,8 +4,6 @@ The startd sends the job a soft signal, waits, and then kills it. A job may ask 
 node's `MachineMaxVacateTime`, and gets that as far as its retirement time reaches.
 """
 
-from enum import Enum, auto
-
 from healer.model.ad import Ad
 from healer.model.words import DAY
 
@@ -16,14 +14,6 @@ OF_SLOTS = (
     *("MachineMaxVacateTime", "RetirementTimeRemaining"),
 )
 KILL_DUE = "HealerKillDue"  # on a slot: when HTCondor would have killed its removed job
-
-
-class Ending(Enum):
-    """How a removed job's claim can be ended without taking time from the job."""
-
-    FAST = auto()
-    GRACEFUL = auto()
-    NOT_YET = auto()
 
 
 def time_granted(slot: Ad, job: Ad) -> float:
@@ -40,15 +30,3 @@ def stopping_for(slot: Ad) -> float:
     counted = sum(map(slot.count, ("JobStart", "TotalJobRunTime", "TotalJobSuspendTime")))
     seconds = slot.count("MyCurrentTime") - counted
     return seconds if seconds > 5 else 0
-
-
-def harmless_ending(slot: Ad, now: float) -> Ending:
-    """`slot` is as its startd shows it, with `OF_SLOTS`."""
-    if stopping_for(slot) or slot.get("State") == "Preempting":
-        return Ending.NOT_YET  # the startd's own timer runs, and a command could only cut it short
-    if slot.get("NumPids") == 0 and "JobPid" in slot:
-        return Ending.FAST
-    if slot.get("Activity") != "Retiring":
-        return Ending.GRACEFUL
-    # A graceful vacate lets it run on for its retirement time, which a removal does not.
-    return Ending.FAST if now >= (slot.number(KILL_DUE) or float("inf")) else Ending.NOT_YET

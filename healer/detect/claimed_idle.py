@@ -4,11 +4,12 @@
 """
 
 from collections.abc import Iterator
-from shlex import quote
 
 from healer.analysis import unasked_claims
+from healer.analysis.directory import fetch_command
 from healer.analysis.idle_claims import (
     NOT_JUDGED,
+    UNPROVEN,
     IdleClaims,
     Judged,
     Schedd,
@@ -22,7 +23,35 @@ from healer.model.probes import Ask, Failure, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some, span, stamp
 
-_LEADS = ("absent", "unproven", "holder-unknown")
+# By verdict: the summary, the advice, and the schedd's own evidence.
+_FAULTS = {
+    "orphaned": (
+        "The schedd restarted at {started} and no longer knows these claims.",
+        "It is safe to release these claims, because no job uses them. Otherwise the slots stay "
+        "blocked until the claims' leases end. To see why the schedd restarted: {master_log}.",
+        "DaemonStartTime is {started}, and no job's RemoteHost names these slots",
+    ),
+    "unknown": (
+        "The schedd holds these claims with no job assigned to them and no reason to keep them.",
+        "Releasing them frees the cores. If it happens again, look for these slots in {log}.",
+        "no job is assigned to these slots",
+    ),
+    "absent": (
+        "The schedd that holds these claims is not in the collector, so it cannot be asked.",
+        "If it flocks here from another pool, ask its admin. If it is gone, the claims end with "
+        "their leases. To read its log: {log}.",
+    ),
+    "holder-unknown": (
+        "This schedd does not know these claims, and another process may hold them.",
+        "They were made from {client}. See whether a second schedd runs there, and give each a "
+        "SCHEDD_NAME of its own. If none does, the claims end with their leases.",
+    ),
+    "unproven": (
+        "These claims have run jobs and are now idle. They may be kept on purpose: the schedd's "
+        "history has no record of their last jobs.",
+        "Ask the jobs' owner about keep_claim_idle, check HISTORY on the schedd, and read {log}.",
+    ),
+}
 _NOTES = {
     "data-slot": "holding common files for other slots' jobs",
     "claimed-partitionable-slot": "claimed whole, as partitionable slots",
@@ -40,8 +69,8 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     return snapshot.once(IdleClaims).probes()
 
 
-def detect_saved(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
-    return detect_live(snapshot) if snapshot.answers else unasked_claims.judge(snapshot)
+def detect_saved(snapshot: Snapshot) -> Iterator[Finding | Note]:
+    return unasked_claims.judge(snapshot)
 
 
 def detect_live(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
@@ -57,13 +86,6 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding | Note | Unread]:
             yield Unread(f"claims:{group.holder}", Failure.STALE, text)
 
 
-def unjudged(snapshot: Snapshot) -> set[str]:
-    """The names of the slots whose idle claim no schedd has spoken for."""
-    groups = snapshot.once(IdleClaims).judged if snapshot.live or snapshot.answers else ()
-    unknown = (group for group in groups if group.verdict in (NOT_JUDGED, *_LEADS))
-    return {slot.name for group in unknown for slot in group.slots}
-
-
 def excuse(slot: Ad, snapshot: Snapshot) -> str | None:
     """What the notes say of this one idle claim; it continues "The claim is ..."."""
     verdicts = (group.verdict for group in snapshot.once(IdleClaims).judged if slot in group.slots)
@@ -71,12 +93,22 @@ def excuse(slot: Ad, snapshot: Snapshot) -> str | None:
 
 
 def _finding(group: Judged, subject: Party, snapshot: Snapshot) -> Finding:
-    verdict = group.verdict
+    verdict, schedd = group.verdict, group.schedd
     slots = sorted(group.slots, key=lambda slot: idle_since(slot, snapshot))
     targets = tuple(Party("slot", slot.name, slot, idle_since(slot, snapshot)) for slot in slots)
-    summary, advice, seen, more = _story(group, subject)
+    started = stamp(subject.ad.moment("DaemonStartTime") or 0)
+    log = fetch_command(subject, "SCHEDD")
+    if schedd and verdict == "schedd-backlog":
+        summary, advice, *more = _backlog(schedd, log)
+    else:
+        client = slots[0].text("ClientMachine") or "a host that the slot does not name"
+        facts = {"started": started, "client": client, "log": log}
+        facts["master_log"] = fetch_command(subject, "MASTER")
+        summary, advice, *more = (text.format(**facts) for text in _FAULTS[verdict])
+    unlisted = "; not in the schedd's claim list" * (verdict in ("orphaned", "holder-unknown"))
     others = f" (+{len(slots) - 1:,} more)" if len(slots) > 1 else ""
-    oldest = f"{targets[0].name} Claimed/Idle since {stamp(targets[0].since or 0)}{seen}{others}"
+    since = idle_since(slots[0], snapshot)
+    oldest = f"{slots[0].name} Claimed/Idle since {stamp(since)}{unlisted}{others}"
     source = f"schedd:{subject.name}"
     asks = [Ask.CLAIMS, Ask.JOBS]
     if verdict in ("unknown", "unproven") and any("TotalTimeClaimedBusy" in ad for ad in slots):
@@ -85,67 +117,19 @@ def _finding(group: Judged, subject: Party, snapshot: Snapshot) -> Finding:
         Kind.CLAIMED_IDLE,
         verdict if verdict in ("orphaned", "schedd-backlog") else "unknown",
         subject,
-        idle_since(slots[0], snapshot),
+        since,
         summary,
         advice,
         (Evidence("collector", oldest), *(Evidence(source, text) for text in more)),
         affected=targets,
         targets=targets,
-        lead=verdict in _LEADS,
+        lead=verdict in UNPROVEN,
         sources=("collector", source, *(f"{source}:{ask}" for ask in asks)),
     )
 
 
-def _story(group: Judged, subject: Party) -> tuple[str, str, str, list[str]]:
-    """The summary, the advice, what is true of each slot, and the schedd's own evidence."""
-    verdict, schedd = group.verdict, group.schedd
-    log = f"condor_fetchlog {quote(subject.ad.machine or subject.name)} SCHEDD"
-    if schedd is None:
-        return (
-            "The schedd that holds these claims is not in the collector, so it cannot be asked.",
-            "If it flocks here from another pool, ask its admin. If it is gone, the claims end "
-            f"with their leases. Collect its log: {log}",
-            "",
-            [],
-        )
-    if verdict == "holder-unknown":
-        client = group.slots[0].text("ClientMachine") or "a host that the slot does not name"
-        return (
-            "This schedd does not know these claims, and another process may hold them.",
-            f"They were made from {client}. See whether a second schedd runs there, and give each "
-            "a SCHEDD_NAME of its own. If none does, the claims end with their leases.",
-            "; not in the schedd's claim list",
-            [],
-        )
-    if verdict == "orphaned":
-        started = stamp(subject.ad.moment("DaemonStartTime") or 0)
-        return (
-            f"The schedd restarted at {started} and no longer knows these claims.",
-            "Release them: no job is assigned to them, and HTCondor leaves them until their "
-            "leases end. The schedd's MasterLog says why it restarted.",
-            "; not in the schedd's claim list",
-            [f"DaemonStartTime is {started}, and no job's RemoteHost names these slots"],
-        )
-    if verdict == "schedd-backlog":
-        return _backlog(schedd, log)
-    if verdict == "unproven":
-        return (
-            "These claims have run jobs and are now idle, but the schedd's history has no record "
-            "that shows whether they are kept on purpose.",
-            f"Ask the jobs' owner about keep_claim_idle, check HISTORY on the schedd, and "
-            f"read: {log}",
-            "",
-            [],
-        )
-    return (
-        "The schedd holds these claims with no job assigned to them and no reason to keep them.",
-        f"Releasing them frees the cores. If it recurs, look for these slots in: {log}",
-        "; no job is assigned to it",
-        [],
-    )
-
-
-def _backlog(schedd: Schedd, log: str) -> tuple[str, str, str, list[str]]:
+def _backlog(schedd: Schedd, log: str) -> tuple[str, ...]:
+    """As in `_FAULTS`, with the limit that holds the schedd back."""
     ad, knobs = schedd.ad, schedd.throttles
     duty = ad.count("RecentDaemonCoreDutyCycle")
     if knobs.text("JOB_START_DELAY") not in ("", "0"):
@@ -159,8 +143,10 @@ def _backlog(schedd: Schedd, log: str) -> tuple[str, str, str, list[str]]:
         cure = "Lower MAX_JOBS_RUNNING, or move work to another access point"
     else:
         limit = "its shadows are not starting"
-        cure = f"Look for next_job_start_delay in the jobs, and for shadow errors in: {log}"
-    evidence = [
+        cure = f"Look for next_job_start_delay in the jobs, and for shadow errors in {log}"
+    return (
+        f'The queue says "running", but the schedd has not started the jobs: {limit}.',
+        f"{cure}. Do not release these claims: their jobs would be left with no slot.",
         f"NumJobStartsDelayed = {ad.count('NumJobStartsDelayed'):.0f}, TotalRunningJobs = "
         f"{ad.count('TotalRunningJobs'):.0f}, ShadowsRunning = {ad.count('ShadowsRunning'):.0f}",
         *(
@@ -168,12 +154,6 @@ def _backlog(schedd: Schedd, log: str) -> tuple[str, str, str, list[str]]:
             f"{span(job.count('ServerTime') - job.count('EnteredCurrentStatus'))} with no shadow"
             for job in schedd.delayed or ()
         ),
-    ]
-    return (
-        f'The queue says "running", but the schedd has not started the jobs: {limit}.',
-        f"{cure}. Do not release these claims: their jobs would be left with no slot.",
-        "",
-        evidence,
     )
 
 

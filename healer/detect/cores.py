@@ -8,13 +8,13 @@ from operator import or_
 
 from healer.analysis.closed_nodes import ClosedNodes
 from healer.analysis.directory import parent_slot
+from healer.analysis.idle_claims import NOT_JUDGED, UNPROVEN, IdleClaims
 from healer.analysis.recurrence import grouped
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.unjudged import uncounted
 from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Waiting
 from healer.analysis.withheld import all_withheld, broken_cores, is_flagged
-from healer.detect import claimed_idle
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind
 from healer.model.report import Cores
@@ -159,7 +159,9 @@ def _unseen(snapshot: Snapshot) -> set[str]:
     """The slots whose claim was not judged, and the free ones if a queue was not read whole."""
     silent = any(not snapshot.was_read(f"schedd:{name}") for name in snapshot.schedd)
     free = snapshot.view(FreeSlots).all if silent or uncounted(snapshot) else 0
-    return claimed_idle.unjudged(snapshot) | _names(snapshot, [free])
+    claims = snapshot.once(IdleClaims).judged if snapshot.live else ()
+    unknown = (group for group in claims if group.verdict in (NOT_JUDGED, *UNPROVEN))
+    return {slot.name for group in unknown for slot in group.slots} | _names(snapshot, [free])
 
 
 def _names(snapshot: Snapshot, bit_sets: Iterable[int]) -> set[str]:

@@ -5,6 +5,7 @@ has one for each node, named after the slot that has been so the longest.
 """
 
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -43,8 +44,11 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
 def _finding(slots: Sequence[Party], policies: Sequence[str], snapshot: Snapshot) -> Finding:
     first, where = slots[0], snapshot.conditions[policies[-1]].where
     condition = f", `{where}`," if where and len(policies) == 1 else ""
-    summary = f"The condition of the policy {some(policies)}{condition} holds for {first.name}."
-    advice = f"`healer policies` shows that policy; the StartLog on {first.machine} has the rest."
+    summary = f"The condition of the policy {some(policies)}{condition} is true for {first.name}."
+    advice = (
+        "Ask the author of that policy what the condition means: `healer policies` shows it, "
+        f"with its file. To look at the slot: `condor_status -long {shlex.quote(first.name)}`."
+    )
     if state := lingering(first.ad):
         summary, advice = f"{first.name} {state[0]}. {summary.replace(first.name, 'it')}", state[1]
     return Finding(

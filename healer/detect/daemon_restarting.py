@@ -43,6 +43,15 @@ _IN_EVERY_DUMP = re.compile(
     r"dump_stack|terminate|__cxa_|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
 )
 _TOP_FRAMES, _LOGS_A_PASS = 3, 3
+_ADVICE = {
+    "hung": "In its own log, the last lines before each kill show what it waited for: usually a "
+    "disk, NFS or a name server. Raise {knob}_NOT_RESPONDING_TIMEOUT only if it was making "
+    "progress. To read that log: {log}.",
+    "unstartable": "Check the file that `condor_config_val -v {knob}` names.",
+    "killed": "Signal 9 comes from outside: look for the out-of-memory killer in `dmesg`. Then run "
+    "{log}, and read the last lines before each restart.",
+    "crashing": "To see why, run {log}, and read the last lines before each restart.",
+}
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -71,7 +80,8 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     logged = set(map(snapshot.once(Directory).host, snapshot.happened(Event.DAEMON_STARTED)))
     yield _STARTS.keep({f"{party.type} {party.name}": times for party, times in starts.items()})
     for party, times in starts.items():
-        if party not in deaths and party.machine not in logged:
+        start = snapshot.master.get(party.machine, Ad()).get(f"{party.type.upper()}_StartTime")
+        if (len(times) > 1 or start == 0) and party not in deaths and party.machine not in logged:
             yield from _by_ads(snapshot, party, times)
 
 
@@ -131,24 +141,10 @@ def _by_master(
     if total(deaths) == 1 and (known or not hung) and pool_in_view:
         yield Note("daemon-died", party, f"The {party.type} {how}, once. ({last.source})")
         return
+    cause = "killed" if "signal 9" in how else "crashing"
+    if hung or last.event is Event.DAEMON_UNSTARTABLE:
+        cause = "hung" if hung else "unstartable"
     knob = party.type.upper()
-    if hung:
-        cause = "hung"
-        advice = (
-            "The end of its own log, before each kill, shows what it waited for: usually a disk, "
-            f"NFS or a name server. Raise {knob}_NOT_RESPONDING_TIMEOUT only if it was making "
-            "progress."
-        )
-    elif last.event is Event.DAEMON_UNSTARTABLE:
-        cause, advice = "unstartable", f"Check the file that `condor_config_val -v {knob}` names."
-    else:
-        killed = "signal 9" in how
-        cause = "killed" if killed else "crashing"
-        advice = (
-            "Signal 9 comes from outside: look for the out-of-memory killer in `dmesg`. "
-            if killed
-            else ""
-        ) + f"The end of each life in {fetch_command(party, knob)} shows the rest."
     said = f" {_how_it_ended(snapshot, errors)}" if errors else ""
     yield Finding(
         Kind.DAEMON_RESTARTING,
@@ -156,7 +152,7 @@ def _by_master(
         party,
         deaths[0].time,
         f"The {party.type} {how}, {how_often(total(deaths))}.{said}",
-        advice,
+        _ADVICE[cause].format(knob=knob, log=fetch_command(party, knob)),
         cite(deaths, errors),
         sources=("log:master",),
         scope=scope_of(party),
@@ -211,7 +207,7 @@ def _how_it_ended(snapshot: Snapshot, words: list[LogEvent]) -> str:
         *(f"version {version}" for version in versions[-1:]),
         *([f"in {' < '.join(top[:_TOP_FRAMES])}"] if top else []),
     ]
-    said = [f"Its last words: {error.removesuffix('.')}." for error in errors[-1:]]
+    said = [f"Its last error: {error.removesuffix('.')}." for error in errors[-1:]]
     earlier = {e.fields.get("why", "") for e in words if e.event is Event.FATAL} - {*errors}
     if others := sorted({shape(why): why for why in earlier}.values())[:2]:
         said.append(f"At other times: {'; '.join(why.removesuffix('.') for why in others)}.")
@@ -257,14 +253,17 @@ def _started_lately(snapshot: Snapshot) -> Iterator[tuple[Party, Ad, str]]:
         now = ad.count("MyCurrentTime") or snapshot.time
         return now - ad.count(mark) < STARTED_WELL_SECONDS or ad.machine in watched
 
+    directory = snapshot.once(Directory)
     for kind in ("schedd", "negotiator", "startd"):
         mark = f"{kind.upper()}_StartTime"
         masters = {host: ad for host, ad in snapshot.master.items() if mark in ad}
         for host in (host for host, master in masters.items() if is_recent(master, mark)):
-            yield snapshot.once(Directory).daemon(kind, host), masters[host], mark
-        for ad in (ad for ad in snapshot.daemons(kind) if is_recent(ad, "DaemonStartTime")):
-            first = ad.machine in masters and snapshot.once(Directory).daemon(kind, ad.machine)
-            if (party := Party.daemon(kind, ad)) != first:  # a second one on its host
+            yield directory.daemon(kind, host), masters[host], mark
+        for ad in snapshot.daemons(kind):
+            if kind == "startd" and ad.node in masters:
+                continue  # nearly every node of a large pool: its master has spoken for it
+            first = ad.machine in masters and directory.daemon(kind, ad.machine)
+            if is_recent(ad, "DaemonStartTime") and (party := Party.daemon(kind, ad)) != first:
                 yield party, ad, "DaemonStartTime"
 
 
@@ -287,8 +286,8 @@ def _by_ads(snapshot: Snapshot, party: Party, starts: list[float]) -> Iterator[F
             party,
             since,
             f"The {party.type} crashed or restarted {times}.{stayed}",
-            f"Unless somebody restarts it on purpose, {fetch_command(party, 'MASTER')} says how "
-            "it ends. A full disk under SPOOL or LOG is a common reason.",
+            f"Unless somebody restarts it on purpose, run {fetch_command(party, 'MASTER')} to "
+            "see why it exits. A full disk under SPOOL or LOG is a common reason.",
             (Evidence("collector", f"its last start was at {stamp(starts[-1] - skew)}"),),
             lead=not master,  # without that, its whole host may have been restarted
         )

@@ -13,33 +13,40 @@ from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
+from healer.parties.thresholds import MANY_NODES, MANY_NODES_SHARE
 
 CAUSES = (*(f"check-{kind}" for kind in node_checks.KINDS), "check-many-nodes")
-_MANY, _MANY_SHARE = 3, 0.02  # of the nodes
 _OF_ONE_NODE = ("scratch", "gpu")  # many that fail together still need a repair each
 _ADVICE = {
-    "scratch": "Free some room in its EXECUTE folder, or mend that disk.",
-    "mount": "Check that the server is up, and mount it again.",
+    "scratch": (
+        "Log in to the node, and run `df -h $(condor_config_val EXECUTE)`. Free some space "
+        "there, or repair that disk."
+    ),
+    "mount": "Check that the file server is up. Then mount the file system again on the node.",
     "container": "Restart or reinstall its container runtime.",
-    "clock": "Set the clock right, there or on the central manager.",
-    "gpu": "Look at `dmesg` there. A GPU that is lost often needs a reboot.",
-    "site": "Mend what the check complains of.",
+    "clock": (
+        "Correct the clock on the node or on the central manager. `timedatectl` shows "
+        "whether it is synchronized."
+    ),
+    "gpu": (
+        "On the node, run `nvidia-smi` and `dmesg`. If a GPU is missing, the node often "
+        "needs a reboot."
+    ),
+    "site": "Fix the problem that the check reports.",
 }
-_REOPENS = "The node takes those jobs again as soon as the check passes."
+_REOPENS = "The node takes jobs again by itself when the check passes."
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
-    firsts = [slots[0] for slots in snapshot.nodes.values()]
+    firsts = snapshot.daemons("startd")
     failing = [(slot, checks) for slot in firsts if (checks := node_checks.failed(slot))]
-    many = max(_MANY, _MANY_SHARE * len(firsts))
-    together = []
+    many = max(MANY_NODES, MANY_NODES_SHARE * len(firsts))
     for alike in grouped(failing, lambda each: each[1][0].name).values():
         findings = [_of_node(snapshot, slot, checks) for slot, checks in alike]
         if len(alike) < many or (check := alike[0][1][0]).kind in _OF_ONE_NODE:
             yield from findings
         else:
-            together.append((check, findings))
-    yield from (_of_many(snapshot, check, findings) for check, findings in together)
+            yield _of_many(snapshot, check, findings)
     yield from _unknown(firsts)
 
 
@@ -52,9 +59,12 @@ def _of_node(snapshot: Snapshot, slot: Ad, checks: Sequence[Check]) -> Finding:
         f"check-{first.kind}",
         Party("startd", slot.node, slot),
         min(slot.moment("HealerChecksSince") or snapshot.time, snapshot.time),
-        f"The check {first.name} fails on {slot.node}: {first.why.removesuffix('.')}. "
-        + f"Also failing: {some(others)}. " * bool(others)
-        + "The node starts no new job that needs this. Its running jobs go on.",
+        f'The health check "{first.name}" fails on {slot.node}: '
+        f"{first.why.removesuffix('.')}. "
+        + f"Also failing: {some(others)}. "
+        * bool(others)
+        + "The node starts no new job that this problem would affect. Its running jobs go "
+        "on.",
         f"{_ADVICE[first.kind]} {_REOPENS}",
         tuple(Evidence("collector", f"{slot.name}: {each.name}: {each.why}") for each in checks),
         affected=tuple(
@@ -84,5 +94,8 @@ def _unknown(firsts: Sequence[Ad]) -> Iterator[Note]:
     found = [(slot, check) for slot in firsts for check in node_checks.unknown(slot)]
     for name, alike in grouped(found, lambda each: each[1].name).items():
         (slot, check), nodes = alike[0], [slot.node for slot, _ in alike]
-        text = f"The check {name} gave no result on {some(nodes)}, and closes nothing: {check.why}"
+        text = (
+            f"The check {name} gave no result on {some(nodes)}, so it keeps no job away: "
+            f"{check.why}"
+        )
         yield Note("check-unknown", Party("startd", slot.node, slot), text)

@@ -56,6 +56,7 @@ def _note(slots: list[Ad], snapshot: Snapshot) -> Note:
     return Note(
         "foreign-gone",
         Party("startd", nodes[0]),
-        f"{some(nodes)}: foreign, and silent for {silent}, as a glidein is once its batch job has "
-        "been killed. Jobs may be matched there in vain until the ads expire (CLASSAD_LIFETIME).",
+        f"{some(nodes)}: no update for {silent}. These are not the pool's own nodes, and this "
+        "is normal for a glidein whose batch job was killed. Jobs may be matched there, and not "
+        "start, until the ads expire (CLASSAD_LIFETIME).",
     )

@@ -64,8 +64,8 @@ def _finding(waiting: Waiting, judged: Judged) -> Finding:
     evidence = [
         Evidence(
             f"schedd:{first.schedd}",
-            f"job {first.job.job_id} of {first.job.text('User')} has been idle for {span(idle)}, "
-            f"and matches {some(names)} both ways",
+            f"job {first.job.job_id} of {first.job.text('User')} has been idle for "
+            f"{span(idle)}, and matches {some(names)} in both directions",
         )
     ]
     if last := waiting.cadence.last:
@@ -94,7 +94,8 @@ def _notes(judged: Judged) -> Iterator[Note]:
         alike[verdict.text].append(shape)
     for text, shapes in islice(alike.items(), _NOTES):
         job, others = shapes[0].job, sum(shape.count for shape in shapes) - 1
-        more = f" So do {others:,} more." if others > 1 else " So does one more." * others
+        rest = f"{others:,} more jobs wait" if others > 1 else "One more job waits"
+        more = f" {rest} for the same reason." * bool(others)
         if judged[0][1].code == "never-fits":
             more += f" `healer explain {job.job_id} --schedd {quote(shapes[0].schedd)}` says why."
         yield Note(

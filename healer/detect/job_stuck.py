@@ -7,7 +7,6 @@ whose fault they are, and what ending their claims would cost.
 import shlex
 from collections.abc import Iterator, Sequence
 
-from healer.analysis import overdue_jobs
 from healer.analysis.directory import Directory
 from healer.analysis.overdue_jobs import EITHER, SHADOW, STARTER, Overdue, OverdueJobs
 from healer.analysis.recurrence import grouped
@@ -20,7 +19,7 @@ from healer.parties.links import Link, locate
 
 _SHOWN = 3
 _STATES = {
-    "removed": ("was removed, and does not leave", "were removed, and do not leave"),
+    "removed": ("was removed, but is still in the queue", "were removed, but stay in the queue"),
     "held": ("is held, and does not leave its slot", "are held, and do not leave their slots"),
     "ended": ("has ended, and does not leave its slot", "have ended, and do not leave their slots"),
     "silent": ("holds a slot, and sends no reports", "hold slots, and send no reports"),
@@ -32,24 +31,20 @@ _AT_STAKE = {
     "silent": "The job may still be at work; ending the claim makes it run again.",
 }
 
-Dated = tuple[Overdue, float]
-
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    return overdue_jobs.probes(snapshot)
+    return snapshot.once(OverdueJobs).probes()
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
-    return OverdueJobs(snapshot).follow_ups()
+    return snapshot.once(OverdueJobs).follow_ups()
 
 
 def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
-    jobs = OverdueJobs(snapshot)
-    found = list(jobs.found())
+    found, first_seen = snapshot.once(OverdueJobs).found()
     located = _located(snapshot, found)
 
-    def at_fault(dated: Dated) -> tuple[Party, str]:
-        job = dated[0]
+    def at_fault(job: Overdue) -> tuple[Party, str]:
         schedd = Party.daemon("schedd", job.schedd)
         subject = located.get((schedd, job.slot.node), schedd)
         if job.culprit == STARTER:
@@ -61,14 +56,14 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
         return subject, job.state
 
     for (subject, state), alike in grouped(found, at_fault).items():
-        yield _finding(subject, state, sorted(alike, key=lambda dated: dated[1]))
-    yield from jobs.memos()
+        yield _finding(subject, state, alike)
+    yield from (first_seen, snapshot.once(OverdueJobs).memo())
 
 
-def _located(snapshot: Snapshot, found: Sequence[Dated]) -> dict[tuple[Party, str], Party]:
+def _located(snapshot: Snapshot, found: Sequence[Overdue]) -> dict[tuple[Party, str], Party]:
     """By schedd and node, the party at fault for the jobs whose shadow may hang."""
     links: list[Link] = []
-    hanging = [job for job, _ in found if job.slot and job.culprit in (SHADOW, EITHER)]
+    hanging = [job for job in found if job.slot and job.culprit in (SHADOW, EITHER)]
     for label, own in grouped(hanging, lambda job: job.schedd.label).items():
         schedd, by_node = Party.daemon("schedd", own[0].schedd), grouped(own, lambda j: j.slot.node)
         # Among the shadows of a busy schedd, those that hang would hardly all be for one node.
@@ -79,19 +74,18 @@ def _located(snapshot: Snapshot, found: Sequence[Dated]) -> dict[tuple[Party, st
     return {(k.schedd, k.node.name): party for party, own in locate(links).items() for k in own}
 
 
-def _finding(subject: Party, state: str, dated: Sequence[Dated]) -> Finding:
-    jobs = [job for job, _ in dated]
-    slots = tuple(Party("slot", job.slot.name, job.slot, since) for job, since in dated if job.slot)
+def _finding(subject: Party, state: str, jobs: Sequence[Overdue]) -> Finding:
+    slots = tuple(Party("slot", job.slot.name, job.slot, job.since) for job in jobs if job.slot)
     culprit = SHADOW if subject.type == "schedd" and jobs[0].culprit else jobs[0].culprit
     ids = some([job.job.job_id for job in jobs])
     who = f"Job {ids}" if len(jobs) == 1 else f"{amount(len(jobs), 'job')} ({ids})"
-    why = f": a {culprit} hangs" if culprit else " the queue"
+    why = f": a {culprit} hangs" * bool(culprit)
     why += ", only for this node. Packets may be lost between the two" * (subject.type == "path")
     return Finding(
         Kind.JOB_STUCK,
         state,
         subject,
-        dated[0][1],
+        jobs[0].since,
         f"{who} {_STATES[state][len(jobs) > 1]}{why}.",
         " ".join(filter(None, (_where_to_look(jobs[0], culprit), _AT_STAKE[state]))),
         tuple(map(_evidence, jobs[:_SHOWN])),
@@ -119,7 +113,8 @@ def _where_to_look(job: Overdue, culprit: str) -> str:
     if not culprit:
         return (
             "The SchedLog, or a grid job's GridmanagerLog, says what its removal waits for. "
-            f"{forcex} takes it out, and leaves whatever it started elsewhere."
+            f"{forcex} removes it from the queue, but does not stop what it has started "
+            "elsewhere."
         )
     places = {
         SHADOW: f"the job's condor_shadow on {job.schedd.machine}",
@@ -128,7 +123,9 @@ def _where_to_look(job: Overdue, culprit: str) -> str:
     look = places.get(culprit) or " and at ".join(places.values())
     last = f" Once its slot is free, {forcex} clears the queue." if job.state == "removed" else ""
     return (
-        f"Look at {look} with `ps -o stat,wchan,args`: T is stopped, and D waits for a file "
+        f"Look at {look}, with `ps -o pid,stat,wchan,args -C condor_shadow,condor_starter`. "
+        "State T means that the process is stopped: `kill -CONT` with its pid lets it go on. "
+        "State D means that it waits for a disk or a mount: fix that file "
         f"system.{last if culprit == SHADOW else ''}"
     )
 

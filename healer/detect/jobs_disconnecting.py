@@ -19,6 +19,8 @@ from healer.parties.timeline import is_cut_off
 
 _AFFECTED, _SHOWN = 50, 3
 _STRANDED, _CUT_OFF = "stranded", "cut-off"
+_RETURNING = "The startd answers again and still has the jobs, so contact should soon return."
+_UNASKED = "This happens when a glidein is killed. Each job runs again when its lease ends."
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -32,13 +34,11 @@ def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
 def detect_live(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     search = snapshot.once(DisconnectedJobs)
     jobs = grouped(sorted(search.found(), key=lambda job: job.since), lambda job: job.whereabouts)
-    if returning := jobs.get(Whereabouts.RETURNING):
-        yield _returning(snapshot, returning)
     silent, unasked = jobs.get(Whereabouts.UNKNOWN, []), jobs.get(Whereabouts.UNASKED, [])
     if is_cut_off(snapshot):
         silent, unasked = [], silent + unasked
-    if unasked:
-        yield _unjudged(snapshot, unasked)
+    yield from _note(snapshot, jobs.get(Whereabouts.RETURNING, []), _RETURNING)
+    yield from _note(snapshot, unasked, _UNASKED)
     for node, gone in grouped(jobs.get(Whereabouts.GONE, []), lambda job: job.node).items():
         yield _of_jobs(snapshot, snapshot.once(Directory).startd(node), _STRANDED, gone)
     for subject, lost in _located(snapshot, silent + jobs.get(Whereabouts.RUNNING, [])):
@@ -90,22 +90,19 @@ def _stranded(snapshot: Snapshot, node: Party, jobs: Sequence[Disconnected]) -> 
     restarted = f", and started {span(snapshot.time - started)} ago" * (started >= jobs[0].since)
     left = span(max(0, jobs[-1].lease_ends - snapshot.time))
     return (
-        f"The startd no longer has that work{restarted}.",
-        f"HTCondor runs it again when the lease ends, in {left} at most. The node's MasterLog and "
-        "StartLog say what happened. A shorter JOB_DEFAULT_LEASE_DURATION shortens such waits.",
+        f"The startd no longer has the jobs{restarted}.",
+        f"HTCondor runs them again when their leases end, in {left} at most. The node's MasterLog "
+        "and StartLog say what happened. A shorter JOB_DEFAULT_LEASE_DURATION shortens such waits.",
     )
 
 
 def _cut_off(subject: Party) -> tuple[str, str]:
     why, check = {
         "startd": ("healer gets no answer from that startd either.", "that node and its network"),
-        "path": (
-            "The startd answers healer, and still has that work.",
-            "the firewall between them",
-        ),
-        "schedd": ("The nodes still have that work.", "the access point's firewall and routes"),
+        "path": ("The startd answers healer, and still has the jobs.", "the firewall between them"),
+        "schedd": ("The nodes still have the jobs.", "the access point's firewall and routes"),
     }[subject.type]
-    return why, f"Check {check}. The work is kept if contact returns before the lease ends."
+    return why, f"Check {check}. No work is lost if contact returns before the jobs' leases end."
 
 
 def _evidence(snapshot: Snapshot, job: Disconnected) -> Evidence:
@@ -114,20 +111,10 @@ def _evidence(snapshot: Snapshot, job: Disconnected) -> Evidence:
     return Evidence(f"schedd:{job.schedd.label}", text)
 
 
-def _unjudged(snapshot: Snapshot, jobs: Sequence[Disconnected]) -> Note:
-    text = (
-        f"No contact with {amount(len(jobs), 'job')} on {some(sorted({j.node for j in jobs}))}, as "
-        "when a glidein has been killed. Such a job runs again when its lease ends."
-    )
-    return Note("disconnected", Party("pool", snapshot.pool), text)
-
-
-def _returning(snapshot: Snapshot, jobs: Sequence[Disconnected]) -> Note:
-    text = (
-        f"Contact with {amount(len(jobs), 'job')} on {some(sorted({j.node for j in jobs}))} should "
-        "return within five minutes: the startd answers again, and still has that work."
-    )
-    return Note("disconnected", Party("pool", snapshot.pool), text)
+def _note(snapshot: Snapshot, jobs: Sequence[Disconnected], outlook: str) -> Iterator[Note]:
+    if nodes := sorted({job.node for job in jobs}):
+        text = f"No contact with {amount(len(jobs), 'job')} on {some(nodes)}. {outlook}"
+        yield Note("disconnected", Party("pool", snapshot.pool), text)
 
 
 KIND = Traits(

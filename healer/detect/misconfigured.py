@@ -36,7 +36,7 @@ def _own_token(snapshot: Snapshot) -> Iterator[Finding]:
         "own-token",
         Party("healer", snapshot.host),
         snapshot.time,
-        f"healer's own token {when}. Without it, healer cannot see or treat the pool.",
+        f"healer's own token {when}. Without it, healer cannot read the pool or fix anything.",
         f"Put a new token in {snapshot.token_file}. `healer doctor` prints the command.",
         (Evidence(snapshot.token_file, f"exp = {stamp(snapshot.token_expires)}"),),
         sources=(),
@@ -73,7 +73,7 @@ def _finding(subject: Party, masters: Sequence[Ad], usual: float) -> Finding:
         "clock",
         subject,
         min(ad.count("LastHeardFrom") for ad in masters),
-        f"{summary} Tokens, deadlines and the times in logs go by it.",
+        f"{summary} Tokens, timeouts and the times in logs depend on a correct clock.",
         _ADVICE,
         tuple(Evidence("collector", text) for text in seen)[:_APART],
     )

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from math import ceil
+from typing import NamedTuple
 
 from healer.analysis import node_checks
 from healer.analysis.closed_nodes import ClosedNodes, meant
@@ -25,60 +26,50 @@ from healer.parties.thresholds import (
 
 _FAULTS = ("drained", "unhealthy", "refusing", "broken")  # a node is reported for the first
 _REMARKS_READ = 50  # nodes
+_STATE_CHANGES = ("DaemonStartTime", "EnteredCurrentState", "EnteredCurrentActivity")
+_START_CHANGES = ("DaemonLastReconfigTime", "NumDynamicSlotsTime")
+_FALSE_CLAUSE = "this clause of START is not true"
 
 
-@dataclass(frozen=True)
-class _Outage:
-    node: Party
-    reason: str
-    slots: Sequence[Ad]
-    since: float = 0
-
-    @property
-    def cores(self) -> float:
-        if self.reason == "broken":
-            return sum(broken_cores(slot) or slot.count("Cpus") for slot in self.slots)
-        return sum(slot.count("Cpus") for slot in self.slots)
-
-
-@dataclass(frozen=True)
-class _Words:
+class _Words(NamedTuple):
     state: str  # continues "node07 has had 8 cores ..."
     why: str  # equal for the nodes that are out for the same reason
     advice: str
     details: Sequence[str] = ()
 
 
+class _Told(NamedTuple):
+    finding: Finding
+    words: _Words
+
+
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     yield from snapshot.once(ClosedNodes).probes()
-    if snapshot.view(_with_lost_cores):
-        yield from _breakages_probe(snapshot)
+    if snapshot.view(_with_lost_cores) and snapshot.answering:
+        yield Probe(Ask.BREAKAGES, snapshot.answering[0])
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
-    return _remarks_probe(snapshot, snapshot.once(ClosedNodes))
+    """The whole ads of unhealthy nodes, which may give the reason."""
+    unhealthy = sorted(snapshot.once(ClosedNodes).unhealthy, reverse=True)
+    first_slots = {snapshot.slot[name].node: name for name in unhealthy}
+    if (names := sorted(first_slots.values())[:_REMARKS_READ]) and snapshot.answering:
+        yield Probe(Ask.WHOLE_SLOTS, snapshot.answering[0], one_of("Name", names))
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
     closed = snapshot.once(ClosedNodes)
     reasons = snapshot.view(all_withheld) | dict.fromkeys(closed.typos, "refusing")
     reasons |= dict.fromkeys(closed.unhealthy, "unhealthy")
-    whole = {
-        ad.name: ad for p in _remarks_probe(snapshot, closed) for ad in snapshot.answer(p) or ()
-    }
-    found = []
-    for name in dict.fromkeys(
-        snapshot.slot[slot].node for slot in (*reasons, *snapshot.view(_with_lost_cores))
-    ):
+    found: list[_Told] = []
+    suspects = (*reasons, *snapshot.view(_with_lost_cores))
+    for name in dict.fromkeys(snapshot.slot[slot].node for slot in suspects):
         slots = snapshot.nodes[name]
         node = Party("startd", name, slots[0])
         if held := [slot for slot in slots if reasons.get(slot.name) == "quarantined"]:
             yield _quarantined(node, held[0])
-        elif not is_glidein(slots[0]) and (outage := _outage(snapshot, node, reasons)):
-            if outage.reason != "drained":
-                since = dating.estimated(snapshot, Kind.OUT_OF_SERVICE, node, outage.since)
-                outage = replace(outage, since=since)
-            found.append(_told(snapshot, outage, closed, whole))
+        elif not is_glidein(slots[0]):
+            found += _of_node(snapshot, node, reasons)
     yield from _together(snapshot, found)
 
 
@@ -86,45 +77,32 @@ def _with_lost_cores(slots: tuple[Ad, ...]) -> list[str]:
     return [slot.name for slot in slots if "BrokenSlotCpus" in slot or "SlotBrokenReason" in slot]
 
 
-def _breakages_probe(snapshot: Snapshot) -> Iterator[Probe]:
-    return (Probe(Ask.BREAKAGES, collector) for collector in snapshot.answering[:1])
+def _whole_slots(snapshot: Snapshot) -> dict[str, Ad]:
+    return {ad.name: ad for probe in follow_ups(snapshot) for ad in snapshot.answer(probe) or ()}
 
 
 def _breakages(snapshot: Snapshot, node: Party) -> list[Ad]:
-    found = (ad for probe in _breakages_probe(snapshot) for ad in snapshot.answer(probe) or ())
+    found = snapshot.answer(Probe(Ask.BREAKAGES, next(iter(snapshot.answering), ""))) or ()
     return [ad for ad in found if ad.name == node.ad.name.partition("@")[2]]
-
-
-def _remarks_probe(snapshot: Snapshot, closed: ClosedNodes) -> Iterator[Probe]:
-    first_slots = {
-        snapshot.slot[name].node: name for name in sorted(closed.unhealthy, reverse=True)
-    }
-    if names := sorted(first_slots.values())[:_REMARKS_READ]:
-        for collector in snapshot.answering[:1]:
-            yield Probe(Ask.WHOLE_SLOTS, collector, one_of("Name", names))
 
 
 def _quarantined(node: Party, slot: Ad) -> Note:
     why = slot.text("HealerQuarantineReason") or slot.text("DrainReason")
     why = why.removeprefix("healer: ") or "no reason was given"
-    undo = f"healer undo {shlex.quote(node.name)}"
-    return Note("quarantined", node, f"It starts no new job ({why}); `{undo}` lifts that.")
+    undo = f"`healer undo {shlex.quote(node.name)}`"
+    return Note("quarantined", node, f"It starts no new job ({why}). To open it again: {undo}.")
 
 
-def _outage(snapshot: Snapshot, node: Party, reasons: Mapping[str, str]) -> _Outage | None:
+def _of_node(snapshot: Snapshot, node: Party, reasons: Mapping[str, str]) -> Iterator[_Told]:
     slots = snapshot.nodes[node.name]
-    for reason in _FAULTS:
-        if reason in ("unhealthy", "refusing") and node_checks.failed(node.ad):
-            continue  # `failed_checks` names it
-        out = [slot for slot in slots if _is_out(slot, reason, reasons.get(slot.name, ""))]
-        if not out:
-            continue
-        since = _since(out, reason)
-        if reason == "broken" and (times := [b.count("Time") for b in _breakages(snapshot, node)]):
-            since = min(times) - node.ad.skew
-        retiring = any(map(_awaits_jobs, slots)) and snapshot.time - since < LONGEST_DRAIN_SECONDS
-        return None if reason == "drained" and retiring else _Outage(node, reason, out, since)
-    return None
+    # `failed_checks` names what healer's own checks have closed.
+    for cause in ("drained", "broken") if node_checks.failed(node.ad) else _FAULTS:
+        if out := [slot for slot in slots if _is_out(slot, cause, reasons.get(slot.name, ""))]:
+            since = _since(snapshot, node, cause, out)
+            retiring = cause == "drained" and any(map(_awaits_jobs, slots))
+            if not retiring or snapshot.time - since >= LONGEST_DRAIN_SECONDS:
+                yield _told(snapshot, node, cause, out, min(since or snapshot.time, snapshot.time))
+            return
 
 
 def _is_out(slot: Ad, reason: str, own_reason: str) -> bool:
@@ -138,54 +116,47 @@ def _awaits_jobs(slot: Ad) -> bool:
     return slot.text("Activity") != "Idle" or slot.count("NumDynamicSlots") > 0
 
 
-def _since(slots: Sequence[Ad], reason: str) -> float:
+def _since(snapshot: Snapshot, node: Party, cause: str, slots: Sequence[Ad]) -> float:
     """No ad dates a change of START or of health: take the latest thing that may have been it."""
-    marks = ["DaemonStartTime", "EnteredCurrentState", "EnteredCurrentActivity"]
-    if reason == "drained":
-        marks.append("LastDrainStartTime")
-    else:
-        marks += ["DaemonLastReconfigTime", "NumDynamicSlotsTime"]
-    return min(max(slot.moment(mark) or 0 for mark in marks) for slot in slots)
+    marks = (*_STATE_CHANGES, *(("LastDrainStartTime",) if cause == "drained" else _START_CHANGES))
+    since = min(max(slot.moment(mark) or 0 for mark in marks) for slot in slots)
+    if cause == "broken" and (breakages := _breakages(snapshot, node)):
+        since = min(each.count("Time") for each in breakages) - node.ad.skew
+    if cause == "drained":
+        return since
+    return dating.estimated(snapshot, Kind.OUT_OF_SERVICE, node, since)
 
 
-def _told(
-    snapshot: Snapshot, outage: _Outage, closed: ClosedNodes, whole: Mapping[str, Ad]
-) -> tuple[Finding, _Words]:
-    node, slots = outage.node, outage.slots
+def _told(snapshot: Snapshot, node: Party, cause: str, slots: Sequence[Ad], since: float) -> _Told:
+    closed, whole = snapshot.once(ClosedNodes), snapshot.once(_whole_slots)
     slot = next((whole[each.name] for each in slots if each.name in whole), slots[0])
     typos = closed.typos.get(slots[0].name, ())
-    if outage.reason == "drained":
+    if cause == "drained":
         words = _drained(slot)
-    elif outage.reason == "broken":
+    elif cause == "broken":
         words = _broken(slots, _breakages(snapshot, node))
-    elif outage.reason == "unhealthy":
+    elif cause == "unhealthy":
         words = _unhealthy(slot if slot.get("StartFalse") else slots[0])
     else:
         words = _refusing(slot, typos)
-    since = min(outage.since or snapshot.time, snapshot.time)
-    lasted = f"{amount(outage.cores, 'core')} {words.state} for {span(snapshot.time - since)}"
-    said = (
-        f": {words.details[0]}"
-        if outage.reason in ("unhealthy", "broken") and words.details
-        else ""
-    )
+    lost = tuple(Party("slot", each.name, _as_lost(each, cause)) for each in slots)
+    cores, lasted = amount(sum(p.ad.count("Cpus") for p in lost), "core"), snapshot.time - since
+    said = f": {words.details[0]}" if words.details and cause != "refusing" else ""
+    # START refuses, and the idle pool shows that this matters. More nodes are `many-nodes`.
+    stops_the_pool = cause == "refusing" and len(snapshot.nodes) == 1 and closed.is_pool_idle
     finding = Finding(
         Kind.OUT_OF_SERVICE,
-        outage.reason,
+        cause,
         node,
         since,
-        f"{node.name} has had {lasted}{said.removesuffix('.')}.",
+        f"{node.name} has had {cores} {words.state} for {span(lasted)}{said.removesuffix('.')}.",
         words.advice,
         tuple(Evidence("collector", f"{slot.name}: {t}") for t in (words.why, *words.details)),
-        affected=tuple(Party("slot", each.name, _as_lost(each, outage.reason)) for each in slots),
+        affected=lost,
         lead=bool(typos) and not any(map(meant, typos)),
-        # START refuses, and the idle pool shows that this matters. More nodes are `many-nodes`.
-        corroborated=outage.reason == "refusing"
-        and len(snapshot.nodes) == 1
-        and closed.is_pool_idle
-        and snapshot.time - since >= CLOSED_POOL_SECONDS,
+        corroborated=stops_the_pool and lasted >= CLOSED_POOL_SECONDS,
     )
-    return finding, words
+    return _Told(finding, words)
 
 
 def _as_lost(slot: Ad, reason: str) -> Ad:
@@ -198,16 +169,15 @@ def _drained(slot: Ad) -> _Words:
     return _Words(
         "drained",
         f"Drained; the reason given: {slot.text('DrainReason') or 'none'}",
-        "healer lifts a drain that is not its own only with approval. If the work on this node is "
-        f"done: `condor_drain -cancel -request-id {request} {name}`.",
+        "Somebody else started this drain, so ask whether their work on the node is done. If it "
+        f"is, end the drain: `condor_drain -cancel -request-id {request} {name}`.",
     )
 
 
 def _broken(slots: Sequence[Ad], breakages: Sequence[Ad]) -> _Words:
     machine = slots[0].machine
-    reasons = [slot.text("SlotBrokenReason") for slot in slots] + [
-        b.text("Reason") for b in breakages
-    ]
+    reasons = [slot.text("SlotBrokenReason") for slot in slots]
+    reasons += (each.text("Reason") for each in breakages)
     if not any(map(broken_cores, slots)) and not any(reasons):
         here = shlex.quote(f"Machine == {quote(machine)}")
         advice = (
@@ -228,16 +198,16 @@ def _broken(slots: Sequence[Ad], breakages: Sequence[Ad]) -> _Words:
 
 def _unhealthy(slot: Ad) -> _Words:
     clause, lacks = " && ".join(slot.texts("StartFalse")), slot.texts("StartLacks")
-    where = f"On {slot.machine}, `condor_config_val -dump STARTD_CRON` names the check"
+    find = f"On {slot.machine}, `condor_config_val -dump STARTD_CRON` names the check."
     if lacks and len(lacks) >= len(slot.texts("StartValues")):
-        state = "closed by a silent health check"
+        state = "closed by a health check that gives no result"
         details = [f"it does not publish {some(lacks)}", *slot.texts("StartRemarks")]
-        advice = f"{where}. Run it by hand, and look for its name in the StartLog."
+        advice = f"{find} Run it by hand, and look for its name in the StartLog."
     else:
         state = "closed by a failed health check"
         details = [*slot.texts("StartRemarks"), some(slot.texts("StartValues"))]
-        advice = f"{where}. Mend what it complains of, and the node opens by itself."
-    return _Words(state, f"this clause of START is not true: {clause}", advice, details)
+        advice = f"{find} Fix the problem that it reports, and the node takes jobs again by itself."
+    return _Words(state, f"{_FALSE_CLAUSE}: {clause}", advice, details)
 
 
 def _refusing(slot: Ad, typos: Sequence[str]) -> _Words:
@@ -248,60 +218,50 @@ def _refusing(slot: Ad, typos: Sequence[str]) -> _Words:
         else "START is not true for any job."
     )
     advice = (
-        f"{why} On {slot.machine}, `condor_config_val -startd -verbose START` names the file "
-        "and line; correct it, and run `condor_reconfig`."
+        f"{why} On {slot.machine}, run `condor_config_val -startd -verbose START` to find its "
+        "file and line. Correct it, then run `condor_reconfig`."
     )
     start, clause = f"START = {slot.text('StartText')}", " && ".join(slot.texts("StartFalse"))
     if clause in ("", "MY.Start") or not slot.texts("StartValues"):
         return _Words("refusing every job", start, advice)
     details = (some(slot.texts("StartValues")), start)
-    return _Words(
-        "refusing every job", f"this clause of START is not true: {clause}", advice, details
-    )
+    return _Words("refusing every job", f"{_FALSE_CLAUSE}: {clause}", advice, details)
 
 
-def _together(snapshot: Snapshot, found: Sequence[tuple[Finding, _Words]]) -> Iterator[Finding]:
+def _together(snapshot: Snapshot, found: Sequence[_Told]) -> Iterator[Finding]:
     """Many nodes that are out for one reason are one finding, which need not wait a day.
 
     A drain is a person's own doing, node by node, and each is lifted by itself.
     """
-    nodes = len(snapshot.nodes)
-    many = max(2, min(nodes / 2, max(MANY_NODES, MANY_NODES_SHARE * nodes)))
-    groups = []
-    for (cause, lead, _), alike in grouped(
-        found, lambda f: (f[0].cause, f[0].lead, f[1].why)
-    ).items():
+    nodes, groups = len(snapshot.nodes), []
+    many = ceil(max(2, min(nodes / 2, max(MANY_NODES, MANY_NODES_SHARE * nodes))))
+    by_reason = grouped(found, lambda told: (told.finding.cause, told.finding.lead, told.words.why))
+    for (cause, lead, _), alike in by_reason.items():
         if cause == "drained" or lead or len(alike) < many:
-            yield from (finding for finding, _ in alike)
+            yield from (told.finding for told in alike)
         else:
-            groups.append(sorted(alike, key=lambda told: told[0].since))
+            groups.append(sorted(alike, key=lambda told: told.finding.since))
     if groups:
-        yield _as_one(snapshot, sorted(groups, key=len, reverse=True), int(-(-many // 1)))
+        since = min(group[many - 1].finding.since for group in groups)
+        yield _as_one(snapshot, sorted(groups, key=len, reverse=True), since)
 
 
-def _as_one(
-    snapshot: Snapshot, groups: Sequence[Sequence[tuple[Finding, _Words]]], many: int
-) -> Finding:
-    members = [finding for group in groups for finding, _ in group]
-    sample, words = max(groups[0], key=lambda told: len(told[1].details))
+def _as_one(snapshot: Snapshot, groups: Sequence[Sequence[_Told]], since: float) -> Finding:
+    members = [told.finding for group in groups for told in group]
+    sample, words = max(groups[0], key=lambda told: len(told.words.details))
     cores = amount(sum(finding.cores for finding in members), "core")
-    said = (
-        f" On {sample.subject.name}: {words.details[0].removesuffix('.')}." if words.details else ""
-    )
-    evidence = [
-        Evidence("collector", f"{some([f.subject.name for f, _ in group])}: {group[0][1].why}")
-        for group in groups
-    ]
+    said = [f" On {sample.subject.name}: {text.removesuffix('.')}." for text in words.details[:1]]
+    reasons = (f"{some([f.subject.name for f, _ in own])}: {own[0].words.why}" for own in groups)
     return Finding(
         Kind.OUT_OF_SERVICE,
         "many-nodes",
         Party("pool", snapshot.pool or "pool"),
-        min(group[many - 1][0].since for group in groups),
-        f"{len(members):,} of {amount(len(snapshot.nodes), 'node')} have {cores} out together, "
-        f"{'most of them ' * (len(groups) > 1)}{words.state}.{said}",
+        since,
+        f"{len(members):,} of {amount(len(snapshot.nodes), 'node')} have {cores} out of service "
+        f"at the same time, {'most of them ' * (len(groups) > 1)}{words.state}.{''.join(said)}",
         "Look for what they share: a change of configuration, or a service that they all need. "
         + sample.advice,
-        (*evidence, *sample.evidence[1:]),
+        (*(Evidence("collector", text) for text in reasons), *sample.evidence[1:]),
         affected=tuple(party for finding in members for party in finding.affected),
         symptoms=tuple(members),
     )
@@ -311,5 +271,4 @@ KIND = Traits(
     Kind.OUT_OF_SERVICE,
     causes=(*_FAULTS, "many-nodes", "not-back", "repair-failed", *failed_checks.CAUSES),
     reads=node_checks.ATTRIBUTES,
-    depth=200,
 )

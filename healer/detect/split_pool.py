@@ -102,8 +102,9 @@ def _elsewhere(
         since,
         summary,
         f"On {party.ad.machine or party.name}, `condor_config_val -v -dump COLLECTOR_HOST "
-        "CONDOR_HOST` shows where each is set. Point them at this pool's central manager, then "
-        "`condor_reconfig`. Only that host should have COLLECTOR and NEGOTIATOR in DAEMON_LIST.",
+        "CONDOR_HOST` shows where each is set. Set them to this pool's central manager, then "
+        "run `condor_reconfig`. Only that host should have COLLECTOR and NEGOTIATOR in "
+        "DAEMON_LIST.",
         evidence,
         lead=lead,
     )
@@ -168,8 +169,8 @@ def _second_manager(snapshot: Snapshot) -> Iterator[Finding]:
             f"This negotiator has never finished a cycle, yet the startd runs jobs from {peer}. So "
             "another central manager matches them, and this host is a worker that runs a collector "
             "and a negotiator of its own.",
-            "Collect `condor_config_val -v DAEMON_LIST CONDOR_HOST COLLECTOR_HOST` from both "
-            "hosts. A worker needs DAEMON_LIST = MASTER, STARTD (and SCHEDD, to submit), with "
+            "Run `condor_config_val -v DAEMON_LIST CONDOR_HOST COLLECTOR_HOST` on both hosts. A "
+            "worker needs DAEMON_LIST = MASTER, STARTD (and SCHEDD, to submit), with "
             "CONDOR_HOST set to the central manager.",
             cite(banners, aborts, shadows),
             lead=True,

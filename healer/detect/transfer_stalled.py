@@ -70,7 +70,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             yield finding
         else:
             waiting = amount(lane.waiting(schedd), f"{lane.files} transfer")
-            text = f"{waiting} in the transfer queue, which has not been seen to stand still."
+            text = f"{waiting} in the transfer queue. Nothing shows that this queue is stuck."
             yield Note("transfer-queue", Party.daemon("schedd", schedd), text)
     yield _COUNTERS.keep(counters)
 
@@ -154,8 +154,9 @@ def _finding(
         since,
         f"The {lane.files} transfer of job {job.job_id} on {slot.name} does not move, and holds "
         f"up {amount(len(queued), 'slot')} in the transfer queue of {schedd.name}.",
-        f"Vacate {slot.name} alone, fast: {cost}. Then look at the disks and the network between "
-        f"{schedd.name} and {slot.ad.machine}. {limit} sets how many transfers may run at once.",
+        f"To unblock the queue, vacate only {slot.name}, with a fast vacate: {cost}. Then check "
+        f"the disks and the network between {schedd.name} and {slot.ad.machine}. {limit} sets how "
+        "many transfers may run at once.",
         (
             Evidence(
                 f"schedd:{schedd.label}",

@@ -2,7 +2,8 @@
 
 import pytest
 
-from healer.analysis.vacating import KILL_DUE, Ending, harmless_ending, time_granted
+from healer.act.vacate import Ending, harmless_ending
+from healer.analysis.vacating import KILL_DUE, time_granted
 from healer.model.ad import Ad
 from testbed import wait_for
 from testbed.staging import freeze, script, wait_slots

@@ -91,7 +91,7 @@ def test_a_health_check_that_publishes_nothing_is_named(start_site, series):
     hurry(pool, "failed-health-check")
     with_health_check(pool, "ep1", "true")
     report, finding = reported(pool, "out-of-service", 60)
-    assert "silent health check" in finding["summary"]
+    assert "health check that gives no result" in finding["summary"]
     assert report.json["cores"]["out_of_service"] == 4
 
 

@@ -38,7 +38,7 @@ def test_waiters_are_told_apart_while_nodes_drain_and_shut_down(series, start_po
     said = {note["code"]: (note["subject"]["name"], note["text"]) for note in notes}
     assert said["no-free-slot"][0] in (ordinary.id, tonight.id)
     assert said["never-fits"][0] in (hopeless.id, limited.id)
-    assert all("So does one more" in said[code][1] for code in ("no-free-slot", "never-fits"))
+    assert all("One more job waits" in said[code][1] for code in ("no-free-slot", "never-fits"))
     assert (said["slot-unavailable"][0], said["draining"][0]) == (closing.id, drained.id)
 
     cores = pool.healer("report").json["cores"]

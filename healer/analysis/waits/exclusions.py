@@ -70,7 +70,7 @@ class Exclusions:
             return served or slots
         return Limit(
             "negotiator-constraint",
-            f"the negotiator leaves it, or the slots that fit it, out: {refusal}",
+            f"the negotiator is set to ignore it, or the slots that fit it: {refusal}",
             "Change that knob on the central manager if this is not intended.",
         )
 

@@ -1,8 +1,9 @@
 """The legitimate reasons for a job to wait although a slot is free, in the order it meets them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from healer.analysis.waits.cadence import Cadence
 from healer.model.ad import Ad
@@ -17,8 +18,7 @@ _SHARE_REASONS = ("submitter limit", "insufficient priority", "PREEMPTION_REQUIR
 _STARTING = 10  # seconds in which slots change because of the cycle itself
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(NamedTuple):
     code: str
     text: str  # continues "The job waits because ..."
     remedy: str
@@ -129,7 +129,8 @@ def history_probe(snapshot: Snapshot, schedd: Ad) -> Probe:
 
 
 def limit_on(case: Case) -> Limit | None:
-    return next((limit for gate in _GATES for limit in gate(case)), None)
+    gates = (_time, _universe, _schedd, _ceiling, over_quota, _negotiator)
+    return next((limit for gate in gates for limit in gate(case)), None)
 
 
 def _universe(case: Case) -> Iterator[Limit]:
@@ -296,13 +297,3 @@ def _negotiator(case: Case) -> Iterator[Limit]:
             "the negotiator ran out of time before it came to this job",
             "See NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _PER_SCHEDD and _PER_CYCLE.",
         )
-
-
-_GATES: tuple[Callable[[Case], Iterator[Limit]], ...] = (
-    _time,
-    _universe,
-    _schedd,
-    _ceiling,
-    over_quota,
-    _negotiator,
-)

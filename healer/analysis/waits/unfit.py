@@ -23,7 +23,7 @@ def why(case: Case) -> Limit:
     if shape.fenced or shape.prospect == FENCED:
         return _fenced(case)
     if shape.prospect in (BUSY, "") or case.snapshot.refilling:
-        return Limit("no-free-slot", "no free slot fits it", "It starts when one frees up.")
+        return Limit("no-free-slot", "no free slot fits it", "It starts when a slot becomes free.")
     if shape.prospect != NEVER:
         return closed(shape.prospect, "the only slots")
     if case.submitter.text("SubmitterTag"):
@@ -52,8 +52,8 @@ def _fenced(case: Case) -> Limit:
     shape = case.shape
     fences = [fence for fence in case.snapshot.fences if fence.id in shape.fences]
     text = "; and ".join(f"fence {f.id} keeps {f.in_words} ({f.why})" for f in fences[:3])
-    sooner = "" if shape.prospect == FENCED else "another slot frees up, or when "
-    remedy = f"It starts when {sooner}the fence lifts. `healer undo {shape.fences[0]}` lifts it."
+    sooner = "" if shape.prospect == FENCED else "another slot becomes free, or when "
+    remedy = f"It starts when {sooner}the fence ends. To end it: `healer undo {shape.fences[0]}`."
     return Limit("fenced", text or "a fence keeps it off the slots that fit", remedy)
 
 

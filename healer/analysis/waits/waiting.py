@@ -10,7 +10,6 @@ from functools import cached_property, reduce
 from operator import or_
 from shlex import quote
 
-from healer.analysis.missing_log import on_manager
 from healer.analysis.recurrence import after
 from healer.analysis.waits import limits, offers, unfit
 from healer.analysis.waits.cadence import cadence, knobs_probe
@@ -27,10 +26,20 @@ from healer.model.snapshot import NEVER, Shape, Snapshot
 from healer.model.words import span
 from healer.parties.thresholds import LOADED_CLAIM_SECONDS
 
-# By shape: when it was last "limited", "since" when it has waited, and when that was first "seen".
-_WAITS = Remembered("waiting", dict[str, dict[str, float]])
+
+@dataclass(frozen=True)
+class _Wait:
+    """What earlier passes saw of one shape. 0 is "never"."""
+
+    limited: float = 0  # when a legitimate limit last held it back
+    since: float = 0  # from when it and a slot that fits have both waited
+    seen: float = 0  # the first pass that gave that date
+
+
+_WAITS = Remembered("waiting", dict[str, _Wait])
 _REMEMBERED = 2000  # shapes
 _NO_MATCH = "no match found"
+_READ_THE_LOG = "Look for the job's id in the NegotiatorLog"
 _JOB_CHANGES = ("QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "LastVacateTime")
 
 
@@ -63,7 +72,7 @@ class Waiting:
         self._exclusions = Exclusions(snapshot)
         self._before = _WAITS.recall(snapshot)
         self._recent: dict[Event, list[LogEvent]] = {}
-        self._seen: dict[str, dict[str, float]] = {}
+        self._seen: dict[str, _Wait] = {}
 
     def verdict(self, shape: Shape) -> Verdict:
         """The first gate that is shut."""
@@ -74,13 +83,13 @@ class Waiting:
         slots = limit or (shape.fits and self._exclusions.narrow(case))
         if isinstance(slots, Limit):
             if shape.fits:
-                self._seen[_key(shape)] = {"limited": self.snapshot.time}
-            return Verdict(Standing.LIMITED, slots.code, slots.text, slots.remedy)
+                self._seen[_key(shape)] = _Wait(limited=self.snapshot.time)
+            return Verdict(Standing.LIMITED, *slots)
         if not slots:
             return self._unmatched(case) if shape.unknown else self._unfit(case)
         looked = self.cadence.cycling or self._considered(case, slots)
         fault = self._fault(case, slots) if looked else self._no_negotiation()
-        unoffered = fault[0] in ("rejected", "passed-over", "offer-limit")
+        unoffered = fault.code in ("rejected", "passed-over", "offer-limit")
         left = slots & ~self._handed_out if unoffered else slots
         slots = left or slots
         since = self._since(case, slots)
@@ -93,12 +102,11 @@ class Waiting:
         given = slots & self._free.named(case.matched_in_vain) if case.matched_with else slots
         young |= self.cadence.starting
         if young or self.snapshot.refilling or (not given and self.cadence.cycling):
-            text = "the negotiator has not come to it since a slot that fits has been free"
+            text = "a slot that fits is free, and the negotiator has not looked at the job since"
             remedy = f"It should start with the next cycle; they come every {self._interval}."
             return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
         if doubt := next(self._doubts(case, looked), None):
-            said, blind = (doubt.code, doubt.text, doubt.remedy), doubt.code == "cannot-judge"
-            return Verdict(Standing.UNKNOWN, *said, slots, since, unjudged=blind)
+            return Verdict(Standing.UNKNOWN, *doubt, slots, since, doubt.code == "cannot-judge")
         return Verdict(Standing.STUCK, *fault, given or slots, since)
 
     def memo(self) -> Memo:
@@ -138,7 +146,7 @@ class Waiting:
     def _unmatched(self, case: Case) -> Verdict:
         """Where only the negotiator can tell, its word counts, once it has had its time."""
         shape = case.shape
-        text = f"of something that cannot be told: {shape.unknown}"
+        text = f"of a reason that healer cannot work out: {shape.unknown}"
         said = (Standing.UNKNOWN, "match-unknown", text)
         if not shape.maybe:
             which = f"-name {quote(case.schedd.name or shape.schedd)} {case.job.job_id}"
@@ -157,8 +165,7 @@ class Waiting:
 
     def _unfit(self, case: Case) -> Verdict:
         why = unfit.why(case)
-        standing = Standing.LIMITED if why.code == "fenced" else Standing.NO_FIT
-        return Verdict(standing, why.code, why.text, why.remedy)
+        return Verdict(Standing.LIMITED if why.code == "fenced" else Standing.NO_FIT, *why)
 
     def _both_waiting(self, case: Case, slots: int) -> float:
         times = [case.moment(attribute) for attribute in _JOB_CHANGES]
@@ -170,12 +177,12 @@ class Waiting:
         return min(self.snapshot.time, max(times))
 
     def _since(self, case: Case, slots: int) -> float:
-        now, before = self.snapshot.time, self._before.get(_key(case.shape), {})
-        since = max(self._both_waiting(case, slots), before.get("limited", 0))
-        if "since" in before and (self.cadence.last or 0) < before["since"]:
-            since = min(since, before["since"])  # slots came and went, but no cycle did
-        seen = before["seen"] if before.get("since") == since else now
-        self._seen[_key(case.shape)] = {**before, "since": since, "seen": seen}
+        now, before = self.snapshot.time, self._before.get(_key(case.shape), _Wait())
+        since = max(self._both_waiting(case, slots), before.limited)
+        if (self.cadence.last or 0) < before.since:
+            since = min(since, before.since)  # slots came and went, but no cycle did
+        seen = before.seen if before.seen and before.since == since else now
+        self._seen[_key(case.shape)] = _Wait(before.limited, since, seen)
         # START and Requirements can turn true with no trace in any ad, so the negotiator's "no"
         # is believed, unless it was said of the very state in which healer saw the job fit.
         refused = case.moment("LastRejMatchTime")
@@ -192,7 +199,7 @@ class Waiting:
         """A partitionable slot advertises freed cores at once, but moves NumDynamicSlotsTime only
         at its next poll. So its age is believed once it has outlasted a whole cycle."""
         before = (self.cadence.last or 0) - self.cadence.period
-        seen: float = self._seen[_key(case.shape)]["seen"]
+        seen = self._seen[_key(case.shape)].seen
         return bool(slots & self._free.exact) or min(seen, self._free.heard.lowest(slots)) < before
 
     def _doubts(self, case: Case, looked: bool) -> Iterator[Limit]:
@@ -214,19 +221,14 @@ class Waiting:
             yield from limits.over_quota(case, surplus=True)
         unseen = [f"the effect of {knob}" for knob in self._exclusions.unjudged(case)]
         if snapshot.live and not case.account:
-            unseen.append("its user's ceiling and quota, for want of an Accounting ad")
+            unseen.append("its user's ceiling and quota (the collector has no Accounting ad)")
         asked = [*map(knobs_probe, snapshot.negotiators), schedd_probe(case.schedd)]
         asked += offers.probes(case)
         if any(self._silent(probe) for probe in (*asked, limits.users_probe(case.schedd))):
             unseen.append("the limits set in the negotiator and the schedd, which did not answer")
         if unseen:
-            yield Limit(
-                "cannot-judge",
-                f"of something that healer cannot see, such as {unseen[0]}",
-                "Read one cycle in the NegotiatorLog."
-                if on_manager(snapshot)
-                else "Run healer on the central manager, or read the NegotiatorLog there.",
-            )
+            text = f"of something that healer cannot see, such as {unseen[0]}"
+            yield Limit("cannot-judge", text, f"{_READ_THE_LOG}, on the central manager.")
 
     def _silent(self, probe: Probe) -> bool:
         """An old daemon that does not know the question has no such limit either."""
@@ -240,17 +242,17 @@ class Waiting:
 
     def _considered(self, case: Case, slots: int) -> bool:
         """Cycles are rare or have stopped, but one has had this job and these slots before it."""
-        before = self._before.get(_key(case.shape), {})
-        since = max(self._both_waiting(case, slots), before.get("limited", 0))
+        before = self._before.get(_key(case.shape), _Wait())
+        since = max(self._both_waiting(case, slots), before.limited)
         if case.shape.timed or "AutoClusterId" not in case.job:  # editing a job takes this away
             # It may have come to fit at any time before healer first saw that it does.
-            since = max(since, before.get("seen", self.snapshot.time) // 1 - 1)
+            since = max(since, (before.seen or self.snapshot.time) // 1 - 1)
         passed_over = self.cadence.rare and (self.cadence.last or 0) > since + LOADED_CLAIM_SECONDS
         return bool(self.snapshot.negotiators) and (passed_over or bool(self._refusal(case, since)))
 
-    def _no_negotiation(self) -> tuple[str, str, str]:
+    def _no_negotiation(self) -> Limit:
         if not self.snapshot.negotiators:
-            return "no-negotiation", "the pool has no negotiator", "Start the negotiator."
+            return Limit("no-negotiation", "the pool has no negotiator", "Start the negotiator.")
         text = "no negotiation cycle is known to have run"
         if last := self.cadence.last:
             text = f"the last negotiation cycle was {span(self.snapshot.time - last)} ago"
@@ -258,30 +260,28 @@ class Waiting:
             f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with `condor_reschedule -addr "
             f"{quote(self.snapshot.negotiators[0].address)}`, or restart the negotiator."
         )
-        return "no-negotiation", text, remedy
+        return Limit("no-negotiation", text, remedy)
 
-    def _fault(self, case: Case, slots: int) -> tuple[str, str, str]:
+    def _fault(self, case: Case, slots: int) -> Limit:
         """What goes wrong for a job that cycles have considered."""
         if case.named_in("SubmittersFailed", case.submitter.name):
             text = f"the negotiator fails to negotiate with {case.shape.schedd}"
-            return "schedd-unreachable", text, "The NegotiatorLog says what goes wrong."
+            return Limit("schedd-unreachable", text, "The NegotiatorLog says what goes wrong.")
         if not case.matched and (limit := offers.starved(case)):
-            return limit.code, limit.text, limit.remedy
+            return limit
         reason = case.rejection
         if not self.cadence.cycling:
             reason = self._refusal(case, self._both_waiting(case, slots))
         if reason and not case.matched:
             text = f'the negotiator refused it ("{reason}"), although by their ads a free slot fits'
-            remedy = (
-                "Something that only the negotiator sees decides, so a restart will not help. "
-                "Look for the slot's name and the job's in the NegotiatorLog."
-            )
-            return "rejected", text, remedy
+            remedy = "A restart will not help: the negotiator uses something that no ad shows."
+            return Limit("rejected", text, f"{remedy} {_READ_THE_LOG}.")
         if case.matched or case.schedd.count("NumPendingClaims"):
             text = "the schedd's claim on the slot that it is given does not succeed"
-            return "claim-failing", text, "Look for REQUEST_CLAIM in the SchedLog and the StartLog."
-        text = "cycles run and pass it over, for no reason that the ads show"
-        return "passed-over", text, "Read one cycle in the NegotiatorLog and in the SchedLog."
+            remedy = "Look for REQUEST_CLAIM in the SchedLog and the StartLog."
+            return Limit("claim-failing", text, remedy)
+        text = "the negotiator's cycles skip it, and the ads do not show why"
+        return Limit("passed-over", text, f"{_READ_THE_LOG} and in the SchedLog.")
 
     @property
     def _interval(self) -> str:
