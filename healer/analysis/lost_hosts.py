@@ -8,13 +8,13 @@ master is gone too, and else the startd.
 """
 
 import base64
+import shlex
 import zlib
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 from healer.analysis import collector_names
-from healer.analysis.paths.suspects import Suspects
+from healer.analysis.matches.suspects import Suspects
 from healer.analysis.recurrence import cite, grouped, lately
 from healer.analysis.skipped_schedds import skipped_schedds
 from healer.analysis.withheld import is_glidein
@@ -44,6 +44,29 @@ class _Hosts:
 
 
 _HOSTS = Remembered("lost-hosts", _Hosts)
+_WORDS = {  # the summary and the advice
+    "host": (
+        "{host} does not answer, and has stopped sending updates. The collector still has its ads.",
+        "Check that {host} is up and on the network. If it is, log in there, and run "
+        "`condor_who -quick` to see whether HTCondor runs.",
+    ),
+    "startd": (
+        "The startd on {host} hangs or is gone. Its master is still there.",
+        "On {host}, run `ps -o stat,wchan -C condor_startd` to see what it waits for: often a "
+        "disk, a mount or condor_procd. The end of the StartLog may say more.",
+    ),
+    "unheard": (
+        "{host} is up and answers healer, but its updates do not reach the collector.",
+        "On {host}, run `condor_ping -type collector DAEMON`. Check the firewall and the route "
+        "towards the central manager. The MasterLog says why an update failed.",
+    ),
+    "vanished": (
+        "{who} has left the collector without shutting down.",
+        "Check that {host} is up and on the network, and run `systemctl start condor` there. If it "
+        "has been retired, run `healer silence --host {quoted} --for 7d --reason retired`. healer "
+        "forgets it after a week.",
+    ),
+}
 
 
 class LostHosts:
@@ -52,7 +75,7 @@ class LostHosts:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._timeline = snapshot, snapshot.once(Timeline)
         self._before = _HOSTS.recall(snapshot)
-        self._known = unpack(self._before.roster)
+        self._known, self._was_whole = unpack(self._before.roster), set(self._before.whole)
         self._roster = _roster(snapshot, self._known if self._before.time else snapshot.master)
         self._now = _Hosts(snapshot.time, pack(self._roster))
 
@@ -75,20 +98,26 @@ class LostHosts:
         witness = master if is_late and timeline.is_late(master) else next(iter(startds), master)
         ad, state = timeline.ad(witness), timeline.state(witness)
         heard = ad.count("LastHeardFrom")
-        if is_late and witness is master and (unheard := _unheard(snapshot, ad)):
-            self._lose(machine, heard, whole=True)
+        age = Evidence(
+            "collector", f"Last heard from {ad.name} {span(heard_ago(snapshot, ad))} ago"
+        )
+        if is_late and witness is master and (knob := _unheard(snapshot, ad)):
             self._now.overdue[machine] = 0
-            yield unheard
+            yield self._lost("unheard", Party("host", machine, ad), heard, age, knob)
         elif (is_late and state is State.DOWN) or self._is_missed(machine, startds):
             # A master that has reported since the startd's update was due has outlived it.
             due = heard + overdue_after(update_period(snapshot, ad, "startd"))
             outlived = timeline.ad(master).count("LastHeardFrom") >= due
             whole = not timeline.ad(master) or (timeline.is_out(master) and not outlived)
             if whole or not explained:
-                yield self._silent(self._lose(machine, heard, whole=whole), ad)
+                kind = "host" if whole or machine in self._was_whole else "startd"
+                silence = Evidence(f"{kind}:{machine}", f"No answer at {ad.address}")
+                outages = timeline.outages(Party("startd", ad.node)) or timeline.outages(master)
+                found = self._lost(kind, Party(kind, machine, ad), heard, age, silence)
+                yield replace(found, corroborated=any(each.confirmed for each in outages[-1:]))
         elif is_late:
             known = self._before.overdue.get(machine, heard)
-            self._now.overdue[machine] = 0 if timeline.was_asked(witness) else known
+            self._now.overdue[machine] = known if timeline.answers(witness) is None else 0
 
     def _is_missed(self, machine: str, startds: list[Party]) -> bool:
         """No update is due yet. But it is silent, and HTCondor has failed to reach it too."""
@@ -115,7 +144,8 @@ class LostHosts:
         for machine in was_lost.keys() - self._now.lost.keys() - snapshot.machines.keys():
             started = snapshot.master.get(machine, Ad()).moment("STARTD_StartTime")
             if started and started < (heard := was_lost[machine]):
-                yield _vanished(snapshot, self._lose(machine, heard, whole=False), heard, [])
+                kind = "host" if machine in self._was_whole else "startd"
+                yield self._vanished(kind, machine, heard, [])
 
     def _with_no_ads(self) -> Iterator[Finding | Note]:
         snapshot, before, left = self._snapshot, self._before, []
@@ -129,44 +159,32 @@ class LostHosts:
             if not since:
                 left.append(machine)
             elif snapshot.time - since < HOST_RETIRED_SECONDS:
-                yield _vanished(snapshot, self._lose(machine, since, whole=True), since, lines)
+                yield self._vanished("host", machine, since, lines)
         if left:
             hosts = amount(len(left), "host")
             text = f"{hosts} left this collector with no sign of a crash: {some(left)}"
             yield Note("hosts-left", Party("pool", snapshot.pool), text)
 
-    def _lose(self, machine: str, since: float, *, whole: bool) -> Party:
-        """Record a loss, and return its subject. Once that is the host, it stays the host."""
+    def _vanished(self, kind: str, machine: str, since: float, lines: list[LogEvent]) -> Finding:
+        ago, subject = span(self._snapshot.time - since), Party(kind, machine, Ad(Machine=machine))
+        gone = Evidence("collector", f"No ad of this {kind} is left; it fell silent {ago} ago")
+        found = self._lost("vanished", subject, since, gone, *cite(lines))
+        return replace(found, cause="vanished", timeline=tuple(lines[-3:]))
+
+    def _lost(self, words: str, subject: Party, since: float, *seen: Evidence) -> Finding:
+        """Also records the loss for the next pass."""
+        snapshot, machine, is_host = self._snapshot, subject.name, subject.type == "host"
         self._now.lost[machine] = since
-        if whole := whole or machine in self._was_whole:
-            self._now.whole.append(machine)
-        return Party("host" if whole else "startd", machine, Ad(Machine=machine))
-
-    @cached_property
-    def _was_whole(self) -> set[str]:
-        return set(self._before.whole)
-
-    def _silent(self, subject: Party, ad: Ad) -> Finding:
-        snapshot, machine = self._snapshot, subject.name
-        summary = f"{machine} does not answer, and has sent no update since. Its ads linger."
-        advice = (
-            f"See whether {machine} is up and on the network, and whether HTCondor runs there: "
-            "`condor_who -quick`."
-        )
-        if subject.type == "startd":
-            summary = f"The startd on {machine} hangs or is gone. Its master is still there."
-            advice = (
-                f"On {machine}, see what it waits for (`ps -o stat,wchan -C condor_startd`): often "
-                "a disk, a mount or condor_procd. The end of the StartLog may say more."
-            )
-        outages = self._timeline.outages(Party("master", machine))
-        outages = self._timeline.outages(Party("startd", ad.node)) or outages
-        return _finding(
-            snapshot,
-            Party(subject.type, machine, ad),
-            (summary, advice),
-            Evidence(f"{subject.type}:{machine}", f"No answer at {ad.address}"),
-            corroborated=any(outage.confirmed for outage in outages[-1:]),
+        self._now.whole.extend([machine] if is_host else [])
+        who = machine if is_host else f"The startd on {machine}"
+        names = {"host": machine, "who": who, "quoted": shlex.quote(machine)}
+        summary, advice = (text.format_map(names) for text in _WORDS[words])
+        slots = (Party("slot", ad.name, ad) for ad in snapshot.machines.get(machine, ()))
+        out = self._timeline.out_on.get(machine, ()) if is_host else ()
+        return Finding(
+            *(Kind.DAEMON_DOWN, "silent", subject, since, summary, advice, seen),
+            affected=(*slots, *(party for party in out if party.type == "schedd")),
+            scope=scope_of_host(snapshot, machine),
         )
 
 
@@ -181,9 +199,9 @@ def _roster(snapshot: Snapshot, known: Collection[str]) -> set[str]:
     return {machine for machine in hosts if should_stay(snapshot, machine)}
 
 
-def _unheard(snapshot: Snapshot, master: Ad) -> Finding | None:
+def _unheard(snapshot: Snapshot, master: Ad) -> Evidence | None:
     """A host that is cut off one way. None if it reports elsewhere or seldom, or may be refused."""
-    party, machine = Party("master", master.machine, master), master.machine
+    party = Party("master", master.machine, master)
     _, target = collector_names.reports_to(snapshot, party, master)
     knobs = snapshot.record(collector_names.question(party, master))
     period = timer("MASTER_UPDATE_INTERVAL", knobs)
@@ -192,51 +210,7 @@ def _unheard(snapshot: Snapshot, master: Ad) -> Finding | None:
     refused = any(e.daemon == "collector" and lately(snapshot, e.time, period) for e in refusals)
     if not overdue or refused or not collector_names.is_ours(snapshot, target):
         return None
-    words = (
-        f"{machine} is up and answers healer, but its updates do not reach the collector.",
-        f"On {machine}, try `condor_ping -type collector DAEMON`. Check the firewall and the route "
-        "towards the central manager; the MasterLog says why an update failed.",
-    )
-    seen = Evidence(f"master:{master.name}", f"COLLECTOR_HOST = {target}")
-    return _finding(snapshot, Party("host", machine, master), words, seen, corroborated=False)
-
-
-def _finding(
-    snapshot: Snapshot, subject: Party, words: tuple[str, str], seen: Evidence, corroborated: bool
-) -> Finding:
-    ad = subject.ad
-    heard = f"Last heard from {ad.name} {span(heard_ago(snapshot, ad))} ago"
-    return Finding(
-        *(Kind.DAEMON_DOWN, "silent", subject, ad.count("LastHeardFrom"), *words),
-        (Evidence("collector", heard), seen),
-        affected=_on_host(snapshot, subject),
-        scope=scope_of_host(snapshot, subject.name),
-        corroborated=corroborated,
-    )
-
-
-def _vanished(snapshot: Snapshot, subject: Party, since: float, lines: list[LogEvent]) -> Finding:
-    machine = subject.name
-    title = machine if subject.type == "host" else f"The startd on {machine}"
-    gone = f"No ad of this {subject.type} is left; it fell silent {span(snapshot.time - since)} ago"
-    return Finding(
-        Kind.DAEMON_DOWN,
-        "vanished",
-        subject,
-        since,
-        f"{title} has left the collector without shutting down.",
-        f"See whether {machine} is up and on the network, and start HTCondor there. If it has "
-        "been retired, silence it; healer forgets it after a week.",
-        (Evidence("collector", gone), *cite(lines)),
-        affected=_on_host(snapshot, subject),
-        timeline=tuple(lines[-3:]),
-    )
-
-
-def _on_host(snapshot: Snapshot, subject: Party) -> tuple[Party, ...]:
-    slots = (Party("slot", ad.name, ad) for ad in snapshot.machines.get(subject.name, ()))
-    out = snapshot.once(Timeline).out_on.get(subject.name, ()) if subject.type == "host" else ()
-    return (*slots, *(party for party in out if party.type == "schedd"))
+    return Evidence(f"master:{master.name}", f"COLLECTOR_HOST = {target}")
 
 
 def should_stay(snapshot: Snapshot, machine: str) -> bool:

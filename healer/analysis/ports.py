@@ -4,13 +4,9 @@ from enum import Enum, auto
 
 from healer.analysis.directory import endpoint
 from healer.model.ad import Ad
-from healer.model.findings import Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.parties.thresholds import SLOW_CONNECTION_SECONDS
-from healer.parties.timeline import Timeline
-
-_PORTS_A_PASS = 10
 
 
 class Port(Enum):
@@ -23,14 +19,6 @@ class Port(Enum):
 def question(master: Ad) -> Probe:
     place = endpoint(master.address)
     return Probe(Ask.PORT, f"<{place.host}:{place.port}?tcp>")
-
-
-def silent_masters(snapshot: Snapshot) -> list[Party]:
-    """Of the hosts on which a question has timed out, if connections can reach them directly."""
-    timeline = snapshot.once(Timeline)
-    masters = (Party("master", host, timeline.ad(Party("master", host))) for host in timeline.slow)
-    direct = [p for p in masters if p.ad.address and "CCBID=" not in p.ad.address]
-    return [party for party in direct if party.name != snapshot.host][:_PORTS_A_PASS]
 
 
 def state_of(snapshot: Snapshot, master: Ad) -> Port:

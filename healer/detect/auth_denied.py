@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from healer.analysis.access import denies_all, deny_probe, deny_rule
-from healer.analysis.directory import UNNAMED, Directory, endpoint
-from healer.analysis.lost_matches import Matches
+from healer.analysis.access import denies_all, deny_probe, deny_rule, how_to_allow
+from healer.analysis.directory import Directory, endpoint
+from healer.analysis.matches.log import Matches
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -42,6 +42,11 @@ _BETWEEN_DAEMONS = re.compile(
     r"|MATCH_INFO|ALIVE|DC_CHILDALIVE|CCB_REGISTER|FILETRANS_\w+"
 )
 _UPDATE = re.compile(r"UPDATE_(STARTD|SCHEDD|MASTER|NEGOTIATOR)_AD")
+_RECEIVERS = {  # of the commands that a startd does not get
+    "collector": ("UPDATE", "QUERY", "CCB"),
+    "schedd": ("NEGOTIATE", "ALIVE", "FILETRANS"),
+    "master": ("DC_CHILDALIVE",),
+}
 _MEMBERS = Remembered("auth-denied", dict[str, str])
 _MOST_MEMBERS, _PINGS_A_PASS = 1000, 5
 
@@ -68,11 +73,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
         reread = _reread(snapshot, directory, daemon)
         if standing := _standing(snapshot, directory, daemon, events, reread):
             # An update comes minutes apart, and only the next shows whether new files are right.
-            untried = snapshot.live and reread >= standing[-1].time
-            subject = replace(daemon, since=reread) if untried else daemon
-            found[daemon] = _denying(
-                directory, subject, standing, subject.since or standing[0].time
-            )
+            untried = reread if snapshot.live and reread >= standing[-1].time else None
+            found[daemon] = _denying(directory, replace(daemon, since=untried), standing)
     yield from found.values()
     members = _members(snapshot, directory)
     yield _MEMBERS.keep(members)
@@ -82,15 +84,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
 
 def _denier(directory: Directory, event: LogEvent) -> Party:
     """In a pasted line, the command shows who received it."""
-    command = event.fields["command"]
-    guess = "startd"
-    if command.startswith(("UPDATE", "QUERY", "CCB")):
-        guess = "collector"
-    elif command.startswith(("NEGOTIATE", "ALIVE", "FILETRANS")):
-        guess = "schedd"
-    elif command == "DC_CHILDALIVE":
-        guess = "master"
-    party = directory.writer(event, guess)
+    receivers = (kind for kind, of in _RECEIVERS.items() if event.fields["command"].startswith(of))
+    party = directory.writer(event, next(receivers, "startd"))
     # Shadows and starters come and go, under their parent's configuration.
     parent = {"shadow": "schedd", "starter": "startd"}.get(party.type)
     return directory.daemon(parent, party.name) if parent else party
@@ -144,7 +139,7 @@ def _last_success(
     return 0
 
 
-def _denying(directory: Directory, daemon: Party, events: list[LogEvent], since: float) -> Finding:
+def _denying(directory: Directory, daemon: Party, events: list[LogEvent]) -> Finding:
     def all_of(field: str) -> list[str]:
         return sorted({event.fields[field] for event in events if event.fields.get(field)})
 
@@ -152,15 +147,11 @@ def _denying(directory: Directory, daemon: Party, events: list[LogEvent], since:
     hosts = sorted({sender.name for sender in senders})
     users, level = all_of("user"), (all_of("level") or ["DAEMON"])[0]
     who = f"{some(users)} at {some(hosts)}" if users else some(hosts)
-    where = "Its" if daemon.name == UNNAMED else f"On {daemon.ad.machine or daemon.name},"
-    advice = (
-        f"{where} ALLOW_{level} must admit this peer, and DENY_{level} must not name it: "
-        f"`condor_config_val -v -dump _{level}`, then `condor_reconfig`."
-    )
+    advice = how_to_allow(daemon, level, "this peer")
     if any("unauthenticated" in user or "unmapped" in user for user in users):
         advice = (
             "The peer has no identity: give it a token, or map its credential in "
-            f"CERTIFICATE_MAPFILE. Do not add it to ALLOW_{level}: that would admit anybody."
+            f"CERTIFICATE_MAPFILE. Do not add it to ALLOW_{level}: that would let everybody in."
         )
     if any(peer.lstrip("<").startswith("127.0.0.1") for peer in all_of("peer")):
         advice += (
@@ -171,7 +162,7 @@ def _denying(directory: Directory, daemon: Party, events: list[LogEvent], since:
         Kind.AUTH_DENIED,
         "authorization",
         daemon,
-        since,
+        daemon.since or events[0].time,
         f"The {daemon.type} denied {some(all_of('command'))} to {who}, {how_often(total(events))}.",
         advice,
         cite(*list(grouped(events, lambda event: event.fields["command"]).values())[:5]),
@@ -192,11 +183,9 @@ def _by_the_negotiator(snapshot: Snapshot) -> Iterator[Finding]:
                 "authorization",
                 schedd,
                 skips.since,
-                f"The schedd turned the negotiator away in {amount(skips.cycles, 'cycle')}, so "
-                "its jobs are not matched.",
-                f"On {schedd.ad.machine or schedd.name}, ALLOW_NEGOTIATOR must admit the "
-                "negotiator, and DENY_NEGOTIATOR must not name it: `condor_config_val -v -dump "
-                "_NEGOTIATOR`, then `condor_reconfig`.",
+                f"The schedd denied the negotiator access in {amount(skips.cycles, 'cycle')}, "
+                "so its jobs are not matched.",
+                how_to_allow(schedd, "NEGOTIATOR", "the negotiator"),
                 (*skips.evidence, *rule),
                 lead=not (told or denies_all(rule)),
                 timeline=story(skips.events),
@@ -209,14 +198,8 @@ def _members(snapshot: Snapshot, directory: Directory) -> dict[str, str]:
     failed = snapshot.happened(Event.AUTHENTICATION_FAILED) if snapshot.live else ()
     peers = dict.fromkeys(endpoint(event.fields["peer"]).host for event in failed)
     names = {ip: directory.host_at(ip) for ip in islice(peers, _MOST_MEMBERS)}
-    names = {
-        ip: name if name in snapshot.master else known.get(ip, "") for ip, name in names.items()
-    }
-    return {
-        ip: name
-        for ip, name in names.items()
-        if name and not snapshot.master.get(name, Ad()).foreign
-    }
+    names = {ip: n if n in snapshot.master else known.get(ip, "") for ip, n in names.items()}
+    return {ip: n for ip, n in names.items() if n and not snapshot.master.get(n, Ad()).foreign}
 
 
 def _unauthenticated(
@@ -276,7 +259,7 @@ def _is_missed(snapshot: Snapshot, machine: str) -> bool:
     """Its ads are late or gone, or they name processes that nobody can reach any more."""
     timeline, master = snapshot.once(Timeline), Party("master", machine)
     nodes = {slot.node for slot in snapshot.machines.get(machine, ())}
-    unclaimed = not nodes.isdisjoint(snapshot.once(Matches).failed_nodes)
+    unclaimed = not nodes.isdisjoint(snapshot.once(Matches).failing_since)
     gone = not timeline.ad(master) or timeline.is_late(master) or timeline.refuses(master)
     return gone or unclaimed
 
@@ -294,12 +277,13 @@ def _unproven(party: Party, events: list[LogEvent]) -> Finding:
         "authorization" if denied else "authentication",
         party,
         events[0].time,
-        f"This {party.type} was turned away {how_often(total(events))}"
+        f"This {party.type} was denied access {how_often(total(events))}"
         + (f" as {events[-1].fields['user']}." if denied else f": it could not authenticate{how}."),
-        "On that host, `condor_ping -verbose -type collector DAEMON` shows the methods tried and "
-        "the identity. If it used to work, its token has probably expired: see `exp` in "
-        "`condor_token_list`. Otherwise make SEC_DEFAULT_AUTHENTICATION_METHODS agree, and see the "
-        "peer's ALLOW_DAEMON.",
+        "On that host, run `condor_ping -verbose -type collector DAEMON`. It shows which "
+        "methods are tried, and as which identity. If it used to work, its token has probably "
+        "expired: see `exp` in `condor_token_list`. Otherwise, give both hosts a common method "
+        "in SEC_DEFAULT_AUTHENTICATION_METHODS, and check ALLOW_DAEMON on the host that denies "
+        "it.",
         cite(events),
         timeline=story(events),
     )

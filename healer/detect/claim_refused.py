@@ -1,176 +1,133 @@
-"""A startd that receives claims and turns them down, while its ad invites the next match.
+"""A startd that receives claims and refuses them, while its ad invites the next match.
 
-Such a node is also cycling, so `match_cycling` has asked it what there is to ask.
+Such a node also loses its matches, so `match_cycling` has asked it what there is to ask.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from healer.analysis.directory import Directory, fetch_command, parent_slot
 from healer.analysis.job_starts import running_since
-from healer.analysis.lost_matches import Matches, Streak
-from healer.analysis.recurrence import (
-    after,
-    cite,
-    enough,
-    going_on,
-    grouped,
-    in_order,
-    occasions,
-    story,
-)
+from healer.analysis.matches.causes import REFUSALS, refused_claims
+from healer.analysis.matches.log import Loss, Matches
+from healer.analysis.recurrence import after, cite, enough, grouped, in_order, occasions, story
 from healer.detect.kinds import Traits, its_subject
-from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
-from healer.model.fences import carried_by
-from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.findings import Evidence, Finding, Kind
 from healer.model.snapshot import Snapshot
-from healer.model.timers import DEFAULTS
 from healer.model.words import amount, some
 from healer.parties.links import scope_of
-from healer.parties.pace import cycle_period
 from healer.parties.thresholds import LOST_MATCH_CYCLES
 
-
-def counted(ad: Ad) -> float:
-    """The claims that a startd's own counters show it to have refused of late."""
-    unanswered = ad.count("RecentClaimRequests") - ad.count("RecentJobStarts")
-    return max(ad.count("RecentNewDSlotNotMatch"), unanswered)
+_WORDS = {  # why, and what to do
+    "no-starter": (
+        "Its condor_starter program does not work, so it cannot run any job.",
+        "On {host}, run `condor_starter -classad`: it must print a ClassAd and nothing else. Fix "
+        "the error that it shows, then restart the startd.",
+    ),
+    "job-requirements": (
+        "The job's Requirements are false for the dynamic slot that is made for it.",
+        "Compare the job's Requirements and request_* with that dynamic slot, and correct the job. "
+        "`condor_q -better-analyze` does not show this: it sees only the partitionable slot.",
+    ),
+    "dynamic-slot": (
+        "The job matches the partitionable slot, but not the smaller dynamic slot made for it.",
+        "On {host}, run `condor_config_val -startd -v START`. Look for a condition on Cpus, Memory "
+        "or Disk that is false for a slot of the job's own size. Correct it, then run "
+        "`condor_reconfig`. MODIFY_REQUEST_EXPR_* can change that size. The StartLog shows the "
+        "false condition (old releases need STARTD_DEBUG = D_FULLDEBUG).",
+    ),
+    "unknown": (
+        "Its ad says that it accepts these jobs, but it says no when the claim arrives.",
+        "On {host}, run `condor_config_val -startd -v START`. Correct the condition that refuses "
+        "the jobs, then run `condor_reconfig`. The StartLog shows which condition is false.",
+    ),
+}
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
-    directory = snapshot.once(Directory)
-    refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
-    counting = {m for m, ads in snapshot.nodes.items() if counted(ads[0]) >= LOST_MATCH_CYCLES}
-    if not refusals and not counting:
+    startds = snapshot.daemons("startd")
+    counting = {ad.node for ad in startds if refused_claims(ad) >= LOST_MATCH_CYCLES}
+    if not counting and not snapshot.happened(*REFUSALS):
         return
-    matches = snapshot.once(Matches)
-
-    def machine_of(event: LogEvent) -> str:
-        return directory.node(directory.slot_name(event))
-
-    logged = grouped(refusals, machine_of)
-    streaks = grouped(matches.streaks(), lambda streak: streak.machine)
-    reasons = grouped(snapshot.happened(Event.UNWILLING, Event.STARTER_INVALID), directory.host)
-    # The schedd is also told "no" when its claim is stale or late.
-    stale = grouped(snapshot.happened(Event.CLAIM_UNKNOWN), directory.host)
-    followed = {snapshot.host} if snapshot.host and "startd" in snapshot.logs else set()
-    refusing = {}
-    for machine in sorted(logged.keys() | counting):
-        carried = carried_by(snapshot.nodes.get(machine, [])[:1]).values()
-        if any(fence.trial and fence.ends > snapshot.time for fence in carried):
-            continue  # it lets one job through, and refuses the next on purpose
-        events = logged.get(machine, [])
-        if any(event.event is Event.CLAIM_REFUSED for event in events):
-            events = [event for event in events if event.event is Event.CLAIM_REFUSED]
-        elif machine in stale:
-            continue
-        events = _standing(snapshot, matches, events)
-        by_ads = machine in counting and machine in streaks and machine not in followed
-        if events or (by_ads and not _otherwise_lost(streaks[machine])):
-            refusing[machine] = events
-    for machine, events in refusing.items():
-        yield _finding(
-            snapshot,
-            directory,
-            directory.startd(machine),
-            events,
-            streaks.get(machine, []),
-            reasons.get(machine, []),
-            _same_job_elsewhere(machine, {name: streaks.get(name, []) for name in refusing}),
-        )
+    logged = _logged(snapshot)
+    losses = grouped(snapshot.once(Matches).losses(), lambda loss: loss.node)
+    counting -= {snapshot.host} if "startd" in snapshot.logs else set()  # its log would show them
+    by_ads = {n for n in counting & losses.keys() if not _lines(losses[n], Event.CLAIM_FAILED)}
+    refusing = {node: losses.get(node, []) for node in sorted(logged.keys() | by_ads)}
+    for node in refusing:
+        yield _finding(snapshot, node, logged.get(node, []), refusing)
 
 
-def _standing(snapshot: Snapshot, matches: Matches, refusals: list[LogEvent]) -> list[LogEvent]:
-    """The refusals of slots that have not been claimed since, if they amount to a pattern."""
-    period, standing = cycle_period(snapshot), []
+def _logged(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
+    """By node, the refusals of slots that have not been claimed since, if they recur."""
+    directory, matches = snapshot.once(Directory), snapshot.once(Matches)
+    # The startd's own log tells more. A schedd is also told "no" when its claim is stale or late.
+    own = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_UNKNOWN)
+    told = {directory.node(directory.slot_name(line)) for line in own}
+    by_schedds = matches.failures(Event.CLAIM_NOT_ACCEPTED).items()
+    runs = [run for slot, run in by_schedds if directory.node(slot) not in told]
+    runs += matches.failures(Event.CLAIM_REFUSED).values()
     # A schedd tries a partitionable slot's leftovers on the off chance, so one refusal is normal.
     needed = LOST_MATCH_CYCLES if matches.claimed else enough(snapshot, LOST_MATCH_CYCLES)
-    for slot, events in grouped(refusals, matches.slot_of).items():
-        events = after(events, matches.claimed.get(slot, 0))
-        events = going_on(snapshot, events, DEFAULTS["MATCH_TIMEOUT"] + 3 * period, period)
-        if occasions(events) >= needed:
-            standing += events
-    return in_order(standing)
+    lines = in_order(line for run in runs if occasions(run) >= needed for line in run)
+    return grouped(lines, lambda line: directory.node(directory.slot_name(line)))
 
 
-def _otherwise_lost(streaks: Sequence[Streak]) -> bool:
-    return any(event.event is Event.CLAIM_FAILED for streak in streaks for event in streak.events)
+def _lines(losses: list[Loss], kind: Event) -> list[LogEvent]:
+    return [line for loss in losses for line in loss.lines if line.event is kind]
 
 
-def _same_job_elsewhere(machine: str, streaks: dict[str, list[Streak]]) -> bool:
-    """Whether every job that this node refuses is refused by another node too."""
+def _is_refused_elsewhere(node: str, refusing: Mapping[str, list[Loss]]) -> bool:
+    """This node refuses the jobs of one cluster alone, and another node refuses them too."""
 
-    def jobs(name: str) -> set[tuple[str, str]]:
-        events = (e for streak in streaks[name] for e in streak.events if e.event is Event.MATCHED)
-        return {(event.fields["schedd"], event.fields["job"].partition(".")[0]) for event in events}
+    def clusters(name: str) -> set[tuple[str, str]]:
+        matches = _lines(refusing[name], Event.MATCHED)
+        return {(m.fields["schedd"], m.fields["job"].partition(".")[0]) for m in matches}
 
-    here = jobs(machine)
-    others = [name for name in streaks if name != machine][:50]
-    return len(here) == 1 and any(here <= jobs(name) for name in others)
+    here, others = clusters(node), [name for name in refusing if name != node][:50]
+    return len(here) == 1 and any(here <= clusters(name) for name in others)
 
 
 def _finding(
-    snapshot: Snapshot,
-    directory: Directory,
-    node: Party,
-    refusals: list[LogEvent],
-    streaks: list[Streak],
-    reasons: list[LogEvent],
-    everywhere: bool,
+    snapshot: Snapshot, name: str, refusals: list[LogEvent], refusing: Mapping[str, list[Loss]]
 ) -> Finding:
-    since = min([*(event.time for event in refusals[:1]), *(streak.since for streak in streaks)])
-    invalid = [event for event in reasons if event.event is Event.STARTER_INVALID]
-    unwilling = [event for event in after(reasons, since - 1) if event.event is Event.UNWILLING]
-    names = [directory.slot_name(event) for event in refusals] or [s.slot.name for s in streaks]
-    slots = sorted({parent_slot(name) for name in names})
-    dynamic = any(parent_slot(name) != name for name in names) or bool(
-        node.ad.count("RecentNewDSlotNotMatch")
+    directory, losses = snapshot.once(Directory), refusing[name]
+    node, counted = directory.startd(name), refused_claims(directory.startd(name).ad)
+    since = min([*(line.time for line in refusals[:1]), *(loss.since for loss in losses)])
+    invalid, unwilling = (
+        [line for line in snapshot.happened(kind) if directory.host(line) == name]
+        for kind in (Event.STARTER_INVALID, Event.UNWILLING)
     )
-    by_job = bool(unwilling) and all(event.fields["whose"] == "Job" for event in unwilling)
-    if invalid:
-        cause, why = "no-starter", "It has discarded an invalid starter, and so fits no job."
-        advice = "Run `condor_starter -classad` on the node: it must print a ClassAd and no more."
-    elif by_job:
-        cause, why = "job-requirements", "The job's Requirements do not hold for the slot it gets."
-        advice = (
-            "Compare the job's Requirements and request_* with the slot that is cut for it: "
-            "`condor_q -better-analyze` sees only the partitionable slot."
-        )
-    elif dynamic:
-        cause = "dynamic-slot"
-        why = "The partitionable slot matches, but the dynamic slot cut from it does not."
-        advice = (
-            "START and the job's Requirements are judged again on the new slot, which has only "
-            "the Cpus, Memory and Disk asked for. See `condor_config_val -v START` and "
-            "MODIFY_REQUEST_EXPR_* on the node; its StartLog has the analysis (with "
-            "STARTD_DEBUG = D_FULLDEBUG in old releases)."
-        )
-    else:
-        cause, why = "unknown", "What it judges differs from what it advertises."
-        advice = "See `condor_config_val -v START` on the node, and the analysis in its StartLog."
-    evidence = [*cite(refusals, invalid, unwilling)]
+    unwilling = after(unwilling, since - 1)
+    names = {directory.slot_name(line) for line in refusals} or {loss.slot for loss in losses}
+    slots = sorted(set(map(parent_slot, names)))
+    signs = {
+        "no-starter": bool(invalid),
+        "job-requirements": {line.fields["whose"] for line in unwilling} == {"Job"},
+        "dynamic-slot": names != set(slots) or bool(node.ad.count("RecentNewDSlotNotMatch")),
+    }
+    cause = next((cause for cause, is_shown in signs.items() if is_shown), "unknown")
+    why, advice = _WORDS[cause][0], _WORDS[cause][1].format(host=node.machine)
     if not refusals or snapshot.host not in ("", node.machine):
-        advice += f" To fetch that: {fetch_command(node, 'STARTD')}."
-    if not refusals:
-        evidence += [Evidence("collector", f"{node.ad.name} has refused {counted(node.ad):.0f}")]
-    evidence += cite([e for s in streaks for e in s.events if e.event is Event.MATCHED])
-    for analysis in snapshot.happened(Event.ANALYZED)[-1:]:
-        if analysis.fields.get("available", "0") != "0":
-            why += " condor_q -analyze calls it available, since it sees only the advertised slot."
-    times = occasions(refusals) or max(streak.rounds for streak in streaks)
-    # Quarantine follows, so the node must be of no use to anybody.
-    useful = max(running_since(snapshot, node.name), default=0) > since + 1
+        advice += f" To read the StartLog, run {fetch_command(node, 'STARTD')}."
+    if any(a.fields.get("available", "0") != "0" for a in snapshot.happened(Event.ANALYZED)[-1:]):
+        why += " condor_q -analyze still shows the slot as available, because it sees only the ad."
+    counter = [Evidence("collector", f"{node.ad.name} has refused {amount(counted, 'claim')}")]
+    times = occasions(refusals) or max(loss.cycles for loss in losses)
+    # A quarantine follows, so the node must be of no use to anybody.
+    is_useful = max(running_since(snapshot, name), default=0) > since + 1
+    is_doubtful = snapshot.live and (is_useful or _is_refused_elsewhere(name, refusing))
     return Finding(
         Kind.CLAIM_REFUSED,
         cause,
         node,
         since,
-        f"{some(slots)} refused {amount(times, 'claim')} that had been matched to it. {why}",
+        f"{some(slots)} refused {amount(times, 'claim')} for jobs that were matched to it. {why}",
         advice,
-        tuple(evidence),
+        (*(cite(refusals) or counter), *cite(invalid, unwilling, _lines(losses, Event.MATCHED))),
         affected=tuple(map(directory.slot, slots)),
-        lead=cause == "job-requirements" or (snapshot.live and (everywhere or useful)),
-        timeline=story(refusals, invalid, unwilling, *(streak.events for streak in streaks)),
+        lead=cause == "job-requirements" or is_doubtful,
+        timeline=story(refusals, invalid, unwilling, *(loss.lines for loss in losses)),
         scope=scope_of(node),
     )
 

@@ -87,20 +87,23 @@ def _judged(snapshot: Snapshot, gaps: Sequence[_Gap]) -> Iterator[Finding | Note
             continue
         if life or gap.key in known or _master_log(gap) in snapshot.answers:
             verdicts[gap.key] = _OFF
-        how = "was switched off" if life else "is not running, and left no sign of a crash"
+        how = (
+            "was switched off" if life else ("is not running, and there is no sign that it crashed")
+        )
         yield Note("daemon-off", Party(gap.daemon, gap.machine), f"The {gap.daemon} {how}.")
     yield _DIED.keep(verdicts)
 
 
 def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
     """A master publishes a start time of 0 for each daemon that it should run, and does not."""
-    died = _DIED.recall(snapshot)
+    died, timeline = _DIED.recall(snapshot), snapshot.once(Timeline)
     for master in snapshot.masters:
         for daemon in _DAEMONS:
-            started = master.number(f"{daemon.upper()}_StartTime")
+            is_off = master.number(f"{daemon.upper()}_StartTime") == 0
             # A daemon that has died may be started, and die again before it has sent an ad.
-            trying = started and died.get(f"{daemon} {master.machine}")
-            if started != 0 and not (trying and _is_young(snapshot, master, started)):
+            trying = died.get(f"{daemon} {master.machine}")
+            started = timeline.started(Party(daemon, master.machine)) if trying else 0
+            if not is_off and snapshot.time - started >= STEP_SECONDS:
                 continue
             ads = {
                 "startd": snapshot.machines.get(master.machine, ()),
@@ -109,18 +112,10 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
             }[daemon]
             ads = [ad for ad in ads if ad.machine == master.machine]
             # An ad that is newer than the master's comes from a daemon that has started since.
-            last_word = trying or master.count("LastHeardFrom")
+            last_word = (not is_off and trying) or master.count("LastHeardFrom")
             alive = any(ad.count("LastHeardFrom") > last_word for ad in ads)
-            if (
-                not alive
-                and not master.foreign
-                and lost_hosts.should_stay(snapshot, master.machine)
-            ):
+            if not (alive or master.foreign) and lost_hosts.should_stay(snapshot, master.machine):
                 yield _Gap(daemon, master.machine, master, ads)
-
-
-def _is_young(snapshot: Snapshot, master: Ad, started: float | None) -> bool:
-    return snapshot.time + master.skew - (started or 0) < STEP_SECONDS
 
 
 def _lives(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
@@ -183,9 +178,9 @@ def _finding(
         Party(gap.daemon, (gap.daemon == "schedd" and ad.label) or gap.machine, ad),
         died,
         f"The {gap.daemon} on {gap.machine} has died, and has not come up again." + still,
-        f"The end of its log, and the MasterLog, say why. To start it without waiting for the "
-        f"master's back-off: `condor_on -daemon {gap.daemon} -name "
-        f"{shlex.quote(gap.master.name or gap.machine)}`.",
+        f"To see why, read the end of its log and of the MasterLog on {gap.machine}. Its master "
+        f"waits before it starts it again. To start it now: `condor_on -daemon {gap.daemon} "
+        f"-name {shlex.quote(gap.master.name or gap.machine)}`.",
         tuple(evidence),
         affected=tuple(Party("slot", a.name, a) for a in gap.lingering if gap.daemon == "startd"),
         timeline=story(life[-6:], matches),

@@ -7,9 +7,10 @@ Whatever killed it is told elsewhere, or is nobody's fault. This quiet finding e
 from collections.abc import Iterator
 
 from healer.analysis import ports
-from healer.analysis.recurrence import after, cite, grouped, occasions
+from healer.analysis.matches.log import Matches
+from healer.analysis.recurrence import after, cite, occasions
 from healer.model.ad import Ad
-from healer.model.events import Event, LogEvent
+from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
@@ -45,9 +46,11 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding]:
                 CAUSE,
                 startd,
                 matches[0].time,
-                f"The startd is gone or hangs, and its ad has been matched in vain in "
+                "The startd is gone or hangs, but its old ad is still in the collector. Jobs "
+                "were matched to it, and did not start, in "
                 f"{amount(occasions(matches), 'cycle')}.",
-                "The ad expires by itself after CLASSAD_LIFETIME.",
+                f"On {slot.machine}, run `condor_who -quick` to see whether HTCondor runs. The old ad "
+                "expires by itself after CLASSAD_LIFETIME.",
                 (Evidence("collector", silence), *cite(matches)),
                 quiet=True,
             )
@@ -59,15 +62,11 @@ def _right(snapshot: Snapshot) -> Probe:
 
 def _matched_in_silence(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
     """Nodes with no claim, and their matches since their last update."""
-    matches = snapshot.happened(Event.MATCHED) if snapshot.answering else ()
-    by_slot, suspects = grouped(matches, lambda match: match.fields.get("slot", "")), {}
+    by_slot, suspects = snapshot.once(Matches).by_slot if snapshot.answering else {}, {}
     for name in sorted(by_slot.keys() & snapshot.slot.keys()):
-        if len(by_slot[name]) < LOST_MATCH_CYCLES:
-            continue
         slots = snapshot.nodes[node := snapshot.slot[name].node]
         in_vain = after(by_slot[name], max(slot.count("LastHeardFrom") for slot in slots) + 1)
-        if occasions(in_vain) >= LOST_MATCH_CYCLES and all(
-            s.text("State") == "Unclaimed" for s in slots
-        ):
-            suspects[node] = list(in_vain)
+        is_free = all(slot.text("State") == "Unclaimed" for slot in slots)
+        if is_free and occasions(in_vain) >= LOST_MATCH_CYCLES:
+            suspects[node] = in_vain
     return dict(list(suspects.items())[:_NODES_A_PASS])

@@ -1,314 +1,285 @@
 """Slots that are matched again and again and never claimed, and whose fault that is."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from healer.analysis import lost_matches_in_ads as in_ads
-from healer.analysis.access import denies_all, deny_probe, deny_rule
-from healer.analysis.cycling_cases import LATE_ADVICE, Cause, CyclingCase, finding
-from healer.analysis.directory import Directory
-from healer.analysis.job_starts import busy_probe
-from healer.analysis.late_claims import LateClaim, late_claims
-from healer.analysis.lost_matches import Matches, Streak
-from healer.analysis.paths.demand import submitter_in
-from healer.analysis.paths.suspects import Suspects
-from healer.analysis.paths.verdicts import Verdicts
-from healer.analysis.recurrence import cite, grouped, in_order, lately, story
+from healer.analysis.access import deny_probe, how_to_allow
+from healer.analysis.directory import Directory, fetch_command
+from healer.analysis.job_starts import busy_probe, running_since
+from healer.analysis.matches import ads, causes
+from healer.analysis.matches.causes import Cause
+from healer.analysis.matches.claims import submitter_in
+from healer.analysis.matches.late import late_claims
+from healer.analysis.matches.log import Loss, Matches
+from healer.analysis.matches.suspects import Path, Suspects
+from healer.analysis.matches.verdicts import Verdicts
+from healer.analysis.recurrence import cite, grouped, how_often, in_order, story
 from healer.analysis.waits.exclusions import schedd_probe
 from healer.analysis.waits.limits import submitter_of
 from healer.analysis.waits.waiting import Waiting
 from healer.detect import dead_ads
-from healer.detect.claim_refused import counted
 from healer.detect.kinds import Traits, queue_of, subject_or_slots
-from healer.model.events import Event, LogEvent
+from healer.model.events import Event
 from healer.model.findings import Evidence, Finding, Kind, Memo, Note, Party
-from healer.model.memory import Remembered
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
-from healer.parties.links import Link, locate
-from healer.parties.pace import cycle_period
-from healer.parties.thresholds import LOST_MATCH_CYCLES
+from healer.parties.links import Link, locate, scope_of
 from healer.parties.timeline import Timeline
 
-# When many nodes cycle at once, a sample shows what they have in common.
-MOST_NODES_ASKED = 20
+_NODES_A_PASS = 20  # when many cycle at once, a sample shows what they have in common
 _LOGS_A_PASS = 3
-_DECIDED = Remembered("match-cycling.decided", dict[str, str])  # by node, its own cause
 _SCHEDD_LIMITS = ("user-limit", "max-jobs-running", "cool-down")
-_NO_CONNECTION = ("SECMAN:2003", "SECMAN:2004", "CEDAR:6001", "failed to connect", "timed out")
+_WHY = {
+    "denied": "The startd denies the schedd's REQUEST_CLAIM.",
+    "unreachable": "The schedd cannot reach the startd.",
+    "refused": "The schedd's claims arrive, but the startd refuses them.",
+    "late-claim": "The schedd sends its claims late. The nodes are fine.",
+    "unknown": "healer has not found the reason.",
+}
+_LATE_ADVICE = (
+    "Run `condor_status -schedd -af Name RecentDaemonCoreDutyCycle`: above 0.95, the schedd is "
+    "overloaded, so lower its MAX_JOBS_RUNNING. Otherwise look for a slow disk, slow DNS, or a "
+    "hung startd that uses up MAX_PENDING_STARTD_CONTACTS. A higher MATCH_TIMEOUT only hides it."
+)
+_UPGRADE = "Upgrade the schedd first: one of an older series may drop matches with newer nodes. "
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    matches, paths = snapshot.once(Matches), snapshot.once(Suspects)
-    yield from (*matches.probes(), *paths.probes())
-    yield from (schedd_probe(schedd.ad) for schedd in paths.asked)
-    names = sorted((matches.repeated_since.keys() | paths.doubtful_nodes()) & snapshot.nodes.keys())
-    slots = [ad for name in names if not (ad := snapshot.nodes[name][0]).foreign]
-    # A node's log is fetched only while nothing else has shown the cause.
-    decided = {snapshot.host, *_DECIDED.recall(snapshot)}
-    doubtful = {streak.machine for streak in matches.streaks()} | paths.doubtful_nodes()
-    undecided = [ad for ad in slots if ad.node in doubtful - decided]
-    for ad in undecided[:_LOGS_A_PASS]:
-        yield Probe(Ask.LOG, ad.address, names=("STARTD",))
-    slots += in_ads.long_matched(snapshot)
-    if began := in_ads.fruitless_since(snapshot):
-        yield from in_ads.start_probes(snapshot, began)
-        slots += snapshot.fitting(snapshot.wanted)
-    names = list(dict.fromkeys(ad.node for ad in slots if not ad.foreign))
-    for node in map(matches.directory.startd, names[:MOST_NODES_ASKED]):
+    matches, suspects = snapshot.once(Matches), snapshot.once(Suspects)
+    yield from (*matches.questions.values(), *ads.start_probes(snapshot))
+    for schedd in suspects.asked:
+        yield from (*suspects.questions(schedd), schedd_probe(schedd.ad))
+    losing = {loss.node for loss in matches.losses()} | suspects.doubtful_nodes()
+    names = sorted((matches.failing_since.keys() | losing) & snapshot.nodes.keys())
+    names += (slot.node for slot in ads.suspects(snapshot))
+    startds = map(snapshot.once(Directory).startd, dict.fromkeys(names))
+    nodes = [node for node in startds if not node.ad.foreign]
+    for node in nodes[:_NODES_A_PASS]:
         yield from snapshot.once(Timeline).pings(node)
-        yield from (deny_probe(node, "DAEMON"), in_ads.timeout_probe(node.ad), busy_probe(node.ad))
-    if slots:
+        yield from (deny_probe(node, "DAEMON"), ads.timeout_probe(node.ad), busy_probe(node.ad))
+    # A node's log is fetched only while nothing else has shown the cause.
+    undecided = losing - {snapshot.host, *causes.DECIDED.recall(snapshot)}
+    for node in [node for node in nodes if node.name in undecided][:_LOGS_A_PASS]:
+        yield Probe(Ask.LOG, node.ad.address, names=("STARTD",))
+    if names:
         yield from (schedd_probe(ad) for ad in snapshot.schedds if ad.count("TotalIdleJobs"))
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
-    directory, matches = snapshot.once(Directory), snapshot.once(Matches)
-    paths = Verdicts(snapshot.once(Suspects), directory)
-    yield from (*snapshot.once(Suspects).memos(), paths.memo())
-    tried = snapshot.once(Suspects).tried
-
-    def excused(match: LogEvent) -> bool:
-        node = directory.node(matches.slot_of(match))
-        return match.time <= tried.get(node, 0) or paths.excused(match)
-
-    streaks: dict[str, Streak] = {}
-    for found in (
-        *in_ads.fruitless(snapshot, directory),
-        *in_ads.timing_out(snapshot),
-        *matches.streaks(excused),  # last, for the logs tell most
-    ):
-        if isinstance(found, Memo):
-            yield found
-        elif snapshot.is_whole and found.machine not in snapshot.nodes:
-            continue  # it has left the pool and is matched no more, or is outside slot_constraint
-        elif found.proven or found.slot.name not in streaks:
-            streaks[found.slot.name] = found
-    for found in paths.streaks():
-        streaks[found.slot.name] = found.joined(streaks.get(found.slot.name, found))
-
-    late = grouped(late_claims(snapshot, directory), lambda claim: claim.schedd)
-    for schedd, claims in late.items():
-        yield from _late(snapshot, directory, schedd, claims, streaks)
-    for claim in (claim for claims in late.values() for claim in claims):
-        if claim.slot in streaks and claim.claim.time >= streaks[claim.slot].since:
-            del streaks[claim.slot]
-
-    nodes = grouped(streaks.values(), lambda streak: streak.machine)
-    causes = _causes(snapshot, directory, paths, nodes)
-    sure = {name: cause.code for name, cause in causes.items() if cause.own and not cause.events}
-    yield _DECIDED.keep({name: code for name, code in sure.items() if code != "refused"})
-    for case in _cases(snapshot, directory, paths, nodes, causes):
-        if case.cause.code == "unknown" and (note := _turned_down(snapshot, case.streaks)):
-            yield note
-        else:
-            yield finding(snapshot, case)
-
-
-def _causes(
-    snapshot: Snapshot, directory: Directory, paths: Verdicts, nodes: dict[str, list[Streak]]
-) -> dict[str, Cause]:
-    denials = grouped(
-        (e for e in snapshot.happened(Event.DENIED) if e.fields.get("command") == "REQUEST_CLAIM"),
-        lambda event: directory.writer(event, "startd").name,
-    )
-    refusals = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_NOT_ACCEPTED)
-    recent = (event for event in refusals if lately(snapshot, event.time, cycle_period(snapshot)))
-    refusing = {directory.node(directory.slot_name(event)) for event in recent}
-    causes = {
-        name: _cause(snapshot, directory.startd(name), own, denials.get(name, []), refusing)
-        or _backlog(paths, name, own)
-        for name, own in nodes.items()
-    }
-    for name in (name for name in nodes if directory.startd(name).ad.foreign):
-        # It cannot be asked, so only another access point's claim would clear it.
-        causes[name] = replace(causes[name], own=True)
-    for name, code in _DECIDED.recall(snapshot).items():
-        # Between the reconfig that cures it and the next match, the knobs no longer show why.
-        reconfigured = directory.startd(name).ad.moment("DaemonLastReconfigTime") or 0
-        unknown = name in nodes and causes[name].code == "unknown"
-        if unknown and lately(snapshot, reconfigured, cycle_period(snapshot)):
-            causes[name] = Cause(code, own=True)
-    return causes
-
-
-def _cases(
-    snapshot: Snapshot,
-    directory: Directory,
-    paths: Verdicts,
-    nodes: dict[str, list[Streak]],
-    causes: dict[str, Cause],
-) -> Iterator[CyclingCase]:
-    for subject, links in _located(snapshot, directory, paths, nodes, causes).items():
+    directory, verdicts = snapshot.once(Directory), snapshot.once(Verdicts)
+    yield from (snapshot.once(Suspects).memo(), verdicts.memo(), ads.memo(snapshot))
+    yield snapshot.once(Timeline).closures_memo()
+    losses = _losses(snapshot)
+    late = list(_late(snapshot, losses))
+    yield from late
+    found = (each for each in late if isinstance(each, Finding))
+    explained = {slot.name: each.timeline[-1].time for each in found for slot in each.affected}
+    nodes = grouped((s for s in losses if s.since > explained.get(s.slot, -1)), lambda s: s.node)
+    why = {n: causes.cause_at(snapshot, directory.startd(n), own) for n, own in nodes.items()}
+    yield causes.memo(why)
+    for subject, links in _located(snapshot, nodes, why).items():
         names, schedds = dict.fromkeys(k.node.name for k in links), {k.schedd for k in links}
-        theirs = (s for name in names for s in nodes[name] if s.schedds & schedds or not s.schedds)
-        streaks = [replace(streak, schedds=streak.schedds & schedds) for streak in theirs]
-        cause = max((causes[name] for name in names), key=lambda cause: cause.code != "unknown")
-        verdicts = (paths.of(link.schedd, link.node.name) for link in links)
-        broken = [verdict for verdict in verdicts if verdict and verdict.lost]
-        if not broken or not _leaves_blame_open(cause):
-            yield CyclingCase(subject, cause, streaks)
-            continue
-        if cause.code == "unknown" and any(verdict.unanswered for verdict in broken):
+        own = [s for name in names for s in nodes[name] if s.schedds & schedds or not s.schedds]
+        own = [replace(loss, schedds=loss.schedds & schedds) for loss in own]
+        cause = max((why[name] for name in names), key=lambda cause: cause.code != "unknown")
+        paths = (verdicts.paths.get((link.schedd, link.node.name)) for link in links)
+        failing = [path for path in paths if path and path.lost and not cause.names_the_party]
+        if cause.code == "unknown" and any(path.is_unanswered for path in failing):
             cause = Cause("unreachable")
-        figures = paths.figures(subject, broken)
-        yield CyclingCase(subject, cause, streaks, figures, paths.may_be_chance(subject, broken))
+        note = _dropped_by_rule(snapshot, own) if cause.code == "unknown" else None
+        yield note or _finding(snapshot, subject, cause, own, failing)
 
 
-def _leaves_blame_open(cause: Cause) -> bool:
-    return cause.code not in ("late-claim", "refused") and not (
-        cause.code == "denied" and cause.own
-    )
+def _losses(snapshot: Snapshot) -> list[Loss]:
+    verdicts, by_slot = snapshot.once(Verdicts), {loss.slot: loss for loss in ads.losses(snapshot)}
+    for loss in snapshot.once(Matches).losses(verdicts.is_excused):
+        if loss.is_proven or loss.slot not in by_slot:  # the logs tell more than the ads
+            by_slot[loss.slot] = loss
+    # A node with no ad has left the pool, or is outside slot_constraint.
+    losses = (*by_slot.values(), *verdicts.losses())
+    return [loss for loss in losses if loss.node in snapshot.nodes or not snapshot.is_whole]
 
 
 def _located(
-    snapshot: Snapshot,
-    directory: Directory,
-    paths: Verdicts,
-    nodes: dict[str, list[Streak]],
-    causes: dict[str, Cause],
+    snapshot: Snapshot, nodes: Mapping[str, list[Loss]], why: Mapping[str, Cause]
 ) -> dict[Party, list[Link]]:
     """The links that lose their matches, under the party at fault."""
+    verdicts, located = snapshot.once(Verdicts), defaultdict[Party, list[Link]](list)
     # Not every node is asked. If most that were have a fault of their own, so may the rest.
-    alike = 2 * sum(cause.own for cause in causes.values()) > MOST_NODES_ASKED < len(nodes)
-    links = {(link.schedd, link.node.name): link for link in _known_links(snapshot, paths)}
-    certain: dict[Party, list[Link]] = defaultdict(list)
-    for name, streaks in nodes.items():
-        node, cause = directory.startd(name), causes[name]
-        schedds = {schedd for streak in streaks for schedd in streak.schedds}
-        verdicts = [paths.of(schedd, name) for schedd in schedds]
-        if all(verdicts) and _leaves_blame_open(cause):  # they show whose matches were lost
-            schedds = {v.path.schedd for v in verdicts if v and v.lost} or schedds
+    alike = 2 * sum(cause.is_own for cause in why.values()) > _NODES_A_PASS < len(nodes)
+    links = {(link.schedd, link.node): link for link in verdicts.links()}
+    for name, losses in nodes.items():
+        node, cause = snapshot.once(Directory).startd(name), why[name]
+        schedds = {schedd for loss in losses for schedd in loss.schedds}
+        paths = [verdicts.paths.get((schedd, name)) for schedd in schedds]
+        if all(paths) and not cause.names_the_party:  # they show whose matches were lost
+            schedds = {path.schedd for path in paths if path and path.lost} or schedds
         for schedd in sorted(schedds, key=lambda each: each.name) or [Party("schedd", "")]:
-            known = links.pop((schedd, name), Link(schedd, node))
-            since = known.failing_since or min(streak.since for streak in streaks)
-            link = Link(
-                schedd, node, since, known.worked, True, False if cause.own or alike else None
-            )
-            if cause.code == "late-claim" and len(schedds) == 1:
-                certain[schedd].append(link)
-            elif schedds and _leaves_blame_open(cause):
-                links[schedd, name] = link
+            known = links.pop((schedd, node), Link(schedd, node))
+            since = known.failing_since or min(loss.since for loss in losses)
+            node_works = False if cause.is_own or alike else None
+            link = Link(schedd, node, since, known.worked, node_works=node_works)
+            if schedds and not cause.names_the_party:
+                links[schedd, node] = link
             else:
-                certain[node].append(link)
-    located: dict[Party, list[Link]] = defaultdict(list)
-    for subject, own in (*locate(list(links.values())).items(), *certain.items()):
-        # Without the negotiator's log, nothing may show which of the free nodes were matched.
-        streaks = nodes[subject.name] if subject.type == "startd" else []
-        unnamed = streaks and not any(streak.events or streak.proven for streak in streaks)
-        located[Party("pool", snapshot.pool or "pool") if unnamed else subject] += own
+                is_late = cause.code == "late-claim" and len(schedds) == 1
+                located[schedd if is_late else node].append(link)
+    for subject, own in locate(list(links.values())).items():
+        located[subject] += own
+    # Without the negotiator's log, nothing may show which of the free nodes were matched.
+    for name in (n for n, own in nodes.items() if not any(s.lines or s.is_proven for s in own)):
+        if unnamed := located.pop(Party("startd", name), None):
+            located[Party("pool", snapshot.pool or "pool")] += unnamed
     return located
 
 
-def _known_links(snapshot: Snapshot, paths: Verdicts) -> Iterator[Link]:
-    """By the schedds' answers. Where one has not told, a recent match counts as a claim."""
-    matches = snapshot.once(Matches)
-    for (schedd, name), lines in matches.by_path.items():
-        node = matches.directory.startd(name)
-        if verdict := paths.of(schedd, name):
-            since = verdict.lost[0].time if verdict.lost else None
-            yield Link(schedd, node, since, verdict.worked, is_proven=False)
-        elif schedd not in paths.by_schedd:
-            yield Link(schedd, node, worked=lines[-1].time)
-
-
-def _cause(
-    snapshot: Snapshot,
-    node: Party,
-    streaks: list[Streak],
-    denials: list[LogEvent],
-    refusing: set[str],
-) -> Cause | None:
-    """What the node itself, and the errors of the claims on it, show."""
-    machine, since = node.name, min(streak.since for streak in streaks)
-    denying = deny_rule(snapshot, node, "DAEMON")
-    if denials := [event for event in denials if event.time >= since - 1]:
-        by_rule = any("policy denies" in event.text or "DENY" in event.text for event in denials)
-        return Cause("denied", by_rule, denials, denying)
-    if snapshot.once(Timeline).answers(node) is False:
-        text = f"healer gets no answer at {node.ad.address} either"
-        return Cause("unreachable", True, evidence=(Evidence(f"startd:{machine}", text),))
-    reasons = [e.fields.get("reason", "").lower() for streak in streaks for e in streak.events]
-    if any(sign.lower() in reason for reason in reasons for sign in _NO_CONNECTION):
-        return Cause("unreachable")
-    if any("denied" in reason or "authenticate:" in reason for reason in reasons):
-        return Cause("denied")
-    if denies_all(denying):
-        return Cause("denied", True, evidence=denying)
-    if counted(node.ad) >= LOST_MATCH_CYCLES or machine in refusing:
-        return Cause("refused", True)
-    if denying and machine != snapshot.host:
-        return Cause("denied", True, evidence=denying)
-    return None
-
-
-def _backlog(paths: Verdicts, node: str, streaks: list[Streak]) -> Cause:
-    """A schedd with claims yet to send is late, unless it gets round to all nodes but this one."""
-    for schedd in {schedd for streak in streaks for schedd in streak.schedds}:
-        if (queued := schedd.ad.count("NumPendingClaimsInQueue")) and not paths.is_passed_by(node):
-            text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"
-            return Cause("late-claim", evidence=(Evidence(f"schedd:{schedd.name}", text),))
-    return Cause("unknown")
-
-
-def _turned_down(snapshot: Snapshot, streaks: list[Streak]) -> Note | None:
+def _dropped_by_rule(snapshot: Snapshot, losses: list[Loss]) -> Note | None:
     """A schedd drops the matches that its own rules forbid, and they are made again."""
-    schedds = {schedd for streak in streaks for schedd in streak.schedds}
-    if len(schedds) != 1 or any(e.event is Event.CLAIM_FAILED for s in streaks for e in s.events):
+    schedds, lines = _schedds(losses), [line for loss in losses for line in loss.lines]
+    if len(schedds) != 1 or any(line.event is Event.CLAIM_FAILED for line in lines):
         return None
-    schedd = schedds.pop()
+    schedd = schedds[0]
     rule = snapshot.record(schedd_probe(schedd.ad)).text("START_VANILLA_UNIVERSE")
-    dropped = f"Matches with {some([streak.slot.name for streak in streaks])} are dropped"
+    dropped = f"The schedd drops its matches with {some(_slots(losses))}"
     if rule.lower() not in ("", "true"):
         return Note("dropped-matches", schedd, f"{dropped}: START_VANILLA_UNIVERSE = {rule}.")
-    waiting = Waiting(snapshot)
     shapes = [shape for shape in snapshot.shapes if shape.schedd == schedd.name and shape.fits]
-    users = {submitter_in(e) for s in streaks for e in s.events if e.event is Event.MATCHED}
+    users = {submitter_in(line) for line in lines if line.event is Event.MATCHED}
     shapes = [shape for shape in shapes if submitter_of(shape.job) in users] or shapes
-    verdicts = [waiting.verdict(shape) for shape in shapes]
-    if verdicts and all(verdict.code in _SCHEDD_LIMITS for verdict in verdicts):
-        return Note("dropped-matches", schedd, f"{dropped}: {verdicts[0].text}.")
+    waits = list(map(Waiting(snapshot).verdict, shapes))
+    if waits and all(wait.code in _SCHEDD_LIMITS for wait in waits):
+        return Note("dropped-matches", schedd, f"{dropped}: {waits[0].text}.")
     return None
 
 
-def _late(
-    snapshot: Snapshot,
-    directory: Directory,
-    schedd: Party,
-    claims: list[LateClaim],
-    streaks: dict[str, Streak],
-) -> Iterator[Finding | Note]:
-    current = [c for c in claims if c.slot in streaks and c.claim.time >= streaks[c.slot].since]
-    received = len(snapshot.happened(Event.MATCH_RECEIVED))
-    # In an excerpt, a large share of late claims counts even if the slot was claimed in the end.
-    if not snapshot.live and not current and 4 * len(claims) >= received:
-        current = claims
-    shown = current or claims
-    delays = sorted({round(claim.delay) for claim in shown})
-    after = f"{delays[0]} to {delays[-1]}" if len(delays) > 1 else str(delays[0])
-    slots = sorted({claim.slot for claim in shown})
-    summary = (
-        f"{amount(len(shown), 'claim')} from the schedd at {schedd.name} came {after} s after the "
-        f"match, but {some(slots)} timed out of Matched after {shown[-1].match_timeout:.0f} s. The "
-        "schedd is late; the node is fine."
-    )
-    if not current:
-        yield Note("late-claim", schedd, f"{summary} It has not gone on.")
-        return
-    events = in_order(e for claim in current for e in (claim.match, claim.timeout, claim.claim))
-    yield Finding(
+def _late(snapshot: Snapshot, losses: list[Loss]) -> Iterator[Finding | Note]:
+    """The late claims that a StartLog shows, by schedd."""
+    since = {loss.slot: loss.since for loss in sorted(losses, key=lambda loss: -loss.since)}
+    for schedd, told in grouped(late_claims(snapshot), lambda each: each[0]).items():
+        claims = [(expired, complaint) for _, expired, complaint in told]
+        current = [(e, line) for e, line in claims if line.time >= since.get(e.slot, line.time + 1)]
+        # In an excerpt, a large share of late claims counts even if the slot was claimed later.
+        if not snapshot.live and 4 * len(claims) >= len(snapshot.happened(Event.MATCH_RECEIVED)):
+            current = current or claims
+        shown = current or claims
+        delays = sorted({round(complaint.time - e.match.time) for e, complaint in shown})
+        delay = f"{delays[0]} to {delays[-1]}" if len(delays) > 1 else str(delays[0])
+        slots, last = sorted({expired.slot for expired, _ in shown}), shown[-1][0]
+        summary = (
+            f"{amount(len(shown), 'claim')} from the schedd at {schedd.name} came {delay} s after "
+            f"the match, but {some(slots)} stopped waiting after "
+            f"{last.timeout.time - last.match.time:.0f} s. The schedd is late; the node is fine."
+        )
+        if not current:
+            yield Note("late-claim", schedd, f"{summary} It has not happened again.")
+            continue
+        lines = in_order(line for e, said in current for line in (e.match, e.timeout, said))
+        yield Finding(
+            *(Kind.MATCH_CYCLING, "late-claim", schedd, lines[0].time, summary, _LATE_ADVICE),
+            cite(lines),
+            affected=tuple(map(snapshot.once(Directory).slot, slots)),
+            timeline=story(lines),
+        )
+
+
+def _finding(
+    snapshot: Snapshot, subject: Party, cause: Cause, losses: list[Loss], failing: list[Path]
+) -> Finding:
+    """`failing` are the paths on which the schedds' answers show these losses."""
+    directory, verdicts = snapshot.once(Directory), snapshot.once(Verdicts)
+    node, schedds = directory.startd(losses[0].node), _schedds(losses)
+    slots = [directory.slot(name) for name in _slots(losses)]
+    lines = in_order(line for loss in losses for line in loss.lines)
+    is_proven = any(loss.is_proven for loss in losses) or bool(cause.lines)
+    versions = ((schedd.ad.version[:1], s.ad.version[:1]) for s in slots for schedd in schedds)
+    is_older = cause.code == "unknown" and bool(schedds) and all(() < a < b for a, b in versions)
+    lead = not is_proven or is_older or _is_doubtful(snapshot, subject, cause, losses, failing)
+    where = {
+        "path": f" Another access point can claim {node.name}, so the problem is between that "
+        f"node and {some([schedd.name for schedd in schedds])}.",
+        "schedd": f" All these matches were for the schedd {subject.name}.",
+    }.get(subject.type, "")
+    asked = [f"schedd:{schedd.name}" for schedd in schedds if failing]
+    seen = [*dict.fromkeys(each for loss in losses for each in loss.evidence)][:3]
+    seen += (Evidence(asked[0], text) for text in (verdicts.contrast(failing) if asked else ()))
+    return Finding(
         Kind.MATCH_CYCLING,
-        "late-claim",
-        schedd,
-        events[0].time,
-        summary,
-        LATE_ADVICE,
-        cite(events),
-        affected=tuple(map(directory.slot, slots)),
-        timeline=story(events),
+        cause.code,
+        subject,
+        min(loss.since for loss in losses),
+        f"Jobs were matched to {some(_slots(losses))} {how_often(max(s.cycles for s in losses))}, "
+        f"and {'no claim followed' if is_proven else 'healer sees no claim'}. "
+        f"{_WHY[cause.code]}{where}",
+        _UPGRADE * is_older + _advice(subject, cause, node, schedds),
+        (*seen, *cite(lines, cause.lines), *cause.evidence),
+        affected=(*slots, *(schedd for schedd in schedds if failing and schedd != subject)),
+        lead=lead,
+        sources=(
+            "collector",
+            *(["log:negotiator"] if lines else []),
+            *(name + part for name in asked for part in ("", f":{Ask.JOBS}", f":{Ask.HISTORY}")),
+        ),
+        timeline=story(lines, cause.lines),
+        scope=scope_of(subject),
+        # The negotiator's log shows the lost matches, and the node itself shows why.
+        corroborated=bool(lines and cause.is_own and cause.evidence) and not lead,
     )
+
+
+def _is_doubtful(
+    snapshot: Snapshot, subject: Party, cause: Cause, losses: list[Loss], failing: list[Path]
+) -> bool:
+    """A confirmed finding may close a node, so whatever speaks for the subject makes it a lead."""
+    timeline = snapshot.once(Timeline)
+    if cause.code == "refused":  # `claim-refused` weighs whose fault that is
+        return True
+    was_away = (timeline.is_just_back(Party("startd", loss.node), loss.since) for loss in losses)
+    if not cause.is_own and all(was_away):
+        return True
+    if subject.type == "schedd" and len(failing) == 1:  # two bad nodes would look the same
+        others = snapshot.once(Verdicts).other_nodes(failing[0])
+        return any(other.claimed_since(failing[0].lost[0].time + 1) for other in others)
+    if subject.type != "startd":
+        return False
+    last_start = max(running_since(snapshot, subject.name), default=0)
+    takes_other_jobs = last_start > min(loss.since for loss in losses) + 1
+    return cause.code == "late-claim" or (cause.code == "unknown" and takes_other_jobs)
+
+
+def _advice(subject: Party, cause: Cause, node: Party, schedds: list[Party]) -> str:
+    read_logs = (
+        f"Run {fetch_command(node, 'STARTD')}, and read what the startd logged just after a match. "
+        "Also look for REQUEST_CLAIM in the SchedLog."
+    )
+    check = {
+        "path": "the firewall rules and routes between the two, in both directions",
+        "schedd": "that host's firewall rules, in both directions, and its routes",
+    }.get(
+        subject.type,
+        "that the startd runs, the firewall between the two, and the node's NETWORK_INTERFACE, "
+        "TCP_FORWARDING_HOST and CCB_ADDRESS",
+    )
+    connect = (
+        f"On {some([schedd.machine for schedd in schedds]) or 'the access point'}, run "
+        f"`condor_ping -type startd -name {shlex.quote(node.name)} DAEMON`. Check {check}."
+    )
+    return {
+        "denied": f"{how_to_allow(node, 'DAEMON', 'the schedd')} Check the schedd's token too.",
+        "unreachable": connect,
+        "late-claim": _LATE_ADVICE,
+        "unknown": f"{read_logs} {connect}",
+    }.get(cause.code, read_logs)
+
+
+def _schedds(losses: list[Loss]) -> list[Party]:
+    return sorted({schedd for loss in losses for schedd in loss.schedds}, key=lambda s: s.name)
+
+
+def _slots(losses: list[Loss]) -> list[str]:
+    return list(dict.fromkeys(loss.slot for loss in losses))
 
 
 def _stops(finding: Finding) -> Iterator[Party]:

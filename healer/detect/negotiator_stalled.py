@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from healer.analysis.access import denies_all, deny_probe, deny_rule
-from healer.analysis.directory import Directory
+from healer.analysis.access import denies_all, deny_probe, deny_rule, how_to_allow
+from healer.analysis.directory import UNNAMED, Directory
 from healer.analysis.recurrence import after, cite, enough, grouped, lately, story, stream, total
 from healer.analysis.waits import cadence
 from healer.detect.kinds import Traits
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
-from healer.model.probes import Ask, Failure, Probe
+from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.timers import DEFAULTS
 from healer.model.words import amount, span
@@ -29,6 +29,13 @@ _ACTIVITY = (
     Event.MATCHED,
     Event.REJECTED,
 )
+_FETCH_STEPS = (Event.FETCHING, Event.FETCH_FAILED, Event.CONNECT_FAILED, Event.TURNED_AWAY)
+_LIFE = (Event.DAEMON_STARTED, Event.DAEMON_DIED, Event.DAEMON_EXITED, Event.DAEMON_UNSTARTABLE)
+_HOW_TO_ALLOW = (
+    f"{how_to_allow(Party('collector', UNNAMED), 'NEGOTIATOR', 'the negotiator')} Old releases "
+    "use HOSTALLOW_NEGOTIATOR. If the negotiator's host is not the central manager, take "
+    "NEGOTIATOR and COLLECTOR out of its DAEMON_LIST instead."
+)
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -42,19 +49,15 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
-    directory = snapshot.once(Directory)
-    aborting = set()
-    for aborts in _aborts(snapshot):
-        aborting.add(directory.writer(aborts[-1]))
-        yield _aborting(snapshot, directory, aborts)
+    aborting = [_aborting(snapshot, aborts) for aborts in _aborts(snapshot)]
+    yield from aborting
     overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
-    for ad in overdue:
-        party = Party("negotiator", ad.name, ad)
-        if party not in aborting and not _replaced(snapshot, overdue):
+    for party in (Party.daemon("negotiator", ad) for ad in overdue):
+        if not (any(party in f.affected for f in aborting) or _replaced(snapshot, overdue)):
             yield from _silent(snapshot, party)
     off = any(ad.number("NEGOTIATOR_StartTime") == 0 for ad in snapshot.masters)
     if (snapshot.live or off) and not snapshot.negotiators and not aborting:
-        yield from _missing(snapshot, directory)
+        yield from _missing(snapshot)
 
 
 def _collectors(snapshot: Snapshot) -> list[Party]:
@@ -76,15 +79,10 @@ def _aborts(snapshot: Snapshot) -> list[list[LogEvent]]:
     return runs
 
 
-def _aborting(snapshot: Snapshot, directory: Directory, aborts: list[LogEvent]) -> Finding:
-    first, last, negotiator = aborts[0], aborts[-1], directory.writer(aborts[-1])
-    steps = [
-        event
-        for event in snapshot.happened(
-            Event.FETCHING, Event.FETCH_FAILED, Event.CONNECT_FAILED, Event.TURNED_AWAY
-        )
-        if stream(event) == stream(last) and first.time - 1 <= event.time <= last.time
-    ]
+def _aborting(snapshot: Snapshot, aborts: list[LogEvent]) -> Finding:
+    directory, first, last = snapshot.once(Directory), aborts[0], aborts[-1]
+    own = (line for line in snapshot.happened(*_FETCH_STEPS) if stream(line) == stream(last))
+    steps = [line for line in own if first.time - 1 <= line.time <= last.time]
     fetching = [event.fields["what"] for event in steps if event.event is Event.FETCHING]
     denials = [
         event
@@ -92,12 +90,12 @@ def _aborting(snapshot: Snapshot, directory: Directory, aborts: list[LogEvent]) 
         if "PVT_ADS" in event.fields.get("command", "")
         or (event.daemon == "collector" and event.fields.get("level") == "NEGOTIATOR")
     ]
-    collectors = _collectors(snapshot)
-    rules = [(party, deny_rule(snapshot, party, "NEGOTIATOR")) for party in collectors]
+    rules = [(party, deny_rule(snapshot, party, "NEGOTIATOR")) for party in _collectors(snapshot)]
     collector, rule = max(rules, key=lambda pair: bool(pair[1]), default=(None, ()))
     unconnected = any(e.event is Event.CONNECT_FAILED for e in after(steps, last.time - 2))
     private = bool(fetching) and "private" in fetching[-1]
-    subject, advice = negotiator, _ADVICE_ON_ACCESS
+    subject = negotiator = directory.writer(last)
+    advice = _HOW_TO_ALLOW
     if unconnected:
         why = "It cannot connect to the collector."
         advice = "Check COLLECTOR_HOST on the negotiator's host, and that the collector runs."
@@ -105,15 +103,13 @@ def _aborting(snapshot: Snapshot, directory: Directory, aborts: list[LogEvent]) 
         subject = directory.writer(denials[-1], "collector")
         why = "The collector denies it NEGOTIATOR access."
     elif private:
-        why = "These need NEGOTIATOR access, so the collector most likely denies it."
+        why = "These ads need NEGOTIATOR access, which the collector most likely denies."
         advice += " The CollectorLog's PERMISSION DENIED lines name the identity."
         # healer has just read this collector, so it is up.
         subject = collector if collector and (snapshot.live or rule) else negotiator
     else:
         why = "The collector does not give it the ads."
-        advice = (
-            f"Read the CollectorLog at these times. If it is slow, raise QUERY_TIMEOUT. {advice}"
-        )
+        advice = f"Read the CollectorLog. If the collector is slow, raise QUERY_TIMEOUT. {advice}"
     doing = f" while fetching {fetching[-1]}" if fetching else ""
     return Finding(
         Kind.NEGOTIATOR_STALLED,
@@ -128,14 +124,6 @@ def _aborting(snapshot: Snapshot, directory: Directory, aborts: list[LogEvent]) 
         sources=("collector", "log:negotiator"),
         timeline=story(steps, aborts, denials),
     )
-
-
-_ADVICE_ON_ACCESS = (
-    "On the collector's host, ALLOW_NEGOTIATOR (HOSTALLOW_NEGOTIATOR in old releases) must admit "
-    "the negotiator, and DENY_NEGOTIATOR must not name it: `condor_config_val -v -dump "
-    "_NEGOTIATOR`, then `condor_reconfig -collector`. If this host is not the central manager, "
-    "take NEGOTIATOR and COLLECTOR out of its DAEMON_LIST instead."
-)
 
 
 def _own_lines(snapshot: Snapshot, ad: Ad) -> list[LogEvent]:
@@ -187,77 +175,42 @@ def _replaced(snapshot: Snapshot, overdue: list[Ad]) -> bool:
 
 def _end(snapshot: Snapshot) -> list[LogEvent]:
     """The master's last words on its negotiator, if they say that it does not run."""
-    life = [
-        event
-        for event in snapshot.happened(
-            Event.DAEMON_STARTED, Event.DAEMON_DIED, Event.DAEMON_EXITED, Event.DAEMON_UNSTARTABLE
-        )
-        if "negotiator" in (event.fields.get("name") or event.fields["path"]).lower()
-    ]
-    return [event for event in life[-1:] if event.event is not Event.DAEMON_STARTED]
+    named = ((e, e.fields.get("name") or e.fields["path"]) for e in snapshot.happened(*_LIFE))
+    life = [line for line, name in named if "negotiator" in name.lower()]
+    return [line for line in life[-1:] if line.event is not Event.DAEMON_STARTED]
 
 
 def _silent(snapshot: Snapshot, negotiator: Party) -> Iterator[Finding]:
-    ad, since = negotiator.ad, _last_sign(snapshot, negotiator.ad)
-    lines, end = _own_lines(snapshot, ad), _end(snapshot)
-    seen = (
-        Evidence("collector", f"its ad is {span(heard_ago(snapshot, ad))} old"),
-        *cite(lines[-1:], end),
-    )
-    ping = snapshot.answers.get(Probe(Ask.PING, ad.address))
-    if ping and ping.failure:
-        seen += (Evidence(f"negotiator:{ad.name}", f"no answer at {ad.address}"),)
-    if ping and not ping.failure:
-        yield from _unheard(snapshot, negotiator, seen)
-    elif _stopped(snapshot, ad) or end or (ping and ping.failure is not Failure.TIMEOUT):
-        yield _absent(negotiator, since, seen, story(lines[-6:], end))
-    elif ping or not snapshot.live:
-        hung = _hung(snapshot, negotiator, since, seen, story(lines[-10:]))
-        yield replace(hung, lead=not (ping or lines))
+    ad, timeline = negotiator.ad, snapshot.once(Timeline)
+    lines, answers = _own_lines(snapshot, ad), timeline.answers(negotiator)
+    seen = [Evidence("collector", f"its ad is {span(heard_ago(snapshot, ad))} old")]
+    if answers:
+        yield from _unheard(snapshot, negotiator, seen[0]) if not lines else ()
+        return
+    if answers is False:
+        seen.append(Evidence(f"negotiator:{ad.name}", f"no answer at {ad.address}"))
+    is_gone = bool(_stopped(snapshot, ad) or _end(snapshot) or timeline.refuses(negotiator))
+    if is_gone or answers is False or not snapshot.live:
+        found = _finding(snapshot, negotiator, _last_sign(snapshot, ad), is_gone, lines, *seen)
+        yield replace(found, lead=not (is_gone or lines or answers is False))
 
 
-def _hung(
-    snapshot: Snapshot,
-    negotiator: Party,
-    since: float,
-    seen: tuple[Evidence, ...],
-    timeline: tuple[LogEvent, ...],
-) -> Finding:
-    return Finding(
-        Kind.NEGOTIATOR_STALLED,
-        "hung",
-        negotiator,
-        since,
-        f"The negotiator has shown no sign of life for {span(snapshot.time - since)}.",
-        f"On {negotiator.ad.machine}, see what it waits for (`ps -o stat,wchan -C "
-        "condor_negotiator`) and the end of the NegotiatorLog. Killing it disturbs no job; its "
-        "master does so only after NEGOTIATOR_NOT_RESPONDING_TIMEOUT.",
-        seen,
-        timeline=timeline,
-    )
-
-
-def _unheard(
-    snapshot: Snapshot, negotiator: Party, seen: tuple[Evidence, ...]
-) -> Iterator[Finding]:
+def _unheard(snapshot: Snapshot, negotiator: Party, age: Evidence) -> Iterator[Finding]:
     """It answers, yet its ad has frozen: a collector that denies it takes no updates either."""
     for collector in _collectors(snapshot):
-        rule = deny_rule(snapshot, collector, "NEGOTIATOR")
-        if rule and not _own_lines(snapshot, negotiator.ad):
+        if rule := deny_rule(snapshot, collector, "NEGOTIATOR"):
             yield Finding(
-                Kind.NEGOTIATOR_STALLED,
-                "aborting",
-                collector,
+                *(Kind.NEGOTIATOR_STALLED, "aborting", collector),
                 negotiator.ad.count("LastHeardFrom"),
-                "The negotiator runs, but the collector denies it, so its cycles abort.",
-                _ADVICE_ON_ACCESS,
-                (*seen, *rule),
+                "The negotiator runs, but the collector denies it access, so its cycles abort.",
+                _HOW_TO_ALLOW,
+                (age, *rule),
                 affected=(negotiator,),
                 lead=not denies_all(rule),
             )
 
 
-def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
+def _missing(snapshot: Snapshot) -> Iterator[Finding]:
     """No ad at all. A pool with nothing to match may well have no negotiator."""
     cycles, end = snapshot.happened(*_ACTIVITY), _end(snapshot)
     waiting = any(queue.idle for queue in snapshot.queues.values())
@@ -277,28 +230,37 @@ def _missing(snapshot: Snapshot, directory: Directory) -> Iterator[Finding]:
     guess = min([snapshot.time, *filter(None, idle)])
     since = max((line.time for line in (*cycles[-1:], *end)), default=guess)
     machine = next((ad.machine for ad in (*homes, *snapshot.collectors)), snapshot.host)
-    seen = (Evidence("collector", "there is no negotiator ad"), *cite(cycles[-1:], end))
-    negotiator = directory.daemon("negotiator", machine)
-    if started and not end:  # the ad of a hung one expires too
-        yield _hung(snapshot, negotiator, since, seen, story(cycles[-6:]))
-    else:
-        yield _absent(negotiator, since, seen, story(cycles[-6:], end))
+    negotiator = snapshot.once(Directory).daemon("negotiator", machine)
+    is_gone = bool(end) or not started  # the ad of a hung one expires too
+    seen = Evidence("collector", "there is no negotiator ad")
+    yield _finding(snapshot, negotiator, since, is_gone, cycles, seen)
 
 
-def _absent(
-    negotiator: Party, since: float, seen: tuple[Evidence, ...], timeline: tuple[LogEvent, ...]
+def _finding(
+    snapshot: Snapshot,
+    negotiator: Party,
+    since: float,
+    is_gone: bool,
+    lines: list[LogEvent],
+    *seen: Evidence,
 ) -> Finding:
-    machine = negotiator.ad.machine
+    host, end = negotiator.ad.machine, _end(snapshot)
+    absent = (
+        "No negotiator is running in this pool, so no job is matched.",
+        f"Read the MasterLog on {host} to see why it stopped. DAEMON_LIST must include NEGOTIATOR. "
+        f"To start it, run `condor_on -daemon negotiator -name {shlex.quote(host)}`.",
+    )
+    hung = (
+        f"The negotiator has not answered or run a cycle for {span(snapshot.time - since)}.",
+        f"On {host}, run `ps -o pid,stat,wchan -C condor_negotiator` to see what it waits for, and "
+        "read the end of the NegotiatorLog. You can kill that process: no job is harmed, and its "
+        "master starts a new one. The master itself waits for NEGOTIATOR_NOT_RESPONDING_TIMEOUT.",
+    )
     return Finding(
-        Kind.NEGOTIATOR_STALLED,
-        "absent",
-        negotiator,
-        since,
-        "No negotiator is at work in this pool, so no job is matched.",
-        f"The MasterLog on {machine} says why it stopped; DAEMON_LIST must include NEGOTIATOR. "
-        f"To start it: `condor_on -daemon negotiator -name {shlex.quote(machine)}`.",
-        seen,
-        timeline=timeline,
+        *(Kind.NEGOTIATOR_STALLED, "absent" if is_gone else "hung", negotiator, since),
+        *(absent if is_gone else hung),
+        (*seen, *cite(lines[-1:], end)),
+        timeline=story(lines[-10:], end),
     )
 
 

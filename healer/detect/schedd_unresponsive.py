@@ -124,9 +124,9 @@ def _silent(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> Finding
         schedd,
         since,
         "The schedd does not answer in time, so its jobs are neither matched nor started.",
-        f"On {schedd.ad.machine}, see what it waits for (`ps -o stat,wchan -C condor_schedd`) and "
-        "the end of the SchedLog: a slow SPOOL disk, a user log on NFS and name lookups are the "
-        "usual causes. Its master kills it after SCHEDD_NOT_RESPONDING_TIMEOUT.",
+        f"On {schedd.ad.machine}, run `ps -o stat,wchan -C condor_schedd` to see what it waits "
+        "for, and read the end of the SchedLog. The usual causes are a slow SPOOL disk, a user "
+        "log on NFS, and slow DNS. Its master kills it after SCHEDD_NOT_RESPONDING_TIMEOUT.",
         evidence,
         lead=lead,
         corroborated=lasts and bool(skips) and not busy,
@@ -172,7 +172,7 @@ def _skipped(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> Findin
             f"Read {fetch_command(schedd, 'SCHEDD')} at these times. If it denies NEGOTIATE, see "
             "its ALLOW_NEGOTIATOR; if it is silent, it hangs or is overloaded."
         )
-    summary += ", and passed over its jobs."
+    summary += ", and skipped its jobs."
     return _found(cause, schedd, skips.since, summary, advice, (), lead=skips.cycles < 2)
 
 
@@ -191,7 +191,8 @@ def _stale(snapshot: Snapshot, schedd: Party) -> Finding | None:
         schedd,
         heard,
         f"The schedd has sent no ad for {span(behind)}, while other daemons have.",
-        f"Try `condor_q -totals` on {schedd.ad.machine}, and collect its SchedLog and MasterLog.",
+        f"Try `condor_q -totals` on {schedd.ad.machine}, and read the end of its SchedLog and "
+        "MasterLog.",
         (Evidence("collector", f"its LastHeardFrom is {span(behind)} behind the newest ad's"),),
         lead=True,
     )

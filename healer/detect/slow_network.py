@@ -10,6 +10,9 @@ from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.parties.links import scope_of_host
+from healer.parties.timeline import Timeline
+
+_HOSTS_A_PASS = 10
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
@@ -18,9 +21,12 @@ def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def _suspects(snapshot: Snapshot) -> list[Ad]:
-    was_slow = [host for host in dating.subjects(snapshot, KIND.kind) if host in snapshot.master]
-    silent = (party.name for party in ports.silent_masters(snapshot))
-    return [snapshot.master[host] for host in dict.fromkeys((*was_slow, *silent))]
+    """The masters of hosts that were slow, or on which a question has timed out."""
+    masters, slow = snapshot.master, snapshot.once(Timeline).slow
+    silent = (masters[host] for host in slow if host in masters and host != snapshot.host)
+    direct = [ad.machine for ad in silent if ad.address and "CCBID=" not in ad.address]
+    hosts = dict.fromkeys((*dating.subjects(snapshot, KIND.kind), *direct[:_HOSTS_A_PASS]))
+    return [masters[host] for host in hosts if host in masters]
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:

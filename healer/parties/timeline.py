@@ -8,8 +8,12 @@ Two witnesses speak of a daemon: its ads in the collector, and its answers to he
 
 A daemon is *out* while it is UNREACHABLE or DOWN. Outages are remembered from pass to pass, since
 what failed during one, or just after it, proves nothing against anybody else.
+
+A node is *unsettled* while healer changes which jobs it takes: when a quarantine or a fence begins
+or ends there, and during a fence's trial. The matches that are lost then are healer's own doing.
 """
 
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from enum import StrEnum, auto
 from functools import cached_property
@@ -18,6 +22,7 @@ from typing import NamedTuple
 
 from healer.analysis.recurrence import grouped, in_turn
 from healer.model.ad import Ad
+from healer.model.fences import PUBLISHED
 from healer.model.findings import Memo, Party
 from healer.model.memory import Remembered
 from healer.model.probes import NO_ANSWER, Ask, Failure, Probe
@@ -56,6 +61,8 @@ class Outage(NamedTuple):
 
 
 _OUTAGES = Remembered("outages", dict[str, list[Outage]])  # by type and name, oldest first
+# By node: how many quarantines, fences and trials it has, and when it was last unsettled.
+_CLOSURES = Remembered("closures", dict[str, tuple[int, float]])
 
 
 def is_cut_off(snapshot: Snapshot) -> bool:
@@ -100,9 +107,6 @@ class Timeline:
     def is_late(self, party: Party) -> bool:
         return 0 < self.ad(party).count("LastHeardFrom") < self._due.get(_kind(party), 0)
 
-    def was_asked(self, party: Party) -> bool:
-        return self.answers(party) is not None
-
     def answers(self, party: Party) -> bool | None:
         """Whether it has answered healer in this pass; None if it was not asked."""
         replies = self._replies.get(self.ad(party).address)
@@ -140,6 +144,15 @@ class Timeline:
         allowed = CONTACT_TIMEOUT_SECONDS + retry
         is_recent = self._snapshot.time - self.sound_since(*parties) < allowed
         return is_recent and not any(map(self.is_out, parties))
+
+    def is_just_back(self, party: Party, since: float) -> bool:
+        """It has just come back, and a trouble that began at that time is older than its return."""
+        is_older = since < self.sound_since(party) - 1
+        return self._snapshot.live and is_older and self.is_settling(party)
+
+    def unsettled_until(self, node: str) -> float:
+        """0 if that is not known to have happened."""
+        return self._closures.get(node, (0, 0))[1]
 
     def was_out(self, party: Party, time: float) -> bool:
         """It was out at that time, or a connection made while it was out could still fail."""
@@ -221,6 +234,22 @@ class Timeline:
     def memo(self) -> Memo:
         return _OUTAGES.keep(self._outages)
 
+    def closures_memo(self) -> Memo:
+        return _CLOSURES.keep(self._closures)
+
+    @cached_property
+    def _closures(self) -> dict[str, tuple[int, float]]:
+        snapshot, before, found = self._snapshot, _CLOSURES.recall(self._snapshot), {}
+        on_trial = Counter(f.trial.node for f in snapshot.fences if f.trial and f.trial.node)
+        counts = snapshot.view(_closure_counts) + on_trial
+        for node in sorted({*counts, *before}):
+            count, until = before.get(node, (0, 0))
+            if node in on_trial or (snapshot.memory and count != counts[node]):
+                until = snapshot.time
+            if counts[node] or until > snapshot.time - OUTAGE_KEPT_SECONDS:
+                found[node] = counts[node], until
+        return found
+
     def _may_ask(self, party: Party) -> bool:
         """Where the master is late too, it answers for its host. Schedds are asked in any case."""
         own = party.type == "startd" and not self.is_late(Party("master", party.machine))
@@ -289,6 +318,14 @@ def _kind(party: Party) -> str:
 
 def _key(party: Party) -> str:
     return f"{_kind(party)} {party.name}"
+
+
+def _closure_counts(slots: tuple[Ad, ...]) -> Counter[str]:
+    closed = (ad for ad in slots if PUBLISHED in ad or "HealerQuarantine" in ad)
+    whole = {ad.node: ad for ad in closed if not ad.flag("DynamicSlot")}.items()
+    return Counter(
+        {n: len(a.text(PUBLISHED).split()) + a.flag("HealerQuarantine") for n, a in whole}
+    )
 
 
 def _newest_slots(slots: tuple[Ad, ...]) -> dict[str, Ad]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from healer.analysis.paths.verdicts import rounds_needed
+from healer.analysis.matches.verdicts import rounds_needed
 
 
 @pytest.mark.parametrize(("claimed", "matched"), [(47, 47), (98, 100), (1, 4)])
