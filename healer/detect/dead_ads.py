@@ -49,8 +49,8 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding]:
                 "The startd is gone or hangs, but its old ad is still in the collector. Jobs "
                 "were matched to it, and did not start, in "
                 f"{amount(occasions(matches), 'cycle')}.",
-                f"On {slot.machine}, run `condor_who -quick` to see whether HTCondor runs. The old ad "
-                "expires by itself after CLASSAD_LIFETIME.",
+                f"On {slot.machine}, run `condor_who -quick` to see whether HTCondor runs. The "
+                "old ad expires by itself after CLASSAD_LIFETIME.",
                 (Evidence("collector", silence), *cite(matches)),
                 quiet=True,
             )

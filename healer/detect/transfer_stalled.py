@@ -97,7 +97,7 @@ def _silence(schedd: Ad, lane: _Lane) -> float:
         short = lane.moved(schedd) / uptime
     if short >= STILL_BYTES_A_SECOND:
         return 0
-    if not short or not long or long < STILL_BYTES_A_SECOND:
+    if short <= 0 or not long or long < STILL_BYTES_A_SECOND:
         return uptime
     # Since the last byte, the averages have decayed as exp(-t/60) and exp(-t/300).
     return min(uptime, 75 * math.log(long / short))

@@ -213,7 +213,8 @@ def test_matches_at_an_address_that_has_been_corrected_are_over(rematched):
 )
 def test_a_negotiator_with_an_old_ad(age, ping, expected):
     negotiators = (Ad(CM | {"LastHeardFrom": START}),)
-    assert brief(live(None, age, answering(ping=ping or ()), negotiators=negotiators)) == expected
+    answers = answering(ping=ping or (), knobs=ping or ())
+    assert brief(live(None, age, answers, negotiators=negotiators)) == expected
 
 
 def test_the_ad_that_a_failover_leaves_behind():

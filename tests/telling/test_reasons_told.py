@@ -31,7 +31,7 @@ def only(tmp_path, *lines):
 def test_a_death_is_known_however_its_line_was_retyped(tmp_path, line):
     found = only(tmp_path, line)
     assert (found.kind, found.subject.type) == ("daemon-restarting", "schedd")
-    assert "last words: the widget broke." in found.summary
+    assert "Its last error: the widget broke." in found.summary
 
 
 @pytest.mark.parametrize(
