@@ -61,7 +61,7 @@ _WORDS = {  # the summary and the advice
         "towards the central manager. The MasterLog says why an update failed.",
     ),
     "vanished": (
-        "{who} has left the collector without shutting down.",
+        "{host} has left the collector without shutting down.",
         "Check that {host} is up and on the network, and run `systemctl start condor` there. If it "
         "has been retired, run `healer silence --host {quoted} --for 7d --reason retired`. healer "
         "forgets it after a week.",
@@ -168,7 +168,8 @@ class LostHosts:
     def _vanished(self, kind: str, machine: str, since: float, lines: list[LogEvent]) -> Finding:
         ago, subject = span(self._snapshot.time - since), Party(kind, machine, Ad(Machine=machine))
         gone = Evidence("collector", f"No ad of this {kind} is left; it fell silent {ago} ago")
-        found = self._lost("vanished", subject, since, gone, *cite(lines))
+        words = "vanished" if kind == "host" else kind
+        found = self._lost(words, subject, since, gone, *cite(lines))
         return replace(found, cause="vanished", timeline=tuple(lines[-3:]))
 
     def _lost(self, words: str, subject: Party, since: float, *seen: Evidence) -> Finding:
@@ -176,8 +177,7 @@ class LostHosts:
         snapshot, machine, is_host = self._snapshot, subject.name, subject.type == "host"
         self._now.lost[machine] = since
         self._now.whole.extend([machine] if is_host else [])
-        who = machine if is_host else f"The startd on {machine}"
-        names = {"host": machine, "who": who, "quoted": shlex.quote(machine)}
+        names = {"host": machine, "quoted": shlex.quote(machine)}
         summary, advice = (text.format_map(names) for text in _WORDS[words])
         slots = (Party("slot", ad.name, ad) for ad in snapshot.machines.get(machine, ()))
         out = self._timeline.out_on.get(machine, ()) if is_host else ()

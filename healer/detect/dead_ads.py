@@ -5,10 +5,11 @@ Whatever killed it is told elsewhere, or is nobody's fault. This quiet finding e
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from healer.analysis import ports
 from healer.analysis.matches.log import Matches
-from healer.analysis.recurrence import after, cite, occasions
+from healer.analysis.recurrence import cite, occasions
 from healer.model.ad import Ad
 from healer.model.events import LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Party
@@ -16,7 +17,6 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, span
 from healer.parties.pace import heard_ago
-from healer.parties.thresholds import LOST_MATCH_CYCLES
 from healer.parties.timeline import Timeline
 
 CAUSE, RIGHT = "dead-ad", "ADVERTISE_STARTD"
@@ -62,11 +62,6 @@ def _right(snapshot: Snapshot) -> Probe:
 
 def _matched_in_silence(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
     """Nodes with no claim, and their matches since their last update."""
-    by_slot, suspects = snapshot.once(Matches).by_slot if snapshot.answering else {}, {}
-    for name in sorted(by_slot.keys() & snapshot.slot.keys()):
-        slots = snapshot.nodes[node := snapshot.slot[name].node]
-        in_vain = after(by_slot[name], max(slot.count("LastHeardFrom") for slot in slots) + 1)
-        is_free = all(slot.text("State") == "Unclaimed" for slot in slots)
-        if is_free and occasions(in_vain) >= LOST_MATCH_CYCLES:
-            suspects[node] = in_vain
-    return dict(list(suspects.items())[:_NODES_A_PASS])
+    silent = snapshot.once(Matches).in_silence if snapshot.answering else {}
+    free = (n for n in silent if all(ad.text("State") == "Unclaimed" for ad in snapshot.nodes[n]))
+    return {node: silent[node] for node in islice(free, _NODES_A_PASS)}

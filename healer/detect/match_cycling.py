@@ -53,7 +53,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     for schedd in suspects.asked:
         yield from (*suspects.questions(schedd), schedd_probe(schedd.ad))
     losing = {loss.node for loss in matches.losses()} | suspects.doubtful_nodes()
-    names = sorted((matches.failing_since.keys() | losing) & snapshot.nodes.keys())
+    names = sorted({*matches.failing_since, *matches.in_silence, *losing} & snapshot.nodes.keys())
     names += (slot.node for slot in ads.suspects(snapshot))
     startds = map(snapshot.once(Directory).startd, dict.fromkeys(names))
     nodes = [node for node in startds if not node.ad.foreign]

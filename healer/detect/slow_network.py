@@ -6,9 +6,10 @@ from healer.analysis import ports
 from healer.detect import dating
 from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
-from healer.model.findings import Evidence, Finding, Kind, Party
+from healer.model.findings import Evidence, Finding, Kind, Memo, Party
 from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
+from healer.model.words import span
 from healer.parties.links import scope_of_host
 from healer.parties.timeline import Timeline
 
@@ -29,22 +30,26 @@ def _suspects(snapshot: Snapshot) -> list[Ad]:
     return [masters[host] for host in hosts if host in masters]
 
 
-def detect(snapshot: Snapshot) -> Iterator[Finding]:
+def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
+    before, last_slow = ports.LAST_SLOW.recall(snapshot), {}
     for master in _suspects(snapshot):
         if ports.state_of(snapshot, master) is not ports.Port.SLOW:
             continue
         host, tried = master.machine, snapshot.record(ports.question(master))
+        last_slow[host] = snapshot.time if tried.count("Accepted") else before[host]
         seen = (
             f"{tried.count('Accepted'):.0f} of {tried.count('Tried'):.0f} plain TCP connections "
             f"were accepted in time; they took {tried.count('Fastest'):.3f} to "
             f"{tried.count('Slow'):.3f} s"
+            if tried.count("Accepted")
+            else f"Its last connection got through {span(snapshot.time - before[host])} ago, slowly"
         )
         yield Finding(
             Kind.SLOW_NETWORK,
             "slow-link",
             Party("host", host, master),
             snapshot.time,
-            f"{host} is up, but its network delays or loses so many packets that HTCondor's "
+            f"The network of {host} delays or loses so many packets that HTCondor's "
             "connections time out.",
             f"Try `ping {host}`. On that host, look at the link's speed, errors and queue "
             "(`ethtool`, `ip -s link`, `tc -s qdisc`), and at what else is using it.",
@@ -53,6 +58,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
             scope=scope_of_host(snapshot, host),
             corroborated=tried.count("Accepted") < tried.count("Tried"),
         )
+    yield ports.LAST_SLOW.keep(last_slow)
 
 
 KIND = Traits(Kind.SLOW_NETWORK, causes=("slow-link",), depth=7, stops=its_subject)

@@ -22,6 +22,8 @@ OUTAGE_KEPT_SECONDS = 6 * HOUR
 HOST_RETIRED_SECONDS = 7 * DAY
 # On a sound network, even a distant one, the times to connect differ by far less.
 SLOW_CONNECTION_SECONDS = 0.3
+# A link that was slow, and has let nothing through for this long, is no longer merely slow.
+SLOW_LINK_SECONDS = 300
 # A clock that is less wrong breaks no token and no lease. `doctor` tells of smaller gaps.
 WRONG_CLOCK_SECONDS = 600
 # Enough time to renew healer's own token, even over a holiday.

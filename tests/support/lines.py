@@ -60,11 +60,13 @@ def saved(folder, **files):
     return read_saved([folder / name for name in files])
 
 
-def live(snapshot=None, at=0, answer=lambda probe: None, **parts):
+def live(snapshot=None, at=0, answer=lambda probe: None, rounds=1, **parts):
     """A live snapshot `at` seconds after START, whose probes `answer` answers or leaves unknown."""
     snapshot = replace(snapshot or Snapshot(0), time=START + at, live=True, notes=(), **parts)
-    answers = {probe: answer(probe) for probe in detect.probes(snapshot)}
-    return replace(snapshot, answers={probe: got for probe, got in answers.items() if got})
+    for questions in (detect.probes, detect.follow_ups)[:rounds]:
+        answers = {probe: got for probe in questions(snapshot) if (got := answer(probe))}
+        snapshot = replace(snapshot, answers={**snapshot.answers, **answers})
+    return snapshot
 
 
 def findings(snapshot):

@@ -107,6 +107,17 @@ class Matches:
         return {self._directory.node(self.slot_of(line)): line.time for line in firsts}
 
     @cached_property
+    def in_silence(self) -> dict[str, list[LogEvent]]:
+        """By node, the matches of several cycles that no update of its startd has followed."""
+        snapshot, found = self._snapshot, {}
+        for name in sorted(self.by_slot.keys() & snapshot.slot.keys()):
+            slots = snapshot.nodes[node := snapshot.slot[name].node]
+            matches = after(self.by_slot[name], max(ad.count("LastHeardFrom") for ad in slots) + 1)
+            if occasions(matches) >= LOST_MATCH_CYCLES:
+                found[node] = matches
+        return found
+
+    @cached_property
     def questions(self) -> dict[str, Probe]:
         """About the jobs that were matched again, by their schedd's address in the log."""
         questions = {}

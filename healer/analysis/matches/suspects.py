@@ -88,7 +88,9 @@ class Suspects:
         """By node, the first sign of a lost match, or the first match whose job is overdue."""
         late = {p: claims.overdue(self._snapshot, p.schedd, p.matches) for p in self._suspects}
         waiting = {path.node: matches[0].time for path, matches in late.items() if matches}
-        return waiting | self._snapshot.once(Matches).failing_since
+        logged = self._snapshot.once(Matches)
+        silent = {node: matches[0].time for node, matches in logged.in_silence.items()}
+        return silent | waiting | logged.failing_since
 
     def goes_on(self, matches: list[LogEvent]) -> bool:
         """Jobs come in bursts, so a few cycles without a match end nothing."""
