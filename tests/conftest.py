@@ -91,10 +91,6 @@ def start_site(start_pool):
             pool.reconfig(node.name, "startd")
         if rights:
             pool.host("ap").add_account("healer", HEALERS_UID)
-            if pool.series == "23":
-                pool.healer("doctor", env={"HEALER_CANARY_SCHEDD": pool.host("ap").fqdn})
-            else:
-                pool.tool("condor_qusers", "-add", "healer@pool.test")
         return pool
 
     return start

@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 from healer.act.base import Action, Readiness, Refused, look, unfit
 from healer.analysis.recurrence import grouped
 from healer.analysis.victims import AT_ONCE, still_held
-from healer.condor import probes, releases
+from healer.condor import probes, queue_rights, releases
+from healer.condor.canary import JobRefused
 from healer.decide.rules import Aim
 from healer.expressions import one_of
 from healer.model.ad import Ad
@@ -119,6 +120,11 @@ class ReleaseJobs(Action):
             raise Refused(Reason.CHANGED, "none of the jobs is still held for that reason")
 
     def send(self, move: Move, situation: Situation, hold: Hold | None) -> None:
+        try:
+            queue_rights.introduce(move.target.ad.address, situation.limits.canary_submit)
+        except JobRefused as error:
+            text = f"{error}. To release the jobs yourself: `{self.command(move, situation)}`"
+            raise Refused(Reason.NOT_AUTHORIZED, text) from error
         why = f"Released by healer: a fault of {move.finding.subject.name} had held this job"
         if releases.release(move.target.ad.address, _constraint(move.target), AT_ONCE, why):
             raise Refused(Reason.NOT_AUTHORIZED, "healer is not a queue superuser on that schedd")

@@ -1,9 +1,9 @@
-"""What healer may do in a schedd's queue, found out without trying it. Call from a worker."""
+"""What healer may do in a schedd's queue, and its user record there. Call from a worker."""
 
 import shlex
 
 from healer.condor import canary, commands
-from healer.condor.bindings import htcondor, location
+from healer.condor.bindings import explained, htcondor, location
 from healer.condor.bindings import read as retried
 from healer.condor.workers import CallError
 from healer.expressions import quote, reduce
@@ -36,7 +36,7 @@ def read(address: str) -> Ad:
     return Ad(
         Identity=identity,
         User=_user_of_jobs(identity, knobs),
-        Lacks=_to_release(address, identity, knobs),
+        Lacks="" if _is_superuser(identity, knobs) else grant(identity),
         Canaries=[*canaries],
     )
 
@@ -69,11 +69,20 @@ def _user_of_jobs(identity: str, knobs: Ad) -> str:
     return local if _is_superuser(identity, knobs) else ""
 
 
-def _to_release(address: str, identity: str, knobs: Ad) -> str:
-    if not _is_superuser(identity, knobs):
-        return grant(identity)
-    if _KEEPS_USER_RECORDS <= knobs.version < _ADDS_USERS:  # from then on healer adds its own
-        schedd = htcondor().Schedd(location(address))
-        if not retried(lambda: schedd.queryUserAds(f"User == {quote(identity)}", ["User"])):
-            return "run `healer doctor` once with HEALER_CANARY_SCHEDD set to that schedd"
-    return ""
+def introduce(address: str, site_file: str) -> None:
+    """A schedd takes even a superuser for anonymous until it has a user record.
+
+    23.x makes one only for a submission, so it gets a test job that no slot fits, for a moment.
+    `site_file` is the setting `canary_submit`.
+    """
+    identity, schedd = commands.identity(address), htcondor().Schedd(location(address))
+    knobs = retried(lambda: _running_knobs(address))
+    if knobs.version < _KEEPS_USER_RECORDS or retried(
+        lambda: schedd.queryUserAds(f"User == {quote(identity)}", ["User"])
+    ):
+        return
+    if knobs.version >= _ADDS_USERS:
+        explained(lambda: schedd.addUserRec(identity))
+    else:
+        sender = canary.Sender(address, _user_of_jobs(identity, knobs), site_file)
+        canary.remove(address, canary.submit(sender, about="", where="false"))

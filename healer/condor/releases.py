@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from healer import expressions
-from healer.condor import attempts, commands
+from healer.condor import attempts
 from healer.condor.bindings import explained, htcondor, location, read
 from healer.matching import job_ads
 from healer.model.ad import Ad
@@ -86,20 +86,10 @@ def release(schedd: str, constraint: str, limit: int, reason: str) -> bool:
 
     The constraint must not select more than `limit` jobs.
     """
-    _introduce(schedd)
     jobs = expressions.parse(_allowed(schedd, _site(schedd), constraint, limit))
     # The bindings drop a reason that comes without a code.
     counts = explained(lambda: _daemon(schedd).act(htcondor().JobAction.Release, jobs, (reason, 0)))
     return not counts or (counts["TotalPermissionDenied"] > 0 and not counts["TotalSuccess"])
-
-
-def _introduce(schedd: str) -> None:
-    """A schedd takes even a superuser for anonymous until it has a user record."""
-    name = commands.identity(schedd)
-    if not read(
-        lambda: _daemon(schedd).queryUserAds(f"User == {expressions.quote(name)}", ["User"])
-    ):
-        explained(lambda: _daemon(schedd).addUserRec(name))
 
 
 def _allowed(schedd: str, site: _Site, constraint: str, limit: int) -> str:

@@ -53,12 +53,6 @@ def service(site: Site, package: Path) -> Iterator[None]:
     if pool.profile.submit:  # as `doctor` advises where a schedd asks something of every job
         lines = pool.account.write(pool.dir / "canary.sub", render(pool.profile.submit))
         env["HEALER_CANARY_SUBMIT"] = str(lines)
-    for name in ACCESS_POINTS:
-        host = pool.host(name)
-        if host.binaries.series == "23":
-            pool.healer("doctor", token="forget", env=env | {"HEALER_CANARY_SCHEDD": host.fqdn})
-        else:
-            pool.tool("condor_qusers", "-add", f"healer@{DOMAIN}", host=name)
     env["HEALER_CANARY_SCHEDD"] = pool.host(ACCESS_POINTS[0]).fqdn
     with pool.service("--apply", "--format", "json", token="forget", env=env):
         yield

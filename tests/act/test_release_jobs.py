@@ -69,7 +69,7 @@ def lose_the_output_on_ep1(pool):
 
 
 def test_a_victim_that_had_run_needs_no_approval_if_it_has_the_second_try(start_site, series):
-    # Only on 23.x does healer need a user record first.
+    # Only on 23.x does healer need an account on the access point, to get its user record.
     # A 23.x starter keeps its slot after such a failure, until its vacate time is over. One burst
     # of failures alone would have no jobs elsewhere to be compared with.
     ep1 = {"NUM_CPUS": 4, "MachineMaxVacateTime": 3}
