@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import classad2
-
 from healer.condor import isolation
 from healer.condor.workers import Failed
 from healer.matching import Demand, job_ads
+from healer.matching.demand import read_by
 from healer.matching.fences import Fenced
 from healer.matching.job_ads import Source
 from healer.matching.matcher import Matcher
@@ -52,8 +51,7 @@ def match_each(
     if not demand:
         return ()
     matcher = Matcher(free, names)
-    # What the slots' own requirements need is indexed once, and charged to no job.
-    matcher.fit(classad2.ClassAd({"Requirements": True}))
+    matcher.index(read_by(demand) or ())
     demand = sorted(demand, key=_age)
     match = partial(shape_of, matcher, fenced, extra)
     results = isolation.each(match, demand, lambda item: item.path, stop, allowance(len(free)))

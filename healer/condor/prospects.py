@@ -15,6 +15,7 @@ from healer.condor import isolation, jobs
 from healer.condor.emptied import Children, make_empty
 from healer.matching import Demand
 from healer.matching.bits import bits
+from healer.matching.demand import read_by
 from healer.matching.fences import Fenced
 from healer.matching.matcher import Fit, Matcher
 from healer.model.ad import Ad
@@ -88,7 +89,7 @@ def _matched(
     if not demand:
         return
     matcher = Matcher(slots, names, any_time=True)
-    matcher.fit(classad2.ClassAd({"Requirements": True}))  # which indexes the slots, for all jobs
+    matcher.index(read_by(demand) or ())
     results = isolation.each(
         lambda item: matcher.fit(classad2.ClassAd(item.classad)),
         demand,

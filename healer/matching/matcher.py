@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import classad2
+
 from healer.matching.ads import TOO_LARGE, Side, consumed_resources, requirements_of, with_requests
 from healer.matching.evaluator import Evaluator, Job
 from healer.matching.table import Table
@@ -34,6 +36,16 @@ class Matcher:
         for group in table.groups(frozenset(special)):
             slot = slots[group[0]]
             self._kinds[requirements_of(slot), consumed_resources(slot)] |= group.bits()
+
+    def index(self, names: Iterable[str]) -> None:
+        """Read now what the slots' own requirements need, and these attributes of theirs.
+
+        Then no job is charged for that, and a forked worker need not copy the slots to read them.
+        """
+        self.fit(classad2.ClassAd({"Requirements": True}))
+        table = self._evaluator.table
+        for name in table.names.intersection(map(str.lower, names)):
+            table.literals(name)
 
     def fit(self, classad: Any) -> Fit:
         try:
