@@ -49,7 +49,7 @@ _DEEDS = {
     "release-jobs": ("release the held jobs on {}", "the schedd"),
     "vacate": ("vacate {}", "the slot"),
     "nudge": ("start a new negotiation cycle", ""),
-    "reconfig": ("make {} read its configuration again", "the daemon"),
+    "reconfig": ("reconfigure {} (condor_reconfig)", "the daemon"),
     "restart": ("restart the daemon on {}", "its host"),
     "forget-ad": ("remove the old ads of {} from the collector", "the node"),
     "cancel-drain": ("end the drain of {}", "the node"),

@@ -4,6 +4,7 @@ Reports, the page and notices all use these. The action's name and the reason co
 square brackets, for readers who want to look them up.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from healer.model.decisions import Decision, Outcome, Reason
@@ -62,6 +63,7 @@ def sentence(group: Group, now: float) -> str:
     form = _BY_REASON.get(first.reason, _BY_OUTCOME[first.outcome])
     parts = (form.format(deed=deed(first.action, whom)), first.text.rstrip("."))
     said = ": ".join(filter(None, parts)) + "."
+    said = re.sub(r"^(the|it|its|a) ", lambda word: word[0].capitalize(), said)
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
         promise = f" {first.promise.capitalize()}." if first.promise else ""
         return f"{said}{promise} [{first.action}]"

@@ -298,7 +298,7 @@ def story(finding: Finding) -> Iterator[str]:
     if finding.symptoms:
         effects = [title(each.kind, each.subject.name, lead=False) for each in finding.symptoms]
         first = meaning(finding.symptoms[0].kind, lead=False)
-        yield from row("Effect", f"It also causes this: {first} [{some(effects)}]")
+        yield from row("Also", f"Another sign of the same problem: {first} [{some(effects)}]")
 
 
 def evidence_rows(
