@@ -81,7 +81,11 @@ def episodes(snapshot: Snapshot, depth: Callable[[str], int]) -> list[Episode]:
         if len(remote) > _SEVERAL and not snapshot.live:
             lines = sorted((e for key in remote for e in groups.pop(key)), key=lambda e: e.time)
             found.append(reader.episode(lines, Party("pool", snapshot.pool or "pool")))
-        found += (reader.episode(groups[key]) for key in keys if key in groups)
+        lines = sorted((e for key in keys for e in groups.get(key, ())), key=lambda e: e.time)
+        if node := reader.node_at_fault(lines):
+            found.append(reader.episode(lines, node))
+        else:
+            found += (reader.episode(groups[key]) for key in keys if key in groups)
     return sorted(found, key=lambda episode: episode.lines[0].time)
 
 
@@ -123,6 +127,25 @@ class _Reader:
         fields = self._fields(entry, event)
         said = _says(entry, fields), *map(fields.get, entry.same)
         return said, self._subject(entry, event, fields)
+
+    def node_at_fault(self, lines: Sequence[LogEvent]) -> Party | None:
+        """A wrong path fails on every node. One that fails on a single node is missing there."""
+        entry = self.meaning(lines[-1]) if lines else None
+        if not entry or not entry.or_node:
+            return None
+        nodes = {self._node(line) for line in lines}
+        users = {line.fields["user"] for line in lines if "user" in line.fields}
+        if len(nodes) > 1 or not (node := nodes.pop()):
+            return None
+        several = len(set(map(job_of, lines))) >= _SEVERAL
+        others = (self._node(event) for event in self._snapshot.happened(Event.RUN_ACCEPTED))
+        only_here = several and any(other not in (node, "") for other in others)
+        return self._directory.startd(node) if len(users) > 1 or only_here else None
+
+    def _node(self, line: LogEvent) -> str:
+        kind, name = reasons.party(line.text) or ("startd", line.fields.get("slot", ""))
+        named = kind == "startd" and "@" in name
+        return self._directory.node(self._directory.name_in(name)) if named else ""
 
     def episode(self, lines: list[LogEvent], subject: Party | None = None) -> Episode:
         entry, courses = self.meaning(lines[-1]) or LACKING, self._courses

@@ -39,11 +39,19 @@ def values(entry: Entry, line: LogEvent) -> dict[str, str]:
 
 def unknown_reason(text: str, entries: Iterable[Entry]) -> str:
     """What a message's reason says beyond the words of these entries."""
-    reason = reasons.innermost(text)
+    entries = list(entries)
+    reason = reasons.innermost(text) or _after_wording(text, entries[0])
     for entry in entries:
         if (found := find(entry, reason)) and found.opens and found.match and not found.fields:
             reason = reason[found.match.end() :].lstrip(" .:|")
     return reason if " " in reason else ""
+
+
+def _after_wording(text: str, entry: Entry) -> str:
+    """What follows the entry's own sentence on the same line."""
+    found = find(entry, text)
+    rest = text[found.match.end() :] if found and found.match else ""
+    return rest.lstrip(".: ").removeprefix("ERROR: ") if rest.startswith((".", ":")) else ""
 
 
 class Meanings:

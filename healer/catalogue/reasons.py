@@ -23,10 +23,11 @@ _WRAPPER = re.compile(
     r"|put on hold: |(?:Error|Warning|Message) from (?:\w+ on )?\S+: |From submit: "
     r"|Submitting job\(s\)\.* ?(?=ERROR)|\|Error: +|Read so far: "
     r"|\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): "
+    r"|\d total failures: first failure: |Singularity test failed: ?|\(reported status \d+\): "
 )
 _TRIMMINGS = re.compile(
     r'\bCode -?\d+ Subcode -?\d+|" at line \d+ in file.*|; \w+ failed to rec.*'
-    r"|\|?AUTHENTICATE:100[34]:[^|]*"
+    r"|\|?(?:AUTHENTICATE:100[34]|FS:1004|GSI:500[13]):[^|]*"
 )
 _METHOD = re.compile(r"AUTHENTICATE:1004:Failed to authenticate using (\w+)")
 _ACCEPTED = re.compile(r'"DENIED" from server for user \S+ using method \w')
@@ -95,7 +96,7 @@ def innermost(text: str) -> str:
     """The reason within a message's wrappers; empty if it has no wrapper."""
     ends = [found.end() for found in _WRAPPER.finditer(f"{text} ")]
     reasons = (_TRIMMINGS.sub("", text[end:]).strip(" |\"',;") for end in reversed(ends))
-    reasons = (reason.removeprefix("ERROR: ") for reason in reasons)
+    reasons = (re.sub(r"^\W{0,3}ERROR: ", "", reason) for reason in reasons)
     return next(filter(None, reasons), "")
 
 

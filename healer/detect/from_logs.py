@@ -15,7 +15,7 @@ from healer.catalogue.courses import borders
 from healer.catalogue.lines import job_of
 from healer.detect import kinds, unexplained_errors
 from healer.model.events import WORK
-from healer.model.findings import PASSED, Finding, Note, Unread
+from healer.model.findings import PASSED, Finding, Kind, Note, Unread
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, span
 from healer.telling.accounts import Account, finding_of
@@ -39,6 +39,8 @@ def tell(
     untold: list[Episode] = []
     for episode in told:
         entry = episode.entry
+        if entry.note and entry.vague and any(_is_held_for(episode, other) for other in excuses):
+            continue
         if entry.harmless or (entry.note and not _is_trouble(episode)):
             untold.append(episode)
         elif account := _account_for(episode, accounts, snapshot.live):
@@ -84,6 +86,11 @@ def _is_no_fault_of_the_pool(episode: Episode) -> bool:
 
 def _follows_from(episode: Episode, cause: Episode) -> bool:
     return borders(episode.lines, cause.lines) and not _are_two_rows(episode, cause)
+
+
+def _is_held_for(eviction: Episode, cause: Episode) -> bool:
+    """A node that holds a job evicts it first. That job does not start again by itself."""
+    return cause.entry.kind == Kind.JOBS_HELD and borders(eviction.lines, cause.lines)
 
 
 def _are_two_rows(one: Episode, other: Episode) -> bool:

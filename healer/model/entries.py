@@ -38,6 +38,7 @@ class Entry:
     vague: bool = False  # it only says that something failed, so any other reason says more
     cause: str = "unknown"
     subject: str = ""  # the party at fault: a type, then perhaps a name; "" for the writer
+    or_node: bool = False  # a user's mistake, unless it keeps happening on one node alone
 
     # When its lines amount to trouble.
     times: int = 1

@@ -1,14 +1,14 @@
 """The episodes that are no finding: a user's own faults, waits, what has passed, and noise."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from healer.analysis.episodes import Episode, State
 from healer.analysis.recurrence import grouped, in_order, total
 from healer.catalogue.reasons import shortened
 from healer.model.findings import OWN_FAULT, PASSED, Note
-from healer.model.words import amount
+from healer.model.words import amount, some
 from healer.telling.accounts import advice_with_sequel, extent
 
 USUAL = "usual"  # the code of a note on an error line that healthy pools write too
@@ -23,11 +23,21 @@ def notes(episodes: Iterable[Episode]) -> Iterator[Note]:
     alike = grouped(episodes, lambda episode: (_code(episode), episode.entry.name, episode.subject))
     for (code, _, subject), same in alike.items():
         if code:
-            whole = replace(same[-1], lines=in_order(line for one in same for line in one.lines))
-            by_code[code].append(Note(code, subject, _text(code, whole)))
+            by_code[code].append(Note(code, subject, _text(code, _merged(same))))
     yield from by_code.pop(OWN_FAULT, [])[-_MOST_OWN_FAULTS:]
     for listed in by_code.values():
         yield from listed[-_MOST_OTHERS:]
+
+
+def _merged(episodes: Sequence[Episode]) -> Episode:
+    """One that has the lines of all, and lists the values in which they differ."""
+    last = episodes[-1]
+    fields = dict(last.fields)
+    for name in set(last.entry.same) - {"job"}:
+        values = (episode.fields[name] for episode in episodes if name in episode.fields)
+        fields[name] = some(list(dict.fromkeys(values)))
+    lines = in_order(line for episode in episodes for line in episode.lines)
+    return replace(last, lines=lines, fields=fields)
 
 
 def _code(episode: Episode) -> str:

@@ -147,6 +147,9 @@ class Document:
         if not self.recognised:
             # Any program may crash or fail to log in, so the text around must speak of HTCondor.
             failing = any(map(self._is_trouble, (*events, *self._excerpts.undated)))
+            failing |= bool(self._excerpts.undated) and any(
+                outputs.is_command(r.text) for r in rows
+            )
             self.recognised = any(_VOCABULARY.search(r.text) for r in rows if r.header or failing)
         self.tally += tally_of(events)
         self._window.extend(events)

@@ -68,7 +68,9 @@ def _joint(before: str, text: str) -> str:
         failed = is_alarming(before) and (STACK_ITEM.search(before) or not is_prose(before))
         return "|" if failed else ""
     if _REFUSED.search(before):
-        return "" if is_personal(text) or _COMMAND.match(text) or " " not in text else " Reason: "
+        # A refused commit has its reason in an ERROR line; the others have it in plain words.
+        prose = is_personal(text) or ("commit" in before and is_prose(text))
+        return "" if prose or _COMMAND.match(text) or " " not in text else " Reason: "
     failed_submit = _SUBMITTING.search(before) and text.startswith("ERROR")
     open_code = before.count("`") % 2 and "`" in text and "``" not in before + text
     return " " if failed_submit or open_code or _CODES.fullmatch(text) else ""
