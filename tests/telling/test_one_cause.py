@@ -188,7 +188,7 @@ def test_an_eviction_by_design_is_a_note_until_it_recurs(tmp_path):
 
 
 def test_one_line_that_healthy_pools_write_is_a_note(tmp_path):
-    line = 'Can\'t open directory "/etc/condor/passwords.d" as PRIV_ROOT, errno: 13'
+    line = 'Can\'t open directory "/var/lib/condor/execute/dir_7" as PRIV_USER, errno: 2'
     assert len(noted(tmp_path, log((0, line)), "usual")) == 1
 
 
