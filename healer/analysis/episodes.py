@@ -217,6 +217,8 @@ class _Reader:
     def _subject(self, entry: Entry, event: LogEvent, fields: Mapping[str, str]) -> Party:
         kind, _, template = entry.subject.partition(" ")
         name = sentences.values_only(template, fields)
+        if kind == "user" and entry.vague and any(e.alone for e in self._meanings.telling(event)):
+            kind = "host"  # the reason inside the user's failure is one of the host's
         if kind in ("", "host", "startd") and not name and _is_remote(event):
             # A reason that names no party happened where its wrappers say.
             kind, name = self._from_wrappers(entry, event, fields) or (kind, name)

@@ -44,6 +44,7 @@ def unknown_reason(text: str, entries: Iterable[Entry]) -> str:
     for entry in entries:
         if (found := find(entry, reason)) and found.opens and found.match and not found.fields:
             reason = reason[found.match.end() :].lstrip(" .:|")
+            reason = re.sub(r"^-?\d+:(?=[A-Za-z])", "", reason)  # the code of a stack's item
     return reason if " " in reason else ""
 
 
@@ -52,6 +53,10 @@ def _after_wording(text: str, entry: Entry) -> str:
     found = find(entry, text)
     rest = text[found.match.end() :] if found and found.match else ""
     return rest.lstrip(".: ").removeprefix("ERROR: ") if rest.startswith((".", ":")) else ""
+
+
+def _only_explains_errno(entry: Entry) -> bool:
+    return not entry.kind and any(code.startswith("errno:") for code in entry.code)
 
 
 class Meanings:
@@ -96,4 +101,6 @@ class Meanings:
         known = (name for name in names if name in self.catalogue)
         entries = [e for name in known for e in (*self._refinements[name], self.catalogue[name])]
         beaten = {name for entry in entries if not entry.refines for name in entry.instead_of}
+        if any(entry.relays for entry in entries):
+            beaten |= {entry.name for entry in entries if _only_explains_errno(entry)}
         return [entry for entry in entries if entry.name not in beaten]

@@ -32,10 +32,12 @@ class Entry:
     note: str = ""  # the code of the note that it gives, for a wait that is by design
     means: str = ""
     advice: str = ""
+    with_reason: str = ""  # a wrapper's advice where its reason is quoted, in place of guesses
     afterwards: str = ""  # what a wrapper needs, once the reason inside it is mended
     kind: str = ""  # the kind of finding that it is a sign of
     alone: str = ""  # the same, for a detail, where no other trouble accounts for it
     vague: bool = False  # it only says that something failed, so any other reason says more
+    relays: bool = False  # its reason is another system's, so an errno in it is not this host's
     cause: str = "unknown"
     subject: str = ""  # the party at fault: a type, then perhaps a name; "" for the writer
     or_node: bool = False  # a user's mistake, unless it keeps happening on one node alone

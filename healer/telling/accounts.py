@@ -131,6 +131,8 @@ class Account:
         own = " ".join(text for text in sentences.split(self.first.advice) if UNNAMED not in text)
         pieces = [cause.advice for cause in causes] or [own or self.first.advice]
         episode = causes[0].episode if causes else self.own
+        if episode and not causes and episode.entry.with_reason and self._unknown_reason():
+            pieces = [episode.words(episode.entry.with_reason)]
         held = episode and episode.entry.vague and self.first.kind is Kind.JOBS_HELD
         if episode and held and not causes and reasons.is_cut(episode.lines[-1].text):
             return _WHOLE_REASON

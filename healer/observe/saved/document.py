@@ -24,6 +24,7 @@ from healer.observe.saved.verbatim import SAMPLE, is_verbatim
 
 _VOCABULARY = re.compile(r"(?i:condor)|DaemonCore|ClassAd|SECMAN|\b(?:schedd|startd)\b")
 _OWN_FORM = re.compile(r"ERROR[: ]")  # how the tools begin an error
+_SUBJECT = re.compile(r"The \w+ ")  # many of HTCondor's own sentences begin like prose
 # What an event says of a job's usage.
 _USAGE = re.compile(
     r"\s*(?:Usr \d|\(0\) (?:CPU times|Job was not checkpointed)|[\d.]+  -  |Partitionable Res"
@@ -258,7 +259,7 @@ class Document:
     def _stands_alone(self, row: Row) -> bool:
         """A row that is whole by itself is no part of the one before."""
         text = row.text
-        if text.startswith(("ERROR: ", "WARNING: ")):
+        if text.startswith(("ERROR: ", "WARNING: ")) or outputs.is_pythons(text):
             return True
         if self.is_log and ads.ASSIGNMENT.match(text) and text.lstrip()[0].isupper():
             return True
@@ -320,6 +321,7 @@ class Document:
             return bool(error) and not in_log and not mail.is_prose(text)
         before, rest = text[: match.start()], text[match.end() :]
         used_in_prose = mail.is_prose(f". {rest}") and found[0].weight < _UNMISTAKABLE
+        before = "" if _SUBJECT.fullmatch(before) and found[0].entry.format else before
         if mail.is_prose(before) or used_in_prose or mail.is_personal(text):
             return False
         if not found[0].entry.pattern:

@@ -18,6 +18,11 @@ _SUBMITTING = re.compile(r"Submitting job\(s\)\.*$")
 # condor_submit prints the schedd's reason for these on the next line.
 _REFUSED = re.compile(r"ERROR: Failed to (?:commit job submission into the queue|create \w+)\.?$")
 _COMMAND = re.compile(r"\s*(?:(?:\[.{1,80}\]|\S*)[$#%>] +condor_[a-z_]+\b(?!:)|condor_[a-z_]+ +-)")
+# A prompt of Python or its debugger, a frame of a traceback, or the exception that ends one.
+_PYTHON = re.compile(
+    r'\s*(?:\(Pdb\)|In \[\d+\]:|Traceback \(most recent|File "[^"]+", line \d'
+    r"|(?:\*\*\* )?[\w.]+(?:Error|Exception): )"
+)
 _REASON = re.compile(r'\s*(?:Remove|(?:Last)?Vacate)Reason = "')
 _CODE_SPAN = re.compile(r"`+([^`]{12,})`")
 
@@ -55,6 +60,11 @@ def is_wrapped(row: Row, following: Row) -> bool:
 
 def is_command(text: str) -> bool:
     return bool(_COMMAND.match(text))
+
+
+def is_pythons(text: str) -> bool:
+    """Python begins a new line with this, so it is never the rest of a wrapped one."""
+    return bool(_PYTHON.match(text))
 
 
 def is_reason(text: str) -> bool:
