@@ -25,8 +25,8 @@ def lingering(slot: Ad) -> tuple[str, str] | None:
         case "Matched", _:
             return (
                 "has been matched, and waits for the schedd to claim it",
-                "It stops waiting after MATCH_TIMEOUT. If this happens again, read the SchedLog "
-                f"and {log}.",
+                "It should stop waiting after MATCH_TIMEOUT. If it does not, or this happens "
+                f"again, read the SchedLog and {log} to see why no claim comes.",
             )
         case "Claimed", "Suspended":
             return (

@@ -82,7 +82,7 @@ def approve(
     }
     names = some([verdict.target.name for verdict in lifted], 10)
     lines = [f"Approved for {span(lasting)}: healer may {deed(name, names)}. [{name}]"]
-    lines += [*_listed("Accepted", lifted), *_listed("Blocked", left), _outlook(left, incident)]
+    lines += [*_listed("Despite", lifted), *_listed("Blocked", left), _outlook(left, incident)]
     options.answer(output_format, document, lines)
 
 
@@ -97,7 +97,10 @@ def _waiting(incident: Incident, action: str | None, targets: Collection[str]) -
     ]
     actions = sorted({verdict.action or "" for verdict in waiting})
     if not actions:
-        raise BadInput(f"no such action waits for approval; see `healer explain {incident.id}`")
+        raise BadInput(
+            f"there is nothing to approve: no such action of {incident.id} waits for approval. "
+            f"To see what to do instead: `healer explain {incident.id}`"
+        )
     if len(actions) > 1:
         raise BadInput(f"several actions wait; name one with --action: {', '.join(actions)}")
     return waiting
@@ -142,6 +145,6 @@ def _outlook(left: Sequence[Verdict], incident: Incident) -> str:
     if reasons:
         return "An approval cannot override that. healer sends the command when that has ended."
     return (
-        "If the service may act, it sends the command soon, unless the situation changes. "
-        "Otherwise, run `healer run-once --apply`."
+        "If healer's service runs and may act, it does this soon, unless the situation changes. "
+        "If not, run `healer run-once --apply`."
     )

@@ -25,8 +25,12 @@ from healer.store.chronicle import up_to_date
 
 _TOTALS = ("detected", "healed", "cleared", "superseded", "escalated")
 _OF_REMEDIES = ("sent", "failed", "healed")
+_SAID_BY_THE_EVENT = ("dry-run", "sent", "ready")
 _PRINTED_AT_ONCE = 500
-_WHAT_NEXT = "This is the past. For what is wrong now, and what to do: `healer status`"
+_WHAT_NEXT = (
+    "This is only a record of the past. To see whether a problem is still open, and what to do: "
+    "`healer status`"
+)
 
 
 @click.command()
@@ -80,8 +84,7 @@ def audit(
     while batch:
         options.answer(output_format, {}, batch)
         batch = list(islice(unprinted, _PRINTED_AT_ONCE))
-    if not (last or start or wanted.pattern):
-        options.answer(output_format, {}, ["", _WHAT_NEXT])
+    options.answer(output_format, {}, ["", _WHAT_NEXT])
 
 
 def _print_json(records: Iterable[Record]) -> None:
@@ -133,8 +136,9 @@ def _target(record: Record) -> str:
 
 def as_line(record: Record) -> str:
     what = record.get("action") or record.get("kind")
-    why = record.get("text") or record.get("reason")
-    event = event_in_words(record["event"], record.get("action"))
+    event = event_in_words(record["event"], record.get("action"), _target(record))
+    reason = record.get("reason")
+    why = record.get("text") or (None if event and reason in _SAID_BY_THE_EVENT else reason)
     said = ": ".join(map(str, filter(None, (event, why))))
     parts = (record.get("incident"), what, _target(record), f"by {record.get('actor')}", said)
     return f"{record['time']:<20}  {record['event']:<10}  " + "  ".join(
@@ -188,5 +192,4 @@ def _total_lines(
     for row in rows:
         counts = f"{row['sent']:,} sent, {row['failed']:,} failed"
         yield f"Commands to {deed(row['action'])} [{row['action']}]: {counts}"
-    if totals["detected"] > ended:
-        yield "To see the open incidents: `healer status`"
+    yield "To see the open incidents, and what to do about them: `healer status`"

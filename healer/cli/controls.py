@@ -66,8 +66,11 @@ def pause(
             raise
     with audited("paused"):
         ledger_of(settings).event("pause", text=flag.reason, until=until and stamp(until))
-    ends = f"until {stamp(until)}" if until else "until `healer resume`"
-    lines = [f"Paused {ends}. Nothing new will be sent."]
+    ends = f" until {stamp(until)}" if until else ""
+    lines = [
+        f"healer is paused{ends}. It takes no new action, but still watches and sends notices.",
+        "To let it act again: `healer resume`",
+    ]
     if not (folder.path / "pass.lock").exists():
         lines.append(
             f"Warning: no healer has run with the folder {folder.path}. If yours uses another "
@@ -86,7 +89,9 @@ def resume(settings: Settings, output_format: str) -> None:
     if was_paused:
         with audited("resumed"):
             ledger_of(settings).event("resume")
-    said = "Resumed." if was_paused else "healer was not paused."
+    said = (
+        "healer is no longer paused." if was_paused else "healer was not paused. Nothing changed."
+    )
     options.answer(output_format, {"paused": False}, [said])
 
 
@@ -158,7 +163,11 @@ def silence(
             "until": stamp(end),
             "names": names,
         },
-        [f"Silenced {whom}{ahead} until {stamp(end)}. To end it early: `healer undo {name}`"],
+        [
+            f"Silenced {whom}{ahead} until {stamp(end)}.",
+            "In that time, healer takes no action there, and sends no notices about it.",
+            f"To end it early: `healer undo {name}`",
+        ],
     )
 
 

@@ -57,7 +57,8 @@ def explain(
         raise BadInput(f"--user and --since do not go with {what}. Give one or the other")
     if not (what + slot + schedd).isprintable() or not re.search(r"[^\d.\s-]|^\d+(\.\d+)?$", what):
         raise BadInput(
-            f"{what!r} is not a job's id such as 12.0, a slot's name or an incident's id"
+            f"{what!r} is not a job's id such as 12.0, a slot's name or an incident's id. Give one "
+            "of those"
         )
     if _INCIDENT.fullmatch(what):
         from healer.cli import incident

@@ -17,6 +17,8 @@ from healer.present import json, text
 from healer.settings import Settings
 from healer.site import Site
 
+_EXAMPLES = {"jobs": 'Owner == "ann"', "slots": 'Machine == "node07"'}
+
 
 @click.command()
 @options.common()
@@ -62,7 +64,11 @@ def fence(
     reach = orders.reach(site, wanted)
     document = {"jobs": reach.jobs, "slots": reach.slots, "unbound": reach.unbound}
     if dry_run:
-        options.answer(output_format, document, [*_reach(reach), "Nothing was sent."])
+        options.answer(
+            output_format,
+            document,
+            [*_reach(reach), "This was a dry run. To set the fence, leave out --dry-run."],
+        )
         return 0
     if output_format == "text":
         options.answer(output_format, {}, list(_reach(reach)))
@@ -84,7 +90,9 @@ def _checked(option: str, expression: str | None) -> str:
     try:
         checked = "true" if expression is None else fences.checked(expression)
     except ValueError as error:
-        raise BadInput(f"--{option}: {error}: {printable(expression or '')[:200]}") from error
+        typed = printable(expression or "")[:200]
+        example = f"--{option} '{_EXAMPLES[option]}'"
+        raise BadInput(f"--{option}: {error}: {typed}\nWrite it like this: {example}") from error
     return "" if checked == "true" else checked
 
 

@@ -14,7 +14,7 @@ from healer.model.decisions import APPROVABLE, Outcome, Reason
 from healer.model.history import History, Incident, Verdict
 from healer.model.stories import Story, Telling
 from healer.model.words import DAY, span, stamp
-from healer.present import in_force, json, stories, text
+from healer.present import in_force, json, steps, stories, text
 from healer.settings import Settings
 from healer.store.audit_search import search
 from healer.store.chronicle import up_to_date
@@ -79,8 +79,9 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     if is_open:
         lines += [*text.row("Advice", story.advice), *text.row("Next", ahead)]
     else:
-        lines += text.row("Ending", ahead)
-        lines += text.row("", f"If it does: {story.advice}" * _may_return(story))
+        heir = stories.successor(story, telling.related)
+        lines += text.row("Ending", stories.ending(story, heir))
+        lines += text.row("", f"If it does: {story.advice}" * (_may_return(story) and not heir))
     for other in telling.related:
         about = f"{other.kind} on {other.subject} ({stories.state(other)})"
         lines += text.row("Related", f"At the same time: {about}. See `healer explain {other.id}`")
@@ -97,7 +98,8 @@ def _decisions(verdicts: Sequence[Verdict], now: float, *, everything: bool) -> 
     yield from text.action_rows([v for v in verdicts if v.reason is not Reason.IN_FORCE], now)
     for verdict in _judged(verdicts) if everything else ():
         said = ", ".join(f"{guard} {word}" for guard, word in _guards(verdict).items())
-        yield from text.row("Safety", f"The checks before {verdict.action}: {said}")
+        before = f"healer's safety checks for {verdict.action} on {verdict.target.name}"
+        yield from text.row("Safety", f"{before}: {said}")
 
 
 def _judged(verdicts: Sequence[Verdict]) -> list[Verdict]:
@@ -130,24 +132,21 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     made = [a for a in history.attempts if a.incident == incident.id and a.is_treatment]
     reasons = {verdict.reason for verdict in incident.verdicts}
     if reasons.intersection(APPROVABLE):
-        return text.to_approve(incident.id), None
+        return steps.to_approve(incident.id), None
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"{text.moment(when)} UTC"
         return f"It seems to be fixed. healer watches until {until} to be sure.", when
+    move = steps.whose_move(incident.verdicts) or "Follow the advice above."
     if any(hold.incident == incident.id for hold in history.fences):
-        return (
-            "healer lets one job run there now and then. When one succeeds, all may run again.",
-            None,
-        )
+        trial = "healer lets one job run there now and then. When one succeeds, all may run again."
+        return f"{move} {trial}", None
     if timed := [verdict for verdict in incident.verdicts if verdict.until]:
         first = min(timed, key=lambda verdict: verdict.until or 0)
         when = first.until or now
-        return f"healer decides on its next step in {span(when - now)}.", when
-    if Reason.DRY_RUN in reasons:
-        return "To let healer take the action above: `healer run-once --apply`", None
+        return f"{move} healer decides on its next step in {span(when - now)}.", when
+    if any(map(text.is_only_planned, incident.verdicts)):
+        return text.TO_APPLY, None
     if made and any(v.reason is Reason.SENT and not v.is_notice for v in incident.verdicts):
         when = made[-1].time + made[-1].wait
-        return f"healer checks the result until {text.moment(when)} UTC.", when
-    if reasons & {Reason.NOTIFIED, Reason.SENT, Reason.LEAD}:
-        return "Follow the advice above. healer closes the incident when the problem ends.", None
-    return "healer keeps watching, and closes the incident when the problem ends.", None
+        return f"{move} The result is due by {text.moment(when)} UTC.", when
+    return f"{move} healer closes the incident when the problem ends.", None

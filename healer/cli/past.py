@@ -10,6 +10,7 @@ from healer.errors import BadInput, HealerError
 from healer.explain.answer import Explanation, Outlook
 from healer.model.ad import host_in
 from healer.model.findings import Evidence, Party
+from healer.model.history import Verdict
 from healer.model.stories import Fate, Hit, Story, Telling
 from healer.model.words import DAY, amount, is_typed_as, some, span, stamp
 from healer.present import stories
@@ -18,6 +19,7 @@ from healer.present.text import moment
 from healer.settings import Settings
 from healer.store import passes
 from healer.store.chronicle import up_to_date
+from healer.store.state import Store
 from healer.store.stories import Stories
 
 _SHOWN, _OF_A_NODE = 20, 3
@@ -30,9 +32,12 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         gaps = list(_gaps(settings, db, now - seconds, now))
         found = db.since(now - seconds)
         jobs, users = db.hit_since(now - seconds)
+        still_open = [story for story in found if not story.closed]
         costliest = sorted(found, key=lambda story: (bool(story.closed), story.lead, -story.jobs))
         shown = sorted(costliest[: None if everything else _SHOWN], key=lambda story: story.began)
-        tellings = [Telling(story, fates=db.fates(story.id)) for story in shown]
+        tellings = [
+            Telling(story, fates=db.fates(story.id), related=tuple(still_open)) for story in shown
+        ]
     counts = [stories.state(story) for story in found]
     ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
     period = f"since {moment(now - seconds)} UTC"
@@ -41,16 +46,28 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         jobs
     )
     lines += gaps
+    verdicts = _verdicts(settings, now) if still_open else {}
     for telling in tellings:
-        lines += ["", *stories.in_brief(telling, now, everything=everything)]
+        latest = verdicts.get(telling.story.id, ())
+        lines += ["", *stories.in_brief(telling, latest, now, everything=everything)]
     if len(found) > _SHOWN and not everything:
         lines += ["", f"These are the {_SHOWN} that matter most. Add --all for the rest."]
     if found:
         lines += ["", f"For one incident's jobs and steps: `healer explain {costliest[0].id}`"]
+    else:
+        lines += ["healer recorded no problem. To check the pool now: `healer report`"]
     document = {"since": stamp(now - seconds), "gaps": gaps, "jobs_hit": jobs, "users_hit": users}
     options.answer(
         output_format, document | {"incidents": list(map(stories.as_json, found))}, lines
     )
+
+
+def _verdicts(settings: Settings, now: float) -> dict[str, Sequence[Verdict]]:
+    """What healer last decided about each open incident, for those who may read that."""
+    folder = settings.state_dir
+    with contextlib.suppress(HealerError), contextlib.closing(Store(folder, writable=False)) as db:
+        return {each.id: each.verdicts for each in db.history(now).incidents.values()}
+    return {}
 
 
 def of_user(
@@ -69,6 +86,7 @@ def of_user(
     if not lines:
         lines = [
             f"No incident since {moment(start)} UTC is known to have affected a job of {typed}.",
+            "If one of this user's jobs waits or fails, run `healer explain` with that job's id.",
             "",
         ]
     incidents = [

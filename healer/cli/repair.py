@@ -195,7 +195,8 @@ def _show(site: Site, output_format: str, ids: Sequence[str], *, expected: bool 
         "rollouts": [_document(each) for each in rollouts],
         "repairs": [json.repair(each) for each in repairs],
     }
-    options.answer(output_format, document, lines or ["No repair is under way."])
+    idle = "No repair is under way. To start one, name a node and a repair: see `healer repair -h`"
+    options.answer(output_format, document, lines or [idle])
     bad = any(each.stage in (Stage.FAILED, Stage.NOT_BACK, Stage.DROPPED) for each in repairs)
     return int(bad and bool(ids) and not expected)
 

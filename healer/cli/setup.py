@@ -132,9 +132,14 @@ class Asked:
         if self.second_try is not None and self.role_name != "access-point":
             raise click.UsageError("--second-try needs --role access-point.")
         if self.folder and self.arm:
-            raise click.UsageError("--dir only writes files, so it cannot go with --arm.")
+            raise click.UsageError(
+                "--dir only writes files, so it cannot go with --arm. Leave out one of them."
+            )
         if not self.wants_service and (self.acting or self.renew or self.key or self.lifetime):
-            raise click.UsageError("The token is made only on the manager, and not with --dir.")
+            raise click.UsageError(
+                "Leave out --acting, --renew, --key and --lifetime. They are for healer's token, "
+                "which is made only on the manager, and not with --dir."
+            )
         if self.folder and not re.fullmatch(r"[\w/.+@-]+", str(self.folder.absolute())):
             raise click.BadParameter(
                 "the path goes into HTCondor's configuration, so it may hold only letters, digits "

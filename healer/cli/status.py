@@ -20,6 +20,7 @@ from healer.present import in_force, json, steps, text
 from healer.present.glossary import meaning
 from healer.settings import Settings
 from healer.site import Site
+from healer.store import passes
 from healer.store.stories import Stories
 
 _SHOWN = 20
@@ -76,27 +77,49 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         else f"healer has recorded nothing in {settings.state_dir}. To start it, run as root: "
         "`systemctl enable --now healer`"
     )
+    doubt = _doubt(settings, now)
     lines = [
-        first,
+        f"{first} {doubt or ''}".rstrip(),
         *_controls(history, budgets, now),
         *_incidents(history, now, everything, outlets.has_receivers(settings)),
     ]
+    if doubt == "" and not history.incidents:
+        lines += ["healer sees no problem in the pool."]
+        if not (pause or history.standing or history.repairs):
+            lines[-1] += " You need to do nothing."
     lines += _ended_lately(settings, now)
     options.answer(output_format, document, lines)
+
+
+def _doubt(settings: Settings, now: float) -> str | None:
+    """Why this may not be the pool's state now. Empty if it is; None if nothing is on record."""
+    try:
+        last = passes.last(settings.state_dir)
+    except HealerError:
+        return None
+    if last is None:
+        return None
+    if now - last.ended > last.good_for:
+        return "What follows may be out of date. Check that healer runs: `systemctl status healer`"
+    if last.unread_count:
+        missed = amount(last.unread_count, "source")
+        return f"It could not read {missed}, so it may have missed a problem. See `healer report`."
+    return ""
 
 
 def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> Iterator[str]:
     if pause := history.pause:
         ends = f" for another {span(pause.until - now)}" if pause.until else ""
         yield f"Paused by {pause.actor}{ends}: {pause.reason or 'no reason given'}"
-        yield "To let healer act again: `healer resume`"
+        yield "healer still watches, but takes no new action. To end the pause: `healer resume`"
     used = [
         f"{budget['spent']:,} of at most {budget['limit']:,} "
         + ("in the whole pool" if budget is budgets[0] else f"for the policy {budget['name']}")
         for budget in budgets
         if budget["spent"]
     ]
-    yield f"Actions in the last hour: {', '.join(used) or 'none'}."
+    if used:
+        yield f"Actions that count against healer's hourly limits: {', '.join(used)}."
     yield from in_force.lines(history, now)
     for quiet in history.silences:
         tense, when = "is", f"for another {span(quiet.until - now)}"
@@ -107,6 +130,7 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
             )
         whom = f"{quiet.scope} {some(quiet.names)}"
         yield f"{quiet.id}: {whom} {tense} silenced by {quiet.actor} {when}: {quiet.reason}"
+        yield f"  A silence stops actions and notices. To end it: `healer undo {quiet.id}`"
     yield from dict.fromkeys(
         f"{a.incident}: {a.action} is approved by {a.actor}, despite {', '.join(_reasons(a))}"
         for a in history.approvals
@@ -140,6 +164,6 @@ def _incidents(history: History, now: float, everything: bool, receivers: bool) 
         yield from text.action_rows(incident.verdicts, now)
         yield from text.row("Notice", steps.notice(incident.verdicts, receivers=receivers))
         yield from text.row("Advice", finding.advice)
-        yield from text.next_rows(incident.verdicts, incident.id)
+        yield from text.row("Next", steps.next_step(incident.verdicts, incident.id))
     if not everything and len(incidents) > _SHOWN:
         yield "Add --all to see the rest."

@@ -270,7 +270,7 @@ def _variant(step: Step, policy: Policy) -> str:
 
 def _inert(finding: Finding, policy: Policy | None) -> tuple[Reason, str]:
     if finding.lead:
-        return Reason.LEAD, "it does not try a fix until the problem is proven"
+        return Reason.LEAD, "the problem is not proven yet"
     if policy is None:
         return Reason.NO_POLICY, "no policy covers this problem"
     return Reason.DISABLED, "the policy for this problem is disabled"

@@ -15,9 +15,9 @@ from healer.parties.attribution import attribute
 
 _ADVICE = {
     "users": (
-        "look for what these jobs need and do not find, such as a file or software. The "
-        "user can tell you from the jobs' error files. Install it there, or have the user "
-        "ask for it in the jobs' requirements."
+        "something that these jobs need is probably missing, such as a file or a program. If the "
+        "error above does not name it, ask the user to read the jobs' error files. Then install "
+        "it there, or have the user add it to the jobs' requirements."
     ),
     "container": (
         "check the container runtime (Apptainer or Docker), and the mount that holds the images."

@@ -46,8 +46,9 @@ def _finding(slots: Sequence[Party], policies: Sequence[str], snapshot: Snapshot
     condition = f", `{where}`," if where and len(policies) == 1 else ""
     summary = f"The condition of the policy {some(policies)}{condition} is true for {first.name}."
     advice = (
-        "Ask the author of that policy what the condition means: `healer policies` shows it, "
-        f"with its file. To look at the slot: `condor_status -long {shlex.quote(first.name)}`."
+        f"Look at the slot: `condor_status -long {shlex.quote(first.name)}`. If it should not be "
+        f"in this state, correct that on {first.machine}. If the state is normal, correct the "
+        "policy's `where`: `healer policies` names its file."
     )
     if state := lingering(first.ad):
         summary, advice = f"{first.name} {state[0]}. {summary.replace(first.name, 'it')}", state[1]

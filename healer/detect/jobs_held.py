@@ -68,23 +68,27 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
     nodes = amount(len(nodes_in(blame.failures)), "node")
     listing = f"`condor_q -name {shlex.quote(held[0].schedd)} -allusers -held`"
-    began = (
-        "The jobs had already started, so running them again may repeat what they did. When the "
-        f"problem is fixed, ask their owners before you release them. To list them: {listing}"
+    release = (
+        "ask the owners whether to release the jobs (condor_release). They had already started, "
+        "so running them again may repeat what they did"
+        if ran
+        else "release the jobs that are still held (condor_release). That is safe, because they "
+        "never ran"
     )
+    fix = _LOOK_AT.get(subject.type, f"Fix the error above on {subject.name}. ")
+    if blame.over:
+        first = "The problem seems to be over, so "
+    elif is_harmless:
+        first = f"{fix}These jobs cannot start there now, so you can already "
+    else:
+        first = f"{fix}When it is fixed, "
     cause = "had-run" if ran else "never-ran"
     found = accounts.finding(
         *(snapshot, blame, Kind.JOBS_HELD, cause),
         f"{amount(len(held), 'job')}{tallies.of_users(held)} "
         f"{'is' if len(held) == 1 else 'are'} held because of a problem on {subject.name}: "
         f"{commonest_reason(held)}." + f" It happened on {nodes}." * (subject.type != "startd"),
-        _LOOK_AT.get(subject.type, "") * (not is_harmless)
-        + (
-            began
-            if ran
-            else "The jobs never ran, so it is safe to release them (condor_release) when the "
-            f"problem is fixed, or the node is closed. To list them: {listing}"
-        ),
+        f"{first}{release}. To list them: {listing}",
     )
     return replace(
         found,

@@ -90,7 +90,8 @@ def _quarantined(node: Party, slot: Ad) -> Note:
     why = slot.text("HealerQuarantineReason") or slot.text("DrainReason")
     why = why.removeprefix("healer: ") or "no reason was given"
     undo = f"`healer undo {shlex.quote(node.name)}`"
-    return Note("quarantined", node, f"It starts no new job ({why}). To open it again: {undo}.")
+    text = f"{node.name} was closed to new jobs with healer (the reason: {why})."
+    return Note("quarantined", node, f"{text} To open it again, once that is dealt with: {undo}.")
 
 
 def _of_node(snapshot: Snapshot, node: Party, reasons: Mapping[str, str]) -> Iterator[_Told]:

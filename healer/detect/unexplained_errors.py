@@ -12,8 +12,9 @@ from healer.model.words import amount
 
 _MOST_QUOTED = 5
 _ADVICE = (
-    "Read the lines before it, if need be with D_FULLDEBUG. Once you know what it means, or that "
-    "it is harmless, say so in an entry in the folder that the setting `catalogue` names."
+    "In that log, read the lines before this error. If they say too little, add D_FULLDEBUG to "
+    "the daemon's debug setting. If the pool works well, the error may be harmless. To teach "
+    "healer what it means, add an entry to the folder that the setting `catalogue` names."
 )
 
 

@@ -18,7 +18,7 @@ _KINDS: dict[str, str] = {
     Kind.BLACK_HOLE: "Jobs fail because of the node that they run on.",
     Kind.TRANSFER_STALLED: "Jobs hold their slots while they wait for file transfers.",
     Kind.OUT_OF_SERVICE: "Some cores are out of service, and start no jobs.",
-    Kind.CUSTOM: "A slot is in a state that one of the policies watches for.",
+    Kind.CUSTOM: "A slot matches a rule for trouble that is written in one of healer's policies.",
     Kind.RESOURCE_EXHAUSTED: "A host or a daemon is running out of something that it needs.",
     Kind.JOBS_HELD: "Jobs were put on hold because of a problem in the pool.",
     Kind.JOBS_DISCONNECTING: "Jobs lose the connection between their schedd and their node.",
@@ -76,13 +76,17 @@ _OBJECTIONS: dict[str, str] = {
     Reason.ONE_AT_A_TIME: "it had to wait for another action of the same kind",
     Reason.HOST_LOST: "another host had not come back from the same action",
     Reason.POOL_SHARE: "it would have closed too much of the pool",
-    Reason.NO_DROP_IN: "the host is not set up for it (`healer doctor` shows how)",
+    Reason.NO_DROP_IN: (
+        "the node's HTCondor configuration is not ready for the action (see `healer doctor`)"
+    ),
     Reason.SWITCHED_OFF: "someone may have switched the daemon off on purpose",
     Reason.NOT_EMPTY: "jobs were still running on the node",
     Reason.RELAPSING: "the node had been repaired too often",
     Reason.UNCONFIRMED: "the problem was not confirmed",
     Reason.CHANGED: "the state had changed just before the command",
     Reason.NO_RECHECK: "the daemon did not answer the last check",
+    Reason.BATCH: "it ran out of time, and left the rest for later",
+    Reason.LOCKED: "another healer was acting",
     Reason.NOT_AUTHORIZED: "the daemon does not accept healer's commands",
 }
 

@@ -7,6 +7,8 @@ from healer.model import repairs
 from healer.model.history import History, Hold
 from healer.model.words import span
 
+_UNTIL_A_TEST_PASSES = "except for a test now and then. It ends when such a test succeeds"
+
 
 def lines(history: History, now: float) -> Iterator[str]:
     for hold in history.standing:
@@ -47,7 +49,7 @@ def _hold(hold: Hold, now: float) -> str:
 
 def _fence(hold: Hold, now: float) -> str:
     assert hold.fence
-    until = _terms(hold, now) if hold.ordered_by else "until such a job succeeds there"
+    until = _terms(hold, now) if hold.ordered_by else _UNTIL_A_TEST_PASSES
     trial = f" It lets job {hold.fence.trial.job} through, as a test." if hold.fence.trial else ""
     return f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial}"
 

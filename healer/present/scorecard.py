@@ -50,7 +50,7 @@ class Score:
     def deeds(self) -> str:
         if self.mode == HELD_BACK:
             reasons = dict.fromkeys(objection(story.held_back) for story in self.stories)
-            return f"None, because {', or '.join(reasons)}."
+            return f"healer did not act, because {', or '.join(reasons)}."
         verb = "would" if self.mode == WOULD else "sent commands to"
         return f"healer {verb} {all_deeds(self.actions)}."
 
@@ -59,8 +59,10 @@ class Score:
         latest = next((story for story in self.stories if not story.closed), None)
         said = []
         if latest:
-            said += [f"{latest.subject} has an open incident. {latest.advice}"]
-            said += [f"For more: `healer explain {latest.id}`."]
+            said += [f"The incident on {latest.subject} is still open."]
+            said += [f"For what to do about it: `healer explain {latest.id}`."]
+        elif self.mode == ACTED:
+            said += ["None of these incidents is still open. You need to do nothing."]
         if self.mode == WOULD:
             said += [
                 'To let healer act, set `mode = "apply"` in healer.toml. If that file has an '

@@ -7,7 +7,7 @@ square brackets, for readers who want to look them up.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from healer.model.decisions import Decision, Outcome, Reason
+from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
 from healer.model.history import Verdict
 from healer.model.words import amount, some, span
 from healer.present.glossary import deed
@@ -19,6 +19,8 @@ NO_RECEIVER = (
     "Nobody was notified, because no mail or webhook address is set "
     "(`notify_urls` or `webhooks` in healer.toml)."
 )
+_UNDER_WAY = (Reason.READY, Reason.SENT, Reason.VERIFYING)
+_CONTAINING, _TESTING = {"quarantine", "fence"}, {"canary"}  # actions that fix nothing
 _MOST_OBJECTIONS = 6  # shown for one reason
 # The decision's own text follows each of these.
 _BY_OUTCOME = {
@@ -33,7 +35,7 @@ _BY_REASON = {
     Reason.VERIFYING: "healer has sent a command to {deed}",
     Reason.TRIED: "healer has tried to {deed}",
     Reason.IN_FORCE: "",
-    Reason.LEAD: "healer changes nothing",
+    Reason.LEAD: "healer has not tried a fix",
     Reason.NO_POLICY: "healer changes nothing",
     Reason.DISABLED: "healer changes nothing",
 }
@@ -71,6 +73,8 @@ def sentence(group: Group, now: float) -> str:
     if until > now:
         lasts = "healer waits" if first.reason in (Reason.VERIFYING, Reason.TRIED) else "This lasts"
         said += f" {lasts} for another {span(until - now)}."
+    if first.reason is Reason.IN_FORCE:  # which may be another action than this step's
+        return said
     return f"{said} [{': '.join(filter(None, (first.action, first.reason)))}]"
 
 
@@ -95,6 +99,36 @@ def other_objections(group: Group) -> list[str]:
     return lines
 
 
+def waits_for_approval(made: Iterable[Decision | Verdict]) -> bool:
+    return any(decision.reason in APPROVABLE for decision in made)
+
+
+def to_approve(incident: str, first: str = "") -> str:
+    return f"If you want healer to take that action, run {first}`healer approve {incident}`."
+
+
+def whose_move(made: Group) -> str:
+    """Whether the admin should follow the advice, or wait for healer. Empty if healer is idle."""
+    under_way = {each.action for each in made if each.reason in _UNDER_WAY and not each.is_notice}
+    in_force = {each.action for each in made if each.reason is Reason.IN_FORCE}
+    said = []
+    if under_way - _CONTAINING - _TESTING:
+        said.append("healer checks whether its command helps, so do not do the same by hand.")
+    if (under_way | in_force) & _CONTAINING and "repair" not in under_way:
+        said.append("Keeping jobs away does not fix the cause. For that, follow the advice.")
+    elif under_way and under_way <= _TESTING:
+        said.append("healer's test job helps to find the cause. You can follow the advice now.")
+    return " ".join(said)
+
+
+def next_step(made: Group, incident: str) -> str:
+    """Empty where the advice says it all."""
+    if waits_for_approval(made):
+        return to_approve(incident)
+    said = whose_move(made)
+    return said and f"{said} To see how it goes on: `healer explain {incident}`"
+
+
 def notice(made: Iterable[D], *, receivers: bool) -> str:
     """What the `notify` steps come to; empty if none is due."""
     if not (told := next(filter(is_told, made), None)):
@@ -102,5 +136,5 @@ def notice(made: Iterable[D], *, receivers: bool) -> str:
     if not receivers:
         return f"An admin must look at this. {NO_RECEIVER}"
     if told.outcome is Outcome.WOULD_ACT:
-        return "An admin must look at this. The healer service would send a notice."
+        return "An admin must look at this. When healer runs as a service, it sends a notice."
     return "An admin must look at this. healer has queued a notice for your mail or webhook."

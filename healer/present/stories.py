@@ -7,11 +7,13 @@ from itertools import groupby
 from typing import Any
 
 from healer.analysis.recurrence import grouped
+from healer.model.decisions import Outcome, Reason
+from healer.model.history import Verdict
 from healer.model.stories import Fate, Hit, Step, Story, Telling
 from healer.model.words import amount, span, stamp
 from healer.present.glossary import deed, fixed_by, meaning, objection
-from healer.present.steps import NO_RECEIVER
-from healer.present.text import brief, moment, row, title
+from healer.present.steps import NO_RECEIVER, next_step, sentences
+from healer.present.text import TO_APPLY, brief, is_only_planned, moment, row, title
 
 _USERS_SHOWN, _RANGES_SHOWN, _STEPS_SHOWN = 10, 12, 30
 
@@ -65,16 +67,33 @@ def state(story: Story) -> str:
     return "part of another incident" if story.result == "superseded" else "no longer seen"
 
 
-def ending(story: Story) -> str:
+def successor(story: Story, others: Iterable[Story]) -> Story | None:
+    """An incident that is still open where this one has ended without a fix."""
+    same_place = (each for each in others if each.subject == story.subject and not each.closed)
+    return next(same_place, None) if story.closed and not story.is_fixed else None
+
+
+def ending(story: Story, heir: Story | None = None) -> str:
+    if heir:
+        return (
+            f"This incident is closed, but {heir.subject} still has a problem ({heir.kind}). "
+            f"For what to do: `healer explain {heir.id}`"
+        )
     if story.result == "healed":
         return f"{fixed_by(story.cure)} The fix has lasted. You need to do nothing."
     if story.is_fixed:
         after = "After healer's repair, a" if story.cure else "A"
         return f"{after} test showed that it works again. You need to do nothing."
     if story.result == "superseded":
-        return "Another incident explains it. Nothing shows that it is fixed."
+        return (
+            "Another incident explains it. Nothing shows that it is fixed. To see what is still "
+            "open: `healer status`"
+        )
     if story.result == "forgotten":
-        return "healer lost its records while this was open, so it does not know how it ended."
+        return (
+            "healer lost its records while this was open, so it does not know how it ended. "
+            "To see what is wrong now: `healer report`"
+        )
     return (
         "healer no longer sees the problem, but has not verified a fix. You need to do nothing, "
         "unless it comes back."
@@ -118,11 +137,11 @@ def all_deeds(actions: Iterable[str]) -> str:
     return ", and ".join(f"{deed(action)} [{action}]" for action in actions)
 
 
-def event_in_words(event: str, action: str | None) -> str:
+def event_in_words(event: str, action: str | None, target: str) -> str:
     """For a line that names the target and the action itself. Empty if it needs no words."""
     form = _EVENTS.get(event, "").removesuffix(" [{action}]")
-    said = form.replace("{deed}", deed(action))
-    return "" if "{" in said else said
+    said = form.replace("{deed}", "\0")
+    return "" if "{" in said else said.replace("\0", deed(action, target))
 
 
 def sentence(step: Step) -> str:
@@ -131,6 +150,8 @@ def sentence(step: Step) -> str:
     text = "" if step.event in _TEXT_SAYS_NO_MORE else brief(step.text).rstrip(".")
     if step.event == "undo" and text == _BY_A_PERSON:
         form, text = "{actor} ended the {action} of {target}", ""
+    elif step.event == "approve" and text:
+        form += ", despite this objection"
     elif step.event == "sent" and not step.incident:
         form = "{actor} ordered a {action} for {target}"
     said = form.format_map(step._asdict() | {"target": target, "deed": deed(step.action, target)})
@@ -206,7 +227,10 @@ def _is_told_elsewhere(story: Story) -> bool:
     return story.result == "superseded" and not story.is_fixed
 
 
-def in_brief(telling: Telling, now: float, *, everything: bool) -> Iterator[str]:
+def in_brief(
+    telling: Telling, verdicts: Sequence[Verdict], now: float, *, everything: bool
+) -> Iterator[str]:
+    """`verdicts`: what healer last decided about it, if it is still open."""
     story = telling.story
     yield heading(story)
     if _is_told_elsewhere(story) and not everything:
@@ -214,11 +238,17 @@ def in_brief(telling: Telling, now: float, *, everything: bool) -> Iterator[str]
     yield from outline(story, now)
     if cost(story):
         yield from row("Impact", whole_cost(telling))
-    yield from row("Action", deeds(story))
-    if not story.closed and story.advice:
-        yield from row("Advice", story.advice)
-    elif story.closed:
-        yield from row("Ending", ending(story))
+    yield from row("So far" if not story.closed else "Action", deeds(story))
+    if story.closed:
+        yield from row("Ending", ending(story, successor(story, telling.related)))
+        return
+    unsent = (Outcome.BLOCKED, Outcome.FAILED)
+    standing = [v for v in verdicts if v.outcome in unsent or v.reason is Reason.IN_FORCE]
+    for said in sentences(standing, now):
+        yield from row("Now", said)
+    yield from row("Advice", story.advice)
+    planned = any(map(is_only_planned, verdicts))
+    yield from row("Next", next_step(verdicts, story.id) or TO_APPLY * planned)
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:
@@ -280,7 +310,11 @@ def next_for_user(telling: Telling) -> str:
         release = f"condor_release -name {shlex.quote(held.schedd)} {held.job}"
         advice.append(f"To run a held job again: `{release}`.")
     if advice and not telling.story.closed:
-        advice.append("The incident is still open.")
+        advice.append("The incident is still open, so they may fail again.")
+    elif not advice and fates <= {Fate.IDLE, Fate.RUNNING, Fate.FINISHED}:
+        advice.append("The user needs to do nothing about these jobs.")
+    if not telling.story.closed:
+        advice.append(f"For what an admin must fix: `healer explain {telling.story.id}`")
     return " ".join(advice)
 
 

@@ -16,6 +16,12 @@ from healer.present.text import importance
 
 _KEPT = 10  # findings and unread sources
 _SILENCED = "silenced"
+_TO_FIX = "To see what to fix, run: healer doctor"
+_STANCES = {
+    "Acting": "healer is allowed to act by itself.",
+    "Dry run": "healer only watches (a dry run), and fixes nothing by itself.",
+    "Standing by": "This healer stands by, because another central manager is the active one.",
+}
 
 
 def stance(report: Report) -> str:
@@ -97,7 +103,9 @@ class Check:
             text = f"healer's last result is dated {span(-age)} ahead; has the clock been set back?"
             return cls(State.UNKNOWN, text)
         if last.blind:
-            return cls(State.UNKNOWN, f"healer cannot see the pool. {last.unread[0]}", (), aged)
+            return cls(
+                State.UNKNOWN, f"healer cannot see the pool. {last.unread[0]}", (_TO_FIX,), aged
+            )
         return cls(*_verdict(last), tuple(_details(last)), (*_measures(last), *aged))
 
     def lines(self) -> list[str]:
@@ -132,10 +140,14 @@ def _details(last: LastPass) -> Iterator[str]:
         yield f"{word}: {each.kind} on {each.subject}: {each.summary} ({each.incident})"
     if more := sum(last.counts.values()) - len(last.headlines):
         yield f"and {more:,} more: see healer status"
-    yield from (f"unread: {text}" for text in last.unread)
+    yield from (f"could not read {text}" for text in last.unread)
     if last.waiting:
         yield f"Waiting for approval: {amount(last.waiting, 'incident')}. See healer status."
-    yield f"{last.stance}."
+    yield _STANCES.get(last.stance, f"{last.stance}.")
+    if loud := [each for each in last.headlines if not each.silenced]:
+        yield f"For what to do, run: healer explain {loud[0].incident}"
+    elif last.unread_count:
+        yield f"A problem may be hidden. {_TO_FIX}"
 
 
 def _measures(last: LastPass) -> Iterator[tuple[str, float]]:

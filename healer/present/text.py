@@ -4,11 +4,11 @@ import re
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from healer.analysis.directory import UNNAMED
-from healer.model.decisions import APPROVABLE, Decision, Reason
+from healer.model.decisions import Decision, Reason
 from healer.model.findings import (
     NO_EVIDENCE,
     NOT_UNDERSTOOD,
@@ -31,6 +31,7 @@ from healer.present.json import D
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
 TO_CHECK_ACCESS = "To see why healer cannot read that, and how to fix it: `healer doctor`"
+TO_APPLY = "Follow the advice, or let healer take that action now: `healer run-once --apply`"
 _LABEL_WIDTH = 11
 _OF_THE_READING = "understood"  # the note that counts the lines of saved files
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
@@ -39,6 +40,7 @@ _ADDRESS = re.compile(
 )
 _ROUTE = re.compile(r"(addrs|CCBID|PrivAddr|PrivNet)=")
 _REPEATS = re.compile(r" \(x([\d,]+)\)$")
+_OUT_BY_A_FAULT = ("broken", "unhealthy", "refusing", "drained")
 _DAEMON_IS_OUT = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPONSIVE)
 
 
@@ -91,6 +93,8 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     if report.cores and report.cores.total:  # a saved table shows no cores
         yield cores_line(report.cores)
     yield verdict(report)
+    if _has_untold_cores(report):
+        yield "Some cores are out of service. To see where, and why: `healer nodes`"
     if pause := report.history.pause:
         yield f"healer is paused by {pause.actor}. To let it act again: `healer resume`"
     unread = report.unread if everything else report.unread[:NOTES]
@@ -127,6 +131,13 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     if hidden or len(notes) < len(report.notes):
         yield ""
         yield "Add --all, or --format json, to see the rest."
+
+
+def _has_untold_cores(report: Report) -> bool:
+    """They are out of service by some fault, and not for long enough to make a finding."""
+    out = report.cores.out_of_service if report.cores and report.live else {}
+    told = any(finding.kind is Kind.OUT_OF_SERVICE for finding in report.findings)
+    return not told and any(out.get(why) for why in _OUT_BY_A_FAULT)
 
 
 def _what_next(report: Report) -> str:
@@ -252,38 +263,20 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     yield from action_rows(made, report.time)
     yield from row("Notice", steps.notice(made, receivers=report.has_receivers))
     yield from row("Advice", finding.advice)
-    if finding.key not in report.history.incidents and waits_for_approval(made):
-        yield from row("Next", to_approve(incident, first="`healer run-once`, and then "))
-    elif not report.applied and any(map(_is_only_planned, made)):
+    if finding.key not in report.history.incidents and steps.waits_for_approval(made):
+        yield from row("Next", steps.to_approve(incident, first="`healer run-once`, and then "))
+    elif not report.applied and any(map(is_only_planned, made)):
         by_service = (
             "The healer service is running, and will do this. To follow it: `healer status`"
         )
-        by_hand = "To let healer do this now: `healer run-once --apply`"
-        yield from row("Next", by_service if report.service_acts else by_hand)
+        yield from row("Next", by_service if report.service_acts else TO_APPLY)
     else:
-        yield from next_rows(made, incident)
+        yield from row("Next", steps.next_step(made, incident))
 
 
-def _is_only_planned(decision: Decision) -> bool:
+def is_only_planned(decision: Decision | Verdict) -> bool:
     """With a text, it is the policy that is not armed, and --apply would not help."""
     return decision.reason is Reason.DRY_RUN and not decision.is_notice and not decision.text
-
-
-def waits_for_approval(made: Iterable[Decision | Verdict]) -> bool:
-    return any(decision.reason in APPROVABLE for decision in made)
-
-
-def to_approve(incident: str, first: str = "") -> str:
-    return f"If you want healer to take that action, run {first}`healer approve {incident}`."
-
-
-def next_rows(made: Sequence[Decision] | Sequence[Verdict], incident: str) -> Iterator[str]:
-    """Whose move it is, where the advice alone does not say."""
-    under_way = (Reason.SENT, Reason.VERIFYING)
-    if waits_for_approval(made):
-        yield from row("Next", to_approve(incident))
-    elif any(each.reason in under_way and not each.is_notice for each in made):
-        yield from row("Next", f"healer checks the result. To see it: `healer explain {incident}`")
 
 
 def story(finding: Finding) -> Iterator[str]:

@@ -10,7 +10,6 @@ from healer.model.findings import Finding, Party
 from healer.model.history import Attempt, Incident
 from healer.model.words import HOUR, printable, stamp
 from healer.present import json, steps
-from healer.present.text import to_approve, waits_for_approval
 
 _MOST_STEPS = 5  # in a notice
 
@@ -33,8 +32,10 @@ def by_finding(decisions: Sequence[Decision]) -> dict[str, list[Decision]]:
 def what_healer_does(made: Sequence[Decision], now: float, incident: str) -> str:
     """For a notice. Its reader must know whether to wait for healer."""
     said = list(steps.sentences(made, now))[:_MOST_STEPS]
-    said += [to_approve(incident)] * waits_for_approval(made)
-    return " ".join(said) or "healer takes no action for this incident."
+    said += [
+        steps.to_approve(incident) if steps.waits_for_approval(made) else steps.whose_move(made)
+    ]
+    return " ".join(said).strip() or "healer takes no action for this incident. Follow the advice."
 
 
 def log_event(event: str, incident: str, finding: Finding, **more: str) -> None:

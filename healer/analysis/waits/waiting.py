@@ -258,7 +258,8 @@ class Waiting:
             text = f"the last negotiation cycle was {span(self.snapshot.time - last)} ago"
         remedy = (
             f"NEGOTIATOR_INTERVAL is {self._interval}. Start a cycle with `condor_reschedule -addr "
-            f"{quote(self.snapshot.negotiators[0].address)}`, or restart the negotiator."
+            f"{quote(self.snapshot.negotiators[0].address)}`, or restart the negotiator. If that "
+            "interval is long, lower it: HTCondor's default is 60 seconds."
         )
         return Limit("no-negotiation", text, remedy)
 
