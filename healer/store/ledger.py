@@ -241,9 +241,8 @@ class Ledger:
             elif result.gone:
                 self._release(hold, "lapsed", result.gone)
             else:
-                why = "switched on again" if hold.owed else "its time is over"
-                why = "its trial is over" if hold.admitted else why
-                self._release(hold, "undo", "a person asked" if by_person else because or why)
+                why = "a person asked" if by_person else because or _why_it_ended(hold)
+                self._release(hold, "undo", why)
 
     def amended(self, amendments: Sequence[Amendment]) -> None:
         with self.store.transaction():
@@ -454,3 +453,11 @@ def _verdict(decision: Decision) -> Verdict:
 def _gist(verdict: Verdict) -> tuple[Any, ...]:
     reasons = frozenset((verdict.reason, *(block.reason for block in verdict.objections)))
     return verdict.action, verdict.target, verdict.identity, verdict.outcome, reasons
+
+
+def _why_it_ended(hold: Hold) -> str:
+    if hold.fence and not (hold.probation or hold.ordered_by):  # the record before says why
+        return "it is no longer needed"
+    if hold.admitted:
+        return "its trial is over"
+    return "switched on again" if hold.owed else "its time is over"
