@@ -154,7 +154,9 @@ def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
         startds = [Party.daemon("startd", slot) for slot in first_slots.values()]
         idle = tuple(node for node in first_slots if not any(map(is_claimed, snapshot.nodes[node])))
         local = machine.lower() == snapshot.host.lower()
-        hosts[machine] = Host((*daemons[machine], *startds), busy, local, idle)
+        hosts[machine] = Host(
+            (*daemons[machine], *startds), busy, local, idle, any(map(serves, slots))
+        )
     return hosts
 
 

@@ -40,6 +40,7 @@ class Host:
     busy: bool = False  # it has a claim or a shadow
     local: bool = False
     idle_nodes: tuple[str, ...] = ()  # those of its startds that have no claim
+    takes_jobs: bool = True  # one of its slots does, now or when its owner has left
 
     def every(self, kind: str) -> list[Party]:
         return [daemon for daemon in self.daemons if daemon.type == kind]

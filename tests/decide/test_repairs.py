@@ -35,10 +35,11 @@ def record(name="light", stage=Stage.REPAIRING, **more):
 def decided(
     *repairs, steps=STEPS, finding=FAULT, hold=HOLD, busy=False, checks="", also=(), serving=9, **ad
 ):
+    takes_jobs = ad.pop("takes_jobs", True)
     ad = Ad({"Machine": "n1", "MyAddress": "<n1:2>", "HealerRepairs": "Light, heavy"} | ad)
     situation = Situation(
         *(NOW, (finding,), History(holds=(hold,) if hold else (), repairs=repairs)),
-        hosts={"n1": Host((NODE, Party("master", "n1", ad), *also), busy=busy)},
+        hosts={"n1": Host((NODE, Party("master", "n1", ad), *also), busy, takes_jobs=takes_jobs)},
         quarantined=frozenset(["n1"] if hold else []),
         apply=True,
         notify=True,
@@ -105,6 +106,12 @@ def test_a_check_counts_only_if_the_nodes_own_record_shows_it():
     assert gist(finding=CHECK, hold=None) == ["repair unconfirmed"]
     assert gist(finding=CHECK, hold=None, checks="clock") == ["repair unconfirmed"]
     assert gist(finding=CHECK, hold=None, checks="scratch") == ["quarantine ready"]
+
+
+def test_the_share_of_closed_nodes_does_not_hold_up_a_node_that_its_check_has_closed():
+    given = {"finding": CHECK, "hold": None, "checks": "scratch", "serving": 1}
+    assert gist(**given)[0] == "quarantine pool-share"
+    assert gist(**given, takes_jobs=False) == ["quarantine ready"]
 
 
 @pytest.mark.parametrize(

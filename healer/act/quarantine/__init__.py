@@ -18,6 +18,7 @@ from healer.act.quarantine import carriers, marks, probation, trial
 from healer.act.quarantine.drop_in import against_flag
 from healer.condor import collector, commands, probes
 from healer.condor.workers import CallError
+from healer.decide.repair_stages import is_of_a_check
 from healer.decide.rules import Aim
 from healer.decide.situation import is_claimed, is_silent, slots_of
 from healer.model.ad import SHUTTING_DOWN
@@ -95,7 +96,9 @@ class Quarantine(Action):
             until = (hold.released or 0) + move.policy.cooldown
             if hold.target == node and hold.by_person and situation.time < until:
                 yield Block(Reason.COOLDOWN, "a person has just opened this node", until)
-        yield from _too_many_out(move, situation, planned)
+        # Closing costs no core where the node's own check already keeps every job off.
+        if situation.host(node).takes_jobs or not is_of_a_check(move.finding):
+            yield from _too_many_out(move, situation, planned)
         yield from _needed_by_jobs(node, situation, planned)
         yield from () if node.ad.foreign else _cannot_be_closed(move, situation)
 
