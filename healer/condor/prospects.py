@@ -61,8 +61,18 @@ def with_prospects(
             off = fences.slots_of(ids.get(key, ())) if fences else 0
             if (said := _prospect(fit, closed, off)) == BUSY or step == 1:
                 found[key] = said
+            if fences and key in ids and step == 1 and not fit.unknown:
+                ids[key] = fences.in_the_way(ids[key], fit.slots)
         left = [item for item in left if _key(item.shape) not in found]
-    return tuple(replace(shape, prospect=found.get(_key(shape), "")) for shape in shapes)
+    return tuple(
+        _judged(shape, found.get(_key(shape), ""), ids.get(_key(shape), ())) for shape in shapes
+    )
+
+
+def _judged(shape: Shape, prospect: str, fences: tuple[str, ...]) -> Shape:
+    """A job may fit what is left of a fenced slot, and not the emptied slot."""
+    fences = fences or (shape.fences if shape.fenced else ())
+    return replace(shape, prospect=prospect, fences=fences)
 
 
 def _closed(slots: Sequence[Ad]) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """The fences in force, and the jobs that one leaves with nowhere to run.
 
 Waiting is cheaper than failing, so such a fence stays. But those jobs wait until somebody mends the
-fault, and a person must know that.
+fault, and a person must know that. Jobs that several fences stop count for the widest one only.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,8 @@ _SHOWN = 20
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
     for fence in (fence for fence in snapshot.fences if not fence.quarantine):
         yield Note("fenced", Party("fence", fence.id), _what_it_does(fence))
-        if shapes := [shape for shape in shapes_of(fence.id, snapshot) if shape.prospect == FENCED]:
+        stopped = (shape for shape in shapes_of(fence.id, snapshot) if shape.prospect == FENCED)
+        if shapes := [shape for shape in stopped if shape.fences[0] == fence.id]:
             yield _finding(fence, shapes, snapshot.time)
 
 
@@ -31,6 +32,8 @@ def _what_it_does(fence: Fence) -> str:
 def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
     jobs = amount(sum(shape.count for shape in shapes), "idle job")
     users = some(sorted({shape.job.text("User") for shape in shapes}))
+    others = sorted({name for shape in shapes for name in shape.fences[1:]})
+    also = f" Other fences keep these jobs off slots too: {some(others)}." if others else ""
     lifts = (
         ""
         if fence.ordered_by
@@ -42,7 +45,7 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
         "nowhere-to-run",
         Party("fence", fence.id),
         now,
-        f"No slot is left for {jobs} of {users}. {_what_it_does(fence)}",
+        f"No slot is left for {jobs} of {users}. {_what_it_does(fence)}{also}",
         f"{lifts}To remove the fence now: `healer undo {fence.id}`.",
         tuple(_evidence(shape) for shape in shapes[:_SHOWN]),
         affected=tuple(Party("job", shape.job.job_id) for shape in shapes[:_SHOWN]),

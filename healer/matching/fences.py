@@ -237,6 +237,11 @@ class Fenced:
     def slots_of(self, ids: Iterable[str]) -> int:
         return reduce(or_, (self._slots[name] for name in ids), 0)
 
+    def in_the_way(self, ids: Iterable[str], fitting: int) -> tuple[str, ...]:
+        """Those of these fences that cover a fitting slot. The one that covers most is first."""
+        covered = {name: (self._slots[name] & fitting).bit_count() for name in ids}
+        return tuple(sorted(filter(covered.get, covered), key=lambda name: -covered[name]))
+
 
 def slot_attributes(schedds: Iterable[Ad]) -> list[str]:
     """What these schedds' fences read of a slot, beside the usual."""

@@ -61,7 +61,9 @@ class Shape:
     prospect: str = ""
     route: str = ""  # when no free slot fits, the Job Router's route that may take it, in words
     fenced: int = 0  # the free slots that match, and that a fence keeps it off
-    fences: tuple[str, ...] = ()  # the ids of the fences that apply to its jobs
+    # The ids of the fences that apply to its jobs. If it was matched with all emptied slots, only
+    # those that keep it off one, and first the one that keeps it off most.
+    fences: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ fence's end every few minutes, so that it soon ends by itself if healer is gone.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from healer.act.fence import overtaking
@@ -16,6 +16,7 @@ from healer.analysis import attempts
 from healer.analysis.attempts import Attempts
 from healer.analysis.contrast import did_well
 from healer.analysis.fenced import shapes_of
+from healer.analysis.recurrence import grouped
 from healer.decide.situation import is_quarantined
 from healer.expressions import quote
 from healer.matching.fences import has_a_try_left, is_writable, its_jobs
@@ -247,12 +248,38 @@ def _went_to_another(hold: Hold, snapshot: Snapshot) -> bool:
 
 
 def _waiting(hold: Hold, snapshot: Snapshot) -> Shape | None:
-    """Fenced jobs for the trial. Users take turns, so that one cannot decide it alone."""
+    """Fenced jobs for the trial, which fit one of this fence's free slots if any do.
+
+    Users take turns, so that one cannot decide it alone. So do a user's kinds of job, since some
+    may never start.
+    """
+    assert hold.fence
     shapes = shapes_of(hold.id, snapshot)
-    shapes = [shape for shape in shapes if shape.fenced] or shapes
+    shapes = [shape for shape in shapes if _free_nodes(hold.fence, shape, snapshot)] or shapes
     failed = [s for s in shapes if (s.schedd, s.job.count("ClusterId")) in hold.clusters]
-    shapes = sorted(failed or shapes, key=lambda shape: (shape.job.text("User"), shape.job.job_id))
-    return shapes[(hold.relapses + hold.passed) % len(shapes)] if shapes else None
+    if not (by_user := grouped(failed or shapes, lambda shape: shape.job.text("User"))):
+        return None
+    last = hold.fence.trial.user if hold.fence.trial else ""
+    own = sorted(by_user[_next(by_user, last, hold)], key=lambda shape: shape.job.job_id)
+    return own[int(hold.admitted // _TO_START) % len(own)]
+
+
+def _next(names: Iterable[str], last: str, hold: Hold) -> str:
+    """The name whose turn comes after the last one's."""
+    names = sorted(names)
+    turn = names.index(last) + 1 if last in names else hold.relapses + hold.passed
+    return names[turn % len(names)]
+
+
+def _is_inside(slot: Ad, scope: Scope) -> bool:
+    if scope.site:
+        return slot.text("GLIDEIN_Site") == scope.site
+    return scope.is_every_slot or slot.node in scope.nodes
+
+
+def _free_nodes(fence: Fence, shape: Shape, snapshot: Snapshot) -> set[str]:
+    """Those of this fence where the jobs would start now, if no fence kept them off."""
+    return {slot.node for slot in snapshot.fitting(shape.fenced) if _is_inside(slot, fence.scope)}
 
 
 def _candidates(hold: Hold, shape: Shape, snapshot: Snapshot) -> Iterator[Probe]:
@@ -290,15 +317,8 @@ def _chosen(hold: Hold, snapshot: Snapshot) -> Trial | None:
 
 def _node_for(hold: Hold, fence: Fence, shape: Shape, snapshot: Snapshot) -> str | None:
     """One of the fence's nodes, with a free slot if any has one. They take turns."""
-    scope = fence.scope
-    own = {
-        node
-        for node, slots in snapshot.nodes.items()
-        if (slots[0].text("GLIDEIN_Site") == scope.site if scope.site else node in scope.nodes)
-    }
+    own = {node for node, slots in snapshot.nodes.items() if _is_inside(slots[0], fence.scope)}
+    own = _free_nodes(fence, shape, snapshot) or own
     others = (f for f in snapshot.fences if f.id in shape.fences and f.id != fence.id)
     own = own.difference(*(other.scope.nodes for other in others)) or own
-    nodes = sorted({slot.node for slot in snapshot.fitting(shape.fenced)} & own or own)
-    last = fence.trial.node if fence.trial else ""
-    turn = nodes.index(last) + 1 if last in nodes else hold.relapses + hold.passed
-    return nodes[turn % len(nodes)] if nodes else None
+    return _next(own, fence.trial.node if fence.trial else "", hold) if own else None

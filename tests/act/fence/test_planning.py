@@ -291,6 +291,39 @@ def test_two_fences_that_overlap_let_the_same_job_through(others, chosen):
     assert trial.amended(hers, replace(snapshot, answers=answers)).hold.fence.trial.job == chosen
 
 
+def tried_next(hold, *shapes):
+    """The job that is chosen, of shapes whose `fenced` are bits of the nodes n1 and n2."""
+    schedd = Ad(Name="ap", MyAddress="<ap:1>", HealerFences=description(hold.fence))
+    slots = (Ad(SLOT), Ad(Name="slot1@n2", Machine="n2"))
+    snapshot = Snapshot(hold.admitted + 310, slots=slots, schedds=(schedd,), shapes=shapes)
+    jobs = {f"ClusterId == {shape.job['ClusterId']} ": shape.job for shape in shapes}
+    answers = {
+        probe: Answer(tuple(job for text, job in jobs.items() if text in probe.constraint))
+        for probe in trial.questions(hold, snapshot)
+    }
+    return trial.amended(hold, replace(snapshot, answers=answers)).hold
+
+
+def waiting(cluster, fenced, user="ann@ap"):
+    return Shape("ap", Ad(JOB, ClusterId=cluster, User=user), 6, fenced=fenced, fences=("f-1",))
+
+
+UNSTARTED = replace(ON_TRIAL, id="f-1", until=LATER)
+
+
+def test_a_job_that_only_another_fences_node_fits_is_not_tried():
+    hold = tried_next(UNSTARTED, waiting(1, 0b10), waiting(2, 0b01), waiting(3, 0b10))
+    assert (hold.fence.trial.job, hold.fence.trial.node) == ("2.3", "n1")
+
+
+@pytest.mark.parametrize("user", ["ann@ap", "bob@ap"])
+def test_a_job_that_did_not_start_gives_way_to_another_kind(user):
+    shapes = (waiting(1, 0b01), waiting(2, 0b01, user))
+    first = tried_next(UNSTARTED, *shapes)
+    second = tried_next(first, *shapes)
+    assert {first.fence.trial.job, second.fence.trial.job} == {"1.3", "2.3"}
+
+
 def test_it_is_renewed_in_silence_but_not_once_it_has_ended():
     renewal = after(now=2300)
     assert (renewal.why, renewal.hold.fence.ends > 2600) == ("", True)
