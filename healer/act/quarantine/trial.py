@@ -150,6 +150,7 @@ def _admitting(hold: Hold, now: float, skew: float) -> Hold:
     """If no job comes for as long as a probation lasts, the node simply opens."""
     until = now + hold.probation
     ends = probation.on_node(until, skew)
+    ends += ends == hold.ends  # only its end tells new terms on the node from the old ones
     return replace(hold, admitted=now, until=until, ends=ends, written=now)
 
 
