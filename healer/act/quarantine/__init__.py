@@ -92,6 +92,9 @@ class Quarantine(Action):
         if node.name in situation.quarantined:
             yield Block(Reason.IN_FORCE, "the node is closed to new jobs already")
             return
+        if _is_fenced_off(move, situation):
+            yield Block(Reason.IN_FORCE, "a fence already keeps these jobs off the node")
+            return
         for hold in situation.history.holds:
             until = (hold.released or 0) + move.policy.cooldown
             if hold.target == node and hold.by_person and situation.time < until:
@@ -276,6 +279,16 @@ def _nodes_without(word: str, snapshot: Snapshot) -> set[str]:
     lacking += ' && unparse(Start) =!= ""'  # as it is while a slot is broken or changes hands
     slots = collector.query(snapshot.answering[0], "Startd", ("Name",), lacking)
     return {snapshot.slot[slot.name].node for slot in slots if slot.name in snapshot.slot}
+
+
+def _is_fenced_off(move: Move, situation: Situation) -> bool:
+    """Behind a fence the evidence grows old. The fence's trial notices when the fault is over,
+    while this quarantine would have no trial."""
+    scope = move.finding.scope
+    if not scope or move.order or move.finding.kind in probation.TRIED:
+        return False
+    fences = (hold.fence for hold in situation.history.fences if hold.probation)
+    return any(fence and fence.scope.includes(scope) for fence in fences)
 
 
 def _too_many_out(move: Move, situation: Situation, planned: Sequence[Move]) -> Iterator[Block]:
