@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from healer.act.fence import overtaking
-from healer.act.quarantine import carriers
+from healer.act.quarantine import carriers, marks
 from healer.act.quarantine.trial import GOOD_JOBS, is_its_own_fault, is_settled
 from healer.analysis import attempts
 from healer.analysis.attempts import Attempts
@@ -22,6 +22,7 @@ from healer.expressions import quote
 from healer.matching.fences import has_a_try_left, is_writable, its_jobs
 from healer.model.ad import Ad
 from healer.model.fences import PUBLISHED, Fence, Trial, carried_by
+from healer.model.findings import Kind
 from healer.model.history import Amendment, Hold
 from healer.model.jobs import JobStatus
 from healer.model.outcomes import WINDOW, End, Fault, Outcome
@@ -74,7 +75,7 @@ def _next_step(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     assert hold.fence
     now, scope = snapshot.time, hold.fence.scope
     slots = snapshot.nodes.get(scope.nodes[0], []) if len(scope.nodes) == 1 else []
-    if scope.is_every_job and slots and is_quarantined(slots[0]):
+    if slots and is_quarantined(slots[0]) and (scope.is_every_job or _fails_all_jobs(slots[0])):
         return _lifted(hold, now, "a quarantine has taken its place")
     if wider := _wider(hold.fence, snapshot):
         return _lifted(hold, now, f"the wider fence {wider.id} has taken its place")
@@ -98,6 +99,11 @@ def _next_step(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     return None
 
 
+def _fails_all_jobs(quarantined: Ad) -> bool:
+    """Then the first jobs to fail, which got a fence of their own, were no special case."""
+    return marks.fault_on(quarantined).startswith(f"{Kind.BLACK_HOLE}/")
+
+
 def _wider(fence: Fence, snapshot: Snapshot) -> Fence | None:
     """Each of the two would keep the other's trial job from starting."""
     of_schedds = snapshot.once(_of_schedds)  # a slot's ad cannot lift what a schedd carries
@@ -108,6 +114,9 @@ def _wider(fence: Fence, snapshot: Snapshot) -> Fence | None:
 
 def _replaces(new: Scope, old: Scope, snapshot: Snapshot) -> bool:
     """It covers the same jobs, or it names the kind of job to which a user's failures belong."""
+    slots = [snapshot.nodes[node][0] for node in old.nodes if node in snapshot.nodes]
+    if new.site and slots and all(_is_inside(slot, new) for slot in slots):
+        return new.includes(replace(old, site=new.site))
     if new.includes(old):
         return new != old
     if not (old.users and new.needs and new.includes(replace(old, needs=new.needs))):

@@ -265,6 +265,22 @@ def test_only_a_wider_fence_on_a_schedd_takes_its_place():
     assert trial.amended(ON_TRIAL, Snapshot(2010, schedds=(schedd,), slots=(forged,))) is None
 
 
+@pytest.mark.parametrize(
+    ("why", "lifted"), [("black-hole/jobs-fail", True), ("closed by x", False)]
+)
+def test_a_quarantine_for_failing_jobs_takes_the_place_of_a_narrower_fence(why, lifted):
+    slot = Ad(SLOT, HealerQuarantine=True, HealerQuarantineReason=f"healer: {why}")
+    change = trial.amended(ON_TRIAL, Snapshot(2010, slots=(slot,)))
+    assert bool(change and "a quarantine has taken its place" in change.why) is lifted
+
+
+@pytest.mark.parametrize(("site", "lifted"), [("Far", True), ("Near", False)])
+def test_a_fence_around_a_site_takes_the_place_of_one_on_its_glidein(site, lifted):
+    both = " ".join(map(description, (CONTAINERS, made(Scope(site="Far"), id="f-2"))))
+    schedds, slots = (Ad(Name="ap", HealerFences=both),), (Ad(SLOT, GLIDEIN_Site=site),)
+    assert bool(trial.amended(ON_TRIAL, Snapshot(2010, schedds=schedds, slots=slots))) is lifted
+
+
 def test_a_fence_on_a_kind_of_job_takes_the_place_of_a_users_if_only_that_kind_failed():
     hers = replace(ON_TRIAL, fence=made(replace(ON_N1, users=("ann@ap",)), id="f-2"), time=2000)
     schedd = Ad(Name="ap", HealerFences=" ".join(map(description, (CONTAINERS, hers.fence))))
