@@ -82,7 +82,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
     for startd in snapshot.view(_executing_nothing):
         if startd.node not in contrast.on_node and startd.node not in closed:
             yield _by_statistics(directory.startd(startd.node), snapshot.time)
-    yield attribution.memo(snapshot)
+    yield from attribution.memos(snapshot)
     yield from snapshot.past
 
 

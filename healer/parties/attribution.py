@@ -28,6 +28,7 @@ from healer.parties.suspects import NODES_A_PASS, Suspects, of_sites
 from healer.parties.timeline import Timeline
 
 _CLOSED = Remembered("closed-nodes", dict[str, float])  # when each was last seen closed
+_FENCED = Remembered("fenced-nodes", dict[str, float])  # and last seen fenced off with others
 _ASKED_ABOUT = 50  # of a suspect's latest failures
 
 
@@ -86,11 +87,16 @@ def is_in_doubt(snapshot: Snapshot) -> bool:
     return len(latest) == limits.FEW_JOBS and snapshot.time - latest[0].ended < limits.CRASH_SECONDS
 
 
-def memo(snapshot: Snapshot) -> Memo:
-    kept = {
-        n: time for n, time in _CLOSED.recall(snapshot).items() if snapshot.time - time < WINDOW
-    }
-    return _CLOSED.keep(kept | dict.fromkeys(snapshot.once(closed_nodes), snapshot.time))
+def memos(snapshot: Snapshot) -> Iterator[Memo]:
+    for memory, nodes in ((_CLOSED, closed_nodes), (_FENCED, _fenced_nodes)):
+        kept = {n: t for n, t in memory.recall(snapshot).items() if snapshot.time - t < WINDOW}
+        yield memory.keep(kept | dict.fromkeys(snapshot.once(nodes), snapshot.time))
+
+
+def _fenced_nodes(snapshot: Snapshot) -> set[str]:
+    """One fence keeps all jobs off them. Its trial on some of them will speak for all."""
+    scopes = snapshot.once(shared_faults.common_fences)
+    return {node for scope in scopes if scope.is_every_job for node in scope.nodes}
 
 
 def closed_nodes(snapshot: Snapshot) -> set[str]:
@@ -115,12 +121,13 @@ def is_contained(snapshot: Snapshot, blame: Blame) -> bool:
 
 def slates(snapshot: Snapshot, nodes: Iterable[str]) -> dict[str, float]:
     """For each of these that is open, since when its jobs count: it may have been repaired."""
-    timeline, before, found = snapshot.once(Timeline), _CLOSED.recall(snapshot), {}
+    timeline, found = snapshot.once(Timeline), {}
+    closed, fenced = _CLOSED.recall(snapshot), _FENCED.recall(snapshot)
     for node in (snapshot.nodes.keys() & nodes) - snapshot.once(closed_nodes):
         reconfig = snapshot.nodes[node][0].moment("DaemonLastReconfigTime") or 0
-        found[node] = max(
-            before.get(node, 0), reconfig, timeline.sound_since(Party("startd", node))
-        )
+        lifted = 0 if node in snapshot.once(_fenced_nodes) else fenced.get(node, 0)
+        sound = timeline.sound_since(Party("startd", node))
+        found[node] = max(closed.get(node, 0), lifted, reconfig, sound)
     return found
 
 
@@ -150,8 +157,9 @@ def _suspects(snapshot: Snapshot) -> tuple[Suspects, Suspects]:
     holders = [node for node, own in by_node.items() if len(own) >= limits.FEW_JOBS]
     holders.sort(key=lambda node: -len(by_node[node]))
     failing = [node for node, own in ended.failed_on.items() if len(own) >= limits.FEW_JOBS]
+    closed = sorted(snapshot.once(closed_nodes).intersection(failing))
     return (
-        Suspects.among(ended, slates(snapshot, failing)),
+        replace(Suspects.among(ended, slates(snapshot, failing)), closed=closed),
         Suspects(dict.fromkeys(holders, 0), holders[:NODES_A_PASS], holders),
     )
 

@@ -16,12 +16,14 @@ from healer.analysis.ends import service_in
 from healer.analysis.recurrence import grouped
 from healer.analysis.tallies import commonest_reason, sort_of
 from healer.model.ad import Ad
+from healer.model.fences import carried_by
 from healer.model.findings import Party
 from healer.model.outcomes import End, Fault, Outcome, jobs_in, nodes_in, users_in
 from healer.model.scope import Scope
 from healer.model.snapshot import Snapshot
 from healer.model.words import stamp
 from healer.parties import job_thresholds as limits
+from healer.parties.accounts import MANY_NODES
 from healer.parties.proofs import Blame, Proof, only_users, recurs
 from healer.parties.suspects import joined
 
@@ -94,6 +96,8 @@ def _scope(contrast: Contrast, subject: Party, run: Sequence[Outcome]) -> Scope:
 def with_onsets_joined(snapshot: Snapshot, contrast: Contrast, found: list[Blame]) -> list[Blame]:
     """These faults, with one in place of those of nodes that began to fail together and alike."""
     of_nodes = [blame for blame in found if blame.subject.type == "startd"]
+    by_fence = grouped(of_nodes, lambda blame: _fenced_with_others(snapshot, blame))
+    of_nodes = by_fence.pop(None, [])
     waves: list[list[Blame]] = []
     for alike in grouped(of_nodes, lambda b: sort_of(commonest_reason(b.failures))).values():
         began = -math.inf
@@ -103,13 +107,39 @@ def with_onsets_joined(snapshot: Snapshot, contrast: Contrast, found: list[Blame
             waves[-1].append(blame)
             began = blame.failures[0].started
     rest = [blame for blame in found if blame.subject.type != "startd"]
-    waves.sort(key=lambda wave: wave[0].failures[0].started)
     names = (_MANY.name + f" ({number})" * (number > 1) for number in count(1))
-    faults = (each for wave in waves for each in _as_one(snapshot, contrast, wave))
+    faults = [_behind(snapshot, contrast, scope, own) for scope, own in by_fence.items() if scope]
+    faults += (each for wave in waves for each in _as_one(snapshot, contrast, wave))
+    faults.sort(key=lambda blame: blame.failures[0].started)
     return rest + [
         replace(each, subject=Party(_MANY.type, next(names))) if each.subject == _MANY else each
         for each in faults
     ]
+
+
+def common_fences(snapshot: Snapshot) -> list[Scope]:
+    """The scopes of the fences in force for a fault of many nodes, those of all users first.
+
+    Only a schedd is believed: a user may be able to write one into a slot's ad.
+    """
+    fences = carried_by(snapshot.schedds).values()
+    own = (fence for fence in fences if fence.ends > snapshot.time and not fence.ordered_by)
+    scopes = (fence.scope for fence in own if fence.why.endswith(f"/{MANY_NODES}"))
+    return sorted(scopes, key=lambda scope: len(scope.users))
+
+
+def _fenced_with_others(snapshot: Snapshot, blame: Blame) -> Scope | None:
+    scopes = snapshot.once(common_fences) if blame.is_proven else ()
+    return next((scope for scope in scopes if scope.includes(blame.scope)), None)
+
+
+def _behind(snapshot: Snapshot, contrast: Contrast, fence: Scope, own: list[Blame]) -> Blame:
+    """Nodes behind one fence stay one fault. When its trial passes on some of them, the old
+    failures of the others are no new fault of each."""
+    whole = joined(sorted(own, key=lambda blame: blame.failures[0].started))
+    shared = _shared(snapshot, contrast, own) if len(whole.scope.nodes) > 1 else ()
+    scope = replace(fence, nodes=whole.scope.nodes)
+    return replace(whole, subject=_MANY, scope=scope, shared=shared)
 
 
 def _as_one(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> Iterator[Blame]:

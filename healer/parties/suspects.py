@@ -25,6 +25,7 @@ class Suspects:
     since: Mapping[str, float]  # by node, the time before which nothing is held against it
     nodes: Sequence[str]  # those that fail most, beyond what their jobs do everywhere
     peers: Sequence[str]  # all those on which some user's latest jobs have failed in a row
+    closed: Sequence[str] = ()  # those that were closed after failures, which must excuse no other
 
     @classmethod
     def among(cls, contrast: Contrast, since: Mapping[str, float]) -> "Suspects":
@@ -52,7 +53,8 @@ class Suspects:
 
     def blames(self, contrast: Contrast) -> Iterator[Blame]:
         """A node has one fault for each scope, or a suspicion if its latest jobs all failed."""
-        together = Controls(contrast, self.peers) if len(self.peers) > 1 else None
+        failing = (*self.peers, *self.closed) if self.peers else ()
+        together = Controls(contrast, failing) if len(failing) > 1 else None
         for node in dict.fromkeys((*self.nodes, *sorted(self.peers))):
             subject, record, since = Party("startd", node), contrast.on_node[node], self.since[node]
             alone = Controls(contrast, [node]) if node in self.nodes else None

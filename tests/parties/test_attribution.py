@@ -1,13 +1,18 @@
 """Whose fault a failure is, and how wide its scope, on made-up outcomes."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from healer import detect
+from healer.model.ad import Ad
+from healer.model.fences import Fence, description
 from healer.model.findings import Party
 from healer.model.outcomes import End, Fault
 from healer.model.scope import Scope
-from tests.parties.made_up import T0, by_turns, confirmed, failure, job, scopes
+from tests.parties.made_up import T0, by_turns, confirmed, failure, job, scopes, snapshot_of
 
 N1, BOTH = ("n1",), ("ann", "bob")
 ANN_OFF_N1 = ("bad-match/users", Scope(users=("ann",), nodes=N1))
@@ -126,6 +131,38 @@ def test_nodes_that_begin_to_fail_together_are_one_finding(ad, named):
     assert (found.kind, found.cause, found.scope) == ("black-hole", "many-nodes", Scope(nodes=bad))
     assert named in found.summary
     assert "a name like" not in found.summary
+
+
+PUSHED = ("n1", "n2", "n3")
+PUSH = Fence("f-1", Scope(nodes=PUSHED), 2**33, "black-hole/many-nodes")
+
+
+def after_a_trial_on_n1(on_schedd="", on_slot="", memory=None):
+    good = [f"n{number}" for number in range(10, 40)]
+    outcomes = by_turns(BOTH, PUSHED, good) + [job(user, "n1", 140) for user in BOTH]
+    snapshot = snapshot_of(outcomes, n2={"HealerFences": on_slot})
+    schedds = tuple(Ad(ad, HealerFences=on_schedd) for ad in snapshot.schedds)
+    return detect.run(replace(snapshot, schedds=schedds, memory=memory or {}))
+
+
+def test_nodes_behind_one_fence_stay_one_fault_and_share_its_trial():
+    fenced = after_a_trial_on_n1(on_schedd=description(PUSH))
+    assert [(f.cause, f.scope) for f in fenced.findings] == [
+        ("many-nodes", Scope(nodes=("n2", "n3")))
+    ]
+    memory = {memo.key: memo.data for memo in fenced.memos}
+    assert after_a_trial_on_n1(memory=memory).findings == ()
+
+
+def test_the_failures_on_a_closed_node_do_not_excuse_another():
+    outcomes = by_turns(BOTH, ["n1", "n2"], ["n3"])
+    closed = {"HealerQuarantine": True}
+    assert scopes(outcomes, n2=closed) == [N1_CLOSED]
+
+
+def test_a_fence_in_a_slots_ad_joins_nothing():
+    forged = after_a_trial_on_n1(on_slot=description(PUSH))
+    assert {f.subject.name for f in forged.findings} == {"n2", "n3"}
 
 
 def test_a_push_after_which_each_node_gets_the_jobs_of_one_user():
