@@ -28,6 +28,7 @@ settings.load_profile("steady")
 
 def pytest_configure():
     os.environ["PATH"] += os.pathsep + programs.search_path()
+    os.environ.pop("COLUMNS", None)  # pytest's workers inherit it, and healer would wrap its lines
 
 
 @pytest.fixture(autouse=True)

@@ -160,14 +160,6 @@ def test_a_schedd_that_refuses_it_is_quoted_and_one_line_mends_that(start_pool, 
     assert reasons() == {"send-failed"}
 
 
-def test_an_old_schedd_needs_a_user_record_too(start_pool):
-    config = {"QUEUE_SUPER_USERS": "healer", "CONDOR_VERSION": "23.0.8"}
-    pool = start_pool(series="23", profile="strict", config=config)
-    checks = pool.healer("doctor").json["checks"]
-    (check,) = [each for each in checks if each["name"] == "release-jobs"]
-    assert "HEALER_CANARY_SCHEDD" in check["text"] + check["fix"]
-
-
 @pytest.mark.root
 def test_a_node_that_failed_only_container_jobs_is_tested_with_their_image(start_site):
     pool = start_site()

@@ -14,7 +14,7 @@ import pytest
 from testbed import CLUSTER, containers, holds_for, roles, wait_for
 from testbed.jobs import Code
 from testbed.staging import edit, script
-from tests.act.fence.site import fence, with_roles
+from tests.act.fence.site import fence, starts, with_roles
 from tests.act.fence.watching import (
     failed_trials,
     fenced,
@@ -31,7 +31,9 @@ from tests.support.site import closed, happened, of_two_users, wait_recorded
 pytestmark = pytest.mark.root
 
 PILOT = {"GLIDEIN_Site": '"Far"', "STARTD_ATTRS": "$(STARTD_ATTRS) GLIDEIN_Site"}
-ROOMY = {"ep4": {"NUM_CPUS": 8}}  # each user has jobs on the good node to compare with
+ROOMY = {"ep4": {"NUM_CPUS": 6}}
+# Each user's jobs reach every node, so that there are jobs to compare with.
+BY_TURNS = {"CLAIM_WORKLIFE": 0, "NEGOTIATOR_PRE_JOB_RANK": "random(100)"}
 
 
 def names(pool, *hosts):
@@ -52,11 +54,20 @@ def needing_a_mount(pool, *nodes):
     return {"executable": program}, lambda: [mend() for mend in mends]
 
 
-def after_successes(pool, good, work):
-    """Two users' jobs, whose like have just done well on the good node."""
-    for control in of_two_users(pool, 1, 2, on=good, **work):
-        control.wait_finished()
-    return of_two_users(pool, 15, 300, **work)
+def failing_on(pool, bad, good, work):
+    """Two users' jobs, once each has failed on every bad node and has run on the good one.
+
+    This comes before the service, which would rightly fence each user and node as it came to fail.
+    """
+    jobs = of_two_users(pool, 6, 600, **work)
+
+    def has_evidence(own):
+        unstarted = len(own.events(Code.HELD, Code.EVICTED))
+        has_failed = all(len(starts([own], node)) + unstarted > 5 for node in bad)
+        return has_failed and len(starts([own], good)) > 4
+
+    wait_for(lambda: all(map(has_evidence, jobs)), 240, "both users' jobs on each node", 1)
+    return jobs
 
 
 def test_one_users_jobs_on_one_node(start_site, series):
@@ -73,15 +84,15 @@ def test_one_users_jobs_on_one_node(start_site, series):
 
 
 def test_container_jobs_and_a_trial_that_fails(start_site):
-    pool = start_site()
+    pool = start_site(config=BY_TURNS)
     containers.install(pool)
     pool.start("ep1", "ep2")
     roles.apply(sooner(pool), "ap", "access-point")  # a node's own check would find it first
     work = containers.job(pool)
     pool.submit(1, on="ep1", **work).wait_finished()
+    mend = containers.break_on(pool.host("ep1"))
+    jobs = failing_on(pool, ["ep1"], "ep2", work)
     with watched(pool):
-        mend = containers.break_on(pool.host("ep1"))
-        jobs = after_successes(pool, "ep2", work)
         fenced(pool, needs="container", nodes=names(pool, "ep1"))
         stop_arriving(pool, jobs, ["ep1"], a_job(pool, on="ep1", user="alice"))
         wait_for(lambda: failed_trials(pool), 120, "a failed trial", 1)
@@ -91,11 +102,11 @@ def test_container_jobs_and_a_trial_that_fails(start_site):
 
 
 def test_gpu_jobs_on_one_node(start_site):
-    pool = start_site(config={"MACHINE_RESOURCE_GPUs": "GPU0 GPU1 GPU2"})
+    pool = start_site(config=BY_TURNS | {"MACHINE_RESOURCE_GPUs": "GPU0 GPU1 GPU2"})
     roles.apply(sooner(pool), "ap", "access-point")
     work, mend = needing_a_mount(pool, "ep1")
+    jobs = failing_on(pool, ["ep1"], "ep2", work | {"request_gpus": 1})
     with watched(pool):
-        jobs = after_successes(pool, "ep2", work | {"request_gpus": 1})
         fenced(pool, needs="GPU", nodes=names(pool, "ep1"))
         stop_arriving(pool, jobs, ["ep1"], a_job(pool, on="ep1", user="alice"))
         mend()
@@ -107,10 +118,10 @@ def test_all_jobs_on_some_nodes(start_site, fault):
     bad = ["ep1"] if fault == "one glidein" else ["ep1", "ep2", "ep3"]
     glideins = {"one glidein": ["ep1", "ep4"], "a site": bad, "a push": []}[fault]
     config = {node: PILOT | ROOMY.get(node, {}) for node in glideins}
-    pool = start_site(("cm", *bad, "ep4"), {"NUM_CPUS": 2}, host_config=ROOMY | config)
+    pool = start_site(("cm", *bad, "ep4"), BY_TURNS | {"NUM_CPUS": 2}, host_config=ROOMY | config)
     work, mend = needing_a_mount(sooner(with_roles(pool)), *bad)
+    jobs = failing_on(pool, bad, "ep4", work)
     with watched(pool):
-        jobs = after_successes(pool, "ep4", work)
         fenced(pool, **{"site": "Far"} if fault == "a site" else {"nodes": names(pool, *bad)})
         stop_arriving(pool, jobs, bad, lambda: go_on(jobs, "ep4"))
         mend()
@@ -181,7 +192,7 @@ def test_jobs_that_need_a_broken_server(start_site):
         broken.append(True)
         fetching = {"should_transfer_files": "YES", "MY.MaxTransferRetries": 0}
         jobs = of_two_users(pool, 1, 150, transfer_input_files=url, commands=fetching)
-        fenced(pool, 240, server="127.0.0.1")
+        fenced(pool, 240, server=url.split("/")[2])
         others = a_job(pool, user="alice", transfer_input_files=other, commands=fetching)
         stop_arriving(pool, jobs, ["ep1", "ep2"], others)
         broken.clear()

@@ -31,7 +31,7 @@ def test_a_policy_that_follows_start_evicts_under_neither_drop_in(start_pool, se
 
     blame(pool, on(pool, "ep1"))
     refusal = apply_until(pool, "quarantine", "no-drop-in", "sent", env=ANY_SHARE)
-    assert "Install today's 99-healer-quarantine.conf" in refusal["text"]
+    assert "lacks healer's current 99-healer-quarantine.conf" in refusal["text"]
     assert not flagged(pool, "ep1")
     checks = pool.healer("doctor").json["checks"]
     (update,) = (check for check in checks if "too old" in check["text"])
