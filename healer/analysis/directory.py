@@ -46,7 +46,9 @@ def parent_slot(name: str) -> str:
 
 
 def fetch_command(party: Party, log: str) -> str:
-    return f"`condor_fetchlog {shlex.quote(party.ad.machine or party.name)} {log}`"
+    if (host := party.ad.machine or party.name) == UNNAMED:
+        return f"`tail -n 200 $(condor_config_val {log}_LOG)` on that host"
+    return f"`condor_fetchlog {shlex.quote(host)} {log}`"
 
 
 def last_words(snapshot: Snapshot, machine: str, daemon: str) -> Iterator[Probe]:

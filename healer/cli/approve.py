@@ -82,7 +82,7 @@ def approve(
     }
     names = some([verdict.target.name for verdict in lifted], 10)
     lines = [f"Approved for {span(lasting)}: healer may {deed(name, names)}. [{name}]"]
-    lines += [*_listed("Despite", lifted), *_listed("Blocked", left), _outlook(left, incident)]
+    lines += [*_listed("Accepted", lifted), *_listed("Held by", left), _outlook(left, incident)]
     options.answer(output_format, document, lines)
 
 
@@ -131,7 +131,7 @@ def _listed(label: str, verdicts: Sequence[Verdict]) -> list[str]:
     for each in objections[:_SHOWN]:
         names = some([target["name"] for target in each["targets"]])
         whose = f"{names}: " if len(each["targets"]) < len(verdicts) else ""
-        lines += text.row(label, f"{whose}{each['text']} [{each['reason']}]")
+        lines += text.row(label, f"{whose}this objection: {each['text']} [{each['reason']}]")
     if len(objections) > _SHOWN:
         lines += text.row("", f"and {len(objections) - _SHOWN:,} more, in the audit log")
     return lines

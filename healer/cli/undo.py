@@ -35,7 +35,7 @@ def undo(settings: Settings, output_format: str, what: str) -> None:
     if quiet := next((quiet for quiet in history.silences if quiet.id == what), None):
         ledger_of(settings).silence(replace(quiet, until=now), "undo")
         said = f"{some(quiet.names)} {'are' if quiet.others else 'is'} no longer silenced."
-        said += " Actions and notices are no longer held back by this silence."
+        said += " This silence no longer stops healer's actions or notices."
         options.answer(output_format, {"undone": [what]}, [said])
         return
     snapshot = Observer().survey(settings, (), now)

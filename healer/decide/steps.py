@@ -129,7 +129,9 @@ def _in_force(move: Move, situation: Situation) -> Taken | None:
             text = (
                 ("The node's time in quarantine is over")
                 if over
-                else (f"healer has closed the node to new jobs. To open it now: `{undo}`")
+                else (
+                    f"healer has closed the node to new jobs. When it is fixed, you can open it with `{undo}`"
+                )
             )
             text = (
                 (f"The node is on trial: it starts one job at a time. To open it fully: `{undo}`")

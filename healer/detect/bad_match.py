@@ -37,6 +37,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
                 f"{others if blame.test else 'Nothing shows that other jobs fail there.'}"
             )
             advice = f"{accounts.on_the_node(blame)}, {_ADVICE[cause]}"
+            if blame.subject.type == "site":
+                advice += f" The nodes are glideins, so tell the admins of {blame.subject.name}."
             yield accounts.finding(snapshot, blame, Kind.BAD_MATCH, cause, summary, advice)
 
 

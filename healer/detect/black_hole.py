@@ -149,6 +149,8 @@ def _finding(snapshot: Snapshot, blame: Blame, why: str, lines: Sequence[LogEven
         )
     else:
         look = "check USER_JOB_WRAPPER, and the mounts and software that the jobs need"
+    if "/" in commonest_reason(failures) and blame.fault not in (Fault.NETWORK, Fault.SERVICE):
+        look = f"start with the file or folder that the error names. If that is fine, {look}"
     found = accounts.finding(
         *(snapshot, blame, Kind.BLACK_HOLE, "starter-fails" if unstarted else "jobs-fail"),
         f"{accounts.figures(blame)}: {commonest_reason(failures)}. {why}",

@@ -5,7 +5,7 @@ Such a node also loses its matches, so `match_cycling` has asked it what there i
 
 from collections.abc import Iterator, Mapping
 
-from healer.analysis.directory import Directory, fetch_command, parent_slot
+from healer.analysis.directory import UNNAMED, Directory, fetch_command, parent_slot
 from healer.analysis.job_starts import running_since
 from healer.analysis.matches.causes import REFUSALS, refused_claims
 from healer.analysis.matches.log import Loss, Matches
@@ -107,7 +107,8 @@ def _finding(
         "dynamic-slot": names != set(slots) or bool(node.ad.count("RecentNewDSlotNotMatch")),
     }
     cause = next((cause for cause, is_shown in signs.items() if is_shown), "unknown")
-    why, advice = _WORDS[cause][0], _WORDS[cause][1].format(host=node.machine)
+    host = "the node" if node.machine == UNNAMED else node.machine
+    why, advice = _WORDS[cause][0], _WORDS[cause][1].format(host=host)
     if not refusals or snapshot.host not in ("", node.machine):
         advice += f" To read the StartLog, run {fetch_command(node, 'STARTD')}."
     if any(a.fields.get("available", "0") != "0" for a in snapshot.happened(Event.ANALYZED)[-1:]):

@@ -143,7 +143,10 @@ def _backlog(schedd: Schedd, log: str) -> tuple[str, ...]:
         cure = "Lower MAX_JOBS_RUNNING, or move work to another access point"
     else:
         limit = "its shadows are not starting"
-        cure = f"Look for next_job_start_delay in the jobs, and for shadow errors in {log}"
+        cure = (
+            f"Run {log}, and look for errors about shadows. Also ask whether the jobs set "
+            "next_job_start_delay"
+        )
     return (
         f'The queue says "running", but the schedd has not started the jobs: {limit}.',
         f"{cure}. Do not release these claims: their jobs would be left with no slot.",

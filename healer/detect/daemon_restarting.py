@@ -43,6 +43,10 @@ _IN_EVERY_DUMP = re.compile(
     r"dump_stack|terminate|__cxa_|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
 )
 _TOP_FRAMES, _LOGS_A_PASS = 3, 3
+_AFTER_AN_ERROR = (
+    "Fix what that error names: the lines before it in the daemon's log say more. The MasterLog "
+    "shows whether the daemon was started again."
+)
 _ADVICE = {
     "hung": "In its own log, the last lines before each kill show what it waited for: usually a "
     "disk, NFS or a name server. Raise {knob}_NOT_RESPONDING_TIMEOUT only if it was making "
@@ -169,12 +173,12 @@ def _by_own_log(snapshot: Snapshot, party: Party, words: list[LogEvent]) -> Iter
         return
     who = "A daemon" if party.type == "host" else f"The {party.type}"
     if words[-1].event is Event.FATAL:
-        how, advice = "exited on an error", "The MasterLog shows whether it was started again."
+        how, advice = "exited on an error", _AFTER_AN_ERROR
     else:
         how = "crashed"
         advice = (
-            "A crash is a bug in HTCondor: look for these functions in the release notes of later "
-            "versions and upgrade, or report the dump with the lines before it."
+            "A crash is a bug in HTCondor. Upgrade HTCondor: a later version may have the fix. If "
+            "it still crashes, report it, with the stack dump and the log lines before it."
         )
     yield Finding(
         Kind.DAEMON_RESTARTING,

@@ -169,8 +169,9 @@ def _skipped(snapshot: Snapshot, schedd: Party, skips: Skipped | None) -> Findin
     else:
         cause, summary = "unknown", f"In {cycles} the negotiator got no answer from this schedd"
         advice = (
-            f"Read {fetch_command(schedd, 'SCHEDD')} at these times. If it denies NEGOTIATE, see "
-            "its ALLOW_NEGOTIATOR; if it is silent, it hangs or is overloaded."
+            f"Run {fetch_command(schedd, 'SCHEDD')}, and read the lines of these times. If the "
+            "schedd denied NEGOTIATE, add the negotiator to its ALLOW_NEGOTIATOR. If it logged "
+            "nothing, it hangs or is overloaded: check its SPOOL disk, its DNS and its load."
         )
     summary += ", and skipped its jobs."
     return _found(cause, schedd, skips.since, summary, advice, (), lead=skips.cycles < 2)

@@ -71,7 +71,9 @@ def identity(domain: str | None) -> str:
     name in the token, one ALLOW entry covers both."""
     source, domain = ("--domain", domain) if domain else ("UID_DOMAIN", knob("UID_DOMAIN"))
     if not re.fullmatch(r"[\w.-]+", domain, re.ASCII):
-        raise BadInput(f"{source} is `{domain}`, which is no domain name. Give one with --domain")
+        raise BadInput(
+            f"{source} is `{domain}`, which is no domain name. Give one, as in --domain example.org"
+        )
     return f"{ACCOUNT}@{domain}"
 
 

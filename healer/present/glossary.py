@@ -44,7 +44,7 @@ _DEEDS = {
     "fence": ("keep the failing jobs away from where they fail", ""),
     "canary": ("run a small test job on {}", "the node"),
     "repair": ("run a repair script on {}", "the node"),
-    "run": ("run your site's own command for {}", "this problem"),
+    "run": ("run the script that your policy names for {}", "this problem"),
     "release-claim": ("release the unused claim on {}", "each slot"),
     "release-jobs": ("release the held jobs on {}", "the schedd"),
     "vacate": ("vacate {}", "the slot"),

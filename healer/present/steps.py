@@ -39,6 +39,11 @@ _BY_REASON = {
     Reason.NO_POLICY: "healer changes nothing",
     Reason.DISABLED: "healer changes nothing",
 }
+_UNTIL = {
+    Reason.VERIFYING: "healer waits",
+    Reason.TRIED: "healer waits",
+    Reason.IN_FORCE: "Otherwise it stays so",
+}
 
 
 def actions(made: Iterable[D]) -> list[list[D]]:
@@ -71,8 +76,7 @@ def sentence(group: Group, now: float) -> str:
         return f"{said}{promise} [{first.action}]"
     until = max(decision.until or 0 for decision in group)
     if until > now:
-        lasts = "healer waits" if first.reason in (Reason.VERIFYING, Reason.TRIED) else "This lasts"
-        said += f" {lasts} for another {span(until - now)}."
+        said += f" {_UNTIL.get(first.reason, 'This lasts')} for another {span(until - now)}."
     if first.reason is Reason.IN_FORCE:  # which may be another action than this step's
         return said
     return f"{said} [{': '.join(filter(None, (first.action, first.reason)))}]"
@@ -112,10 +116,11 @@ def whose_move(made: Group) -> str:
     under_way = {each.action for each in made if each.reason in _UNDER_WAY and not each.is_notice}
     in_force = {each.action for each in made if each.reason is Reason.IN_FORCE}
     said = []
-    if under_way - _CONTAINING - _TESTING:
-        said.append("healer checks whether its command helps, so do not do the same by hand.")
+    if cures := sorted(filter(None, under_way - _CONTAINING - _TESTING)):
+        done = " or ".join(map(deed, cures))
+        said.append(f"You need not {done} yourself: healer does that, and checks the result.")
     if (under_way | in_force) & _CONTAINING and "repair" not in under_way:
-        said.append("Keeping jobs away does not fix the cause. For that, follow the advice.")
+        said.append("healer only keeps jobs away from the problem. To fix it, follow the advice.")
     elif under_way and under_way <= _TESTING:
         said.append("healer's test job helps to find the cause. You can follow the advice now.")
     return " ".join(said)

@@ -248,7 +248,8 @@ def in_brief(
         yield from row("Now", said)
     yield from row("Advice", story.advice)
     planned = any(map(is_only_planned, verdicts))
-    yield from row("Next", next_step(verdicts, story.id) or TO_APPLY * planned)
+    more = "" if story.advice else f"For what to do: `healer explain {story.id}`"
+    yield from row("Next", next_step(verdicts, story.id) or (TO_APPLY if planned else more))
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:

@@ -31,7 +31,7 @@ from healer.present.json import D
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
 TO_CHECK_ACCESS = "To see why healer cannot read that, and how to fix it: `healer doctor`"
-TO_APPLY = "Follow the advice, or let healer take that action now: `healer run-once --apply`"
+TO_APPLY = "Follow the advice. To let healer do its own part now: `healer run-once --apply`"
 _LABEL_WIDTH = 11
 _OF_THE_READING = "understood"  # the note that counts the lines of saved files
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
@@ -82,7 +82,8 @@ def brief(text: str, *, routes: bool = False) -> str:
         kept = [p for p in found["more"].split("&") if routes and _ROUTE.match(p) and p != own]
         return f"<{found['place']}{'?' * bool(kept)}{'&'.join(kept)}>"
 
-    return _ADDRESS.sub(cut, text).replace(UNNAMED, "an unnamed host")
+    said = _ADDRESS.sub(cut, text).replace(f"@{UNNAMED}", "")
+    return said.replace(UNNAMED, "an unnamed host")
 
 
 def render(report: Report, *, everything: bool = False) -> str:
@@ -125,7 +126,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield "Notes"
     for note in sorted(notes, key=lambda note: note.code == _OF_THE_READING):
         yield from row("-", _note(note), indent=4)
-    if not report.live and not findings:
+    if not report.live:
         yield ""
         yield _what_next(report)
     if hidden or len(notes) < len(report.notes):
@@ -141,7 +142,12 @@ def _has_untold_cores(report: Report) -> bool:
 
 
 def _what_next(report: Report) -> str:
-    """For saved files in which nothing was found."""
+    """For saved files."""
+    if report.findings:
+        return (
+            "Follow the advice. These files show the past: to see whether the problem is still "
+            "there, run `healer report` on the central manager."
+        )
     further = "run `healer report` on the central manager, or give `healer diagnose` more logs."
     noted = {note.code for note in report.notes}
     if report.unread or NO_EVIDENCE in noted:
@@ -243,7 +249,7 @@ def census(finding: Finding) -> Counter[str]:
 
 def title(kind: str, subject: str, *, lead: bool) -> str:
     """Such as "black-hole (suspected) on node07"."""
-    return f"{kind}{' (suspected)' * lead}" + f" on {subject}" * (subject != UNNAMED)
+    return f"{kind}{' (suspected)' * lead}" + f" on {subject}" * (UNNAMED not in subject)
 
 
 def headline(finding: Finding, report: Report) -> str:
