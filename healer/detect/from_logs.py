@@ -34,7 +34,7 @@ def tell(
     doubted = snapshot.live or any(not finding.lead for finding in found)
     spoken = {finding.kind for finding in found}
     noted = " ".join(note.text for note in notes)
-    told = sorted(episodes(snapshot, kinds.depth_in_logs), key=_strongest_first)
+    told = _causes_first(episodes(snapshot, kinds.depth_in_logs))
     excuses = [episode for episode in told if _is_no_fault_of_the_pool(episode)][:_MOST_NEIGHBOURS]
     untold: list[Episode] = []
     for episode in told:
@@ -60,9 +60,14 @@ def tell(
         yield from notes_on(e for e in untold if not _is_beside_trouble(e, accounts))
 
 
-def _strongest_first(episode: Episode) -> tuple[object, ...]:
+def _causes_first(found: Sequence[Episode]) -> list[Episode]:
+    explained = {name for each in found if _is_trouble(each) for name in each.entry.explains}
+    return sorted(found, key=lambda each: _strongest_first(each, each.entry.name in explained))
+
+
+def _strongest_first(episode: Episode, explained: bool) -> tuple[object, ...]:
     entry = episode.entry
-    weak = not _is_trouble(episode), not entry.kind, not entry.explains, entry.vague
+    weak = not _is_trouble(episode), not entry.kind, explained or not entry.explains, entry.vague
     general = entry.is_joined, not entry.certain, kinds.depth_in_logs(entry.kind or entry.alone)
     return *weak, *general, episode.state is not State.STANDING, episode.subject.name == UNNAMED
 

@@ -27,6 +27,10 @@ WRITING = (
         ("AttributeError: 'Submit' object has no attribute 'go'\n", "htcondor.version()"),
         ("The job exceeded allowed job duration of 1:00:00\n", "allowed_job_duration"),
         (WRITING.format("/afs/example.net/ann/o: (errno 13) Permission denied"), "Kerberos"),
+        ("Job held by SYSTEM_PERIODIC_HOLD: run time limit reached\n", "ran for too long"),
+        (f'Error from {SLOT}: FATAL: "go": executable file not found in $PATH\n', "job's program"),
+        (f"Error from {SLOT}: Failed to execute 'go.pl': Bad exe type. err=193\n", "interpreter"),
+        ("Submitting job(s)\nERROR: unable to read proxy file\n", "voms-proxy-init"),
         (BY_URL.format("server said: Operation not permitted"), "on the server"),
     ],
 )
@@ -79,3 +83,24 @@ def test_a_list_of_nodes_alone_is_no_failure(tmp_path):
     lines = log((0, "Dag contains 1 total nodes"), (0, "      Node Name: sort"))
     assert brief(saved(tmp_path, pasted=lines)) == []
     assert noted(tmp_path, lines, "own-fault") == []
+
+
+def test_a_failed_login_at_the_collector_is_no_missing_schedd(tmp_path):
+    refusal = "SECMAN: required authentication with collector cm failed, so aborting command X."
+    found = only(tmp_path, log((0, refusal)) + "ERROR: Can't find address of schedd ap1\n")
+    assert found.kind == "auth-denied"
+
+
+def test_with_no_method_tried_the_lists_of_methods_come_first(tmp_path):
+    found = only(tmp_path, "AUTHENTICATE:1003:Failed to authenticate with any method\n")
+    assert found.advice.startswith("Both sides' SEC_*_AUTHENTICATION_METHODS")
+
+
+def test_an_owner_without_an_account_is_no_breach_of_a_rule(tmp_path):
+    text = f"{REFUSED}ERROR: Setting OsUser to ann, which is not a valid OS account\n"
+    assert "no account on the access point" in only(tmp_path, text).summary
+
+
+def test_routes_that_still_work_in_their_old_form_are_a_note(tmp_path):
+    line = "JobRouter WARNING: JOB_ROUTER_ENTRIES are deprecated and will be removed for V24"
+    assert noted(tmp_path, log((0, line)), "deprecated")
