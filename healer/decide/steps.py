@@ -124,20 +124,16 @@ def _was_sent(attempt: Attempt) -> bool:
 def _in_force(move: Move, situation: Situation) -> Taken | None:
     for hold in situation.history.closures:
         if hold.target == move.target and hold.action == move.step.action:
-            over = situation.time >= hold.until
-            undo = f"healer undo {shlex.quote(hold.target.name)}"
-            text = (
-                ("The node's time in quarantine is over")
-                if over
-                else (
-                    f"healer has closed the node to new jobs. When it is fixed, you can open it with `{undo}`"
+            undo = f"`healer undo {shlex.quote(hold.target.name)}`"
+            if hold.admitted:
+                text = (
+                    f"The node is on trial: it starts one job at a time. To open it fully: {undo}"
                 )
-            )
-            text = (
-                (f"The node is on trial: it starts one job at a time. To open it fully: `{undo}`")
-                if hold.admitted
-                else text
-            )
+            elif situation.time >= hold.until:
+                text = "The node's time in quarantine is over"
+            else:
+                text = "healer has closed the node to new jobs. "
+                text += f"When it is fixed, you can open it with {undo}"
             return Taken(Block(Reason.IN_FORCE, text, hold.until), Onward.ALL)
     return None
 
