@@ -6,6 +6,7 @@ The bindings read one configuration per process, so they cannot serve several po
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -31,7 +32,7 @@ CLUSTER = ("cm", "ap", "ep1", "ep2")
 
 # Now and then a tool's handshake fails on a sound pool, before it has asked for anything: in its
 # key exchange, or because a schedd waits 20 s for a handshake of its own with the negotiator.
-_NO_SESSION = "AUTHENTICATE:100"
+_NO_SESSION = re.compile("AUTHENTICATE:100|SECMAN:2007")
 
 AD_TYPES = {"startd": "Machine", "schedd": "Scheduler", "negotiator": "Negotiator"}
 
@@ -206,7 +207,7 @@ class Pool:
         env = self._client_env(host, token)
         me = self.account if token == "user" or token in USERS else Account.ours()
         run = partial(me.run, command, env, self.dir / "jobs", timeout, self.host(host).enter)
-        if (done := run()).returncode and _NO_SESSION in done.stderr:
+        if (done := run()).returncode and _NO_SESSION.search(done.stderr):
             done = run()
         if check and done.returncode:
             raise BedError(f"{' '.join(command)} failed: {done.stderr}{done.stdout}")
