@@ -65,7 +65,8 @@ def test_a_negotiator_switched_off_before_a_crash_is_switched_on(start_pool, ser
     told = tmp_path / "told.json"
     pool.policies(
         "[idle-with-matches]\nsteps = ["
-        f"{{action = 'run', command = ['tee', '{told}'], wait = 0}}, {{action = 'restart'}}]"
+        f"{{action = 'run', command = ['sh', '-c', 'cat >$0', '{told}'], wait = 0}}, "
+        "{action = 'restart'}]"
     )
     fault = faults.missing_negotiation(pool)
     found(pool, fault)
