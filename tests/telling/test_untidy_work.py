@@ -8,6 +8,9 @@ from testbed import CLUSTER, wait_for
 from testbed.jobs import Code
 
 CONFIG = {"MachineMaxVacateTime": 2, "DAGMAN_USE_STRICT": 0, "DAGMAN_USER_LOG_SCAN_INTERVAL": 1}
+# HTCondor's default. With the test bed's 3 s, a cycle may meet the schedd's first call to the
+# negotiator. Then each waits 20 s for the other and logs real errors, and the pool is not healthy.
+CONFIG |= {"NEGOTIATOR_INTERVAL": 60}
 FILES = {"should_transfer_files": "YES", "output": "out", "error": "err"}
 SECOND_TIME = "#!/bin/sh\ntest -e tried && exit 0\n: > tried\nexit 1\n"
 
