@@ -137,23 +137,29 @@ def _suspicion(blame: Blame, contrast: Contrast, *, wrapped: bool) -> str:
     return _WRAPPED if wrapped else ""
 
 
-def _finding(snapshot: Snapshot, blame: Blame, why: str, lines: Sequence[LogEvent]) -> Finding:
-    failures = blame.failures
-    unstarted = 2 * sum(not failure.ran for failure in failures) > len(failures)
+def _where_to_look(blame: Blame, reason: str, *, unstarted: bool) -> str:
     if blame.fault in (Fault.NETWORK, Fault.SERVICE):
-        look = "check the node's firewall, routes and DNS"
-    elif unstarted:
+        return "check the node's firewall, routes and DNS"
+    if unstarted:
         look = (
             "check that the EXECUTE folder is writable and has free space "
             "(`df -h $(condor_config_val EXECUTE)`), then the mounts, USER_JOB_WRAPPER and STARTER"
         )
     else:
         look = "check USER_JOB_WRAPPER, and the mounts and software that the jobs need"
-    if "/" in commonest_reason(failures) and blame.fault not in (Fault.NETWORK, Fault.SERVICE):
-        look = f"start with the file or folder that the error names. If that is fine, {look}"
+    if "/" in reason:
+        return f"start with the file or folder that the error names. If that is fine, {look}"
+    return look
+
+
+def _finding(snapshot: Snapshot, blame: Blame, why: str, lines: Sequence[LogEvent]) -> Finding:
+    failures = blame.failures
+    unstarted = 2 * sum(not failure.ran for failure in failures) > len(failures)
+    reason = commonest_reason(failures)
+    look = _where_to_look(blame, reason, unstarted=unstarted)
     found = accounts.finding(
         *(snapshot, blame, Kind.BLACK_HOLE, "starter-fails" if unstarted else "jobs-fail"),
-        f"{accounts.figures(blame)}: {commonest_reason(failures)}. {why}",
+        f"{accounts.figures(blame)}: {reason}. {why}",
         f"{accounts.on_the_node(blame)}, {look}. To read the starters' errors there: "
         "`tail $(condor_config_val LOG)/StarterLog.slot*`."
         + _TO_SETTLE
