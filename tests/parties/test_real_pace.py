@@ -26,8 +26,13 @@ def test_a_hung_mount_beside_jobs_that_sleep_by_design(start_site, series):
         pool.submit(2, 16, executable=program, requirements=on_two, user="alice")
         report, found = reported(pool, "jobs-hanging", 200)
         assert found["subject"]["name"] == pool.host("ep1").fqdn
+
+        def counts_all_four():
+            hanging = pool.healer("report").findings("jobs-hanging")
+            return hanging and hanging[0]["summary"].startswith("4 of 4 jobs of alice")
+
         # Three jobs are enough to name the node, and the fourth may have started later.
-        wait_for(lambda: "4 of 4 jobs of alice" in pool.healer("report").stdout, 60, every=2)
+        wait_for(counts_all_four, 60, every=2)
         assert holds_for(lambda: len(pool.healer("report").findings()) == 1, 12), report
     finally:
         release()
