@@ -6,11 +6,13 @@ Set HEALER_SCREENSHOTS to a folder to keep pictures of the pages.
 import json
 import re
 import signal
+import time
 
 import pytest
 
 from testbed import roles, wait_for
 from testbed.jobs import Code
+from testbed.product import when
 from testbed.staging import script
 from tests.outlets.test_page import at_both_widths, get
 from tests.store.past import a_week
@@ -78,7 +80,9 @@ def test_a_dry_run_through_a_fault_with_a_week_of_history(start_site, page, free
     with pool.service(env=site.BRISK | {"HEALER_PAGE_LISTEN": str(free_port)}):
         broken.touch()
         jobs = submit(pool, {"alice": 30, "bob": 20})
-        wait_for(lambda: on_ep1(pool, "would-act", "quarantine"), 200, every=1)
+        (first, *_) = wait_for(lambda: on_ep1(pool, "would-act", "quarantine"), 200, every=1)
+        # A schedd dates starts in whole seconds, so one in that same second is not "afterwards".
+        wait_for(lambda: time.time() > when(first) + 1, what="the next second")
         jobs += submit(pool, {"carol": 25})
         for job in jobs:
             job.wait_finished(200)
