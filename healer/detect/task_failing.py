@@ -1,4 +1,4 @@
-"""A daemon runs, but keeps failing at one task: routing, spooling, transfers, credentials.
+"""A daemon runs, or a command does, but fails at one task: routing, transfers, credentials.
 
 Its signs are in the catalogue.
 """

@@ -258,7 +258,9 @@ def headline(finding: Finding, report: Report) -> str:
         size.append(amount(finding.cores, "core"))
     began = f"began {span(report.time - finding.since)} ago"
     facts = [f"affects {', '.join(size)}"] * bool(size)
-    facts.append(began if report.live else f"first seen {moment(finding.since)}")
+    # A saved line with no date is given the last time that the files show.
+    seen = "first seen" if finding.since < report.time else "seen at or before"
+    facts.append(began if report.live else f"{seen} {moment(finding.since)}")
     return f"{title(finding.kind, finding.subject.name, lead=finding.lead)}: {'; '.join(facts)}"
 
 

@@ -4,6 +4,7 @@ The lines around a failure are mostly its consequences. They are evidence, and a
 the one entry that names the cause does.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from healer.analysis.directory import UNNAMED
 from healer.analysis.episodes import LACKING, Episode, State
 from healer.analysis.recurrence import cite, how_often, in_order, occasions, story, total
 from healer.catalogue import reasons, sentences
-from healer.catalogue.lines import job_of, unknown_reason
+from healer.catalogue.lines import job_of, unknown_reason, values
 from healer.model.entries import Entry
 from healer.model.events import LogEvent
 from healer.model.findings import Finding, Kind
@@ -21,7 +22,9 @@ from healer.model.words import some, span
 
 _STILL = 60  # seconds; what stopped so long before a finding's last line is not its reason
 _MOST_CITED = 8  # episodes
+_MOST_COMPARED = 200  # lines
 _QUOTED = 300  # characters
+_PORT = re.compile(r"<|:\d+[^<>]*>")  # with its brackets; a caller has a new one each time
 _WHOLE_REASON = "The reason is cut off; give healer the output of `condor_q -held -af HoldReason`."
 
 
@@ -151,7 +154,8 @@ def advice_with_sequel(pieces: Sequence[str], episode: Episode) -> str:
 
 def finding_of(episode: Episode, doubted: bool) -> Finding:
     entry, lines = episode.entry, episode.lines
-    means, slot = episode.words(entry.means).removesuffix("."), episode.fields.get("slot", "")
+    means = sentences.filled(entry.means, {**episode.fields, **_differing(entry, lines)})
+    means, slot = means.removesuffix("."), episode.fields.get("slot", "")
     where = f", on {slot}" if slot not in means and episode.subject.type != "pool" else ""
     proven = entry.certain and episode.state is State.STANDING and occasions(lines) > 1
     return Finding(
@@ -167,6 +171,16 @@ def finding_of(episode: Episode, doubted: bool) -> Finding:
         sources=(f"log:{lines[-1].daemon}",),
         timeline=story(lines),
     )
+
+
+def _differing(entry: Entry, lines: Sequence[LogEvent]) -> dict[str, str]:
+    """All the callers and users of these lines, so that the last is not charged with the count."""
+    each = [values(entry, line) for line in lines[-_MOST_COMPARED:]]
+    found = {
+        name: list(dict.fromkeys(_PORT.sub("", own[name]) for own in each if name in own))
+        for name in ("peer", "user")
+    }
+    return {name: some(names) for name, names in found.items() if len(names) > 1}
 
 
 def extent(lines: Sequence[LogEvent]) -> str:

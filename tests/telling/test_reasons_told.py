@@ -8,7 +8,7 @@ from healer.cycle import examine
 from healer.errors import BadInput
 from healer.explain import holds
 from healer.model.ad import Ad
-from healer.present.text import verdict
+from healer.present.text import headline, verdict
 from tests.support.lines import brief, findings, log, notes, saved
 
 CLAIMED = "slot1: State change: claiming protocol successful"
@@ -146,3 +146,31 @@ def test_a_jobs_own_crash_is_a_note_and_repeated_evictions_a_lead(tmp_path):
 def test_lines_that_show_nothing_get_no_clean_bill(tmp_path):
     idle = saved(tmp_path, SchedLog=log((0, "Number of Active Workers 0")))
     assert "nothing stuck" not in verdict(examine(idle, ()))
+
+
+def refused(peer):
+    return f"DC_AUTHENTICATE: required authentication of {peer} failed: AUTHENTICATE:1003:no way"
+
+
+def test_one_caller_is_not_charged_with_the_failures_of_others(tmp_path):
+    found = only(tmp_path, *map(refused, ("192.0.2.1", "192.0.2.1", "192.0.2.2")))
+    assert found.summary.startswith("192.0.2.1, 192.0.2.2 could not authenticate (3 times")
+
+
+def test_a_caller_with_a_new_port_is_the_same_caller(tmp_path):
+    found = only(tmp_path, *(refused(f"<192.0.2.1:{port}>") for port in (4001, 4002)))
+    assert found.summary.count("192.0.2.1") == 1
+
+
+def test_a_line_with_no_date_is_not_said_to_begin_when_it_was_saved(tmp_path):
+    line = "ERROR: Can't find address of local schedd"
+    undated = examine(saved(tmp_path, pasted=f"{line}\n"), ())
+    assert "seen at or before" in headline(undated.findings[0], undated)
+    dated = examine(saved(tmp_path, pasted=log((0, line), (60, line))), ())
+    assert "first seen" in headline(dated.findings[0], dated)
+
+
+def test_a_number_after_another_programs_time_is_quoted_whole(tmp_path):
+    text = "2024-05-14 09:00:00,315:7001:ERROR: Can't find address of local schedd\n"
+    (found,) = findings(saved(tmp_path, pasted=text))
+    assert "7001:ERROR" in str(found.evidence) and "5:7001" not in str(found.evidence)

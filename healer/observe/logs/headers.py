@@ -23,7 +23,7 @@ _STAMP = (
 # grep, pdsh and docker end their prefix with one of : - |, and some people write [StartLog].
 _LEAD = r"(?P<lead>(?:\S{1,200}?[:|-]\s*|\S+ +\| +|\S*Log\S*\s+|[{\[]\S+[}\]]\s*){0,3}?"
 _LEAD += r"|\s*(?:[^\w\s]{1,4}\s*){1,3}|\d{1,9}\s+)"  # a comment's mark, a bullet, a line's number
-_HEAD = re.compile(rf"\s*{_LEAD}(?<![\w/.])(?:{_STAMP})(?![\d:]\d)")
+_HEAD = re.compile(rf"\s*{_LEAD}(?<![\w/.])(?:{_STAMP})(?(fraction)|(?![\d:]\d))")
 _BARE = re.compile(rf"(?P<lead>)(?:{_STAMP})(?=\s)")
 _JOURNAL = re.compile(r"\s+(?:(?P<host>[\w.-]+) (?P<unit>[\w./-]+)(?:\[\d+\])?:|std(?:out|err) F) ")
 _REST = re.compile(
