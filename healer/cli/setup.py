@@ -22,6 +22,7 @@ from healer.install.roles import Role
 from healer.install.token import Token
 from healer.model.words import span
 
+_SECOND_TRY = "HEALER_SECOND_TRY"
 _RESTART_SCHEDD = ["condor_restart", "-fast", "-schedd"]
 _ONE_RUNNING_JOB = ["-constraint", "member(JobStatus, {2, 6, 7})", "-limit", "1", "-af", "ProcId"]
 
@@ -182,13 +183,13 @@ def _role(host: Host, asked: Asked, present: Token | None) -> Role:
     elif asked.domain:
         identity = token.identity(asked.domain)
     else:
-        identity = roles.setting(host.path(folder), "HEALER_IDENTITY") or token.pool_wide_identity(
-            None
-        )
+        known = roles.setting(host.path(folder), "HEALER_IDENTITY").value
+        identity = known or token.pool_wide_identity(None)
     if not re.fullmatch(r"[\w.-]+@[\w.:-]+", identity, re.ASCII):
         raise BadInput(f"`{identity}` cannot stand in an ALLOW list. Give a domain with --domain")
-    was_on = bool(roles.setting(host.path(folder), "HEALER_SECOND_TRY", name))
-    second_try = was_on if asked.second_try is None else asked.second_try
+    second_try, before = asked.second_try, roles.setting(host.path(folder), _SECOND_TRY, name)
+    if second_try is None and before.value:
+        second_try = before.is_on
     packaged = roles.is_packaged(name, host.path(folder))
     return Role(name, folder, folder / "healer", identity, second_try, beside_package=packaged)
 
@@ -196,10 +197,11 @@ def _role(host: Host, asked: Asked, present: Token | None) -> Role:
 def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
     on_this_host = host.is_real and not asked.folder
     host.install_role(role)
+    _check_not_overruled(host, role)
     if role.name == "access-point" and on_this_host:
         host.make_account()  # the test job runs as it
     yield f"{role.config} grants its rights to {role.identity}."
-    if role.second_try:
+    if role.name == "access-point" and roles.setting(host.path(role.folder), _SECOND_TRY).is_on:
         yield "The second try is on: a job that fails soon after its first start runs twice."
     if asked.arm and on_this_host:
         host.reload_condor()
@@ -213,6 +215,17 @@ def _install(host: Host, role: Role, asked: Asked) -> Iterator[str]:
             host.arm(_a_schedd())
         yield from ("", *_on_other_hosts(role.identity), "")
         yield from _when_armed() if asked.arm else _to_arm()
+
+
+def _check_not_overruled(host: Host, role: Role) -> None:
+    for knob, chosen in role.chosen.items():
+        last = roles.setting(host.path(role.folder), knob)
+        if last.value != chosen and not (last.is_on and chosen == "true"):
+            raise HealerError(
+                f"{role.config} now has {knob} = {chosen}. But HTCondor reads "
+                f"{role.folder / last.file} later, and that has {last.value}. "
+                "Remove that line, and run this command again"
+            )
 
 
 def _restart_schedd(*, may: bool) -> Iterator[str]:
@@ -295,7 +308,7 @@ def _to_act(present: Token) -> Iterator[str]:
 
 def _on_other_hosts(identity: str) -> Iterator[str]:
     line = shlex.quote(f"HEALER_IDENTITY = {identity}")
-    grant = f"echo {line} > {roles.CONFIG_DIR}/90-healer.conf && systemctl reload condor"
+    grant = f"echo {line} >> {roles.CONFIG_DIR}/90-healer.conf && systemctl reload condor"
     yield "On each node, install the package htcondor-healer-node, and run:"
     yield f"  {grant}"
     yield "On each access point, install the package htcondor-healer-access-point, and run:"

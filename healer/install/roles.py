@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from healer.install.files import DEPLOY, DROP_IN
 
@@ -33,7 +34,7 @@ class Role:
     folder: Path  # one that HTCondor reads
     programs: Path
     identity: str = ""  # without one, no right is granted
-    second_try: bool = False
+    second_try: bool | None = None  # None leaves it to the site's own files
     beside_package: bool = False  # the role's package has brought all but the site's choices
 
     @property
@@ -65,9 +66,15 @@ class Role:
     def _choices(self) -> str:
         if not self.identity:
             return "# No right is granted until you set HEALER_IDENTITY = healer@DOMAIN.\n"
-        return (
-            f"HEALER_IDENTITY = {self.identity}\n" + "HEALER_SECOND_TRY = true\n" * self.second_try
-        )
+        return "".join(f"{knob} = {value}\n" for knob, value in self.chosen.items())
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """The knobs that hold the admin's choices."""
+        knobs = {"HEALER_IDENTITY": self.identity}
+        if self.second_try is not None:
+            knobs["HEALER_SECOND_TRY"] = str(self.second_try).lower()
+        return knobs
 
 
 def packaged(role: str) -> Role:
@@ -76,11 +83,28 @@ def packaged(role: str) -> Role:
 
 def is_packaged(role: str, folder: Path) -> bool:
     """Whether the role's file in this folder came in its package."""
-    return setting(folder, "HEALER_PROGRAMS", role) == str(PACKAGED_PROGRAMS)
+    return setting(folder, "HEALER_PROGRAMS", role).value == str(PACKAGED_PROGRAMS)
 
 
-def setting(folder: Path, knob: str, role: str = "*") -> str:
-    """The value that an earlier `setup`, or a package, has given a knob in this folder."""
-    files = sorted(file for file in folder.glob(f"9[09]-healer-{role}.conf") if file.is_file())
-    text = "\n".join(file.read_text("utf-8", "replace") for file in files)
-    return str(next(reversed(re.findall(rf"^{knob} = (\S+)$", text, re.MULTILINE)), ""))
+class Setting(NamedTuple):
+    value: str = ""
+    file: str = ""
+
+    @property
+    def is_on(self) -> bool:
+        return self.value.lower() in ("true", "yes", "1")
+
+
+def setting(folder: Path, knob: str, role: str = "*") -> Setting:
+    """The last value that healer's files give a knob, in the order in which HTCondor reads them.
+
+    With a role, only in the files that `setup` or a package wrote for it.
+    """
+    pattern = "*healer*.conf" if role == "*" else f"9[09]-healer-{role}.conf"
+    line = re.compile(rf"(?im)^[ \t]*{knob}[ \t]*=[ \t]*(\S+)\s*$")
+    found = [
+        Setting(value, file.name)
+        for file in sorted(filter(Path.is_file, folder.glob(pattern)))
+        for value in line.findall(file.read_text("utf-8", "replace"))
+    ]
+    return found[-1] if found else Setting()

@@ -176,3 +176,32 @@ def test_the_roles_grant_the_rights_and_the_nodes_stay_in_the_pool(series, start
     pool.start("ep1")
     wait_for(lambda: pool.slots(f"DaemonStartTime > {before}"), what="the node's new ad")
     pool.submit(1).wait_finished()
+
+
+def test_the_identity_in_the_admins_own_file_is_kept(tmp_path):
+    (tmp_path / "90-healer.conf").write_text(
+        f"HEALER_IDENTITY=old@x\r\nhealer_identity = {HEALER}\r\n"
+    )
+    assert write(tmp_path, "access-point")["identity"] == HEALER
+
+
+def test_no_second_try_overrules_the_admins_earlier_file(series, tmp_path):
+    (folder := tmp_path / "config.d").mkdir()
+    (folder / "90-healer.conf").write_text("HEALER_SECOND_TRY = True\n")
+    options = ("--role", "access-point", "--dir", folder, "--domain", "example.org")
+    assert "second try is on" in setup(*options).stdout
+    assert "second try is on" not in setup(*options, "--no-second-try").stdout
+    (tmp_path / "condor_config").write_text(f"LOCAL_CONFIG_DIR = {folder}\n")
+    tool = binaries.find(series).release / "bin/condor_config_val"
+    env = {"CONDOR_CONFIG": str(tmp_path / "condor_config"), "_CONDOR_CONDOR_IDS": "1.1"}
+    assert subprocess.check_output([tool, "HEALER_SECOND_TRY"], env=env) == b"false\n"
+
+
+@pytest.mark.parametrize("line", ["HEALER_SECOND_TRY = true", "HEALER_IDENTITY = healer@old.org"])
+def test_a_choice_that_a_later_file_overrules_is_an_error(tmp_path, line):
+    *_, brought = packaged("access-point").files()
+    (tmp_path / brought.place.name).write_text(brought.text)
+    (tmp_path / "90-healer.conf").write_text(f"{line}\n")
+    options = ("--role", "access-point", "--dir", tmp_path, "--domain", "example.org")
+    done = setup(*options, "--no-second-try")
+    assert done.code == 1 and "90-healer.conf later" in " ".join(done.stderr.split())
