@@ -30,10 +30,10 @@ _STAY = {
     Reason.ONE_AT_A_TIME,
     Reason.UNCONFIRMED,
 }
-# These concern one step alone. After any other reason, only a notice is left.
+# The step is not needed, so any other may follow.
+_NEEDLESS = {Reason.NOTHING_CHANGED, Reason.IN_FORCE}
+# These forbid one step alone. After any other reason, only a notice is left.
 _MOVE_ON = {
-    Reason.NOTHING_CHANGED,
-    Reason.IN_FORCE,
     Reason.NEEDS_APPROVAL,
     Reason.POOL_SHARE,
     Reason.NO_DROP_IN,
@@ -225,7 +225,9 @@ class _Ladder:
             self._planned.add(move.key)
             self._tally.plan(move, situation.time)
         reason = Reason.READY if allowed and situation.apply else Reason.DRY_RUN
-        text = "" if allowed else "the policy is not in the setting `armed`, so it only watches"
+        why = "is not in the setting `armed`"
+        why = why if move.policy.mode == "apply" else 'has `mode = "dry-run"`'
+        text = "" if allowed else f"the policy {why}, so it only watches"
         return _decision(move, Outcome.WOULD_ACT, Block(reason, text))
 
     def _notice(self, request: guards.Request) -> Decision:
@@ -252,7 +254,9 @@ class _Ladder:
             return Onward.NOTICES
         if reason is Reason.MAX_ATTEMPTS:
             return steps.onward_from_spent(move, self._situation)
-        return Onward.ALL if reason in _MOVE_ON else Onward.NOTICES
+        if reason in _NEEDLESS:
+            return Onward.ALL
+        return Onward.HARMLESS if reason in _MOVE_ON else Onward.NOTICES
 
 
 def _decision(move: Move, outcome: Outcome, why: Block) -> Decision:

@@ -139,6 +139,12 @@ def test_a_command_never_takes_the_place_of_a_quarantine_that_was_refused():
     assert gist(steps=steps, hold=None, serving=1) == expected
 
 
+def test_nor_does_a_vacate():
+    steps = (Step("quarantine"), Step("vacate"), Step("notify"))
+    expected = ["quarantine pool-share", "notify ready"]
+    assert gist(steps=steps, hold=None, serving=1) == expected
+
+
 @pytest.mark.parametrize(
     ("when_empty", "expected"), [(None, "run ready"), (True, "quarantine ready")]
 )
