@@ -14,7 +14,8 @@
         fault.waiting.wait_running()
         assert bystander.undisturbed()
 
-In tests, take pools from the fixtures in `tests/conftest.py`.
+In tests, take pools from the fixtures in `tests/conftest.py`. `start_pool` shortens the policies'
+times; `start_site` keeps the shipped ones.
 
 Hosts
     `ONE_HOST` (the default) is `cm` with every daemon; "ap" and "ep1" are then other names for
