@@ -52,8 +52,9 @@ def approve(
 ) -> None:
     """Allow an action that waits for your approval.
 
-    `healer status` shows the action, and why it waits. The approval is valid once. It allows harm
-    to a running job only if that is the reason shown, or if you add --lift harm.
+    `healer status` shows the action, and why it waits. The approval is valid once. It accepts
+    the job losses that are listed there, if the reason shown is needs-approval, harm or pool-share.
+    With any other reason, that needs --lift harm.
     """
     ledger = ledger_of(settings)
     incident = ledger.store.incident(incident_id)

@@ -37,7 +37,7 @@ class _PlugIn(click.Command):
 @click.option(
     "--max-age",
     type=options.DURATION,
-    help="When the last result is too old. Default: three times `interval` plus `timeout`.",
+    help="When the last result is too old. Default: 3 x (`interval` + `timeout`).",
 )
 def check(settings: Settings, output_format: str, max_age: float | None) -> int:
     """Report the pool's state to Nagios or Icinga.

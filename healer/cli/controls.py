@@ -69,6 +69,7 @@ def pause(
     ends = f" until {stamp(until)}" if until else ""
     lines = [
         f"healer is paused{ends}. It takes no new action, but still watches and sends notices.",
+        "Its fences and quarantines are not renewed, so each ends at its time, fixed or not.",
         "To let it act again: `healer resume`",
     ]
     if not (folder.path / "pass.lock").exists():

@@ -298,8 +298,10 @@ def story(finding: Finding) -> Iterator[str]:
         yield from row("", f"({more:,} more in --format json)")
     if finding.symptoms:
         effects = [title(each.kind, each.subject.name, lead=False) for each in finding.symptoms]
-        first = meaning(finding.symptoms[0].kind, lead=False)
-        yield from row("Also", f"Another sign of the same problem: {first} [{some(effects)}]")
+        meanings = dict.fromkeys(meaning(each.kind, lead=False) for each in finding.symptoms[:3])
+        signs = "Other signs" if len(meanings) > 1 else "Another sign"
+        said = f"{signs} of the same problem: {' '.join(meanings)} [{some(effects)}]"
+        yield from row("Also", said)
 
 
 def evidence_rows(
