@@ -107,8 +107,9 @@ def _history(
     return None if found is None else _all_reduced(address, found, origin)
 
 
-def reduced(job: Any, origin: Source) -> Ad:
-    ad = job_ads.plain(job, attributes.ATTEMPT, origin)
+def reduced(job: Any, origin: Source, names: Iterable[str] = attributes.ATTEMPT) -> Ad:
+    """`names`: give only those that the job has, if you know them. A failed look-up is slow."""
+    ad = job_ads.plain(job, names, origin)
     ad["Work"], ad["Program"] = _work(job, ad), _digest(source(job, "Cmd"))
     ad["ArgumentsHash"] = _digest([source(job, name) for name in _ARGUMENTS], _SALT)
     if origin is Source.ELSEWHERE:

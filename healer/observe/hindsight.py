@@ -3,7 +3,7 @@
 The records may come in any order, so they are sorted on disk and then judged a few hours at a time.
 """
 
-import pickle
+import marshal
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -13,7 +13,7 @@ from itertools import chain
 from healer.analysis.contrast import Contrast
 from healer.analysis.tallies import commonest_reason
 from healer.model.findings import Finding, Kind, Note, Party
-from healer.model.outcomes import WINDOW, Fault, Outcome, failed, jobs_in
+from healer.model.outcomes import WINDOW, End, Fault, Outcome, failed, jobs_in
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, stamp
 from healer.observe import histories
@@ -24,6 +24,7 @@ from healer.parties.proofs import Blame, decided, runs
 from healer.parties.suspects import NODES_A_PASS, Suspects, joined
 
 _AT_ONCE = 25_000  # attempts that are judged, together with those before them
+_END, _REST = Outcome._fields.index("end"), Outcome._fields.index("reason")
 _REACTION = 15  # seconds from the fifth failure to a fence
 
 
@@ -41,12 +42,12 @@ def are_histories(sources: Sequence[files.Source]) -> bool:
 def read(sources: Sequence[files.Source], progress: Callable[[int, int], None]) -> Snapshot:
     with closing(sqlite3.connect("")) as store:  # a temporary file
         store.execute("CREATE TABLE attempts (key TEXT PRIMARY KEY, started REAL, attempt BLOB)")
-        rows = ((str(e.key), e.started, pickle.dumps(tuple(e))) for e in _all(sources, progress))
+        rows = ((str(e.key), e.started, _packed(e)) for e in _all(sources, progress))
         store.executemany("INSERT OR IGNORE INTO attempts VALUES (?, ?, ?)", rows)
         totals = "SELECT count(*), ifnull(min(started), 0), ifnull(max(started), 0) FROM attempts"
         count, first, last = store.execute(totals).fetchone()
         ordered = store.execute("SELECT attempt FROM attempts ORDER BY started")
-        faults = _faults(Outcome(*pickle.loads(row)) for (row,) in ordered)
+        faults = _faults(_unpacked(row) for (row,) in ordered)
     saved = sum(map(_saved, faults))
     text = (
         f"Read {amount(count, 'attempt')} from {stamp(first)} to {stamp(last)}. They show "
@@ -56,6 +57,17 @@ def read(sources: Sequence[files.Source], progress: Callable[[int, int], None]) 
         last, live=False, notes=(Note("history", Party("pool", "saved files"), text),)
     )
     return snapshot.but(past=tuple(_finding(snapshot, blame) for blame in faults))
+
+
+def _packed(attempt: Outcome) -> bytes:
+    """With its two enumerations as plain text, which is many times quicker to store."""
+    return marshal.dumps((*attempt[:_END], str(attempt.end), str(attempt.fault), *attempt[_REST:]))
+
+
+def _unpacked(packed: bytes) -> Outcome:
+    fields = marshal.loads(packed)
+    end, fault = fields[_END:_REST]
+    return Outcome._make((*fields[:_END], End(end), Fault(fault), *fields[_REST:]))
 
 
 def _all(

@@ -7,18 +7,28 @@ to gigabytes, so only the lines that healer needs are picked out, and no ClassAd
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from healer.analysis import ends
 from healer.condor import attempts
 from healer.matching.job_ads import Source
+from healer.model import attributes
 from healer.model.ad import host_in
 from healer.model.outcomes import Outcome
 
-_NAMES = "|".join((*attempts.PROJECTION, "QDate", "EpochAdType", "Env", "Environment"))
+_READ = sorted((*attempts.PROJECTION, "QDate", "EpochAdType", "Env", "Environment"))
+# By their first letter, so that a line is compared with few of them.
+_NAMES = "|".join(
+    f"{letter}(?:{'|'.join(name[1:] for name in names)})"
+    for letter, names in groupby(_READ, itemgetter(0))
+)
 # An attribute with its value, or the end of a record, for which both groups are empty.
 _LONG = re.compile(rf"\n(?:({_NAMES}) = (.*)|(?=\n|\*\*\* ))")
 _JSON = re.compile(rf'\n(?:  "({_NAMES})": (.*[^,\n])|\}})')
+_SIMPLE_STRING = re.compile(r'"([^"\\]*)"')
+_KEPT = frozenset(attributes.ATTEMPT)
 _LEAST = 20  # attempts at a file's start; fewer are ads of single jobs, which somebody asks about
 
 
@@ -37,6 +47,8 @@ class _Record(dict[str, str]):
         text = super().__getitem__(name)
         if text.isdecimal():
             return int(text)
+        if simple := _SIMPLE_STRING.fullmatch(text):
+            return simple[1]
         try:
             return json.loads(text)
         except (ValueError, RecursionError):  # an expression, or a string with a backslash
@@ -54,7 +66,7 @@ def outcomes(blocks: Iterable[str]) -> Iterator[Outcome]:
     for record in _records(blocks):
         if record.get("EpochAdType", '"EPOCH"') == '"EPOCH"' and "HealerCanary" not in record:
             origin = Source.EPOCHS if "EpochWriteDate" in record else Source.HISTORY
-            job = attempts.reduced(record, origin)
+            job = attempts.reduced(record, origin, record.keys() & _KEPT)
             if slot := ends.slot_of(job):
                 schedd = job.text("GlobalJobId").partition("#")[0] or "the schedd"
                 yield ends.outcome(job, schedd, host_in(slot), 0)
