@@ -69,7 +69,7 @@ def hung_schedds(slots: int) -> Iterator[Target]:
             filled.submit(SHAPES // 20, slots // SHAPES, host.name)
         for host in hosts[:2]:
             host.process("schedd").suspend()
-        named = (f"Unread schedd:{host.fqdn}" for host in hosts[:2])
+        named = (f"Not read the schedd {host.fqdn}" for host in hosts[:2])
         yield from _bearable("20 schedds, two hung", filled.pool, *named)
 
 

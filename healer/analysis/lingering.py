@@ -13,8 +13,9 @@ def lingering(slot: Ad) -> tuple[str, str] | None:
             return (
                 f"has told {job} to leave, and waits for it to exit",
                 "The job ignores its signal, or still saves a checkpoint or sends files. It is "
-                "killed when MachineMaxVacateTime is over or KILL is true, so lower that or see "
-                f"the StarterLog; {log} says why it was evicted.",
+                "killed when MachineMaxVacateTime is over or KILL is true, so you can lower "
+                f"MachineMaxVacateTime. The StarterLog says what it does, and {log} why it was "
+                "evicted.",
             )
         case "Preempting", _:
             return (

@@ -16,6 +16,7 @@ from healer.model.words import some, span, stamp
 from healer.present import json, text
 from healer.present.glossary import deed
 from healer.settings import Settings
+from healer.store import passes
 
 _ABOUT_COST = (Reason.POOL_SHARE, Reason.HARM, Reason.NEEDS_APPROVAL)
 _SHOWN = 20
@@ -83,7 +84,8 @@ def approve(
     }
     names = some([verdict.target.name for verdict in lifted], 10)
     lines = [f"Approved for {span(lasting)}: healer may {deed(name, names)}. [{name}]"]
-    lines += [*_listed("Accepted", lifted), *_listed("Held by", left), _outlook(left, incident)]
+    lines += [*_listed("Despite", lifted), *_listed("Held by", left)]
+    lines += [_outlook(left, incident, passes.is_acting(settings.state_dir))]
     options.answer(output_format, document, lines)
 
 
@@ -132,20 +134,19 @@ def _listed(label: str, verdicts: Sequence[Verdict]) -> list[str]:
     for each in objections[:_SHOWN]:
         names = some([target["name"] for target in each["targets"]])
         whose = f"{names}: " if len(each["targets"]) < len(verdicts) else ""
-        lines += text.row(label, f"{whose}this objection: {each['text']} [{each['reason']}]")
+        lines += text.row(label, f"{whose}this warning: {each['text']} [{each['reason']}]")
     if len(objections) > _SHOWN:
         lines += text.row("", f"and {len(objections) - _SHOWN:,} more, in the audit log")
     return lines
 
 
-def _outlook(left: Sequence[Verdict], incident: Incident) -> str:
+def _outlook(left: Sequence[Verdict], incident: Incident, is_armed: bool) -> str:
     reasons = {block.reason for verdict in left for block in verdict.objections}
     if liftable := sorted(reasons.intersection(LIFTABLE)):
         lifts = " ".join(f"--lift {reason}" for reason in liftable)
         return f"To accept that too: `healer approve {incident.id} {lifts}`"
     if reasons:
         return "An approval cannot override that. healer sends the command when that has ended."
-    return (
-        "If healer's service runs and may act, it does this soon, unless the situation changes. "
-        "If not, run `healer run-once --apply`."
-    )
+    if is_armed:
+        return "healer's service does this in its next pass, if it is still needed. You are done."
+    return "No healer is acting now, so nothing happens yet. To do it: `healer run-once --apply`"

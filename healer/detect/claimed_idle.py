@@ -54,7 +54,7 @@ _FAULTS = {
 }
 _NOTES = {
     "data-slot": "holding common files for other slots' jobs",
-    "claimed-partitionable-slot": "claimed whole, as partitionable slots",
+    "claimed-partitionable-slot": "on a whole partitionable slot, which is normal",
     "ocu": "held as owned capacity units",
     "parallel-reservation": "reserved for a parallel job",
     "cod-claim": "held for computing on demand",

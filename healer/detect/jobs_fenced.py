@@ -37,8 +37,8 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
     lifts = (
         ""
         if fence.ordered_by
-        else "Fix what makes these jobs fail. healer lets one job start now and then, "
-        "and removes the fence when such jobs succeed. "
+        else "Fix the problem for which healer set this fence: see `healer status`. "
+        "healer lets one job start there now and then, and removes the fence when it succeeds. "
     )
     return Finding(
         Kind.JOBS_FENCED,

@@ -149,7 +149,7 @@ def _verdict(group: _Group, credential: Credential, *, wanted: bool) -> Check:
 
 def _to_act(group: _Group, credential: Credential) -> str:
     if not credential.may_act:
-        return credential.to_act
+        return f"healer has no token that may act. {credential.to_act} That also ends a dry run."
     if group.lack is Lack.TRUST_DOMAIN:
         return (
             "Their TRUST_DOMAIN is not the one in healer's token, so they do not accept it. Set "

@@ -2,6 +2,7 @@
 
 from healer.model.decisions import Reason
 from healer.model.findings import Kind
+from healer.model.probes import Ask
 
 _KINDS: dict[str, str] = {
     Kind.MATCH_CYCLING: "Jobs are matched to slots again and again, but do not start.",
@@ -30,7 +31,9 @@ _KINDS: dict[str, str] = {
     Kind.JOBS_HANGING: "Jobs hang on a node: they use no processor time, and do not end.",
     Kind.SLOW_NODE: "Jobs take much longer on one node than on others.",
     Kind.JOBS_LOOPING: "A user's jobs start and fail again and again.",
-    Kind.JOBS_FENCED: "healer keeps some jobs off some nodes, and they have nowhere else to run.",
+    Kind.JOBS_FENCED: (
+        "Some jobs have nowhere to run, because of a fence: a rule that keeps them off some nodes."
+    ),
     Kind.SLOW_NETWORK: "The network to a host is slow.",
 }
 # Where the kind's own sentence names a cause, which a suspicion must not.
@@ -89,6 +92,29 @@ _OBJECTIONS: dict[str, str] = {
     Reason.LOCKED: "another healer was acting",
     Reason.NOT_AUTHORIZED: "the daemon does not accept healer's commands",
 }
+# What a pass reads, by the first part of a source such as "outcomes:ap1".
+_SOURCES = {
+    "collector": "the collector {}",
+    "schedd": "the schedd {}",
+    "startd": "the startd {}",
+    "master": "the master {}",
+    "negotiator": "the negotiator {}",
+    "outcomes": "the job history of {}",
+    "claims": "the claims of {}",
+    "jobs": "some idle jobs of {}",
+    "stuck-jobs": "some idle jobs of {}",
+}
+
+
+def source(name: str) -> str:
+    """Such as "the startd node07 (about its knobs)", for "startd:node07:knobs"."""
+    kind, _, rest = name.partition(":")
+    whose, _, asked = rest.rpartition(":")
+    if kind not in _SOURCES:
+        return name
+    if asked in tuple(Ask):
+        return f"{_SOURCES[kind].format(whose)} (about its {asked.replace('_', ' ')})"
+    return _SOURCES[kind].format(rest).strip()
 
 
 def meaning(kind: str, *, lead: bool) -> str:

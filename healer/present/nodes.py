@@ -25,6 +25,10 @@ TROUBLES = (
 )
 _STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
 _MANY_FAILURES = 5
+_NOT_THE_NODE = (
+    "Many jobs fail here, but nothing shows that the node is the cause. The jobs themselves may be "
+    "wrong: ask their owners to read the error above."
+)
 _STATE_OF = {
     Kind.DAEMON_DOWN: "down",
     Kind.BLACK_HOLE: "failing",
@@ -168,4 +172,6 @@ def as_lines(node: Node, report: Report) -> Iterator[str]:
     if node.hold:
         yield from row("Next", f"To open it to all jobs now: `healer undo {quote(node.name)}`")
     elif node.needs_attention and not node.findings:
+        if node.state not in TROUBLES:
+            yield from row("Problem", _NOT_THE_NODE)
         yield from row("Next", f"To learn more: `healer explain {quote(node.name)}`")

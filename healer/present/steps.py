@@ -21,6 +21,10 @@ NO_RECEIVER = (
 )
 _UNDER_WAY = (Reason.READY, Reason.SENT, Reason.VERIFYING)
 _CONTAINING, _TESTING = {"quarantine", "fence"}, {"canary"}  # actions that fix nothing
+_RECONFIG = (
+    "healer's reconfig helps only if the setting in the files is right. If it is still wrong, "
+    "follow the advice to correct it."
+)
 _MOST_OBJECTIONS = 6  # shown for one reason
 # The decision's own text follows each of these.
 _BY_OUTCOME = {
@@ -40,15 +44,19 @@ _BY_REASON = {
     Reason.DISABLED: "healer changes nothing",
 }
 _UNTIL = {
-    Reason.VERIFYING: "healer waits",
-    Reason.TRIED: "healer waits",
-    Reason.IN_FORCE: "Otherwise it stays so",
+    Reason.VERIFYING: "healer waits for another",
+    Reason.TRIED: "healer waits for another",
+    Reason.IN_FORCE: "healer reviews this in",
 }
 
 
 def actions(made: Iterable[D]) -> list[list[D]]:
     """The steps that are worth telling: not notices, nor those that have nothing to do with it."""
-    return by_result(d for d in made if not is_told(d) and d.reason is not Reason.NOT_APPLICABLE)
+    told = by_result(d for d in made if not is_told(d) and d.reason is not Reason.NOT_APPLICABLE)
+    # A step that a quarantine or a fence has made needless adds nothing to the one with the undo.
+    standing = [group for group in told if group[0].reason is Reason.IN_FORCE]
+    needless = [group for group in standing if "`healer undo" not in group[0].text]
+    return [group for group in told if group not in needless or needless == standing]
 
 
 def is_told(decision: Decision | Verdict) -> bool:
@@ -76,7 +84,7 @@ def sentence(group: Group, now: float) -> str:
         return f"{said}{promise} [{first.action}]"
     until = max(decision.until or 0 for decision in group)
     if until > now:
-        said += f" {_UNTIL.get(first.reason, 'This lasts')} for another {span(until - now)}."
+        said += f" {_UNTIL.get(first.reason, 'This lasts for another')} {span(until - now)}."
     if first.reason is Reason.IN_FORCE:  # which may be another action than this step's
         return said
     return f"{said} [{': '.join(filter(None, (first.action, first.reason)))}]"
@@ -116,10 +124,12 @@ def whose_move(made: Group) -> str:
     under_way = {each.action for each in made if each.reason in _UNDER_WAY and not each.is_notice}
     in_force = {each.action for each in made if each.reason is Reason.IN_FORCE}
     said = []
-    if cures := sorted(filter(None, under_way - _CONTAINING - _TESTING)):
+    if cures := sorted(filter(None, under_way - _CONTAINING - _TESTING - {"reconfig"})):
         done = " or ".join(map(deed, cures))
         said.append(f"You need not {done} yourself: healer does that, and checks the result.")
-    if (under_way | in_force) & _CONTAINING and "repair" not in under_way:
+    if "reconfig" in under_way:
+        said.append(_RECONFIG)
+    elif (under_way | in_force) & _CONTAINING and "repair" not in under_way:
         said.append("healer only keeps jobs away from the problem. To fix it, follow the advice.")
     elif under_way and under_way <= _TESTING:
         said.append("healer's test job helps to find the cause. You can follow the advice now.")

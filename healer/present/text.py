@@ -26,7 +26,7 @@ from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, some, span, stamp
 from healer.present import steps
 from healer.present.commands import COMMAND
-from healer.present.glossary import meaning
+from healer.present.glossary import meaning, source
 from healer.present.json import D
 
 IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
@@ -103,7 +103,8 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
             yield from unread_rows(item)
     if report.live and any(item.source != NOT_UNDERSTOOD for item in unread):
-        yield from row("Advice", TO_CHECK_ACCESS)
+        unless = "A problem below may be the reason. " * bool(report.findings)
+        yield from row("Advice", unless + TO_CHECK_ACCESS)
     hidden = len(report.unread) - len(unread)
 
     findings = sorted(report.findings, key=importance)
@@ -158,7 +159,7 @@ def _what_next(report: Report) -> str:
 
 
 def unread_rows(item: Unread) -> Iterator[str]:
-    return row("Not read", brief(f"{item.source}: {item.text}"))
+    return row("Not read", brief(f"{source(item.source)}: {item.text}"))
 
 
 def _note(note: Note) -> str:

@@ -63,7 +63,8 @@ def test_what_nobody_has_turned_on_is_off_and_no_failure(start_pool):
     assert observing.code == 0
     assert not found(observing, "rights", "ok")
     assert {c["fix"] for c in found(observing, "rights", "off")} == {
-        "On this host, run as root: `healer setup --role manager --domain pool.test --arm`."
+        "healer has no token that may act. On this host, run as root: `healer setup --role manager "
+        "--domain pool.test --arm`. That also ends a dry run."
     }
 
     # As after an upgrade: armed, with the rights of the release before and none of today's files.

@@ -189,9 +189,9 @@ class _Reading:
             f", and understood {', '.join(parts)}."
         )
         if tally["errors"]:
-            text += f" The catalogue lacks {words.amount(tally['errors'], 'other error line')}."
+            text += f" healer does not know {words.amount(tally['errors'], 'other error line')}."
         if self._skipped:
-            text += f" No HTCondor output in {words.some(self._skipped)}."
+            text += f" Skipped, with no HTCondor output: {words.some(self._skipped)}."
         yield Note("understood", _FILES, text)
         if len(parts) == 1 and not tally["messages"] and not tally["errors"]:
             text = "That no finding follows from them does not show that the pool is healthy."
