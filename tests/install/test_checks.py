@@ -90,6 +90,50 @@ def test_the_built_in_checks(tmp_path, series):
     assert off["HealerKeepsOff"] == "false"
 
 
+def test_a_healthy_node_with_an_unusual_layout_passes(tmp_path, series):
+    (execute := tmp_path / "big disk").mkdir()
+    docker = program(tmp_path, "docker", "echo 'permission denied while trying to connect'; exit 1")
+    said = run_checks(tmp_path, series, EXECUTE=execute, SLOT1_EXECUTE=execute, DOCKER=docker)
+    assert (said["HealerChecksFailed"], said["HealerKeepsOff"]) == ('""', "false")
+    assert said["HealerChecksUnknown"] == '"container_docker"'
+
+
+def probe_with(tmp_path, file, text, *arguments):
+    """The probe's exit code, where a file of the kernel's has this text."""
+    (tmp_path / "kernel").write_text(text)
+    code = (DEPLOY / "condor/node/check-probe").read_text().replace(file, str(tmp_path / "kernel"))
+    code = code.replace("/proc/driver/nvidia", str(tmp_path / "no-driver"))
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    return subprocess.run(["sh", "-c", code, "check-probe", *arguments], env=env).returncode
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [("nfs4 srv:/ rw", 0), ("autofs auto.home rw,indirect", 3), ("autofs auto.x rw,direct", 2)],
+)
+def test_a_mount_with_a_blank_in_its_name_or_under_autofs(tmp_path, kind, code):
+    (folder := tmp_path / "my home").mkdir()
+    line = f"1 0 0:1 / {tmp_path}/my\\040home rw - {kind}\n"
+    assert probe_with(tmp_path, "/proc/self/mountinfo", line, "mount", folder) == code
+
+
+@pytest.mark.parametrize(("device", "code"), [("80861237", 0), ("10de20b0", 2)])
+def test_a_missing_gpu_driver_counts_only_where_there_is_a_gpu(tmp_path, device, code):
+    program(tmp_path, "nvidia-smi", 'echo "it couldn\'t communicate with the driver"; exit 9')
+    assert probe_with(tmp_path, "/proc/bus/pci/devices", f"0000\t{device}\t0\n", "gpu") == code
+
+
+def test_clean_scratch_cleans_the_folder_that_the_startd_uses(tmp_path, series):
+    left = tmp_path / "own disk/dir_4194305"
+    left.mkdir(parents=True)
+    knobs = f"EXECUTE = {tmp_path}/unused\nSTARTD.EXECUTE = {left.parent}\n"
+    (tmp_path / "config").write_text(knobs)
+    env = {"CONDOR_CONFIG": str(tmp_path / "config"), "_CONDOR_CONDOR_IDS": "1.1"}
+    env["PATH"] = f"{binaries.find(series).release / 'bin'}:/usr/bin:/bin"
+    assert subprocess.run([DEPLOY / "condor/node/clean-scratch"], env=env).returncode == 0
+    assert not left.exists()
+
+
 def failing(pool, node="ep1"):
     slots = pool.slots(f'Machine == "{pool.host(node).fqdn}"', ["HealerChecksFailed"])
     return slots[0].get("HealerChecksFailed")
