@@ -12,7 +12,7 @@ from healer.model.decisions import Block, Move, Reason
 from healer.model.findings import Finding, Party
 from healer.model.policies import Step
 from healer.model.probes import Ask, Probe
-from healer.model.repairs import RELAPSES, Stage, faults_repaired, relapsing
+from healer.model.repairs import RELAPSES, Repair, Stage, faults_repaired, relapsing
 from healer.model.situation import Situation
 
 CLOSED_FOR = 1800  # seconds; the cycle renews it, so a node opens by itself if healer is gone
@@ -55,11 +55,15 @@ class Mending(Action):
     def _not_empty(self, move: Move, situation: Situation) -> Iterator[Block]:
         host, holds = situation.host(move.target), repairs.closures_on(move.target, situation)
         closed = {hold.target for hold in holds}
-        if not holds and self.closes(move.step) and host.every("startd"):
+        startds = host.every("startd")
+        if closing := bool(startds and not holds and self.closes(move.step)):
+            closed = {host.startd_of(move.target) or startds[0]}  # it closes only that one
+        others = [each.name for each in startds if each not in closed]
+        if closing and not others:
             yield Block(Reason.NOT_EMPTY, "the node has to be closed first")
-        elif not holds:
+        elif not (holds or closing):
             yield Block(Reason.NOT_APPLICABLE, "the node is not closed, so it may start a job")
-        elif others := [each.name for each in host.every("startd") if each not in closed]:
+        elif others:
             yield Block(Reason.NOT_APPLICABLE, f"{others[0]} is on the same host, and is open")
         elif any(hold.admitted for hold in holds):
             yield Block(Reason.NOT_EMPTY, "the node is being tested with real jobs")
@@ -96,10 +100,20 @@ def _another_under_way(
     move: Move, situation: Situation, planned: Sequence[Move]
 ) -> Iterator[Block]:
     busy = (
-        r.node for r in situation.history.repairs if r.stage in (Stage.REPAIRING, Stage.TESTING)
+        each.node
+        for each in situation.history.repairs
+        if each.stage in (Stage.REPAIRING, Stage.TESTING) or _is_back_late(each, situation)
     )
     if move.target.machine in {each.machine for each in (*busy, *(m.target for m in planned))}:
         yield Block(Reason.ONE_AT_A_TIME, "another repair of this node is under way")
+
+
+def _is_back_late(repair: Repair, situation: Situation) -> bool:
+    """Its node has a new startd, and the record will say so only at the end of this pass."""
+    if repair.stage is not Stage.NOT_BACK:
+        return False
+    startd = situation.host(repair.node).startd_of(repair.node)
+    return bool(startd and startd.ad.count("DaemonStartTime") != repair.startd_started)
 
 
 def _is_dead(party: Party, situation: Situation) -> bool:

@@ -241,6 +241,13 @@ class RepairCycle:
                 amendments.append(Amendment(trial.kept_until(marked, until, skew), ""))
         self._amend(amendments)
 
+    def keep_failed_closed(self, failed: Sequence[Repair]) -> None:
+        """A node that has failed in a rollout stays closed for as long as that rollout lasts."""
+        keys, now = {each.hold for each in failed}, time.time()
+        holds = (hold for hold in self.history().closures if hold.key in keys) if keys else ()
+        ending = [hold for hold in holds if hold.how != "drain" and hold.until < now + DAY / 2]
+        self._amend([Amendment(trial.kept_until(h, now + DAY, self._skew(h)), "") for h in ending])
+
     def _let_go(self, history: History) -> None:
         """The quarantines of repairs that have ended, or that have turned out not to have run."""
         by_id, now = {each.id: each for each in history.repairs}, time.time()

@@ -24,7 +24,13 @@ from healer.model.situation import Situation
 from healer.model.snapshot import Snapshot
 
 _OUT = (Stage.EMPTYING, Stage.REPAIRING, Stage.TESTING)
-_FOR_GOOD = (Reason.OPTED_OUT, Reason.FOREIGN, Reason.NO_DROP_IN, Reason.HARM)
+_FOR_GOOD = (
+    Reason.OPTED_OUT,
+    Reason.FOREIGN,
+    Reason.NO_DROP_IN,
+    Reason.HARM,
+    Reason.NOT_APPLICABLE,
+)
 _TEST_AGAIN = 60  # seconds
 _POLICY = Policy(
     ROLLING, Kind.CUSTOM, cooldown=0, max_attempts=sys.maxsize, max_per_hour=sys.maxsize
@@ -42,6 +48,7 @@ def _advance(cycle: RepairCycle, name: str) -> None:
     history, now = cycle.history(), time.time()
     rollout = next(each for each in history.rollouts if each.id == name)
     own = _own(rollout, history)
+    cycle.keep_failed_closed([each for each in own if each.stage is Stage.FAILED])
     if rollout.paused or rollout.cancelled:
         _set_aside(cycle, rollout, history)
     elif not history.pause:
@@ -155,8 +162,9 @@ def _note(cycle: RepairCycle, decisions: dict[str, Decision]) -> None:
     holds = {hold.target: hold for hold in history.closures}
     for each in (r for r in history.repairs if r.id in decisions and r.stage is Stage.EMPTYING):
         decision, hold = decisions[each.id], holds.get(each.node)
-        gone = not decision.target.ad.address and now > each.since + each.timeout
-        stage = Stage.DROPPED if decision.reason in _FOR_GOOD or gone else Stage.EMPTYING
+        is_there = bool(decision.target.ad.address)
+        hopeless = decision.reason in _FOR_GOOD if is_there else now > each.since + each.timeout
+        stage = Stage.DROPPED if hopeless else Stage.EMPTYING
         new = replace(each, hold=hold.key if hold else "").at(stage, now, decision.text)
         if hold and new.is_over and is_closed_for(each, hold):
             cycle.reopen([hold], "it cannot be repaired")

@@ -163,7 +163,9 @@ def _tested(repair: Repair, seen: Seen) -> Repair:
         return repair.at(Stage.FAILED, now, failure or awaited)
     if awaited:
         return repair.at(Stage.TESTING, now, awaited)
-    passed = ["its checks pass"] * ("HealerChecksTime" in seen.state)
+    excused = checks_in(seen.state)
+    checks = f"its checks pass, except {some(excused)}" if excused else "its checks pass"
+    passed = [checks] * ("HealerChecksTime" in seen.state)
     passed += ["a test job has passed"] * bool(seen.test)
     return repair.at(Stage.DONE, now, " and ".join(passed) or "there was nothing to test it with")
 
@@ -185,7 +187,9 @@ def _checks(repair: Repair, seen: Seen) -> tuple[str, str]:
         return "", "the node does not answer" * (repair.action != RUN and not state)
     written = state.text("HealerChecksTime")
     age = (int(written) if written.isdigit() else 0) - seen.slot.skew - repair.ended
-    bad = set(checks_in(state)) - (set(repair.failed_before) - set(repair.checks))
+    # A policy's repair is for its own checks. A person's order is for the whole node.
+    excused = set() if repair.rollout else set(repair.failed_before) - set(repair.checks)
+    bad = set(checks_in(state)) - excused
     bad |= set(checks_in(state, "HealerChecksUnknown")) & set(repair.checks)
     if not bad:
         is_fresh = age >= 0 or repair.checks  # those failed before, so this result is a new one

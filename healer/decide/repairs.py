@@ -88,6 +88,12 @@ def _left_out(history: History, now: float) -> Iterator[Finding]:
                 "repair-failed",
                 f"Fix the node, then run `healer undo {each.node.name}`.",
             )
+        elif each.stage is Stage.EMPTYING and each.rollout and now > each.since + DAY:
+            cause = "repair-failed"
+            advice = (
+                "If its jobs are only long, wait. Otherwise remove the obstacle that is named "
+                f"above, or leave this node out with `healer undo {each.node.name}`."
+            )
         else:
             continue
         if each.rollout in stopped:

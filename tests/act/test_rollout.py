@@ -8,6 +8,7 @@ import pytest
 
 from testbed import holds_for, repairs, wait_for
 from testbed.jobs import HARM
+from testbed.staging import second_daemon, wait_slots
 from tests.support import site
 from tests.support.site import recorded, wait_recorded
 
@@ -125,3 +126,19 @@ def test_a_cancelled_one_opens_its_busy_node_and_reboots_nothing(start_site):
     assert not power.reboots
     assert job.undisturbed()
     pool.submit(1, on="ep1").wait_finished()
+
+
+def test_a_host_with_another_open_startd_is_left_out_and_opened_again(start_site):
+    pool = start_site(rights=False, host_config={"ep1": {"STARTD_NAME": "a"}})
+    own = pool.account.mkdir(pool.host("ep1").dir / "execute-b")
+    knobs = {"B.STARTD_NAME": "b", "B_ENVIRONMENT": f'"_CONDOR_EXECUTE={own}"'}
+    with repairs.enabled(pool, {"ep1": "reboot"}) as power:
+        second_daemon(pool, "ep1", "B", "startd", knobs)
+        wait_slots(pool, "ep1", "PartitionableSlot", count=2)
+        with pool.service("--apply", env=BRISK):
+            assert pool.healer("repair", "a@ep1", "--with", "reboot", "--no-wait").code == 0
+            wait_recorded(pool, "undo", "quarantine", 120)
+            wait_for(lambda: recorded(pool, "repair")[-1]["text"].startswith("It has ended"))
+    dropped = [each["text"] for each in recorded(pool, "repair") if each.get("stage") == "dropped"]
+    assert "is on the same host, and is open" in dropped[0]
+    assert not power.reboots

@@ -8,6 +8,7 @@ from healer.act import ACTIONS
 from healer.act.quarantine.drop_in import CLAUSE
 from healer.decide import ladder, repair_stages
 from healer.decide.repair_stages import Seen
+from healer.decide.repairs import with_repairs
 from healer.model.ad import Ad
 from healer.model.findings import Finding, Kind, Party
 from healer.model.history import History, Hold
@@ -126,6 +127,24 @@ def test_a_host_that_is_not_healers_to_restart(reason, given):
     assert gist(**given) == [f"repair {reason}", "notify ready"]
 
 
+def test_one_of_two_startds_is_not_closed_for_a_repair_that_cannot_run():
+    other = Party("startd", "b@n1", Ad(Name="slot1@b@n1"))
+    assert gist(hold=None, also=[other]) == ["repair not-applicable", "notify ready"]
+
+
+def test_a_node_that_is_back_late_is_tested_before_the_next_repair():
+    late, hold = record(stage=Stage.NOT_BACK, startd_started=7), replace(HOLD, repair="light")
+    assert gist(late, hold=hold, busy=True) == ["repair tried", "repair one-at-a-time"]
+
+
+def test_a_person_hears_of_a_node_that_holds_up_a_rollout_for_a_day():
+    def told(waited):
+        waiting = record(stage=Stage.EMPTYING, since=NOW - waited, rollout="r-1")
+        return [each.cause for each in with_repairs((), History(repairs=(waiting,)), NOW)]
+
+    assert (told(DAY - 1), told(DAY + 1)) == ([], ["repair-failed"])
+
+
 def test_two_nodes_that_have_not_come_back_stop_all_repairs():
     nodes = [Party("startd", name) for name in ("n2", "n3")]
     lost = [record(stage=Stage.NOT_BACK, node=node, identity=node.name) for node in nodes]
@@ -214,3 +233,14 @@ def test_the_check_that_failed_is_the_test(stage, failed, unknown, checked):
     assert (
         repair_stages.advanced(testing, Seen(NOW + checked, HOLD, NEW, True, state)).stage == stage
     )
+
+
+@pytest.mark.parametrize(
+    ("rollout", "stage", "text"),
+    [("", "done", "its checks pass, except gpu"), ("r-1", "failed", "the check gpu does not pass")],
+)
+def test_a_check_that_failed_before_is_not_said_to_pass(rollout, stage, text):
+    testing = record(stage=Stage.TESTING, ended=NOW, failed_before=("gpu",), rollout=rollout)
+    state = Ad(HealerChecksFailed="gpu", HealerChecksTime=str(NOW + 90))
+    after = repair_stages.advanced(testing, Seen(NOW + 90, HOLD, NEW, True, state))
+    assert (after.stage, after.text) == (stage, text)
