@@ -43,6 +43,9 @@ def test_a_job_that_fails_runs_twice_unless_it_has_rules_of_its_own(start_pool, 
         "bare success code": (1, "exit 3", {"commands": {"MY.JobSuccessExitCode": 3}}),
         "own policy": (1, "exit 3", {"on_exit_remove": "ExitCode == 3"}),
         "runs only once": (1, "exit 3", {"requirements": "NumJobStarts == 0"}),
+        "has a start time": (1, "exit 3", {"deferral_time": 1, "deferral_window": 2 * 10**9}),
+        "never ran before": (1, "exit 3", {"requirements": "isUndefined(MY.LastRemoteHost)"}),
+        "removes a return": (1, "exit 3", {"periodic_remove": "JobStatus < LastJobStatus"}),
         "removes a rerun": (1, "exit 3", {"periodic_remove": "JobStatus == 1 && JobRunCount > 0"}),
     }
     jobs = {name: shell(pool, text, **more) for name, (_, text, more) in cases.items()}
@@ -73,6 +76,7 @@ SITE_RULES = [
     ("SYSTEM_PERIODIC_REMOVE", "RequestMemory == 128 && NumJobStarts > 0", False),
     ("SYSTEM_PERIODIC_REMOVE", "MY.RequestMemory == 128 && NumJobStarts > 0", False),
     ("SYSTEM_PERIODIC_REMOVE", "RequestMemory =!= 128 && NumJobStarts > 0", True),
+    ("SYSTEM_PERIODIC_REMOVE", "JobStatus == 1 && LastJobStatus == 2", False),
     ("SYSTEM_PERIODIC_REMOVE_B", "JobRunCount > 1", False),
     ("SYSTEM_PERIODIC_HOLD", "NumShadowStarts > 1", False),
     ("SYSTEM_PERIODIC_HOLD", "NumShadowStarts > 10 || NoSuchThing", True),
@@ -88,6 +92,13 @@ def test_no_second_try_where_the_site_would_remove_the_job_for_it(start_pool, se
         pool.reconfig("ap", "schedd")
         job = pool.submit()
         assert pool.queue(f"ClusterId == {job.cluster}")[0]["HealerSecondTry"] is gets_it, rule
+
+
+def test_a_job_with_a_schedule_gets_none(start_pool, series):
+    pool = with_second_try(start_pool, config={"START": False})
+    jobs = [pool.submit(cron_day_of_week=3), pool.submit()]
+    ads = [pool.queue(f"ClusterId == {job.cluster}")[0] for job in jobs]
+    assert [ad.get("HealerSecondTry") for ad in ads] == [None, True]
 
 
 def test_waiting_jobs_stay_in_one_autocluster_and_each_keeps_its_requirements(start_pool, series):
