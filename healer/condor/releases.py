@@ -61,14 +61,14 @@ class _Site:
 def releasable(schedd: str, constraint: str, limit: int) -> list[Ad]:
     """The jobs that meet a constraint, and that neither their site nor their owner wants held.
 
-    Those that have the second try come first, and bear `MayRunTwice`. Of them, those that the site
-    is about to remove also bear `RemovedSoon`.
+    Those that have their second try left come first, and bear `MayRunTwice`. Of them, those that
+    the site is about to remove also bear `RemovedSoon`.
     """
     site = _site(schedd)
     allowed = _allowed(schedd, site, constraint, limit)
     if not site.second_try:
         return attempts.queued(schedd, allowed, limit)
-    twice, soon = "HealerSecondTry =?= true", site.removes_soon()
+    twice, soon = "HealerSecondTry =?= true && (NumJobStarts ?: 0) <= 1", site.removes_soon()
     groups: dict[str, dict[str, bool]] = {
         f"{twice} && {soon}": {"MayRunTwice": True, "RemovedSoon": True},
         f"{twice} && !{soon}": {"MayRunTwice": True},

@@ -52,7 +52,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
 
 
 def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ran: bool) -> Finding:
-    subject, is_harmless = blame.subject, is_contained(snapshot, blame)
+    subject = blame.subject
     targets = tuple(
         Party(
             "schedd",
@@ -61,11 +61,12 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
                 snapshot.schedd[name],
                 HealerVictims=[*map(victims.name_of, own)],
                 HealerHoldCodes=[*sorted({attempt.hold for attempt in own})],
-                HealerFaultIsHarmless=is_harmless,
+                HealerFaultIsHarmless=is_contained(snapshot, blame, snapshot.schedd[name]),
             ),
         )
         for name, own in grouped(held, lambda attempt: attempt.schedd).items()
     )
+    is_harmless = all(target.ad.flag("HealerFaultIsHarmless") for target in targets)
     nodes = amount(len(nodes_in(blame.failures)), "node")
     listing = f"`condor_q -name {shlex.quote(held[0].schedd)} -allusers -held`"
     release = (

@@ -33,11 +33,18 @@ class Intent:
             mark=clock.mark(),
             kind=finding.kind,
             subject=None if finding.targets else _slim(finding.subject),
-            jobs=tuple(party.name for party in finding.affected[:200] if party.type == "job"),
+            jobs=_jobs(move),
             repeat=move.repeat,
             test=move.test,
         )
         return cls(move, attempt, hold and replace(hold, mark=attempt.mark), command)
+
+
+def _jobs(move: Move) -> tuple[str, ...]:
+    """Those that it should help. A release may be for only some of its finding's."""
+    chosen = [name.partition("/")[0] for name in move.target.ad.texts("HealerVictims")]
+    affected = [party.name for party in move.finding.affected if party.type == "job"]
+    return tuple((chosen or affected)[:200])
 
 
 def _slim(party: Party) -> Party:

@@ -138,7 +138,7 @@ class FenceOff(Action):
             fault=fence.why,
             probation=length,
             clusters=tuple(clusters)[:_CLUSTERS],
-            patience=0 if _must_end(move.finding, fence) else 1.5 * longest + 8,
+            patience=0 if _must_end(fence) else 1.5 * longest + 8,
         )
         return trial.ending(hold, now + length + trial.lease(length), now)
 
@@ -237,9 +237,12 @@ def _probation(move: Move, situation: Situation) -> float:
     return float(min(move.step.wait * 2 ** min(earlier, 30), max(trial.LONGEST, move.step.wait)))
 
 
-def _must_end(finding: Finding, fence: Fence) -> bool:
+def _must_end(fence: Fence) -> bool:
     """Whether only a job that has ended shows that the fault is over. Results are stored last."""
-    return finding.kind in _RUNS_ON or (fence.is_every_slot and not fence.scope.server)
+    kind, _, cause = fence.why.partition("/")
+    if fence.scope.server:
+        return cause != "never-ran"
+    return kind in _RUNS_ON or fence.is_every_slot
 
 
 def _adopted(fence: Fence, now: float, *, lifted: bool) -> Hold:
@@ -251,7 +254,8 @@ def _adopted(fence: Fence, now: float, *, lifted: bool) -> Hold:
         return replace(hold, until=now, nodes=())
     if fence.ordered_by:
         return replace(hold, ordered_by=fence.ordered_by, reason=fence.why)
-    return replace(hold, probation=min(_ADOPTED, (fence.ends - now) / 2), patience=_ADOPTED)
+    patience = 0 if _must_end(fence) else _ADOPTED
+    return replace(hold, probation=min(_ADOPTED, (fence.ends - now) / 2), patience=patience)
 
 
 def _lack(schedd: Ad) -> tuple[str, str] | None:

@@ -19,6 +19,8 @@ from healer.model.probes import Answer
 from healer.model.scope import Scope, Victim
 from healer.model.situation import Host, Limits, Situation
 from healer.model.snapshot import Shape, Snapshot
+from healer.parties.attribution import is_contained
+from healer.parties.proofs import Blame, Proof
 
 LATER = 2**33
 JOB = {"User": "ann@ap", "ClusterId": 7, "ProcId": 3, "GlobalJobId": "ap#7.3#1"}
@@ -344,3 +346,19 @@ def test_it_is_renewed_in_silence_but_not_once_it_has_ended():
     renewal = after(now=2300)
     assert (renewal.why, renewal.hold.fence.ends > 2600) == ("", True)
     assert after(now=2400) is None
+
+
+@pytest.mark.parametrize(("cause", "must_end"), [("never-ran", False), ("had-run", True)])
+def test_only_a_job_that_has_ended_shows_that_a_server_takes_results(cause, must_end):
+    move = decide(Scope(server="store.test")).move
+    move = replace(move, finding=replace(move.finding, kind=Kind.JOBS_HELD, cause=cause))
+    hold = ACTIONS["fence"].hold(move, Situation(10, schedds=(SCHEDD,)), "i", 10)
+    assert (hold.patience == 0) == must_end
+
+
+def test_a_fence_protects_only_the_jobs_of_a_schedd_that_carries_it():
+    scope = Scope(server="store.test")
+    new, old = Ad(Name="new", HealerFences=description(made(scope))), Ad(Name="old")
+    blame = Blame(Party("service", "store.test"), scope, Proof.REASON, [])
+    snapshot = Snapshot(10, schedds=(new, old))
+    assert [is_contained(snapshot, blame, schedd) for schedd in (new, old)] == [True, False]
