@@ -192,10 +192,16 @@ def _by_the_negotiator(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
+def _perhaps_of_daemons(snapshot: Snapshot) -> list[LogEvent]:
+    """The failed authentications, without pings. With one, healer asks which rights it has."""
+    failed = snapshot.happened(Event.AUTHENTICATION_FAILED)
+    return [event for event in failed if not event.fields.get("command", "").startswith("DC_NOP")]
+
+
 def _members(snapshot: Snapshot, directory: Directory) -> dict[str, str]:
     """The pool's hosts that fail to authenticate, by address. The name outlasts their ads."""
     known = _MEMBERS.recall(snapshot)
-    failed = snapshot.happened(Event.AUTHENTICATION_FAILED) if snapshot.live else ()
+    failed = _perhaps_of_daemons(snapshot) if snapshot.live else ()
     peers = dict.fromkeys(endpoint(event.fields["peer"]).host for event in failed)
     names = {ip: directory.host_at(ip) for ip in islice(peers, _MOST_MEMBERS)}
     names = {ip: n if n in snapshot.master else known.get(ip, "") for ip, n in names.items()}
@@ -224,7 +230,7 @@ def _unauthenticated(
     groups = grouped(own, directory.writer)
     # The collector cannot say whether a daemon or a tool failed, but a host that it has no ad of,
     # and that tries again and again, is most likely a daemon's.
-    failed = (e for e in snapshot.happened(Event.AUTHENTICATION_FAILED) if e.daemon == "collector")
+    failed = (event for event in _perhaps_of_daemons(snapshot) if event.daemon == "collector")
 
     def sender(event: LogEvent) -> Party:
         party = _sender(directory, event)

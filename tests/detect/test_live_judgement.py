@@ -457,3 +457,15 @@ def test_failures_from_before_a_quarantine_are_not_held_against_a_node():
     closed = histories(BOTH, [], first={"HealerQuarantine": True})
     assert [finding for finding in findings(closed) if finding.kind == "black-hole"] == []
     assert brief(histories(BOTH, [], memory=memory(closed))) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "named"), [("60027 DC_NOP_ADVERTISE_STARTD", False), ("0 UPDATE_STARTD_AD", True)]
+)
+def test_healers_own_question_about_a_right_is_no_denied_daemon(tmp_path, command, named):
+    line = (
+        "DC_AUTHENTICATE: authentication of <192.0.2.1:4001> was successful but resulted in a "
+        f"limited authorization which did not include this command ({command}), so aborting."
+    )
+    logs = saved(tmp_path, CollectorLog=log(*((60 * n, line) for n in range(7))))
+    assert bool(brief(live(logs, 365, answering()))) == named
