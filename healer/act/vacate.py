@@ -83,7 +83,7 @@ def _harm(move: Move, slot: Ad, now: float) -> Block | None:
         loss = f"its {job} would lose {span(now - started)} of work"
     else:
         return None
-    unset = ", and the policy sets no max_lost_work" if limit is None else ""
+    unset = ", and the policy accepts no loss (it has no max_lost_work)" if limit is None else ""
     return Block(Reason.HARM, loss + unset)
 
 

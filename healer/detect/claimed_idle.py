@@ -43,7 +43,7 @@ _FAULTS = {
     ),
     "holder-unknown": (
         "This schedd does not know these claims, and another process may hold them.",
-        "They were made from {client}. See whether a second schedd runs there, and give each a "
+        "The claims came from {client}. See whether a second schedd runs there, and give each a "
         "SCHEDD_NAME of its own. If none does, the claims end with their leases.",
     ),
     "unproven": (

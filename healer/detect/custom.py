@@ -44,7 +44,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
 def _finding(slots: Sequence[Party], policies: Sequence[str], snapshot: Snapshot) -> Finding:
     first, where = slots[0], snapshot.conditions[policies[-1]].where
     condition = f", `{where}`," if where and len(policies) == 1 else ""
-    summary = f"The condition of the policy {some(policies)}{condition} is true for {first.name}."
+    named = some([f'"{name}"' for name in policies])
+    summary = f"The condition of the policy {named}{condition} is true for {first.name}."
     advice = (
         f"Look at the slot: `condor_status -long {shlex.quote(first.name)}`. If it should not be "
         f"in this state, correct that on {first.machine}. If the state is normal, correct the "

@@ -91,7 +91,7 @@ def _quarantined(node: Party, slot: Ad) -> Note:
     why = why.removeprefix("healer: ") or "no reason was given"
     undo = f"`healer undo {shlex.quote(node.name)}`"
     text = f"{node.name} was closed to new jobs with healer (the reason: {why})."
-    return Note("quarantined", node, f"{text} To open it again, once that is dealt with: {undo}.")
+    return Note("quarantined", node, f"{text} To open it now: {undo}.")
 
 
 def _of_node(snapshot: Snapshot, node: Party, reasons: Mapping[str, str]) -> Iterator[_Told]:

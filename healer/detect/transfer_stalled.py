@@ -143,7 +143,7 @@ def _finding(
     limit = f"MAX_CONCURRENT_{lane.verb.upper()}S"
     places = figure(schedd.count(f"TransferQueueMax{lane.verb}ing"))
     cost = (
-        "the job has not begun to run, so no work is lost"
+        "the job has not begun to run, so it loses only the time of this transfer"
         if lane.files == "input"
         else "the job would lose its output and run again"
     )

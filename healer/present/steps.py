@@ -124,7 +124,9 @@ def whose_move(made: Group) -> str:
     under_way = {each.action for each in made if each.reason in _UNDER_WAY and not each.is_notice}
     in_force = {each.action for each in made if each.reason is Reason.IN_FORCE}
     said = []
-    if cures := sorted(filter(None, under_way - _CONTAINING - _TESTING - {"reconfig"})):
+    if "repair" in under_way:
+        said.append("Wait for healer's repair. Follow the advice only if that does not help.")
+    elif cures := sorted(filter(None, under_way - _CONTAINING - _TESTING - {"reconfig"})):
         done = " or ".join(map(deed, cures))
         said.append(f"You need not {done} yourself: healer does that, and checks the result.")
     if "reconfig" in under_way:
@@ -141,7 +143,7 @@ def next_step(made: Group, incident: str) -> str:
     if waits_for_approval(made):
         return to_approve(incident)
     said = whose_move(made)
-    return said and f"{said} To see how it goes on: `healer explain {incident}`"
+    return said and f"{said} To see the progress: `healer explain {incident}`"
 
 
 def notice(made: Iterable[D], *, receivers: bool) -> str:

@@ -243,7 +243,8 @@ def what_is_unknown(report: Report) -> str:
 def census(finding: Finding) -> Counter[str]:
     """How many parties of each type it affects. Of failing jobs, `affected` names only a few."""
     counts = Counter(party.type for party in finding.affected)
-    if finding.scope or finding.victims:  # a stored finding has no victims, and so no number
+    # A stored finding has no victims, and so no number. Of fenced jobs, one stands for many.
+    if finding.scope or finding.victims or finding.kind is Kind.JOBS_FENCED:
         counts["job"] = len({(victim.schedd, victim.job) for victim in finding.victims})
     return +counts
 

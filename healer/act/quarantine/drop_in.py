@@ -32,6 +32,7 @@ _FENCES = f"((MY.HealerFenced =!= true && MY.HealerStartsClosed =!= true) || {_R
 _FLAGS = ("HEALERQUARANTINE", "HEALERFENCE", "HEALERSTARTSCLOSED")
 _THE_CLAUSE = "HealerClause"  # stands in for either clause while references are followed
 # What these read is a string that is put together as they are evaluated.
+_RISK = "so closing it might stop its running jobs too. To allow it, change that expression"
 _COMPUTED_NAME = re.compile(r"(?i)\beval\s*\(|\b(?:my|target|self|parent|root|toplevel)\s*\[")
 # What an idle slot's state follows, without any expression that says so.
 _MOVES_STATE = ("IS_OWNER", "START_BACKFILL")
@@ -86,7 +87,7 @@ def felt_by_jobs(policy: Ad, slots: Sequence[Ad] = ()) -> str:
             continue
         seen.add((name, reading.idle))
         if any(_COMPUTED_NAME.search(without_strings(text)) for text in definitions[name]):
-            return f"its {reading.path[0]} computes the names that it reads, and may read the flag"
+            return f"its {reading.path[0]} computes the names that it reads, {_RISK}"
         waiting.extend(_next_readings(reading, definitions[name], definitions))
     return ""
 
@@ -135,4 +136,4 @@ def _in_words(path: Sequence[str]) -> str:
         start = between[starts[0]]
         between, named = between[: starts[0]], "START" if start.upper() == "START" else start
     through = f" (through {', '.join(between)})" if between else ""
-    return f"its {first} depends on {named}{through}, so the flag might stop its running jobs too"
+    return f"its {first} depends on {named}{through}, {_RISK}"
