@@ -26,8 +26,8 @@ TROUBLES = (
 _STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
 _MANY_FAILURES = 5
 _NOT_THE_NODE = (
-    "Many jobs fail here, but nothing shows that the node is the cause. The jobs themselves may be "
-    "wrong: ask their owners to read the error above."
+    "Many jobs have failed here, but healer sees no fault of the node now. Either the fault is "
+    "over, or the jobs themselves are wrong."
 )
 _STATE_OF = {
     Kind.DAEMON_DOWN: "down",
