@@ -7,6 +7,7 @@ daemon itself; it also gives each worker a fresh security session, on which a re
 
 import contextlib
 import ctypes
+import fcntl
 import gc
 import math
 import os
@@ -14,6 +15,7 @@ import pickle
 import selectors
 import signal
 import time
+import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
@@ -31,6 +33,7 @@ _PR_SET_PDEATHSIG = 1
 _SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM}
 _libc = ctypes.CDLL(None)
 _running: set["Worker[Any]"] = set()
+_turns = os.memfd_create("turns")  # all workers inherit it, and lock one byte of it for each name
 _deadline = math.inf  # of this process, if it is a worker
 
 
@@ -231,6 +234,11 @@ def stream_all(
 
 def run(task: Callable[[], T], timeout: float) -> T | Failed:
     return run_all({0: task}, timeout)[0]
+
+
+def take_turn(name: str) -> None:
+    """In a worker: wait until no other has taken a turn with this name. Its own ends with it."""
+    fcntl.lockf(_turns, fcntl.LOCK_EX, 1, zlib.crc32(name.encode()))
 
 
 def time_left() -> float:

@@ -115,6 +115,7 @@ def _on_schedd(fence: Fence, schedd: Party) -> None:
 def _on_node(node: Party, name: str, fence: Fence | None, now: float) -> None:
     """Set one fence, or remove it if `fence` is None. The node's other fences stay."""
     address = node.ad.address
+    workers.take_turn(address)  # another worker may be changing another fence in the same list
     slots = probes.ask(Probe(Ask.SLOTS, address))
     carried = {key: each for key, each in carried_by(slots).items() if each.ends > now}
     before = carried.pop(name, None)

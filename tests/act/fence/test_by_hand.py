@@ -1,6 +1,8 @@
 """`healer fence` on real daemons: on the schedd with 25.x, and on the nodes with 23.x."""
 
 import shutil
+import subprocess
+import sys
 from datetime import datetime
 
 import pytest
@@ -113,3 +115,26 @@ def test_no_user_sets_or_escapes_a_fence(start_site, series):
     pool.tool("condor_restart", "-fast", "-schedd")
     wait_for(lambda: running.events(Code.RECONNECTED), 120, "the shadow to reconnect")
     assert running.undisturbed()
+
+
+# `healer undo`, which here lifts all that is in force at once, as a pass may.
+UNDO_ALL = """
+from healer.cli import main, undo
+undo._meant = lambda what, holds: holds
+main()
+"""
+
+
+def test_fences_that_are_lifted_together_all_leave_their_node(start_site):
+    """A 23.x schedd carries none, and the node holds them all in one attribute."""
+    pool = with_roles(start_site(hosts=("cm", "ep1"), series="23"))
+
+    def carried():
+        return pool.slots("PartitionableSlot", ["HealerFences"])[0].get("HealerFences", "").split()
+
+    for memory in range(301, 307):
+        fence(pool, "--jobs", f"RequestMemory == {memory}", "--slots", machine(pool, "ep1"))
+    wait_for(lambda: len(carried()) == 6, what="the node to show them")
+    command = [sys.executable, "-c", UNDO_ALL, *pool.healer_command("undo", "all")[-6:]]
+    subprocess.run(command, env=pool.healer_env(), check=True)
+    wait_for(lambda: not carried(), 30, "the node to drop them")
