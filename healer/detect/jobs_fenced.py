@@ -38,7 +38,8 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
         ""
         if fence.ordered_by
         else "Fix the problem for which healer set this fence: see `healer status`. "
-        "healer lets one job start there now and then, and removes the fence when it succeeds. "
+        "healer lets one job start there now and then, and removes the fence when such jobs "
+        "succeed. "
     )
     return Finding(
         Kind.JOBS_FENCED,
