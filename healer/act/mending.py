@@ -54,17 +54,15 @@ class Mending(Action):
 
     def _not_empty(self, move: Move, situation: Situation) -> Iterator[Block]:
         host, holds = situation.host(move.target), repairs.closures_on(move.target, situation)
-        closed = {hold.target for hold in holds}
-        startds = host.every("startd")
-        if closing := bool(startds and not holds and self.closes(move.step)):
-            closed = {host.startd_of(move.target) or startds[0]}  # it closes only that one
-        others = [each.name for each in startds if each not in closed]
-        if closing and not others:
-            yield Block(Reason.NOT_EMPTY, "the node has to be closed first")
-        elif not (holds or closing):
+        startds, closed = host.every("startd"), {hold.target for hold in holds}
+        if not holds and startds and self.closes(move.step):
+            closed = {host.startd_of(move.target) or startds[0]}  # it would close only that one
+        if not closed:
             yield Block(Reason.NOT_APPLICABLE, "the node is not closed, so it may start a job")
-        elif others:
+        elif others := [each.name for each in startds if each not in closed]:
             yield Block(Reason.NOT_APPLICABLE, f"{others[0]} is on the same host, and is open")
+        elif not holds:
+            yield Block(Reason.NOT_EMPTY, "the node has to be closed first")
         elif any(hold.admitted for hold in holds):
             yield Block(Reason.NOT_EMPTY, "the node is being tested with real jobs")
         elif host.busy:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from healer.act.base import Action, Readiness, Refused, look, unfit
 from healer.analysis.recurrence import grouped
-from healer.analysis.victims import AT_ONCE, still_held
+from healer.analysis.victims import AT_ONCE, job_in, still_held
 from healer.condor import probes, queue_rights, releases
 from healer.condor.canary import JobRefused
 from healer.decide.rules import Aim
@@ -51,7 +51,7 @@ def _with_consent(schedd: Party, situation: Situation) -> Party:
     mark = "MayRunTwice" if schedd.ad.flag("HealerFaultIsHarmless") else "RemovedSoon"
     answer = situation.answer.get(_releasable(schedd))
     due = {job.job_id for job in (answer.ads if answer else ()) if job.flag(mark)}
-    names = [name for name in schedd.ad.texts("HealerVictims") if name.partition("/")[0] in due]
+    names = [name for name in schedd.ad.texts("HealerVictims") if job_in(name) in due]
     ad = Ad(schedd.ad, HealerVictims=[*names], HealerMayRunTwice=True)
     return Party(schedd.type, schedd.name, ad) if names else schedd
 
@@ -98,7 +98,7 @@ class ReleaseJobs(Action):
                 "the problem is not over, and the jobs could fail in the same place again",
             )
         if move.finding.cause != "never-ran":
-            jobs = [name.partition("/")[0] for name in schedd.ad.texts("HealerVictims")]
+            jobs = [job_in(name) for name in schedd.ad.texts("HealerVictims")]
             text = (
                 f"{amount(len(jobs), 'job')} ({some(jobs)}) had already started, and would run "
                 "again"

@@ -25,6 +25,11 @@ def name_of(attempt: Outcome) -> str:
     return f"{attempt.cluster}.{attempt.proc}/{attempt.number}"
 
 
+def job_in(name: str) -> str:
+    """The job's id, of what `name_of` gave."""
+    return name.partition("/")[0]
+
+
 def still_held(names: Sequence[str], codes: Sequence[int]) -> str:
     """A constraint: these attempts were each job's last, and ended in such a hold."""
     clusters = sorted({int(name.partition(".")[0]) for name in names})

@@ -231,7 +231,11 @@ class Snapshot:
     @cached_property
     def fences(self) -> tuple[Fence, ...]:
         """Those in force, as the schedds and the nodes publish them."""
-        carriers = (*self.schedds, *(slot for slot in self.slots if PUBLISHED in slot))
+        return self.fences_at(*self.schedds)
+
+    def fences_at(self, *schedds: Ad) -> tuple[Fence, ...]:
+        """Those in force that these schedds, or the nodes, publish."""
+        carriers = (*schedds, *self.view(_with_fences))
         return tuple(fence for fence in carried_by(carriers).values() if fence.ends > self.time)
 
     @cached_property
@@ -276,6 +280,10 @@ class Snapshot:
         for index, event in enumerate(self.events):
             events[event.event].append((event.time, index))
         return events
+
+
+def _with_fences(slots: tuple[Ad, ...]) -> list[Ad]:
+    return [slot for slot in slots if PUBLISHED in slot]
 
 
 def _by_name(slots: tuple[Ad, ...]) -> Mapping[str, Ad]:

@@ -15,7 +15,6 @@ from healer.analysis.contrast import Contrast
 from healer.analysis.recurrence import grouped
 from healer.analysis.withheld import all_withheld
 from healer.model.ad import Ad
-from healer.model.fences import PUBLISHED, carried_by
 from healer.model.findings import Memo, Party
 from healer.model.memory import Remembered
 from healer.model.outcomes import WINDOW, End, Fault, Outcome, failed
@@ -114,8 +113,7 @@ def is_contained(snapshot: Snapshot, blame: Blame, schedd: Ad) -> bool:
 
     A fence counts only if this schedd or a node carries it. An old schedd carries none.
     """
-    carried = carried_by([schedd, *(slot for slot in snapshot.slots if PUBLISHED in slot)]).values()
-    fences = [f.scope for f in carried if f.ends > snapshot.time and not (f.jobs or f.slots)]
+    fences = [f.scope for f in snapshot.fences_at(schedd) if not (f.jobs or f.slots)]
     closed = snapshot.once(closed_nodes)
     rest = [n for n in blame.scope.nodes if n in snapshot.nodes and n not in closed]
     parts = [replace(blame.scope, nodes=(n,)) for n in rest] if blame.scope.nodes else [blame.scope]

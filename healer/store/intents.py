@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import dataclass, replace
 
+from healer.analysis.victims import job_in
 from healer.model.ad import NAMESAKE, Ad
 from healer.model.decisions import Move
 from healer.model.findings import Party
@@ -42,7 +43,7 @@ class Intent:
 
 def _jobs(move: Move) -> tuple[str, ...]:
     """Those that it should help. A release may be for only some of its finding's."""
-    chosen = [name.partition("/")[0] for name in move.target.ad.texts("HealerVictims")]
+    chosen = [job_in(name) for name in move.target.ad.texts("HealerVictims")]
     affected = [party.name for party in move.finding.affected if party.type == "job"]
     return tuple((chosen or affected)[:200])
 

@@ -175,10 +175,11 @@ def finding_of(episode: Episode, doubted: bool) -> Finding:
 
 def _differing(entry: Entry, lines: Sequence[LogEvent]) -> dict[str, str]:
     """All the callers and users of these lines, so that the last is not charged with the count."""
-    each = [values(entry, line) for line in lines[-_MOST_COMPARED:]]
+    named = [name for name in ("peer", "user") if f"{{{name}" in entry.means]
+    each = [values(entry, line) for line in lines[-_MOST_COMPARED:]] if named else []
     found = {
         name: list(dict.fromkeys(_PORT.sub("", own[name]) for own in each if name in own))
-        for name in ("peer", "user")
+        for name in named
     }
     return {name: some(names) for name, names in found.items() if len(names) > 1}
 

@@ -31,8 +31,8 @@ CLAUSE = f"(MY.HealerQuarantine =!= true || MY.HealerQuarantineOver =?= true || 
 _FENCES = f"((MY.HealerFenced =!= true && MY.HealerStartsClosed =!= true) || {_RUNS_A_JOB})"
 _FLAGS = ("HEALERQUARANTINE", "HEALERFENCE", "HEALERSTARTSCLOSED")
 _THE_CLAUSE = "HealerClause"  # stands in for either clause while references are followed
-# What these read is a string that is put together as they are evaluated.
 _RISK = "so closing it might stop its running jobs too. To allow it, change that expression"
+# What these read is a string that is put together as they are evaluated.
 _COMPUTED_NAME = re.compile(r"(?i)\beval\s*\(|\b(?:my|target|self|parent|root|toplevel)\s*\[")
 # What an idle slot's state follows, without any expression that says so.
 _MOVES_STATE = ("IS_OWNER", "START_BACKFILL")
