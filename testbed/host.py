@@ -102,10 +102,12 @@ class Host:
         """Whatever touches this folder waits, as on a file server that is gone. For this host
         alone. Returns what ends it: those that wait then get an error."""
         inside = self._among_own_mounts()
-        # A FUSE file system whose server never answers.
+        # A FUSE file system whose server never answers. With default_permissions, all wait for the
+        # server itself and can be killed, as on NFS. Without it, they wait for each other's locks,
+        # and after two minutes this machine's kernel reports them as hung.
         with Path("/dev/fuse").open("r+b", buffering=0) as device:
             server = os.dup(device.fileno())
-        options = f"fd={server},rootmode=40000,user_id=0,group_id=0,allow_other"
+        options = f"fd={server},rootmode=40000,user_id=0,group_id=0,allow_other,default_permissions"
         mount = ["mount", "--internal-only", "--no-canonicalize", "-t", "fuse", "-o", options]
         subprocess.run([*inside, *mount, "hung", folder], check=True, pass_fds=[server])
 
