@@ -5,7 +5,7 @@ that still run, since failures end sooner than successes, and the startds' own h
 schedd remembers only a job's last attempt.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from healer.analysis import ends
 from healer.analysis.contrast import Contrast
@@ -83,9 +83,12 @@ def running_like(snapshot: Snapshot, failures: Sequence[Outcome]) -> Iterator[Pr
             yield Probe(Ask.ATTEMPTS, schedd.address, constraint, limit=_MOST_RUNNING)
 
 
-def _for_contrast(outcomes: Sequence[Outcome]) -> Iterator[Outcome]:
-    """A test job is like no other, and what an access point does wrong says nothing of a node."""
-    return (each for each in outcomes if not each.tests and each.fault is not Fault.ACCESS_POINT)
+def for_contrast(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+    """A test job is like no other. What an access point does wrong is no failure of a node, but
+    the job may have run well there until then."""
+    for each in outcomes:
+        if not each.tests:
+            yield each._replace(end=End.OTHER) if each.fault is Fault.ACCESS_POINT else each
 
 
 def _failures(outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -96,14 +99,14 @@ class _Ended:
     """The schedds' record, arranged. Get it with `snapshot.digest(_Ended)`."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self.contrast, self.failures = Contrast(_for_contrast(outcomes)), _failures(outcomes)
+        self.contrast, self.failures = Contrast(for_contrast(outcomes)), _failures(outcomes)
         self.tests = [each for each in outcomes if each.tests]
         # To a startd, what an access point does wrong looks like a success, or like its own fault.
         self.misread = {each.work for each in self.failures if each.fault is Fault.ACCESS_POINT}
 
     def with_more(self, outcomes: Sequence[Outcome]) -> "_Ended":
         more = _Ended(outcomes)
-        more.contrast = self.contrast.with_more(_for_contrast(outcomes))
+        more.contrast = self.contrast.with_more(for_contrast(outcomes))
         more.failures, more.tests = self.failures + more.failures, self.tests + more.tests
         more.misread |= self.misread
         return more
@@ -119,9 +122,9 @@ class Attempts:
         if excused := _during_outages(snapshot, self.failures):
             self.failures = [each for each in self.failures if each not in excused]
             rest = [each for each in (*snapshot.outcomes, *more) if each not in excused]
-            self.ended = Contrast(_for_contrast(rest))
+            self.ended = Contrast(for_contrast(rest))
         self.running = _running(snapshot)  # those that were asked for
-        self.known = self.ended.with_more(_for_contrast(self.running))
+        self.known = self.ended.with_more(for_contrast(self.running))
         self.tests = sorted(record.tests, key=lambda each: each.started)  # healer's own jobs
 
 

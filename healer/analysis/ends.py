@@ -29,6 +29,7 @@ _OF_EITHER = (1020, 1021)  # a virtual machine or a container
 _OF_THE_ACCESS_POINT = (17, 24, 48)  # its shadow, or the shadow's hook
 _FILES_AT_ACCESS_POINT = (9, 10, 14)  # streamed files and the initial folder; the errno is its own
 _FILES_OF_THE_JOB = (6, 7, 8)  # the owner chose the path, which may be as bad on every node
+_OUTPUT_MISSING = (12, 2)  # code and errno. If the job crashed, that is the reason.
 _TRANSFER = (11, 12, 13, 18)
 _SICK_SYSTEM = (5, 23, 24, 28, 30, 116)  # errno: I/O, descriptors, no space, read-only, stale NFS
 _STOPPED = (9, 15)  # the signals of a removal or an eviction
@@ -135,6 +136,8 @@ def _by_schedd(job: Ad, started: float, ended: float) -> _Ending:
         subcode = int(job.count(f"{which}ReasonSubCode"))
         fault = _fault_of_hold(code, subcode, reason)
         hold, ran = (code if subcode > _TRY_AGAIN else 0), code not in NEVER_RAN
+        if (code, subcode) == _OUTPUT_MISSING and fault and (crash := _by_exit(job).reason):
+            reason = f"{crash}, so an output file was missing"
     else:
         fault, hold = _fault_of_vacate(code, reason, job, ran, ended - started), 0
         ran &= fault is not Fault.NODE  # a starter reports the start before it tries it

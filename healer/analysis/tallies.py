@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from healer.analysis.attempts import Attempts
 from healer.analysis.recurrence import grouped
@@ -14,9 +15,11 @@ from healer.model.words import HOUR, amount
 _LATEST = 100  # failures, whose reasons are compared
 
 
+@lru_cache(maxsize=4096)
 def sort_of(reason: str) -> str:
     """Equal for reasons that differ only in names, paths and addresses."""
-    return reason if reason.startswith(("exit code", "signal")) else shape(reason)
+    is_exit = reason.startswith(("exit code", "signal"))
+    return reason.partition(",")[0] if is_exit else shape(reason)
 
 
 def commonest_reason(failures: Sequence[Outcome]) -> str:

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 
+from healer.analysis.attempts import for_contrast
 from healer.analysis.contrast import Contrast
 from healer.analysis.tallies import commonest_reason
 from healer.model.findings import Finding, Kind, Note, Party
@@ -113,7 +114,7 @@ def _faults(attempts: Iterable[Outcome]) -> list[Blame]:
 
 
 def _judged(period: Sequence[Outcome]) -> Iterator[Blame]:
-    contrast = Contrast(each for each in period if each.fault is not Fault.ACCESS_POINT)
+    contrast = Contrast(for_contrast(period))
     longest = {}
     for node, record in contrast.on_node.items():
         if len(failed(record)) >= limits.FEW_JOBS:

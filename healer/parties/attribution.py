@@ -120,6 +120,12 @@ def is_contained(snapshot: Snapshot, blame: Blame, schedd: Ad) -> bool:
     return blame.over or all(any(fence.includes(part) for fence in fences) for part in parts)
 
 
+def may_be_mended(snapshot: Snapshot, blame: Blame) -> bool:
+    """One of its nodes has been restarted, reconfigured or reopened since its last failure."""
+    nodes = () if blame.lies_beyond_nodes else blame.scope.nodes
+    return any(since > blame.failures[-1].started for since in slates(snapshot, nodes).values())
+
+
 def slates(snapshot: Snapshot, nodes: Iterable[str]) -> dict[str, float]:
     """For each of these that is open, since when its jobs count: it may have been repaired."""
     timeline, found = snapshot.once(Timeline), {}
@@ -155,9 +161,9 @@ def _suspects(snapshot: Snapshot) -> tuple[Suspects, Suspects]:
     codes = {(ad.text("ScheddName"), ad.count("HoldReasonCode")) for ad in snapshot.holds}
     held = (f for f in failures if (f.schedd, f.hold) in codes and _may_be_the_nodes(ended, f))
     by_node = grouped(held, lambda failure: failure.node)
-    holders = [node for node, own in by_node.items() if len(own) >= limits.FEW_JOBS]
+    holders = [node for node, own in by_node.items() if len(own) >= limits.WITNESS_JOBS]
     holders.sort(key=lambda node: -len(by_node[node]))
-    failing = [node for node, own in ended.failed_on.items() if len(own) >= limits.FEW_JOBS]
+    failing = [node for node, own in ended.failed_on.items() if len(own) >= limits.WITNESS_JOBS]
     closed = sorted(snapshot.once(closed_nodes).intersection(failing))
     return (
         replace(Suspects.among(ended, slates(snapshot, failing)), closed=closed),

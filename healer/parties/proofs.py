@@ -1,8 +1,9 @@
 """Whether the failures of some jobs in some place are that place's doing, and how far that goes.
 
-A place is a node, or all the glideins of a site. There are four proofs, each a method of `_Judge`.
-A scope is never wider than its proof. One that covers other users' jobs must still be proven when
-the jobs of any one user are left out, since an owner can write anything into a job's ad.
+A place is a node, or all the glideins of a site. There are four proofs, each a method of `_Judge`;
+`rare_reasons.py` has a fifth. A scope is never wider than its proof. One that covers other users'
+jobs must still be proven when the jobs of any one user are left out, since an owner can write
+anything into a job's ad.
 """
 
 import math

@@ -15,6 +15,7 @@ from healer.model.outcomes import End, Outcome, nodes_in, users_in
 from healer.model.scope import Scope
 from healer.parties import job_thresholds as limits
 from healer.parties.proofs import Blame, Proof, decided, judge, runs
+from healer.parties.rare_reasons import of_rare_reasons
 
 NODES_A_PASS = 20
 _WORTH_JUDGING = 0.55  # three failures in a row, of jobs that fail everywhere
@@ -24,7 +25,7 @@ _WORTH_JUDGING = 0.55  # three failures in a row, of jobs that fail everywhere
 class Suspects:
     since: Mapping[str, float]  # by node, the time before which nothing is held against it
     nodes: Sequence[str]  # those that fail most, beyond what their jobs do everywhere
-    peers: Sequence[str]  # all those on which some user's latest jobs have failed in a row
+    peers: Sequence[str]  # all those on which the latest jobs, or some user's, have all failed
     closed: Sequence[str] = ()  # those that were closed after failures, which must excuse no other
 
     @classmethod
@@ -55,12 +56,15 @@ class Suspects:
         """A node has one fault for each scope, or a suspicion if its latest jobs all failed."""
         failing = (*self.peers, *self.closed) if self.peers else ()
         together = Controls(contrast, failing) if len(failing) > 1 else None
-        for node in dict.fromkeys((*self.nodes, *sorted(self.peers))):
+        rare = {each.subject.name: each for each in of_rare_reasons(contrast, self.since)}
+        for node in dict.fromkeys((*self.nodes, *sorted(self.peers), *rare)):
             subject, record, since = Party("startd", node), contrast.on_node[node], self.since[node]
             alone = Controls(contrast, [node]) if node in self.nodes else None
             found = judge(alone, subject, record, since) if alone else []
             if together and node in together.nodes and all(each.over for each in found):
                 found = judge(together, subject, record, since) or found
+            if node in rare and not any(_outranks(each, rare[node]) for each in found):
+                found = [rare[node]]
             yield from _by_scope(found)
             run = _last_run(decided(between(record, since)))
             if alone and len(run) >= limits.FAILED_JOBS and all(each.over for each in found):
@@ -83,8 +87,16 @@ def of_sites(contrast: Contrast, failures: Sequence[Outcome]) -> Iterator[Blame]
 
 
 def _fails_in_a_row(record: Sequence[Outcome]) -> bool:
-    by_user = grouped(decided(record), lambda each: each.user).values()
-    return any(len(_last_run(attempts)) >= limits.FAILED_JOBS for attempts in by_user)
+    attempts = decided(record)
+    by_user = grouped(attempts, lambda each: each.user).values()
+    return any(len(_last_run(own)) >= limits.FAILED_JOBS for own in (attempts, *by_user))
+
+
+def _outranks(blame: Blame, other: Blame) -> bool:
+    """It goes on while the other is over, or else it covers the other."""
+    if blame.over != other.over:
+        return other.over
+    return blame.scope.includes(other.scope)
 
 
 def _last_run(attempts: Sequence[Outcome]) -> list[Outcome]:
