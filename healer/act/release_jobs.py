@@ -63,6 +63,7 @@ def _needs_consent(finding: Finding, schedd: Party) -> bool:
 class ReleaseJobs(Action):
     name = "release-jobs"
     promise = "no running job is touched"
+    passes_storm = True  # it waits for each job's own fault to end
     reaches_node = False
     takes_time = True
 

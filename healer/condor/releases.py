@@ -23,6 +23,12 @@ _REMOVAL_NOTICE = 300  # seconds: longer than a pass and the schedd's PERIODIC_E
 _NO_HOLD_OF_A_PERSON_STANDS = (
     f"(NumHoldsByReason.UserRequest ?: 0) <= int(LastHoldReasonCode =?= {_BY_A_PERSON})"
 )
+# A job has its second try left. Or its owner has asked for retries, which a hold does not get.
+_MAY_RUN_AGAIN = (
+    "(HealerSecondTry =?= true && (NumJobStarts ?: 0) <= 1"
+    " || (NumJobStarts <= JobMaxRetries && (ExitCode =?= 0 || !OnExitRemove)"
+    " && HealerSecondTry =!= false && HealerOptOut =!= true) =?= true)"
+)
 
 
 @dataclass(frozen=True)
@@ -61,14 +67,14 @@ class _Site:
 def releasable(schedd: str, constraint: str, limit: int) -> list[Ad]:
     """The jobs that meet a constraint, and that neither their site nor their owner wants held.
 
-    Those that have their second try left come first, and bear `MayRunTwice`. Of them, those that
+    Those that may run again come first, and bear `MayRunTwice`. Of them, those that
     the site is about to remove also bear `RemovedSoon`.
     """
     site = _site(schedd)
     allowed = _allowed(schedd, site, constraint, limit)
     if not site.second_try:
         return attempts.queued(schedd, allowed, limit)
-    twice, soon = "HealerSecondTry =?= true && (NumJobStarts ?: 0) <= 1", site.removes_soon()
+    twice, soon = _MAY_RUN_AGAIN, site.removes_soon()
     groups: dict[str, dict[str, bool]] = {
         f"{twice} && {soon}": {"MayRunTwice": True, "RemovedSoon": True},
         f"{twice} && !{soon}": {"MayRunTwice": True},

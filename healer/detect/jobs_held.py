@@ -19,7 +19,7 @@ from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 from healer.parties import accounts
-from healer.parties.attribution import attribute, is_contained
+from healer.parties.attribution import attribute, is_contained, may_be_mended
 from healer.parties.proofs import Blame
 
 _GROUPS_TOLD = 3
@@ -99,7 +99,7 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         affected=tuple(Party("job", f"{each.cluster}.{each.proc}") for each in held),
         targets=targets,
         sources=tuple(source for source in found.sources if not source.startswith("startd:")),
-        scope=blame.scope if blame.lies_beyond_nodes and not is_harmless else None,
+        scope=None if is_harmless or may_be_mended(snapshot, blame) else blame.scope,
     )
 
 
