@@ -7,10 +7,10 @@ advertise.
 """
 
 import re
-from collections import defaultdict
 from functools import lru_cache
 
 from healer.analysis.directory import endpoint, option
+from healer.analysis.recurrence import grouped
 from healer.model.ad import Ad
 from healer.model.snapshot import Snapshot
 
@@ -22,9 +22,7 @@ class Holders:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._named = defaultdict(list)
-        for schedd in snapshot.schedd.values():
-            self._named[schedd.name].append(schedd)
+        self._named = grouped(snapshot.schedd.values(), lambda schedd: schedd.name)
 
     def candidates(self, slot: Ad) -> list[Ad]:
         """Those that may hold this claim; only the ones on its ClientMachine, if there are any."""
@@ -43,7 +41,7 @@ class Holders:
         """Where else its name has been advertised from its own host: by the process before it, or
         by a second one whose ad it overwrites."""
         ads = (*self._snapshot.schedds, *self._snapshot.submitters)
-        known = {endpoint(each.address) for each in self._named[schedd.name]}
+        known = {endpoint(each.address) for each in self._named.get(schedd.name, ())}
         others = {
             endpoint(ad.address): ad.address
             for ad in ads

@@ -61,61 +61,42 @@ def _needs_asking(slot: Ad, schedd: Ad) -> bool:
     return reason is None or (_predates(slot, schedd) and not leaned_on)
 
 
-@dataclass(frozen=True)
-class Questions:
-    """What is asked of a schedd about the idle claims that it may hold."""
-
-    claims: Probe
-    assigned: Probe
-    delayed: Probe
-    finished: Probe
-    throttles: Probe
-    namesakes: tuple[Probe, ...]  # does another process of its name answer on its host?
-
-    @classmethod
-    def about(cls, schedd: Ad, slots: Sequence[Ad], holders: Holders) -> "Questions":
-        names = [slot.name for slot in slots]
-        left = one_of("LastPublicClaimId", (slot.text("PublicClaimId") for slot in slots))
-        parallel = f"JobUniverse == {Universe.PARALLEL} && {IS_RUNNING}"
-        since = min(slot.count("EnteredCurrentActivity") - slot.skew for slot in slots)
-        since += schedd.skew
-        # What ended before a restart matters only to show that a claim was this schedd's.
-        if all(holders.is_certain(slot, schedd) for slot in slots):
-            since = max(since, schedd.count("DaemonStartTime"))
-        # A schedd hands a history query to a helper as arguments, which have a size limit.
-        ended = left if len(left) < 50_000 else "KeepClaimIdle > 0"
-        return cls(
-            Probe(Ask.CLAIMS, schedd.address, one_of("Name", names)),
-            Probe(
-                Ask.JOBS,
-                schedd.address,
-                f"{one_of('RemoteHost', names)} || {left} || ({parallel})",
-                ("RemoteHosts",),
-            ),
-            Probe(Ask.JOBS, schedd.address, AWAITS_SHADOW, limit=3),
-            Probe(Ask.HISTORY, schedd.address, ended, since=since - 120),
-            Probe(Ask.KNOBS, schedd.address, names=_THROTTLES),
-            tuple(Probe(Ask.PING, address) for address in holders.other_addresses(schedd)),
-        )
-
-    def __iter__(self) -> Iterator[Probe]:
-        yield from (self.claims, self.assigned, self.delayed, self.finished, self.throttles)
-        yield from self.namesakes
+def _questions(schedd: Ad, slots: Sequence[Ad], holders: Holders) -> list[Probe]:
+    """Its claims, the jobs that name these slots, its delayed starts, and its history."""
+    names = [slot.name for slot in slots]
+    left = one_of("LastPublicClaimId", (slot.text("PublicClaimId") for slot in slots))
+    parallel = f"JobUniverse == {Universe.PARALLEL} && {IS_RUNNING}"
+    assigned = f"{one_of('RemoteHost', names)} || {left} || ({parallel})"
+    since = min(slot.count("EnteredCurrentActivity") - slot.skew for slot in slots) + schedd.skew
+    # What ended before a restart matters only to show that a claim was this schedd's.
+    if all(holders.is_certain(slot, schedd) for slot in slots):
+        since = max(since, schedd.count("DaemonStartTime"))
+    # A schedd hands a history query to a helper as arguments, which have a size limit.
+    ended = left if len(left) < 50_000 else "KeepClaimIdle > 0"
+    return [
+        Probe(Ask.CLAIMS, schedd.address, one_of("Name", names)),
+        Probe(Ask.JOBS, schedd.address, assigned, ("RemoteHosts",)),
+        Probe(Ask.JOBS, schedd.address, AWAITS_SHADOW, limit=3),
+        Probe(Ask.HISTORY, schedd.address, ended, since=since - 120),
+    ]
 
 
 class Schedd:
-    """One schedd's answers, and what they make of each idle claim."""
+    """What one schedd is asked about the idle claims that it may hold, and what it answers."""
 
-    def __init__(self, ad: Ad, asked: Questions, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, ad: Ad, slots: Sequence[Ad], holders: Holders) -> None:
         self.ad, self._snapshot = ad, snapshot
-        claims, jobs = snapshot.answer(asked.claims), snapshot.answer(asked.assigned)
-        self.delayed = snapshot.answer(asked.delayed)
-        self.throttles = snapshot.record(asked.throttles)
+        questions = _questions(ad, slots, holders)
+        throttles = Probe(Ask.KNOBS, ad.address, names=_THROTTLES)
+        # Does another process of its name answer on its host?
+        namesakes = [Probe(Ask.PING, address) for address in holders.other_addresses(ad)]
+        self.probes = [*questions, throttles, *namesakes]
+        claims, jobs, self.delayed, self._history = map(snapshot.answer, questions)
+        self.throttles = snapshot.record(throttles)
         self.answered = None not in (claims, jobs, self.delayed)
-        pings = (snapshot.answers.get(ping) for ping in asked.namesakes)
         # Only a refused connection shows that the process which was there is gone.
+        pings = map(snapshot.answers.get, namesakes)
         self.alone = all(ping and ping.failure is Failure.UNREACHABLE for ping in pings)
-        self._history = snapshot.answer(asked.finished)
         self._listed = {claim.name for claim in claims or ()}
         self._assigned = {
             host.strip(): job
@@ -156,9 +137,8 @@ class Schedd:
             return "schedd-backlog"
         if last is None and "TotalTimeClaimedBusy" in slot:
             # Only the record of its last job would show a kept claim.
-            return (
-                NOT_JUDGED if self._history is None or idle < KEPT_CLAIM_LAG_SECONDS else "unproven"
-            )
+            is_missing = self._history is not None and idle >= KEPT_CLAIM_LAG_SECONDS
+            return "unproven" if is_missing else NOT_JUDGED
         return "unknown"
 
 
@@ -187,8 +167,8 @@ class IdleClaims:
             for schedd in candidates:
                 if _needs_asking(slot, schedd):
                     about[schedd.label].append(slot)
-        self._questions = {
-            label: Questions.about(snapshot.schedd[label], slots, self._holders)
+        self._schedds = {
+            label: Schedd(snapshot, snapshot.schedd[label], slots, self._holders)
             for label, slots in about.items()
         }
 
@@ -203,19 +183,15 @@ class IdleClaims:
                 yield slot, candidates
 
     def probes(self) -> Iterator[Probe]:
-        for label, questions in self._questions.items():
+        for label, schedd in self._schedds.items():
             if label in self._snapshot.queues:
-                yield from questions
+                yield from schedd.probes
 
     @cached_property
     def judged(self) -> list[Judged]:
-        snapshot, groups = self._snapshot, dict[tuple[str, str], Judged]()
-        answers = {
-            label: Schedd(snapshot.schedd[label], questions, snapshot)
-            for label, questions in self._questions.items()
-        }
+        groups: dict[tuple[str, str], Judged] = {}
         for slot, candidates in self._suspects:
-            asked = [answers[ad.label] for ad in candidates if _needs_asking(slot, ad)]
+            asked = [self._schedds[ad.label] for ad in candidates if _needs_asking(slot, ad)]
             schedd, verdict = self._judge(slot, asked)
             named = slot.text("RemoteScheddName") or slot.text("ClientMachine") or "unknown"
             holder = schedd.ad.label if schedd else next((ad.label for ad in candidates), named)

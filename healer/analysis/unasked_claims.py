@@ -64,7 +64,7 @@ class _Claim:
 
 def judge(snapshot: Snapshot) -> Iterator[Finding | Note]:
     """What the ages of the claims, and the logs, show without an answer from the schedd."""
-    directory = Directory(snapshot)
+    directory = snapshot.once(Directory)
     claims = []
     for ad in snapshot.view(claimed_and_idle):
         if reason := standing_reason(ad):

@@ -7,8 +7,7 @@ node's `MachineMaxVacateTime`, and gets that as far as its retirement time reach
 from healer.model.ad import Ad
 from healer.model.words import DAY
 
-_WISHES = ("JobMaxVacateTime", "KillSigTimeout")
-OF_JOBS = _WISHES
+OF_JOBS = ("JobMaxVacateTime", "KillSigTimeout")  # the times that a job asks for
 OF_SLOTS = (
     *("TotalJobRunTime", "TotalJobSuspendTime", "JobPid"),
     *("MachineMaxVacateTime", "RetirementTimeRemaining"),
@@ -20,7 +19,7 @@ def time_granted(slot: Ad, job: Ad) -> float:
     offered = slot.number("MachineMaxVacateTime")
     if offered is None:  # it depends on the job, and only the startd knows the result
         return DAY
-    wished = max(map(job.count, _WISHES))
+    wished = max(map(job.count, OF_JOBS))
     retirement = slot.number("RetirementTimeRemaining")
     return max(offered, wished if retirement is None else min(wished, retirement))
 
