@@ -31,17 +31,18 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
     waiting = Waiting(snapshot)
     verdicts = our_verdicts(waiting, list(snapshot.shapes))
-    stuck, explained = defaultdict(list), defaultdict(list)
+    stuck = defaultdict(list)
+    explained: dict[tuple[str, str], dict[str, list[Shape]]] = defaultdict(dict)
     for shape, verdict in verdicts:
         if verdict.standing is Standing.STUCK:
             stuck[shape.schedd].append((shape, verdict))
         elif verdict.standing is not Standing.PENDING:
-            explained[shape.schedd, verdict.code].append((shape, verdict))
+            explained[shape.schedd, verdict.code].setdefault(verdict.text, []).append(shape)
     for judged in stuck.values():
         judged.sort(key=_precedence)
         yield _finding(waiting, judged)
-    for judged in explained.values():
-        yield from _notes(judged)
+    for (_, code), reasons in explained.items():
+        yield from (_note(code, *reason) for reason in islice(reasons.items(), _NOTES))
     blind = [(shape, verdict) for shape, verdict in verdicts if verdict.unjudged]
     yield from unjudged.named(snapshot, blind)
     yield from unjudged.lost_from_sight(snapshot, stuck, blind)
@@ -88,21 +89,15 @@ def _finding(waiting: Waiting, judged: Judged) -> Finding:
     )
 
 
-def _notes(judged: Judged) -> Iterator[Note]:
-    alike = defaultdict(list)
-    for shape, verdict in judged:
-        alike[verdict.text].append(shape)
-    for text, shapes in islice(alike.items(), _NOTES):
-        job, others = shapes[0].job, sum(shape.count for shape in shapes) - 1
+def _note(code: str, reason: str, shapes: list[Shape]) -> Note:
+    job, schedd, others = shapes[0].job, shapes[0].schedd, sum(shape.count for shape in shapes) - 1
+    text = f"Job {job.job_id} on {schedd} waits because {reason}."
+    if others:
         rest = f"{others:,} more jobs wait" if others > 1 else "One more job waits"
-        more = f" {rest} for the same reason." * bool(others)
-        if judged[0][1].code == "never-fits":
-            more += f" `healer explain {job.job_id} --schedd {quote(shapes[0].schedd)}` says why."
-        yield Note(
-            judged[0][1].code,
-            Party("job", job.job_id, job),
-            f"Job {job.job_id} on {shapes[0].schedd} waits because {text}.{more}",
-        )
+        text += f" {rest} for the same reason."
+    if code == "never-fits":
+        text += f" `healer explain {job.job_id} --schedd {quote(schedd)}` says why."
+    return Note(code, Party("job", job.job_id, job), text)
 
 
 def _needs(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:

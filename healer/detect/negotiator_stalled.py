@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule, how_to_allow
 from healer.analysis.directory import UNNAMED, Directory
@@ -42,7 +43,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
     overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
     for ad in overdue:
         yield Probe(Ask.PING, ad.address)
-    if overdue and len(snapshot.negotiators) > 1:
+    if overdue:
         yield from (cadence.knobs_probe(ad) for ad in snapshot.negotiators if ad not in overdue)
     if overdue or _aborts(snapshot):
         yield from (deny_probe(party, "NEGOTIATOR") for party in _collectors(snapshot))
@@ -70,10 +71,9 @@ def _aborts(snapshot: Snapshot) -> list[list[LogEvent]]:
     # A cycle that gets as far as a match has its ads, though an excerpt may not show its end.
     ends = snapshot.happened(Event.CYCLE_ABORTED, Event.CYCLE_FINISHED, Event.MATCHED)
     for events in grouped(ends, stream).values():
-        finished = [n for n, event in enumerate(events) if event.event is not Event.CYCLE_ABORTED]
-        aborts = events[finished[-1] + 1 :] if finished else events
+        aborts = list(takewhile(lambda e: e.event is Event.CYCLE_ABORTED, reversed(events)))[::-1]
         # One is lost whenever the collector restarts.
-        needed = 2 if finished else enough(snapshot, 2)
+        needed = enough(snapshot, 2) if aborts == events else 2
         if total(aborts) >= needed and lately(snapshot, aborts[-1].time, cycle_period(snapshot)):
             runs.append(aborts)
     return runs
