@@ -60,17 +60,16 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _logged(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
     """By node, the refusals of slots that have not been claimed since, if they recur."""
-    directory, matches = snapshot.once(Directory), snapshot.once(Matches)
+    matches = snapshot.once(Matches)
     # The startd's own log tells more. A schedd is also told "no" when its claim is stale or late.
-    own = snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_UNKNOWN)
-    told = {directory.node(directory.slot_name(line)) for line in own}
-    by_schedds = matches.failures(Event.CLAIM_NOT_ACCEPTED).items()
-    runs = [run for slot, run in by_schedds if directory.node(slot) not in told]
+    told = set(map(matches.node_of, snapshot.happened(Event.CLAIM_REFUSED, Event.CLAIM_UNKNOWN)))
+    by_schedds = matches.failures(Event.CLAIM_NOT_ACCEPTED).values()
+    runs = [run for run in by_schedds if run and matches.node_of(run[0]) not in told]
     runs += matches.failures(Event.CLAIM_REFUSED).values()
     # A schedd tries a partitionable slot's leftovers on the off chance, so one refusal is normal.
     needed = LOST_MATCH_CYCLES if matches.claimed else enough(snapshot, LOST_MATCH_CYCLES)
     lines = in_order(line for run in runs if occasions(run) >= needed for line in run)
-    return grouped(lines, lambda line: directory.node(directory.slot_name(line)))
+    return grouped(lines, matches.node_of)
 
 
 def _lines(losses: list[Loss], kind: Event) -> list[LogEvent]:

@@ -32,18 +32,30 @@ from healer.parties.timeline import Timeline
 _NODES_A_PASS = 20  # when many cycle at once, a sample shows what they have in common
 _LOGS_A_PASS = 3
 _SCHEDD_LIMITS = ("user-limit", "max-jobs-running", "cool-down")
-_WHY = {
-    "denied": "The startd denies the schedd's REQUEST_CLAIM.",
-    "unreachable": "The schedd cannot reach the startd.",
-    "refused": "The schedd's claims arrive, but the startd refuses them.",
-    "late-claim": "The schedd sends its claims late. The nodes are fine.",
-    "unknown": "healer has not found the reason.",
-}
+_READ_LOGS = (
+    "Run {log}, and read what the startd logged just after a match. "
+    "Also look for REQUEST_CLAIM in the SchedLog."
+)
+_ALLOW = "{allow} Check the schedd's token too."
+_CONNECT = "On {hosts}, run `condor_ping -type startd -name {node} DAEMON`. Check {check}."
 _LATE_ADVICE = (
     "Run `condor_status -schedd -af Name RecentDaemonCoreDutyCycle`: above 0.95, the schedd is "
     "overloaded, so lower its MAX_JOBS_RUNNING. Otherwise look for a slow disk, slow DNS, or a "
     "hung startd that uses up MAX_PENDING_STARTD_CONTACTS. A higher MATCH_TIMEOUT only hides it."
 )
+_WORDS = {  # by cause: why, and what to do
+    "denied": ("The startd denies the schedd's REQUEST_CLAIM.", _ALLOW),
+    "unreachable": ("The schedd cannot reach the startd.", _CONNECT),
+    "refused": ("The schedd's claims arrive, but the startd refuses them.", _READ_LOGS),
+    "late-claim": ("The schedd sends its claims late. The nodes are fine.", _LATE_ADVICE),
+    "unknown": ("healer has not found the reason.", f"{_READ_LOGS} {_CONNECT}"),
+}
+_CHECKS = {  # by the subject's type
+    "path": "the firewall rules and routes between the two, in both directions",
+    "schedd": "that host's firewall rules, in both directions, and its routes",
+    "startd": "that the startd runs, the firewall between the two, and the node's "
+    "NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS",
+}
 _UPGRADE = "Upgrade the schedd first: one of an older series may drop matches with newer nodes. "
 
 
@@ -158,8 +170,7 @@ def _dropped_by_rule(snapshot: Snapshot, losses: list[Loss]) -> Note | None:
 def _late(snapshot: Snapshot, losses: list[Loss]) -> Iterator[Finding | Note]:
     """The late claims that a StartLog shows, by schedd."""
     since = {loss.slot: loss.since for loss in sorted(losses, key=lambda loss: -loss.since)}
-    for schedd, told in grouped(late_claims(snapshot), lambda each: each[0]).items():
-        claims = [(expired, complaint) for _, expired, complaint in told]
+    for schedd, claims in late_claims(snapshot).items():
         current = [(e, line) for e, line in claims if line.time >= since.get(e.slot, line.time + 1)]
         # In an excerpt, a large share of late claims counts even if the slot was claimed later.
         if not snapshot.live and 4 * len(claims) >= len(snapshot.happened(Event.MATCH_RECEIVED)):
@@ -212,7 +223,7 @@ def _finding(
         min(loss.since for loss in losses),
         f"Jobs were matched to {some(_slots(losses))} {how_often(max(s.cycles for s in losses))}, "
         f"and {'no claim followed' if is_proven else 'healer sees no claim'}. "
-        f"{_WHY[cause.code]}{where}",
+        f"{_WORDS[cause.code][0]}{where}",
         _UPGRADE * is_older + _advice(subject, cause, node, schedds),
         (*seen, *cite(lines, cause.lines), *cause.evidence),
         affected=(*slots, *(schedd for schedd in schedds if failing and schedd != subject)),
@@ -250,28 +261,13 @@ def _is_doubtful(
 
 
 def _advice(subject: Party, cause: Cause, node: Party, schedds: list[Party]) -> str:
-    read_logs = (
-        f"Run {fetch_command(node, 'STARTD')}, and read what the startd logged just after a match. "
-        "Also look for REQUEST_CLAIM in the SchedLog."
+    return _WORDS[cause.code][1].format(
+        log=fetch_command(node, "STARTD"),
+        allow=how_to_allow(node, "DAEMON", "the schedd"),
+        hosts=some([schedd.machine for schedd in schedds]) or "the access point",
+        node=shlex.quote(node.name),
+        check=_CHECKS.get(subject.type, _CHECKS["startd"]),
     )
-    check = {
-        "path": "the firewall rules and routes between the two, in both directions",
-        "schedd": "that host's firewall rules, in both directions, and its routes",
-    }.get(
-        subject.type,
-        "that the startd runs, the firewall between the two, and the node's NETWORK_INTERFACE, "
-        "TCP_FORWARDING_HOST and CCB_ADDRESS",
-    )
-    connect = (
-        f"On {some([schedd.machine for schedd in schedds]) or 'the access point'}, run "
-        f"`condor_ping -type startd -name {shlex.quote(node.name)} DAEMON`. Check {check}."
-    )
-    return {
-        "denied": f"{how_to_allow(node, 'DAEMON', 'the schedd')} Check the schedd's token too.",
-        "unreachable": connect,
-        "late-claim": _LATE_ADVICE,
-        "unknown": f"{read_logs} {connect}",
-    }.get(cause.code, read_logs)
 
 
 def _schedds(losses: list[Loss]) -> list[Party]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from healer.analysis.access import denies_all, deny_rule
 from healer.analysis.directory import Directory
-from healer.analysis.matches.log import Loss
+from healer.analysis.matches.log import Loss, Matches
 from healer.analysis.matches.verdicts import Verdicts
 from healer.analysis.recurrence import grouped, lately
 from healer.model.ad import Ad
@@ -95,6 +95,6 @@ def _denials(snapshot: Snapshot) -> dict[Party, list[LogEvent]]:
 
 
 def _refusing(snapshot: Snapshot) -> set[str]:
-    directory, period = snapshot.once(Directory), cycle_period(snapshot)
+    period = cycle_period(snapshot)
     recent = (line for line in snapshot.happened(*REFUSALS) if lately(snapshot, line.time, period))
-    return {directory.node(directory.slot_name(line)) for line in recent}
+    return set(map(snapshot.once(Matches).node_of, recent))

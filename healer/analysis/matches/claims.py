@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from healer.analysis.directory import Directory
-from healer.analysis.matches.log import MOST_JOBS, Matches
+from healer.analysis.matches.log import JOB_ID, MOST_JOBS, Matches
 from healer.analysis.recurrence import grouped
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.limits import submitter_of
-from healer.expressions import quote
+from healer.expressions import one_of
 from healer.model.ad import Ad
 from healer.model.events import LogEvent
 from healer.model.findings import Party
@@ -38,21 +38,16 @@ def questions(
     The queue is asked before the history, so that a job which ends meanwhile is not missed.
     """
     start = int(since + schedd.skew)
-    nodes = _listed({slot.partition("@")[2] or slot for slot in slots})
-    there = f"(member(splitSlotName({_SLOT})[1], {nodes}) || member({_SLOT}, {nodes})) =?= true"
+    nodes = {slot.partition("@")[2] or slot for slot in slots}
+    there = f"({one_of(f'splitSlotName({_SLOT})[1]', nodes)} || {one_of(_SLOT, nodes)}) =?= true"
     clusters = ", ".join(sorted({job.partition(".")[0] for job in jobs}))
-    named = f"member(ClusterId, {{{clusters}}})"
-    named += f' && member(strcat(ClusterId, ".", ProcId), {_listed(jobs)})'
+    named = f"member(ClusterId, {{{clusters}}}) && {one_of(JOB_ID, jobs)}"
     started = f"JobCurrentStartDate >= {start} && {there}"
     return [
         Probe(Ask.JOBS, schedd.address, f"({named}) || ({started})", limit=MOST_JOBS),
         Probe(Ask.HISTORY, schedd.address, f"({named}) || {there}", limit=MOST_JOBS, since=start),
-        Probe(Ask.CLAIMS, schedd.address, f'State =!= "Claimed" && member(Name, {_listed(slots)})'),
+        Probe(Ask.CLAIMS, schedd.address, f'State =!= "Claimed" && {one_of("Name", slots)}'),
     ]
-
-
-def _listed(texts: Iterable[str]) -> str:
-    return f"{{{', '.join(map(quote, sorted(texts)))}}}"
 
 
 class Claims:

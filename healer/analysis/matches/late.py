@@ -3,7 +3,7 @@
 The startd's complaint names no slot, so it is joined to its match by the claim's id.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
 from typing import NamedTuple
 
 from healer.analysis.directory import UNNAMED, Directory, parent_slot
@@ -25,18 +25,19 @@ class Expired(NamedTuple):
     address: str  # the schedd's, if a log tells
 
 
-def late_claims(snapshot: Snapshot) -> Iterator[tuple[Party, Expired, LogEvent]]:
-    """Each with its schedd, its match and the startd's complaint."""
+def late_claims(snapshot: Snapshot) -> dict[Party, list[tuple[Expired, LogEvent]]]:
+    """By schedd, each late claim's match and the startd's complaint."""
     if not snapshot.happened(Event.MATCH_TIMED_OUT):
-        return
-    offers = _Offers(snapshot)
+        return {}
+    offers, late = _Offers(snapshot), defaultdict(list)
     for line in snapshot.happened(*_OF_MATCHES, *_OF_SENDERS, *_COMPLAINTS):
         if line.event in _OF_MATCHES:
             offers.follow_match(line)
         elif line.event in _OF_SENDERS:
             offers.note_sender(line)
         elif expired := offers.refused_in(line):
-            yield offers.sender_of(line, expired), expired, line
+            late[offers.sender_of(line, expired)].append((expired, line))
+    return late
 
 
 class _Offers:

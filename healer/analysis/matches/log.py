@@ -20,6 +20,7 @@ from healer.analysis.recurrence import (
     occasions,
     pace,
 )
+from healer.expressions import one_of
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Party
@@ -32,6 +33,7 @@ from healer.parties.thresholds import LOST_MATCH_CYCLES, REPEATED_MATCH_CYCLES
 from healer.parties.timeline import Timeline
 
 MOST_JOBS = 2000  # in one question to a schedd, or in its answer
+JOB_ID = 'strcat(ClusterId, ".", ProcId)'
 _CLAIMED = (Event.CLAIM_ACCEPTED, Event.JOB_ASSIGNED, Event.SHADOW_STARTED, Event.RUN_ACCEPTED)
 
 
@@ -71,6 +73,9 @@ class Matches:
     def slot_of(self, line: LogEvent) -> str:
         return parent_slot(self._directory.slot_name(line))
 
+    def node_of(self, line: LogEvent) -> str:
+        return self._directory.node(self._directory.slot_name(line))
+
     @cached_property
     def by_slot(self) -> dict[str, list[LogEvent]]:
         """Each slot's latest run of matches."""
@@ -104,7 +109,7 @@ class Matches:
             runs += (run for run in jobs.values() if self._recurs(slot, run, REPEATED_MATCH_CYCLES))
             runs.append(self._unclaimed(slot, matches))
         firsts = sorted((run[0] for run in runs if run), key=lambda line: -line.time)
-        return {self._directory.node(self.slot_of(line)): line.time for line in firsts}
+        return {self.node_of(line): line.time for line in firsts}
 
     @cached_property
     def in_silence(self) -> dict[str, list[LogEvent]]:
@@ -123,9 +128,8 @@ class Matches:
         questions = {}
         for logged, jobs in grouped(self._repeats, lambda job: job[0]).items():
             if address := self._schedd_at(logged).ad.address:
-                ids = ", ".join(f'"{job}"' for _, job in sorted(jobs)[:MOST_JOBS])
-                constraint = f'member(strcat(ClusterId, ".", ProcId), {{{ids}}})'
-                questions[logged] = Probe(Ask.JOBS, address, constraint)
+                named = one_of(JOB_ID, sorted(job for _, job in jobs)[:MOST_JOBS])
+                questions[logged] = Probe(Ask.JOBS, address, named)
         return questions
 
     def losses(self, is_excused: Callable[[LogEvent], bool] = lambda _: False) -> Iterator[Loss]:

@@ -35,6 +35,7 @@ class Verdicts:
         told = {s: Claims(snapshot, s, self._suspects.questions(s)) for s in asked}
         self._told = {schedd: claims for schedd, claims in told.items() if claims.is_whole}
         self.paths = {(schedd, path.node): path for schedd in self._told for path in asked[schedd]}
+        self._to_node = grouped(self.paths.values(), lambda path: path.node)
         self._of_match = {(m.time, m.source): p for p in self.paths.values() for m in p.matches}
         for path in self.paths.values():
             path.claims = self._claims_on(path)
@@ -47,16 +48,15 @@ class Verdicts:
 
     def other_schedds(self, path: Path) -> list[Path]:
         """The other paths to the same node."""
-        paths = (self.paths.get((schedd, path.node)) for schedd in self._told)
-        return [other for other in paths if other and other is not path]
+        return [other for other in self._to_node[path.node] if other is not path]
 
     def is_passed_by(self, node: str) -> bool:
         """A schedd keeps claiming other nodes while it fails on this one, so it is not late."""
         return any(
             sum(other.claimed_since(path.broken_since) for other in self.other_nodes(path))
             >= LOST_MATCH_CYCLES
-            for schedd in self._told
-            if (path := self.paths.get((schedd, node))) and path.broken_since
+            for path in self._to_node.get(node, ())
+            if path.broken_since
         )
 
     def contrast(self, failing: Sequence[Path]) -> Iterator[str]:
