@@ -99,9 +99,8 @@ def _in_ad(snapshot: Snapshot, directory: Directory, ad: Ad) -> _Claim:
 def _in_logs(snapshot: Snapshot, directory: Directory) -> Iterator[_Claim]:
     events = snapshot.happened(*_CHANGES, Event.ALIVE_FAILED, Event.SHADOW_CALLED)
     for name, lines in grouped(events, directory.slot_name).items():
-        spells = list(_idle_spells(directory, name, lines))
         jobs = sum(line.fields.get("new") == "Busy" for line in lines)
-        yield from _telling_spells(snapshot, spells, jobs)
+        yield from _telling_spells(snapshot, list(_idle_spells(directory, name, lines)), jobs)
 
 
 def _idle_spells(directory: Directory, slot: str, lines: list[LogEvent]) -> Iterator[_Claim]:
@@ -179,7 +178,7 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
     elif waiting and (delayed := schedd.ad.count("NumJobStartsDelayed")):
         said = f" Its ad counts {amount(delayed, 'delayed start')}."
         yield _finding("schedd-backlog", waiting, lead=False, detail=said)
-    elif any(claim.resumed for claim in long) or (long and _unstarted(snapshot, long)):
+    elif long and _is_backlog(snapshot, long):
         lead = max(claim.idle for claim in long) < STUCK_IDLE_CLAIM_SECONDS
         yield _finding("schedd-backlog", long, lead=lead)
     elif long:
@@ -190,11 +189,11 @@ def _assigned(snapshot: Snapshot, claim: _Claim) -> bool:
     return any(job.text("RemoteHost") == claim.slot.name for job in snapshot.jobs)
 
 
-def _unstarted(snapshot: Snapshot, claims: list[_Claim]) -> bool:
-    """Whether the queue calls more jobs running than there are slots at work."""
+def _is_backlog(snapshot: Snapshot, claims: list[_Claim]) -> bool:
+    """A job did start in the end, or the queue calls more jobs running than slots are at work."""
     running = sum(job.count("JobStatus") == JobStatus.RUNNING for job in snapshot.jobs)
     busy = sum(ad.text("Activity") == "Busy" for ad in snapshot.slots)
-    return running > busy or any(_assigned(snapshot, claim) for claim in claims)
+    return running > busy or any(claim.resumed or _assigned(snapshot, claim) for claim in claims)
 
 
 def _finding(

@@ -40,10 +40,8 @@ _HOW_TO_ALLOW = (
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
-    for ad in overdue:
-        yield Probe(Ask.PING, ad.address)
-    if overdue:
+    if overdue := _overdue(snapshot):
+        yield from (Probe(Ask.PING, ad.address) for ad in overdue)
         yield from (cadence.knobs_probe(ad) for ad in snapshot.negotiators if ad not in overdue)
     if overdue or _aborts(snapshot):
         yield from (deny_probe(party, "NEGOTIATOR") for party in _collectors(snapshot))
@@ -52,7 +50,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
     aborting = [_aborting(snapshot, aborts) for aborts in _aborts(snapshot)]
     yield from aborting
-    overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
+    overdue = _overdue(snapshot)
     for party in (Party.daemon("negotiator", ad) for ad in overdue):
         if not (any(party in f.affected for f in aborting) or _replaced(snapshot, overdue)):
             yield from _silent(snapshot, party)
@@ -138,10 +136,12 @@ def _last_sign(snapshot: Snapshot, ad: Ad) -> float:
     return max([ad.count("LastHeardFrom"), *(e.time for e in _own_lines(snapshot, ad)[-1:])])
 
 
-def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
+def _overdue(snapshot: Snapshot) -> list[Ad]:
+    return [ad for ad in snapshot.negotiators if _stopped(snapshot, ad) or _is_silent(snapshot, ad)]
+
+
+def _is_silent(snapshot: Snapshot, ad: Ad) -> bool:
     """Its ad is sent only every 300 s, however many cycles it runs; its log shows each."""
-    if _stopped(snapshot, ad):
-        return True
     lines = _own_lines(snapshot, ad)
     rhythm = update_period(snapshot, ad, "negotiator")
     if snapshot.live:
