@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule, how_to_allow
 from healer.analysis.directory import UNNAMED, Directory
@@ -39,10 +40,8 @@ _HOW_TO_ALLOW = (
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
-    for ad in overdue:
-        yield Probe(Ask.PING, ad.address)
-    if overdue and len(snapshot.negotiators) > 1:
+    if overdue := _overdue(snapshot):
+        yield from (Probe(Ask.PING, ad.address) for ad in overdue)
         yield from (cadence.knobs_probe(ad) for ad in snapshot.negotiators if ad not in overdue)
     if overdue or _aborts(snapshot):
         yield from (deny_probe(party, "NEGOTIATOR") for party in _collectors(snapshot))
@@ -51,7 +50,7 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
     aborting = [_aborting(snapshot, aborts) for aborts in _aborts(snapshot)]
     yield from aborting
-    overdue = [ad for ad in snapshot.negotiators if _overdue(snapshot, ad)]
+    overdue = _overdue(snapshot)
     for party in (Party.daemon("negotiator", ad) for ad in overdue):
         if not (any(party in f.affected for f in aborting) or _replaced(snapshot, overdue)):
             yield from _silent(snapshot, party)
@@ -70,10 +69,9 @@ def _aborts(snapshot: Snapshot) -> list[list[LogEvent]]:
     # A cycle that gets as far as a match has its ads, though an excerpt may not show its end.
     ends = snapshot.happened(Event.CYCLE_ABORTED, Event.CYCLE_FINISHED, Event.MATCHED)
     for events in grouped(ends, stream).values():
-        finished = [n for n, event in enumerate(events) if event.event is not Event.CYCLE_ABORTED]
-        aborts = events[finished[-1] + 1 :] if finished else events
+        aborts = list(takewhile(lambda e: e.event is Event.CYCLE_ABORTED, reversed(events)))[::-1]
         # One is lost whenever the collector restarts.
-        needed = 2 if finished else enough(snapshot, 2)
+        needed = enough(snapshot, 2) if aborts == events else 2
         if total(aborts) >= needed and lately(snapshot, aborts[-1].time, cycle_period(snapshot)):
             runs.append(aborts)
     return runs
@@ -138,10 +136,12 @@ def _last_sign(snapshot: Snapshot, ad: Ad) -> float:
     return max([ad.count("LastHeardFrom"), *(e.time for e in _own_lines(snapshot, ad)[-1:])])
 
 
-def _overdue(snapshot: Snapshot, ad: Ad) -> bool:
+def _overdue(snapshot: Snapshot) -> list[Ad]:
+    return [ad for ad in snapshot.negotiators if _stopped(snapshot, ad) or _is_silent(snapshot, ad)]
+
+
+def _is_silent(snapshot: Snapshot, ad: Ad) -> bool:
     """Its ad is sent only every 300 s, however many cycles it runs; its log shows each."""
-    if _stopped(snapshot, ad):
-        return True
     lines = _own_lines(snapshot, ad)
     rhythm = update_period(snapshot, ad, "negotiator")
     if snapshot.live:
