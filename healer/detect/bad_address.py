@@ -1,7 +1,7 @@
 """A daemon that is alive, and advertises an address that its peers cannot use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from healer.analysis import ports
 from healer.analysis.directory import Directory, endpoint, option
@@ -42,43 +42,44 @@ _KILL_SHARED_PORT = (
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
-    return _pings(snapshot, [each for each in _daemons(snapshot) if _strays(snapshot, each[1])])
+    return _pings(snapshot, (each for each in _daemons(snapshot) if _strays(snapshot, each.ad)))
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
     """A full node is matched with nothing, so no lost match shows that it accepts no connection.
     Its sign is a claim that the schedd has given up and could not release."""
     nodes = sorted({slot.node for slot in snapshot.once(IdleClaims).given_up()})
-    startds = (snapshot.nodes[node][0] for node in nodes if node in snapshot.nodes)
-    return _pings(snapshot, [("startd", ad) for ad in startds if _listens(ad)])
+    startds = map(snapshot.once(Directory).startd, nodes)
+    return _pings(snapshot, (startd for startd in startds if _listens(startd.ad)))
 
 
-def _pings(snapshot: Snapshot, suspects: list[tuple[str, Ad]]) -> Iterator[Probe]:
-    for kind, ad in in_turn(snapshot, [s for s in suspects if not s[1].foreign])[:_PINGS_A_PASS]:
-        yield from snapshot.once(Timeline).pings(Party.daemon(kind, ad))
+def _pings(snapshot: Snapshot, suspects: Iterable[Party]) -> Iterator[Probe]:
+    for party in in_turn(snapshot, [s for s in suspects if not s.ad.foreign])[:_PINGS_A_PASS]:
+        yield from snapshot.once(Timeline).pings(party)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
     daemons, out = _daemons(snapshot), {party.ad.address for party in snapshot.once(Timeline).out}
     failed = snapshot.happened(Event.CONNECT_FAILED)
     by_place = grouped(failed, lambda line: endpoint(line.fields["address"])[:2])
-    networked = {ad.machine for _, ad in daemons if not _is_loopback(ad.address)}
-    for kind, ad in daemons:
+    networked = {party.ad.machine for party in daemons if not _is_loopback(party.ad.address)}
+    for party in daemons:
+        ad = party.ad
         lines = by_place.get(endpoint(ad.address)[:2], []) if by_place else []
         lines = lines and after(lines, ad.moment("DaemonStartTime") or 0)
         if _NOWHERE.search(ad.address):
-            yield _finding(snapshot, Party.daemon(kind, ad), "unspecified", lines)
+            yield _finding(snapshot, party, "unspecified", lines)
         elif _is_loopback(ad.address) and networked - {ad.machine} and not _is_local(snapshot, ad):
-            yield _finding(snapshot, Party.daemon(kind, ad), "loopback", lines)
+            yield _finding(snapshot, party, "loopback", lines)
         elif lines or ad.address in out:
-            party = Party.daemon(kind, ad)
-            if found := _hung_port(snapshot, party, lines) or _unreachable(snapshot, party, lines):
+            found = _hung_port(snapshot, party, lines) or _unreachable(snapshot, party, lines)
+            if found:
                 yield found
 
 
-def _daemons(snapshot: Snapshot) -> list[tuple[str, Ad]]:
-    kinds = ("startd", "schedd")
-    return [(kind, ad) for kind in kinds for ad in snapshot.daemons(kind) if _listens(ad)]
+def _daemons(snapshot: Snapshot) -> list[Party]:
+    ads = ((kind, ad) for kind in ("startd", "schedd") for ad in snapshot.daemons(kind))
+    return [Party.daemon(kind, ad) for kind, ad in ads if _listens(ad)]
 
 
 def _listens(ad: Ad) -> bool:
@@ -108,7 +109,8 @@ def _is_local(snapshot: Snapshot, daemon: Ad) -> bool:
 def _hung_port(snapshot: Snapshot, party: Party, lines: list[LogEvent]) -> Finding | None:
     """Its host accepts connections at once, and neither it nor its master answers on them."""
     timeline, master = snapshot.once(Timeline), Party("master", party.machine)
-    is_open = ports.state_of(snapshot, timeline.ad(master)) is ports.Port.OPEN
+    accepts = snapshot.record(ports.question(timeline.ad(master))).count("Accepted")
+    is_open = accepts and not ports.is_slow(snapshot, timeline.ad(master))
     shares_it = "sock=" in party.ad.address and timeline.is_out(master)
     if not (is_open and shares_it) or timeline.is_late(party):
         return None

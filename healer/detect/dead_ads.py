@@ -39,7 +39,7 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding]:
         # A foreign node cannot be asked, and a schedd may drop its matches with a live one.
         startd, master = Party("startd", node, slot), snapshot.master.get(slot.machine, Ad())
         is_gone = timeline.is_late(startd) if slot.foreign else timeline.answers(startd) is False
-        if is_gone and ports.state_of(snapshot, master) is not ports.Port.SLOW:
+        if is_gone and not ports.is_slow(snapshot, master):
             silence = f"Last heard from {slot.name} {span(heard_ago(snapshot, slot))} ago"
             yield Finding(
                 Kind.MATCH_CYCLING,

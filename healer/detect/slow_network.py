@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from healer.analysis import ports
-from healer.detect import dating
 from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Memo, Party
@@ -26,14 +25,14 @@ def _suspects(snapshot: Snapshot) -> list[Ad]:
     masters, slow = snapshot.master, snapshot.once(Timeline).slow
     silent = (masters[host] for host in slow if host in masters and host != snapshot.host)
     direct = [ad.machine for ad in silent if ad.address and "CCBID=" not in ad.address]
-    hosts = dict.fromkeys((*dating.subjects(snapshot, KIND.kind), *direct[:_HOSTS_A_PASS]))
+    hosts = dict.fromkeys((*ports.LAST_SLOW.recall(snapshot), *direct[:_HOSTS_A_PASS]))
     return [masters[host] for host in hosts if host in masters]
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     before, last_slow = ports.LAST_SLOW.recall(snapshot), {}
     for master in _suspects(snapshot):
-        if ports.state_of(snapshot, master) is not ports.Port.SLOW:
+        if not ports.is_slow(snapshot, master):
             continue
         host, tried = master.machine, snapshot.record(ports.question(master))
         last_slow[host] = snapshot.time if tried.count("Accepted") else before[host]
