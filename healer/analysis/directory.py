@@ -15,6 +15,8 @@ from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 
 UNNAMED = "unknown-host"
+# Shadows and starters come and go, under their parent's configuration.
+PARENTS = {"shadow": "schedd", "starter": "startd"}
 
 _ADDRESS = re.compile(r"<?(?:\[(?P<v6>[^\]]*)\]|(?P<host>[^:?>]*))(?::(?P<port>\d+))?")
 _DYNAMIC = re.compile(r"^(slot\d+)[_.]\d+")
@@ -43,6 +45,12 @@ def endpoint(address: str) -> Endpoint:
 def parent_slot(name: str) -> str:
     """A dynamic slot's partitionable slot, and any other slot itself."""
     return _DYNAMIC.sub(r"\1", name)
+
+
+def child_in(line: LogEvent) -> str:
+    """The type of the daemon that a line of a master's log is about."""
+    name = line.fields.get("name") or line.fields.get("path", "").rpartition("condor_")[2]
+    return name.lower().removesuffix(".exe")
 
 
 def fetch_command(party: Party, log: str) -> str:
@@ -106,8 +114,10 @@ class Directory:
         return self.daemon(event.daemon or kind or "host", self.host(event))
 
     def host(self, event: LogEvent) -> str:
-        """The machine that wrote this line."""
-        return event.host or self._hosts.get(stream(event)) or self._sole(event.daemon)
+        """The machine that wrote this line. Files that name one node are taken to be about it."""
+        if host := event.host or self._hosts.get(stream(event)):
+            return host
+        return self._sole_node if event.daemon in ("startd", "starter") else UNNAMED
 
     def slot_name(self, event: LogEvent) -> str:
         """The full name of the slot that a line is about. One of a single slot has no prefix."""
@@ -140,10 +150,6 @@ class Directory:
         place = endpoint(address)
         named = self._machines.get(place) or option(address, "alias")
         return named or self.host_at(place.host) or UNNAMED
-
-    def _sole(self, daemon: str) -> str:
-        """Files that name one node are taken to be about that node."""
-        return self._sole_node if daemon in ("startd", "starter") else UNNAMED
 
     @cached_property
     def _by_ip(self) -> dict[str, set[str]]:

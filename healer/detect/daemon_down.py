@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from healer.analysis import lost_hosts
-from healer.analysis.directory import Directory, last_words
+from healer.analysis.directory import Directory, child_in, last_words
 from healer.analysis.recurrence import cite, grouped, story
 from healer.detect.kinds import Traits, its_subject
 from healer.model.ad import Ad, host_in
@@ -87,9 +87,7 @@ def _judged(snapshot: Snapshot, gaps: Sequence[_Gap]) -> Iterator[Finding | Note
             continue
         if life or gap.key in known or _master_log(gap) in snapshot.answers:
             verdicts[gap.key] = _OFF
-        how = (
-            "was switched off" if life else ("is not running, and there is no sign that it crashed")
-        )
+        how = "was switched off" if life else "is not running, and there is no sign that it crashed"
         yield Note("daemon-off", Party(gap.daemon, gap.machine), f"The {gap.daemon} {how}.")
     yield _DIED.keep(verdicts)
 
@@ -105,12 +103,9 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
             started = timeline.started(Party(daemon, master.machine)) if trying else 0
             if not is_off and snapshot.time - started >= STEP_SECONDS:
                 continue
-            ads = {
-                "startd": snapshot.machines.get(master.machine, ()),
-                "schedd": snapshot.schedds,
-                "collector": snapshot.collectors,
-            }[daemon]
-            ads = [ad for ad in ads if ad.machine == master.machine]
+            slots = snapshot.machines.get(master.machine, ())
+            candidates = slots if daemon == "startd" else snapshot.daemons(daemon)
+            ads = [ad for ad in candidates if ad.machine == master.machine]
             # An ad that is newer than the master's comes from a daemon that has started since.
             last_word = (not is_off and trying) or master.count("LastHeardFrom")
             alive = any(ad.count("LastHeardFrom") > last_word for ad in ads)
@@ -120,13 +115,9 @@ def _gaps(snapshot: Snapshot) -> Iterator[_Gap]:
 
 def _lives(snapshot: Snapshot) -> dict[str, list[LogEvent]]:
     """What the masters' logs say of each daemon, oldest first."""
-    directory = snapshot.once(Directory)
-
-    def key(event: LogEvent) -> str:
-        name = event.fields.get("name") or event.fields.get("path", "").rpartition("condor_")[2]
-        return f"{name.lower().removesuffix('.exe')} {directory.host(event)}"
-
-    return grouped(snapshot.happened(*_LIFE, Event.RESTART_PLANNED), key)
+    host = snapshot.once(Directory).host
+    lines = snapshot.happened(*_LIFE, Event.RESTART_PLANNED)
+    return grouped(lines, lambda line: f"{child_in(line)} {host(line)}")
 
 
 def _gaps_in_logs(snapshot: Snapshot, seen: set[str]) -> Iterator[_Gap]:

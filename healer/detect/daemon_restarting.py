@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from healer.analysis.directory import Directory, fetch_command, last_words
+from healer.analysis.directory import Directory, child_in, fetch_command, last_words
 from healer.analysis.recurrence import (
     after,
     cite,
@@ -36,6 +36,7 @@ from healer.parties.thresholds import (
 )
 
 _STARTS = Remembered("daemon-restarting", dict[str, list[float]])  # by type and name
+_DEATHS = (Event.DAEMON_DIED, Event.DAEMON_UNSTARTABLE, Event.SHUTDOWN_TIMED_OUT)
 _LAST_WORDS = (Event.FATAL, Event.SIGNAL_CAUGHT, Event.CRASHED, Event.STACK_FRAME)
 _NOT_KEPT_RUNNING = ("shadow", "starter", "tool", "job")
 # The frames of the handler that writes a stack dump, and those that every dump ends with.
@@ -43,10 +44,12 @@ _IN_EVERY_DUMP = re.compile(
     r"dump_stack|terminate|__cxa_|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
 )
 _TOP_FRAMES, _LOGS_A_PASS = 3, 3
-_AFTER_AN_ERROR = (
-    "Fix what that error names: the lines before it in the daemon's log say more. The MasterLog "
-    "shows whether the daemon was started again."
-)
+_ADVICE_BY_OWN_LOG = {
+    "exited on an error": "Fix what that error names: the lines before it in the daemon's log say "
+    "more. The MasterLog shows whether the daemon was started again.",
+    "crashed": "A crash is a bug in HTCondor. Upgrade HTCondor: a later version may have the fix. "
+    "If it still crashes, report it, with the stack dump and the log lines before it.",
+}
 _ADVICE = {
     "hung": "In its own log, the last lines before each kill show what it waited for: usually a "
     "disk, NFS or a name server. Raise {knob}_NOT_RESPONDING_TIMEOUT only if it was making "
@@ -84,8 +87,7 @@ def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     logged = set(map(snapshot.once(Directory).host, snapshot.happened(Event.DAEMON_STARTED)))
     yield _STARTS.keep({f"{party.type} {party.name}": times for party, times in starts.items()})
     for party, times in starts.items():
-        start = snapshot.master.get(party.machine, Ad()).get(f"{party.type.upper()}_StartTime")
-        if (len(times) > 1 or start == 0) and party not in deaths and party.machine not in logged:
+        if party not in deaths and party.machine not in logged:
             yield from _by_ads(snapshot, party, times)
 
 
@@ -100,30 +102,24 @@ def _last_words(snapshot: Snapshot) -> dict[Party, list[LogEvent]]:
 
 def _deaths(snapshot: Snapshot) -> dict[Party, list[LogEvent]]:
     """A daemon that was told to stop, and did so badly, has not died."""
+
+    def process(line: LogEvent) -> tuple[str, str | None]:
+        return line.log, line.fields.get("pid")
+
     directory = snapshot.once(Directory)
-    stopping = {(e.log, e.fields["pid"]) for e in snapshot.happened(Event.DAEMON_SIGNALLED)}
-
-    def daemon(event: LogEvent) -> Party:
-        name = event.fields.get("name") or event.fields["path"].rpartition("condor_")[2]
-        return directory.daemon(name.lower(), directory.host(event))
-
-    events = snapshot.happened(
-        Event.DAEMON_DIED, Event.DAEMON_UNSTARTABLE, Event.SHUTDOWN_TIMED_OUT
-    )
+    stopping = set(map(process, snapshot.happened(Event.DAEMON_SIGNALLED)))
     # A daemon that gives up as it starts may exit with 0, just as on a condor_restart.
-    born = {(e.log, e.fields["pid"]): e.time for e in snapshot.happened(Event.DAEMON_STARTED)}
+    born = {process(e): e.time for e in snapshot.happened(Event.DAEMON_STARTED)}
     stillborn = [
         replace(event, fields={**event.fields, "how": "exited as soon as it had started"})
         for event in snapshot.happened(Event.DAEMON_EXITED)
         if event.fields["status"] == "0"
-        and event.time - born.get((event.log, event.fields["pid"]), 0) <= 2
-        and event.fields["name"].lower() in DAEMONS
+        and event.time - born.get(process(event), 0) <= 2
+        and child_in(event) in DAEMONS
     ]
-    events = in_order([*events, *stillborn])
-    return grouped(
-        (e for e in events if (e.log, e.fields.get("pid")) not in stopping or e.fields.get("hung")),
-        daemon,
-    )
+    events = in_order([*snapshot.happened(*_DEATHS), *stillborn])
+    died = (e for e in events if e.fields.get("hung") or process(e) not in stopping)
+    return grouped(died, lambda line: directory.daemon(child_in(line), directory.host(line)))
 
 
 def _by_master(
@@ -136,9 +132,8 @@ def _by_master(
     if not lately(snapshot, last.time, max(rhythm, cycle_period(snapshot))):
         return
     errors = after(fatal, deaths[0].time - 60)
-    how = last.fields.get("how") or (
-        "did not obey a fast shutdown" if hung else "cannot be executed"
-    )
+    otherwise = "did not obey a fast shutdown" if hung else "cannot be executed"
+    how = last.fields.get("how") or otherwise
     # Whoever asked for that shutdown, healer perhaps, already knows that the daemon hung.
     known = snapshot.live and last.event is Event.SHUTDOWN_TIMED_OUT
     pool_in_view = snapshot.live or snapshot.slots or snapshot.schedds
@@ -172,21 +167,14 @@ def _by_own_log(snapshot: Snapshot, party: Party, words: list[LogEvent]) -> Iter
     if not lately(snapshot, words[-1].time, pace(words)):
         return
     who = "A daemon" if party.type == "host" else f"The {party.type}"
-    if words[-1].event is Event.FATAL:
-        how, advice = "exited on an error", _AFTER_AN_ERROR
-    else:
-        how = "crashed"
-        advice = (
-            "A crash is a bug in HTCondor. Upgrade HTCondor: a later version may have the fix. If "
-            "it still crashes, report it, with the stack dump and the log lines before it."
-        )
+    how = "exited on an error" if words[-1].event is Event.FATAL else "crashed"
     yield Finding(
         Kind.DAEMON_RESTARTING,
         "crashing",
         party,
         words[0].time,
         f"{who} {how}, {how_often(deaths)}. {_how_it_ended(snapshot, words)}",
-        advice,
+        _ADVICE_BY_OWN_LOG[how],
         cite([event for event in words if event.event is not Event.STACK_FRAME] or words),
         lead=deaths == 1,
         timeline=story(words),

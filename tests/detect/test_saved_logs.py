@@ -299,3 +299,9 @@ def test_limits_and_noise_are_notes(tmp_path):
     )
     assert brief(snapshot) == []
     assert {"concurrency-limit", "group-quota", "harmless"} <= notes(snapshot)
+
+
+def test_a_windows_program_that_cannot_be_executed_is_its_daemon(tmp_path):
+    line = "C:\\condor\\bin\\condor_schedd.exe: Cannot execute"
+    (found,) = findings(saved(tmp_path, MasterLog=log((0, line), (20, line))))
+    assert (found.cause, found.subject.type) == ("unstartable", "schedd")
