@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from healer.analysis.directory import UNNAMED, Directory
+from healer.analysis.directory import PARENTS, UNNAMED, Directory
 from healer.analysis.recurrence import grouped, last_run, lately, occasions, pace, stream, total
 from healer.catalogue import reasons, sentences
 from healer.catalogue.courses import Courses, are_apart
@@ -28,7 +28,7 @@ LACKING = Entry("not-understood")
 _LIVE_TIMES, _LIVE_LASTING, _LIVE_PAUSE = 3, 300, 1800
 _SAME_MOMENT = 5  # seconds
 _SEVERAL = 3  # jobs that show a node's fault though they end well; more nodes show a shared fault
-_PARENTS = {"shadow": "schedd", "starter": "startd", "": "host", "tool": "host", "job": "host"}
+_PARENTS = PARENTS | {"": "host", "tool": "host", "job": "host"}
 
 
 class State(Enum):
@@ -58,6 +58,16 @@ class Episode:
     @property
     def says(self) -> tuple[str, str]:
         return _says(self.entry, self.fields)
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        return self.entry, *self.reasons
+
+    @property
+    def detail(self) -> list[str]:
+        """What the system said in its last line, if anything, such as the meaning of an errno."""
+        plain = [entry for entry in self.reasons if entry.code and not (entry.kind or entry.vague)]
+        return [self.words(entry.means) for entry in plain[-1:]]
 
     def words(self, template: str) -> str:
         """An entry's sentence, with this episode's values in it."""
@@ -101,7 +111,7 @@ def _is_remote(line: LogEvent) -> bool:
 class _Reader:
     def __init__(self, snapshot: Snapshot, depth: Callable[[str], int]) -> None:
         self._depth = depth
-        self._snapshot, self._directory = snapshot, Directory(snapshot)
+        self._snapshot, self._directory = snapshot, snapshot.once(Directory)
         self._meanings = Meanings(snapshot.catalogue)
         self._courses = Courses(snapshot.events, self._meanings)
         runs = snapshot.happened(Event.RUN_ACCEPTED)

@@ -130,53 +130,57 @@ def _is_unexplained(episode: Episode, untold: Sequence[Episode]) -> bool:
 
 
 def _account_for(episode: Episode, accounts: Sequence[Account], live: bool) -> Account | None:
-    entry, trouble = episode.entry, _is_trouble(episode)
-    for account in accounts if trouble else ():
-        own = account.own
-        unnamed = episode.subject.name == UNNAMED and own and own.entry is entry
-        same = (account.first.kind, account.first.subject) == (entry.kind, episode.subject)
-        if (same or unnamed) and (live or not own or not _has_another_reason(episode, own)):
+    """The one that it repeats, or else the first that it belongs with."""
+    for account in accounts if _is_trouble(episode) else ():
+        if _repeats(episode, account, live):
             return account
-    places = {(line.log, line.line) for line in episode.lines}
+    near = accounts[:_MOST_NEIGHBOURS]
     if episode.state is State.MOOT:  # it can only explain a code in a finding's own lines
-        quoting = (a for a in accounts[:_MOST_NEIGHBOURS] if episode.lines[-1] in a.first.timeline)
-        return None if entry.kind else next(quoting, None)
+        quoting = (account for account in near if account.quotes(episode))
+        return None if episode.entry.kind else next(quoting, None)
+    places = {(line.log, line.line) for line in episode.lines}
 
-    def quotes_it(account: Account) -> bool:
+    def shares_a_line(account: Account) -> bool:
         return any((line.log, line.line) in places for line in account.first.timeline)
 
-    for account in sorted(accounts[:_MOST_NEIGHBOURS], key=quotes_it, reverse=True):
-        finding, own = account.first, account.own
-        explained = own and entry.name in own.entry.explains
-        if own and explained and not _of_other_jobs(episode, own):
-            return account
-        if quotes_it(account) and (
-            not trouble or entry.is_joined or kinds.explains_neighbour(finding.kind, entry.kind)
-        ):
-            return account
-        if own and (entry is own.entry or _is_no_fault_of_the_pool(episode)):
-            continue  # the same trouble, of another party; or a user's, which has its own note
-        if own and trouble and "reason" in own.fields and _are_two_rows(episode, own):
-            continue
-        deeper = not kinds.explains_neighbour(finding.kind, entry.kind)
-        if trouble and deeper and not (entry.is_joined or (entry.vague and own)):
-            continue
-        # What a detector has proven shows in the log of the other side too.
-        other_side = entry.kind == finding.kind and not (own or finding.lead)
-        about = episode.lines[-1].daemon if other_side else finding.subject.type
-        if borders(episode.lines, finding.timeline, about):
-            return account
-    return None
+    ranked = sorted(near, key=shares_a_line, reverse=True)
+    return next((each for each in ranked if _belongs(episode, each, shares_a_line(each))), None)
+
+
+def _repeats(episode: Episode, account: Account, live: bool) -> bool:
+    """Troubles of one kind at one party are one, unless other jobs fail for another reason."""
+    own = account.own
+    same = (account.first.kind, account.first.subject) == (episode.entry.kind, episode.subject)
+    if not own:
+        return same
+    unnamed = episode.subject.name == UNNAMED and own.entry is episode.entry
+    another_reason = not live and episode.says != own.says and _of_other_jobs(episode, own)
+    return (same or unnamed) and not another_reason
+
+
+def _belongs(episode: Episode, account: Account, shares_a_line: bool) -> bool:
+    entry, finding, own, trouble = episode.entry, account.first, account.own, _is_trouble(episode)
+    if own and entry.name in own.entry.explains and not _of_other_jobs(episode, own):
+        return True
+    # A trouble of a deeper kind is no sequel of this finding, but a finding of its own.
+    deeper = trouble and not (entry.is_joined or kinds.explains_neighbour(finding.kind, entry.kind))
+    if shares_a_line and not deeper:
+        return True
+    if own and (entry is own.entry or _is_no_fault_of_the_pool(episode)):
+        return False  # the same trouble, of another party; or a user's, which has its own note
+    if own and trouble and "reason" in own.fields and _are_two_rows(episode, own):
+        return False
+    if deeper and not (entry.vague and own):
+        return False
+    # What a detector has proven shows in the log of the other side too.
+    other_side = entry.kind == finding.kind and not (own or finding.lead)
+    about = episode.lines[-1].daemon if other_side else finding.subject.type
+    return borders(episode.lines, finding.timeline, about)
 
 
 def _of_other_jobs(episode: Episode, other: Episode) -> bool:
     jobs, others = ({job_of(line) for line in each.lines} - {""} for each in (episode, other))
     return bool(jobs and others) and jobs.isdisjoint(others)
-
-
-def _has_another_reason(episode: Episode, other: Episode) -> bool:
-    """Troubles of one kind at one party are still two, if other jobs fail for another reason."""
-    return episode.says != other.says and _of_other_jobs(episode, other)
 
 
 def _aged(snapshot: Snapshot, finding: Finding) -> Finding | Note:

@@ -41,13 +41,11 @@ def _recurs(episode: Episode) -> bool:
 
 def _known(episode: Episode) -> str:
     """What the catalogue can say of it, such as the meaning of its errno."""
-    entries = (episode.entry, *episode.reasons)
-    return " ".join(episode.words(entry.means) for entry in entries[:3] if entry is not LACKING)
+    return " ".join(episode.words(e.means) for e in episode.entries[:3] if e is not LACKING)
 
 
 def _advised(episode: Episode) -> str:
-    entries = (episode.entry, *episode.reasons)
-    return next((episode.words(entry.advice) for entry in entries if entry.advice), "")
+    return next((episode.words(entry.advice) for entry in episode.entries if entry.advice), "")
 
 
 def _lead(writer: Party, episodes: Sequence[Episode]) -> Finding:

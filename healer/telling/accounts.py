@@ -5,11 +5,10 @@ the one entry that names the cause does.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-from healer.analysis.directory import UNNAMED
+from healer.analysis.directory import UNNAMED, endpoint
 from healer.analysis.episodes import LACKING, Episode, State
 from healer.analysis.recurrence import cite, how_often, in_order, occasions, story, total
 from healer.catalogue import reasons, sentences
@@ -23,31 +22,9 @@ from healer.model.words import some, span
 _STILL = 60  # seconds; what stopped so long before a finding's last line is not its reason
 _MOST_CITED = 8  # episodes
 _MOST_COMPARED = 200  # lines
-_QUOTED = 300  # characters
-_PORT = re.compile(r"<|:\d+[^<>]*>")  # with its brackets; a caller has a new one each time
+QUOTED = 300  # characters
+_ADDRESS = re.compile(r"<[^<>]*>")
 _WHOLE_REASON = "The reason is cut off; give healer the output of `condor_q -held -af HoldReason`."
-
-
-class _Said(NamedTuple):
-    """An entry in the last line of an episode."""
-
-    episode: Episode
-    entry: Entry
-    quoted: bool  # the line is one of the finding's own
-
-    @property
-    def rank(self) -> tuple[bool, ...]:
-        """A trouble says more than a detail, and the finding's own lines more than others."""
-        trouble = bool(self.entry.kind or (self.quoted and self.entry.alone))
-        return not trouble, not self.quoted, not (self.entry.kind or self.entry.alone)
-
-    @property
-    def means(self) -> str:
-        return self.episode.words(self.entry.means)
-
-    @property
-    def advice(self) -> str:
-        return self.episode.words(self.entry.advice)
 
 
 @dataclass
@@ -58,17 +35,20 @@ class Account:
     joined: list[Episode] = field(default_factory=list)
 
     def finding(self) -> Finding:
-        first, causes = self._with_repeats(), self._causes()
-        more = [cause.means for cause in causes] or self._unknown_reason()
-        episodes = [episode for episode in self.joined if not self._is_quoted(episode)]
+        first, (more, advice) = self._with_repeats(), self._explanation()
+        episodes = [episode for episode in self.joined if not self.quotes(episode)]
         others = [episode.lines for episode in episodes[:_MOST_CITED]]
         return replace(
             first,
-            summary=" ".join(dict.fromkeys([first.summary, *more, *self._details(causes)])),
-            advice=self._advice(causes),
+            summary=" ".join(dict.fromkeys([first.summary, *more])),
+            advice=advice,
             evidence=(*first.evidence, *cite(*others)),
             timeline=story(first.timeline, *others),
         )
+
+    def quotes(self, episode: Episode) -> bool:
+        """The episode's last line is one of the finding's own."""
+        return episode.lines[-1] in self.first.timeline
 
     def _with_repeats(self) -> Finding:
         """Its count takes in the episodes of the same entry, such as other jobs' holds."""
@@ -80,69 +60,75 @@ class Account:
         whole = finding_of(replace(own, lines=lines), doubted=True)
         return replace(self.first, summary=whole.summary, since=whole.since)
 
-    def _causes(self) -> list[_Said]:
-        """The entry that says more than the finding does, if there is one.
+    def _explanation(self) -> tuple[list[str], str]:
+        """What to add to the summary, and the advice."""
+        if causes := self._causes():
+            return _explained_by(causes)
+        # A command for a host that the lines do not name could not be run.
+        usable = (text for text in sentences.split(self.first.advice) if UNNAMED not in text)
+        advice, own = " ".join(usable) or self.first.advice, self.own
+        if not own:
+            return [], advice
+        reason = self._unknown_reason(own) if own.entry.vague else []
+        held = own.entry.vague and self.first.kind is Kind.JOBS_HELD
+        if held and reasons.is_cut(own.lines[-1].text):
+            return reason + own.detail, _WHOLE_REASON
+        if reason and own.entry.with_reason:
+            advice = own.words(own.entry.with_reason)
+        return reason + own.detail, advice_with_sequel([advice], own)
 
-        If its advice lacks a value, such as the folder, the next entry of its line may have that.
-        """
-        ranked = sorted(filter(self._says_more, self._said()), key=lambda said: said.rank)
-        if not ranked or sentences.is_exact(ranked[0].entry.advice, ranked[0].episode.fields):
-            return ranked[:1]
-        return [said for said in ranked if said.episode is ranked[0].episode][:2]
-
-    def _said(self) -> Iterator[_Said]:
+    def _causes(self) -> list[tuple[Episode, Entry]]:
+        """The entries that say more than the finding does, the best first."""
         latest = max((line.time for line in self.first.timeline), default=0)
-        for episode in filter(None, (self.own, *self.joined)):
-            for entry in (episode.entry, *episode.reasons):
-                particular = entry.advice and not (entry.vague or entry.is_joined)
-                if particular and episode.lines[-1].time >= latest - _STILL:
-                    yield _Said(episode, entry, self._is_quoted(episode))
+        causes = [
+            (episode, entry)
+            for episode in (self.own, *self.joined)
+            if episode and episode.lines[-1].time >= latest - _STILL
+            for entry in episode.entries
+            if entry.advice and not (entry.vague or entry.is_joined)
+            if self._says_more(episode, entry)
+        ]
+        return sorted(causes, key=lambda cause: self._weight(*cause), reverse=True)
 
-    def _says_more(self, said: _Said) -> bool:
+    def _weight(self, episode: Episode, entry: Entry) -> tuple[bool, ...]:
+        """A trouble says more than a detail, and the finding's own lines more than others."""
+        has_kind = bool(entry.kind or entry.alone)
+        return self._is_trouble(episode, entry), self.quotes(episode), has_kind
+
+    def _says_more(self, episode: Episode, entry: Entry) -> bool:
+        first, trouble = self.first, self._is_trouble(episode, entry)
         if self.own is None:  # a detector that has proven a cause knows more than any one line
-            first, entry = self.first, said.entry
-            rival = entry.kind == first.kind and entry.cause != first.cause and not said.quoted
+            differs = entry.kind == first.kind and entry.cause != first.cause
+            rival = differs and not self.quotes(episode)
             open_question = first.cause == "unknown" or (first.lead and not rival)
-            return self.takes_any_reason or (open_question and not said.rank[0])
+            return self.takes_any_reason or (open_question and trouble)
         own = self.own.entry
-        if said.entry is own or said.entry.name in own.explains:
+        if entry is own or entry.name in own.explains:
             return False
-        return own.vague or (own.is_joined and not said.rank[0])
+        return own.vague or (own.is_joined and trouble)
 
-    def _details(self, causes: Sequence[_Said]) -> list[str]:
-        """What the system said in the cause's own line, such as the meaning of its errno."""
-        episode = causes[0].episode if causes else self.own
-        told = episode.reasons if episode and len(causes) < 2 else ()
-        plain = [entry for entry in told if entry.code and not (entry.kind or entry.vague)]
-        return [episode.words(entry.means) for entry in plain[-1:] if episode]
-
-    def _unknown_reason(self) -> list[str]:
+    def _unknown_reason(self, own: Episode) -> list[str]:
         """A reason that the catalogue lacks is quoted, and not guessed at."""
-        if not self.own or not self.own.entry.vague:
-            return []
-        entries, quoted = (self.own.entry, *self.own.reasons), self.own.lines[-1].text
-        if reasons.innermost(quoted) == HIDDEN:
+        if reasons.innermost(own.lines[-1].text) == HIDDEN:
             return ["The reason is not quoted, since the job's owner may have written it."]
-        if reason := unknown_reason(quoted, entries)[:_QUOTED]:
+        if reason := unknown_reason(own.lines[-1].text, own.entries)[:QUOTED]:
             return [] if reason in self.first.summary else [f'The reason given: "{reason}"']
         beside = (episode.lines[-1].text for episode in self.joined if episode.entry is LACKING)
         texts = [reasons.innermost(text) or text for text in beside]
-        return [f'A line beside it says: "{text[:_QUOTED]}"' for text in texts[:1]]
+        return [f'A line beside it says: "{text[:QUOTED]}"' for text in texts[:1]]
 
-    def _advice(self, causes: Sequence[_Said]) -> str:
-        # A command for a host that the lines do not name could not be run.
-        own = " ".join(text for text in sentences.split(self.first.advice) if UNNAMED not in text)
-        pieces = [cause.advice for cause in causes] or [own or self.first.advice]
-        episode = causes[0].episode if causes else self.own
-        if episode and not causes and episode.entry.with_reason and self._unknown_reason():
-            pieces = [episode.words(episode.entry.with_reason)]
-        held = episode and episode.entry.vague and self.first.kind is Kind.JOBS_HELD
-        if episode and held and not causes and reasons.is_cut(episode.lines[-1].text):
-            return _WHOLE_REASON
-        return advice_with_sequel(pieces, episode) if episode else pieces[0]
+    def _is_trouble(self, episode: Episode, entry: Entry) -> bool:
+        return bool(entry.kind or (entry.alone and self.quotes(episode)))
 
-    def _is_quoted(self, episode: Episode) -> bool:
-        return episode.lines[-1] in self.first.timeline
+
+def _explained_by(causes: Sequence[tuple[Episode, Entry]]) -> tuple[list[str], str]:
+    """If the best advice lacks a value, such as the folder, its line's next entry may have that."""
+    episode, best = causes[0]
+    wanted = 1 if sentences.is_exact(best.advice, episode.fields) else 2
+    entries = [entry for its_episode, entry in causes if its_episode is episode][:wanted]
+    means = [episode.words(entry.means) for entry in entries]
+    advice = advice_with_sequel([episode.words(entry.advice) for entry in entries], episode)
+    return means + (episode.detail if len(entries) == 1 else []), advice
 
 
 def advice_with_sequel(pieces: Sequence[str], episode: Episode) -> str:
@@ -178,10 +164,15 @@ def _differing(entry: Entry, lines: Sequence[LogEvent]) -> dict[str, str]:
     named = [name for name in ("peer", "user") if f"{{{name}" in entry.means]
     each = [values(entry, line) for line in lines[-_MOST_COMPARED:]] if named else []
     found = {
-        name: list(dict.fromkeys(_PORT.sub("", own[name]) for own in each if name in own))
+        name: list(dict.fromkeys(_without_port(own[name]) for own in each if name in own))
         for name in named
     }
     return {name: some(names) for name, names in found.items() if len(names) > 1}
+
+
+def _without_port(caller: str) -> str:
+    """A caller has a new one each time."""
+    return _ADDRESS.sub(lambda address: endpoint(address[0]).host, caller)
 
 
 def extent(lines: Sequence[LogEvent]) -> str:

@@ -9,12 +9,11 @@ from healer.analysis.recurrence import grouped, in_order, total
 from healer.catalogue.reasons import shortened
 from healer.model.findings import OWN_FAULT, PASSED, Note
 from healer.model.words import amount, some
-from healer.telling.accounts import advice_with_sequel, extent
+from healer.telling.accounts import QUOTED, advice_with_sequel, extent
 
 USUAL = "usual"  # the code of a note on an error line that healthy pools write too
 
 _MOST_OWN_FAULTS, _MOST_OTHERS = 10, 5  # notes of one code
-_QUOTED = 300  # characters
 
 
 def notes(episodes: Iterable[Episode]) -> Iterator[Note]:
@@ -55,9 +54,8 @@ def _code(episode: Episode) -> str:
 def _text(code: str, episode: Episode) -> str:
     entry, last = episode.entry, episode.lines[-1]
     place = f"{last.source}, {amount(total(episode.lines), 'line')}"
-    quote = f'"{shortened(last.text, _QUOTED)}" ({place}).'
-    details = [e for e in episode.reasons if e.code and not (e.kind or e.vague)][-1:]
-    means = " ".join(episode.words(part.means) for part in (entry, *details))
+    quote = f'"{shortened(last.text, QUOTED)}" ({place}).'
+    means = " ".join([episode.words(entry.means), *episode.detail])
     advice = advice_with_sequel([episode.words(entry.advice)], episode)
     texts = {
         "harmless": f"Harmless: {quote} {episode.words(entry.harmless)}",

@@ -162,6 +162,11 @@ def test_a_caller_with_a_new_port_is_the_same_caller(tmp_path):
     assert found.summary.count("192.0.2.1") == 1
 
 
+def test_callers_with_ipv6_addresses_are_named_whole(tmp_path):
+    found = only(tmp_path, *(refused(f"<[2001:db8::{host}]:4001>") for host in (1, 2)))
+    assert found.summary.startswith("2001:db8::1, 2001:db8::2 could not authenticate")
+
+
 def test_a_line_with_no_date_is_not_said_to_begin_when_it_was_saved(tmp_path):
     line = "ERROR: Can't find address of local schedd"
     undated = examine(saved(tmp_path, pasted=f"{line}\n"), ())
