@@ -1,12 +1,12 @@
 """Daemons that refuse each other. What a user or a tool is denied is no fault of the pool's."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from healer.analysis.access import denies_all, deny_probe, deny_rule, how_to_allow
-from healer.analysis.directory import Directory, endpoint
+from healer.analysis.directory import PARENTS, Directory, endpoint
 from healer.analysis.matches.log import Matches
 from healer.analysis.recurrence import (
     after,
@@ -79,16 +79,16 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Memo]:
     members = _members(snapshot, directory)
     yield _MEMBERS.keep(members)
     if not found:
-        yield from _unauthenticated(snapshot, directory, members)
+        turned_away = _turned_away(snapshot, directory)
+        yield from _by_the_collector(snapshot, directory, members, turned_away)
+        yield from _by_their_own_logs(snapshot, turned_away)
 
 
 def _denier(directory: Directory, event: LogEvent) -> Party:
     """In a pasted line, the command shows who received it."""
     receivers = (kind for kind, of in _RECEIVERS.items() if event.fields["command"].startswith(of))
     party = directory.writer(event, next(receivers, "startd"))
-    # Shadows and starters come and go, under their parent's configuration.
-    parent = {"shadow": "schedd", "starter": "startd"}.get(party.type)
-    return directory.daemon(parent, party.name) if parent else party
+    return directory.daemon(PARENTS[party.type], party.name) if party.type in PARENTS else party
 
 
 def _sender(directory: Directory, event: LogEvent) -> Party:
@@ -208,10 +208,8 @@ def _members(snapshot: Snapshot, directory: Directory) -> dict[str, str]:
     return {ip: n for ip, n in names.items() if n and not snapshot.master.get(n, Ad()).foreign}
 
 
-def _unauthenticated(
-    snapshot: Snapshot, directory: Directory, members: Mapping[str, str]
-) -> Iterator[Finding]:
-    """Daemons that cannot prove who they are, by their own logs or by the collector's."""
+def _turned_away(snapshot: Snapshot, directory: Directory) -> dict[Party, list[LogEvent]]:
+    """The lines in which a daemon says that it was refused, unless another detector tells them."""
     explained = {
         (event.log, event.time + delay)
         for event in snapshot.happened(
@@ -227,38 +225,50 @@ def _unauthenticated(
         if (event.log, event.time) not in explained and event.time > approved.get(event.log, -1)
         if _BETWEEN_DAEMONS.fullmatch(event.fields.get("command", "UPDATE_AD"))
     )
-    groups = grouped(own, directory.writer)
-    # The collector cannot say whether a daemon or a tool failed, but a host that it has no ad of,
-    # and that tries again and again, is most likely a daemon's.
-    failed = (event for event in _perhaps_of_daemons(snapshot) if event.daemon == "collector")
+    return grouped(own, directory.writer)
+
+
+def _by_their_own_logs(
+    snapshot: Snapshot, turned_away: Mapping[Party, list[LogEvent]]
+) -> Iterator[Finding]:
+    for party, events in turned_away.items():
+        heard = party.ad.count("LastHeardFrom")
+        events = after(last_run(events, DENIAL_GAP_SECONDS), heard)
+        needed = 2 if heard else enough(snapshot, 2)
+        if occasions(events) >= needed and lately(snapshot, events[-1].time, pace(events)):
+            yield _unproven(party, events, lead=total(events) == 1)
+
+
+def _by_the_collector(
+    snapshot: Snapshot, directory: Directory, members: Mapping[str, str], told: Collection[Party]
+) -> Iterator[Finding]:
+    """The collector cannot say whether a daemon or a tool failed to authenticate. But a host that
+    sends no ads, and that tries again and again, most likely runs a daemon.
+
+    `told`: the daemons whose own logs say more. Beside those, only other members are reported.
+    """
 
     def sender(event: LogEvent) -> Party:
         party = _sender(directory, event)
         return replace(party, name=members.get(party.name, party.name))
 
-    strangers = grouped(failed, sender)
-    if groups:  # a daemon's own log says more
-        others = set(members.values()) - {party.machine for party in groups}
-        strangers = {who: lines for who, lines in strangers.items() if who.name in others}
-    for party, events in {**strangers, **groups}.items():
-        events = last_run(events, DENIAL_GAP_SECONDS)
-        stranger = party in strangers
-        heard = _last_heard(snapshot, party) if stranger else party.ad.count("LastHeardFrom")
-        if stranger and heard and lately(snapshot, heard, 300) and heard >= events[0].time:
+    others = set(members.values()) - {party.machine for party in told}
+    failed = (event for event in _perhaps_of_daemons(snapshot) if event.daemon == "collector")
+    for party, events in grouped(failed, sender).items():
+        events, heard = last_run(events, DENIAL_GAP_SECONDS), _last_heard(snapshot, party)
+        reports = heard and heard >= events[0].time and lately(snapshot, heard, 300)
+        if reports or (told and party.name not in others):
             continue
         events = after(events, heard)
         # A member that has stopped reporting meanwhile is no stranger's tool. Its daemons try
         # again only when their next updates are due.
-        shut_out = stranger and party.name in members.values() and _is_missed(snapshot, party.name)
-        rhythm = max(pace(events), update_period(snapshot, party.ad, "master") * shut_out)
-        needed = 3 if stranger and not shut_out else 2 if heard else enough(snapshot, 2)
-        if occasions(events) >= needed and lately(snapshot, events[-1].time, rhythm):
-            yield replace(
-                _unproven(party, events),
-                lead=(stranger and not shut_out) or total(events) == 1,
-                scope=scope_of_host(snapshot, party.name) if shut_out else None,
-                corroborated=shut_out,
-            )
+        if party.name in others and _is_missed(snapshot, party.name):
+            rhythm = max(pace(events), update_period(snapshot, party.ad, "master"))
+            if occasions(events) >= 2 and lately(snapshot, events[-1].time, rhythm):
+                found = _unproven(party, events, lead=False)
+                yield replace(found, scope=scope_of_host(snapshot, party.name), corroborated=True)
+        elif occasions(events) >= 3 and lately(snapshot, events[-1].time, pace(events)):
+            yield _unproven(party, events, lead=True)
 
 
 def _is_missed(snapshot: Snapshot, machine: str) -> bool:
@@ -275,7 +285,7 @@ def _last_heard(snapshot: Snapshot, host: Party) -> float:
     return max((ad.count("LastHeardFrom") for ad in ads if ad.machine == host.name), default=0)
 
 
-def _unproven(party: Party, events: list[LogEvent]) -> Finding:
+def _unproven(party: Party, events: list[LogEvent], lead: bool) -> Finding:
     denied = bool(events[-1].fields.get("user"))
     how = " with its token, which may have expired" if "IDTOKENS" in events[-1].text else ""
     return Finding(
@@ -291,6 +301,7 @@ def _unproven(party: Party, events: list[LogEvent]) -> Finding:
         "in SEC_DEFAULT_AUTHENTICATION_METHODS, and check ALLOW_DAEMON on the host that denies "
         "it.",
         cite(events),
+        lead=lead,
         timeline=story(events),
     )
 
