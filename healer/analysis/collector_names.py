@@ -33,7 +33,7 @@ def reports_to(snapshot: Snapshot, daemon: Party, asked: Ad) -> tuple[str, str]:
 
 
 def is_ours(snapshot: Snapshot, collector_host: str) -> bool:
-    return bool(collector_host and collectors_in(collector_host) & snapshot.once(_our_collectors))
+    return bool(collectors_in(collector_host) & snapshot.once(_our_collectors))
 
 
 def _our_collectors(snapshot: Snapshot) -> set[tuple[str, str]]:

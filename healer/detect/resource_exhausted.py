@@ -44,10 +44,6 @@ def _shortage(schedd: Ad) -> str:
     return ""
 
 
-def _stopped(finding: Finding) -> list[Party]:
-    return [] if finding.cause == _FILLING else [finding.subject]
-
-
 KIND = Traits(
     Kind.RESOURCE_EXHAUSTED,
     causes=(_FILLING,),
@@ -56,5 +52,5 @@ KIND = Traits(
         *("HealerSpoolFiles", "HealerSpoolFreeFiles"),
     ),
     depth=1,
-    stops=_stopped,
+    stops=lambda it: [] if it.cause == _FILLING else [it.subject],
 )

@@ -29,8 +29,7 @@ _AD_DELAY = 10  # seconds until a new slot's ad is sure to be in the collector
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
     yield from (question(*pair) for pair in snapshot.once(_unheard))
-    if len(snapshot.negotiators) > 1:
-        yield from map(cadence.knobs_probe, _active(snapshot))
+    yield from map(cadence.knobs_probe, _possible_rivals(snapshot))
 
 
 def detect_live(snapshot: Snapshot) -> Iterator[Finding | Memo]:
@@ -178,12 +177,11 @@ def _second_manager(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _active(snapshot: Snapshot) -> list[Ad]:
-    return [
-        ad
-        for ad in snapshot.negotiators
-        if ad.count("LastNegotiationCycleEnd0") and not is_overdue(snapshot, ad, "negotiator")
-    ]
+def _possible_rivals(snapshot: Snapshot) -> list[Ad]:
+    """The negotiators that run cycles, if the pool has several."""
+    ads = snapshot.negotiators if len(snapshot.negotiators) > 1 else ()
+    cycling = (ad for ad in ads if ad.count("LastNegotiationCycleEnd0"))
+    return [ad for ad in cycling if not is_overdue(snapshot, ad, "negotiator")]
 
 
 def _fetched_every_slot(snapshot: Snapshot, negotiator: Ad) -> bool:
@@ -200,7 +198,7 @@ def _fetched_every_slot(snapshot: Snapshot, negotiator: Ad) -> bool:
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
     """Rival negotiators. Those that divide a pool each have a constraint of their own."""
     shares: dict[tuple[str, ...], list[Ad]] = {}
-    for ad in _active(snapshot) if len(snapshot.negotiators) > 1 else ():
+    for ad in _possible_rivals(snapshot):
         if knobs := snapshot.answer(cadence.knobs_probe(ad)):
             share = tuple("".join(knobs[0].text(knob).split()) for knob in cadence.CONSTRAINTS)
             shares.setdefault(share, []).append(ad)

@@ -42,12 +42,6 @@ class _Lane:
     def moved(self, schedd: Ad) -> float:
         return schedd.count(f"FileTransfer{self.verb}Bytes")
 
-    def rate(self, schedd: Ad, horizon: str) -> float | None:
-        return schedd.number(f"FileTransfer{self.verb}BytesPerSecond_{horizon}")
-
-    def carries(self, job: Ad) -> bool:
-        return job.flag(f"Transferring{self.files.title()}") and bool(job.text("RemoteHost"))
-
 
 _LANES = (
     _Lane("Upload", "input", "TransferInStarted"),
@@ -92,12 +86,13 @@ def _backlogs(snapshot: Snapshot) -> Iterator[tuple[Ad, _Lane, float]]:
 def _silence(schedd: Ad, lane: _Lane) -> float:
     """For how long no byte has moved, as far as one ad can tell."""
     uptime = max(1, schedd.count("MyCurrentTime") - schedd.count("DaemonStartTime"))
-    short, long = lane.rate(schedd, "1m"), lane.rate(schedd, "5m")
+    rate = f"FileTransfer{lane.verb}BytesPerSecond"
+    short, long = schedd.number(f"{rate}_1m"), schedd.count(f"{rate}_5m")
     if short is None:  # an average is published once the schedd is as old as its horizon
         short = lane.moved(schedd) / uptime
     if short >= STILL_BYTES_A_SECOND:
         return 0
-    if short <= 0 or not long or long < STILL_BYTES_A_SECOND:
+    if short <= 0 or long < STILL_BYTES_A_SECOND:
         return uptime
     # Since the last byte, the averages have decayed as exp(-t/60) and exp(-t/300).
     return min(uptime, 75 * math.log(long / short))
@@ -115,7 +110,8 @@ def _reporting(schedd: Ad) -> Probe:
 
 def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> Finding | None:
     transfers = snapshot.answer(_transfers(schedd)) or snapshot.jobs
-    jobs = [job for job in transfers if lane.carries(job)]
+    mark = f"Transferring{lane.files.title()}"
+    jobs = [job for job in transfers if job.flag(mark) and job.text("RemoteHost")]
     queued = [job for job in jobs if job.flag("TransferQueued")]
     active = [job for job in jobs if not job.flag("TransferQueued")]
     every = timer(_REPORTS, snapshot.record(_reporting(schedd)))
@@ -129,9 +125,8 @@ def _stall(snapshot: Snapshot, schedd: Ad, lane: _Lane, still_since: float) -> F
     large = [job for job in active if job.count("TransferInputSizeMB") > _BYPASS_MB]
     blocker = min(large if large and lane.files == "input" else active, key=began)
     since = max(still_since, began(blocker))
-    if schedd.count("LastHeardFrom") - since < STALLED_TRANSFER_REPORTS * max(
-        every, TRANSFER_BURST_SECONDS
-    ):
+    allowed = STALLED_TRANSFER_REPORTS * max(every, TRANSFER_BURST_SECONDS)
+    if schedd.count("LastHeardFrom") - since < allowed:
         return None
     return _finding(snapshot, schedd, lane, blocker, queued, since)
 
