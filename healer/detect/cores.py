@@ -12,7 +12,6 @@ from healer.analysis.idle_claims import NOT_JUDGED, UNPROVEN, IdleClaims
 from healer.analysis.recurrence import grouped
 from healer.analysis.waits.free_slots import FreeSlots
 from healer.analysis.waits.unjudged import uncounted
-from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Waiting
 from healer.analysis.withheld import all_withheld, broken_cores, is_flagged
 from healer.model.ad import Ad
@@ -70,35 +69,21 @@ class _Places:
     def __init__(self, snapshot: Snapshot, findings: Sequence[Finding]) -> None:
         faults = [found for found in findings if found.kind is not Kind.OUT_OF_SERVICE]
         self.stuck = {p.name: p for fault in faults for p in fault.parties if p.type == "slot"}
-        self._reasons = _out_of_service(snapshot, findings)
         # Whatever a node at fault is running still counts as work, unless its startd is gone.
-        self._at_fault = {fault.subject.name for fault in faults if _spoils_a_node(fault)}
-        # Until it is closed, the jobs on a black hole only fail there.
-        closed = {node for f in snapshot.fences if f.scope.is_every_job for node in f.scope.nodes}
-        closed |= {slot.node for slot in snapshot.slots if is_flagged(slot)} if faults else set()
-        holes = (f for f in faults if f.kind is Kind.BLACK_HOLE and f.scope and not f.lead)
-        self._failing = {node for f in holes if f.scope for node in f.scope.nodes} - closed
-        self._down = {
-            fault.subject.name
-            for fault in faults
-            if fault.kind is Kind.DAEMON_DOWN and fault.subject.type in ("startd", "host")
-        }
-        shapes = [shape for shape in snapshot.shapes if shape.fits or shape.unknown]
-        judged = our_verdicts(Waiting(snapshot), shapes)
+        fenced = {node for fence in snapshot.fences for node in fence.scope.nodes}
+        self._at_fault = {fault.subject.name for fault in filter(_spoils_a_node, faults)} - fenced
+        down = (fault.subject for fault in faults if fault.kind is Kind.DAEMON_DOWN)
+        self._down = {party.name for party in down if party.type in ("startd", "host")}
+        self._failing = _open_black_holes(snapshot, faults)
+
+        judged = snapshot.once(Waiting).judged
         self._wanted = _names(snapshot, (shape.fits for shape, _ in judged))
         self._unjudged = _names(snapshot, (v.slots for _, v in judged if v.unjudged))
         self._unjudged |= _unseen(snapshot)
-        # Free cores that waiting jobs would take but for a fence, and nodes fenced for every job.
-        whole = (
-            f.scope.nodes for f in snapshot.fences if f.scope.is_every_job and not f.quarantine
-        )
-        fenced = {s.name for nodes in whole for n in nodes for s in snapshot.nodes.get(n, ())}
-        fenced |= _names(snapshot, (shape.fenced for shape in snapshot.shapes)) - self._wanted
-        self._reasons = dict.fromkeys(fenced, "fenced") | self._reasons
-        self._at_fault -= {n for f in snapshot.fences for n in f.scope.nodes}
         stalled = any(f.kind in (Kind.IDLE_WITH_MATCHES, Kind.NEGOTIATOR_STALLED) for f in faults)
         passed_over = (v.slots for _, v in judged if stalled and v.standing is Standing.STUCK)
         self._unmatched = _names(snapshot, passed_over)
+        self._reasons = _reasons(snapshot, findings, self._wanted)
 
     def of(self, slot: Ad) -> str:
         name, occupied = slot.name, _occupied(slot)
@@ -130,10 +115,23 @@ class _Places:
             yield where if where == "down" or slot.node in self._failing else _WORKING, carved
 
 
-def _out_of_service(snapshot: Snapshot, findings: Sequence[Finding]) -> dict[str, str]:
-    """The reason, by slot."""
+def _open_black_holes(snapshot: Snapshot, faults: Sequence[Finding]) -> set[str]:
+    """Until such a node is closed, the jobs on it only fail."""
+    holes = (f.scope for f in faults if f.kind is Kind.BLACK_HOLE and f.scope and not f.lead)
+    nodes = {node for scope in holes for node in scope.nodes}
+    nodes -= {node for f in snapshot.fences if f.scope.is_every_job for node in f.scope.nodes}
+    return {node for node in nodes if not any(map(is_flagged, snapshot.nodes.get(node, ())))}
+
+
+def _reasons(snapshot: Snapshot, findings: Sequence[Finding], wanted: set[str]) -> dict[str, str]:
+    """Why cores are out of service, by slot."""
+    # Nodes fenced for every job, and free cores that waiting jobs would take but for a fence.
+    whole = (f.scope.nodes for f in snapshot.fences if f.scope.is_every_job and not f.quarantine)
+    fenced = {slot.name for nodes in whole for n in nodes for slot in snapshot.nodes.get(n, ())}
+    fenced |= _names(snapshot, (shape.fenced for shape in snapshot.shapes)) - wanted
     refusing = (f for f in findings if (f.kind, f.cause) == (Kind.OUT_OF_SERVICE, "refusing"))
-    reasons = {party.name: found.cause for found in refusing for party in found.affected}
+    reasons = dict.fromkeys(fenced, "fenced")
+    reasons |= {party.name: found.cause for found in refusing for party in found.affected}
     reasons |= snapshot.view(all_withheld)
     return reasons | dict.fromkeys(snapshot.once(ClosedNodes).unhealthy, "unhealthy")
 

@@ -8,9 +8,7 @@ from operator import or_
 from shlex import quote
 
 from healer.analysis.waits import unjudged
-from healer.analysis.waits.reopened import Reopened
 from healer.analysis.waits.unjudged import Judged
-from healer.analysis.waits.visitors import our_verdicts
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
 from healer.detect.kinds import Traits, any_party, queue_of
 from healer.model.ad import Ad
@@ -29,8 +27,8 @@ def probes(snapshot: Snapshot) -> Iterator[Probe]:
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
-    waiting = Waiting(snapshot)
-    verdicts = our_verdicts(waiting, list(snapshot.shapes))
+    waiting = snapshot.once(Waiting)
+    verdicts = waiting.judged
     stuck, explained = defaultdict(list), defaultdict(list)
     for shape, verdict in verdicts:
         if verdict.standing is Standing.STUCK:
@@ -45,7 +43,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo | Unread]:
     blind = [(shape, verdict) for shape, verdict in verdicts if verdict.unjudged]
     yield from unjudged.named(snapshot, blind)
     yield from unjudged.lost_from_sight(snapshot, stuck, blind)
-    yield from (waiting.memo(), snapshot.once(Reopened).memo())
+    yield from waiting.memos()
 
 
 def _precedence(judged: tuple[Shape, Verdict]) -> tuple[bool, bool, float]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from shlex import quote
 
 from healer.analysis.lingering import lingering
-from healer.analysis.waits.visitors import our_verdicts, visiting
+from healer.analysis.waits.unjudged import Judged
+from healer.analysis.waits.visitors import visiting
 from healer.analysis.waits.waiting import Standing, Waiting
 from healer.analysis.withheld import withheld
 from healer.detect.claimed_idle import excuse
@@ -16,7 +17,7 @@ from healer.explain.job import OUTLOOKS
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Party
 from healer.model.jobs import takes_no_slot
-from healer.model.snapshot import Shape, Snapshot
+from healer.model.snapshot import Snapshot
 from healer.model.words import amount, figure, span
 
 _URGENCY = (Standing.STUCK, Standing.PENDING, Standing.UNKNOWN, Standing.LIMITED)
@@ -34,13 +35,16 @@ def unused(
     fault = None if slot.text("Activity") == "Busy" else fault_on(findings, slot)
     said = _own_state(slot, snapshot)
     if said is None and fault is None:
-        said, fault = _demand(slot, snapshot, findings, mismatches, evidence)
+        bit = sum(1 << index for index, ad in enumerate(snapshot.slots) if ad.name == slot.name)
+        if judged := [pair for pair in snapshot.once(Waiting).judged if pair[0].fits & bit]:
+            said, fault = _wanted(slot, judged, findings)
+        else:
+            evidence += (Evidence(f"job {job}", each.text) for job, each in mismatches.items())
     if fault is not None:
         evidence += fault.evidence[:3]
         text = f"{'may be' if fault.lead else 'is'} stuck: {fault.summary.rstrip('.')}"
         said = fault.kind, Outlook.UNKNOWN if fault.lead else Outlook.STUCK, text, fault.advice
-    assert said is not None
-    verdict, outlook, text, remedy = said
+    verdict, outlook, text, remedy = said or _unwanted(slot, snapshot)
     subject = Party("slot", slot.name)
     return Explanation(subject, verdict, outlook, f"{slot.name} {text}.", remedy, tuple(evidence))
 
@@ -72,25 +76,17 @@ def _own_state(slot: Ad, snapshot: Snapshot) -> Said | None:
     return None
 
 
-def _demand(
-    slot: Ad,
-    snapshot: Snapshot,
-    findings: Sequence[Finding],
-    mismatches: Mapping[str, Mismatch],
-    evidence: list[Evidence],
-) -> tuple[Said, Finding | None]:
-    if judged := our_verdicts(Waiting(snapshot), _wanting(slot, snapshot)):
-        shape, verdict = min(judged, key=lambda pair: _URGENCY.index(pair[1].standing))
-        jobs = amount(sum(shape.count for shape, _ in judged), "idle job")
-        text = (
-            f"is free, and matches {jobs}. Job {shape.job.job_id}, for example, waits because "
-            f"{verdict.text}"
-        )
-        said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
-        limited = verdict.standing is Standing.LIMITED
-        return said, None if limited else fault_behind(findings, shape, [slot], verdict)
-    for job, mismatch in mismatches.items():
-        evidence.append(Evidence(f"job {job}", mismatch.text))
+def _wanted(slot: Ad, judged: Judged, findings: Sequence[Finding]) -> tuple[Said, Finding | None]:
+    shape, verdict = min(judged, key=lambda pair: _URGENCY.index(pair[1].standing))
+    jobs = amount(sum(shape.count for shape, _ in judged), "idle job")
+    example = f"Job {shape.job.job_id}, for example, waits because {verdict.text}"
+    text = f"is free, and matches {jobs}. {example}"
+    said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
+    limited = verdict.standing is Standing.LIMITED
+    return said, None if limited else fault_behind(findings, shape, [slot], verdict)
+
+
+def _unwanted(slot: Ad, snapshot: Snapshot) -> Said:
     visitors = visiting(snapshot)
     own = [s for s in snapshot.shapes if s.schedd not in visitors and not takes_no_slot(s.job)]
     idle = sum(shape.count for shape in own)
@@ -98,26 +94,12 @@ def _demand(
     unseen = [f"job {shape.job.job_id} could not be checked: {shape.unknown}" for shape in unknown]
     unseen += [f"{name} did not answer" for name in snapshot.schedd if name not in snapshot.queues]
     if unseen:
-        return ("unknown", Outlook.UNKNOWN, f"fits no job that was seen, but {unseen[0]}", ""), None
+        return "unknown", Outlook.UNKNOWN, f"fits no job that was seen, but {unseen[0]}", ""
     if not idle:
-        return (
-            "no-demand",
-            Outlook.LATER,
-            "is free because no job waits for it",
-            "Nothing needs to be done.",
-        ), None
+        text = "is free because no job waits for it"
+        return "no-demand", Outlook.LATER, text, "Nothing needs to be done."
     text = f"is free because none of the {amount(idle, 'idle job')} fits it"
     most = max(own, key=lambda shape: shape.count)
     asked = f"{most.job.job_id} --schedd {quote(most.schedd)} --slot {quote(slot.name)}"
-    return (
-        "nothing-fits",
-        Outlook.LATER,
-        text,
-        f"To see why one of them does not fit: `healer explain {asked}`",
-    ), None
-
-
-def _wanting(slot: Ad, snapshot: Snapshot) -> list[Shape]:
-    """The shapes that fit the slot."""
-    bit = sum(1 << index for index, ad in enumerate(snapshot.slots) if ad.name == slot.name)
-    return [shape for shape in snapshot.shapes if shape.fits & bit]
+    remedy = f"To see why one of them does not fit: `healer explain {asked}`"
+    return "nothing-fits", Outlook.LATER, text, remedy

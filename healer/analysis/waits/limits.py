@@ -1,20 +1,21 @@
 """The legitimate reasons for a job to wait although a slot is free, in the order it meets them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from healer.analysis.waits.cadence import Cadence
+from healer.analysis.waits.cadence import cadence
+from healer.analysis.waits.free_slots import FreeSlots, on_offer
 from healer.model.ad import Ad
 from healer.model.events import Event, LogEvent
 from healer.model.jobs import SLOTLESS, Universe
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Shape, Snapshot
 from healer.model.words import amount, figure, span, stamp
-from healer.parties.thresholds import LOADED_CLAIM_SECONDS
 
 _SHARE_REASONS = ("submitter limit", "insufficient priority", "PREEMPTION_REQUIREMENTS")
+_JOB_CHANGES = ("QDate", "EnteredCurrentStatus", "JobCoolDownExpiration", "LastVacateTime")
+_LOGGED = (Event.MATCHED, Event.REJECTED, Event.SWAP_EXHAUSTED, Event.CEILING_REACHED)
 _STARTING = 10  # seconds in which slots change because of the cycle itself
 
 
@@ -24,30 +25,35 @@ class Limit(NamedTuple):
     remedy: str
 
 
-@dataclass(frozen=True)
 class Case:
-    """One shape, with the ads that bear on it."""
+    """One shape, with the ads that bear on it. An ad is empty if the collector lacks it."""
 
-    snapshot: Snapshot
-    shape: Shape
-    cadence: Cadence
-    submitter: Ad  # empty when the schedd has not advertised this user
-    account: Ad  # the negotiator's record of the user, likewise
-    slots_changed: float  # when any slot last did
-    recent: dict[Event, list[LogEvent]]  # shared by all cases, and filled by `logged`
-
-    @property
-    def job(self) -> Ad:
-        return self.shape.job
-
-    @cached_property
-    def schedd(self) -> Ad:
-        return self.snapshot.schedd.get(self.shape.schedd, Ad())
+    def __init__(self, snapshot: Snapshot, shape: Shape) -> None:
+        self.snapshot, self.shape, self.job = snapshot, shape, shape.job
+        self.cadence, self.free = snapshot.once(cadence), snapshot.view(FreeSlots)
+        self.schedd = snapshot.schedd.get(shape.schedd, Ad())
+        user, accounts = submitter_of(shape.job), snapshot.once(_accounts)
+        schedd_name = self.schedd.name or shape.schedd
+        self.submitter = snapshot.once(_submitters).get((schedd_name, user), Ad())
+        self.account = accounts.get(self.submitter.name.lower()) or accounts.get(user, Ad())
 
     def moment(self, attribute: str) -> float:
         """A time in the job's ad on the collector's clock, or 0."""
         value = self.job.count(attribute)
         return value - self.schedd.skew if value else 0
+
+    def both_waiting(self, slots: int) -> float:
+        """Since when both the job and one of these slots have been waiting."""
+        times = [self.moment(attribute) for attribute in _JOB_CHANGES]
+        times.append(self.moment("DeferralTime") - self.job.count("DeferralPrepTime"))
+        times += [self.schedd.moment(f"Daemon{x}Time") or 0 for x in ("Start", "LastReconfig")]
+        times.append(self.snapshot.once(on_offer).lowest(slots))
+        return min(self.snapshot.time, max(times))
+
+    def refusal(self, since: float) -> str:
+        """What the negotiator has said against the job since then."""
+        current = self.moment("LastRejMatchTime") > since
+        return self.job.text("LastRejMatchReason").strip() if current else ""
 
     @cached_property
     def rejection(self) -> str:
@@ -56,7 +62,8 @@ class Case:
         if self.cadence.cycling:
             current = said >= (self.cadence.last or self.snapshot.time) - self.cadence.grace
         else:
-            current = said >= self.slots_changed - _STARTING
+            changed = self.free.last_change if "LastRejMatchTime" in self.job else 0
+            current = said >= changed - _STARTING
         return self.job.text("LastRejMatchReason").strip() if current else ""
 
     @property
@@ -85,12 +92,6 @@ class Case:
         }
 
     @property
-    def matched_in_vain(self) -> list[str]:
-        """Those of them on which it has had the time to start."""
-        due = self.snapshot.time - LOADED_CLAIM_SECONDS
-        return [slot for slot, first in self.matched_with.items() if first <= due]
-
-    @property
     def matched(self) -> bool:
         """The negotiator has found the job a slot, and yet it is idle."""
         if "negotiator" in self.snapshot.logs:
@@ -100,14 +101,28 @@ class Case:
         return first and bool(self.job.count("FirstJobMatchDate"))
 
     def logged(self, kind: Event) -> list[LogEvent]:
-        if kind not in self.recent:
-            start = self.snapshot.time - self.cadence.grace
-            self.recent[kind] = [e for e in self.snapshot.happened(kind)[-200:] if e.time >= start]
-        return self.recent[kind]
+        return self.snapshot.once(logged_lately)[kind][-200:]
 
     def named_in(self, statistic: str, name: str) -> bool:
         lists = (ad.text(f"LastNegotiationCycle{statistic}0") for ad in self.snapshot.negotiators)
         return bool(name) and any(name in text.replace(",", " ").split() for text in lists)
+
+
+def logged_lately(snapshot: Snapshot) -> dict[Event, list[LogEvent]]:
+    """The events of the last few cycles that bear on a wait. Get it with `snapshot.once`."""
+    start = snapshot.time - snapshot.once(cadence).grace
+    return {kind: [e for e in snapshot.happened(kind) if e.time >= start] for kind in _LOGGED}
+
+
+def _submitters(snapshot: Snapshot) -> dict[tuple[str, str], Ad]:
+    ordered = sorted(snapshot.submitters, key=lambda ad: ad.count("IdleJobs"))
+    return {(ad.text("ScheddName"), ad.name.rpartition("@")[0].lower()): ad for ad in ordered}
+
+
+def _accounts(snapshot: Snapshot) -> dict[str, Ad]:
+    """The negotiator's records of users, by their full name and by that without its domain."""
+    users = {ad.name.lower(): ad for ad in snapshot.accounting if "@" in ad.name}
+    return {name.rpartition("@")[0]: ad for name, ad in users.items()} | users
 
 
 def submitter_of(job: Ad) -> str:

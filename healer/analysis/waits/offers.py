@@ -37,8 +37,7 @@ def withheld_by_schedd(case: Case) -> Limit | None:
 
 def starved(case: Case) -> Limit | None:
     """The limit on uploads also caps a cycle's offers, and jobs that fit nothing count."""
-    knobs = case.snapshot.record(knobs_probe(case))
-    most, submitter = whole_number(knobs.text(_PER_USER)), submitter_of(case.job)
+    most, submitter = _per_user(case.snapshot.record(knobs_probe(case))), submitter_of(case.job)
     ahead = [
         shape
         for shape in case.snapshot.shapes
@@ -48,7 +47,7 @@ def starved(case: Case) -> Limit | None:
         and submitter_of(shape.job) == submitter
     ]
     count = sum(shape.count for shape in ahead)
-    if not (_is_on(knobs, _ENABLED) and ahead and 0 < most <= count + _uploading(case)):
+    if not (ahead and 0 < most <= count + _uploading(case)):
         return None
     first = min((shape.job for shape in ahead), key=_place).job_id
     return Limit(
@@ -94,12 +93,9 @@ def _uploading(case: Case) -> int:
 
 def _curbed(case: Case, knobs: Ad) -> Limit | None:
     """A submitter gets no matches while its users have their fill of the upload queue."""
-    most = whole_number(knobs.text(_PER_USER))
+    most, user = _per_user(knobs), case.job.text("User")
     by_owner = "Owner_" in (knobs.text(_QUEUE_USER) or "Owner_")  # or the schedd cannot count
-    if not most or not by_owner or not _is_on(knobs, _ENABLED):
-        return None
-    user, count = case.job.text("User"), _uploading(case)
-    if not 0 < most <= count:
+    if not (by_owner and 0 < most <= (count := _uploading(case))):
         return None
     return Limit(
         "curbed",
@@ -123,6 +119,11 @@ def _not_flocking(case: Case, knobs: Ad) -> Limit | None:
         f"{case.schedd.name} belongs to another pool, and does not offer it to this one",
         f"Add {pool} to the job's flock_to, or to the schedd's FLOCK_TO with {_BY_DEFAULT}.",
     )
+
+
+def _per_user(knobs: Ad) -> int:
+    """0 if the schedd has no such limit."""
+    return whole_number(knobs.text(_PER_USER)) if _is_on(knobs, _ENABLED) else 0
 
 
 def _is_on(knobs: Ad, name: str) -> bool:

@@ -4,16 +4,9 @@ pool, or nothing that will come."""
 from healer.analysis.waits import offers
 from healer.analysis.waits.limits import Case, Limit
 from healer.model.ad import Ad
-from healer.model.snapshot import BUSY, FENCED, NEVER, Shape
+from healer.model.snapshot import BUSY, FENCED, NEVER
 
 ELSEWHERE = ("job-router", "flocking")  # the codes of jobs that need no slot of this pool
-# These gates say more than a mismatch does: the job is not being matched at all.
-NOT_OFFERED = ("not-matched", "parallel", "deferral", "cool-down")
-
-
-def needs_no_turn(shape: Shape) -> bool:
-    """No limit of this pool's is why it waits, since it would not start here without them."""
-    return bool(shape.route) or shape.prospect == NEVER
 
 
 def why(case: Case) -> Limit:

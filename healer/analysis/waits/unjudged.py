@@ -8,6 +8,7 @@ when the finding has gone, and the jobs that it was about may be among the unjud
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from healer.analysis.recurrence import grouped
 from healer.analysis.waits.waiting import Verdict
 from healer.model.findings import Memo, Note, Party, Unread
 from healer.model.memory import Remembered
@@ -41,13 +42,12 @@ def uncounted(snapshot: Snapshot) -> dict[str, int]:
 
 def named(snapshot: Snapshot, unjudged: Judged) -> Iterator[Unread | Note]:
     """One Unread for each schedd, with a job's id for each of the commonest reasons."""
-    reasons: dict[str, dict[str, list[Shape]]] = defaultdict(lambda: defaultdict(list))
-    for shape, verdict in unjudged:
-        reasons[shape.schedd][shape.unknown or f"it waits because {verdict.text}"].append(shape)
-    for schedd, by_reason in reasons.items():
-        count = sum(shape.count for shapes in by_reason.values() for shape in shapes)
-        told = [f"{_jobs(shapes)}: {why}" for why, shapes in by_reason.items()]
-        text = f"{amount(count, 'idle job')} could not be judged. {'. '.join(told[:_REASONS])}."
+    by_schedd = grouped(unjudged, lambda pair: pair[0].schedd)
+    for schedd, own in by_schedd.items():
+        reasons = grouped(own, lambda pair: pair[0].unknown or f"it waits because {pair[1].text}")
+        told = [f"{_jobs(alike)}: {why}" for why, alike in reasons.items()]
+        jobs = amount(sum(shape.count for shape, _ in own), "idle job")
+        text = f"{jobs} could not be judged. {'. '.join(told[:_REASONS])}."
         yield Unread(_source(schedd), Failure.ERROR, text)
     unread = Counter(uncounted(snapshot))
     for shape, _ in unjudged:
@@ -55,7 +55,7 @@ def named(snapshot: Snapshot, unjudged: Judged) -> Iterator[Unread | Note]:
     for schedd, count in (+unread).items():
         text = f"Left out: {amount(count, 'idle job')}."
         yield Note("jobs-left-out", Party("schedd", schedd), text)
-        if schedd not in reasons:
+        if schedd not in by_schedd:
             yield Unread(_source(schedd), Failure.ERROR, text)
 
 
@@ -90,9 +90,9 @@ def _cluster(shape: Shape) -> int:
     return int(shape.job.count("ClusterId"))
 
 
-def _jobs(shapes: Sequence[Shape]) -> str:
+def _jobs(judged: Judged) -> str:
     """Job 7.0 of ann@x, 9.0 of bob@x and 12 more."""
-    shown = shapes[:_JOBS]
+    shown = [shape for shape, _ in judged[:_JOBS]]
     names = ", ".join(f"{s.job.job_id} of {s.job.text('User') or 'some user'}" for s in shown)
-    others = sum(shape.count for shape in shapes) - len(shown)
+    others = sum(shape.count for shape, _ in judged) - len(shown)
     return f"Job {names}" + (f" and {others:,} more" if others else "")
