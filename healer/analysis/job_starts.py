@@ -1,8 +1,6 @@
 """How the jobs that started on each node ended, as saved logs show it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import Enum, auto
 from itertools import zip_longest
 
 from healer.analysis.directory import Directory
@@ -17,22 +15,7 @@ from healer.model.snapshot import Snapshot
 AT_ONCE = 30  # seconds
 _STOPPED = (9, 15)  # the signals of a removal or an eviction
 
-
-class Course(Enum):
-    WELL = auto()  # it succeeded, or lived long enough to be at fault itself
-    FAILED = auto()  # it ran and failed at once, which may be the job's doing
-    UNSTARTED = auto()  # the node did not get as far as running it
-
-
-@dataclass(frozen=True, slots=True)
-class Start:
-    machine: str
-    time: float  # of its end
-    course: Course
-    user: str = ""
-    cluster: str = ""
-    how: str = ""
-    lines: tuple[LogEvent, ...] = ()
+_Start = tuple[Outcome, Sequence[LogEvent]]  # with the lines that tell of it
 
 
 def busy_probe(startd: Ad) -> Probe:
@@ -49,48 +32,40 @@ def running_since(snapshot: Snapshot, machine: str) -> list[float]:
 
 def from_logs(snapshot: Snapshot, directory: Directory) -> dict[Outcome, Sequence[LogEvent]]:
     """Each outcome, with the lines that tell of it. The logs do not always name the job."""
-    starts = (start for listed in _starts(snapshot, directory).values() for start in listed)
-    return {_outcome(start, number): start.lines for number, start in enumerate(starts)}
-
-
-def _outcome(start: Start, number: int) -> Outcome:
-    cluster, unstarted = int(start.cluster or 0), start.course is Course.UNSTARTED
-    return Outcome(
-        *("", cluster, number, 1, start.machine, start.user, cluster or -1 - number),
-        *(start.time, start.time),
-        end=End.WELL if start.course is Course.WELL else End.FAILED,
-        fault=Fault.NODE if unstarted else Fault.UNKNOWN,
-        reason=start.how,
-        ran=not unstarted,
+    users = {job.count("ClusterId"): submitter(job) for job in snapshot.jobs}
+    by_shadow, by_startd, by_starter = (
+        grouped(read(snapshot, directory), lambda start: start[0].node)
+        for read in (_by_shadows, _by_startds, _by_starters)
     )
-
-
-def _starts(snapshot: Snapshot, directory: Directory) -> dict[str, list[Start]]:
-    """By machine, oldest first. A starter's log tells most, and a shadow's least."""
-    users = {f"{job.count('ClusterId'):.0f}": submitter(job) for job in snapshot.jobs}
-    by_startd = grouped(_by_startds(snapshot, directory), lambda start: start.machine)
-    by_starter = grouped(_by_starters(snapshot, directory), lambda start: start.machine)
-    starts = grouped(_by_shadows(snapshot, directory), lambda start: start.machine) | by_startd
-    for machine, told in by_starter.items():
-        seen = by_startd.get(machine, [])
-        users = {start.cluster: start.user for start in seen if start.user} | users
+    starts = by_shadow | by_startd  # a starter's log tells most, and a shadow's least
+    for node, told in by_starter.items():
+        seen = by_startd.get(node, [])
+        users = {each.cluster: each.user for each, _ in seen if each.user} | users
         # The startd takes a starter that exits with 0 for a success, whatever became of its job.
-        known = {round(start.time) + delay for start in told for delay in (-1, 0, 1, 2)}
-        starts[machine] = told + [start for start in seen if round(start.time) not in known]
+        known = {round(each.ended) + delay for each, _ in told for delay in (-1, 0, 1, 2)}
+        starts[node] = told + [start for start in seen if round(start[0].ended) not in known]
+    users.pop(0, None)  # which stands for a job that is not named
+    ordered = (start for own in starts.values() for start in sorted(own, key=lambda s: s[0].ended))
     return {
-        machine: sorted(
-            (replace(start, user=users.get(start.cluster) or start.user) for start in listed),
-            key=lambda start: start.time,
-        )
-        for machine, listed in starts.items()
+        each._replace(
+            proc=number, user=users.get(each.cluster) or each.user, work=each.cluster or -1 - number
+        ): lines
+        for number, (each, lines) in enumerate(ordered)
     }
 
 
-def _cluster_of(event: LogEvent | None) -> str:
-    return event.fields.get("job", "").partition(".")[0] if event else ""
+def _outcome(node: str, time: float, began: LogEvent | None, user: str = "") -> Outcome:
+    """Of a job that succeeded, or lived long enough to be at fault itself."""
+    cluster = int(began.fields.get("job", "").partition(".")[0] or 0) if began else 0
+    return Outcome("", cluster, 0, 1, node, user, cluster, time, time, End.WELL)
 
 
-def _by_startds(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
+def _unstarted(outcome: Outcome, reason: str) -> Outcome:
+    """The node did not get as far as running the job."""
+    return outcome._replace(end=End.FAILED, fault=Fault.NODE, reason=reason, ran=False)
+
+
+def _by_startds(snapshot: Snapshot, directory: Directory) -> Iterator[_Start]:
     """The line with a starter's status names no slot; the next slot to stop being Busy is its."""
     events = snapshot.happened(
         Event.CLAIMED_BY, Event.JOB_ASSIGNED, Event.STARTER_EXITED, Event.ACTIVITY_CHANGED
@@ -110,21 +85,14 @@ def _by_startds(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
             elif event.fields["old"] == "Busy" and slot in running:
                 began = running.pop(slot)
                 last = exited if exited and event.time - exited.time <= 1 else None
-                failed = last and last.fields.get("status") != "0"
-                bad = failed and event.time - began.time <= AT_ONCE
-                yield Start(
-                    directory.host(event),
-                    event.time,
-                    Course.UNSTARTED if bad else Course.WELL,
-                    users.get(slot, ""),
-                    _cluster_of(began),
-                    "the starter failed",
-                    (began, last) if last else (),
-                )
+                outcome = _outcome(directory.host(event), event.time, began, users.get(slot, ""))
+                if last and last.fields.get("status") != "0" and event.time - began.time <= AT_ONCE:
+                    outcome = _unstarted(outcome, "the starter failed")
+                yield outcome, (began, last) if last else ()
                 exited = None
 
 
-def _by_starters(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
+def _by_starters(snapshot: Snapshot, directory: Directory) -> Iterator[_Start]:
     events = snapshot.happened(
         Event.JOB_BEGUN,
         Event.JOB_WRAPPED,
@@ -138,26 +106,27 @@ def _by_starters(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
         for event in lines:
             if event.event is Event.JOB_BEGUN:
                 began, wrapped = event, None
-                continue
-            if event.event is Event.JOB_WRAPPED:
+            elif event.event is Event.JOB_WRAPPED:
                 wrapped = event
-                continue
-            status, signal = event.fields.get("status"), event.fields.get("signal")
-            if began and (status == "0" or event.time - began.time > AT_ONCE):
-                course, how = Course.WELL, ""
-            elif event.event is not Event.JOB_PROCESS_EXITED:
-                course, how = Course.UNSTARTED, event.fields.get("why", event.text)
-            elif began and int(signal or 0) not in _STOPPED:
-                course, how = Course.FAILED, f"exit code {status}" if status else f"signal {signal}"
-            else:
-                continue
-            told = tuple(line for line in (wrapped, event) if line)
-            cluster = _cluster_of(began)
-            yield Start(directory.host(event), event.time, course, "", cluster, how, told)
-            began = None
+            elif outcome := _ended_by(event, began, directory.host(event)):
+                yield outcome, (wrapped, event) if wrapped else (event,)
+                began = None
 
 
-def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
+def _ended_by(event: LogEvent, began: LogEvent | None, node: str) -> Outcome | None:
+    outcome = _outcome(node, event.time, began)
+    status, signal = event.fields.get("status"), event.fields.get("signal")
+    if began and (status == "0" or event.time - began.time > AT_ONCE):
+        return outcome
+    if event.event is not Event.JOB_PROCESS_EXITED:
+        return _unstarted(outcome, event.fields.get("why", event.text))
+    if not began or int(signal or 0) in _STOPPED:
+        return None
+    how = f"exit code {status}" if status else f"signal {signal}"
+    return outcome._replace(end=End.FAILED, reason=how)  # at once, which may be the job's doing
+
+
+def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[_Start]:
     events = snapshot.happened(Event.STARTER_LOST, Event.RECONNECTED)
     lost = grouped(events, lambda event: (event.log, event.fields.get("job")))
     for run in snapshot.happened(Event.RUN_ACCEPTED):
@@ -168,11 +137,9 @@ def _by_shadows(snapshot: Snapshot, directory: Directory) -> Iterator[Start]:
             if event.event is Event.STARTER_LOST and not (then and then.event is Event.RECONNECTED)
         ]
         loss = next((event for event in losses if 0 <= event.time - run.time <= AT_ONCE), None)
-        machine = directory.node(directory.slot_name(run))
+        node = directory.node(directory.slot_name(run))
         if loss:
-            how = "the shadow lost the starter"
-            yield Start(
-                machine, loss.time, Course.UNSTARTED, "", _cluster_of(run), how, (run, loss)
-            )
+            outcome = _outcome(node, loss.time, run)
+            yield _unstarted(outcome, "the shadow lost the starter"), (run, loss)
         else:
-            yield Start(machine, run.time, Course.WELL)
+            yield _outcome(node, run.time, None), ()
