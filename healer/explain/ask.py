@@ -31,7 +31,7 @@ from healer.model.findings import Evidence, Finding, Party, Unread
 from healer.model.jobs import JobStatus, takes_no_slot
 from healer.model.probes import Failure, Probe
 from healer.model.snapshot import FENCED, NEVER, Shape
-from healer.model.words import some
+from healer.model.words import is_typed_as, some
 from healer.observe.pool import Observer
 from healer.settings import Settings
 from healer.store.state import Store
@@ -90,10 +90,8 @@ class Inquiry:
             return answer
         if takes_no_slot(ad):
             return self._slotless(demand, ad, schedd_ad)
-        among = WHOLE_SLOTS
-        fitting = self._run(
-            partial(self._fitting, demand, _named(slot_name) if slot_name else among)
-        )
+        among = _named(slot_name) if slot_name else WHOLE_SLOTS
+        fitting = self._run(partial(self._fitting, demand, among))
         if fitting is None:
             return self._unjudged(demand.shape, isolation.COSTLY.text)
         if slot_name and not fitting.slots:
@@ -148,7 +146,7 @@ class Inquiry:
         self._need_collector()
         snapshot, known = self._snapshot, self._snapshot.schedds
         named = [ad for ad in known if name.lower() in (ad.name.lower(), ad.label.lower())]
-        named = named or [ad for ad in known if ad.name.lower().startswith(f"{name.lower()}.")]
+        named = named or [ad for ad in known if is_typed_as(ad.name, name)]
         if name and not named:
             raise _no_such("schedd", name, snapshot.schedd)
         schedds = named or [ad for ad in known if ad.machine == snapshot.host] or known

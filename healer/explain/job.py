@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from healer.analysis.waits import unfit
+from healer.analysis.waits.limits import Case
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
 from healer.analysis.withheld import is_glidein, withheld
 from healer.explain import slotless
@@ -33,6 +34,9 @@ OUTLOOKS = {
     Standing.PENDING: Outlook.SOON,
     Standing.STUCK: Outlook.STUCK,
 }
+# The kind of finding that can keep a running job in such a state.
+_FAULT_WHEN = {"start-delayed": "claimed-idle", "transfer-queued": "transfer-stalled"}
+_OPENINGS = {Standing.STUCK: "should be running, but", Standing.PENDING: "is about to start:"}
 _FAILED_STARTS = 3
 
 
@@ -47,19 +51,22 @@ def claim_probe(job: Ad, snapshot: Snapshot) -> Probe | None:
 
 
 def not_idle(job: Ad, schedd: Ad, snapshot: Snapshot, findings: Sequence[Finding]) -> Explanation:
-    verdict, outlook, text, remedy = _stranded(job, snapshot) or _state(job, schedd)
     since = stamp(job.count("EnteredCurrentStatus"))
     seen = Evidence(f"schedd:{schedd.label}", f"JobStatus = {job.get('JobStatus')} since {since}")
-    answer = Explanation(
-        Party("job", job.job_id), verdict, outlook, f"Job {job.job_id} {text}.", remedy, (seen,)
-    )
-    kind = {"start-delayed": "claimed-idle", "transfer-queued": "transfer-stalled"}.get(verdict)
+    answer = _answer(job, _stranded(job, snapshot) or _state(job, schedd), seen)
+    kind = _FAULT_WHEN.get(answer.verdict)
     for finding in findings:
         parties = (finding.subject, *finding.affected)
         if finding.kind == kind and Party("schedd", schedd.label) in parties:
             evidence = (seen, Evidence(finding.kind, finding.summary), *finding.evidence[:3])
             return replace(answer, outlook=Outlook.STUCK, remedy=finding.advice, evidence=evidence)
     return answer
+
+
+def _answer(job: Ad, said: Said, *evidence: Evidence) -> Explanation:
+    verdict, outlook, text, remedy = said
+    summary = f"Job {job.job_id} {text}."
+    return Explanation(Party("job", job.job_id), verdict, outlook, summary, remedy, evidence)
 
 
 def _stranded(job: Ad, snapshot: Snapshot) -> Said | None:
@@ -86,12 +93,8 @@ def _state(job: Ad, schedd: Ad) -> Said:
     which = f"-name {shlex.quote(schedd.name)} {job.job_id}"
     if status == JobStatus.HELD:
         text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
-        return (
-            "held",
-            Outlook.NEVER,
-            text,
-            f"Fix the cause of the hold, then run `condor_release {which}`.",
-        )
+        remedy = f"Fix the cause of the hold, then run `condor_release {which}`."
+        return "held", Outlook.NEVER, text, remedy
     if status == JobStatus.REMOVED:
         return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
     if status == JobStatus.COMPLETED:
@@ -106,24 +109,16 @@ def _state(job: Ad, schedd: Ad) -> Said:
         return "running", Outlook.NOT_WAITING, f"is running: {routed[0]}", routed[1]
     if job.flag("TransferQueued"):
         text = f"holds {slot}, and waits for its turn in the schedd's file transfer queue"
-        return (
-            "transfer-queued",
-            Outlook.LATER,
-            text,
-            (
-                "It goes on by itself. To allow more transfers at once, raise "
-                "MAX_CONCURRENT_UPLOADS on the schedd."
-            ),
+        remedy = (
+            "It goes on by itself. To allow more transfers at once, raise "
+            "MAX_CONCURRENT_UPLOADS on the schedd."
         )
+        return "transfer-queued", Outlook.LATER, text, remedy
     if job.flag("TransferringInput"):
         return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
     if job.count("JobDisconnectedDate"):
-        return (
-            "disconnected",
-            Outlook.LATER,
-            f"has lost its connection to {slot}, and is trying to reconnect",
-            "",
-        )
+        text = f"has lost its connection to {slot}, and is trying to reconnect"
+        return "disconnected", Outlook.LATER, text, ""
     if not slot and not takes_no_slot(job):
         text = f"is listed as running, but {schedd.name} has not started its shadow"
         remedy = (
@@ -140,66 +135,61 @@ def idle(
 
     `only` names the slot or machine that `fit` was confined to, if it was.
     """
-    waiting = Waiting(snapshot)
-    verdict = waiting.verdict(shape)
-    if verdict.standing is Standing.NO_FIT and verdict.code not in unfit.ELSEWHERE:
-        answer = _unfit(job, fit, only, snapshot)
+    verdict = snapshot.once(Waiting).verdict(shape)
+    elsewhere = verdict.code in unfit.ELSEWHERE
+    evidence = (*_seen(job, verdict, Case(snapshot, shape)), *_details(job, verdict, fit))
+    if verdict.standing is Standing.NO_FIT and not elsewhere:
+        said = _unfit(job, fit, only, snapshot)
+    elif verdict.standing is Standing.PENDING and job.count("NumShadowStarts") >= _FAILED_STARTS:
+        said = _start_failing(job)
     else:
-        opening = {Standing.STUCK: "should be running, but", Standing.PENDING: "is about to start:"}
-        summary = (
-            f"Job {job.job_id} {opening.get(verdict.standing, 'waits because')} {verdict.text}."
-        )
-        outlook = OUTLOOKS[verdict.standing]
-        answer = Explanation(
-            Party("job", job.job_id), verdict.code, outlook, summary, verdict.remedy
-        )
-        if verdict.code == "cool-down" and (why := job.text("VacateReason")):
-            answer = replace(
-                answer, evidence=(Evidence("shadow", f"its last attempt ended: {why}"),)
-            )
-        elif verdict.code in unfit.ELSEWHERE:
-            answer = replace(answer, evidence=fit.mismatch.evidence if fit.mismatch else ())
-        elif fit.mismatch and not fit.emptied and verdict.code != "deferral":
-            also = Evidence("match", f"also, no slot could ever run it: {fit.mismatch.text}")
-            answer = replace(answer, evidence=(also,))
-    answer = replace(answer, evidence=(*_seen(job, shape, verdict, waiting), *answer.evidence))
-    limited = verdict.standing is Standing.LIMITED and verdict.code != "curbed"
-    if limited or verdict.code in unfit.ELSEWHERE:
+        text = f"{_OPENINGS.get(verdict.standing, 'waits because')} {verdict.text}"
+        said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
+    answer = _answer(job, said, *evidence)
+    if elsewhere or (verdict.standing is Standing.LIMITED and verdict.code != "curbed"):
         return answer
-    if verdict.standing is Standing.PENDING and job.count("NumShadowStarts") >= _FAILED_STARTS:
-        starts = amount(job.count("NumShadowStarts"), "time")
-        why = job.text("VacateReason").rstrip(".") or "no reason is recorded"
-        answer = replace(
-            answer,
-            verdict="start-failing",
-            outlook=Outlook.STUCK,
-            summary=f"Job {job.job_id} started {starts}, and was requeued each time: {why}.",
-            remedy=f"Read the StarterLog of {job.text('LastRemoteHost') or 'its last slot'}.",
-        )
     slots = list(snapshot.fitting(shape.fits)) or fit.emptied
     fault = fault_behind(findings, shape, slots, verdict)
-    if fault is None:
-        return answer
+    return _with_fault(answer, fault, verdict.standing, len(slots)) if fault else answer
+
+
+def _details(job: Ad, verdict: Verdict, fit: Fitting) -> Sequence[Evidence]:
+    if verdict.code == "cool-down" and (why := job.text("VacateReason")):
+        return [Evidence("shadow", f"its last attempt ended: {why}")]
+    if fit.mismatch and verdict.standing is Standing.NO_FIT:
+        return fit.mismatch.evidence
+    if fit.mismatch and not fit.emptied and verdict.code != "deferral":
+        return [Evidence("match", f"also, no slot could ever run it: {fit.mismatch.text}")]
+    return []
+
+
+def _start_failing(job: Ad) -> Said:
+    starts = amount(job.count("NumShadowStarts"), "time")
+    why = job.text("VacateReason").rstrip(".") or "no reason is recorded"
+    text = f"started {starts}, and was requeued each time: {why}"
+    remedy = f"Read the StarterLog of {job.text('LastRemoteHost') or 'its last slot'}."
+    return "start-failing", Outlook.STUCK, text, remedy
+
+
+def _with_fault(answer: Explanation, fault: Finding, standing: Standing, slots: int) -> Explanation:
+    """The fault is the answer, unless the job could be waiting without it too."""
     evidence = (*answer.evidence, Evidence(fault.kind, fault.summary), *fault.evidence[:3])
-    if verdict.standing is Standing.NO_FIT and len(slots) > len(fault.affected):
+    has_other_slots = standing is Standing.NO_FIT and slots > len(fault.affected)
+    if has_other_slots or (fault.lead and standing is not Standing.STUCK):
         return replace(answer, evidence=evidence)
     held = f"a problem on {fault.subject.name} {'may keep' if fault.lead else 'keeps'} it idle"
-    summary = f"Job {job.job_id} should be running, but {held}. {meaning(fault.kind, lead=False)}"
-    if verdict.standing is not Standing.STUCK and fault.lead:
-        return replace(answer, evidence=evidence)
-    return Explanation(answer.subject, fault.kind, Outlook.STUCK, summary, fault.advice, evidence)
+    job, means = answer.subject, meaning(fault.kind, lead=False)
+    summary = f"Job {job.name} should be running, but {held}. {means}"
+    return Explanation(job, fault.kind, Outlook.STUCK, summary, fault.advice, evidence)
 
 
-def _unfit(job: Ad, fit: Fitting, only: str, snapshot: Snapshot) -> Explanation:
-    mismatch = fit.mismatch
-    said = _later(fit, only) or _not_later(job, fit, only)
-    code, outlook, text, remedy = said
+def _unfit(job: Ad, fit: Fitting, only: str, snapshot: Snapshot) -> Said:
+    code, outlook, text, remedy = _later(fit, only) or _not_later(job, fit, only)
     if outlook is Outlook.NEVER and not only and any(map(is_glidein, snapshot.slots)):
         remedy += " This pool has glideins, and one that suits it may still arrive."
-    why = f": {mismatch.text}" if mismatch and code != "match-unknown" else ""
-    evidence = mismatch.evidence if mismatch else ()
-    summary = f"Job {job.job_id} {text}{why}."
-    return Explanation(Party("job", job.job_id), code, outlook, summary, remedy, evidence)
+    if fit.mismatch and code != "match-unknown":
+        text += f": {fit.mismatch.text}"
+    return code, outlook, text, remedy
 
 
 def _later(fit: Fitting, only: str) -> Said | None:
@@ -219,12 +209,8 @@ def _later(fit: Fitting, only: str) -> Said | None:
 def _not_later(job: Ad, fit: Fitting, only: str) -> Said:
     mismatch = fit.mismatch
     if not fit.slots:
-        return (
-            "no-slots",
-            Outlook.NEVER,
-            "cannot start: the pool has no slots",
-            "Start HTCondor on a node, with STARTD in its DAEMON_LIST.",
-        )
+        remedy = "Start HTCondor on a node, with STARTD in its DAEMON_LIST."
+        return "no-slots", Outlook.NEVER, "cannot start: the pool has no slots", remedy
     if fit.unknown:
         return "match-unknown", Outlook.UNKNOWN, f"fits no free slot, and {fit.unknown}", ""
     if mismatch and mismatch.passing:
@@ -255,8 +241,8 @@ def _how_to_edit(job: Ad, mismatch: Mismatch | None) -> str:
     return f"To see its requirements: `condor_q -better-analyze {which}`"
 
 
-def _seen(job: Ad, shape: Shape, verdict: Verdict, waiting: Waiting) -> Iterator[Evidence]:
-    snapshot, case = waiting.snapshot, waiting.case(shape)
+def _seen(job: Ad, verdict: Verdict, case: Case) -> Iterator[Evidence]:
+    snapshot, shape = case.snapshot, case.shape
     waited = span(snapshot.time + case.schedd.skew - job.count("EnteredCurrentStatus"))
     yield Evidence(
         f"schedd:{shape.schedd}", f"this job of {job.text('User')} has been idle for {waited}"
@@ -266,7 +252,7 @@ def _seen(job: Ad, shape: Shape, verdict: Verdict, waiting: Waiting) -> Iterator
         yield Evidence("collector", f"the job matches {amount(count, 'free slot')}: {some(names)}")
     if takes_no_slot(job):
         return
-    if verdict.standing is not Standing.NO_FIT and (last := waiting.cadence.last):
+    if verdict.standing is not Standing.NO_FIT and (last := case.cadence.last):
         yield Evidence("negotiator", f"the last cycle ended {span(snapshot.time - last)} ago")
     if reason := shape.job.text("LastRejMatchReason").strip():
         ago = span(snapshot.time - case.moment("LastRejMatchTime"))
