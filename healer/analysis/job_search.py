@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from healer.analysis.recurrence import in_turn
 from healer.model.ad import NAMESAKE, Ad
 from healer.model.findings import Memo
 from healer.model.memory import Remembered
@@ -94,7 +95,7 @@ class JobSearch(ABC):
     def startds(self) -> list[Ad]:
         """Those that are asked."""
         by_address = {each.startd.address: each.startd for each in self.suspects if each.startd}
-        return list(by_address.values())[:_MOST_NODES]
+        return in_turn(self.snapshot, list(by_address.values()))[:_MOST_NODES]
 
     def _beside_its_slot(self, schedd: Ad, job: Ad) -> Suspect:
         node = self.snapshot.node_of(job.text("RemoteHost"))

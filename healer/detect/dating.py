@@ -50,10 +50,5 @@ def _first_seen(snapshot: Snapshot, kind: Kind, party: Party) -> float | None:
     return _DATES.recall(snapshot).since.get(kind, {}).get(_key(party))
 
 
-def subjects(snapshot: Snapshot, kind: Kind) -> list[str]:
-    """The names of those that the last pass had such findings about."""
-    return [key.partition(" ")[2] for key in _DATES.recall(snapshot).since.get(kind, ())]
-
-
 def _key(party: Party) -> str:
     return f"{party.type} {party.name}"

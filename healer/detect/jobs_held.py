@@ -19,7 +19,7 @@ from healer.model.probes import Probe
 from healer.model.snapshot import Snapshot
 from healer.model.words import amount, some
 from healer.parties import accounts
-from healer.parties.attribution import attribute, is_contained, may_be_mended
+from healer.parties.attribution import attribute, has_gone_quiet, is_contained
 from healer.parties.proofs import Blame
 
 _GROUPS_TOLD = 3
@@ -83,6 +83,8 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         first = f"{fix}These jobs cannot start there now, so you can already "
     else:
         first = f"{fix}When it is fixed, "
+    # No other finding fences these off, and until then their victims cannot be released.
+    needs_a_fence = blame.lies_beyond_nodes or has_gone_quiet(snapshot, blame)
     cause = "had-run" if ran else "never-ran"
     found = accounts.finding(
         *(snapshot, blame, Kind.JOBS_HELD, cause),
@@ -99,7 +101,7 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         affected=tuple(Party("job", f"{each.cluster}.{each.proc}") for each in held),
         targets=targets,
         sources=tuple(source for source in found.sources if not source.startswith("startd:")),
-        scope=None if is_harmless or may_be_mended(snapshot, blame) else blame.scope,
+        scope=blame.scope if needs_a_fence and not is_harmless else None,
     )
 
 

@@ -40,6 +40,7 @@ class Observer:
         self._follower = Follower()
         self._fetcher = Fetcher()
         self._record = Record()
+        self._slow: set[str] = set()
         self._site_catalogue = catalogue.load(site_entries) if site_entries else None
 
     @cached_property
@@ -112,7 +113,7 @@ class Observer:
         if settings.fetch_logs is not False and any(probe.ask is Ask.LOG for probe in probes):
             self._fetcher.known = self.known
             snapshot = snapshot.but(catalogue=self.known.entries)
-        return probing.answer(snapshot, probes, settings, self._fetcher)
+        return probing.answer(snapshot, probes, settings, self._fetcher, self._slow)
 
 
 def _with_ads(

@@ -18,12 +18,14 @@ from healer.parties.timeline import Timeline
 from healer.settings import Settings
 
 _SHORTEST_TIMEOUT = 5  # seconds
+_OF_NODES = ("startd", "master")
 _NOT_ASKED = Answer((), Failure.DENIED, "a foreign node is not asked")
 
 
 def answer(
-    snapshot: Snapshot, asked: Iterable[Probe], settings: Settings, fetcher: Fetcher
+    snapshot: Snapshot, asked: Iterable[Probe], settings: Settings, fetcher: Fetcher, slow: set[str]
 ) -> Snapshot:
+    """`slow`: the addresses of nodes whose last question timed out. This keeps it up to date."""
     new = [probe for probe in dict.fromkeys(asked) if probe not in snapshot.answers]
     foreign = _foreign(snapshot, {probe.address for probe in new}) if new else set()
     if unasked := {probe: _NOT_ASKED for probe in new if probe.address in foreign}:
@@ -33,7 +35,9 @@ def answer(
     owners = _owners(snapshot, {probe.address for probe in new})
     silent = _silent(snapshot, owners)
     asking = [probe for probe in new if probe.address not in silent]
-    answers = _ask(snapshot, [p for p in asking if p.ask is not Ask.LOG], settings.timeout)
+    answers = _ask(snapshot, [p for p in asking if p.ask is not Ask.LOG], settings.timeout, slow)
+    slow -= {probe.address for probe in answers}
+    slow |= _timed_out(answers) & {at for at, owner in owners.items() if owner.type in _OF_NODES}
     unread = (*snapshot.unread, *_unread(answers, owners))
     for probe in new:
         if probe.address in silent:
@@ -84,14 +88,17 @@ def _hung(snapshot: Snapshot) -> set[str]:
     return {unread.source for unread in snapshot.unread if unread.reason is Failure.TIMEOUT}
 
 
+def _timed_out(answers: Mapping[Probe, Answer]) -> set[str]:
+    return {probe.address for probe, got in answers.items() if got.failure is Failure.TIMEOUT}
+
+
 def _silent(snapshot: Snapshot, owners: Mapping[str, Party]) -> set[str]:
     """The addresses that have cost this pass their one deadline."""
     hung = _hung(snapshot)
-    earlier = (p.address for p, got in snapshot.answers.items() if got.failure is Failure.TIMEOUT)
     # Where this host's connections all time out, each further one would cost a deadline too.
     cut_off = f"host:{snapshot.host}" in hung
     return {
-        *earlier,
+        *_timed_out(snapshot.answers),
         *(address for address, owner in owners.items() if _source(owner) in hung),
         *(address for address, owner in owners.items() if cut_off and _is_remote(snapshot, owner)),
     }
@@ -105,13 +112,16 @@ def _out(snapshot: Snapshot) -> list[Party]:
     return snapshot.once(Timeline).out
 
 
-def _ask(snapshot: Snapshot, asked: Sequence[Probe], timeout: float) -> dict[Probe, Answer]:
+def _ask(
+    snapshot: Snapshot, asked: Sequence[Probe], timeout: float, slow: set[str]
+) -> dict[Probe, Answer]:
     """Daemons that are likely to stay silent get less time, since the whole pass waits for them."""
     # A negotiator waits for a hung schedd too, and answers nobody meanwhile.
     waits = any(source.startswith("schedd:") for source in _hung(snapshot))
     limits = {ad.address: timeout / 10 for ad in snapshot.negotiators if waits}
     again = min(timeout, max(timeout / 4, _SHORTEST_TIMEOUT))
     limits |= {party.ad.address: again for party in _out(snapshot) if party.type != "negotiator"}
+    limits |= dict.fromkeys(slow, again)
     answers: dict[Probe, Answer] = {}
     for limit, group in grouped(asked, lambda probe: limits.get(probe.address, timeout)).items():
         answers |= probes.answer_all(group, limit)

@@ -120,10 +120,15 @@ def is_contained(snapshot: Snapshot, blame: Blame, schedd: Ad) -> bool:
     return blame.over or all(any(fence.includes(part) for fence in fences) for part in parts)
 
 
-def may_be_mended(snapshot: Snapshot, blame: Blame) -> bool:
-    """One of its nodes has been restarted, reconfigured or reopened since its last failure."""
-    nodes = () if blame.lies_beyond_nodes else blame.scope.nodes
-    return any(since > blame.failures[-1].started for since in slates(snapshot, nodes).values())
+def has_gone_quiet(snapshot: Snapshot, blame: Blame) -> bool:
+    """It has failed no job for a while, and nothing says that its nodes have been repaired."""
+    nodes = set(blame.scope.nodes)
+    going = (each for each in snapshot.once(attribute).now if each.is_proven)
+    return not (
+        _has_failed_within(snapshot, blame, limits.FRESH_SECONDS)
+        or any(nodes.intersection(each.scope.nodes) for each in going)
+        or any(since > blame.failures[-1].started for since in slates(snapshot, nodes).values())
+    )
 
 
 def slates(snapshot: Snapshot, nodes: Iterable[str]) -> dict[str, float]:

@@ -53,34 +53,38 @@ def test_it_leaves_what_the_site_or_the_owner_wants_held(start_site, series):
     assert "healer" in released[0].text
 
 
-def lose_the_output_on_ep1(pool):
+def lose_the_output_on_ep1(pool, status=0, **more):
     """Returns a cluster that runs well on ep2. Every third job opts out of the second try."""
     program = site.software(pool) / "work"
     pool.account.write(program, "#!/bin/sh\nsleep 6\nexec /bin/touch result\n", 0o755)
     pool.host("ep1").cover(program.parent)
-    pool.account.write(pool.host("ep1").seen_inside(program), "#!/bin/sh\nsleep 1\n", 0o755)
+    broken = f"#!/bin/sh\nsleep 1\nexit {status}\n"
+    pool.account.write(pool.host("ep1").seen_inside(program), broken, 0o755)
     return pool.submit(
         count=36,
         executable=program,
         should_transfer_files="YES",
         transfer_output_files="result",
-        commands={"MY.HealerSecondTry": "$(Process) % 3 != 0"},
+        commands={"MY.HealerSecondTry": "$(Process) % 3 != 0 ? undefined : false"},
+        **more,
     )
 
 
-def test_a_victim_that_had_run_needs_no_approval_if_it_has_the_second_try(start_site, series):
+@pytest.mark.parametrize("how", [{}, {"status": 127, "max_retries": 1}], ids=["plain", "retries"])
+def test_a_victim_that_had_run_needs_no_approval_if_it_may_run_again(start_site, series, how):
     # Only on 23.x does healer need an account on the access point, to get its user record.
     # A 23.x starter keeps its slot after such a failure, until its vacate time is over. One burst
     # of failures alone would have no jobs elsewhere to be compared with.
     ep1 = {"NUM_CPUS": 4, "MachineMaxVacateTime": 3}
     pool = start_site(rights=series == "23", host_config={"ep1": ep1})
     roles.everywhere(pool, second_try=True)
-    job = lose_the_output_on_ep1(pool)
+    job = lose_the_output_on_ep1(pool, **how)
     with pool.service("--apply", env=BRISK):
         have_it = {proc for proc in range(job.count) if proc % 3}
         wait_for(lambda: have_it <= procs(job, Code.TERMINATED), 200, "those jobs to finish")
     assert procs(job, Code.RELEASED) == procs(job, Code.HELD) & have_it != set()
     assert procs(job, Code.HELD) - have_it
+    assert ("exit code 127, so an output file" in str(pool.audit())) == bool(how)
 
 
 def test_such_a_victim_is_released_before_the_site_removes_it(start_site):

@@ -63,3 +63,18 @@ def test_the_storm_breaker_counts_subjects(subjects, nodes, reason):
     decisions = ladder.decide(ladder.ripe(situation, [policy], ACTIONS), situation, ACTIONS)
     assert {d.reason for d in decisions if d.action == "run"} == {reason}
     assert any(d.action == "notify" for d in decisions) == (reason == "storm")
+
+
+def test_the_held_jobs_of_many_nodes_are_no_storm():
+    """They would keep it up for ever, since only their release ends these findings."""
+    policies = [
+        Policy("held", Kind.JOBS_HELD, (Step("release-jobs"),)),
+        Policy("p", Kind.BLACK_HOLE, (Step("run", command=("true",)),)),
+    ]
+    findings = tuple(
+        Finding(kind, "unknown", Party("startd", f"n{n}", Ad()), 0, "", "", ())
+        for n, kind in enumerate([Kind.BLACK_HOLE, *[Kind.JOBS_HELD] * 8])
+    )
+    situation = Situation(1e6, findings, apply=True, notify=True, nodes=10)
+    decisions = ladder.decide(ladder.ripe(situation, policies, ACTIONS), situation, ACTIONS)
+    assert [d.reason for d in decisions if d.action == "run"] == ["ready"]

@@ -44,3 +44,16 @@ def test_a_read_only_output_is_the_nodes_only_in_its_scratch_folder(path, fault)
 def test_a_transfer_that_is_tried_again_is_no_hold(subcode, fault, hold):
     attempt = ended(13, subcode, URL)
     assert (attempt.fault, attempt.hold) == (fault, hold)
+
+
+@pytest.mark.parametrize(
+    ("exit", "reason"),
+    [
+        ({"ExitCode": 127}, "exit code 127, so an output file was missing"),
+        ({"ExitBySignal": True, "ExitSignal": 4}, "signal 4, so an output file was missing"),
+        ({"ExitCode": 0}, "no such file"),
+    ],
+)
+def test_a_crash_is_the_reason_for_a_missing_output(exit, reason):
+    attempt = ended(12, 2, "no such file", **exit)
+    assert (attempt.reason, attempt.hold) == (reason, 12)

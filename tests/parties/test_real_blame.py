@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from testbed import containers, holds_for, wait_for
+from testbed.config import DOMAIN
 from testbed.jobs import Code
 from testbed.staging import edit, script
 from tests.support import site
@@ -112,6 +113,30 @@ def test_a_push_that_breaks_half_the_pool_and_its_repair(start_pool):
     pool.submit(0, 8, on="ep1").wait_finished()
     pool.submit(0, 30, executable="/bin/false", user="carol").wait_finished()
     assert confirmed(pool) == []
+
+
+def test_a_push_whose_victims_are_held_for_their_missing_output(start_pool, series):
+    """Each cluster is too small to prove anything, and two broken nodes share its failures."""
+    pool = start_pool(series=series, hosts=FOUR_NODES, config={"MachineMaxVacateTime": 1})
+    for node in ("ep1", "ep2"):
+        marked(pool, node, "broken")
+    program = script(pool, "work", '[ -n "$MARK" ] && exit 127; exec /bin/touch result')
+    with_output = {"should_transfer_files": "YES", "transfer_output_files": "result"}
+    own_fault = pool.submit(0, 2, on="ep3", executable="/bin/false", **with_output)
+    wait_for(lambda: len(own_fault.events(Code.HELD)) == 2, 150, "the holds")
+    pool.submit(0, on="ep3").wait_finished()
+    for user in ("alice", "bob", "carol"):
+        nodes = f'TARGET.Machine == strcat(split("ep1 ep1 ep2 ep4")[ProcId], ".{DOMAIN}")'
+        job = pool.submit(0, 4, user=user, executable=program, requirements=nodes, **with_output)
+        wait_for(lambda job=job: len(job.events(Code.HELD, Code.TERMINATED)) == 4, 150, "the jobs")
+        time.sleep(2)
+
+    def holes():
+        return [f for f in pool.healer("report").findings("black-hole") if f["certainty"] != "lead"]
+
+    said = " ".join(f"{f['subject']['name']} {f['summary']}" for f in wait_for(holes, every=4))
+    assert "exit code 127, so an output file was missing" in said
+    assert [node for node in FOUR_NODES[1:] if f"{node}.{DOMAIN}" in said] == ["ep1", "ep2"]
 
 
 def test_the_glideins_of_one_site(start_pool):
