@@ -46,6 +46,7 @@ class Inputs(NamedTuple):
     """Two jobs with equal inputs to an expression give it equal values on every slot."""
 
     key: Hashable
+    of_job: tuple[str | None, ...]  # the texts of the job's attributes that it reads
     slot: frozenset[str]
     unknowable: frozenset[str]
     timed: bool
@@ -69,7 +70,8 @@ class Evaluator:
                 if name not in texts:
                     texts[name] = inner = job.text(name)
                     pending += [inner] if inner else []
-        return Inputs((text, side, *texts.values()), slot, hidden, timed)
+        of_job = tuple(texts.values())
+        return Inputs((text, side, of_job), of_job, slot, hidden, timed)
 
     def truth(self, text: str, side: Side, job: Job, depth: int = 0) -> Truth:
         inputs = self.inputs(text, side, job)
@@ -110,10 +112,21 @@ class Evaluator:
             if followed is not None:
                 return followed
         if inputs.unknowable:
-            return Truth(undefined=everywhere, unsure=everywhere)
+            return self._where_knowable(shape.text, side, job, inputs)
         if shape.form is Form.COMPARISON:
             return self._compare(shape, side, job, inputs)
         return _sort(self._results(shape.text, side, job, self.table.groups(inputs.slot)))
+
+    def _where_knowable(self, text: str, side: Side, job: Job, inputs: Inputs) -> Truth:
+        """What only one slot's own attribute hides must not leave all the others in doubt."""
+        own = (text, *filter(None, inputs.of_job))
+        is_own = any(map(self.table.unknowable_in, own))
+        unsure = self.table.all if is_own else self.table.hiding(inputs.slot)
+        doubt = Truth(undefined=unsure, unsure=unsure)
+        if unsure == self.table.all:
+            return doubt
+        groups = [group for group in self.table.groups(inputs.slot) if not unsure >> group[0] & 1]
+        return _combine([(doubt, unsure), (_sort(self._results(text, side, job, groups)), ~unsure)])
 
     def _follow(self, text: str, side: Side, job: Job, inputs: Inputs, depth: int) -> Truth | None:
         """The truth of what a name stands for: if it is bare, in its own ad or else the other."""

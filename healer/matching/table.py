@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from healer.matching.ads import Side, is_passing, names_of, reads_clock, source, unknowable
-from healer.matching.bits import Group, bits
+from healer.matching.bits import Group, bits, union
 from healer.matching.syntax import mentions
 
 _LITERAL = re.compile(r'-?\d[\d.]*(?:E[-+]\d+)?|"[^"\\]*"')
@@ -82,6 +82,23 @@ class Table:
             self._reads[text, side] = self._follow(text, side)
         return self._reads[text, side]
 
+    def unknowable_in(self, text: str) -> set[str]:
+        """The names in this very expression whose values only the negotiator has."""
+        return {
+            reference.name
+            for reference in mentions(text)
+            if unknowable(reference) or (self._any_time and is_passing(reference))
+        }
+
+    def hiding(self, names: Iterable[str]) -> int:
+        """The slots on which one of these attributes has such a name in it."""
+        return union(
+            self.column(name)[text]
+            for name in names
+            for text in self._formulas(name)
+            if self.unknowable_in(text)
+        )
+
     def _texts(self, name: str) -> Iterator[str | None]:
         """Comparing a long expression with the last slot's costs less than printing it."""
         last = text = None
@@ -106,10 +123,9 @@ class Table:
         pending, timed = [(text, side)], False
         while pending:
             text, side = pending.pop()
+            hidden |= self.unknowable_in(text)
             for reference in mentions(text):
                 timed = timed or reads_clock(reference)
-                if unknowable(reference) or (self._any_time and is_passing(reference)):
-                    hidden.add(reference.name)
                 if reference.scope == "()":
                     continue
                 owner = {"my": side, "target": side.other}.get(reference.scope)

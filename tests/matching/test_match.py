@@ -147,6 +147,14 @@ def test_what_depends_on_a_daemons_own_files_is_left_to_the_negotiator(hidden):
     assert hidden.partition("(")[0] in found.unknown
 
 
+@pytest.mark.parametrize(("other", "expected"), [("false", (0b10, 0)), ("true", (0, 0b01))])
+def test_what_one_slot_hides_leaves_no_other_in_doubt(other, expected):
+    """As when one node carries a fence, and all nodes have the same START."""
+    slots = (f"[Requirements = MY.Off =!= true; Off = {off}]" for off in ('eval("x")', other))
+    found = fit("[Requirements = true]", *slots)
+    assert (found.slots, found.maybe) == expected
+
+
 @pytest.mark.parametrize(
     "odd",
     [
