@@ -5,9 +5,11 @@ own with no way out; what apt will need there is downloaded beforehand.
 """
 
 import contextlib
+import fcntl
 import os
 import signal
 import subprocess
+import uuid
 from pathlib import Path
 
 import psutil
@@ -49,9 +51,11 @@ def tree(release):
 def download(folder, *packages):
     """Into the tree's apt cache; nothing is installed."""
     apt = ["chroot", folder, "apt-get", "-qq"]
-    subprocess.run(["cp", "-L", "/etc/resolv.conf", folder / "etc"], check=True)
-    subprocess.run([*apt, "update"], check=True)
-    subprocess.run([*apt, "install", "--download-only", "--yes", *packages], check=True)
+    with folder.with_suffix(".apt-lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # a second apt would fail, and not wait
+        subprocess.run(["cp", "-L", "/etc/resolv.conf", folder / "etc"], check=True)
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "install", "--download-only", "--yes", *packages], check=True)
 
 
 class System:
@@ -123,28 +127,50 @@ def boot(release, log, shared=()):
     (folder / "etc/hosts").write_text(f"127.0.0.1 {HOST} localhost\n")
     if release == 12:
         shared = (*shared, binaries.unpacked("25").release.parent)
+    name = f"healer-{uuid.uuid4().hex[:8]}"
     command = [
         *("setpriv", "--pdeathsig", "TERM", "systemd-nspawn", "--boot", "--private-network"),
-        *(f"--directory={folder}", "--volatile=overlay", "--machine=healer"),
+        *(f"--directory={folder}", "--volatile=overlay", f"--machine={name}"),
         *("--register=no", "--keep-unit", "--link-journal=no", "--console=read-only"),
         *(f"--bind-ro={place}" for place in (f"{ROOT / 'dist'}:/mnt", *shared)),
     ]
     env = os.environ | {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
-    with log.open("w") as output:
+    with _cgroup(name) as enter, log.open("w") as output:
         nspawn = subprocess.Popen(
-            command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            [*enter, *command], env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
+        try:
+            system = System(release, wait_for(lambda: _init_of(nspawn, log), what="systemd"))
+            wait_for(lambda: system.ask("systemctl is-active multi-user.target"), 300, "the boot")
+            system.write(
+                "/etc/apt/apt.conf.d/yes",
+                'APT::Get::Assume-Yes "true";\nquiet "2";\nDpkg::Use-Pty "0";\n',
+            )
+            yield system
+        finally:
+            nspawn.send_signal(signal.SIGTERM)  # an orderly shutdown
+            nspawn.wait(300)
+
+
+@contextlib.contextmanager
+def _cgroup(name):
+    """The start of a command that runs in a new cgroup, below this process's.
+
+    nspawn puts a system in `payload`, below its own cgroup. Two systems that shared that one would
+    stop each other's services.
+    """
+    top = Path("/sys/fs/cgroup")
+    own = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
+    # A machine with both versions of cgroups has two trees, and nspawn uses both.
+    trees = [top / "unified", top / "systemd"] if (top / "unified").is_dir() else [top]
+    groups = [each / own / name for each in trees]
+    groups[0].mkdir()
     try:
-        system = System(release, wait_for(lambda: _init_of(nspawn, log), what="systemd"))
-        wait_for(lambda: system.ask("systemctl is-active multi-user.target"), 300, "the boot")
-        system.write(
-            "/etc/apt/apt.conf.d/yes",
-            'APT::Get::Assume-Yes "true";\nquiet "2";\nDpkg::Use-Pty "0";\n',
-        )
-        yield system
+        yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', groups[0] / "cgroup.procs"]
     finally:
-        nspawn.send_signal(signal.SIGTERM)  # an orderly shutdown
-        nspawn.wait(300)
+        for group in groups:
+            for folder, _, _ in os.walk(group, topdown=False):
+                Path(folder).rmdir()
 
 
 def _init_of(nspawn, log):
