@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from system import HOST, ROOT, boot, download, tree
 
-from testbed import wait_for
+from testbed import cache, wait_for
 
 FIRST_RELEASE, SECOND_RELEASE = "240c605", "bf0ab0e"
 PYTHONS = {12: "3.11", 13: "3.13"}
@@ -102,11 +102,15 @@ def check_out(commit, folder):
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 
-def test_an_upgrade_from_the_second_releases_packages(tmp_path):
-    (clone := tmp_path / "clone").mkdir()
+def build_second_release(clone):
+    clone.mkdir()
     check_out(SECOND_RELEASE, clone)
     env = os.environ | {"PYTHONPATH": str(clone)}
     subprocess.run([sys.executable, "packaging/build.py"], cwd=clone, env=env, check=True)
+
+
+def test_an_upgrade_from_the_second_releases_packages(tmp_path):
+    clone = cache.entry(f"release-{SECOND_RELEASE}", "the second release", build_second_release)
     download(tree(13), "sudo", "python3.13")
     with boot(13, tmp_path / "console", [f"{clone}/dist:/srv"]) as system:
         system.start_pool()
