@@ -86,6 +86,15 @@ def test_what_nobody_has_turned_on_is_off_and_no_failure(start_pool):
     assert [name for name in ("fence", "release-jobs") if found(reading, name, "ok")] == []
 
 
+def test_fences_are_on_where_the_nodes_carry_them_for_an_old_schedd(start_pool):
+    pool = start_pool(series="23")
+    assert "healer setup --role node" in found(pool.healer("doctor"), "fence", "off")[0]["fix"]
+    roles.everywhere(pool)
+    (ready,) = wait_for(lambda: found(pool.healer("doctor"), "fence", "ok"), what="the role")
+    assert "needs HTCondor 25.4" in ready["text"]
+    assert not found(pool.healer("doctor", token="read"), "fence", "ok")
+
+
 def test_it_says_why_a_host_refuses_the_token(start_pool):
     hosts = {"ep1": {"TRUST_DOMAIN": "elsewhere"}, "ap": {"ALLOW_ADMINISTRATOR": "condor@*"}}
     pool = start_pool(hosts=CLUSTER, host_config=hosts, keyless=["ep2"])

@@ -186,6 +186,9 @@ class FenceOff(Action):
     def readiness(self, snapshot: Snapshot, limits: Limits) -> list[Readiness]:
         visitors = snapshot.once(visiting)
         schedds = [ad for ad in snapshot.schedds if ad.label not in visitors]
+        old = [ad.label for ad in schedds if _is_too_old(ad)]
+        old = old if old and _nodes_can_carry(snapshot) else []
+        schedds = [ad for ad in schedds if ad.label not in old]
         lacking: dict[tuple[str, str], list[str]] = {}
         for schedd in schedds:
             if lack := _lack(schedd):
@@ -197,7 +200,12 @@ class FenceOff(Action):
                 f"{amount(len(schedds), 'schedd')}."
             )
         ]
-        return said * bool(ready) + [
+        on_nodes = (
+            f"healer can keep the failing jobs of {some(old)} away from a bad node (a fence). "
+            "A fence around a glidein, a server or an access point needs HTCondor 25.4 there."
+        )
+        said = said * bool(ready) + [Readiness(on_nodes)] * bool(old)
+        return said + [
             Readiness(
                 f"healer cannot keep the failing jobs of {some(names)} away from a bad node "
                 f"(a fence): {why}.",
@@ -258,9 +266,25 @@ def _adopted(fence: Fence, now: float, *, lifted: bool) -> Hold:
     return replace(hold, probation=min(_ADOPTED, (fence.ends - now) / 2), patience=patience)
 
 
+def _is_too_old(schedd: Ad) -> bool:
+    return bool(schedd.version) and schedd.version < _FIRST_VERSION
+
+
+def _nodes_can_carry(snapshot: Snapshot) -> bool:
+    """In a worker. One node stands for all in the matter of rights."""
+    nodes = [slot for slot in snapshot.daemons("startd") if not slot.foreign]
+    if not (nodes and all(map(carriers.can_carry, nodes))):
+        return False
+    try:
+        commands.authorized(nodes[0].address)
+    except workers.CallError:
+        return False
+    return True
+
+
 def _lack(schedd: Ad) -> tuple[str, str] | None:
     """Why a schedd carries no fence, and the cure. In a worker."""
-    if schedd.version and schedd.version < _FIRST_VERSION:
+    if _is_too_old(schedd):
         why = (
             "it is older than 25.4, so fences work only on nodes that have healer's current "
             "configuration file"
