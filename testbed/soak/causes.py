@@ -6,7 +6,7 @@ summary or evidence. They are written from the fault, and not from what healer s
 
 import re
 
-_FULL = r"no space|disk (is )?full|full disk|errno.{0,3}28|MiB free|% full"
+_FULL = r"no space|(disk|is) full|full disk|errno.{0,3}28|MiB free|% full"
 _READ_ONLY = r"read-only|errno.{0,3}30|cannot (be )?writ"
 _SILENT = r"(does|did) not answer|no answer|unresponsive|hung|hangs|frozen"
 _GONE = r"down|dead|stranded|restart|crash|died|reboot|switched off"

@@ -31,7 +31,8 @@ class Claim:
     def is_about(self, fault: Fault, slack: float = _ECHO) -> bool:
         """A path is the right party only where its node's packets are lost."""
         struck = [host in fault.hosts for host in self.hosts]
-        party = any(struck) and (all(struck) or fault.kind in _OF_A_PATH)
+        is_wide = fault.kind in _OF_A_PATH or self.subject.startswith("many nodes")
+        party = any(struck) and (all(struck) or is_wide)
         return party and fault.start <= self.time <= fault.end + slack
 
 
@@ -44,8 +45,7 @@ class Closure:
 
 def claims(record: Record) -> list[Claim]:
     def claim(time: float, weight: str, what: str, subject: dict[str, str]) -> Claim:
-        hosts = tuple(hosts_in(subject["name"], record.addresses))
-        return Claim(time, weight, what, subject["name"], hosts)
+        return Claim(time, weight, what, subject["name"], _hosts(subject["name"], time, record))
 
     made = []
     for report in record.passes:
@@ -64,10 +64,18 @@ def claims(record: Record) -> list[Claim]:
 
 
 def action(entry: dict[str, Any], record: Record) -> Claim:
-    name = entry["target"]["name"]
-    return Claim(
-        when(entry), "sent", entry["action"], name, tuple(hosts_in(name, record.addresses))
-    )
+    name, time = entry["target"]["name"], when(entry)
+    return Claim(time, "sent", entry["action"], name, _hosts(name, time, record))
+
+
+def _hosts(subject: str, time: float, record: Record) -> tuple[str, ...]:
+    """For "many nodes", those of the latest finding of that name."""
+    named = [subject]
+    for report in record.passes if subject.startswith("many nodes") else ():
+        for found in report["findings"] if when(report) <= time else ():
+            if found["subject"]["name"] == subject and found["scope"]:
+                named = found["scope"]["nodes"]
+    return tuple(hosts_in(" ".join(named), record.addresses))
 
 
 def actions(record: Record) -> list[Claim]:
@@ -98,7 +106,9 @@ def baseless(record: Record, made: Sequence[Claim]) -> Iterator[Claim]:
         key = (claim.what.partition(" ")[0], claim.subject)
         paused = claim.time - last.get(key, 0) > _LATE
         is_new = key not in last or (paused and _has_ended(record, key, last[key], claim.time))
-        if is_new and not any(map(claim.is_about, faults)):
+        each_host = (replace(claim, hosts=(host,)) for host in claim.hosts)
+        parts = list(each_host) if claim.subject.startswith("many nodes") else []
+        if is_new and not all(any(map(part.is_about, faults)) for part in parts or [claim]):
             yield claim
         last[key] = claim.time
 

@@ -58,6 +58,9 @@ def _baseless_fences(record: Record) -> Iterator[tuple[float, float, str]]:
 
 
 def wasted(record: Record, stories: Sequence[Story]) -> float:
-    """At most: all further runs of the jobs that were bound to fail, their own retries included."""
-    bad = (story for story in stories if not story.sound)
-    return sum(run.end - run.start for story in bad for run in story.setbacks[1:])
+    """At most: all further runs of the jobs that were bound to fail, their own retries included.
+
+    A run that a fault has held up is that fault's cost.
+    """
+    runs = (run for story in stories if not story.sound for run in story.setbacks[1:])
+    return sum(run.end - run.start for run in runs if not costs.behind(run, record.faults))

@@ -13,7 +13,7 @@ from testbed.soak.claims import Claim
 from testbed.soak.costs import Cost
 from testbed.soak.record import Arm, Record
 from testbed.soak.schedule import Fault
-from testbed.soak.stories import Fate, Story
+from testbed.soak.stories import Attempt, Fate, Story
 from testbed.table import Row
 
 ENOUGH_FAULTS = 40
@@ -30,6 +30,7 @@ class Played:
         self.record = record
         self.stories = stories.read(record, evidence)
         self.claims = claims.claims(record)
+        self._preemptions = stories.preemptions(record, evidence)
 
     @cached_property
     def faults(self) -> list[Fault]:
@@ -37,6 +38,10 @@ class Played:
 
     def cost(self, fault: Fault) -> Cost | None:
         return costs.cost(fault, self.record, self.stories)
+
+    def was_preempted(self, setback: Attempt) -> bool:
+        """By the site's own policy."""
+        return any(n == setback.node and 0 <= setback.end - t < 60 for n, t in self._preemptions)
 
     def sound(self, *fates: Fate) -> list[Story]:
         return [story for story in self.stories if story.sound and story.fate in fates]
@@ -151,7 +156,8 @@ def _none(measure: str, cases: Sequence[str]) -> Row:
 def _disturbed(site: Played) -> Iterator[str]:
     faults = [*site.faults, *site.record.departures]
     for story in site.stories:
-        if story.sound and (odd := [s for s in story.setbacks if not costs.behind(s, faults)]):
+        odd = [s for s in story.setbacks if not (costs.behind(s, faults) or site.was_preempted(s))]
+        if story.sound and odd:
             yield f"{site.at(odd[0].end)}: {story.name}: {' '.join(odd[0].text.split())[:200]}"
 
 

@@ -1,6 +1,7 @@
 """Each job's story, from its event log: where it ran, what went wrong, and how it ended."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -13,6 +14,7 @@ from testbed.soak.site import GLIDEIN_SITE, GLIDEINS
 from testbed.soak.work import Batch, Style
 
 _HOST = re.compile(r"\b(?:(cm|ap\d+|ep\d+)\.pool\.test|(\d+\.\d+\.\d+\.\d+))\b")
+_PREEMPTED = re.compile(r"(?m)^(\S+ \S+) +Preempting .* on (\S+) for ([^@\s]+)")
 _LONG_SILENCE = 300  # seconds for which a job must be disconnected to have been set back
 
 
@@ -60,6 +62,18 @@ def hosts_in(text: str, addresses: Mapping[str, str]) -> list[str]:
     by_address = {address: name for name, address in addresses.items()}
     named = (name or by_address.get(address) for name, address in _HOST.findall(text))
     return [name for name in named if name] + list(GLIDEINS) * (text == GLIDEIN_SITE)
+
+
+def preemptions(record: Record, evidence: Path) -> list[tuple[str, float]]:
+    """Where and when the negotiator gave a busy slot to another of the site's users."""
+    logs = sorted((record.folder(evidence) / "cm").glob("NegotiatorLog*"))
+    lines = (line for log in logs for line in _PREEMPTED.findall(log.read_text(errors="replace")))
+    return [
+        (node, time.mktime(time.strptime(stamp, "%m/%d/%y %H:%M:%S")))
+        for stamp, slot, user in lines
+        for node in hosts_in(slot, record.addresses)
+        if user != "healer"
+    ]
 
 
 def read(record: Record, evidence: Path) -> list[Story]:
