@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from healer.analysis.recurrence import grouped
+from healer.analysis.tallies import sort_of
 from healer.expressions import one_of
 from healer.model.jobs import JobStatus
 from healer.model.outcomes import Fault, Outcome
 from healer.model.probes import Ask, Probe
 from healer.model.snapshot import Snapshot
 from healer.parties.attribution import attribute
+from healer.parties.job_thresholds import FEW_JOBS
 from healer.parties.proofs import Blame
 
 MOST_HOLDS = 3  # a job that has been held more often is left to its owner
@@ -73,5 +75,6 @@ def _questions(snapshot: Snapshot, held: Sequence[Outcome]) -> dict[str, Probe]:
 def _held_by(blame: Blame) -> list[Outcome]:
     """Without the jobs that were held there for another reason, which may be their own."""
     held = [failure for failure in blame.failures if failure.hold]
-    usual = Counter(failure.hold for failure in held).most_common(1)
-    return [each for each in held if each.fault is not Fault.UNKNOWN or each.hold == usual[0][0]]
+    counts = Counter(sort_of(failure.reason) for failure in held)
+    usual = {sort for sort, count in counts.items() if count >= min(FEW_JOBS, max(counts.values()))}
+    return [e for e in held if e.fault is not Fault.UNKNOWN or sort_of(e.reason) in usual]

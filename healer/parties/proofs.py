@@ -206,11 +206,12 @@ class _Judge:
             if is_apart or sort_of(before.reason) != reason:
                 break
             first -= 1
-        hit = failed(attempts[first:])
+        attempts = _without_stragglers(attempts[first:], reason)
+        hit = failed(attempts)
         victims = [each for each in hit if self._controls.second_try(each) is not End.FAILED] or hit
         name = self._subject.name
         scope = replace(scope, site=name) if self._is_site else replace(scope, nodes=(name,))
-        spared, controls = len(attempts) - first - len(hit), self._controls.during(victims)
+        spared, controls = len(attempts) - len(hit), self._controls.during(victims)
         later = (e for e in between(self._attempts, hit[-1].started + 1) if scope.covers(e))
         mended = sum(each.end is not End.FAILED for each in later) >= limits.MENDED_AFTER_JOBS
         over = case.over or mended
@@ -337,6 +338,14 @@ class _Judge:
         near = between(self._record, first.started - limits.TOGETHER_SECONDS, first.started + 1)
         twins = (each for each in near if each.work == first.work and each.end is not End.FAILED)
         return any(did_well(each, longest + 1) for each in twins)
+
+
+def _without_stragglers(attempts: list[Outcome], reason: str) -> list[Outcome]:
+    """A job or two that fail for another reason, after one has done well, are no relapse."""
+    own = [n for n, e in enumerate(attempts) if e.end is End.FAILED and sort_of(e.reason) == reason]
+    good = (n for n, e in enumerate(attempts) if own and n > own[-1] and e.end is not End.FAILED)
+    end = next(good, len(attempts))
+    return attempts[:end] if len(failed(attempts[end:])) < limits.FEW_JOBS else attempts
 
 
 def _best(cases: Sequence[_Case | None]) -> _Case | None:

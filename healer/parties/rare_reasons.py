@@ -13,7 +13,7 @@ from healer.analysis.contrast import Contrast, Controls, between
 from healer.analysis.recurrence import grouped
 from healer.analysis.tallies import sort_of
 from healer.model.findings import Party
-from healer.model.outcomes import End, Fault, Outcome, jobs_in
+from healer.model.outcomes import End, Fault, Outcome, jobs_in, users_in
 from healer.model.scope import Scope
 from healer.parties import job_thresholds as limits
 from healer.parties.proofs import Blame, Proof, decided, only_users, recurs
@@ -25,11 +25,23 @@ def of_rare_reasons(contrast: Contrast, since: Mapping[str, float]) -> Iterator[
     """`since`: by node that may be blamed, the time before which nothing is held against it."""
     for failures in grouped(_recent(contrast, since), lambda each: sort_of(each.reason)).values():
         runs = _runs_if_rare(contrast, failures)
-        if long := [run for run in runs.values() if jobs_in(run) >= limits.FAILED_JOBS]:
-            controls = Controls(contrast, runs)
-            if any(_is_proof(controls, run) for run in long):
-                hit = (runs[node] for node in runs if node in since)
-                yield from (_blame(controls, r) for r in hit if jobs_in(r) >= limits.WITNESS_JOBS)
+        if any(jobs_in(run) >= limits.FAILED_JOBS for run in runs.values()):
+            blames = _blames(Controls(contrast, runs), runs)
+            yield from (blame for blame in blames if blame.subject.name in since)
+
+
+def _blames(controls: Controls, runs: Mapping[str, Sequence[Outcome]]) -> Iterator[Blame]:
+    """If no node proves the reason to be the nodes' fault, less restricts only those it hit."""
+    told = {node: _told(controls, run) for node, run in runs.items()}
+    is_proven = any(
+        _kinds_in(own) >= limits.FEW_JOBS and not only_users(own, limits.WITNESS_JOBS)
+        for own in told.values()
+    )
+    for node, run in runs.items():
+        if is_proven and jobs_in(run) >= limits.WITNESS_JOBS:
+            yield _blame(controls, run, only_users(run, limits.WITNESS_JOBS))
+        elif _kinds_in(told[node]) > 1 and jobs_in(told[node]) >= limits.FAILED_JOBS:
+            yield _blame(controls, run, users_in(told[node]))
 
 
 def _recent(contrast: Contrast, since: Mapping[str, float]) -> list[Outcome]:
@@ -62,20 +74,22 @@ def _good_jobs(contrast: Contrast, failure: Outcome, until: float = math.inf) ->
     return sum(each.end is not End.FAILED for each in decided(later))
 
 
-def _is_proof(controls: Controls, run: Sequence[Outcome]) -> bool:
-    """Such jobs do well on other nodes, and still did after the first had failed here."""
+def _told(controls: Controls, run: Sequence[Outcome]) -> list[Outcome]:
+    """Of a long run, the jobs whose like do well elsewhere, if some still did after it began."""
+    if jobs_in(run) < limits.FAILED_JOBS or not recurs(run):
+        return []
     like = controls.during(run, limits.SAME_PERIOD_SECONDS)
     well = [each for each in like if each.end is not End.FAILED]
-    works = {each.work for each in well}
-    return (
-        len(works) >= limits.FEW_JOBS
-        and not only_users([each for each in run if each.work in works], limits.WITNESS_JOBS)
-        and any(each.started > run[0].ended for each in well)
-        and recurs(run)
-    )
+    works = {each.work for each in well} if any(e.started > run[0].ended for e in well) else set()
+    return [each for each in run if each.work in works]
 
 
-def _blame(controls: Controls, run: Sequence[Outcome]) -> Blame:
+def _kinds_in(attempts: Sequence[Outcome]) -> int:
+    return len({each.work for each in attempts})
+
+
+def _blame(controls: Controls, run: Sequence[Outcome], users: tuple[str, ...]) -> Blame:
     node, over = Party("startd", run[0].node), bool(_good_jobs(controls.contrast, run[-1]))
-    scope = Scope(only_users(run, limits.WITNESS_JOBS), nodes=(node.name,))
-    return Blame(node, scope, Proof.ROW, run, controls=controls.during(run), over=over)
+    scope = Scope(users, nodes=(node.name,))
+    hit = [each for each in run if scope.covers(each)]
+    return Blame(node, scope, Proof.ROW, hit, controls=controls.during(hit), over=over)

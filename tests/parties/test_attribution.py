@@ -232,3 +232,11 @@ def test_no_users_ads_bring_about_a_scope_on_another_users_jobs(lies, site):
         outcomes += [job("eve", started=lie["first"] + n * lie["every"], **told) for n in range(9)]
     found = confirmed([each._replace(site=site) for each in outcomes])
     assert {each.scope.users for each in found} <= {("eve",)}
+
+
+@pytest.mark.parametrize(("reason", "relapses"), [("exit code 127", True), ("exit code 3", False)])
+def test_one_failure_for_another_reason_is_no_relapse(reason, relapses):
+    fault = by_turns(["ann", "bob"], ["n1"], ["n2"], rounds=10, reason="exit code 127")
+    mended = [job("ann", node, 600, 10) for node in ("n1", "n2")]
+    later = [failure("bob", "n1", 700, reason=reason), job("bob", "n2", 705, 10)]
+    assert bool(scopes(fault + mended + later)) == relapses

@@ -52,6 +52,12 @@ def test_it_takes_two_users_and_three_kinds_of_job(users):
     assert [scope for _, scope in scopes(untidy() + push(users)) if scope.is_every_job] == []
 
 
+def test_one_users_clusters_that_stream_through_a_node_are_kept_off_it():
+    assert scopes(untidy() + push(("ann",) * 3)) == [
+        ("bad-match/users", Scope(("ann",), nodes=("b1",)))
+    ]
+
+
 def test_a_fault_of_the_whole_pool_blames_no_node():
     before = [job(user, node, 900, work=n + 1) for n, user in enumerate(USERS) for node in GOOD]
     assert scopes(untidy() + before + [each for each in push() if each.node in BAD]) == []

@@ -76,7 +76,7 @@ def without_carrier(fence: Fence, finding: Finding, situation: Situation) -> Blo
     daemons = (*carriers.schedds_for(fence, situation), *nodes)
     if any(situation.record(_right(daemon)).flag("Granted") for daemon in daemons):
         return None
-    return unfit("no schedd or node is set up for fences; `healer doctor` shows how to set them up")
+    return unfit("no schedd or node that answers is set up for fences; see `healer doctor`")
 
 
 class FenceOff(Action):
