@@ -17,7 +17,7 @@ from healer.catalogue.lines import Meanings, job_of, values
 from healer.catalogue.recognise import is_alarming, shape
 from healer.model.entries import Entry
 from healer.model.events import WORK, Event, LogEvent
-from healer.model.findings import Party
+from healer.model.findings import Kind, Party
 from healer.model.snapshot import Snapshot
 
 # Stands for the entry of a line that the catalogue lacks.
@@ -50,6 +50,7 @@ class Episode:
     state: State
     reasons: Sequence[Entry]  # the other entries in its last line: wrappers, codes and details
     fields: Mapping[str, str]  # of that line
+    moved_on: bool = False  # each of its jobs has since done well elsewhere
 
     @property
     def goes_on(self) -> bool:
@@ -162,7 +163,10 @@ class _Reader:
         standing = [e for e in lines if not (courses.has_ended(e) or courses.is_expected(entry, e))]
         last = (standing or lines)[-1]
         subject = subject or self._subject(entry, last, self._fields(entry, last))
-        spread = min(len(set(map(job_of, standing))), occasions(standing))
+        spread = occasions(standing)
+        if entry.kind != Kind.BLACK_HOLE:  # there, one job that runs elsewhere shows the node's fault
+            spread = min(spread, len(set(map(job_of, standing))))
+        moved_on = all(courses.ended_well(entry, line) for line in standing)
         if subject.type != "startd" or spread < _SEVERAL or entry.note:
             standing = [line for line in standing if not courses.ended_well(entry, line)]
         if self._snapshot.live:
@@ -175,7 +179,7 @@ class _Reader:
         for earlier in reversed(lines[-5:-1]):  # a failure may take several lines to tell
             fields = fields if are_apart(earlier, last) else values(entry, earlier) | fields
         state = self._state(entry, standing)
-        return Episode(entry, subject, standing or lines, state, others, fields)
+        return Episode(entry, subject, standing or lines, state, others, fields, moved_on)
 
     def _state(self, entry: Entry, lines: list[LogEvent]) -> State:
         alarming = any(is_alarming(line.text) for line in lines[-1:])
@@ -222,7 +226,11 @@ class _Reader:
         runs = self._runs.get((event.log, job_of(event)), ())
         slots = [run.fields.get("slot", "") for run in runs if run.time <= event.time]
         known = {"host": self._directory.host(event), "slot": slots[-1] if slots else ""}
-        return {k: v for k, v in known.items() if v and v != UNNAMED} | values(entry, event)
+        known = {name: value for name, value in known.items() if value and value != UNNAMED}
+        # A refinement has no words of its own, and reads the line by those of what it refines.
+        worded = [name for name in entry.refines if name in event.entries and not entry.wordings]
+        own = values(self._meanings.catalogue[worded[0]] if worded else entry, event)
+        return known | self._courses.around(entry, event) | own
 
     def _subject(self, entry: Entry, event: LogEvent, fields: Mapping[str, str]) -> Party:
         kind, _, template = entry.subject.partition(" ")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from healer.analysis.directory import UNNAMED, Directory
 from healer.analysis.idle_claims import claimed_and_idle, standing_reason
 from healer.analysis.recurrence import after, cite, grouped, lately, story
-from healer.model.ad import Ad
+from healer.model.ad import Ad, host_in
 from healer.model.events import Event, LogEvent
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
 from healer.model.jobs import JobStatus
@@ -169,9 +169,10 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
     waiting = [claim for claim in claims if claim.idle >= BETWEEN_JOBS_SECONDS]
     exits = [e for e in snapshot.happened(Event.SHADOW_EXITED) if e.fields["status"] == _EXCEPTION]
     errors = [event for event in snapshot.happened(Event.FATAL) if event.daemon == "shadow"]
+    exits, errors = _written_at(snapshot, schedd, exits), _written_at(snapshot, schedd, errors)
     if orphans:
         deaths = [e for e in snapshot.happened(Event.DAEMON_DIED) if e.fields["name"] == "SCHEDD"]
-        yield _finding("orphaned", orphans, lead=True, more=deaths)
+        yield _finding("orphaned", orphans, lead=True, more=_written_at(snapshot, schedd, deaths))
     elif long and (exits or errors):
         said = f' Its error: "{errors[-1].fields["why"]}".' if errors else ""
         yield _finding("shadow-fails", long, lead=False, detail=said, more=[*exits, *errors])
@@ -183,6 +184,23 @@ def _judge(snapshot: Snapshot, schedd: Party, claims: list[_Claim]) -> Iterator[
         yield _finding("schedd-backlog", long, lead=lead)
     elif long:
         yield _finding("unknown", long, lead=True)
+
+
+def _written_at(snapshot: Snapshot, schedd: Party, lines: list[LogEvent]) -> list[LogEvent]:
+    """Without the lines of other hosts. An address and a name may be of one host."""
+    directory = snapshot.once(Directory)
+    own = directory.host_at(schedd.ad.machine or host_in(schedd.name))
+
+    def may_be_own(host: str) -> bool:
+        if UNNAMED in (host, own) or _is_address(host) != _is_address(own):
+            return True
+        return host == own or host == own.partition(".")[0] or own == host.partition(".")[0]
+
+    return [line for line in lines if may_be_own(directory.host(line))]
+
+
+def _is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()
 
 
 def _assigned(snapshot: Snapshot, claim: _Claim) -> bool:

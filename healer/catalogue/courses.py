@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 
-from healer.catalogue.lines import Meanings, job_of, values
+from healer.catalogue.lines import STARTING, Meanings, job_of, values
+from healer.catalogue.recognise import find
 from healer.model.entries import Entry
 from healer.model.events import LogEvent
 
@@ -19,6 +20,9 @@ _HANDSHAKE = 20  # seconds that one may take, by default
 _EXCUSED_WITHIN = 30  # seconds
 _ONE_COMMAND = 15  # lines; a tool's messages that stand further apart are of different commands
 _MOST_COMPARED = 6  # lines of an episode
+_ONE_RECORD = 8  # lines over which DAGMan, for one, spreads what it says of one thing
+_REMOVED = "Job was aborted"
+_STOPS = {"Job was held": "It was held afterwards", _REMOVED: "It was removed afterwards"}
 _PEER = re.compile(r"<(\d+\.\d+\.\d+\.\d+|\[[\w:]+\]):\d+")
 
 _Place = tuple[float, int]  # a line's time and number
@@ -35,6 +39,10 @@ def are_apart(one: LogEvent, other: LogEvent) -> bool:
         return True
     peers, others = _peers(one.text), _peers(other.text)
     return one.log == other.log and bool(peers and others) and peers.isdisjoint(others)
+
+
+def is_removal(line: LogEvent) -> bool:
+    return line.text.startswith(_REMOVED)
 
 
 def borders(lines: Sequence[LogEvent], others: Sequence[LogEvent], about: str = "") -> bool:
@@ -58,18 +66,25 @@ class Courses:
         self._meanings = meanings
         self.lines_of: dict[str, list[LogEvent]] = defaultdict(list)
         self._good_ends: dict[Hashable, list[_Place]] = defaultdict(list)
+        self._numbered: dict[tuple[str, int], LogEvent] = {}
+        self._stops: dict[Hashable, list[LogEvent]] = defaultdict(list)
         for line in sorted(events, key=_place):
+            self._numbered[line.log, line.line] = line
+            if line.text.startswith(tuple(_STOPS)) and (job := _course("job", line)):
+                self._stops[job].append(line)
             entries = meanings.all_in(line)
             for name in {*line.entries, *(entry.name for entry in entries)}:
                 self.lines_of[name].append(line)
             for entry in entries:
                 if entry.ends and (course := _course(entry.ends, line)):
                     self._good_ends[course].append(_place(line))
-        self._ends: dict[Hashable, dict[_Ender, _Place]] = {}
+        self._ends: dict[Hashable, dict[_Ender, LogEvent]] = {}
 
     def ended_well(self, entry: Entry, line: LogEvent) -> bool:
         """Whether the line's job, DAG or handshake came to a good end after it."""
         if self._next_end("job", line) or self._next_end("dag", line):
+            return True
+        if line.fields.get("phase") == STARTING and self._next_end("start", line):
             return True
         # The line that gives up a whole handshake is final, whatever the next connection does.
         one_method = entry.cause == "authentication" and not (entry.is_joined or entry.final)
@@ -81,10 +96,11 @@ class Courses:
         for entry in self._meanings.telling(line):
             fields = values(entry, line) if entry.same and entry.ended_by else {}
             for name in entry.ended_by:
-                for (host, daemon, same), place in self._last_places(name, entry.same).items():
+                for (host, daemon, same), end in self._last_lines(name, entry.same).items():
                     writer = _agree(host, line.host) and self._may_end(name, daemon, line)
                     agree = map(_agree, same, (fields.get(key, "") for key in entry.same))
-                    if place > _place(line) and writer and all(agree):
+                    later = _place(end) > _place(line) and not _are_siblings(line, end)
+                    if later and writer and all(agree):
                         return True
         return False
 
@@ -98,6 +114,24 @@ class Courses:
             for other in excuses
         )
 
+    def around(self, entry: Entry, line: LogEvent) -> dict[str, str]:
+        """The values that other lines give it: those beside it, and what became of its job."""
+        fields = {}
+        if before := self._numbered.get((line.log, line.line - 1)):
+            fields["before"] = before.text
+        for below in range(1, _ONE_RECORD + 1) if entry.continued_by else ():
+            other = self._numbered.get((line.log, line.line + below))
+            if other and (names := [n for n in entry.continued_by if n in other.entries]):
+                found = find(self._meanings.catalogue[names[0]], other.text)
+                fields |= found.fields if found else {}
+                break
+        stops = self._stops.get(_course("job", line), [])
+        for stop in stops[bisect_right(stops, _place(line), key=_place) :][:1]:
+            start = self._next_end("start", line)
+            if start is None or start > _place(stop):
+                fields["sequel"] = next(_STOPS[s] for s in _STOPS if stop.text.startswith(s))
+        return fields
+
     def _next_end(self, sort: str, line: LogEvent) -> _Place | None:
         ends = self._good_ends.get(_course(sort, line), ())
         later = bisect_right(ends, _place(line))
@@ -107,24 +141,29 @@ class Courses:
         """A message that any daemon may write, such as its banner, ends only its own troubles."""
         return bool(self._meanings.catalogue[name].daemon) or _agree(daemon, line.daemon)
 
-    def _last_places(self, name: str, same: tuple[str, ...]) -> dict[_Ender, _Place]:
-        """When and on which line each writer last gave this entry, for each value of `same`."""
+    def _last_lines(self, name: str, same: tuple[str, ...]) -> dict[_Ender, LogEvent]:
+        """The line in which each writer last gave this entry, for each value of `same`."""
         if (name, same) not in self._ends:
             last = self._ends[name, same] = {}
             for line in self.lines_of.get(name, ()):
                 fields = values(self._meanings.catalogue[name], line) if same else {}
                 told = tuple(fields.get(key, "") for key in same)
-                last[line.host, line.daemon, told] = _place(line)
+                last[line.host, line.daemon, told] = line
         return self._ends[name, same]
 
 
 def _course(sort: str, line: LogEvent) -> Hashable:
     """Equal for the lines of one job, DAG or handshake; None if the line is part of none."""
-    if sort == "job":
+    if sort in ("job", "start"):
         return (sort, line.log, job_of(line)) if job_of(line) else None
     if sort == "dag":
         return (sort, line.log) if line.daemon == "dagman" else None
     return sort, line.log, line.daemon, line.fields.get("pid")
+
+
+def _are_siblings(one: LogEvent, other: LogEvent) -> bool:
+    """Two jobs of one submission: that one ends well does not undo the other's failure."""
+    return "cluster" in one.fields and one.fields["cluster"] == other.fields.get("cluster")
 
 
 def _place(line: LogEvent) -> _Place:

@@ -9,6 +9,8 @@ from healer.catalogue.recognise import find, holds
 from healer.model.entries import Entry
 from healer.model.events import LogEvent
 
+STARTING = "starting"  # the `phase` of an event that befell a job before its program began
+
 _IN_ANY_LINE = {
     "path": re.compile(r"(?:(?<![\w:/>])/|\b[A-Za-z]:\\)[\w.@+-]+(?:[/\\][\w.@+-]*[\w@+-])*"),
     "knob": re.compile(r"\b(?!DC_|CONDOR_)[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b"),
@@ -76,7 +78,7 @@ class Meanings:
             entries = self._candidates[line.entries] = self._find_candidates(line.entries)
         if not any(entry.refines for entry in entries):
             return entries
-        fields = {**line.fields, "daemon": line.daemon, "text": line.text}
+        fields = {**line.fields, "daemon": line.daemon, "log": line.log, "text": line.text}
         entries = [entry for entry in entries if not entry.refines or holds(entry, fields)]
         beaten = {name for entry in entries for name in entry.instead_of}
         return [entry for entry in entries if entry.name not in beaten]

@@ -52,6 +52,8 @@ _CODES = {
     "SHADOW)": (re.compile(r"EXITING WITH STATUS (\d+)"), "shadow:{0}"),
     "Starter pid": (re.compile(r"^Starter pid \d+ exited with status (\d+)"), "starter:{0}"),
     "Process exited": (re.compile(r", status=(\d+)"), "job:{0}"),
+    "(return value ": (re.compile(r"\(return value (\d+)\)"), "job:{0}"),
+    "job proc (": (re.compile(r"\) failed with status (\d+)"), "job:{0}"),
     "ode ": (re.compile(r"(?:was held.* [Cc]ode|Hold state \(code|\bCode(?= \d+ Subcode))"
                         r" (\d+)(?:,| Subcode |)(-?\d*)"),
              "hold:{0}/{1} hold:{0}"),

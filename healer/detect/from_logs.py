@@ -11,7 +11,7 @@ from dataclasses import replace
 from healer.analysis.directory import UNNAMED
 from healer.analysis.episodes import LACKING, Episode, State, episodes
 from healer.analysis.recurrence import pace, stream
-from healer.catalogue.courses import borders
+from healer.catalogue.courses import borders, is_removal
 from healer.catalogue.lines import job_of
 from healer.detect import kinds, unexplained_errors
 from healer.model.events import WORK
@@ -36,10 +36,12 @@ def tell(
     noted = " ".join(note.text for note in notes)
     told = _causes_first(episodes(snapshot, kinds.depth_in_logs))
     excuses = [episode for episode in told if _is_no_fault_of_the_pool(episode)][:_MOST_NEIGHBOURS]
+    stops = [each for each in excuses if each.entry.kind == Kind.JOBS_HELD]
+    stops += [each for each in told if is_removal(each.lines[-1])][:_MOST_NEIGHBOURS]
     untold: list[Episode] = []
     for episode in told:
         entry = episode.entry
-        if entry.note and entry.vague and any(_is_held_for(episode, other) for other in excuses):
+        if _is_quoted_as_reason(episode, excuses) or _is_part_of_a_stop(episode, stops):
             continue
         if entry.harmless or (entry.note and not _is_trouble(episode)):
             untold.append(episode)
@@ -54,10 +56,14 @@ def tell(
         else:
             untold.append(episode)
     unexplained = [episode for episode in untold if _is_unexplained(episode, untold)]
-    said = [*(a.finding() for a in accounts), *unexplained_errors.tell(snapshot, unexplained)]
-    yield from (_aged(snapshot, item) if isinstance(item, Finding) else item for item in said)
+    jobs_fail = any(each.goes_on and each.subject.type == "user" for each in excuses)
+    for each in accounts:
+        overtaken = jobs_fail and each.own is not None and each.own.moved_on
+        yield _aged(snapshot, each.finding(), overtaken=overtaken)
+    for item in unexplained_errors.tell(snapshot, unexplained):
+        yield _aged(snapshot, item) if isinstance(item, Finding) else item
     if not snapshot.live:
-        yield from notes_on(e for e in untold if not _is_beside_trouble(e, accounts))
+        yield from notes_on(each for each in untold if not _is_beside_trouble(each, accounts))
 
 
 def _causes_first(found: Sequence[Episode]) -> list[Episode]:
@@ -93,9 +99,10 @@ def _follows_from(episode: Episode, cause: Episode) -> bool:
     return borders(episode.lines, cause.lines) and not _are_two_rows(episode, cause)
 
 
-def _is_held_for(eviction: Episode, cause: Episode) -> bool:
-    """A node that holds a job evicts it first. That job does not start again by itself."""
-    return cause.entry.kind == Kind.JOBS_HELD and borders(eviction.lines, cause.lines)
+def _is_part_of_a_stop(eviction: Episode, stops: Sequence[Episode]) -> bool:
+    """A running job that is held or removed is evicted first. It does not start again by itself."""
+    plain = bool(eviction.entry.note) and eviction.entry.vague
+    return plain and any(borders(eviction.lines, stop.lines) for stop in stops)
 
 
 def _are_two_rows(one: Episode, other: Episode) -> bool:
@@ -113,6 +120,12 @@ def _is_beside_trouble(episode: Episode, accounts: Sequence[Account]) -> bool:
     """A line that is harmless in a healthy log may be part of the failure next to it."""
     timelines = (account.first.timeline for account in accounts[:_MOST_NEIGHBOURS])
     return bool(episode.entry.harmless) and any(borders(episode.lines, t) for t in timelines)
+
+
+def _is_quoted_as_reason(episode: Episode, causes: Sequence[Episode]) -> bool:
+    """A line that a failure gives as its reason is not harmless there, and is told only once."""
+    reasons = {cause.fields.get("before") for cause in causes if "{before" in cause.entry.means}
+    return bool(reasons) and any(line.text in reasons for line in episode.lines)
 
 
 def _is_unexplained(episode: Episode, untold: Sequence[Episode]) -> bool:
@@ -143,7 +156,10 @@ def _account_for(episode: Episode, accounts: Sequence[Account], live: bool) -> A
     def shares_a_line(account: Account) -> bool:
         return any((line.log, line.line) in places for line in account.first.timeline)
 
-    ranked = sorted(near, key=shares_a_line, reverse=True)
+    def closeness(account: Account) -> tuple[bool, bool]:
+        return shares_a_line(account), account.first.subject == episode.subject
+
+    ranked = sorted(near, key=closeness, reverse=True)
     return next((each for each in ranked if _belongs(episode, each, shares_a_line(each))), None)
 
 
@@ -183,8 +199,11 @@ def _of_other_jobs(episode: Episode, other: Episode) -> bool:
     return bool(jobs and others) and jobs.isdisjoint(others)
 
 
-def _aged(snapshot: Snapshot, finding: Finding) -> Finding | Note:
-    """Silence alone ends nothing in saved logs, but what was last seen long ago is less certain."""
+def _aged(snapshot: Snapshot, finding: Finding, *, overtaken: bool = False) -> Finding | Note:
+    """Silence alone ends nothing in saved logs, but what was last seen long ago is less certain.
+
+    `overtaken`: its jobs got over it, while others have ended badly. That is then the news.
+    """
     if snapshot.live or not finding.timeline or finding.subject.ad.address:
         return finding
     last, rhythm = finding.timeline[-1], 2.5 * pace(finding.timeline)
@@ -193,6 +212,6 @@ def _aged(snapshot: Snapshot, finding: Finding) -> Finding | Note:
         return finding
     summary = f"{finding.summary} It was last seen {span(ago)} before the files end."
     worked = [event.time for event in snapshot.happened(*WORK) if stream(event) == stream(last)]
-    if worked and worked[-1] - last.time > max(_OLD, rhythm):
+    if overtaken or (worked and worked[-1] - last.time > max(_OLD, rhythm)):
         return Note(PASSED, finding.subject, f"{summary} ({last.source})")
     return replace(finding, summary=summary, lead=True)

@@ -32,6 +32,7 @@ _ACTIVITY = (
 )
 _FETCH_STEPS = (Event.FETCHING, Event.FETCH_FAILED, Event.CONNECT_FAILED, Event.TURNED_AWAY)
 _LIFE = (Event.DAEMON_STARTED, Event.DAEMON_DIED, Event.DAEMON_EXITED, Event.DAEMON_UNSTARTABLE)
+_LAST_UPDATE_SECONDS = 5  # by which an ad may reach the collector after its sender has gone
 _HOW_TO_ALLOW = (
     f"{how_to_allow(Party('collector', UNNAMED), 'NEGOTIATOR', 'the negotiator')} Old releases "
     "use HOSTALLOW_NEGOTIATOR. If the negotiator's host is not the central manager, take "
@@ -173,11 +174,16 @@ def _replaced(snapshot: Snapshot, overdue: list[Ad]) -> bool:
     )
 
 
-def _end(snapshot: Snapshot) -> list[LogEvent]:
-    """The master's last words on its negotiator, if they say that it does not run."""
+def _end(snapshot: Snapshot, ad: Ad) -> list[LogEvent]:
+    """Its own master's last words on a negotiator, if they say that it does not run."""
+    host, machine = snapshot.once(Directory).host, ad.machine or UNNAMED
     named = ((e, e.fields.get("name") or e.fields["path"]) for e in snapshot.happened(*_LIFE))
     life = [line for line, name in named if "negotiator" in name.lower()]
-    return [line for line in life[-1:] if line.event is not Event.DAEMON_STARTED]
+    own = [line for line in life if machine == UNNAMED or host(line) in (machine, UNNAMED)]
+    # A negotiator that was at work after these words has been started again.
+    cycles = (e.time for e in snapshot.happened(*_ACTIVITY) if e.host == machine)
+    alive = max([ad.count("LastHeardFrom"), *cycles]) - _LAST_UPDATE_SECONDS
+    return [e for e in own[-1:] if e.event is not Event.DAEMON_STARTED and e.time >= alive]
 
 
 def _silent(snapshot: Snapshot, negotiator: Party) -> Iterator[Finding]:
@@ -189,7 +195,7 @@ def _silent(snapshot: Snapshot, negotiator: Party) -> Iterator[Finding]:
         return
     if answers is False:
         seen.append(Evidence(f"negotiator:{ad.name}", f"no answer at {ad.address}"))
-    is_gone = bool(_stopped(snapshot, ad) or _end(snapshot) or timeline.refuses(negotiator))
+    is_gone = bool(_stopped(snapshot, ad) or _end(snapshot, ad) or timeline.refuses(negotiator))
     if is_gone or answers is False or not snapshot.live:
         found = _finding(snapshot, negotiator, _last_sign(snapshot, ad), is_gone, lines, *seen)
         yield replace(found, lead=not (is_gone or lines or answers is False))
@@ -212,17 +218,18 @@ def _unheard(snapshot: Snapshot, negotiator: Party, age: Evidence) -> Iterator[F
 
 def _missing(snapshot: Snapshot) -> Iterator[Finding]:
     """No ad at all. A pool with nothing to match may well have no negotiator."""
-    cycles, end = snapshot.happened(*_ACTIVITY), _end(snapshot)
+    homes = [ad for ad in snapshot.masters if "NEGOTIATOR_StartTime" in ad]
+    homes.sort(key=lambda ad: -ad.count("NEGOTIATOR_StartTime"))
+    running = [ad.machine for ad in homes if ad.count("NEGOTIATOR_StartTime")]
+    cycles = snapshot.happened(*_ACTIVITY)
+    end = _end(snapshot, Ad(Machine=running[0]) if running else Ad())
     waiting = any(queue.idle for queue in snapshot.queues.values())
     waiting |= any(ad.count("TotalIdleJobs") for ad in snapshot.schedds if not snapshot.live)
     died = any(event.event is not Event.DAEMON_EXITED for event in end)
-    runs = any(ad.count("NEGOTIATOR_StartTime") for ad in snapshot.masters)
-    matters = waiting or died or (runs and bool(cycles))
+    matters = waiting or died or bool(running and cycles)
     cycling = cycles and not end and lately(snapshot, cycles[-1].time, cycle_period(snapshot))
     if snapshot.refilling or not snapshot.was_read("collector") or cycling or not matters:
         return
-    homes = [ad for ad in snapshot.masters if "NEGOTIATOR_StartTime" in ad]
-    homes.sort(key=lambda ad: -ad.count("NEGOTIATOR_StartTime"))
     started = homes[0].moment("NEGOTIATOR_StartTime") if homes else None
     if started and snapshot.once(Timeline).is_settling(Party("negotiator", homes[0].machine)):
         return
@@ -244,7 +251,7 @@ def _finding(
     lines: list[LogEvent],
     *seen: Evidence,
 ) -> Finding:
-    host, end = negotiator.ad.machine, _end(snapshot)
+    host, end = negotiator.ad.machine, _end(snapshot, negotiator.ad)
     absent = (
         "No negotiator is running in this pool, so no job is matched.",
         f"Read the MasterLog on {host} to see why it stopped. DAEMON_LIST must include NEGOTIATOR. "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from healer.analysis.directory import Directory, endpoint, fetch_command, last_words
+from healer.analysis.directory import UNNAMED, Directory, endpoint, fetch_command, last_words
 from healer.analysis.recurrence import after, cite, enough, grouped, lately, occasions, story
 from healer.analysis.skipped_schedds import Skipped, skipped_schedds
 from healer.detect.kinds import Traits, its_subject
@@ -81,7 +81,12 @@ def _without_ads(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _blocked(snapshot: Snapshot, schedd: Party, waits: list[LogEvent]) -> Finding | None:
-    working = snapshot.happened(Event.SHADOW_STARTED, Event.MAX_JOBS_RUNNING)
+    if not waits:
+        return None
+    host = snapshot.once(Directory).host
+    hosts = {host(waits[-1]), schedd.machine, UNNAMED}
+    starts = snapshot.happened(Event.SHADOW_STARTED, Event.MAX_JOBS_RUNNING)
+    working = [line for line in starts if host(line) in hosts]
     waits = after(waits, working[-1].time if working else 0)
     gave_up = any("FAILURE" in event.text or "delayed" in event.text for event in waits)
     if not (gave_up or occasions(waits) > 2) or not lately(snapshot, waits[-1].time, _CREDMON_PACE):

@@ -50,12 +50,13 @@ class Entry:
     certain: bool = False  # the lines are proof, not just a lead
     same: tuple[str, ...] = ()  # fields in which the lines of one episode agree
     ended_by: tuple[str, ...] = ()  # entries, as are the other lists
-    ends: str = ""  # it shows that its "job", "dag" or "handshake" has ended well
+    ends: str = ""  # it shows that its "job", "start", "dag" or "handshake" has ended well
     final: bool = False  # it gives up a whole handshake, and not just one method
     needs: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     unless_near: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()
+    continued_by: tuple[str, ...] = ()  # their next line, just below, gives it further values
 
     @property
     def is_joined(self) -> bool:
@@ -65,7 +66,7 @@ class Entry:
     @property
     def references(self) -> tuple[str, ...]:
         """The other entries that it names."""
-        conditions = *self.needs, *self.unless, *self.unless_near
+        conditions = *self.needs, *self.unless, *self.unless_near, *self.continued_by
         return *self.refines, *self.instead_of, *self.ended_by, *conditions, *self.explains
 
     @property

@@ -9,6 +9,7 @@ from healer.catalogue.recognise import Recogniser
 
 ENTRIES = catalogue.load().values()
 IN_ANY_LINE = {"daemon", "DAEMON", "host", "slot", "job", "path", "folder", "knob", "address"}
+FROM_OTHER_LINES = {"before", "sequel"}
 
 
 def test_they_pass_the_checks_that_a_sites_entries_must():
@@ -22,9 +23,10 @@ def test_a_code_has_one_meaning():
 
 def test_a_sentence_uses_only_fields_that_its_lines_have():
     def unknown(entry):
-        named = {field for wording in entry.wordings for field in formats.fields(wording)}
+        sources = (entry, *(catalogue.load()[name] for name in entry.continued_by))
+        named = {name for each in sources for w in each.wordings for name in formats.fields(w)}
         used = re.findall(r"\{(\w+)[|}]", f"{entry.means} {entry.advice} {entry.subject}")
-        return set(used) - named - IN_ANY_LINE - {"text", "reason", "methods"}
+        return set(used) - named - IN_ANY_LINE - {"text", "reason", "methods"} - FROM_OTHER_LINES
 
     plain = (entry for entry in ENTRIES if entry.wordings and not entry.pattern)
     assert {entry.name: unknown(entry) for entry in plain if unknown(entry)} == {}

@@ -116,4 +116,5 @@ def test_an_analysis_counts_only_for_a_waiting_job(tmp_path, state, leads):
 
 def test_a_job_event_log_beside_a_daemons_is_not_refused(tmp_path):
     events = f"001 (007.000.000) 05/14 09:00:00 Job executing on host: {startd(1)}\n...\n"
-    assert len(saved(tmp_path, job=events, StartLog=log((0, CLAIMED))).events) == 1
+    read = saved(tmp_path, job=events, StartLog=log((0, CLAIMED))).events
+    assert [event.daemon for event in read] == ["startd", "job"]

@@ -80,7 +80,8 @@ def _shown_by(snapshot: Snapshot, node: Party, losses: Sequence[Loss]) -> Cause 
 
 def _backlog(snapshot: Snapshot, node: Party, losses: Sequence[Loss]) -> Cause | None:
     """A schedd with claims yet to send is late, unless it claims all nodes but this one."""
-    for schedd in {schedd for loss in losses for schedd in loss.schedds}:
+    schedds = {schedd for loss in losses for schedd in loss.schedds}
+    for schedd in sorted(schedds, key=lambda schedd: schedd.name):
         queued = schedd.ad.count("NumPendingClaimsInQueue")
         if queued and not snapshot.once(Verdicts).is_passed_by(node.name):
             text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"

@@ -20,6 +20,7 @@ from healer.observe.saved.analyze import Analysis
 from healer.observe.saved.excerpts import Excerpts
 from healer.observe.saved.inventory import Inventory
 from healer.observe.saved.mail import Row
+from healer.observe.saved.phases import Phases
 from healer.observe.saved.verbatim import SAMPLE, is_verbatim
 
 _VOCABULARY = re.compile(r"(?i:condor)|DaemonCore|ClassAd|SECMAN|\b(?:schedd|startd)\b")
@@ -28,7 +29,8 @@ _SUBJECT = re.compile(r"The \w+ ")  # many of HTCondor's own sentences begin lik
 # What an event says of a job's usage.
 _USAGE = re.compile(
     r"\s*(?:Usr \d|\(0\) (?:CPU times|Job was not checkpointed)|[\d.]+  -  |Partitionable Res"
-    r"|(?:Cpus|Disk|Memory|G[Pp][Uu]s|Io|Time)\w*(?: \(\w+\))? +:)"
+    r"|(?:Cpus|Disk|Memory|G[Pp][Uu]s|Io|Time)\w*(?: \(\w+\))? +:"
+    r"|\w+(?: \(\w+\))? +:(?: +[\d.]+(?!\S)|\s*$))"  # a resource that the site has named
 )
 _ASSIGNMENTS = re.compile(r"^([A-Za-z_]\w*) = (.+)", re.MULTILINE)
 # How an error begins that has no time stamp: with its word, perhaps after the name of a program.
@@ -65,6 +67,7 @@ class Document:
         self._excerpts = Excerpts(headers.daemon_of(name.rpartition("/")[2]))
         self._analysis = Analysis()
         self._holds = Window()
+        self._phases = Phases()
         self._ad: ads.Printed | None = None
         self._columns: list[str] = []
         self._after_log_line = False
@@ -104,6 +107,7 @@ class Document:
         scanner, data = self._scanner, block.encode(errors="replace")
         scanner.daemon, scanner.host = self._excerpts.daemon, self._excerpts.host
         events = list(scanner.scan(data))
+        self._phases.forget()
         self._excerpts.resume(scanner.daemon)
         self.tally += tally_of(events)
         self._window.extend(events)
@@ -206,7 +210,8 @@ class Document:
         """An event in a job's log runs on to a row of dots, and is read as one message."""
         body = list(takewhile(lambda r: not r.header and r.text.strip() != "...", following))
         said = (r.text for r in body if not (mail.is_personal(r.text) or _USAGE.match(r.text)))
-        whole = header._replace(message=" ".join([header.message, *said]))
+        fields = header.fields | self._phases.follow(header.fields.get("job", ""), row.text)
+        whole = header._replace(message=" ".join([header.message, *said]), fields=fields)
         return self._scanner.event(whole, time, row.number), 1 + len(body)
 
     def _is_htcondors(self, event: LogEvent | None) -> bool:

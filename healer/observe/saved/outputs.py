@@ -24,6 +24,8 @@ _PYTHON = re.compile(
     r"|(?:\*\*\* )?[\w.]+(?:Error|Exception): )"
 )
 _REASON = re.compile(r'\s*(?:Remove|(?:Last)?Vacate)Reason = "')
+# No message ends with these, so a line that does was wrapped.
+_DANGLING = re.compile(r" (?:to|from|at|of|for|with|(?:to|from) file|\(errno(?: \d+\))?)$")
 _CODE_SPAN = re.compile(r"`+([^`]{12,})`")
 
 
@@ -83,4 +85,12 @@ def _joint(before: str, text: str) -> str:
         return "" if prose or _COMMAND.match(text) or " " not in text else " Reason: "
     failed_submit = _SUBMITTING.search(before) and text.startswith("ERROR")
     open_code = before.count("`") % 2 and "`" in text and "``" not in before + text
-    return " " if failed_submit or open_code or _CODES.fullmatch(text) else ""
+    return " " if failed_submit or open_code or _is_broken_off(before, text) else ""
+
+
+def _is_broken_off(before: str, text: str) -> bool:
+    """The codes of a hold, or the rest of a wrapped reason, whatever that begins with."""
+    if _CODES.fullmatch(text):
+        return True
+    dangles = _DANGLING.search(before[-20:]) and innermost(before)
+    return bool(dangles) and not (is_prose(text) or is_command(text) or text.startswith("..."))
