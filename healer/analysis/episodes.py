@@ -164,7 +164,9 @@ class _Reader:
         last = (standing or lines)[-1]
         subject = subject or self._subject(entry, last, self._fields(entry, last))
         spread = occasions(standing)
-        if entry.kind != Kind.BLACK_HOLE:  # there, one job that runs elsewhere shows the node's fault
+        if (
+            entry.kind != Kind.BLACK_HOLE
+        ):  # there, one job that runs elsewhere shows the node's fault
             spread = min(spread, len(set(map(job_of, standing))))
         moved_on = all(courses.ended_well(entry, line) for line in standing)
         if subject.type != "startd" or spread < _SEVERAL or entry.note:

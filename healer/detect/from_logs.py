@@ -63,7 +63,9 @@ def tell(
     for item in unexplained_errors.tell(snapshot, unexplained):
         yield _aged(snapshot, item) if isinstance(item, Finding) else item
     if not snapshot.live:
-        yield from notes_on(each for each in untold if not _is_beside_trouble(each, accounts))
+        unknown = [each for each in untold if each.entry is LACKING][:_MOST_NEIGHBOURS]
+        rest = (each for each in untold if not _is_beside_trouble(each, accounts))
+        yield from notes_on(_with_unknown_reason(each, unknown) for each in rest)
 
 
 def _causes_first(found: Sequence[Episode]) -> list[Episode]:
@@ -122,9 +124,18 @@ def _is_beside_trouble(episode: Episode, accounts: Sequence[Account]) -> bool:
     return bool(episode.entry.harmless) and any(borders(episode.lines, t) for t in timelines)
 
 
+def _with_unknown_reason(episode: Episode, unknown: Sequence[Episode]) -> Episode:
+    """Where a user's failure does not say why, an error beside it that healer lacks may."""
+    if not (episode.entry.vague and episode.subject.type == "user"):
+        return episode
+    beside = [other.lines[-1].text for other in unknown if borders(other.lines, episode.lines)]
+    return replace(episode, fields={**episode.fields, "beside": beside[0]}) if beside else episode
+
+
 def _is_quoted_as_reason(episode: Episode, causes: Sequence[Episode]) -> bool:
     """A line that a failure gives as its reason is not harmless there, and is told only once."""
-    reasons = {cause.fields.get("before") for cause in causes if "{before" in cause.entry.means}
+    quoting = (cause for cause in causes if cause.goes_on and "{before" in cause.entry.means)
+    reasons = {cause.fields.get("before") for cause in quoting}
     return bool(reasons) and any(line.text in reasons for line in episode.lines)
 
 

@@ -56,6 +56,8 @@ def _text(code: str, episode: Episode) -> str:
     place = f"{last.source}, {amount(total(episode.lines), 'line')}"
     quote = f'"{shortened(last.text, QUOTED)}" ({place}).'
     means = " ".join([episode.words(entry.means), *episode.detail])
+    if beside := episode.fields.get("beside"):
+        means += f' A line beside it says: "{shortened(beside, QUOTED)}".'
     advice = advice_with_sequel([episode.words(entry.advice)], episode)
     texts = {
         "harmless": f"Harmless: {quote} {episode.words(entry.harmless)}",

@@ -204,11 +204,16 @@ def test_10000_hosts_cost_a_few_bytes_each_and_a_blackout_a_few_probes():
 
 
 def master_log(*events):
-    fields = {"name": "STARTD", "path": "/usr/sbin/condor_startd"}
+    fields = {"name": "STARTD", "path": "/usr/sbin/condor_startd", "pid": "7"}
+    own = {
+        Event.RESTART_PLANNED: {"delay": "900"},
+        Event.DAEMON_EXITED: {"status": "0"},
+        Event.DAEMON_DIED: {"how": "exited with status 4"},
+    }
     return tuple(
         LogEvent(
             *(NOW - 100 + line, event, "master", "n1", "MasterLog", line, ""),
-            fields | ({"delay": "900"} if event is Event.RESTART_PLANNED else {}),
+            fields | own.get(event, {}),
         )
         for line, event in enumerate(events)
     )
@@ -229,6 +234,8 @@ def test_with_no_ad_left_the_masters_log_tells_a_crash_from_an_off(live, events,
     masters = hosts(NOW, "n1", startd=0)["masters"] if live else ()
     found = Passes(daemon_down)(live=live, masters=masters, events=master_log(*events))
     assert [(f.subject.name, f.since) for f in found] == [("n1", NOW - 99)] * down
+    whole = Snapshot(NOW, live=live, masters=masters, events=master_log(*events))
+    assert not detect.run(whole).failures  # the other detectors read these lines too
 
 
 def test_a_dead_startd_is_remembered_when_its_ad_has_expired():
