@@ -57,15 +57,20 @@ def tell(
             untold.append(episode)
     unexplained = [episode for episode in untold if _is_unexplained(episode, untold)]
     jobs_fail = any(each.goes_on and each.subject.type == "user" for each in excuses)
-    for each in accounts:
-        overtaken = jobs_fail and each.own is not None and each.own.moved_on
-        yield _aged(snapshot, each.finding(), overtaken=overtaken)
+    aged = [
+        _aged(
+            snapshot, each.finding(), overtaken=jobs_fail and bool(each.own and each.own.moved_on)
+        )
+        for each in accounts
+    ]
+    yield from (item for item in aged if isinstance(item, Finding))
     for item in unexplained_errors.tell(snapshot, unexplained):
         yield _aged(snapshot, item) if isinstance(item, Finding) else item
     if not snapshot.live:
         unknown = [each for each in untold if each.entry is LACKING][:_MOST_NEIGHBOURS]
         rest = (each for each in untold if not _is_beside_trouble(each, accounts))
         yield from notes_on(_with_unknown_reason(each, unknown) for each in rest)
+    yield from (item for item in aged if isinstance(item, Note))  # after what still stands
 
 
 def _causes_first(found: Sequence[Episode]) -> list[Episode]:

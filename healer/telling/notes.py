@@ -17,15 +17,15 @@ _MOST_OWN_FAULTS, _MOST_OTHERS = 10, 5  # notes of one code
 
 
 def notes(episodes: Iterable[Episode]) -> Iterator[Note]:
-    """One for each entry, party and detail, a user's own faults first."""
+    """One for each entry, party and detail, a user's own faults first and the harmless last."""
     by_code: dict[str, list[Note]] = defaultdict(list)
     alike = grouped(episodes, lambda e: (_code(e), e.subject, e.entry.name, tuple(e.detail)))
     for (code, subject, _, _), same in alike.items():
         if code:
             by_code[code].append(Note(code, subject, _text(code, _merged(same))))
     yield from by_code.pop(OWN_FAULT, [])[-_MOST_OWN_FAULTS:]
-    for listed in by_code.values():
-        yield from listed[-_MOST_OTHERS:]
+    for code in sorted(by_code, key=lambda code: code == "harmless"):
+        yield from by_code[code][-_MOST_OTHERS:]
 
 
 def _merged(episodes: Sequence[Episode]) -> Episode:

@@ -177,7 +177,7 @@ def test_a_node_that_keeps_failing_set_up_is_not_cleared_by_other_nodes(tmp_path
 def test_but_days_later_it_gives_way_to_how_the_jobs_ended(tmp_path):
     text = job(SUBMITTED, *[NO_VOLUME] * 3, BEGAN) + job(exited(1), day=17)
     assert "status 1" in noted(tmp_path, text, "own-fault")[0]
-    assert "LVM" in noted(tmp_path, text, "passed")[0]
+    assert said(tmp_path, text).index("status 1") < said(tmp_path, text).index("LVM")
 
 
 def test_an_evicted_job_that_was_then_held_does_not_start_again(tmp_path):
@@ -233,6 +233,15 @@ def test_a_reason_that_is_wrapped_by_hand_is_one_message(tmp_path):
     )
     (note,) = noted(tmp_path, text, "own-fault")
     assert "did not write an output file" in note
+
+
+def test_a_listings_row_that_is_cut_at_a_small_word_does_not_take_in_the_next(tmp_path):
+    text = (
+        " ID      OWNER     HELD_SINCE  HOLD_REASON\n"
+        " 7.0  ann  5/14 09:00 Error from slot1@n1.example.net: Failed to execute 'go' with\n"
+        " 8.0  ann  5/14 09:01 The job exceeded allowed job duration of 1:00:00\n"
+    )
+    assert len(noted(tmp_path, text, "own-fault")) == 2
 
 
 def test_a_scanner_is_named_and_its_broken_connections_are_no_fault(tmp_path):

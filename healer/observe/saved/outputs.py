@@ -25,7 +25,15 @@ _PYTHON = re.compile(
 )
 _REASON = re.compile(r'\s*(?:Remove|(?:Last)?Vacate)Reason = "')
 # No message ends with these, so a line that does was wrapped.
-_DANGLING = re.compile(r" (?:to|from|at|of|for|with|(?:to|from) file|\(errno(?: \d+\))?)$")
+_DANGLING = re.compile(r"(?: (?:to|from|at|of|for|with|(?:to|from) file)|: \(errno(?: \d+\))?)$")
+_OPENINGS = (
+    "...",
+    "Error from ",
+    "Transfer input ",
+    "Transfer output ",
+    "Hold reason",
+    "HoldReason",
+)
 _CODE_SPAN = re.compile(r"`+([^`]{12,})`")
 
 
@@ -93,4 +101,6 @@ def _is_broken_off(before: str, text: str) -> bool:
     if _CODES.fullmatch(text):
         return True
     dangles = _DANGLING.search(before[-20:]) and innermost(before)
-    return bool(dangles) and not (is_prose(text) or is_command(text) or text.startswith("..."))
+    # A listing cuts its rows off at any word.
+    next_row = _NUMBERS.match(text) or _BULLET.match(text) or text.startswith(_OPENINGS)
+    return bool(dangles) and not (next_row or is_prose(text) or is_command(text))
