@@ -97,7 +97,8 @@ class Repair(Mending):
             yield Block(Reason.UNCONFIRMED, why)
         services = [kind for kind in _SERVICES if host.every(kind)]
         if services and self.needs_empty(move, situation):
-            yield Block(Reason.HARM, f"the host also runs a {services[0]}")
+            text = f"the host also runs a {services[0]}, which `{move.step.repair}` could disturb"
+            yield Block(Reason.HARM, text)
         yield from () if move.order else _too_many(situation, planned)
         yield from super().objections(move, situation, planned)
 
@@ -120,8 +121,8 @@ class Repair(Mending):
         if not having:
             fix = (
                 "On each node, run `healer setup --role node --arm` as root, add "
-                "`HEALER_REPAIRS = clean-scratch, reboot` to its HTCondor configuration, and "
-                "run `condor_reconfig`."
+                "`HEALER_REPAIRS = clean-scratch, restart-condor, reboot` to its HTCondor "
+                "configuration, and run `condor_reconfig`."
             )
             return [
                 Readiness(

@@ -12,9 +12,11 @@ from functools import cached_property
 
 from healer.analysis.recurrence import grouped
 from healer.analysis.tallies import sort_of
+from healer.model.findings import Finding
 from healer.model.history import Attempt, Hold
 from healer.model.outcomes import End, Outcome
 from healer.model.scope import Scope, Victim
+from healer.model.snapshot import Snapshot
 from healer.model.stories import Hit, Story
 
 _LATE = 30  # seconds by which a schedd's record of a failure may follow the failure
@@ -89,6 +91,20 @@ class Aftermath:
     def _good_starts(self) -> dict[str, list[float]]:
         good = grouped((e for e in self._outcomes if e.end is End.WELL), lambda e: e.user)
         return {user: sorted(each.started for each in own) for user, own in good.items()}
+
+
+def victims_of(finding: Finding, snapshot: Snapshot) -> Sequence[Victim]:
+    """Its failed attempts, or else the jobs that it keeps on a slot, such as stranded ones."""
+    jobs = (party.ad for party in finding.affected if party.type == "job")
+    return finding.victims or [
+        Victim(
+            *(job.text("GlobalJobId").partition("#")[0], job.job_id),
+            *(int(job.count("NumShadowStarts")), job.text("User"), snapshot.node_of(slot)),
+            *(job.count("JobCurrentStartDate"), finding.since, finding.summary),
+        )
+        for job in jobs
+        if (slot := job.text("RemoteHost"))
+    ]
 
 
 def _is_among_jobs(outcome: Outcome, scope: Scope) -> bool:

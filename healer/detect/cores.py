@@ -133,7 +133,8 @@ def _reasons(snapshot: Snapshot, findings: Sequence[Finding], wanted: set[str]) 
     reasons = dict.fromkeys(fenced, "fenced")
     reasons |= {party.name: found.cause for found in refusing for party in found.affected}
     reasons |= snapshot.view(all_withheld)
-    return reasons | dict.fromkeys(snapshot.once(ClosedNodes).unhealthy, "unhealthy")
+    checked = (party.name for f in findings if f.cause.startswith("check-") for party in f.affected)
+    return reasons | dict.fromkeys((*snapshot.once(ClosedNodes).unhealthy, *checked), "unhealthy")
 
 
 def _spoils_a_node(fault: Finding) -> bool:

@@ -19,8 +19,8 @@ CAUSES = (*(f"check-{kind}" for kind in node_checks.KINDS), "check-many-nodes")
 _OF_ONE_NODE = ("scratch", "gpu")  # many that fail together still need a repair each
 _ADVICE = {
     "scratch": (
-        "Log in to the node, and run `df -h $(condor_config_val EXECUTE)`. Free some space "
-        "there, or repair that disk."
+        "Log in to the node, and run `df -h $(condor_config_val EXECUTE)`. If that disk is full, "
+        "free some space. If it is read-only, look for disk errors with `dmesg`."
     ),
     "mount": "Check that the file server is up. Then mount the file system again on the node.",
     "container": "Restart or reinstall its container runtime.",

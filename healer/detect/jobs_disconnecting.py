@@ -25,7 +25,7 @@ from healer.parties.thresholds import RECONNECT_PAUSE_SECONDS, RECONNECT_SECONDS
 from healer.parties.timeline import Timeline, is_cut_off
 
 _MOST_JOBS = 500  # of one schedd
-_AFFECTED, _SHOWN = 50, 3
+_SHOWN = 3
 _STRANDED, _CUT_OFF, _RETURNING, _UNASKED = "stranded", "cut-off", "returning", "unasked"
 _OUTLOOKS = {  # of the jobs that get only a note
     _RETURNING: "The startd answers again and still has the jobs, so contact should soon return.",
@@ -115,7 +115,7 @@ def _of_jobs(snapshot: Snapshot, subject: Party, cause: str, jobs: Sequence[Susp
         f"no contact for {span(snapshot.time - _since(jobs[0]))}. {why}",
         advice,
         tuple(_evidence(snapshot, job) for job in jobs[:_SHOWN]),
-        affected=tuple(Party("job", job.job.job_id, job.job) for job in jobs[:_AFFECTED]),
+        affected=tuple(Party("job", job.job.job_id, job.job) for job in jobs),
         sources=(
             "collector",
             *(f"schedd:{s}{part}" for s in schedds for part in ("", f":{Ask.JOBS}")),

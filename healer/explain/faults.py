@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from healer.analysis.waits.waiting import Standing, Verdict
-from healer.model.ad import Ad
+from healer.explain.fit import Fitting
+from healer.model.ad import Ad, host_in
 from healer.model.findings import Finding, Kind, Party
 from healer.model.snapshot import Shape
 
@@ -42,6 +43,15 @@ def fault_behind(
         if any(map(explains, told)) or (folded and verdict.standing is Standing.STUCK):
             return finding
     return None
+
+
+def failed_check(findings: Sequence[Finding], fit: Fitting) -> Finding | None:
+    """One of healer's own checks keeps the job off the slot that comes nearest to fitting it."""
+    if fit.emptied or not fit.mismatch or "HealerKeepsOff" not in fit.mismatch.text:
+        return None
+    told = (each for finding in findings for each in finding.with_symptoms)
+    checks = (each for each in told if each.cause.startswith("check-"))
+    return next((c for c in checks if c.subject.machine == host_in(fit.mismatch.slot)), None)
 
 
 def fault_on(findings: Sequence[Finding], slot: Ad) -> Finding | None:

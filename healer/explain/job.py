@@ -12,7 +12,7 @@ from healer.analysis.withheld import is_glidein, withheld
 from healer.explain import slotless
 from healer.explain.answer import Explanation, Outlook, Said
 from healer.explain.closed import start_advice, way_back
-from healer.explain.faults import fault_behind
+from healer.explain.faults import failed_check, fault_behind
 from healer.explain.fit import Fitting, Mismatch
 from healer.expressions import quote
 from healer.model.ad import Ad, host_in
@@ -148,6 +148,8 @@ def idle(
     answer = _answer(job, said, *evidence)
     if elsewhere or (verdict.standing is Standing.LIMITED and verdict.code != "curbed"):
         return answer
+    if verdict.standing is Standing.NO_FIT and (check := failed_check(findings, fit)):
+        return _with_fault(replace(answer, evidence=evidence[:1]), check, Standing.STUCK, 1)
     slots = list(snapshot.fitting(shape.fits)) or fit.emptied
     fault = fault_behind(findings, shape, slots, verdict)
     return _with_fault(answer, fault, verdict.standing, len(slots)) if fault else answer

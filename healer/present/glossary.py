@@ -72,7 +72,7 @@ _OBJECTIONS: dict[str, str] = {
     Reason.POLICY_BUDGET: "the policy had reached its limit of actions per hour",
     Reason.POOL_BUDGET: "healer had reached its limit of actions per hour",
     Reason.STORM: "too many hosts had problems at once",
-    Reason.HARM: "it could have harmed a running job",
+    Reason.HARM: "it could have harmed a job or a daemon",
     Reason.NEEDS_APPROVAL: "it needs an admin's approval",
     Reason.CONFIG_BROKEN: "the configuration files have an error",
     Reason.CONFIG_SETTLING: "the configuration files had only just changed",

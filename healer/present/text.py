@@ -227,6 +227,8 @@ def verdict(report: Report) -> str:
         return "These files have no error, and nothing else that shows the state of the pool."
     if PASSED in noted:
         return "These files show a problem that seems to be over. See the notes below."
+    if not report.live and "foreign-caller" in noted:
+        return "No problem found: something other than HTCondor has connected. See the notes."
     if not report.live and noted & {"usual", "evicted"}:
         return "No problem found: healthy pools log these messages too. The notes explain them."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."

@@ -7,7 +7,7 @@ from functools import partial
 
 from healer.analysis.recurrence import grouped
 from healer.condor import fates, workers
-from healer.decide.aftermath import Aftermath
+from healer.decide.aftermath import Aftermath, victims_of
 from healer.model.history import Incident
 from healer.model.report import Report
 from healer.model.scope import Victim
@@ -40,7 +40,9 @@ def _keep(store: Store, report: Report, snapshot: Snapshot, timeout: float) -> i
         victims: dict[str, list[Victim]] = {}
         for finding in report.findings:
             own = victims.setdefault(finding.key, [])
-            own += (victim for each in finding.with_symptoms for victim in each.victims)
+            own += (
+                victim for each in finding.with_symptoms for victim in victims_of(each, snapshot)
+            )
         holds = grouped(report.history.holds, lambda hold: hold.incident)
         with db.transaction():
             if chronicle.catch_up(store, _CATCHING_UP):

@@ -37,6 +37,11 @@ def test_a_reboot_strands_a_nodes_jobs_and_a_glideins_are_only_noted(start_pool,
     assert "disconnected" in report.note_codes()
     assert sound.undisturbed()
 
+    hurry(pool, "stranded-jobs")
+    pool.healer("run-once", "--dry-run")
+    told = pool.healer("explain", "--user", pool.account.name, format="text").stdout
+    assert f"{lost.id} on ap.pool.test" in " ".join(told.split())
+
 
 def test_a_job_that_runs_again_after_it_was_lost_is_not_disconnected(start_pool, series):
     pool = start_pool(hosts=HOSTS[:3])

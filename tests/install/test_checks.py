@@ -188,8 +188,13 @@ def test_a_lost_or_hung_mount_and_a_full_disk_cost_no_later_job(start_pool, seri
     mend = site.fill(node, node.dir / "execute")
     spared("scratch", others_start=False)
     assert "is full" in named(pool, "check-scratch")
+    waiting = pool.submit(1, on="ep1", commands={"MY.Data": True}, request_disk=1)
+    said = " ".join(pool.healer("explain", waiting.id, format="text").stdout.split())
+    assert 'The health check "scratch" fails' in said
+    assert "HealerKeepsOff" not in said
+    assert "normal wait" not in pool.healer("report", format="text").stdout
     mend()
-    pool.submit(1, on="ep1", commands={"MY.Data": True}).wait_finished()
+    waiting.wait_finished()
     assert running.undisturbed()
     assert not pool.healer("report").json["findings"]
 
