@@ -6,6 +6,7 @@ import click
 
 from healer.cli import options
 from healer.cycle import Mode, run_pass
+from healer.model.findings import Kind
 from healer.model.words import amount, stamp
 from healer.present import json, text
 from healer.present.nodes import as_json, as_lines, needing_attention, nodes_of
@@ -25,7 +26,9 @@ def nodes(settings: Settings, output_format: str, everything: bool) -> int:
     """
     site = Site.open(settings, writable=False)
     # A person who asks about nodes wants the reason now, however long a policy would wait.
-    site = replace(site, policies=tuple(replace(each, lasting=0) for each in site.policies))
+    # But a custom policy's state is a problem only because it lasts.
+    policies = (p if p.kind is Kind.CUSTOM else replace(p, lasting=0) for p in site.policies)
+    site = replace(site, policies=tuple(policies))
     report = run_pass(site, Mode.REPORT)
     every = nodes_of(report)
     listed = troubled = needing_attention(every)

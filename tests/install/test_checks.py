@@ -235,6 +235,14 @@ def test_a_wrong_clock_and_a_spool_that_fills_are_named(start_pool, series):
     assert "check-clock" in [each["cause"] for each in report.findings("out-of-service")]
 
 
+@pytest.mark.root
+def test_an_old_node_that_may_not_ask_for_the_time_has_no_note_of_it(start_pool):
+    pool = start_pool(hosts=("cm", "ep1"), as_root=True, host_series={"ep1": "23"})
+    roles.everywhere(pool)
+    wait_for(lambda: failing(pool) == "", what="the first result")
+    assert "check-unknown" not in pool.healer("report").note_codes()
+
+
 def test_a_broken_container_runtime_keeps_off_container_jobs_alone(start_pool):
     pool = start_pool(hosts=("cm", "ep1", "ep2"), config={"HEALER_CHECKS_PERIOD": PERIOD})
     containers.install(pool)
