@@ -132,7 +132,7 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     made = [a for a in history.attempts if a.incident == incident.id and a.is_treatment]
     reasons = {verdict.reason for verdict in incident.verdicts}
     if reasons.intersection(APPROVABLE):
-        return steps.to_approve(incident.id), None
+        return steps.to_approve(incident.verdicts, incident.id), None
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"{text.moment(when)} UTC"
         return f"It seems to be fixed. healer watches until {until} to be sure.", when

@@ -98,9 +98,14 @@ def victims_of(finding: Finding, snapshot: Snapshot) -> Sequence[Victim]:
     jobs = (party.ad for party in finding.affected if party.type == "job")
     return finding.victims or [
         Victim(
-            *(job.text("GlobalJobId").partition("#")[0], job.job_id),
-            *(int(job.count("NumShadowStarts")), job.text("User"), snapshot.node_of(slot)),
-            *(job.count("JobCurrentStartDate"), finding.since, finding.summary),
+            schedd=job.text("GlobalJobId").partition("#")[0],
+            job=job.job_id,
+            number=int(job.count("NumShadowStarts")),
+            user=job.text("User"),
+            node=snapshot.node_of(slot),
+            started=job.count("JobCurrentStartDate"),
+            ended=finding.since,
+            reason=finding.summary,
         )
         for job in jobs
         if (slot := job.text("RemoteHost"))

@@ -34,7 +34,7 @@ _WRAPPED = (
     "They ran through the node's USER_JOB_WRAPPER, which may be broken. But all are jobs of one "
     "user, so the jobs may be the cause."
 )
-_ASK_THE_USER = "Ask that user to read the jobs' error files."
+_ASK_THE_USER = "Ask the jobs' owners to read their error files."
 _TO_SETTLE = " healer can check the node with a test job: `healer doctor` shows how to allow that."
 
 
@@ -76,7 +76,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
             yield replace(found_here, quiet=True, advice=advice)
         else:
             unblamed.append(blame)
-    if unblamed:
+    proven = {node for each in snapshot.once(attribute).holding for node in each.scope.nodes}
+    if unblamed := [each for each in unblamed if each.subject.name not in proven]:
         yield _failing_jobs(unblamed)
     closed = snapshot.once(attribution.closed_nodes)
     for startd in snapshot.view(_executing_nothing):

@@ -95,7 +95,7 @@ def _unknown(firsts: Sequence[Ad]) -> Iterator[Note]:
     for name, alike in grouped(found, lambda each: each[1].name).items():
         (slot, check), nodes = alike[0], [slot.node for slot, _ in alike]
         text = (
-            f"The check {name} gave no result on {some(nodes)}, so it keeps no job away: "
-            f"{check.why}"
+            f'The health check "{name}" could not decide on {some(nodes)} ({check.why}). '
+            "Jobs still start there."
         )
         yield Note("check-unknown", Party("startd", slot.node, slot), text)

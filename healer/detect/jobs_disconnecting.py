@@ -126,12 +126,15 @@ def _of_jobs(snapshot: Snapshot, subject: Party, cause: str, jobs: Sequence[Susp
 
 def _stranded(snapshot: Snapshot, node: Party, jobs: Sequence[Suspect]) -> tuple[str, str]:
     started = node.ad.moment("DaemonStartTime") or 0
-    restarted = f", and started {span(snapshot.time - started)} ago" * (started >= _since(jobs[0]))
+    restarted = f". It was restarted {span(snapshot.time - started)} ago" * (
+        started >= _since(jobs[0])
+    )
     left = span(max(0, _since(jobs[-1]) + jobs[-1].lease - snapshot.time))
     return (
         f"The startd no longer has the jobs{restarted}.",
-        f"HTCondor runs them again when their leases end, in {left} at most. The node's MasterLog "
-        "and StartLog say what happened. A shorter JOB_DEFAULT_LEASE_DURATION shortens such waits.",
+        f"You need not act: HTCondor runs them again when their leases end, in {left} at most. "
+        "The node's MasterLog and StartLog say what happened. "
+        "A shorter JOB_DEFAULT_LEASE_DURATION shortens such waits.",
     )
 
 

@@ -37,7 +37,7 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
     lifts = (
         ""
         if fence.ordered_by
-        else "Fix the problem for which healer set this fence: see `healer status`. "
+        else "Fix the problem for which healer set this fence: `healer report` names it. "
         "healer lets one job start there now and then, and removes the fence when such jobs "
         "succeed. "
     )

@@ -27,11 +27,21 @@ _SPOOLING = 16  # the hold of a job whose input is on its way
 _LOOK_AT = {
     "schedd": (
         "On that access point, check the disks (`df -h`) and the network, and read the end "
-        "of the ShadowLog. "
+        "of the ShadowLog."
     ),
-    "service": "Check that this server is up, and that the nodes can reach it. ",
-    "path": "Check the firewall between the access point and the node. ",
+    "service": "Check that this server is up, and that the nodes can reach it.",
+    "path": "Check the firewall between the access point and the node.",
+    "site": "Send this error to the admins of that site.",
 }
+_RELEASE = (
+    "These jobs never ran. An armed healer releases them as soon as the problem cannot hit them "
+    "again. You can also use condor_release."
+)
+_RELEASE_AGAIN = (
+    "These jobs had started, so a release runs them a second time. An armed healer releases those "
+    "that allow this, as soon as the problem cannot hit them again. For any that stay held, ask "
+    "their owners before you use condor_release."
+)
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
@@ -69,29 +79,18 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     is_harmless = all(target.ad.flag("HealerFaultIsHarmless") for target in targets)
     nodes = amount(len(nodes_in(blame.failures)), "node")
     listing = f"`condor_q -name {shlex.quote(held[0].schedd)} -allusers -held`"
-    release = (
-        "ask the owners whether to release the jobs (condor_release). They had already started, "
-        "so running them again may repeat what they did"
-        if ran
-        else "release the jobs that are still held (condor_release). That is safe, because they "
-        "never ran"
-    )
-    fix = _LOOK_AT.get(subject.type, f"Fix the error above on {subject.name}. ")
-    if blame.over:
-        first = "The problem seems to be over, so "
-    elif is_harmless:
-        first = f"{fix}These jobs cannot start there now, so you can already "
-    else:
-        first = f"{fix}When it is fixed, "
+    fix = "The problem itself seems to be over." if blame.over else _where_to_look(subject)
+    release = _RELEASE_AGAIN if ran else _RELEASE
     # No other finding fences these off, and until then their victims cannot be released.
     needs_a_fence = blame.lies_beyond_nodes or has_gone_quiet(snapshot, blame)
     cause = "had-run" if ran else "never-ran"
     found = accounts.finding(
         *(snapshot, blame, Kind.JOBS_HELD, cause),
         f"{amount(len(held), 'job')}{tallies.of_users(held)} "
-        f"{'is' if len(held) == 1 else 'are'} held because of a problem on {subject.name}: "
+        f"{'is' if len(held) == 1 else 'are'} held because of a problem on "
+        f"{subject.in_words}: "
         f"{commonest_reason(held)}." + f" It happened on {nodes}." * (subject.type != "startd"),
-        f"{first}{release}. To list them: {listing}",
+        f"{fix} {release} To list the held jobs: {listing}",
     )
     return replace(
         found,
@@ -105,6 +104,13 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
 
 
+def _where_to_look(subject: Party) -> str:
+    of_a_node = (
+        f"On {subject.name}, find why jobs fail: `tail $(condor_config_val LOG)/StarterLog.slot*`."
+    )
+    return _LOOK_AT.get(subject.type, of_a_node)
+
+
 def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:
     """One that is not proven, or whose jobs do not stay held, or are tried again without a hold."""
     failures, subject = blame.failures, blame.subject
@@ -112,7 +118,7 @@ def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:
     where = f"in a row on {some(nodes_in(failures))}: {commonest_reason(failures)}."
     if blame.fault is not Fault.NETWORK or tallies.are_holds(failures):
         summary = f"{jobs} {'were held' if tallies.are_holds(failures) else 'failed'} {where}"
-        advice = _LOOK_AT.get(subject.type, "").strip()
+        advice = _LOOK_AT.get(subject.type, "")
         return accounts.finding(snapshot, blame, Kind.JOBS_HELD, "unknown", summary, advice)
     if subject.type == "path":
         why = (

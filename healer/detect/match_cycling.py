@@ -56,7 +56,10 @@ _CHECKS = {  # by the subject's type
     "startd": "that the startd runs, the firewall between the two, and the node's "
     "NETWORK_INTERFACE, TCP_FORWARDING_HOST and CCB_ADDRESS",
 }
-_UPGRADE = "Upgrade the schedd first: one of an older series may drop matches with newer nodes. "
+_UPGRADE = (
+    " If that shows nothing: this schedd runs an older HTCondor series than the node, and such "
+    "schedds sometimes drop matches. Then an upgrade of the schedd helps."
+)
 
 
 def probes(snapshot: Snapshot) -> Iterator[Probe]:
@@ -224,7 +227,7 @@ def _finding(
         f"Jobs were matched to {some(_slots(losses))} {how_often(max(s.cycles for s in losses))}, "
         f"and {'no claim followed' if is_proven else 'healer sees no claim'}. "
         f"{_WORDS[cause.code][0]}{where}",
-        _UPGRADE * is_older + _advice(subject, cause, node, schedds),
+        _advice(subject, cause, node, schedds) + _UPGRADE * is_older,
         (*seen, *cite(lines, cause.lines), *cause.evidence),
         affected=(*slots, *(schedd for schedd in schedds if failing and schedd != subject)),
         lead=lead,

@@ -26,8 +26,8 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
                 _FILLING,
                 Party.daemon("schedd", schedd),
                 snapshot.time,
-                f"The disk that holds SPOOL on {schedd.machine} {shortage}. If it fills up, the "
-                "schedd cannot write its queue, and stops.",
+                f"The disk that holds SPOOL on {schedd.machine} {shortage}. On a full disk, "
+                "the schedd cannot write its queue, and stops.",
                 f"Free some room there. `du -xsh {shlex.quote(folder)}/* | sort -h` shows what "
                 "takes it: often old history files, or the output of jobs that nobody has fetched.",
                 (Evidence("collector", f"{schedd.name}: {folder} {shortage}"),),

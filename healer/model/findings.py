@@ -88,6 +88,11 @@ class Party:
         return cls("path", f"{schedd} to {node}")
 
     @property
+    def in_words(self) -> str:
+        """A site's name alone could be anything."""
+        return f"the glidein site {self.name}" if self.type == "site" else self.name
+
+    @property
     def machine(self) -> str:
         return self.ad.machine or host_in(self.name)
 

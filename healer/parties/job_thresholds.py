@@ -36,6 +36,9 @@ UNDER_WAY_SECONDS = 8
 SLOWER_NODE_TIMES = 18
 # Like jobs of which no more than this share fail elsewhere are not given to bursts of failures.
 CLEAN_SHARE = 0.1
+# A reason is rare while no more than this share of the nodes that saw it still run jobs well. One
+# that lacks only some jobs' software must not excuse several that are wholly broken.
+RARE_REASON_SHARE = 0.25
 # Nodes that are judged together were picked for failing, so it takes this many clean controls.
 PEER_CONTROLS = 4
 # Jobs that have run for longer than this, and then end together, died of one event.

@@ -63,7 +63,7 @@ def _runs_if_rare(contrast: Contrast, failures: Sequence[Outcome]) -> dict[str, 
     for seen, (node, own) in enumerate(by_node.items(), 1):
         if not _good_jobs(contrast, own[0], until=failures[-1].started):
             runs[node] = own
-        elif seen - len(runs) > limits.CLEAN_SHARE * len(by_node):
+        elif seen - len(runs) > limits.RARE_REASON_SHARE * len(by_node):
             return {}
     return runs
 

@@ -113,7 +113,7 @@ def source(name: str) -> str:
     if kind not in _SOURCES:
         return name
     if asked in tuple(Ask):
-        return f"{_SOURCES[kind].format(whose)} (about its {asked.replace('_', ' ')})"
+        return f"{_SOURCES[kind].format(whose)} (question: {asked.replace('_', ' ')})"
     return _SOURCES[kind].format(rest).strip()
 
 

@@ -115,8 +115,10 @@ def waits_for_approval(made: Iterable[Decision | Verdict]) -> bool:
     return any(decision.reason in APPROVABLE for decision in made)
 
 
-def to_approve(incident: str, first: str = "") -> str:
-    return f"If you want healer to take that action, run {first}`healer approve {incident}`."
+def to_approve(made: Group, incident: str, first: str = "") -> str:
+    waiting = dict.fromkeys(deed(each.action) for each in made if each.reason in APPROVABLE)
+    what = " or ".join(waiting) or "take that action"
+    return f"If you want healer to {what} anyway, run {first}`healer approve {incident}`."
 
 
 def whose_move(made: Group) -> str:
@@ -141,7 +143,7 @@ def whose_move(made: Group) -> str:
 def next_step(made: Group, incident: str) -> str:
     """Empty where the advice says it all."""
     if waits_for_approval(made):
-        return to_approve(incident)
+        return to_approve(made, incident)
     said = whose_move(made)
     return said and f"{said} To see the progress: `healer explain {incident}`"
 

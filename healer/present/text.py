@@ -114,14 +114,13 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield from describe(finding, report)
     if rest := findings[full:]:
         yield ""
+        yield "Further problems, which --all shows in full:"
         yield from (headline(finding, report) for finding in rest[:IN_BRIEF])
         if counts := Counter(finding.kind for finding in rest[IN_BRIEF:]):
             yield "and " + ", ".join(f"{count:,} more {kind}" for kind, count in counts.items())
         hidden += len(rest)
 
-    notes = report.notes
-    if not everything and len(notes) > NOTES:  # one of each sort
-        notes = tuple({note.code: note for note in reversed(notes)}.values())[::-1][:NOTES]
+    notes = report.notes if everything else _most_telling(report.notes)
     if notes:
         yield ""
         yield "Notes"
@@ -133,6 +132,15 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     if hidden or len(notes) < len(report.notes):
         yield ""
         yield "Add --all, or --format json, to see the rest."
+
+
+def _most_telling(notes: tuple[Note, ...]) -> tuple[Note, ...]:
+    """Where there are too many: the users' own failures, and then one of each other sort."""
+    if len(notes) <= NOTES:
+        return notes
+    own = [note for note in notes if note.code == OWN_FAULT]
+    others = {note.code: note for note in reversed(notes) if note.code != OWN_FAULT}
+    return (*own, *reversed(others.values()))[:NOTES]
 
 
 def _has_untold_cores(report: Report) -> bool:
@@ -159,7 +167,7 @@ def _what_next(report: Report) -> str:
 
 
 def unread_rows(item: Unread) -> Iterator[str]:
-    return row("Not read", brief(f"{source(item.source)}: {item.text}"))
+    return row("Missing", brief(f"healer could not read {source(item.source)}: {item.text}"))
 
 
 def _note(note: Note) -> str:
@@ -265,7 +273,8 @@ def headline(finding: Finding, report: Report) -> str:
     # A saved line with no date is given the last time that the files show.
     seen = "first seen" if finding.since < report.time else "seen at or before"
     facts.append(began if report.live else f"{seen} {moment(finding.since)}")
-    return f"{title(finding.kind, finding.subject.name, lead=finding.lead)}: {'; '.join(facts)}"
+    named = title(finding.kind, finding.subject.in_words, lead=finding.lead)
+    return f"{named}: {'; '.join(facts)}"
 
 
 def describe(finding: Finding, report: Report) -> Iterator[str]:
@@ -276,10 +285,13 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     yield from row("Notice", steps.notice(made, receivers=report.has_receivers))
     yield from row("Advice", finding.advice)
     if finding.key not in report.history.incidents and steps.waits_for_approval(made):
-        yield from row("Next", steps.to_approve(incident, first="`healer run-once`, and then "))
+        yield from row(
+            "Next", steps.to_approve(made, incident, first="`healer run-once`, and then ")
+        )
     elif not report.applied and any(map(is_only_planned, made)):
         by_service = (
-            "The healer service is running, and will do this. To follow it: `healer status`"
+            "This report changes nothing. But the healer service is armed, and will take the "
+            "action above by itself. To follow it: `healer status`"
         )
         yield from row("Next", by_service if report.service_acts else TO_APPLY)
     else:

@@ -33,7 +33,9 @@ def what_healer_does(made: Sequence[Decision], now: float, incident: str) -> str
     """For a notice. Its reader must know whether to wait for healer."""
     said = list(steps.sentences(made, now))[:_MOST_STEPS]
     said += [
-        steps.to_approve(incident) if steps.waits_for_approval(made) else steps.whose_move(made)
+        steps.to_approve(made, incident)
+        if steps.waits_for_approval(made)
+        else steps.whose_move(made)
     ]
     return " ".join(said).strip() or "healer takes no action for this incident. Follow the advice."
 

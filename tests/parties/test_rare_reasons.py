@@ -42,6 +42,11 @@ def test_the_same_failures_prove_nothing_if_working_nodes_have_them_too():
     assert scopes(untidy("exit code 127") + push()) == []
 
 
+def test_one_node_that_lacks_only_some_software_excuses_no_other():
+    partly = [failure("ann", "g4", 1000, reason=CRASH, work=1), job("dee", "g4", 1010)]
+    assert scopes(untidy() + push() + partly) == [("black-hole/many-nodes", Scope(nodes=BAD))]
+
+
 def test_jobs_that_run_well_and_then_cannot_store_their_results_are_still_controls():
     unstored = {"end": End.FAILED, "fault": Fault.ACCESS_POINT, "reason": "read-only"}
     assert ("black-hole/many-nodes", Scope(nodes=BAD)) in scopes(untidy() + push(**unstored))

@@ -70,6 +70,12 @@ def _has_passed(node: Party, finding: Finding, situation: Situation) -> bool:
     return bool(finding.victims) and since < FAILED_JOBS
 
 
+def _misses_the_fault(node: Party, hold: Hold, situation: Situation) -> bool:
+    """It has passed since the node failed its trial, and no repair has followed."""
+    last = _last_test(node, situation)
+    return bool(last and last.passed and last.time >= hold.relapsed > hold.repaired)
+
+
 class Canary(Action):
     name = "canary"
     promise = "no running job is touched"
@@ -102,6 +108,8 @@ class Canary(Action):
                 if hold.admitted
                 else "the node is closed to test jobs too"
             )
+        if hold and _misses_the_fault(node, hold, situation):
+            return unfit("the test job passes there, although real jobs fail")
         if not hold and not canaries.could_settle(finding):
             return unfit("the problem is already proven, and the node is not closed")
         if not hold and _has_passed(node, finding, situation):

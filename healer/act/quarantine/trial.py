@@ -155,7 +155,9 @@ def _admitting(hold: Hold, now: float, skew: float) -> Hold:
 
 
 def _relapse(hold: Hold, failure: Outcome, now: float, skew: float) -> Amendment:
-    length = min(2 * hold.probation, max(probation.LONGEST, hold.probation))
+    """A trial after a repair tests that repair. Several that fail must not add up to hours."""
+    times = 1 if hold.repaired > hold.relapsed else 2
+    length = min(times * hold.probation, max(probation.LONGEST, hold.probation))
     closed = replace(
         hold,
         until=now + length,

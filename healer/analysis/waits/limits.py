@@ -152,10 +152,15 @@ def _universe(case: Case) -> Iterator[Limit]:
     universe = int(case.job.count("JobUniverse"))
     if universe in SLOTLESS:
         name = Universe(universe).name
-        decides = f"The schedd starts it when START_{name}_UNIVERSE and its Requirements hold."
+        decides = (
+            "Such a job normally starts at once. If not, its RequestMemory or RequestDisk may be "
+            "more than the access point has: lower them with condor_qedit. Otherwise, check "
+            f"START_{name}_UNIVERSE there."
+        )
+        starter = "the gridmanager" if universe == Universe.GRID else "its schedd"
         yield Limit(
             "not-matched",
-            f"it is a {name.lower()} universe job, which takes no slot of this pool",
+            f"{starter} has not started it. As a {name.lower()} universe job, it takes no slot",
             "Read the GridmanagerLog." if universe == Universe.GRID else decides,
         )
     if case.job.text("Managed") == "External" or case.job.flag("IsNoopJob"):
@@ -301,7 +306,8 @@ def _negotiator(case: Case) -> Iterator[Limit]:
         yield Limit(
             "fair-share",
             f"{user or 'its user'} has had a fair share of the pool for now",
-            "It starts as other users are served; condor_userprio shows the priorities.",
+            "You need to do nothing: it starts when other users have had their share. "
+            "condor_userprio shows the priorities.",
         )
     if case.cadence.cycling and (
         case.named_in("SubmittersOutOfTime", user)
