@@ -215,7 +215,8 @@ class _Reader:
     def _rank(self, entry: Entry) -> tuple[int, ...]:
         """Of several troubles in one line: proof, then the particular, then the deepest cause."""
         general = entry.vague, entry.is_joined
-        return not self._applies(entry), *general, not entry.certain, self._depth(entry.kind)
+        depth = 0 if entry.vague else self._depth(entry.kind)  # of wrappers, the innermost
+        return not self._applies(entry), *general, not entry.certain, depth
 
     def _applies(self, entry: Entry) -> bool:
         seen = self._courses.lines_of.keys()

@@ -26,7 +26,7 @@ SUBJECTS = (
     *("startd", "schedd", "negotiator", "collector", "master", "shared_port", "procd", "credd"),
     *("credmon", "job_router", "gridmanager", "dagman", "host", "pool", "user"),
 )
-COURSES = ("job", "start", "dag", "handshake")
+COURSES = ("job", "start", "dag", "setup", "handshake")
 _BLANK = Entry("")
 _KEYS = [key.name for key in fields(Entry) if key.name != "name"]
 _CODE = re.compile(

@@ -13,7 +13,7 @@ from functools import lru_cache
 from healer.catalogue.lines import STARTING, Meanings, job_of, values
 from healer.catalogue.recognise import find
 from healer.model.entries import Entry
-from healer.model.events import LogEvent
+from healer.model.events import Event, LogEvent
 
 _BEFORE, _AFTER = 10, 3  # seconds by which a reason may come before a failure, or a sequel after
 _HANDSHAKE = 20  # seconds that one may take, by default
@@ -22,6 +22,7 @@ _ONE_COMMAND = 15  # lines; a tool's messages that stand further apart are of di
 _MOST_COMPARED = 6  # lines of an episode
 _ONE_RECORD = 8  # lines over which DAGMan, for one, spreads what it says of one thing
 _REMOVED = "Job was aborted"
+_EVICTED, _DAGMAN_LEFT = "Job was evicted", "(condor_DAGMAN) pid"
 _STOPS = {"Job was held": "It was held afterwards", _REMOVED: "It was removed afterwards"}
 _PEER = re.compile(r"<(\d+\.\d+\.\d+\.\d+|\[[\w:]+\]):\d+")
 
@@ -68,7 +69,10 @@ class Courses:
         self._good_ends: dict[Hashable, list[_Place]] = defaultdict(list)
         self._numbered: dict[tuple[str, int], LogEvent] = {}
         self._stops: dict[Hashable, list[LogEvent]] = defaultdict(list)
+        self._exits: dict[str, _Place] = {}  # DAGMan's last, in each log
         for line in sorted(events, key=_place):
+            if _DAGMAN_LEFT in line.text:
+                self._exits[line.log] = _place(line)
             self._numbered[line.log, line.line] = line
             if line.text.startswith(tuple(_STOPS)) and (job := _course("job", line)):
                 self._stops[job].append(line)
@@ -83,6 +87,8 @@ class Courses:
     def ended_well(self, entry: Entry, line: LogEvent) -> bool:
         """Whether the line's job, DAG or handshake came to a good end after it."""
         if self._next_end("job", line) or self._next_end("dag", line):
+            return True
+        if _is_remark(entry, line) and self._next_end("setup", line):
             return True
         if line.fields.get("phase") == STARTING and self._next_end("start", line):
             return True
@@ -130,7 +136,19 @@ class Courses:
             start = self._next_end("start", line)
             if start is None or start > _place(stop):
                 fields["sequel"] = next(_STOPS[s] for s in _STOPS if stop.text.startswith(s))
+        if retry := self._retry(line, held="held" in fields.get("sequel", "")):
+            fields["retry"] = retry
         return fields
+
+    def _retry(self, line: LogEvent, held: bool) -> str:
+        """How to run its job again, if the log shows that there is nothing to release."""
+        if line.daemon == "dagman":
+            left = self._exits.get(line.log)
+            return "submit the DAG again" if left and left > _place(line) else ""
+        stops = self._stops.get(_course("job", line), [])
+        removed = bool(stops) and is_removal(stops[-1]) and _place(stops[-1]) >= _place(line)
+        only_evicted = line.text.startswith(_EVICTED) and not held
+        return "submit the jobs again" if removed or only_evicted else ""
 
     def _next_end(self, sort: str, line: LogEvent) -> _Place | None:
         ends = self._good_ends.get(_course(sort, line), ())
@@ -156,9 +174,15 @@ def _course(sort: str, line: LogEvent) -> Hashable:
     """Equal for the lines of one job, DAG or handshake; None if the line is part of none."""
     if sort in ("job", "start"):
         return (sort, line.log, job_of(line)) if job_of(line) else None
-    if sort == "dag":
+    if sort in ("dag", "setup"):
         return (sort, line.log) if line.daemon == "dagman" else None
     return sort, line.log, line.daemon, line.fields.get("pid")
+
+
+def _is_remark(entry: Entry, line: LogEvent) -> bool:
+    """It tells of no failed job, node or command, so work that follows shows it did no harm."""
+    of_contact = entry.cause == "authentication" or line.event is Event.CONNECT_FAILED
+    return of_contact or not (entry.kind or entry.note or entry.harmless or "ERROR" in line.text)
 
 
 def _are_siblings(one: LogEvent, other: LogEvent) -> bool:

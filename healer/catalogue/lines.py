@@ -30,11 +30,14 @@ def values(entry: Entry, line: LogEvent) -> dict[str, str]:
     """What the entry's wording names, and what can be seen in any line."""
     text = line.text.partition('" at line ')[0].lstrip('"').removeprefix('ERROR "')
     seen = {name: found[0] for name, form in _IN_ANY_LINE.items() if (found := form.search(text))}
+    reason = reasons.innermost(text)
+    if inner := _IN_ANY_LINE["path"].search(reason):  # a wrapper may name a file of its own
+        seen["path"] = inner[0]
     seen |= {"text": text, "daemon": line.daemon, "DAEMON": line.daemon.upper()}
     seen["methods"] = ", ".join(reasons.methods(text))
     worded = find(entry, text)
     seen |= {**line.fields, **(worded.fields if worded else {}), "job": job_of(line)}
-    seen["reason"] = reasons.innermost(text) or seen.get("reason", "")
+    seen["reason"] = reason or seen.get("reason", "")
     seen["folder"] = re.sub(r"[/\\]?[^/\\]*$", "", seen.get("path", ""))
     return {name: value for name, value in seen.items() if value}
 

@@ -24,10 +24,15 @@ _WRAPPER = re.compile(
     r"|Submitting job\(s\)\.* ?(?=ERROR)|\|Error: +|Read so far: "
     r"|\b(?:HTCondor|ClassAd)\w*(?:Error|Exception): "
     r"|\d total failures: first failure: |Singularity test failed: ?|\(reported status \d+\): "
+    r"|wrapper failed to execute the job: |Wrapper script \S+ failed \(\d+\): "
+    r"|Unable to find image '\S+ locally "
 )
 _TRIMMINGS = re.compile(
     r'\bCode -?\d+ Subcode -?\d+|" at line \d+ in file.*|; \w+ failed to rec.*'
     r"|\|?(?:AUTHENTICATE:100[34]|FS:1004|GSI:500[13]):[^|]*"
+    # Docker's progress as it downloads an image, which may break off anywhere.
+    r"|\S+: Pulling from \S+ ?|\b[0-9a-f]{12}: (?:Already exists|Pulling fs layer|Waiting"
+    r"|Verifying Checksum|(?:Download|Pull) complete|[A-Za-z ]{0,17}(?=$| Code \d)) ?"
 )
 _METHOD = re.compile(r"AUTHENTICATE:1004:Failed to authenticate using (\w+)")
 _ACCEPTED = re.compile(r'"DENIED" from server for user \S+ using method \w')

@@ -41,7 +41,8 @@ _LAST_WORDS = (Event.FATAL, Event.SIGNAL_CAUGHT, Event.CRASHED, Event.STACK_FRAM
 _NOT_KEPT_RUNNING = ("shadow", "starter", "tool", "job")
 # The frames of the handler that writes a stack dump, and those that every dump ends with.
 _IN_EVERY_DUMP = re.compile(
-    r"dump_stack|terminate|__cxa_|sig_?(?:coredump|backtrace)|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
+    r"dump_stack|terminate|__cxa_|pthread_kill|sig_?(?:coredump|backtrace)"
+    r"|^(?:_*(?:libc_)?start|main|raise|gsignal|abort)"
 )
 _TOP_FRAMES, _LOGS_A_PASS = 3, 3
 _ADVICE_BY_OWN_LOG = {
@@ -49,6 +50,13 @@ _ADVICE_BY_OWN_LOG = {
     "more. The MasterLog shows whether the daemon was started again.",
     "crashed": "A crash is a bug in HTCondor. Upgrade HTCondor: a later version may have the fix. "
     "If it still crashes, report it, with the stack dump and the log lines before it.",
+}
+_ADVICE_ON_DAGMAN = {
+    "exited on an error": "Fix what that error names: the lines before it in dagman.out say more. "
+    "If the DAG has left the queue, submit it again.",
+    "crashed": "A crash is a bug in HTCondor: upgrade, or report it with the stack dump. Check "
+    "that nothing deleted or changed the DAG's files and logs while it ran. If the DAG has left "
+    "the queue, submit it again.",
 }
 _ADVICE = {
     "hung": "In its own log, the last lines before each kill show what it waited for: usually a "
@@ -168,13 +176,16 @@ def _by_own_log(snapshot: Snapshot, party: Party, words: list[LogEvent]) -> Iter
         return
     who = "A daemon" if party.type == "host" else f"The {party.type}"
     how = "exited on an error" if words[-1].event is Event.FATAL else "crashed"
+    advice = _ADVICE_BY_OWN_LOG[how]
+    if party.type == "dagman":  # no master looks after it
+        who, advice = "DAGMan", _ADVICE_ON_DAGMAN[how]
     yield Finding(
         Kind.DAEMON_RESTARTING,
         "crashing",
         party,
         words[0].time,
         f"{who} {how}, {how_often(deaths)}. {_how_it_ended(snapshot, words)}",
-        _ADVICE_BY_OWN_LOG[how],
+        advice,
         cite([event for event in words if event.event is not Event.STACK_FRAME] or words),
         lead=deaths == 1,
         timeline=story(words),

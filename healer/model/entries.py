@@ -37,6 +37,7 @@ class Entry:
     kind: str = ""  # the kind of finding that it is a sign of
     alone: str = ""  # the same, for a detail, where no other trouble accounts for it
     vague: bool = False  # it only says that something failed, so any other reason says more
+    secondary: bool = False  # it often follows from another failure, so its note comes later
     relays: bool = False  # its reason is another system's, so an errno in it is not this host's
     cause: str = "unknown"
     subject: str = ""  # the party at fault: a type, then perhaps a name; "" for the writer
@@ -50,7 +51,7 @@ class Entry:
     certain: bool = False  # the lines are proof, not just a lead
     same: tuple[str, ...] = ()  # fields in which the lines of one episode agree
     ended_by: tuple[str, ...] = ()  # entries, as are the other lists
-    ends: str = ""  # it shows that its "job", "start", "dag" or "handshake" has ended well
+    ends: str = ""  # what it shows to have ended well: "job", "start", "dag", "setup", "handshake"
     final: bool = False  # it gives up a whole handshake, and not just one method
     needs: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ the one entry that names the cause does.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from healer.analysis.directory import UNNAMED, endpoint
@@ -20,10 +20,12 @@ from healer.model.secrets import HIDDEN
 from healer.model.words import some, span
 
 _STILL = 60  # seconds; what stopped so long before a finding's last line is not its reason
+_RETOLD = 2  # seconds
 _MOST_CITED = 8  # episodes
 _MOST_COMPARED = 200  # lines
 QUOTED = 300  # characters
 _ADDRESS = re.compile(r"<[^<>]*>")
+_SUBMIT_AGAIN = re.compile(r"[Tt]hen submit [\w ]*again")
 _WHOLE_REASON = "The reason is cut off; give healer the output of `condor_q -held -af HoldReason`."
 
 
@@ -134,7 +136,8 @@ def _explained_by(causes: Sequence[tuple[Episode, Entry]]) -> tuple[list[str], s
 def advice_with_sequel(pieces: Sequence[str], episode: Episode) -> str:
     """The cause's advice, and then what its wrapper needs afterwards, such as a release."""
     advice = sentences.one_advice(pieces)
-    sequels = (entry.afterwards for entry in episode.reasons if "release" not in advice.lower())
+    said = "release" in advice.lower() or _SUBMIT_AGAIN.search(advice)
+    sequels = (episode.words(entry.afterwards) for entry in episode.reasons if not said)
     return sentences.one_advice([advice, *sequels])
 
 
@@ -180,6 +183,17 @@ def extent(lines: Sequence[LogEvent]) -> str:
     jobs = list(dict.fromkeys(filter(None, map(job_of, lines))))
     users = list(dict.fromkeys(line.fields["user"] for line in lines if "user" in line.fields))
     lasted = lines[-1].time - lines[0].time
-    text = how_often(total(lines)) + (f" in {span(lasted)}" if lasted >= 1 else "")
+    text = how_often(total(_once_each(lines))) + (f" in {span(lasted)}" if lasted >= 1 else "")
     text += f"; job{'s' * (len(jobs) > 1)} {some(jobs)}" if jobs else ""
     return text + (f" of {some(users)}" if jobs and users else "")
+
+
+def _once_each(lines: Sequence[LogEvent]) -> Iterator[LogEvent]:
+    """An event log tells one failure up to three times: as an error, an eviction and a hold."""
+    last: dict[tuple[str, str], LogEvent] = {}
+    for line in lines:
+        key = line.log, job_of(line) if line.daemon == "job" else ""
+        before, last[key] = last.get(key), line
+        retold = before and line.time - before.time <= _RETOLD and line.text != before.text
+        if not (key[1] and retold):
+            yield line

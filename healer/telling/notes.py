@@ -18,14 +18,21 @@ _MOST_OWN_FAULTS, _MOST_OTHERS = 10, 5  # notes of one code
 
 def notes(episodes: Iterable[Episode]) -> Iterator[Note]:
     """One for each entry, party and detail, a user's own faults first and the harmless last."""
-    by_code: dict[str, list[Note]] = defaultdict(list)
+    by_code: dict[str, list[Episode]] = defaultdict(list)
     alike = grouped(episodes, lambda e: (_code(e), e.subject, e.entry.name, tuple(e.detail)))
-    for (code, subject, _, _), same in alike.items():
+    for (code, *_), same in alike.items():
         if code:
-            by_code[code].append(Note(code, subject, _text(code, _merged(same))))
-    yield from by_code.pop(OWN_FAULT, [])[-_MOST_OWN_FAULTS:]
+            by_code[code].append(_merged(same))
+    own = sorted(by_code.pop(OWN_FAULT, []), key=_last_cause_first)[:_MOST_OWN_FAULTS]
+    yield from (Note(OWN_FAULT, each.subject, _text(OWN_FAULT, each)) for each in own)
     for code in sorted(by_code, key=lambda code: code == "harmless"):
-        yield from by_code[code][-_MOST_OTHERS:]
+        # Beside a failure, harmless lines must not crowd out its other notes.
+        most = 1 if own and code == "harmless" else _MOST_OTHERS
+        yield from (Note(code, each.subject, _text(code, each)) for each in by_code[code][-most:])
+
+
+def _last_cause_first(episode: Episode) -> tuple[bool, bool, float]:
+    return episode.entry.vague, episode.entry.secondary, -episode.lines[-1].time
 
 
 def _merged(episodes: Sequence[Episode]) -> Episode:

@@ -9,7 +9,7 @@ from healer.catalogue.recognise import Recogniser
 
 ENTRIES = catalogue.load().values()
 IN_ANY_LINE = {"daemon", "DAEMON", "host", "slot", "job", "path", "folder", "knob", "address"}
-FROM_OTHER_LINES = {"before", "sequel"}
+FROM_OTHER_LINES = {"before", "sequel", "retry"}
 
 
 def test_they_pass_the_checks_that_a_sites_entries_must():

@@ -12,13 +12,14 @@ _DATE = (
     r"|\d{4}-\d\d-\d\d)|20\d{6}"
 )
 # DEBUG_TIME_FORMAT takes any strftime format; D_TIMESTAMP writes the epoch, in 7.x in brackets.
+# A job's event log counts bytes, and 1 to 3 GB of them look like an epoch.
 # D_SUB_SECOND adds its digits after the whole format, even after a blank that ends it.
 _STAMP = (
     rf"\[?(?:(?P<date>{_DATE})[\sT_:-]+)?(?P<time>\d\d?:\d\d:\d\d|(?<=\d{{8}}[T_-])\d{{6}})"
     r"(?P<fraction>[.,]\d+| \.\d{3})?(?P<half> [AP]M\b)?"
     r"(?P<zone>Z\b| ?[+-][01]\d:?[0134][05]\b| (?:UTC|GMT|[ECMP][SD]T|[CEW]ES?T|[BIJK]ST)\b)?"
     r"(?P<year> 20\d\d(?= ))?\]?"
-    r"|\(?(?P<epoch>[12]\d{9}(?:\.\d+)?)\)?(?=\s)"
+    r"|\(?(?P<epoch>[12]\d{9}(?:\.\d+)?)\)?(?=\s)(?!\s+-\s+(?:Run|Total) Bytes|  -  )"
 )
 # grep, pdsh and docker end their prefix with one of : - |, and some people write [StartLog].
 _LEAD = r"(?P<lead>(?:\S{1,200}?[:|-]\s*|\S+ +\| +|\S*Log\S*\s+|[{\[]\S+[}\]]\s*){0,3}?"
@@ -36,7 +37,7 @@ _REST = re.compile(
 _JOB_EVENT = re.compile(r"\s*0\d\d \(0*(\d+)\.0*(\d+)\.\d+\) ")
 _CLOCK = re.compile(r"\d:\d\d:\d\d|\d{6}")
 _STEMS = (
-    "starter|start|sched|negotiator|collector|master|shadow|shared_?port|job_?router|gridmanager"
+    "starter|start|sched(?!univ)|negotiator|collector|master|shadow|shared_?port|job_?router|gridmanager"
     "|dagman|credmon|cred(?=d)|proc(?=d|log)"
 )
 _LOG_NAME = re.compile(rf"(?i)(match|{_STEMS})d? ?_?log|condor_({_STEMS})")

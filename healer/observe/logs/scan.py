@@ -32,6 +32,8 @@ _SOURCES = {
     "collector": r"^collector",
     "master": r"^master",
 }
+# The schedd starts DAGMan under another name, so in a stack dump only its functions show it.
+_DAGMANS_CODE = re.compile(r"_ZNK?(?:3Dag|6Dagman)\d|_Z18condor_event_timer|Dag(?:man)?::")
 # What word processors and web pages make of quotes and dashes.
 _TYPEWRITTEN = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u2013\u2212\u2014", '"""\'\'-- ')
 _LOOK_BACK = 8192  # bytes, for the time of a line that has none
@@ -150,7 +152,8 @@ def _writer(text: str, found: list[Found]) -> str:
         by_file = (daemon for daemon, files in _SOURCES.items() if re.search(files, source))
         return headers.daemon_of(source) or next(by_file, "") or next(inner, "")
     if found and found[0].entry.event is Event.STACK_FRAME:
-        return headers.daemon_of(found[0].fields.get("file", ""))
+        by_class = "dagman" if _DAGMANS_CODE.match(found[0].fields.get("symbol", "")) else ""
+        return headers.daemon_of(found[0].fields.get("file", "")) or by_class
     if found and "program" in found[0].fields:
         return headers.daemon_of(found[0].fields["program"]) or "tool"
     return found[0].entry.daemon if found and found[0].opens else ""

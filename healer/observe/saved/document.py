@@ -50,6 +50,7 @@ _OF_A_HOLD = (
     *("holdreason", "holdreasoncode", "holdreasonsubcode", "lastholdreason", "jobstatus"),
     *("owner", "clusterid", "procid", "lastremotehost"),
 )
+_DUMPED_AT = re.compile(r"Stack dump for process \d+ at timestamp ([12]\d{9})\b")
 _UNMISTAKABLE = 30  # fixed characters of a wording
 _MOST_PARTS = 40  # of one wrapped line
 
@@ -58,7 +59,7 @@ class Document:
     def __init__(
         self, known: Recogniser, name: str, clock: Clock, inventory: Inventory, window: Window
     ) -> None:
-        self.latest = 0.0
+        self.latest = self._dumped = 0.0
         self.tally: Counter[str] = Counter()
         self.is_log = False  # it begins as a daemon wrote it
         self.recognised = False
@@ -91,6 +92,7 @@ class Document:
     def close(self) -> Iterator[LogEvent]:
         """The events that have no time of their own; theirs is 0."""
         self._end_ad()
+        self.latest = self.latest or self._dumped
         self.tally["lines"] = self._scanner.lines
         yield from map(self._of_a_tool, self._excerpts.undated)
         yield from self._holds.events
@@ -308,6 +310,8 @@ class Document:
         if not runs_on and (self._scanner.known.places(start.encode()) or is_alarming(row.text)):
             event, used = self._event(row, 0, following, wrapping)
             if event and self._is_message(event, opens):
+                if dumped := _DUMPED_AT.match(event.text):
+                    self._dumped = max(self._dumped, float(dumped[1]))
                 self._excerpts.add_undated(event)
                 self.recognised |= self._is_htcondors(event) or bool(_VOCABULARY.search(event.text))
                 return used
