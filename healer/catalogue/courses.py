@@ -24,6 +24,7 @@ _ONE_RECORD = 8  # lines over which DAGMan, for one, spreads what it says of one
 _REMOVED = "Job was aborted"
 _EVICTED, _DAGMAN_LEFT = "Job was evicted", "(condor_DAGMAN) pid"
 _STOPS = {"Job was held": "It was held afterwards", _REMOVED: "It was removed afterwards"}
+_OF_A_FAILURE = re.compile(r"ERROR|Error: |\b[Nn]ode \S+ .*(?:failed|died)")
 _PEER = re.compile(r"<(\d+\.\d+\.\d+\.\d+|\[[\w:]+\]):\d+")
 
 _Place = tuple[float, int]  # a line's time and number
@@ -182,7 +183,8 @@ def _course(sort: str, line: LogEvent) -> Hashable:
 def _is_remark(entry: Entry, line: LogEvent) -> bool:
     """It tells of no failed job, node or command, so work that follows shows it did no harm."""
     of_contact = entry.cause == "authentication" or line.event is Event.CONNECT_FAILED
-    return of_contact or not (entry.kind or entry.note or entry.harmless or "ERROR" in line.text)
+    known = entry.kind or entry.note or entry.harmless
+    return of_contact or not (known or _OF_A_FAILURE.search(line.text))
 
 
 def _are_siblings(one: LogEvent, other: LogEvent) -> bool:
