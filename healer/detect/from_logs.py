@@ -111,10 +111,11 @@ def _follows_from(episode: Episode, cause: Episode) -> bool:
 
 def _is_part_of_a_stop(eviction: Episode, stops: Sequence[Episode]) -> bool:
     """A running job that is held or removed is evicted first. It does not start again by itself."""
-    plain = bool(eviction.entry.note) and eviction.entry.vague
-    return plain and any(
-        borders(eviction.lines, stop.lines) or _is_followed_by(eviction, stop) for stop in stops
-    )
+    if not (eviction.entry.note and eviction.entry.vague):
+        return False
+    ends = eviction.lines[0], eviction.lines[-1]  # the first may have been a real one
+    beside = all(any(borders([line], stop.lines) for stop in stops) for line in ends)
+    return beside or any(_is_followed_by(eviction, stop) for stop in stops)
 
 
 def _is_followed_by(eviction: Episode, stop: Episode) -> bool:

@@ -102,7 +102,7 @@ def test_an_older_schedd_may_be_dropping_its_matches(rematched, partitionable):
     new |= {"PartitionableSlot": partitionable}
     mixed = replace(snapshot, slots=(Ad(snapshot.slots[0] | new),), schedds=(schedd(**old),))
     (finding,) = findings(mixed)
-    assert (finding.lead, "older series" in finding.advice) == (True, True)
+    assert (finding.lead, "older HTCondor series" in finding.advice) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -192,6 +192,15 @@ def test_the_eviction_that_a_removal_causes_needs_no_word(tmp_path):
     assert not noted(tmp_path, text, "own-fault")
 
 
+def test_an_earlier_eviction_of_a_removed_job_is_still_told(tmp_path):
+    def at(minute, code, text):
+        return f"{code:03} (007.000.000) 2027-01-04 10:{minute:02}:00 {text}\n...\n"
+
+    runs = (at(minute, *BEGAN) + at(minute + 1, *EVICTED) for minute in (1, 5))
+    removed = at(6, 9, "Job was aborted.\n\tvia condor_rm (by user ann)")
+    assert noted(tmp_path, "".join(runs) + removed, "evicted")
+
+
 @pytest.mark.parametrize(
     ("reason", "words"),
     [("DAG Abort: it ends. (by user ann)", "DAGMan removed"), ("oops (by user ann)", "Somebody")],
