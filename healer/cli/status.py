@@ -86,7 +86,7 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
     if doubt == "" and not history.incidents:
         lines += ["healer sees no problem in the pool."]
         if not (pause or history.standing or history.repairs):
-            lines[-1] += " You need to do nothing."
+            lines[-1] += " No action is needed."
     lines += _ended_lately(settings, now)
     options.answer(output_format, document, lines)
 
@@ -162,7 +162,9 @@ def _incidents(history: History, now: float, everything: bool, receivers: bool) 
         yield from text.row("Problem", meaning(finding.kind, lead=finding.lead))
         yield from text.row("Details", text.brief(finding.summary))
         yield from text.action_rows(incident.verdicts, now)
-        yield from text.row("Notice", steps.notice(incident.verdicts, receivers=receivers))
+        yield from text.row(
+            "Notice", steps.notice(incident.verdicts, incident.finding, receivers=receivers)
+        )
         yield from text.row("Advice", finding.advice)
         yield from text.row("Next", steps.next_step(incident.verdicts, incident.id))
     if not everything and len(incidents) > _SHOWN:

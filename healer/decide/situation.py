@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from healer.analysis import canaries
+from healer.analysis import canaries, node_checks
 from healer.analysis.waits.visitors import visiting
 from healer.analysis.withheld import all_withheld, withheld
 from healer.model.ad import Ad, host_in
@@ -154,10 +154,17 @@ def _hosts(machines: set[str], snapshot: Snapshot) -> dict[str, Host]:
         startds = [Party.daemon("startd", slot) for slot in first_slots.values()]
         idle = tuple(node for node in first_slots if not any(map(is_claimed, snapshot.nodes[node])))
         local = machine.lower() == snapshot.host.lower()
-        hosts[machine] = Host(
-            (*daemons[machine], *startds), busy, local, idle, any(map(serves, slots))
-        )
+        takes_jobs = any(serves(slot) and not _is_closed_by_a_check(slot) for slot in slots)
+        hosts[machine] = Host((*daemons[machine], *startds), busy, local, idle, takes_jobs)
     return hosts
+
+
+def _is_closed_by_a_check(slot: Ad) -> bool:
+    """To every job. A busy slot's START is left as it is, so there the check alone tells."""
+    for_all = [check for check in node_checks.failed(slot) if not check.needs]
+    if is_claimed(slot) and not slot.flag("PartitionableSlot"):
+        return any(check.kind == "scratch" for check in for_all)
+    return bool(for_all) and slot.get("Start") is False
 
 
 def is_claimed(slot: Ad) -> bool:

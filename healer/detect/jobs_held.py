@@ -34,14 +34,15 @@ _LOOK_AT = {
     "site": "Send this error to the admins of that site.",
 }
 _RELEASE = (
-    "These jobs never ran. An armed healer releases them as soon as the problem cannot hit them "
-    "again. You can also use condor_release."
+    "These jobs never ran, so it is safe to release them once the problem cannot hit them again. "
+    "healer does that, except in a dry run."
 )
 _RELEASE_AGAIN = (
-    "These jobs had started, so a release runs them a second time. An armed healer releases those "
-    "that allow this, as soon as the problem cannot hit them again. For any that stay held, ask "
-    "their owners before you use condor_release."
+    "These jobs had started, so a release runs them a second time. Except in a dry run, healer "
+    "releases those with a second try or `max_retries` left, once the problem cannot hit them "
+    "again. For any others, ask their owners before you use condor_release."
 )
+_OWNERS = " Such holds are usually for the owner to fix and release."
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
@@ -153,9 +154,13 @@ def _other_holds(snapshot: Snapshot, told: Sequence[Outcome]) -> Iterator[Note]:
     groups.sort(key=lambda group: -group.count("JobCount"))
     for group in groups[:_GROUPS_TOLD]:
         count, user = group.count("JobCount"), group.text("User")
-        why = f", such as {group.job_id}: {group.text('HoldReason')}" * ("HoldReason" in group)
+        why = f", such as {group.job_id}: {group.text('HoldReason').rstrip('.')}" * (
+            "HoldReason" in group
+        )
         text = f"{amount(count, 'job')} on {group.text('ScheddName')}, held with code "
-        yield Note("held", Party("user", user), f"{text}{group.count('HoldReasonCode'):.0f}{why}")
+        yield Note(
+            "held", Party("user", user), f"{text}{group.count('HoldReasonCode'):.0f}{why}.{_OWNERS}"
+        )
     if rest := groups[_GROUPS_TOLD:]:
         count, users = sum(g.count("JobCount") for g in rest), {g.text("User") for g in rest}
         text = f"{count:,.0f} more are held, of {amount(len(users), 'user')}."

@@ -22,8 +22,8 @@ Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the subje
 
 
 _BY_ITSELF = {
-    Outlook.NOT_WAITING: "You need to do nothing.",
-    Outlook.SOON: "You need to do nothing. It goes on by itself in a moment.",
+    Outlook.NOT_WAITING: "No action is needed.",
+    Outlook.SOON: "No action is needed. It goes on by itself in a moment.",
     Outlook.LATER: "This usually ends by itself. If it lasts, run `healer report`.",
 }
 

@@ -188,7 +188,7 @@ def _with_fault(answer: Explanation, fault: Finding, standing: Standing, slots: 
 def _unfit(job: Ad, fit: Fitting, only: str, snapshot: Snapshot) -> Said:
     code, outlook, text, remedy = _later(fit, only) or _not_later(job, fit, only)
     if outlook is Outlook.NEVER and not only and any(map(is_glidein, snapshot.slots)):
-        remedy += " This pool has glideins, and one that suits it may still arrive."
+        remedy = f"Unless a glidein that suits it arrives, it cannot start. {remedy}"
     if fit.mismatch and code != "match-unknown":
         text += f": {fit.mismatch.text}"
     return code, outlook, text, remedy
@@ -199,7 +199,7 @@ def _later(fit: Fitting, only: str) -> Said | None:
     if not fit.emptied:
         return None
     if serving := [slot.name for slot in fit.emptied if withheld(slot) in ("", "owner")]:
-        remedy = f"You need to do nothing. It can start on {some(serving)} when jobs there end."
+        remedy = f"No action is needed. It can start on {some(serving)} when jobs there end."
         return "fits-when-free", Outlook.LATER, f"fits when {only or 'a slot'} frees up", remedy
     reasons = " or ".join(sorted(set(map(withheld, fit.emptied))))
     names = some([slot.name for slot in fit.emptied])

@@ -170,7 +170,9 @@ def as_lines(node: Node, report: Report) -> Iterator[str]:
     for advice in dict.fromkeys(each.advice for each in node.findings):
         yield from row("Advice", advice)
     if node.hold:
-        yield from row("Next", f"To open it to all jobs now: `healer undo {quote(node.name)}`")
+        yield from row(
+            "Next", f"When it is fixed, you can open it: `healer undo {quote(node.name)}`"
+        )
     elif node.needs_attention and not node.findings:
         if node.state not in TROUBLES:
             yield from row("Problem", _NOT_THE_NODE)

@@ -21,8 +21,8 @@ _HEADINGS = {
     "superseded": "Part of another incident",
 }
 _ENDINGS = {
-    "healed": "The fix has lasted. You need to do nothing.",
-    "cleared": "healer no longer sees this problem. You need to do nothing, unless it comes back.",
+    "healed": "The fix has lasted. No action is needed.",
+    "cleared": "healer no longer sees this problem. No action is needed, unless it comes back.",
     "superseded": "Another incident explains this one. To find it: `healer status`",
 }
 _GOING_ON = ("opened", "worsened", "escalated")

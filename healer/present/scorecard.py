@@ -62,7 +62,7 @@ class Score:
             said += [f"The incident on {latest.subject} is still open."]
             said += [f"For what to do about it: `healer explain {latest.id}`."]
         elif self.mode == ACTED:
-            said += ["None of these incidents is still open. You need to do nothing."]
+            said += ["None of these incidents is still open. No action is needed."]
         if self.mode == WOULD:
             said += [
                 'To let healer act, set `mode = "apply"` in healer.toml. If that file has an '

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
+from healer.model.findings import Finding, Severity
 from healer.model.history import Verdict
 from healer.model.words import amount, some, span
 from healer.present.glossary import deed
@@ -118,7 +119,9 @@ def waits_for_approval(made: Iterable[Decision | Verdict]) -> bool:
 def to_approve(made: Group, incident: str, first: str = "") -> str:
     waiting = dict.fromkeys(deed(each.action) for each in made if each.reason in APPROVABLE)
     what = " or ".join(waiting) or "take that action"
-    return f"If you want healer to {what} anyway, run {first}`healer approve {incident}`."
+    is_contained = any(e.reason is Reason.IN_FORCE and e.action in _CONTAINING for e in made)
+    calm = "healer already keeps the failing jobs away, so this can wait. " * is_contained
+    return f"{calm}If you want healer to {what} anyway, run {first}`healer approve {incident}`."
 
 
 def whose_move(made: Group) -> str:
@@ -148,12 +151,14 @@ def next_step(made: Group, incident: str) -> str:
     return said and f"{said} To see the progress: `healer explain {incident}`"
 
 
-def notice(made: Iterable[D], *, receivers: bool) -> str:
+def notice(made: Iterable[D], finding: Finding, *, receivers: bool) -> str:
     """What the `notify` steps come to; empty if none is due."""
     if not (told := next(filter(is_told, made), None)):
         return ""
+    is_info = finding.severity is Severity.INFO
+    first = "This is for your information." if is_info else "An admin must look at this."
     if not receivers:
-        return f"An admin must look at this. {NO_RECEIVER}"
+        return f"{first} {NO_RECEIVER}"
     if told.outcome is Outcome.WOULD_ACT:
-        return "An admin must look at this. When healer runs as a service, it sends a notice."
-    return "An admin must look at this. healer has queued a notice for your mail or webhook."
+        return f"{first} When healer runs as a service, it sends a notice."
+    return f"{first} healer has queued a notice for your mail or webhook."

@@ -80,10 +80,10 @@ def ending(story: Story, heir: Story | None = None) -> str:
             f"For what to do: `healer explain {heir.id}`"
         )
     if story.result == "healed":
-        return f"{fixed_by(story.cure)} The fix has lasted. You need to do nothing."
+        return f"{fixed_by(story.cure)} The fix has lasted. No action is needed."
     if story.is_fixed:
         after = "After healer's repair, a" if story.cure else "A"
-        return f"{after} test showed that it works again. You need to do nothing."
+        return f"{after} test showed that it works again. No action is needed."
     if story.result == "superseded":
         return (
             "Another incident explains it. Nothing shows that it is fixed. To see what is still "
@@ -95,7 +95,7 @@ def ending(story: Story, heir: Story | None = None) -> str:
             "To see what is wrong now: `healer report`"
         )
     return (
-        "healer no longer sees the problem, but has not verified a fix. You need to do nothing, "
+        "healer no longer sees the problem, but has not verified a fix. No action is needed, "
         "unless it comes back."
     )
 

@@ -161,7 +161,7 @@ def _what_next(report: Report) -> str:
     noted = {note.code for note in report.notes}
     if report.unread or NO_EVIDENCE in noted:
         return f"To learn more, {further}"
-    if noted & {OWN_FAULT, "waiting-job"}:
+    if noted & {OWN_FAULT, "waiting-job", "foreign-caller"}:
         return f"Follow the advice in the notes. If that does not help, {further}"
     return f"These files call for no action. If you still see a problem, {further}"
 
@@ -236,7 +236,7 @@ def verdict(report: Report) -> str:
     if PASSED in noted:
         return "These files show a problem that seems to be over. See the notes below."
     if not report.live and "foreign-caller" in noted:
-        return "No problem found: something other than HTCondor has connected. See the notes."
+        return "HTCondor is not at fault: some other program has connected to it. See the notes."
     if not report.live and noted & {"usual", "evicted"}:
         return "No problem found: healthy pools log these messages too. The notes explain them."
     return "Nothing is stuck." if report.live else "These files show nothing stuck."
@@ -282,7 +282,7 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
     yield headline(finding, report) + f"  (incident {incident})" * report.live
     yield from story(finding)
     yield from action_rows(made, report.time)
-    yield from row("Notice", steps.notice(made, receivers=report.has_receivers))
+    yield from row("Notice", steps.notice(made, finding, receivers=report.has_receivers))
     yield from row("Advice", finding.advice)
     if finding.key not in report.history.incidents and steps.waits_for_approval(made):
         yield from row(

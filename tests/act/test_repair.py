@@ -59,7 +59,7 @@ def test_a_full_scratch_disk_and_a_stale_mount(start_site, series):
         "HEALER_REPAIR_REMOUNT": "umount --lazy $(LOCAL_DIR)/data",
     }
     offered = dict.fromkeys(("ep1", "ep2", "ep3"), "clean-scratch, remount, reboot")
-    env = {"HEALER_QUARANTINE_SHARE": "1"}
+    env = {"HEALER_QUARANTINE_SHARE": "0"}  # it does not bind nodes that their checks have closed
     with repairs.enabled(pool, offered, config, disks) as power:
         old = [pool.submit(100, on=name).wait_running() for name in ("ep1", "ep2")]
         full.seen_inside(leftovers := full.dir / "execute/dir_900001").mkdir()

@@ -306,7 +306,7 @@ def _negotiator(case: Case) -> Iterator[Limit]:
         yield Limit(
             "fair-share",
             f"{user or 'its user'} has had a fair share of the pool for now",
-            "You need to do nothing: it starts when other users have had their share. "
+            "No action is needed: it starts when other users have had their share. "
             "condor_userprio shows the priorities.",
         )
     if case.cadence.cycling and (
