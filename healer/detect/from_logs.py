@@ -113,9 +113,11 @@ def _is_part_of_a_stop(eviction: Episode, stops: Sequence[Episode]) -> bool:
     """A running job that is held or removed is evicted first. It does not start again by itself."""
     if not (eviction.entry.note and eviction.entry.vague):
         return False
-    ends = eviction.lines[0], eviction.lines[-1]  # the first may have been a real one
-    beside = all(any(borders([line], stop.lines) for stop in stops) for line in ends)
-    return beside or any(_is_followed_by(eviction, stop) for stop in stops)
+    jobs = [(line.log, job_of(line)) for line in eviction.lines if job_of(line)]
+    only_once = len(set(jobs)) == len(jobs)  # or the first eviction was a real one
+    return only_once and any(
+        borders(eviction.lines, stop.lines) or _is_followed_by(eviction, stop) for stop in stops
+    )
 
 
 def _is_followed_by(eviction: Episode, stop: Episode) -> bool:

@@ -48,7 +48,7 @@ class Played:
 
     def undoing(self, story: Story) -> str:
         """The kinds of fault that were in force on its hosts at a lost job's last setback."""
-        kinds = {fault.kind for fault in costs.behind(story.setbacks[-1], self.faults)}
+        kinds = {f.kind for last in story.setbacks[-1:] for f in costs.behind(last, self.faults)}
         return " or ".join(sorted(kinds)) or "no fault"
 
     def at(self, time: float) -> str:
