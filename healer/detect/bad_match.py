@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from healer.analysis.tallies import commonest_reason
 from healer.detect.kinds import Traits
 from healer.model.findings import Finding, Kind
+from healer.model.outcomes import Fault
 from healer.model.snapshot import Snapshot
 from healer.parties import accounts
 from healer.parties.attribution import attribute
@@ -24,6 +25,10 @@ _ADVICE = {
     ),
     "gpu": "run `nvidia-smi` to check the GPUs and their driver.",
 }
+_OF_THE_NODE = (
+    "fix what the error above names. Start with the scratch disk: "
+    "`df -h $(condor_config_val EXECUTE)`."
+)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding]:
@@ -36,7 +41,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
                 f"{accounts.proof(blame)} "
                 f"{others if blame.test else 'Nothing shows that other jobs fail there.'}"
             )
-            advice = f"{accounts.on_the_node(blame)}, {_ADVICE[cause]}"
+            is_the_nodes = cause == "users" and blame.fault is Fault.NODE
+            look = _OF_THE_NODE if is_the_nodes else _ADVICE[cause]
+            advice = f"{accounts.on_the_node(blame)}, {look}"
             if blame.subject.type == "site":
                 advice += f" The nodes are glideins, so tell the admins of {blame.subject.name}."
             yield accounts.finding(snapshot, blame, Kind.BAD_MATCH, cause, summary, advice)

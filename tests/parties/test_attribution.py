@@ -240,3 +240,9 @@ def test_one_failure_for_another_reason_is_no_relapse(reason, relapses):
     mended = [job("ann", node, 600, 10) for node in ("n1", "n2")]
     later = [failure("bob", "n1", 700, reason=reason), job("bob", "n2", 705, 10)]
     assert bool(scopes(fault + mended + later)) == relapses
+
+
+@pytest.mark.parametrize(("fault", "words"), [(Fault.NODE, "df -h"), (Fault.UNKNOWN, "install it")])
+def test_the_advice_for_one_users_failures_follows_their_reason(fault, words):
+    (found,) = confirmed(by_turns(["ann"], ["n1"], ["n2"], fault=fault))
+    assert (found.kind, words in found.advice) == ("bad-match", True)
