@@ -33,10 +33,7 @@ def of_rare_reasons(contrast: Contrast, since: Mapping[str, float]) -> Iterator[
 def _blames(controls: Controls, runs: Mapping[str, Sequence[Outcome]]) -> Iterator[Blame]:
     """If no node proves the reason to be the nodes' fault, less restricts only those it hit."""
     told = {node: _told(controls, run) for node, run in runs.items()}
-    is_proven = any(
-        _kinds_in(own) >= limits.FEW_JOBS and not only_users(own, limits.WITNESS_JOBS)
-        for own in told.values()
-    )
+    is_proven = any(map(_is_proof, told.values()))
     for node, run in runs.items():
         if is_proven and jobs_in(run) >= limits.WITNESS_JOBS:
             yield _blame(controls, run, only_users(run, limits.WITNESS_JOBS))
@@ -82,6 +79,12 @@ def _told(controls: Controls, run: Sequence[Outcome]) -> list[Outcome]:
     well = [each for each in like if each.end is not End.FAILED]
     works = {each.work for each in well} if any(e.started > run[0].ended for e in well) else set()
     return [each for each in run if each.work in works]
+
+
+def _is_proof(told: Sequence[Outcome]) -> bool:
+    """Without any one user's jobs, a few must remain. It takes more if there are only two kinds."""
+    least = limits.WITNESS_JOBS if _kinds_in(told) >= limits.FEW_JOBS else limits.FAILED_JOBS
+    return bool(told) and not only_users(told, least)
 
 
 def _kinds_in(attempts: Sequence[Outcome]) -> int:

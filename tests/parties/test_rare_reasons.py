@@ -57,6 +57,11 @@ def test_it_takes_two_users_and_three_kinds_of_job(users):
     assert [scope for _, scope in scopes(untidy() + push(users)) if scope.is_every_job] == []
 
 
+def test_two_kinds_are_enough_if_each_user_has_lost_many_jobs():
+    twice = [each._replace(proc=each.proc + n) for each in push(USERS[:2]) for n in (0, 500, 900)]
+    assert scopes(untidy() + twice) == [("black-hole/many-nodes", Scope(nodes=BAD))]
+
+
 def test_one_users_clusters_that_stream_through_a_node_are_kept_off_it():
     assert scopes(untidy() + push(("ann",) * 3)) == [
         ("bad-match/users", Scope(("ann",), nodes=("b1",)))
