@@ -20,6 +20,12 @@ _OF_FAILING_JOBS = (Kind.BLACK_HOLE, Kind.BAD_MATCH)
 _KEPT = 20  # of an incident's lists
 
 
+def trouble(kind: str, subject_type: str, subject: str) -> str:
+    """The same for all incidents that a person sees as one: a party's failing and held jobs."""
+    shared = kind in (*_OF_FAILING_JOBS, Kind.JOBS_HELD)
+    return f"{'failing-jobs' if shared else kind} {subject_type} {subject}"
+
+
 def changes(found: Sequence[Case], situation: Situation, rules: Rulebook) -> list[Incident]:
     """Those that this pass has found, and those that it closes."""
     if "collector" in situation.unread:

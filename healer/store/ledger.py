@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from healer import expressions, log
@@ -43,6 +44,7 @@ from healer.present.summary import summarise
 from healer.store import audit, clock, codec, follow_up, passes, rebuild, recordings
 from healer.store.intents import Intent
 from healer.store.state import Store
+from healer.store.told import Told
 from healer.store.wording import about, by_finding, cure, log_event, what_healer_does
 
 
@@ -86,38 +88,43 @@ class Ledger:
         for attempt in history.attempts:
             made[attempt.incident].append(attempt)
         with self.store.transaction():
+            told, now = Told(self.store, history), time.time()
             for incident in changed:
                 finding, before = incident.finding, incident.gravest
                 gravest = Severity.gravest((finding.severity, before or Severity.INFO))
                 self.store.save(incident := replace(incident, gravest=gravest))
                 earlier = (verdict.policy for verdict in incident.verdicts)
                 policy = policies.get(finding.key) or next(earlier, None)
-                if incident.closed is None and finding.key in history.incidents:
-                    if before and gravest is not before:
-                        self._tell(
-                            "worsened", incident, policy, history, f"Its severity was {before}."
-                        )
-                    continue
-                fields = {"incident": incident.id, "policy": policy, **about(finding)}
-                if incident.result == "healed":
-                    fields |= cure(incident, made[incident.id])
-                event = incident.result or "detected"
-                self._audit(event, finding.subject, text=finding.summary, **fields)
-                log_event(event, incident.id, finding)
-                text = what_healer_does(planned.get(finding.key, ()), time.time(), incident.id)
+                quiet = self._is_quiet(incident, policy, history)
+                plan = partial(what_healer_does, planned.get(finding.key, ()), now, incident.id)
                 if incident.result:
-                    text = fixed_by(fields["action"]) if "action" in fields else ""
-                self._tell(incident.result or "opened", incident, policy, history, text)
+                    cured = cure(incident, made[incident.id]) if incident.result == "healed" else {}
+                    self._audit_incident(incident, policy, **cured)
+                    text = fixed_by(cured["action"]) if cured else ""
+                    told.ended(_notice(incident.result, now, incident, text), quiet=quiet)
+                elif finding.key not in history.incidents:
+                    self._audit_incident(incident, policy)
+                    if not quiet:
+                        told.going_on(_notice("opened", now, incident, plan()))
+                elif before and gravest is not before and not quiet:
+                    told.going_on(_notice("worsened", now, incident, f"Its severity was {before}."))
+                elif told.is_overdue(incident, now) and not quiet:
+                    told.remind(_notice("opened", now, incident, plan()))
+            told.save()
 
-    def _tell(
-        self, event: str, incident: Incident, policy: str | None, history: History, text: str
-    ) -> None:
+    def _audit_incident(self, incident: Incident, policy: str | None, **more: Any) -> None:
+        """Its start or its end."""
+        event, finding = incident.result or "detected", incident.finding
+        fields = {"incident": incident.id, "policy": policy, **about(finding), **more}
+        self._audit(event, finding.subject, text=finding.summary, **fields)
+        log_event(event, incident.id, finding)
+
+    def _is_quiet(self, incident: Incident, policy: str | None, history: History) -> bool:
         now, finding = time.time(), incident.finding
-        quiet = any(
+        silenced = any(
             s.in_force(now) and covers(s, policy, finding.subject) for s in history.silences
         )
-        if self.notify and not (quiet or finding.quiet):
-            self.store.add_notice(_notice(event, now, incident, text))
+        return not self.notify or silenced or finding.quiet
 
     def record(
         self,
@@ -212,22 +219,28 @@ class Ledger:
 
     def escalate(self, decisions: Sequence[Decision]) -> None:
         """Carry out the notices among them."""
-        told = [d.move for d in decisions if d.is_notice and d.outcome is Outcome.ACTED and d.move]
-        if not told:
+        due = [d.move for d in decisions if d.is_notice and d.outcome is Outcome.ACTED and d.move]
+        if not due:
             return
         now = time.time()
         history = self.store.history(now)
         tried = by_finding(decisions)
+        again = {attempt.incident for attempt in history.attempts if attempt.is_notice}
         with self.store.transaction():
-            for move in told:
+            told = Told(self.store, history)
+            for move in due:
                 if (incident := history.incidents.get(move.finding.key)) is None:
                     continue
                 text = what_healer_does(tried[move.finding.key], now, incident.id)
                 whole = f"{text} {move.finding.advice}".strip()
                 intent = Intent.of(move, incident.id, now)
                 self._advanced(intent, Progress.WORKED, "escalated", text=whole)
-                self.store.add_notice(_notice("escalated", now, incident, text))
+                # An incident's second notice has news, such as a repair that has failed.
+                told.going_on(
+                    _notice("escalated", now, incident, text), always=incident.id in again
+                )
                 log_event("needs a person", incident.id, move.finding, advice=move.finding.advice)
+            told.save()
 
     # What it takes back
 
