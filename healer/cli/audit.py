@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,9 +12,9 @@ import click
 
 from healer.act import ACTIONS
 from healer.cli import options
-from healer.model.stories import Story
-from healer.model.words import figure, stamp
-from healer.present import scorecard
+from healer.model.stories import Fate, Story
+from healer.model.words import amount, figure, stamp
+from healer.present import recap, scorecard
 from healer.present.glossary import deed
 from healer.present.json import SCHEMA, dumps
 from healer.present.stories import event_in_words
@@ -22,11 +22,13 @@ from healer.settings import Settings
 from healer.store.audit import EVENTS, read
 from healer.store.audit_search import Record, search
 from healer.store.chronicle import up_to_date
+from healer.store.stories import Stories
 
 _TOTALS = ("detected", "healed", "cleared", "superseded", "escalated")
 _OF_REMEDIES = ("sent", "failed", "healed")
 _SAID_BY_THE_EVENT = ("dry-run", "sent", "ready")
 _PRINTED_AT_ONCE = 500
+_RELEASE = "release-jobs"
 _WHAT_NEXT = (
     "This is only a record of the past. To see whether a problem is still open, and what to do: "
     "`healer status`"
@@ -60,15 +62,20 @@ def audit(
     now, folder = time.time(), settings.state_dir
     start = 0 if since is None else now - since
     wanted = _Filter(start, target or "", {key: value for key, value in equal.items() if value})
+    records: Iterable[Record]
     if summary:
         with up_to_date(folder) as db:
-            scores = scorecard.scores(list(filter(wanted.has_story, db.since(start))), now)
+            found = list(filter(wanted.has_story, db.since(start)))
+            records = filter(
+                wanted.has, search(folder, b'"action": "%s"' % _RELEASE.encode(), start)
+            )
+            released = list(_released(records, db))
+        scores = scorecard.scores(found, now)
         counted = b'"event": "(?:%s)"' % "|".join({*_TOTALS, *_OF_REMEDIES}).encode()
         document, lines = _totals(filter(wanted.has, search(folder, counted, start)))
-        lines = [*lines, *scorecard.as_lines(scores)]
+        lines = [*lines, *released, *scorecard.as_lines(scores), "", _to_do(found, wanted)]
         options.answer(output_format, document | scorecard.as_json(scores), lines)
         return
-    records: Iterable[Record]
     if last:
         newest = search(folder, wanted.pattern, start, newest_first=True)
         records = list(islice(filter(wanted.has, newest), last))[::-1]
@@ -99,6 +106,10 @@ class _Filter:
     def __init__(self, start: float, target: str, equal: Mapping[str, str]) -> None:
         self._after = stamp(start) if start else ""
         self._target, self._equal = target.lower(), equal
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self._target or self._equal)
 
     @property
     def pattern(self) -> bytes:
@@ -192,4 +203,27 @@ def _total_lines(
     for row in rows:
         counts = f"{row['sent']:,} sent, {row['failed']:,} failed"
         yield f"Commands to {deed(row['action'])} [{row['action']}]: {counts}"
-    yield "To see the open incidents, and what to do about them: `healer status`"
+
+
+def _released(records: Iterable[Record], db: Stories) -> Iterator[str]:
+    """Only an intent names its jobs, and perhaps not all of them."""
+    intended, jobs, incidents = {}, set(), set()
+    for record in records:
+        schedd, incident = _target(record), record.get("incident")
+        if record["event"] == "intent":
+            intended[incident, schedd] = (record.get("attempt") or {}).get("jobs", ())
+        elif record["event"] == "sent":
+            jobs |= {(schedd, job) for job in intended.pop((incident, schedd), ())}
+            incidents.add(incident)
+    if jobs:
+        hits = (hit for name in incidents for hit in db.hits("incident = ?", name))
+        done = jobs & {(hit.schedd, hit.job) for hit in hits if hit.fate == Fate.FINISHED}
+        yield (
+            f"healer sent a release for at least {amount(len(jobs), 'held job')}, to give each "
+            f"another try. {len(done):,} of them succeeded afterwards."
+        )
+
+
+def _to_do(found: Sequence[Story], wanted: _Filter) -> str:
+    """A part of the record cannot show that nothing is open."""
+    return _WHAT_NEXT if wanted.is_narrow or not found else recap.what_to_do(found, advised=False)

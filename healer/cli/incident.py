@@ -15,6 +15,7 @@ from healer.model.history import History, Incident, Verdict
 from healer.model.stories import Story, Telling
 from healer.model.words import DAY, span, stamp
 from healer.present import in_force, json, steps, stories, text
+from healer.present.standing import Standing
 from healer.settings import Settings
 from healer.store.audit_search import search
 from healer.store.chronicle import up_to_date
@@ -64,14 +65,14 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         options.answer(output_format, document, [])
         return
     lines = [stories.heading(story)]
-    if incident and incident.finding.summary == story.summary:
-        lines += [*text.row("When", stories.period(story, now)), *text.story(incident.finding)]
-    else:
-        lines += stories.outline(story, now)
+    lines += _what_was_seen(story, incident, now, everything=everything)
     lines += stories.job_lines(telling, everything=everything)
-    for line in in_force.of_incident(store.history(now), name, now):
-        lines += text.row("In force", line)
-    if is_open:
+    history = store.history(now)
+    lines += text.rows(("In force", line) for line in in_force.of_incident(history, name, now))
+    if incident and is_open:
+        if not any(hold.incident == name for hold in history.standing):
+            standing = Standing(incident.finding, name, verdicts, history, now)
+            lines += text.rows(each for each in standing.rows() if each[0] == "Now")
         lines += _decisions(verdicts, now, everything=everything)
     elif not story.is_fixed:
         lines += text.row("Action", stories.deeds(story))
@@ -80,13 +81,24 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         lines += [*text.row("Advice", story.advice), *text.row("Next", ahead)]
     else:
         heir = stories.successor(story, telling.related)
-        lines += text.row("Ending", stories.ending(story, heir))
-        lines += text.row("", f"If it does: {story.advice}" * (_may_return(story) and not heir))
-    for other in telling.related:
-        about = f"{other.kind} on {other.subject} ({stories.state(other)})"
-        lines += text.row("Related", f"At the same time: {about}. See `healer explain {other.id}`")
+        lines += text.row("Ending", stories.whole_ending(telling))
+        if _may_return(story) and not heir:
+            lines += text.row("", f"Only if it comes back: {story.advice}")
+    lines += text.rows(("Related", stories.heading(other)) for other in telling.related)
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]
     options.answer(output_format, {}, lines)
+
+
+def _what_was_seen(
+    story: Story, incident: Incident | None, now: float, *, everything: bool
+) -> Iterator[str]:
+    if not incident or incident.finding.summary != story.summary:
+        yield from stories.outline(story, now)
+        return
+    yield from text.row("When", stories.period(story, now))
+    if story.closed:
+        yield from text.row("Note", "This is closed. The details are as healer saw them then.")
+    yield from text.story(incident.finding, everything=everything)
 
 
 def _may_return(story: Story) -> bool:
@@ -136,7 +148,9 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"{text.moment(when)} UTC"
         return f"It seems to be fixed. healer watches until {until} to be sure.", when
-    move = steps.whose_move(incident.verdicts) or "Follow the advice above."
+    is_due = steps.needs_a_person(incident.finding.advice)
+    own = "Follow the advice above." if is_due else "No action is needed."
+    move = steps.whose_move(incident.verdicts) or own
     if any(hold.incident == incident.id for hold in history.fences):
         trial = "healer lets one job run there now and then. When one succeeds, all may run again."
         return f"{move} {trial}", None

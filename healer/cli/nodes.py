@@ -56,5 +56,9 @@ def nodes(settings: Settings, output_format: str, everything: bool) -> int:
     lines += (line for node in shown for line in as_lines(node, report))
     if len(shown) < len(listed):
         lines += ["", "Add --all to see the rest."]
+    if troubled:
+        lines += ["", "What to do: follow the advice or the next step for each node, from the top."]
+    elif not (report.unread or elsewhere):
+        lines += ["healer sees no problem on any node. No action is needed."] * bool(every)
     options.answer(output_format, document, lines)
     return 3 if report.unread else 0

@@ -10,11 +10,10 @@ from healer.errors import BadInput, HealerError
 from healer.explain.answer import Explanation, Outlook
 from healer.model.ad import host_in
 from healer.model.findings import Evidence, Party
-from healer.model.history import Verdict
+from healer.model.history import History
 from healer.model.stories import Fate, Hit, Story, Telling
 from healer.model.words import DAY, amount, is_typed_as, some, span, stamp
-from healer.present import stories
-from healer.present.glossary import meaning
+from healer.present import recap, stories
 from healer.present.text import moment
 from healer.settings import Settings
 from healer.store import passes
@@ -22,7 +21,7 @@ from healer.store.chronicle import up_to_date
 from healer.store.state import Store
 from healer.store.stories import Stories
 
-_SHOWN, _OF_A_NODE = 20, 3
+_SHOWN, _OPEN_SHOWN, _ENDED_SHOWN, _OF_A_NODE = 8, 20, 3, 3
 _VERDICTS = {Fate.FINISHED: "completed", Fate.FAILED: "completed", Fate.REMOVED: "removed"}
 
 
@@ -32,12 +31,10 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         gaps = list(_gaps(settings, db, now - seconds, now))
         found = db.since(now - seconds)
         jobs, users = db.hit_since(now - seconds)
-        still_open = [story for story in found if not story.closed]
-        costliest = sorted(found, key=lambda story: (bool(story.closed), story.lead, -story.jobs))
-        shown = sorted(costliest[: None if everything else _SHOWN], key=lambda story: story.began)
-        tellings = [
-            Telling(story, fates=db.fates(story.id), related=tuple(still_open)) for story in shown
-        ]
+        still_open = tuple(story for story in found if not story.closed)
+        troubles = [[story] for story in _in_order(found)] if everything else recap.together(found)
+        shown = troubles if everything else _that_matter_most(troubles)
+        tellings = [Telling(s, fates=db.fates(s.id), related=still_open) for s, *_ in shown]
     counts = [stories.state(story) for story in found]
     ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
     period = f"since {moment(now - seconds)} UTC"
@@ -46,14 +43,14 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         jobs
     )
     lines += gaps
-    verdicts = _verdicts(settings, now) if still_open else {}
-    for telling in tellings:
-        latest = verdicts.get(telling.story.id, ())
-        lines += ["", *stories.in_brief(telling, latest, now, everything=everything)]
-    if len(found) > _SHOWN and not everything:
-        lines += ["", f"These are the {_SHOWN} that matter most. Add --all for the rest."]
+    history = _history(settings, now) if still_open else History()
+    for telling, (_, *others) in zip(tellings, shown, strict=True):
+        lines += ["", *recap.trouble_lines(telling, others, history, now)]
+    if left_out := len(found) - sum(map(len, shown)):
+        lines += ["", f"Add --all to see {amount(left_out, 'more incident')}."]
     if found:
-        lines += ["", f"For one incident's jobs and steps: `healer explain {costliest[0].id}`"]
+        lines += ["", f"For one incident's jobs and steps: `healer explain {shown[0][0].id}`"]
+        lines += [recap.what_to_do(found, advised=len(still_open) <= _OPEN_SHOWN or everything)]
     else:
         lines += ["healer recorded no problem. To check the pool now: `healer report`"]
     document = {"since": stamp(now - seconds), "gaps": gaps, "jobs_hit": jobs, "users_hit": users}
@@ -62,12 +59,22 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
     )
 
 
-def _verdicts(settings: Settings, now: float) -> dict[str, Sequence[Verdict]]:
-    """What healer last decided about each open incident, for those who may read that."""
+def _in_order(found: Sequence[Story]) -> list[Story]:
+    return [story for trouble in recap.together(found) for story in trouble]
+
+
+def _that_matter_most(troubles: Sequence[list[Story]]) -> list[list[Story]]:
+    still_open = [trouble for trouble in troubles if not trouble[0].closed]
+    ended = [trouble for trouble in troubles if trouble[0].closed]
+    return [*still_open[:_OPEN_SHOWN], *ended[: max(_ENDED_SHOWN, _SHOWN - len(still_open))]]
+
+
+def _history(settings: Settings, now: float) -> History:
+    """What healer last decided, and has in force, for those who may read that."""
     folder = settings.state_dir
     with contextlib.suppress(HealerError), contextlib.closing(Store(folder, writable=False)) as db:
-        return {each.id: each.verdicts for each in db.history(now).incidents.values()}
-    return {}
+        return db.history(now)
+    return History()
 
 
 def of_user(
@@ -82,11 +89,12 @@ def of_user(
     lines: list[str] = []
     for name, tellings in by_name.items():
         if tellings:
-            lines += [*stories.user_lines(name, tellings, now, everything=everything), ""]
+            lines += [*recap.user_lines(name, tellings, now, everything=everything), ""]
     if not lines:
         lines = [
             f"No incident since {moment(start)} UTC is known to have affected a job of {typed}.",
-            "If one of this user's jobs waits or fails, run `healer explain` with that job's id.",
+            "No action is needed. If one of this user's jobs waits or fails all the same, run "
+            "`healer explain` with that job's id.",
             "",
         ]
     incidents = [
@@ -122,11 +130,7 @@ def with_nodes_past(settings: Settings, answer: Explanation) -> Explanation:
     """A slot's explanation, with its node's latest incidents for those who may read them."""
     with contextlib.suppress(HealerError), up_to_date(settings.state_dir) as db:
         past, now = db.about("node", host_in(answer.subject.name), most=_OF_A_NODE), time.time()
-        lines = (
-            f"{stories.period(story, now)}: incident {story.id}, {story.kind} on {story.subject}, "
-            + stories.state(story)
-            for story in past
-        )
+        lines = (f"{stories.period(story, now)}: {stories.heading(story)}" for story in past)
         evidence = (*answer.evidence, *(Evidence("healer", text) for text in lines))
         return replace(answer, evidence=evidence, incidents=tuple(map(stories.as_json, past)))
     return answer
@@ -192,8 +196,8 @@ class JobRecord:
 def _hit_by(hit: Hit, story: Story) -> Sequence[str]:
     did = "may have affected" if story.lead else "affected"
     return (
-        f"Incident {story.id} {did} this job: {story.kind} on {story.subject}, "
-        f"{stories.state(story)}. {meaning(story.kind, lead=story.lead)}",
+        f"Incident {story.id} ({stories.state(story)}) {did} this job. "
+        + stories.what_and_where(story),
         stories.what_hit(hit),
         f"For the whole story: `healer explain {story.id}`",
     )

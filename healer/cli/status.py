@@ -17,7 +17,8 @@ from healer.model.history import Approval, History
 from healer.model.situation import Situation
 from healer.model.words import DAY, amount, some, span, stamp
 from healer.present import in_force, json, steps, text
-from healer.present.glossary import meaning
+from healer.present.glossary import problem
+from healer.present.standing import Standing
 from healer.settings import Settings
 from healer.site import Site
 from healer.store import passes
@@ -80,14 +81,17 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
     doubt = _doubt(settings, now)
     lines = [
         f"{first} {doubt or ''}".rstrip(),
-        *_controls(history, budgets, now),
-        *_incidents(history, now, everything, outlets.has_receivers(settings)),
+        *_controls(history, now),
+        *_budgets(budgets, everything),
+        *_incidents(history, now, everything),
+        *_in_force(history, now),
     ]
     if doubt == "" and not history.incidents:
         lines += ["healer sees no problem in the pool."]
         if not (pause or history.standing or history.repairs):
             lines[-1] += " No action is needed."
     lines += _ended_lately(settings, now)
+    lines += _what_to_do(history, outlets.has_receivers(settings))
     options.answer(output_format, document, lines)
 
 
@@ -107,20 +111,11 @@ def _doubt(settings: Settings, now: float) -> str | None:
     return ""
 
 
-def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> Iterator[str]:
+def _controls(history: History, now: float) -> Iterator[str]:
     if pause := history.pause:
         ends = f" for another {span(pause.until - now)}" if pause.until else ""
         yield f"Paused by {pause.actor}{ends}: {pause.reason or 'no reason given'}"
         yield "healer still watches, but takes no new action. To end the pause: `healer resume`"
-    used = [
-        f"{budget['spent']:,} of at most {budget['limit']:,} "
-        + ("in the whole pool" if budget is budgets[0] else f"for the policy {budget['name']}")
-        for budget in budgets
-        if budget["spent"]
-    ]
-    if used:
-        yield f"Actions that count against healer's hourly limits: {', '.join(used)}."
-    yield from in_force.lines(history, now)
     for quiet in history.silences:
         tense, when = "is", f"for another {span(quiet.until - now)}"
         if now < quiet.start:
@@ -137,6 +132,32 @@ def _controls(history: History, budgets: list[dict[str, Any]], now: float) -> It
     )
 
 
+def _budgets(budgets: list[dict[str, Any]], everything: bool) -> Iterator[str]:
+    """They matter only when half is spent."""
+    used = [
+        f"{budget['spent']:,} of at most {budget['limit']:,} "
+        + ("in the whole pool" if budget is budgets[0] else f"for the policy {budget['name']}")
+        for budget in budgets
+        if budget["spent"] and (everything or 2 * budget["spent"] >= budget["limit"])
+    ]
+    if used:
+        yield f"Actions that count against healer's hourly limits: {', '.join(used)}."
+
+
+def _in_force(history: History, now: float) -> Iterator[str]:
+    if lines := list(in_force.lines(history, now)):
+        yield from ("", "Closed nodes, repairs, and fences (rules that keep jobs off some nodes)")
+        yield from (each for line in lines for each in text.row("-", line, indent=4))
+
+
+def _what_to_do(history: History, receivers: bool) -> Iterator[str]:
+    if incidents := history.incidents.values():
+        made = (verdict for incident in incidents for verdict in incident.verdicts)
+        yield ""
+        yield from filter(None, [steps.who_was_told(made, receivers=receivers)])
+        yield text.what_to_do(incident.finding for incident in incidents)
+
+
 def _ended_lately(settings: Settings, now: float) -> Iterator[str]:
     with contextlib.suppress(HealerError), contextlib.closing(Stories(settings.state_dir)) as db:
         if ended := sum(bool(story.closed) for story in db.since(now - DAY)):
@@ -148,24 +169,20 @@ def _reasons(approval: Approval) -> list[str]:
     return list(dict.fromkeys(term.partition(" ")[0] for term in approval.lifts))
 
 
-def _incidents(history: History, now: float, everything: bool, receivers: bool) -> Iterator[str]:
+def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
     incidents = sorted(
-        history.incidents.values(), key=lambda each: (text.importance(each.finding), each.opened)
+        history.incidents.values(), key=lambda each: (text.urgency(each.finding), each.opened)
     )
     yield f"{amount(len(incidents), 'open incident')}."
     for incident in incidents if everything else incidents[:_SHOWN]:
         finding = incident.finding
         yield ""
-        age = span(now - incident.opened)
-        named = text.title(finding.kind, finding.subject.name, lead=finding.lead)
-        yield f"{named}: open for {age}  (incident {incident.id})"
-        yield from text.row("Problem", meaning(finding.kind, lead=finding.lead))
+        standing = Standing(finding, incident.id, incident.verdicts, history, now, everything)
+        named = problem(finding.kind, finding.cause, finding.subject.in_words, lead=finding.lead)
+        yield f"{named}  (incident {incident.id}, open for {span(now - incident.opened)})"
         yield from text.row("Details", text.brief(finding.summary))
-        yield from text.action_rows(incident.verdicts, now)
-        yield from text.row(
-            "Notice", steps.notice(incident.verdicts, incident.finding, receivers=receivers)
-        )
+        yield from text.rows(standing.rows())
         yield from text.row("Advice", finding.advice)
-        yield from text.row("Next", steps.next_step(incident.verdicts, incident.id))
+        yield from text.row("Next", standing.next_step())
     if not everything and len(incidents) > _SHOWN:
         yield "Add --all to see the rest."

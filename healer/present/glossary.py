@@ -1,5 +1,6 @@
 """healer's names for findings, actions and reasons, for someone who has not read the manual."""
 
+from healer.analysis.directory import UNNAMED
 from healer.model.decisions import Reason
 from healer.model.findings import Kind
 from healer.model.probes import Ask
@@ -19,7 +20,7 @@ _KINDS: dict[str, str] = {
     Kind.BLACK_HOLE: "Jobs fail because of the node that they run on.",
     Kind.TRANSFER_STALLED: "Jobs hold their slots while they wait for file transfers.",
     Kind.OUT_OF_SERVICE: "Some cores are out of service, and start no jobs.",
-    Kind.CUSTOM: "A slot matches a rule for trouble that is written in one of healer's policies.",
+    Kind.CUSTOM: "A slot is in a state that one of healer's policies counts as a problem.",
     Kind.RESOURCE_EXHAUSTED: "A host or a daemon is running out of something that it needs.",
     Kind.JOBS_HELD: "Jobs were put on hold, or stopped, because of a problem in the pool.",
     Kind.JOBS_DISCONNECTING: "Jobs lose the connection between their schedd and their node.",
@@ -35,6 +36,35 @@ _KINDS: dict[str, str] = {
         "Some jobs have nowhere to run, because of a fence: a rule that keeps them off some nodes."
     ),
     Kind.SLOW_NETWORK: "The network to a host is slow.",
+}
+_PAST: dict[str, str] = {
+    Kind.MATCH_CYCLING: "Jobs were matched to slots again and again, but did not start.",
+    Kind.CLAIMED_IDLE: "Slots were claimed, but ran no job.",
+    Kind.IDLE_WITH_MATCHES: "Jobs stayed idle, although free slots matched them.",
+    Kind.CLAIM_REFUSED: "A node refused the jobs that were matched to it.",
+    Kind.NEGOTIATOR_STALLED: "The negotiator did not match jobs to slots.",
+    Kind.SPLIT_POOL: "Parts of the pool did not see each other.",
+    Kind.BAD_ADDRESS: "A daemon could not be reached at its address.",
+    Kind.AUTH_DENIED: "Authentication or authorization failed.",
+    Kind.SCHEDD_UNRESPONSIVE: "A schedd answered too slowly, or not at all.",
+    Kind.DAEMON_RESTARTING: "A daemon crashed, restarted, or could not start.",
+    Kind.DAEMON_DOWN: "A daemon or a host was down, or could not be reached.",
+    Kind.BLACK_HOLE: "Jobs failed because of the node that they ran on.",
+    Kind.TRANSFER_STALLED: "Jobs held their slots while they waited for file transfers.",
+    Kind.OUT_OF_SERVICE: "Some cores were out of service, and started no jobs.",
+    Kind.CUSTOM: "A slot was in a state that one of healer's policies counts as a problem.",
+    Kind.RESOURCE_EXHAUSTED: "A host or a daemon was running out of something that it needs.",
+    Kind.JOBS_DISCONNECTING: "Jobs lost the connection between their schedd and their node.",
+    Kind.JOB_STUCK: "Jobs kept their slots, but should have started or ended.",
+    Kind.MISCONFIGURED: "A host or a daemon was set up wrongly.",
+    Kind.TASK_FAILING: "A daemon or a command failed at one of its tasks.",
+    Kind.UNEXPLAINED_ERRORS: "A log had errors whose cause healer does not know.",
+    Kind.BAD_MATCH: "Some jobs failed on certain nodes.",
+    Kind.JOBS_HANGING: "Jobs hung on a node: they used no processor time, and did not end.",
+    Kind.SLOW_NODE: "Jobs took much longer on one node than on others.",
+    Kind.JOBS_LOOPING: "A user's jobs started and failed again and again.",
+    Kind.JOBS_FENCED: "Some jobs had nowhere to run, because healer kept them off some nodes.",
+    Kind.SLOW_NETWORK: "The network to a host was slow.",
 }
 # Where the kind's own sentence names a cause, which a suspicion must not.
 _SUSPECTED: dict[str, str] = {
@@ -123,6 +153,26 @@ def meaning(kind: str, *, lead: bool) -> str:
     if not lead:
         return said
     return _SUSPECTED.get(kind, f"{said} This is suspected, but not proven.")
+
+
+def meaning_then(kind: str, *, lead: bool) -> str:
+    """What was wrong, in an incident that has ended."""
+    if lead and kind == Kind.BLACK_HOLE:
+        return "Jobs failed on a node. It was not proven that the node was the cause."
+    return _PAST.get(kind, _KINDS.get(kind, "")) + " This was suspected, but not proven." * lead
+
+
+def fails_a_check(kind: str, cause: str) -> bool:
+    return kind == Kind.OUT_OF_SERVICE and cause.startswith("check")
+
+
+def problem(kind: str, cause: str, where: str, *, lead: bool, over: bool = False) -> str:
+    """Where, and what is wrong there. The kind comes last, for readers who want to look it up."""
+    said = meaning_then(kind, lead=lead) if over else meaning(kind, lead=lead)
+    if fails_a_check(kind, cause) and not lead:
+        said = f"A health check {'failed' if over else 'fails'}."
+    is_named = where not in ("", "pool") and UNNAMED not in where
+    return f"{f'{where}: ' * is_named}{said} [{kind}]"
 
 
 def deed(action: str | None, target: str = "") -> str:

@@ -13,7 +13,7 @@ _UNTIL_A_TEST_PASSES = "except for a test now and then. It ends when such a test
 def lines(history: History, now: float) -> Iterator[str]:
     for hold in history.standing:
         if hold.fence:
-            yield f"{_fence(hold, now)} To remove it: `healer undo {hold.id}`"
+            yield f"{_fence(hold, now)} To end it sooner: `healer undo {hold.id}`"
         else:
             yield _hold(hold, now)
     yield from dict.fromkeys(repairs.status_lines(history.repairs, history.rollouts, now))
@@ -44,7 +44,8 @@ def _hold(hold: Hold, now: float) -> str:
     if hold.owed:
         return f"{name} is switched off for a restart. healer will switch it on again."
     state = "is on trial: it starts one job at a time" if hold.admitted else "is closed to new jobs"
-    return f"{name} {state} ({_terms(hold, now)}). To open it now: `healer undo {quote(name)}`"
+    undo = f"When it is fixed, you can open it: `healer undo {quote(name)}`"
+    return f"{name} {state} ({_terms(hold, now)}). {undo}"
 
 
 def _fence(hold: Hold, now: float) -> str:

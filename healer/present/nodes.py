@@ -15,8 +15,8 @@ from healer.model.outcomes import NodeOutcomes
 from healer.model.report import Report
 from healer.model.words import amount, figure, span
 from healer.present import in_force, json
-from healer.present.glossary import meaning
-from healer.present.text import brief, row
+from healer.present.glossary import problem
+from healer.present.text import brief, row, rows
 
 # The gravest first. A node is in the first of these that any of its cores is in.
 TROUBLES = (
@@ -34,6 +34,17 @@ _STATE_OF = {
     Kind.BLACK_HOLE: "failing",
     Kind.BAD_MATCH: "failing",
     Kind.SLOW_NODE: "slow",
+}
+_IN_WORDS = {
+    "quarantined": "closed to new jobs",
+    "on-trial": "on trial, with one job at a time",
+    "fenced": "some or all jobs are kept off it",
+    "failing": "jobs fail on it",
+    "stuck": "it has a problem",
+    "suspect": "a problem is suspected",
+    "unhealthy": "a health check fails",
+    "refusing": "it refuses every job",
+    "unjudged": "not checked",
 }
 _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
@@ -160,15 +171,15 @@ def as_json(node: Node, report: Report) -> dict[str, Any]:
 
 def as_lines(node: Node, report: Report) -> Iterator[str]:
     yield ""
-    yield f"{node.name}: {node.state} ({node.spread.removesuffix('.')})"
-    for said in dict.fromkeys(meaning(each.kind, lead=each.lead) for each in node.findings):
-        yield from row("Problem", said)
-    for reason in reasons(node, report):
-        yield from row("Details", brief(reason))
+    words = _IN_WORDS.get(node.state)
+    state = f"{words} [{node.state}]" if words else node.state
+    yield f"{node.name}: {state} ({node.spread.removesuffix('.')})"
+    problems = (problem(each.kind, each.cause, "", lead=each.lead) for each in node.findings)
+    yield from rows(("Problem", said) for said in dict.fromkeys(problems))
+    yield from rows(("Details", brief(reason)) for reason in reasons(node, report))
     if node.outcomes:
         yield from row("Jobs", node.record)
-    for advice in dict.fromkeys(each.advice for each in node.findings):
-        yield from row("Advice", advice)
+    yield from rows(("Advice", said) for said in dict.fromkeys(f.advice for f in node.findings))
     if node.hold:
         yield from row(
             "Next", f"When it is fixed, you can open it: `healer undo {quote(node.name)}`"

@@ -11,12 +11,16 @@ from typing import Any
 from healer.analysis.recurrence import grouped
 from healer.model.stories import Story
 from healer.model.words import amount, figure, some, span
-from healer.present.glossary import meaning, objection
+from healer.present.glossary import objection, problem
 from healer.present.stories import all_deeds
 from healer.present.text import brief, row
 
 WOULD, ACTED, HELD_BACK = "would-act", "acted", "held-back"
 _VERBS = {WOULD: "would have acted on", ACTED: "acted on", HELD_BACK: "did not act on"}
+_TO_ARM = (
+    'To let healer act, set `mode = "apply"` in healer.toml. If that file has an `armed` list, '
+    "add the policy to it. Then run `systemctl reload healer`."
+)
 _METHODS = {
     WOULD: (
         "Jobs that failed afterwards are counted from the schedds' records. They started after "
@@ -53,22 +57,6 @@ class Score:
             return f"healer did not act, because {', or '.join(reasons)}."
         verb = "would" if self.mode == WOULD else "sent commands to"
         return f"healer {verb} {all_deeds(self.actions)}."
-
-    @property
-    def advice(self) -> str:
-        latest = next((story for story in self.stories if not story.closed), None)
-        said = []
-        if latest:
-            said += [f"The incident on {latest.subject} is still open."]
-            said += [f"For what to do about it: `healer explain {latest.id}`."]
-        elif self.mode == ACTED:
-            said += ["None of these incidents is still open. No action is needed."]
-        if self.mode == WOULD:
-            said += [
-                'To let healer act, set `mode = "apply"` in healer.toml. If that file has an '
-                "`armed` list, add this policy to it. Then run `systemctl reload healer`."
-            ]
-        return " ".join(said)
 
     @property
     def actions(self) -> list[str]:
@@ -126,7 +114,7 @@ class Score:
         if self.mode == ACTED and counts["jobs_finished"]:
             parts.append(f"{counts['jobs_finished']:,} succeeded in the end.")
         if saved := counts["jobs_saved_estimate"]:
-            parts.append(f"Saved: about {amount(saved, 'job')}.")
+            parts.append(f"Saved: about {amount(saved, 'job')}, which would have failed too.")
         if hours := counts["idle_core_hours"]:
             parts.append(f"Core-hours that were stuck until the fix: {_hours(hours)}.")
         if hours := counts["core_hours_afterwards_estimate"]:
@@ -174,17 +162,19 @@ def as_lines(found: Sequence[Score]) -> Iterator[str]:
         yield "No policy acted, or would have acted."
     for score in found:
         yield ""
-        yield f"The policy {score.policy} {score.headline}"
+        worst = score.worst
+        yield problem(worst.kind, worst.cause, "", lead=worst.lead, over=True)
         yield from row("Where", score.where)
-        yield from row("Problem", meaning(score.worst.kind, lead=score.worst.lead))
-        yield from row("Details", f"{score.why} (incident {score.worst.id})")
+        yield from row("Policy", f"The policy {score.policy} {score.headline}.")
+        yield from row("Example", f'Incident {worst.id}: "{brief(worst.summary)}"')
         yield from row("Action", score.deeds)
         yield from row("Impact", score.result)
         yield from row("Result", f"{score.ends}.")
-        yield from row("Next", score.advice)
     for text in methods(found):
         yield ""
         yield from row("Method", text)
+    if any(score.mode == WOULD for score in found):
+        yield from ("", _TO_ARM)
 
 
 def as_json(found: Sequence[Score]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from healer.model.words import amount, some, span
 from healer.present.glossary import deed
 from healer.present.json import D, by_result
 
-Group = Sequence[Decision] | Sequence[Verdict]  # with the same action and result
+Group = Sequence[Decision | Verdict]  # with the same action and result
 
 NO_RECEIVER = (
     "Nobody was notified, because no mail or webhook address is set "
@@ -66,10 +66,11 @@ def is_told(decision: Decision | Verdict) -> bool:
 
 
 def sentences(made: Iterable[D], now: float) -> Iterator[str]:
-    def in_full(group: Group) -> str:
-        return " ".join([sentence(group, now), *other_objections(group)])
+    return (in_full(group, now) for group in actions(made))
 
-    return map(in_full, actions(made))
+
+def in_full(group: Group, now: float) -> str:
+    return " ".join([sentence(group, now), *other_objections(group)])
 
 
 def sentence(group: Group, now: float) -> str:
@@ -155,10 +156,21 @@ def notice(made: Iterable[D], finding: Finding, *, receivers: bool) -> str:
     """What the `notify` steps come to; empty if none is due."""
     if not (told := next(filter(is_told, made), None)):
         return ""
-    is_info = finding.severity is Severity.INFO
+    is_info = finding.severity is Severity.INFO or not needs_a_person(finding.advice)
     first = "This is for your information." if is_info else "An admin must look at this."
+    return f"{first} {who_was_told([told], receivers=receivers)}"
+
+
+def needs_a_person(advice: str) -> bool:
+    return not advice.startswith(("You need not act", "No action is needed"))
+
+
+def who_was_told(made: Iterable[Decision | Verdict], *, receivers: bool) -> str:
+    """Once for all of a report's findings; empty if no notice is due."""
+    if not (told := list(filter(is_told, made))):
+        return ""
     if not receivers:
-        return f"{first} {NO_RECEIVER}"
-    if told.outcome is Outcome.WOULD_ACT:
-        return f"{first} When healer runs as a service, it sends a notice."
-    return f"{first} healer has queued a notice for your mail or webhook."
+        return NO_RECEIVER
+    if all(each.outcome is Outcome.WOULD_ACT for each in told):
+        return "When healer runs as a service, it sends a notice."
+    return "healer has queued a notice for your mail or webhook."

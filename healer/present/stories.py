@@ -7,13 +7,12 @@ from itertools import groupby
 from typing import Any
 
 from healer.analysis.recurrence import grouped
-from healer.model.decisions import Outcome, Reason
-from healer.model.history import Verdict
+from healer.model.findings import Party
 from healer.model.stories import Fate, Hit, Step, Story, Telling
 from healer.model.words import amount, span, stamp
-from healer.present.glossary import deed, fixed_by, meaning, objection
-from healer.present.steps import NO_RECEIVER, next_step, sentences
-from healer.present.text import TO_APPLY, brief, is_only_planned, moment, row, title
+from healer.present.glossary import deed, fixed_by, objection, problem
+from healer.present.steps import NO_RECEIVER
+from healer.present.text import brief, moment, row
 
 _USERS_SHOWN, _RANGES_SHOWN, _STEPS_SHOWN = 10, 12, 30
 
@@ -41,7 +40,7 @@ _EVENTS = {
     "sent": "healer sent a command to {deed} [{action}]",
     "failed": "healer failed to {deed} [{action}]",
     "withdrawn": "healer checked again, and did not {deed} [{action}]",
-    "escalated": "healer decided that an admin must look at this",
+    "escalated": "healer marked this for an admin's attention",
     "healed": "The fix has lasted, so the incident was closed",
     "cleared": "The problem was no longer seen, so the incident was closed",
     "superseded": "The incident was closed, because another one explains it",
@@ -211,45 +210,44 @@ def id_ranges(hits: Sequence[Hit], most: int | None = _RANGES_SHOWN) -> str:
 # For a terminal
 
 
+def place(story: Story) -> str:
+    return Party(story.subject_type, story.subject).in_words
+
+
+def what_and_where(story: Story) -> str:
+    return problem(story.kind, story.cause, place(story), lead=story.lead, over=bool(story.closed))
+
+
 def heading(story: Story) -> str:
-    named = title(story.kind, story.subject, lead=story.lead)
-    return f"{named}: {state(story)}  (incident {story.id})"
+    return f"{what_and_where(story)}  (incident {story.id}, {state(story)})"
+
+
+def details(story: Story) -> str:
+    """A summary is in the present tense, also when its incident is over."""
+    said = brief(story.summary)
+    return f'At that time, healer reported: "{said}"' if story.closed else said
 
 
 def outline(story: Story, now: float) -> Iterator[str]:
     yield from row("When", period(story, now))
-    yield from row("Problem", meaning(story.kind, lead=story.lead))
-    yield from row("Details", brief(story.summary))
+    yield from row("Details", details(story))
 
 
-def _is_told_elsewhere(story: Story) -> bool:
-    """One bad node can open several incidents, each wider than the last."""
-    return story.result == "superseded" and not story.is_fixed
+def left_behind(telling: Telling) -> str:
+    """What remains to be done about the jobs, whatever has become of the fault."""
+    fates, said = totals(telling.fates.values()), []
+    if fates[Fate.HELD]:
+        said.append(f"release {amount(fates[Fate.HELD], 'held job')} (condor_release)")
+    if fates[Fate.FAILED]:
+        said.append(f"submit {amount(fates[Fate.FAILED], 'failed job')} again")
+    return f"The owners may still have to {', and '.join(said)}." if said else ""
 
 
-def in_brief(
-    telling: Telling, verdicts: Sequence[Verdict], now: float, *, everything: bool
-) -> Iterator[str]:
-    """`verdicts`: what healer last decided about it, if it is still open."""
-    story = telling.story
-    yield heading(story)
-    if _is_told_elsewhere(story) and not everything:
-        return
-    yield from outline(story, now)
-    if cost(story):
-        yield from row("Impact", whole_cost(telling))
-    yield from row("So far" if not story.closed else "Action", deeds(story))
-    if story.closed:
-        yield from row("Ending", ending(story, successor(story, telling.related)))
-        return
-    unsent = (Outcome.BLOCKED, Outcome.FAILED)
-    standing = [v for v in verdicts if v.outcome in unsent or v.reason is Reason.IN_FORCE]
-    for said in sentences(standing, now):
-        yield from row("Now", said)
-    yield from row("Advice", story.advice)
-    planned = any(map(is_only_planned, verdicts))
-    more = "" if story.advice else f"For what to do: `healer explain {story.id}`"
-    yield from row("Next", next_step(verdicts, story.id) or (TO_APPLY if planned else more))
+def whole_ending(telling: Telling) -> str:
+    said = ending(telling.story, successor(telling.story, telling.related))
+    if left := left_behind(telling):
+        return f"{said.replace('No action is needed', 'It needs no repair')} {left}"
+    return said
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:
@@ -274,33 +272,6 @@ def step_lines(steps: Sequence[Step], *, everything: bool) -> Iterator[str]:
     for step in steps:
         yield f"  {moment(step.time)}  {sentence(step)}"
         yield from (f"{'':23}| {line}" for line in step.output.splitlines()[-10:])
-
-
-def user_lines(
-    user: str, tellings: Sequence[Telling], now: float, *, everything: bool
-) -> Iterator[str]:
-    jobs = {_job(hit): hit for telling in reversed(tellings) for hit in telling.hits}
-    lasting = {_job(hit) for t in tellings if not _is_told_elsewhere(t.story) for hit in t.hits}
-    fates = fates_in_words(Counter(hit.fate for hit in jobs.values()))
-    incidents = amount(len(tellings), "incident")
-    yield f"{incidents} affected {amount(len(jobs), 'job')} of {user}: {fates}."
-    for telling in tellings:
-        yield ""
-        yield heading(telling.story)
-        if _is_told_elsewhere(telling.story) and lasting.issuperset(map(_job, telling.hits)):
-            continue
-        yield from outline(telling.story, now)
-        by_fate = grouped(telling.hits, lambda hit: hit.fate)
-        for index, fate in enumerate(fate for fate in FATES if fate in by_fate):
-            hits = by_fate[fate]
-            ids = id_ranges(hits, None if everything else _RANGES_SHOWN)
-            yield from row("" if index else "Jobs", f"{len(hits):,} {FATES[fate][0]}: {ids}")
-        if advice := next_for_user(telling):
-            yield from row("Advice", advice)
-
-
-def _job(hit: Hit) -> tuple[str, str]:
-    return hit.schedd, hit.job
 
 
 def next_for_user(telling: Telling) -> str:

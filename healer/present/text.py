@@ -4,10 +4,11 @@ import re
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from healer.analysis.directory import UNNAMED
+from healer.analysis.recurrence import grouped
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import (
     NO_EVIDENCE,
@@ -24,21 +25,27 @@ from healer.model.history import Verdict
 from healer.model.report import Cores, Report
 from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, some, span, stamp
-from healer.present import steps
+from healer.present import notes, steps
 from healer.present.commands import COMMAND
-from healer.present.glossary import meaning, source
+from healer.present.glossary import meaning, problem, source
 from healer.present.json import D
+from healer.present.standing import Standing
 
-IN_FULL, IN_BRIEF, NOTES = 3, 6, 5
+IN_FULL, IN_BRIEF, NOTES = 3, 4, 5
+FOLLOW_THE_ADVICE = "What to do: follow the advice for each problem, from the top."
 TO_CHECK_ACCESS = "To see why healer cannot read that, and how to fix it: `healer doctor`"
 TO_APPLY = "Follow the advice. To let healer do its own part now: `healer run-once --apply`"
 _LABEL_WIDTH = 11
-_OF_THE_READING = "understood"  # the note that counts the lines of saved files
+_ECHO = (
+    30  # characters at the end of a piece of evidence, by which a repeat of the details is known
+)
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
 _ADDRESS = re.compile(
     rf"{COMMAND.pattern}|<(?P<place>[\w.:\[\]-]+:\d+)\?(?P<more>[^\s<>]*)(?:>|$)", re.MULTILINE
 )
 _ROUTE = re.compile(r"(addrs|CCBID|PrivAddr|PrivNet)=")
+_NUMBERS = re.compile(r"\d+")
+_NAMES = re.compile(r"^job \S+|\S+@[^\s:]+|\w+ ago$")
 _REPEATS = re.compile(r" \(x([\d,]+)\)$")
 _OUT_BY_A_FAULT = ("broken", "unhealthy", "refusing", "drained")
 _DAEMON_IS_OUT = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPONSIVE)
@@ -107,40 +114,79 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield from row("Advice", unless + TO_CHECK_ACCESS)
     hidden = len(report.unread) - len(unread)
 
-    findings = sorted(report.findings, key=importance)
-    full = len(findings) if everything or len(findings) <= IN_FULL + 2 else IN_FULL
+    findings = sorted(report.findings, key=urgency)
+    full = len(findings) if everything or len(findings) <= IN_FULL + 1 else IN_FULL
     for finding in findings[:full]:
         yield ""
-        yield from describe(finding, report)
-    if rest := findings[full:]:
-        yield ""
-        yield "Further problems, which --all shows in full:"
-        yield from (headline(finding, report) for finding in rest[:IN_BRIEF])
-        if counts := Counter(finding.kind for finding in rest[IN_BRIEF:]):
-            yield "and " + ", ".join(f"{count:,} more {kind}" for kind, count in counts.items())
-        hidden += len(rest)
-
-    notes = report.notes if everything else _most_telling(report.notes)
-    if notes:
-        yield ""
-        yield "Notes"
-    for note in sorted(notes, key=lambda note: note.code == _OF_THE_READING):
-        yield from row("-", _note(note), indent=4)
-    if not report.live:
-        yield ""
-        yield _what_next(report)
-    if hidden or len(notes) < len(report.notes):
-        yield ""
+        yield from describe(finding, report, everything=everything)
+    yield from _further(findings[full:], report)
+    told = report.notes if everything else notes.most_telling(report.notes, NOTES)
+    yield from _notes(told, live=report.live)
+    yield ""
+    yield from filter(None, _ending(report))
+    if hidden or findings[full:] or len(told) < len(report.notes):
         yield "Add --all, or --format json, to see the rest."
 
 
-def _most_telling(notes: tuple[Note, ...]) -> tuple[Note, ...]:
-    """Where there are too many: the users' own failures, and then one of each other sort."""
-    if len(notes) <= NOTES:
-        return notes
-    own = [note for note in notes if note.code == OWN_FAULT]
-    others = {note.code: note for note in reversed(notes) if note.code != OWN_FAULT}
-    return (*own, *reversed(others.values()))[:NOTES]
+def _further(findings: Sequence[Finding], report: Report) -> Iterator[str]:
+    """Those with the same advice are told together."""
+
+    def sort(finding: Finding) -> tuple[str, str, bool, str]:
+        advice = _NUMBERS.sub("", finding.advice.replace(finding.subject.name, ""))
+        return finding.kind, finding.cause, finding.lead, advice
+
+    groups = list(grouped(findings, sort).values())
+    if groups:
+        yield from ("", "Further problems, in short")
+    for first, *others in groups[:IN_BRIEF]:
+        yield _headline([first, *others], report)
+        example = f"For example, on {first.subject.in_words}: " * bool(others)
+        yield from row("Details", brief(example + first.summary))
+        yield from row(
+            "Advice", first.advice + " The advice for the others is similar." * bool(others)
+        )
+    rest = [finding for group in groups[IN_BRIEF:] for finding in group]
+    for alike in grouped(rest, lambda finding: (finding.kind, finding.lead)).values():
+        where, first = some([each.subject.in_words for each in alike]), alike[0]
+        yield f"{problem(first.kind, '', where, lead=first.lead)}  (--all shows the advice)"
+
+
+def _notes(told: Sequence[Note], *, live: bool) -> Iterator[str]:
+    for heading, own in notes.sections(told):
+        yield from ("", heading)
+        for note in own:
+            said, rows = notes.parts(note, live=live)
+            yield from row("-", brief(said), indent=4)
+            for label, text in rows:
+                yield from row(f"  {label}", brief(text), indent=_LABEL_WIDTH + 2)
+
+
+def _ending(report: Report) -> Iterator[str]:
+    yield from (note.text for note in report.notes if note.code == notes.OF_THE_READING)
+    yield steps.who_was_told(report.decisions, receivers=report.has_receivers)
+    yield _what_to_do(report) if report.live else _what_next(report)
+
+
+def what_to_do(findings: Iterable[Finding]) -> str:
+    """About one or more open problems."""
+    if any(steps.needs_a_person(finding.advice) for finding in findings):
+        return FOLLOW_THE_ADVICE
+    return "What to do: nothing for now. This should end by itself."
+
+
+def _what_to_do(report: Report) -> str:
+    readers = set(map(notes.reader, report.notes))
+    if report.findings:
+        return what_to_do(report.findings)
+    if any(item.source != NOT_UNDERSTOOD for item in report.unread):
+        return "What to do: follow the advice above, and then run this report again."
+    if report.unread:
+        return "What to do: read the error lines that the notes quote."
+    if notes.Reader.ADMIN in readers or _has_untold_cores(report):
+        return "What to do: nothing is urgent. Look into the points above when you have time."
+    if notes.Reader.OWNER in readers:
+        return "What to do: the pool needs no repair. Tell the jobs' owners about their notes."
+    return "What to do: nothing."
 
 
 def _has_untold_cores(report: Report) -> bool:
@@ -170,19 +216,17 @@ def unread_rows(item: Unread) -> Iterator[str]:
     return row("Missing", brief(f"healer could not read {source(item.source)}: {item.text}"))
 
 
-def _note(note: Note) -> str:
-    name = note.subject.name
-    is_known = name in note.text or name in (UNNAMED, "a user") or note.subject.type == "pool"
-    code = f" [{note.code}]" * (note.code != _OF_THE_READING)
-    return brief(f"{'' if is_known else f'{name}: '}{note.text}{code}")
-
-
 def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
     """To sort by. What is proven comes first, then the gravest, then the largest loss. A schedd
     that is down holds no core, yet none of its jobs can run."""
     stops_a_queue = finding.subject.type == "schedd" and finding.kind in _DAEMON_IS_OUT
     size = len(finding.victims) + len(finding.affected)
     return finding.lead, -finding.severity.rank, not stops_a_queue, -finding.cores, -size
+
+
+def urgency(finding: Finding) -> tuple[bool, tuple[bool, int, bool, float, int]]:
+    """To sort by, for a reader who works from the top: what ends by itself comes last."""
+    return not steps.needs_a_person(finding.advice), importance(finding)
 
 
 def core_counts(cores: Cores) -> list[tuple[str, float, str]]:
@@ -264,25 +308,30 @@ def title(kind: str, subject: str, *, lead: bool) -> str:
     return f"{kind}{' (suspected)' * lead}" + f" on {subject}" * (UNNAMED not in subject)
 
 
-def headline(finding: Finding, report: Report) -> str:
+def _headline(alike: Sequence[Finding], report: Report) -> str:
+    first, where = alike[0], some([finding.subject.in_words for finding in alike])
+    said = problem(first.kind, first.cause, where, lead=first.lead)
+    return said + f"  (incident {report.incident(first)})" * (report.live and len(alike) == 1)
+
+
+def _extent(finding: Finding, report: Report) -> str:
     size = [amount(count, kind) for kind, count in census(finding).items()]
     if finding.cores:
         size.append(amount(finding.cores, "core"))
-    began = f"began {span(report.time - finding.since)} ago"
-    facts = [f"affects {', '.join(size)}"] * bool(size)
     # A saved line with no date is given the last time that the files show.
-    seen = "first seen" if finding.since < report.time else "seen at or before"
-    facts.append(began if report.live else f"{seen} {moment(finding.since)}")
-    named = title(finding.kind, finding.subject.in_words, lead=finding.lead)
-    return f"{named}: {'; '.join(facts)}"
+    seen = "First seen" if finding.since < report.time else "Seen at or before"
+    began = f"Began {span(report.time - finding.since)} ago"
+    when = began if report.live else f"{seen} {moment(finding.since)}"
+    return when + f"; affects {', '.join(size)}" * bool(size)
 
 
-def describe(finding: Finding, report: Report) -> Iterator[str]:
+def describe(finding: Finding, report: Report, *, everything: bool = False) -> Iterator[str]:
     incident, made = report.incident(finding), report.decisions_on(finding)
-    yield headline(finding, report) + f"  (incident {incident})" * report.live
-    yield from story(finding)
-    yield from action_rows(made, report.time)
-    yield from row("Notice", steps.notice(made, finding, receivers=report.has_receivers))
+    standing = Standing(finding, incident, made, report.history, report.time, everything)
+    yield _headline([finding], report)
+    yield from row("When", _extent(finding, report))
+    yield from story(finding, everything=everything)
+    yield from rows(standing.rows())
     yield from row("Advice", finding.advice)
     if finding.key not in report.history.incidents and steps.waits_for_approval(made):
         yield from row(
@@ -290,12 +339,20 @@ def describe(finding: Finding, report: Report) -> Iterator[str]:
         )
     elif not report.applied and any(map(is_only_planned, made)):
         by_service = (
-            "This report changes nothing. But the healer service is armed, and will take the "
+            "This report changes nothing. But the healer service may act, and will take the "
             "action above by itself. To follow it: `healer status`"
         )
         yield from row("Next", by_service if report.service_acts else TO_APPLY)
     else:
-        yield from row("Next", steps.next_step(made, incident))
+        yield from row("Next", standing.next_step())
+
+
+def rows(labelled: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """A label that repeats is left out."""
+    last = ""
+    for label, text in labelled:
+        yield from row("" if label == last else label, text)
+        last = label if text else last
 
 
 def is_only_planned(decision: Decision | Verdict) -> bool:
@@ -303,14 +360,14 @@ def is_only_planned(decision: Decision | Verdict) -> bool:
     return decision.reason is Reason.DRY_RUN and not decision.is_notice and not decision.text
 
 
-def story(finding: Finding) -> Iterator[str]:
+def story(finding: Finding, *, everything: bool = False) -> Iterator[str]:
     """What is wrong, and how healer knows."""
     cause = "" if finding.cause == "unknown" else f" [{finding.cause}]"
     shorten = partial(brief, routes=finding.kind is Kind.BAD_ADDRESS)
-    yield from row("Problem", meaning(finding.kind, lead=finding.lead))
     yield from row("Details", shorten(finding.summary) + cause)
-    yield from evidence_rows(finding.evidence[:3], shorten)
-    if more := len(finding.evidence[3:]):
+    evidence = finding.evidence if everything else _adding_to(finding.summary, finding.evidence)
+    yield from evidence_rows(evidence[:3], shorten)
+    if more := len(evidence[3:]):
         yield from row("", f"({more:,} more in --format json)")
     if finding.symptoms:
         effects = [title(each.kind, each.subject.name, lead=False) for each in finding.symptoms]
@@ -318,6 +375,21 @@ def story(finding: Finding) -> Iterator[str]:
         signs = "Other signs" if len(meanings) > 1 else "Another sign"
         said = f"{signs} of the same problem: {' '.join(meanings)} [{some(effects)}]"
         yield from row("Also", said)
+
+
+def _adding_to(summary: str, evidence: Sequence[Evidence]) -> Sequence[Evidence]:
+    """Of the pieces that repeat the summary, one is enough to name a job or a log line."""
+    echoes = [each for each in evidence if each.text.partition(" (the ")[0][-_ECHO:] in summary]
+    example = next((each for each in echoes if each.source != "collector"), None)
+    news = (each for each in evidence if each not in echoes or each is example)
+    return [first for first, *_ in grouped(news, _gist).values()]
+
+
+def _gist(item: Evidence) -> str:
+    """The same for a schedd's lines about jobs that differ only in the job, its owner and its slot."""
+    if item.source.startswith("schedd:") and item.text.startswith("job "):
+        return _NAMES.sub("", item.text)
+    return cited(item)
 
 
 def evidence_rows(

@@ -8,7 +8,7 @@ from healer.cycle import examine
 from healer.errors import BadInput
 from healer.explain import holds
 from healer.model.ad import Ad
-from healer.present.text import headline, verdict
+from healer.present.text import render, verdict
 from tests.support.lines import brief, findings, log, notes, saved
 
 CLAIMED = "slot1: State change: claiming protocol successful"
@@ -170,9 +170,9 @@ def test_callers_with_ipv6_addresses_are_named_whole(tmp_path):
 def test_a_line_with_no_date_is_not_said_to_begin_when_it_was_saved(tmp_path):
     line = "ERROR: Can't find address of local schedd"
     undated = examine(saved(tmp_path, pasted=f"{line}\n"), ())
-    assert "seen at or before" in headline(undated.findings[0], undated)
+    assert "Seen at or before" in render(undated)
     dated = examine(saved(tmp_path, pasted=log((0, line), (60, line))), ())
-    assert "first seen" in headline(dated.findings[0], dated)
+    assert "First seen" in render(dated)
 
 
 def test_a_number_after_another_programs_time_is_quoted_whole(tmp_path):

@@ -1,0 +1,101 @@
+"""A report's notes, sorted by who must act, each with what to do."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from shlex import quote
+
+from healer.analysis.directory import UNNAMED
+from healer.model.findings import OWN_FAULT, PASSED, Note
+
+OF_THE_READING = "understood"  # the note that counts the lines of saved files
+
+
+class Reader(Enum):
+    """Who must act on a note. The value is the heading."""
+
+    OWNER = "Notes for the jobs' owners"
+    ADMIN = "Notes for the admin"
+    NOBODY = "Notes that need no action"
+
+
+_FOR_OWNERS = {
+    *(OWN_FAULT, "held", "never-fits", "failing-jobs", "submit-warning", "unused-line"),
+    "waiting-job",
+}
+_FOR_NOBODY = {
+    *("ceiling", "group-quota", "concurrency-limit", "fair-share", "out-of-time", "draining"),
+    *("no-free-slot", "max-jobs-running", "transfer-queue", "harmless", "usual", "evicted"),
+    *(PASSED, "standby", "foreign-gone", "late-claim", "thinned", "quarantine-ended"),
+    "disconnected",
+}
+_WHY_CLOSED = "To see the problem behind this, and what to do: `healer status`"
+_WHAT_TO_DO = {
+    "check-unknown": "This is not urgent. To find the check's script and run it by hand, use "
+    "`condor_config_val -dump STARTD_CRON` on that node.",
+    "daemon-died": "If it happens again, read the end of that daemon's log.",
+    "daemon-off": "If that was not intended, start it with condor_on.",
+    "claim-not-judged": "If this lasts, check that schedd with `healer doctor`.",
+    "fenced": _WHY_CLOSED,
+    "quarantined": _WHY_CLOSED,
+}
+_JOB = re.compile(
+    r"^Job (?P<job>\d+\.\d+) on (?P<schedd>\S+) waits "
+    r"|^[\d,]+ jobs? on (?P<holder>[^\s,]+)\D.*?(?:such as|job) (?P<held>\d+\.\d+)[: ]"
+)
+# Where a transfer's hold reason names both ends, before it says what went wrong.
+_ENDS_OF_TRANSFER = re.compile(
+    r"(?<=files failure) at [^.]*(?:\.\S[^.]*)*\. Details(?:: \d+ total failures: first failure)?"
+)
+_OWN_FAULT = re.compile(
+    r'[a-z-]+ \((?P<extent>.*?)\): (?P<means>.*?[.!?]) (?P<line>"(?!.*[.!?] ".*" \().*" '
+    r"\(\S.*?, [\d,]+ lines?\))\. (?P<advice>.+)"
+)
+
+
+def reader(note: Note) -> Reader:
+    if note.code in _FOR_OWNERS:
+        return Reader.OWNER
+    return Reader.NOBODY if note.code in _FOR_NOBODY else Reader.ADMIN
+
+
+def most_telling(notes: Sequence[Note], most: int) -> Sequence[Note]:
+    """Where there are too many: the users' own failures, and then one of each other sort."""
+    if len(notes) <= most:
+        return notes
+    own = [note for note in notes if note.code == OWN_FAULT]
+    others = {note.code: note for note in reversed(notes) if note.code != OWN_FAULT}
+    in_order = list(others.values())[::-1]
+    calm_last = sorted(in_order, key=lambda note: reader(note) is Reader.NOBODY)
+    return (*own, *calm_last)[:most]
+
+
+def sections(notes: Sequence[Note]) -> Iterator[tuple[str, list[Note]]]:
+    for whose in Reader:
+        if own := [n for n in notes if reader(n) is whose and n.code != OF_THE_READING]:
+            yield whose.value, own
+
+
+def parts(note: Note, *, live: bool) -> tuple[str, list[tuple[str, str]]]:
+    """What it says, and the labelled rows below that."""
+    name, said = note.subject.name, note.text
+    rows = [("Advice", _what_to_do(note))] * live
+    if note.code == OWN_FAULT and (told := _OWN_FAULT.fullmatch(said)):
+        said = told["means"]
+        rows = [("Seen", told["extent"]), ("Evidence", told["line"]), ("Advice", told["advice"])]
+    elif note.code == "held":
+        said = _ENDS_OF_TRANSFER.sub("", said)
+    is_named = name in note.text.replace(f"({name}/", "")  # a log's path does not count
+    is_known = is_named or name in (UNNAMED, "a user") or note.subject.type == "pool"
+    return f"{'' if is_known else f'{name}: '}{said} [{note.code}]", rows
+
+
+def _what_to_do(note: Note) -> str:
+    """Empty where the note's own text, or its heading, says it."""
+    found = _JOB.match(note.text)
+    if reader(note) is Reader.NOBODY or "`healer explain" in note.text:
+        return ""
+    if note.code in _WHAT_TO_DO or not found:
+        return _WHAT_TO_DO.get(note.code, "")
+    job, schedd = found["job"] or found["held"], found["schedd"] or found["holder"]
+    return f"For the cause, and what to do: `healer explain {job} --schedd {quote(schedd)}`"

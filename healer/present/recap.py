@@ -1,0 +1,135 @@
+"""Many incidents at once, for a terminal: those of a period, or those that hit one user.
+
+The incidents of one trouble are told as one, and each list ends with what is left to do.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from healer.analysis.recurrence import grouped
+from healer.decide.incidents import trouble
+from healer.model.findings import Kind
+from healer.model.history import History
+from healer.model.stories import Fate, Hit, Story, Telling
+from healer.model.words import amount, some
+from healer.present import steps, stories
+from healer.present.standing import Standing
+from healer.present.text import TO_APPLY, is_only_planned, row, rows
+
+_OF_A_USER = 8  # troubles that are listed
+_RELEASED_AT_ONCE = 10  # jobs that one command names
+
+
+def together(found: Sequence[Story]) -> list[list[Story]]:
+    """One list for each trouble, led by the incident that tells it best. The open ones first."""
+
+    def rank(story: Story) -> tuple[bool, bool, bool, bool, int]:
+        is_replaced = story.result == "superseded" and not story.is_fixed
+        is_effect = story.kind == Kind.JOBS_HELD
+        return bool(story.closed), story.lead, is_replaced, is_effect, -story.jobs
+
+    ranked = sorted(found, key=rank)
+    return list(grouped(ranked, lambda s: trouble(s.kind, s.subject_type, s.subject)).values())
+
+
+def trouble_lines(
+    telling: Telling, others: Sequence[Story], history: History, now: float
+) -> Iterator[str]:
+    story = telling.story
+    yield stories.heading(story)
+    yield from stories.outline(story, now)
+    if stories.cost(story):
+        yield from row("Impact", stories.whole_cost(telling))
+    yield from rows(("Also", said) for said in _others(others))
+    ahead = [("Ending", stories.whole_ending(telling))]
+    ahead = ahead if story.closed else list(_ahead(story, history, now))
+    if story.did or story.would_do or ahead[0][0] != "Now":
+        yield from row("Action" if story.closed else "So far", stories.deeds(story))
+    yield from rows(ahead)
+
+
+def _ahead(story: Story, history: History, now: float) -> Iterator[tuple[str, str]]:
+    """`history` is empty for those who may not read it."""
+    ahead = "" if story.advice else f"For what to do: `healer explain {story.id}`"
+    for incident in (each for each in history.incidents.values() if each.id == story.id):
+        standing = Standing(incident.finding, story.id, incident.verdicts, history, now)
+        yield from (("Now", said) for _, said in standing.rows())
+        planned = any(map(is_only_planned, incident.verdicts))
+        ahead = TO_APPLY if planned else standing.next_step() or ahead
+    yield "Advice", story.advice
+    yield "Next", ahead
+
+
+def _others(others: Sequence[Story]) -> Iterator[str]:
+    for story in (each for each in others if not each.closed):
+        yield f"Still open: {stories.details(story)} For what to do: `healer explain {story.id}`"
+    if ended := [story.id for story in others if story.closed]:
+        count = amount(len(ended), "more incident")
+        yield f"{count} of this sort at the same place, now closed: {some(ended)}"
+
+
+def what_to_do(found: Sequence[Story], *, advised: bool) -> str:
+    """`advised`: the advice for the open ones stands above."""
+    due = [story for story in found if not story.closed and steps.needs_a_person(story.advice)]
+    if not due:
+        state = "No incident is" if all(s.closed for s in found) else "Nothing that needs you is"
+        return f"What to do now: nothing. {state} still open."
+    where = some(list(dict.fromkeys(map(stories.place, due))), 6)
+    how = "Follow their advice above" if advised else "For the advice, run `healer status`"
+    return f"What to do now: look at the problems that are still open, on {where}. {how}."
+
+
+def user_lines(
+    user: str, tellings: Sequence[Telling], now: float, *, everything: bool
+) -> Iterator[str]:
+    every = (hit for telling in tellings for hit in telling.hits)
+    latest = {(h.schedd, h.cluster, h.proc): h for h in sorted(every, key=lambda h: h.checked)}
+    hits = [latest[job] for job in sorted(latest)]
+    fates = stories.fates_in_words(Counter(hit.fate for hit in hits))
+    incidents = amount(len(tellings), "incident")
+    yield f"{incidents} affected {amount(len(hits), 'job')} of {user}: {fates}."
+    yield from rows(("Jobs", said) for said in _by_fate(hits, everything))
+    found = [telling.story for telling in tellings]
+    yield from rows(("Cause", said) for said in _causes(found, now, everything))
+    yield from rows(("Advice", said) for said in _for_user(hits, found))
+
+
+def _by_fate(hits: Sequence[Hit], everything: bool) -> Iterator[str]:
+    by_fate = grouped(hits, lambda hit: hit.fate)
+    for fate in (fate for fate in stories.FATES if fate in by_fate):
+        own = by_fate[fate]
+        ids = stories.id_ranges(own, None) if everything else stories.id_ranges(own)
+        yield f"{len(own):,} {stories.FATES[fate][0]}: {ids}"
+
+
+def _causes(found: Sequence[Story], now: float, everything: bool) -> Iterator[str]:
+    troubles = together(found)
+    shown = found if everything else [first for first, *_ in troubles[:_OF_A_USER]]
+    for story in shown:
+        yield f"{stories.period(story, now)}: {stories.heading(story)}"
+    if not everything and len(shown) < len(found):
+        yield f"Add --all for {amount(len(found) - len(shown), 'more incident')}."
+
+
+def _for_user(hits: Sequence[Hit], found: Sequence[Story]) -> Iterator[str]:
+    fates = {hit.fate for hit in hits}
+    if fates & {Fate.FAILED, Fate.REMOVED}:
+        yield "Submit the failed or removed jobs again, if you still need them."
+    held = grouped((hit for hit in hits if hit.fate == Fate.HELD), lambda hit: hit.schedd)
+    for schedd, own in held.items():
+        jobs = " ".join(hit.job for hit in own[:_RELEASED_AT_ONCE])
+        which = "the first held jobs" if own[_RELEASED_AT_ONCE:] else "the held jobs"
+        yield f"To run {which} again: `condor_release -name {shlex.quote(schedd)} {jobs}`"
+    if fates & {Fate.LEFT, Fate.UNKNOWN}:
+        yield "Where a job's result is not known, check its output files or its event log."
+    if fates <= {Fate.IDLE, Fate.RUNNING, Fate.FINISHED}:
+        yield "The user needs to do nothing about these jobs."
+    still_open = [first for first, *_ in together(found) if not first.closed]
+    if due := [stories.place(each) for each in still_open if steps.needs_a_person(each.advice)]:
+        yield (
+            f"A problem is still open on {some(due)}, so jobs may fail again. For what an admin "
+            "must fix: `healer status`"
+        )
+    elif still_open:
+        yield f"For the admin, about {stories.place(still_open[0])}: {still_open[0].advice}"

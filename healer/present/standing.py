@@ -1,0 +1,97 @@
+"""Where an open problem stands: whether jobs are kept away from it, and what healer does next.
+
+What protects the jobs may belong to another incident, or to the node itself. A reader who sees
+only that healer did not close the node cannot tell whether jobs still fail there.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+from healer.model.decisions import Decision, Reason
+from healer.model.findings import Finding
+from healer.model.history import History, Hold, Verdict
+from healer.present import steps
+from healer.present.glossary import fails_a_check
+from healer.present.json import D
+
+_ROUTINE = (Reason.SENT, Reason.VERIFYING, Reason.ONE_AT_A_TIME, Reason.STALE_EVIDENCE)
+_OWN_CHECK = "The node's own check keeps the affected jobs away, until the check passes."
+_EXPOSED = "healer does not keep jobs away from this problem, so more jobs may fail."
+_ONLY_KEPT_AWAY = "healer only keeps jobs away from the problem. To fix it, follow the advice."
+
+
+@dataclass(frozen=True)
+class Standing(Generic[D]):
+    finding: Finding
+    incident: str
+    made: Sequence[D]
+    history: History
+    now: float
+    everything: bool = False  # also the steps that were left out, and that no job suffers from
+
+    def rows(self) -> Iterator[tuple[str, str]]:
+        made = self._worth_telling()
+        groups = steps.actions(made)
+        in_force = [group for group in groups if group[0].reason is Reason.IN_FORCE]
+        for said in [steps.in_full(group, self.now) for group in in_force] or self._protection():
+            yield "Now", said
+        for group in groups:
+            if group not in in_force:
+                yield "Action", steps.in_full(group, self.now)
+
+    def next_step(self) -> str:
+        """Empty where the advice says it all."""
+        more = f"To see the progress: `healer explain {self.incident}`"
+        said = steps.next_step(self._worth_telling(), self.incident)
+        return said or f"{_ONLY_KEPT_AWAY} {more}" * bool(self._holds())
+
+    def _worth_telling(self) -> Sequence[D]:
+        if self.everything:
+            return self.made
+        is_safe = bool(self._holds()) or self._is_closed_by_its_check()
+        return [
+            each
+            for each in self.made
+            if not (is_safe and _is_unclosed(each))
+            and not (is_safe and each.action == "canary" and each.reason in _ROUTINE)
+        ]
+
+    def _protection(self) -> list[str]:
+        if holds := self._holds():
+            return list(dict.fromkeys(map(_what_it_does, holds)))
+        if self._is_closed_by_its_check():
+            return [_OWN_CHECK] * any(map(_is_unclosed, self.made))
+        name = self.finding.subject.name
+        in_part = any(h.fence and name in h.fence.scope.nodes for h in self.history.fences)
+        is_fenced = in_part or any(each.action == "fence" for each in self.made)
+        is_exposed = self.finding.scope and any(map(_is_unclosed, self.made)) and not is_fenced
+        return [_EXPOSED] * bool(is_exposed)
+
+    def _is_closed_by_its_check(self) -> bool:
+        return fails_a_check(self.finding.kind, self.finding.cause)
+
+    def _holds(self) -> list[Hold]:
+        """Those that keep all of this problem's jobs away from it."""
+        subject, scope = self.finding.subject, self.finding.scope
+        closures = [hold for hold in self.history.closures if hold.target == subject]
+        return closures or [
+            hold
+            for hold in self.history.fences
+            if (fence := hold.fence) and not (fence.jobs or fence.slots)
+            if (scope and fence.scope.includes(scope))
+            or (fence.scope.is_every_job and subject.name in fence.scope.nodes)
+        ]
+
+
+def _is_unclosed(step: Decision | Verdict) -> bool:
+    return step.action == "quarantine" and step.reason is Reason.POOL_SHARE
+
+
+def _what_it_does(hold: Hold) -> str:
+    if hold.fence:
+        tests = ", except for a test now and then" * (not hold.ordered_by)
+        return f"healer keeps {hold.fence.in_words}{tests}."
+    if hold.admitted:
+        return f"{hold.target.name} starts only one job at a time, as a test."
+    return f"{hold.target.name} is closed to new jobs."
