@@ -25,6 +25,7 @@ from healer.store.chronicle import up_to_date
 from healer.store.stories import Stories
 
 _TOTALS = ("detected", "healed", "cleared", "superseded", "escalated")
+_ENDS = ("healed", "cleared", "superseded")
 _OF_REMEDIES = ("sent", "failed", "healed")
 _SAID_BY_THE_EVENT = ("dry-run", "sent", "ready")
 _PRINTED_AT_ONCE = 500
@@ -73,7 +74,7 @@ def audit(
         scores = scorecard.scores(found, now)
         counted = b'"event": "(?:%s)"' % "|".join({*_TOTALS, *_OF_REMEDIES}).encode()
         document, lines = _totals(filter(wanted.has, search(folder, counted, start)))
-        lines = [*lines, *released, *scorecard.as_lines(scores), "", _to_do(found, wanted)]
+        lines = [*lines, *released, *scorecard.as_lines(scores), *_to_do(found, wanted)]
         options.answer(output_format, document | scorecard.as_json(scores), lines)
         return
     if last:
@@ -150,7 +151,8 @@ def as_line(record: Record) -> str:
     event = event_in_words(record["event"], record.get("action"), _target(record))
     reason = record.get("reason")
     why = record.get("text") or (None if event and reason in _SAID_BY_THE_EVENT else reason)
-    said = ": ".join(map(str, filter(None, (event, why))))
+    between = ". The problem had been: " if record["event"] in _ENDS else ": "
+    said = between.join(map(str, filter(None, (event, why))))
     parts = (record.get("incident"), what, _target(record), f"by {record.get('actor')}", said)
     return f"{record['time']:<20}  {record['event']:<10}  " + "  ".join(
         map(str, filter(None, parts))
@@ -224,6 +226,8 @@ def _released(records: Iterable[Record], db: Stories) -> Iterator[str]:
         )
 
 
-def _to_do(found: Sequence[Story], wanted: _Filter) -> str:
+def _to_do(found: Sequence[Story], wanted: _Filter) -> list[str]:
     """A part of the record cannot show that nothing is open."""
-    return _WHAT_NEXT if wanted.is_narrow or not found else recap.what_to_do(found, advised=False)
+    if wanted.is_narrow or not found:
+        return ["", _WHAT_NEXT]
+    return [*recap.still_open(found), "", recap.what_to_do(found)]

@@ -50,7 +50,7 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         lines += ["", f"Add --all to see {amount(left_out, 'more incident')}."]
     if found:
         lines += ["", f"For one incident's jobs and steps: `healer explain {shown[0][0].id}`"]
-        lines += [recap.what_to_do(found, advised=len(still_open) <= _OPEN_SHOWN or everything)]
+        lines += [recap.what_to_do(found, tellings)]
     else:
         lines += ["healer recorded no problem. To check the pool now: `healer report`"]
     document = {"since": stamp(now - seconds), "gaps": gaps, "jobs_hit": jobs, "users_hit": users}

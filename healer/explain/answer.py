@@ -21,6 +21,7 @@ class Outlook(StrEnum):
 Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the subject's name, remedy
 
 
+_PARTLY_READ = "This answer rests on what healer could read."
 _BY_ITSELF = {
     Outlook.NOT_WAITING: "No action is needed.",
     Outlook.SOON: "No action is needed. It goes on by itself in a moment.",
@@ -68,6 +69,7 @@ def _lines(answer: Explanation) -> Iterator[str]:
         yield from text.unread_rows(missed)
     if answer.remedy:
         yield from text.row("Advice", answer.remedy)
+        yield from text.row("", f"{_PARTLY_READ} {text.TO_CHECK_ACCESS}" * bool(answer.unread))
     elif answer.unread:
         yield from text.row("Advice", text.TO_CHECK_ACCESS)
     elif answer.outlook in _BY_ITSELF:

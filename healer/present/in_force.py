@@ -1,6 +1,6 @@
 """What healer has in force in the pool: quarantines, fences and repairs, each in a sentence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from shlex import quote
 
 from healer.model import repairs
@@ -8,6 +8,7 @@ from healer.model.history import History, Hold
 from healer.model.words import span
 
 _UNTIL_A_TEST_PASSES = "except for a test now and then. It ends when such a test succeeds"
+_OVER = "That incident has ended since, so no action is needed."
 
 
 def lines(history: History, now: float) -> Iterator[str]:
@@ -16,7 +17,22 @@ def lines(history: History, now: float) -> Iterator[str]:
             yield f"{_fence(hold, now)} To end it sooner: `healer undo {hold.id}`"
         else:
             yield _hold(hold, now)
-    yield from dict.fromkeys(repairs.status_lines(history.repairs, history.rollouts, now))
+    said = repairs.status_lines(history.repairs, history.rollouts, now)
+    yield from dict.fromkeys(_with_outcome(said, history, now))
+
+
+def _with_outcome(said: Iterable[str], history: History, now: float) -> Iterator[str]:
+    """A repair that failed is listed for a day, which may be long after its node has recovered."""
+    ids = {each.id for each in history.incidents.values()}
+    troubled = {each.finding.subject.machine for each in history.incidents.values()}
+    troubled |= {hold.target.machine for hold in history.standing}
+    past = {
+        repairs.describe(each, now)
+        for each in history.repairs
+        if each.is_over and each.incident and each.incident not in ids
+        if each.node.machine not in troubled
+    }
+    return (line + f" {_OVER}" * (line in past) for line in said)
 
 
 def nodes_of(hold: Hold) -> tuple[str, ...]:
@@ -28,11 +44,12 @@ def on_node(history: History, node: str, now: float) -> Iterator[str]:
     """Beside its quarantine, which is part of a node's state."""
     yield from (_fence(hold, now) for hold in history.fences if node in nodes_of(hold))
     own = [repair for repair in history.repairs if repair.node.name == node]
-    yield from repairs.status_lines(own, (), now)
+    yield from _with_outcome(repairs.status_lines(own, (), now), history, now)
 
 
 def of_incident(history: History, incident: str, now: float) -> Iterator[str]:
     own = History(
+        incidents=history.incidents,
         holds=tuple(hold for hold in history.standing if hold.incident == incident),
         repairs=tuple(repair for repair in history.repairs if repair.incident == incident),
     )

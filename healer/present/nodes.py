@@ -16,7 +16,7 @@ from healer.model.report import Report
 from healer.model.words import amount, figure, span
 from healer.present import in_force, json
 from healer.present.glossary import problem
-from healer.present.text import brief, row, rows
+from healer.present.text import brief, row, rows, urgency
 
 # The gravest first. A node is in the first of these that any of its cores is in.
 TROUBLES = (
@@ -40,7 +40,6 @@ _IN_WORDS = {
     "on-trial": "on trial, with one job at a time",
     "fenced": "some or all jobs are kept off it",
     "failing": "jobs fail on it",
-    "stuck": "it has a problem",
     "suspect": "a problem is suspected",
     "unhealthy": "a health check fails",
     "refusing": "it refuses every job",
@@ -142,16 +141,27 @@ def _state(name: str, signs: set[str], findings: Sequence[Finding], hold: Hold |
 
 
 def reasons(node: Node, report: Report) -> Iterator[str]:
+    yield from _in_force(node, report)
+    yield from (_summary(node, found) for found in node.findings)
+    yield from filter(None, [_why(node, report)])
+
+
+def _in_force(node: Node, report: Report) -> Iterator[str]:
     if hold := node.hold:
         how = "On trial, with one job at a time," if hold.admitted else "Closed to new jobs"
         who = f" by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
         yield f"{how} for another {span(max(0, hold.until - report.time))}{who}."
-    yield from (standing := list(in_force.on_node(report.history, node.name, report.time)))
-    for found in node.findings:
-        own = (each for each in found.symptoms if each.subject.name == node.name)
-        yield next(own, found).summary if found.subject.name != node.name else found.summary
-    if not (node.hold or standing or node.findings) and node.state in _WHY:
-        yield _WHY[node.state]
+    yield from in_force.on_node(report.history, node.name, report.time)
+
+
+def _summary(node: Node, found: Finding) -> str:
+    own = (each for each in found.symptoms if each.subject.name == node.name)
+    return next(own, found).summary if found.subject.name != node.name else found.summary
+
+
+def _why(node: Node, report: Report) -> str:
+    """For a state that nothing else explains."""
+    return "" if node.findings or any(_in_force(node, report)) else _WHY.get(node.state, "")
 
 
 def as_json(node: Node, report: Report) -> dict[str, Any]:
@@ -169,17 +179,23 @@ def as_json(node: Node, report: Report) -> dict[str, Any]:
     }
 
 
+def _state_in_words(node: Node) -> str:
+    if node.state == "stuck":  # any other proven problem, even if the node's jobs run
+        return "it has a problem"
+    return f"{_IN_WORDS[node.state]} [{node.state}]" if node.state in _IN_WORDS else node.state
+
+
 def as_lines(node: Node, report: Report) -> Iterator[str]:
     yield ""
-    words = _IN_WORDS.get(node.state)
-    state = f"{words} [{node.state}]" if words else node.state
-    yield f"{node.name}: {state} ({node.spread.removesuffix('.')})"
-    problems = (problem(each.kind, each.cause, "", lead=each.lead) for each in node.findings)
-    yield from rows(("Problem", said) for said in dict.fromkeys(problems))
-    yield from rows(("Details", brief(reason)) for reason in reasons(node, report))
+    yield f"{node.name}: {_state_in_words(node)} ({node.spread.removesuffix('.')})"
+    yield from rows(("Now", brief(said)) for said in _in_force(node, report))
     if node.outcomes:
         yield from row("Jobs", node.record)
-    yield from rows(("Advice", said) for said in dict.fromkeys(f.advice for f in node.findings))
+    for found in sorted(node.findings, key=urgency):
+        yield from row("Problem", problem(found.kind, found.cause, "", lead=found.lead))
+        yield from row("Details", brief(_summary(node, found)))
+        yield from row("Advice", found.advice)
+    yield from row("Details", _why(node, report))
     if node.hold:
         yield from row(
             "Next", f"When it is fixed, you can open it: `healer undo {quote(node.name)}`"

@@ -6,7 +6,8 @@ from enum import Enum
 from shlex import quote
 
 from healer.analysis.directory import UNNAMED
-from healer.model.findings import OWN_FAULT, PASSED, Note
+from healer.model.findings import OWN_FAULT, PASSED, Finding, Note
+from healer.model.report import Report
 
 OF_THE_READING = "understood"  # the note that counts the lines of saved files
 
@@ -27,9 +28,9 @@ _FOR_NOBODY = {
     *("ceiling", "group-quota", "concurrency-limit", "fair-share", "out-of-time", "draining"),
     *("no-free-slot", "max-jobs-running", "transfer-queue", "harmless", "usual", "evicted"),
     *(PASSED, "standby", "foreign-gone", "late-claim", "thinned", "quarantine-ended"),
-    "disconnected",
+    *("disconnected", "deferral", "cool-down", "next-cycle", "fits-when-free"),
 }
-_WHY_CLOSED = "To see the problem behind this, and what to do: `healer status`"
+_WHY_CLOSED = "To see why, and whether you must act: `healer status`"
 _WHAT_TO_DO = {
     "check-unknown": "This is not urgent. To find the check's script and run it by hand, use "
     "`condor_config_val -dump STARTD_CRON` on that node.",
@@ -57,6 +58,14 @@ def reader(note: Note) -> Reader:
     if note.code in _FOR_OWNERS:
         return Reader.OWNER
     return Reader.NOBODY if note.code in _FOR_NOBODY else Reader.ADMIN
+
+
+def beside(report: Report, told: Sequence[Finding]) -> list[Note]:
+    """Without those on a fence or a closed node that one of the `told` findings shows already."""
+    incidents = set(map(report.incident, told))
+    holds = [hold for hold in report.history.standing if hold.incident in incidents]
+    shown = {("fenced", h.id) if h.fence else ("quarantined", h.target.name) for h in holds}
+    return [note for note in report.notes if (note.code, note.subject.name) not in shown]
 
 
 def most_telling(notes: Sequence[Note], most: int) -> Sequence[Note]:

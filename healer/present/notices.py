@@ -9,11 +9,14 @@ from healer.model.findings import Kind, Severity
 from healer.model.report import Notice
 from healer.model.words import amount, some, stamp
 from healer.present import json
-from healer.present.glossary import meaning
-from healer.present.text import brief, cited, moment, safe, title
+from healer.present.glossary import problem
+from healer.present.steps import needs_a_person
+from healer.present.text import brief, cited, moment, safe
 
+_FOR_INFORMATION = "noted"  # an escalation whose advice is to wait
 _HEADINGS = {
     "escalated": "Needs an admin",
+    _FOR_INFORMATION: "For your information",
     "worsened": "Worse",
     "opened": "New",
     "healed": "Fixed",
@@ -39,7 +42,7 @@ class Message:
 
     @property
     def needs_a_person(self) -> bool:
-        return any(notice.event == "escalated" for notice in self._current())
+        return any(_sort(notice) == "escalated" for notice in self._current())
 
     @property
     def all_over(self) -> bool:
@@ -57,9 +60,9 @@ class Message:
         if not current:
             what = "a test"
         elif len(current) == 1:
-            what = f"{_name(current[0])}: {_HEADINGS[current[0].event].lower()}"
+            what = _headline(current[0])
         else:
-            counts = Counter(notice.event for notice in current)
+            counts = Counter(map(_sort, current))
             parts = (f"{words.lower()}: {counts[e]}" for e, words in _HEADINGS.items() if counts[e])
             what = f"{len(current):,} problems ({', '.join(parts)})"
         return safe([f"[healer {self.host}] {'CRITICAL: ' * self.critical}{what}"])[:200]
@@ -97,34 +100,42 @@ class Message:
         for event, heading in _HEADINGS.items():
             kinds = defaultdict(list)
             for notice in sorted(self._current(), key=lambda notice: -notice.severity.rank):
-                if notice.event == event:
+                if _sort(notice) == event:
                     kinds[notice.finding.kind].append(notice)
             for kind, notices in kinds.items():
                 for notice in notices[:_TOLD_IN_FULL]:
-                    yield f"{heading}: {_name(notice)}"
+                    yield _headline(notice)
                     yield from _details(notice)
                     yield ""
                 if rest := [notice.finding.subject.name for notice in notices[_TOLD_IN_FULL:]]:
-                    yield f"{heading}: {amount(len(rest), f'more {kind} incident')}"
+                    yield f"{heading}: {amount(len(rest), 'more incident')} like that [{kind}]"
                     yield f"  {some(rest, 20)}"
                     yield ""
         yield f"From healer on {self.host}, for the pool {self.pool}."
 
 
-def _name(notice: Notice) -> str:
-    finding = notice.finding
-    return title(finding.kind, finding.subject.name, lead=finding.lead)
+def _sort(notice: Notice) -> str:
+    """The heading under which it belongs."""
+    can_wait = notice.event == "escalated" and not needs_a_person(notice.finding.advice)
+    return _FOR_INFORMATION if can_wait else notice.event
+
+
+def _headline(notice: Notice) -> str:
+    found, over = notice.finding, notice.event not in _GOING_ON
+    said = problem(found.kind, found.cause, found.subject.in_words, lead=found.lead, over=over)
+    return f"{_HEADINGS[_sort(notice)]}: {brief(said)}"
 
 
 def _details(notice: Notice) -> Iterator[str]:
     finding = notice.finding
-    rows = [("Problem", meaning(finding.kind, lead=finding.lead)), ("Details", finding.summary)]
     if notice.event in _GOING_ON:
+        rows = [("Details", finding.summary)]
         rows += [("Since", f"{moment(finding.since)} UTC (severity: {notice.severity})")]
         rows += [("Evidence", cited(each)) for each in finding.evidence[:_EVIDENCE_LINES]]
         rows += [("Change" if notice.event == "worsened" else "Action", notice.text)]
         rows += [("Advice", finding.advice)]
     else:
+        rows = [("Details", f'At that time, healer reported: "{finding.summary}"')]
         rows += [("When", f"{moment(finding.since)} to {moment(notice.time)} UTC")]
         rows += [("Ending", f"{notice.text} {_ENDINGS[notice.event]}".strip())]
     rows += [("More", f"`healer explain {notice.incident}`")]

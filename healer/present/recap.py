@@ -18,16 +18,18 @@ from healer.present.standing import Standing
 from healer.present.text import TO_APPLY, is_only_planned, row, rows
 
 _OF_A_USER = 8  # troubles that are listed
+_STILL_OPEN = 5  # troubles that a summary advises on
 _RELEASED_AT_ONCE = 10  # jobs that one command names
 
 
 def together(found: Sequence[Story]) -> list[list[Story]]:
     """One list for each trouble, led by the incident that tells it best. The open ones first."""
 
-    def rank(story: Story) -> tuple[bool, bool, bool, bool, int]:
+    def rank(story: Story) -> tuple[bool, bool, bool, bool, bool, int]:
         is_replaced = story.result == "superseded" and not story.is_fixed
         is_effect = story.kind == Kind.JOBS_HELD
-        return bool(story.closed), story.lead, is_replaced, is_effect, -story.jobs
+        can_wait = not (story.closed or _is_due(story))
+        return bool(story.closed), can_wait, story.lead, is_replaced, is_effect, -story.jobs
 
     ranked = sorted(found, key=rank)
     return list(grouped(ranked, lambda s: trouble(s.kind, s.subject_type, s.subject)).values())
@@ -69,15 +71,33 @@ def _others(others: Sequence[Story]) -> Iterator[str]:
         yield f"{count} of this sort at the same place, now closed: {some(ended)}"
 
 
-def what_to_do(found: Sequence[Story], *, advised: bool) -> str:
-    """`advised`: the advice for the open ones stands above."""
-    due = [story for story in found if not story.closed and steps.needs_a_person(story.advice)]
-    if not due:
-        state = "No incident is" if all(s.closed for s in found) else "Nothing that needs you is"
-        return f"What to do now: nothing. {state} still open."
-    where = some(list(dict.fromkeys(map(stories.place, due))), 6)
-    how = "Follow their advice above" if advised else "For the advice, run `healer status`"
-    return f"What to do now: look at the problems that are still open, on {where}. {how}."
+def _is_due(story: Story) -> bool:
+    return not story.closed and steps.needs_a_person(story.advice)
+
+
+def still_open(found: Sequence[Story]) -> Iterator[str]:
+    """For a summary, which has not said what these are."""
+    due = [story for trouble in together(found) for story in trouble if _is_due(story)]
+    if due:
+        yield from ("", "Problems that are still open")
+    for story in due[:_STILL_OPEN]:
+        yield stories.heading(story)
+        yield from row("Details", stories.details(story))
+        yield from row("Advice", story.advice)
+
+
+def what_to_do(found: Sequence[Story], shown: Sequence[Telling] | None = None) -> str:
+    """Ends a list. `shown` are the incidents above it; without them, it follows `still_open`."""
+    due = [story for story in found if _is_due(story)]
+    if due:
+        where = some(list(dict.fromkeys(map(stories.place, due))), 6)
+        advised = _STILL_OPEN if shown is None else sum(_is_due(each.story) for each in shown)
+        rest = " For the rest of it: `healer status --all`" * (len(due) > advised)
+        return f"What to do now: problems are still open on {where}. Follow the advice above.{rest}"
+    state = "No incident is" if all(s.closed for s in found) else "Nothing that needs you is"
+    if any(map(stories.left_behind, shown or ())):
+        return f"What to do now: tell the owners of the failed or held jobs. {state} still open."
+    return f"What to do now: nothing. {state} still open."
 
 
 def user_lines(
@@ -125,11 +145,11 @@ def _for_user(hits: Sequence[Hit], found: Sequence[Story]) -> Iterator[str]:
         yield "Where a job's result is not known, check its output files or its event log."
     if fates <= {Fate.IDLE, Fate.RUNNING, Fate.FINISHED}:
         yield "The user needs to do nothing about these jobs."
-    still_open = [first for first, *_ in together(found) if not first.closed]
-    if due := [stories.place(each) for each in still_open if steps.needs_a_person(each.advice)]:
+    lasting = [first for first, *_ in together(found) if not first.closed]
+    if due := list(dict.fromkeys(stories.place(each) for each in lasting if _is_due(each))):
         yield (
             f"A problem is still open on {some(due)}, so jobs may fail again. For what an admin "
             "must fix: `healer status`"
         )
-    elif still_open:
-        yield f"For the admin, about {stories.place(still_open[0])}: {still_open[0].advice}"
+    elif lasting:
+        yield f"For the admin, about {stories.place(lasting[0])}: {lasting[0].advice}"

@@ -34,7 +34,10 @@ class Standing(Generic[D]):
         made = self._worth_telling()
         groups = steps.actions(made)
         in_force = [group for group in groups if group[0].reason is Reason.IN_FORCE]
-        for said in [steps.in_full(group, self.now) for group in in_force] or self._protection():
+        own = [steps.in_full(group, self.now) for group in in_force]
+        # Without an undo, a step only says that another incident's hold has made it needless.
+        is_ours = any("`healer undo" in said for said in own)
+        for said in own if is_ours or (own and not self._holds()) else self._protection():
             yield "Now", said
         for group in groups:
             if group not in in_force:
@@ -44,7 +47,8 @@ class Standing(Generic[D]):
         """Empty where the advice says it all."""
         more = f"To see the progress: `healer explain {self.incident}`"
         said = steps.next_step(self._worth_telling(), self.incident)
-        return said or f"{_ONLY_KEPT_AWAY} {more}" * bool(self._holds())
+        is_due = steps.needs_a_person(self.finding.advice) and bool(self._holds())
+        return said or f"{_ONLY_KEPT_AWAY} {more}" * is_due
 
     def _worth_telling(self) -> Sequence[D]:
         if self.everything:

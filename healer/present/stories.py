@@ -53,6 +53,18 @@ _EVENTS = {
     "silence": "{actor} silenced {target}",
     "left-out": "Some steps are left out here. `healer audit --incident {incident}` has them all",
 }
+_OF_A_FENCE = {
+    "undo": "healer ended its rule that kept jobs away from {target} [{action}]",
+    "lapsed": "The rule that kept jobs away from {target} is gone [{action}]",
+    "amended": "News of the rule that keeps jobs away from {target} [{action}]",
+}
+_IN_THE_AUDIT = {
+    "intent": "healer was about to {deed}",
+    "undo quarantine": "The node was opened to new jobs again",
+    "undo fence": "The rule that kept jobs away from there was ended",
+    "lapsed fence": "The rule that kept jobs away from there is gone",
+    "amended fence": "News of the rule that keeps jobs away from there",
+}
 _TEXT_SAYS_NO_MORE = ("detected", "healed", "cleared", "superseded", "escalated", "left-out")
 _BY_A_PERSON = "a person asked"
 
@@ -75,7 +87,8 @@ def successor(story: Story, others: Iterable[Story]) -> Story | None:
 def ending(story: Story, heir: Story | None = None) -> str:
     if heir:
         return (
-            f"This incident is closed, but {heir.subject} still has a problem ({heir.kind}). "
+            f"This incident is closed, but {heir.subject} still has a problem. "
+            f"{problem(heir.kind, heir.cause, '', lead=heir.lead)} "
             f"For what to do: `healer explain {heir.id}`"
         )
     if story.result == "healed":
@@ -138,7 +151,8 @@ def all_deeds(actions: Iterable[str]) -> str:
 
 def event_in_words(event: str, action: str | None, target: str) -> str:
     """For a line that names the target and the action itself. Empty if it needs no words."""
-    form = _EVENTS.get(event, "").removesuffix(" [{action}]")
+    own = _IN_THE_AUDIT.get(f"{event} {action}") or _IN_THE_AUDIT.get(event)
+    form = own or _EVENTS.get(event, "").removesuffix(" [{action}]")
     said = form.replace("{deed}", "\0")
     return "" if "{" in said else said.replace("\0", deed(action, target))
 
@@ -146,6 +160,7 @@ def event_in_words(event: str, action: str | None, target: str) -> str:
 def sentence(step: Step) -> str:
     target = f"{step.target} and others" if step.others else step.target
     form = _EVENTS.get(step.event, "{action} of {target}" if step.action else "{event} {target}")
+    form = _OF_A_FENCE.get(step.event, form) if step.action == "fence" else form
     text = "" if step.event in _TEXT_SAYS_NO_MORE else brief(step.text).rstrip(".")
     if step.event == "undo" and text == _BY_A_PERSON:
         form, text = "{actor} ended the {action} of {target}", ""

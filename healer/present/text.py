@@ -36,9 +36,7 @@ FOLLOW_THE_ADVICE = "What to do: follow the advice for each problem, from the to
 TO_CHECK_ACCESS = "To see why healer cannot read that, and how to fix it: `healer doctor`"
 TO_APPLY = "Follow the advice. To let healer do its own part now: `healer run-once --apply`"
 _LABEL_WIDTH = 11
-_ECHO = (
-    30  # characters at the end of a piece of evidence, by which a repeat of the details is known
-)
+_ECHO = 30  # evidence repeats the details if they hold this many of its last characters
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
 _ADDRESS = re.compile(
     rf"{COMMAND.pattern}|<(?P<place>[\w.:\[\]-]+:\d+)\?(?P<more>[^\s<>]*)(?:>|$)", re.MULTILINE
@@ -120,11 +118,12 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield ""
         yield from describe(finding, report, everything=everything)
     yield from _further(findings[full:], report)
-    told = report.notes if everything else notes.most_telling(report.notes, NOTES)
+    news = notes.beside(report, findings[:full])
+    told = report.notes if everything else notes.most_telling(news, NOTES)
     yield from _notes(told, live=report.live)
     yield ""
     yield from filter(None, _ending(report))
-    if hidden or findings[full:] or len(told) < len(report.notes):
+    if hidden or findings[full:] or len(told) < len(news):
         yield "Add --all, or --format json, to see the rest."
 
 
@@ -185,7 +184,7 @@ def _what_to_do(report: Report) -> str:
     if notes.Reader.ADMIN in readers or _has_untold_cores(report):
         return "What to do: nothing is urgent. Look into the points above when you have time."
     if notes.Reader.OWNER in readers:
-        return "What to do: the pool needs no repair. Tell the jobs' owners about their notes."
+        return "What to do: healer sees nothing to repair. Pass each note on to the jobs' owner."
     return "What to do: nothing."
 
 
@@ -386,7 +385,7 @@ def _adding_to(summary: str, evidence: Sequence[Evidence]) -> Sequence[Evidence]
 
 
 def _gist(item: Evidence) -> str:
-    """The same for a schedd's lines about jobs that differ only in the job, its owner and its slot."""
+    """The same for a schedd's lines that differ only in the job, its owner and its slot."""
     if item.source.startswith("schedd:") and item.text.startswith("job "):
         return _NAMES.sub("", item.text)
     return cited(item)

@@ -3,6 +3,7 @@
 A bad node opens several incidents: its finding changes kind as the evidence grows and ages, and
 the jobs that it has put on hold are a finding of their own. The first of them is told. A later one
 is told only if it is worse, or if it lasts. The end is told when the last of them has ended.
+A fix is told at once, and so is whatever outlasts it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -58,7 +59,7 @@ class Told:
         """With the event that was kept back, and today's words."""
         own = self._of(notice.finding)
         event = "escalated" if own.kept[notice.incident].event == "escalated" else notice.event
-        self._tell(replace(notice, event=event), own)
+        self.going_on(replace(notice, event=event), always=True)
 
     def ended(self, notice: Notice, *, quiet: bool) -> None:
         own, name = self._of(notice.finding), notice.incident
@@ -66,10 +67,13 @@ class Told:
             own.ends.append(notice)
         own.kept.pop(name, None)
         own.told = [other for other in own.told if other != name]
-        if own.incidents:
+        is_fixed = any(end.event == "healed" for end in own.ends)
+        if own.incidents and not is_fixed:
             return
-        for end in () if quiet else own.ends:
+        own.kept = {other: replace(kept, time=0) for other, kept in own.kept.items()}  # overdue
+        for end in own.ends:
             is_over = end.event == "superseded" and notice.event != "superseded"
+            is_over &= not own.incidents
             event = "cleared" if is_over else end.event  # what took its place has ended too
             self._store.add_notice(replace(end, event=event, time=notice.time))
         own.ends, own.weights = [], {}

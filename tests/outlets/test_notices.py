@@ -1,5 +1,6 @@
 import time
 from base64 import b64encode
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
@@ -43,8 +44,8 @@ def test_a_storm_is_one_short_message_that_begins_with_what_needs_a_person():
     storm = [notice("opened", f"i{n}", f"node{n}") for n in range(150)]
     message = Message([*storm, notice("escalated", "i9", "node9")], "cm:9618", "cm")
     assert message.title == "[healer cm] 150 problems (needs an admin: 1, new: 149)"
-    assert message.body.startswith("Needs an admin: black-hole on node9\n")
-    assert "146 more black-hole incidents" in message.body
+    assert message.body.startswith("Needs an admin: node9: Jobs fail because of the node")
+    assert "146 more incidents like that [black-hole]" in message.body
     assert len(message.body.splitlines()) < 40
     assert len(message.document()["notices"]) == 151
 
@@ -54,6 +55,14 @@ def test_nobody_is_called_out_for_what_is_over():
     assert message.all_over
     assert not message.needs_a_person
     assert "Needs an admin" not in message.body
+
+
+def test_nobody_is_called_out_for_what_ends_by_itself():
+    told = notice("escalated", "i1")
+    calm = replace(told, finding=replace(told.finding, advice="You need not act: it ends soon."))
+    message = Message([calm], "cm:9618", "cm")
+    assert not message.needs_a_person
+    assert message.body.startswith("For your information: node07")
 
 
 def test_a_webhook_and_a_mail_server_get_each_notice_once(healer, start_webhook, mailbox):
@@ -83,7 +92,7 @@ def test_a_webhook_and_a_mail_server_get_each_notice_once(healer, start_webhook,
     assert "\x1b" not in first.get_content()
     assert "0123456789abcdef" not in first.get_content() + str(hook.taken)
     assert "Read the StarterLog." in second.get_content()
-    assert third["Subject"].endswith("black-hole on node07.pool.test: fixed")
+    assert "Fixed: node07.pool.test: Jobs failed because of the node" in third["Subject"]
 
 
 def test_pool_text_stays_text_in_html_mail(healer, mailbox):

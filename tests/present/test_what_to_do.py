@@ -7,11 +7,12 @@ from healer.cycle import examine
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.fences import Fence
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
-from healer.model.history import History, Hold
+from healer.model.history import History, Hold, Incident
+from healer.model.repairs import Repair, Stage
 from healer.model.report import Report
 from healer.model.scope import Scope
 from healer.model.stories import Fate, Hit, Story, Telling
-from healer.present import glossary, recap, stories, text
+from healer.present import glossary, in_force, recap, stories, text
 from tests.support.lines import saved
 
 NOW = 1_800_000_000
@@ -86,9 +87,12 @@ def test_what_is_over_is_told_in_the_past_tense():
         assert glossary.meaning_then(kind, lead=False) != glossary.meaning(kind, lead=False)
     over = OPEN._replace(closed=NOW, result="cleared")
     assert stories.heading(over).startswith("n1: Jobs failed")
-    assert "nothing" in recap.what_to_do([over], advised=True)
-    assert "still open, on n1" in recap.what_to_do([over, OPEN], advised=True)
-    ending = stories.whole_ending(Telling(over, fates={"ann": {Fate.HELD: 2}}))
+    assert "nothing" in recap.what_to_do([over])
+    assert "still open on n1" in recap.what_to_do([over, OPEN])
+    assert "  Advice   Look." in recap.still_open([over, OPEN])
+    left = Telling(over, fates={"ann": {Fate.HELD: 2}})
+    assert "tell the owners" in recap.what_to_do([over], [left])
+    ending = stories.whole_ending(left)
     assert "release 2 held jobs" in ending
     assert "No action" not in ending
 
@@ -98,6 +102,24 @@ def test_one_nodes_incidents_are_listed_together_under_the_open_cause():
     earlier = OPEN._replace(id="i-3", kind=Kind.BAD_MATCH, closed=NOW, result="superseded")
     other = OPEN._replace(id="i-4", kind=Kind.AUTH_DENIED, closed=NOW)
     assert recap.together([other, earlier, held, OPEN]) == [[OPEN, held, earlier], [other]]
+
+
+def test_a_failed_repair_needs_no_action_only_if_its_node_has_no_open_problem():
+    failed = Repair("r-1", NODE, "repair", "", "reboot", Stage.FAILED, NOW, incident="i-1")
+    history = History(repairs=(failed,))
+    assert "no action is needed" in next(in_force.lines(history, NOW))
+    history = replace(history, incidents={BAD.key: Incident("i-2", BAD, NOW)})
+    assert "no action is needed" not in next(in_force.lines(history, NOW))
+
+
+def test_a_fence_is_a_note_only_if_no_problem_shows_it():
+    note = Note("fenced", Party("fence", "f-1"), "Fence f-1 keeps all jobs off n1.")
+    (hold,) = fenced(ON_NODE).holds
+    history = History(holds=(replace(hold, id="f-1", incident=History().incident_id(BAD)),))
+    assert "Fence f-1" in said(notes=(note,), history=history)
+    report = said(notes=(note,), findings=(BAD,), history=history)
+    assert "keeps all jobs off n1" in report
+    assert "Fence f-1" not in report
 
 
 def test_only_releases_that_were_sent_get_credit():

@@ -9,6 +9,7 @@ from healer.model.decisions import Decision, Move, Outcome, Reason
 from healer.model.findings import Finding, Kind, Party, Severity
 from healer.model.history import Incident
 from healer.model.policies import NOTIFY, Policy, Step
+from healer.store import ledger
 from healer.store.ledger import Ledger
 from healer.store.state import Store
 from healer.store.told import REMINDER
@@ -70,6 +71,23 @@ def test_it_is_told_again_when_it_gets_worse(passes):
     assert {kind for _, kind in passes.see(result="cleared")} == {
         each.kind for each in (MATCH, HOLE, HELD)
     }
+
+
+def test_a_fix_is_told_at_once_and_then_what_outlasts_it(passes, monkeypatch):
+    monkeypatch.setattr(ledger, "cure", lambda *_: {"action": "repair"})
+    passes.see(HOLE)
+    assert passes.see(HOLE, HELD) == []
+    assert passes.see(HELD, result="healed") == [("healed", "black-hole")]
+    assert passes.see(HELD) == [("escalated", "jobs-held")]
+    assert passes.see(HELD) == []
+    assert passes.see(result="cleared") == [("cleared", "jobs-held")]
+
+
+def test_an_end_that_waited_is_not_lost_with_a_last_incident_that_is_quiet(passes):
+    passes.see(HOLE)
+    passes.see(HOLE, HELD)
+    assert passes.see(replace(HELD, quiet=True), result="cleared") == []
+    assert passes.see(result="cleared") == [("cleared", "black-hole")]
 
 
 def test_a_suspicion_does_not_hide_the_proof(passes):
