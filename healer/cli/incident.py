@@ -11,6 +11,7 @@ from healer.decide.guards import GUARDS
 from healer.decide.incidents import healed_at
 from healer.errors import BadInput
 from healer.model.decisions import APPROVABLE, Outcome, Reason
+from healer.model.findings import Kind
 from healer.model.history import History, Incident, Verdict
 from healer.model.stories import Story, Telling
 from healer.model.words import DAY, span, stamp
@@ -102,7 +103,9 @@ def _what_was_seen(
 
 
 def _may_return(story: Story) -> bool:
-    return story.result == "cleared" and not story.is_fixed and bool(story.advice)
+    """The advice on held jobs was about those jobs, and would not suit later ones."""
+    is_unproven = story.result == "cleared" and not story.is_fixed
+    return is_unproven and bool(story.advice) and story.kind != Kind.JOBS_HELD
 
 
 def _decisions(verdicts: Sequence[Verdict], now: float, *, everything: bool) -> Iterator[str]:

@@ -182,6 +182,8 @@ def deed(action: str | None, target: str = "") -> str:
 
 
 def fixed_by(action: str) -> str:
+    if action == "canary":  # earlier releases recorded the test after a repair as the cure
+        return "A test job showed that it works again."
     return f"healer fixed it, with a command to {deed(action)}."
 
 

@@ -48,10 +48,12 @@ def on_node(history: History, node: str, now: float) -> Iterator[str]:
 
 
 def of_incident(history: History, incident: str, now: float) -> Iterator[str]:
+    is_open = any(each.id == incident for each in history.incidents.values())
+    its_repairs = (repair for repair in history.repairs if repair.incident == incident)
     own = History(
         incidents=history.incidents,
         holds=tuple(hold for hold in history.standing if hold.incident == incident),
-        repairs=tuple(repair for repair in history.repairs if repair.incident == incident),
+        repairs=tuple(repair for repair in its_repairs if is_open or not repair.is_over),
     )
     return lines(own, now)
 

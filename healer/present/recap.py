@@ -46,8 +46,10 @@ def trouble_lines(
     yield from rows(("Also", said) for said in _others(others))
     ahead = [("Ending", stories.whole_ending(telling))]
     ahead = ahead if story.closed else list(_ahead(story, history, now))
-    if story.did or story.would_do or ahead[0][0] != "Now":
-        yield from row("Action" if story.closed else "So far", stories.deeds(story))
+    did = " ".join(dict.fromkeys(name for each in (story, *others) for name in each.did.split()))
+    if did or story.would_do or ahead[0][0] != "Now":
+        deeds = stories.deeds(story._replace(did=did))
+        yield from row("Action" if story.closed else "So far", deeds)
     yield from rows(ahead)
 
 

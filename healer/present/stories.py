@@ -261,7 +261,8 @@ def left_behind(telling: Telling) -> str:
 def whole_ending(telling: Telling) -> str:
     said = ending(telling.story, successor(telling.story, telling.related))
     if left := left_behind(telling):
-        return f"{said.replace('No action is needed', 'It needs no repair')} {left}"
+        said = said.replace("No action is needed", "It needs no repair")
+        return f"{left} {said}" if said.endswith("`") else f"{said} {left}"
     return said
 
 

@@ -50,7 +50,7 @@ def log_event(event: str, incident: str, finding: Finding, **more: str) -> None:
 
 def cure(incident: Incident, made: Sequence[Attempt]) -> dict[str, Any]:
     """The remedy, and how long the cores that it freed had been idle."""
-    worked = [attempt for attempt in made if attempt.worked and not attempt.is_notice]
+    worked = [attempt for attempt in made if attempt.worked and attempt.is_treatment]
     claims = [attempt for attempt in worked if attempt.target.type == "slot"]
     since = incident.finding.since
     if claims:

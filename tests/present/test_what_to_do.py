@@ -7,12 +7,13 @@ from healer.cycle import examine
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.fences import Fence
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
-from healer.model.history import History, Hold, Incident
+from healer.model.history import Attempt, History, Hold, Incident
 from healer.model.repairs import Repair, Stage
 from healer.model.report import Report
 from healer.model.scope import Scope
 from healer.model.stories import Fate, Hit, Story, Telling
 from healer.present import glossary, in_force, recap, stories, text
+from healer.store import wording
 from tests.support.lines import saved
 
 NOW = 1_800_000_000
@@ -120,6 +121,21 @@ def test_a_fence_is_a_note_only_if_no_problem_shows_it():
     report = said(notes=(note,), findings=(BAD,), history=history)
     assert "keeps all jobs off n1" in report
     assert "Fence f-1" not in report
+
+
+def test_what_healer_did_in_any_of_a_nodes_incidents_is_told():
+    over = OPEN._replace(closed=NOW, result="cleared", held_back="pool-share")
+    lines = recap.trouble_lines(Telling(over), [over._replace(did="fence")], History(), NOW)
+    (action,) = (line for line in lines if "Action" in line)
+    assert "keep the failing jobs away" in action
+
+
+def test_a_test_job_gets_no_credit_for_a_fix():
+    repair = Attempt("a-1", NOW, "i-1", "p", "repair", NODE, "", 60, worked=NOW)
+    made = [repair, replace(repair, action="canary", test=True)]
+    assert wording.cure(Incident("i-1", BAD, NOW), made)["action"] == "repair"
+    over = OPEN._replace(closed=NOW, result="healed", cure="canary")
+    assert "healer fixed it" not in stories.ending(over)
 
 
 def test_only_releases_that_were_sent_get_credit():
