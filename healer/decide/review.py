@@ -102,8 +102,16 @@ def amendments(situation: Situation, snapshot: Snapshot, rules: Rulebook) -> lis
     history = situation.history
     if not situation.apply or situation.doubts or history.pause:
         return []
-    found = (rules[hold.action].amended(hold, snapshot) for hold in history.standing)
-    return [amendment for amendment in found if amendment]
+    findings = [each for found in situation.findings for each in found.with_symptoms]
+    blamed = {node for each in findings if each.scope for node in each.scope.nodes}
+
+    def amended(hold: Hold) -> Amendment | None:
+        action = rules[hold.action]
+        is_clear = hold.fence and blamed.isdisjoint(hold.fence.scope.nodes)
+        ended = action.without_finding(hold, snapshot) if is_clear else None
+        return ended or action.amended(hold, snapshot)
+
+    return list(filter(None, map(amended, history.standing)))
 
 
 def due(history: History, snapshot: Snapshot, rules: Rulebook, now: float) -> list[Hold]:

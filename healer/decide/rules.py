@@ -92,7 +92,7 @@ class Rules:
     while_held = ""  # continues "node07 is ..."
 
     def watch_hold(self, hold: Hold, snapshot: Snapshot) -> Iterable[Probe]:
-        """What `lapsed` will want to know."""
+        """What `lapsed` and `without_finding` will want to know."""
         return ()
 
     def lapsed(self, hold: Hold, snapshot: Snapshot) -> str | None:
@@ -105,6 +105,10 @@ class Rules:
 
     def amended(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
         """The hold on other terms, if what has happened under it calls for that."""
+        return None
+
+    def without_finding(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
+        """The same, if nothing more is found against the nodes that it holds. This comes first."""
         return None
 
     def is_over(self, hold: Hold, snapshot: Snapshot) -> bool:

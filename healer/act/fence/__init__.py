@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from healer.act import canary
 from healer.act.base import Action, Readiness, unfit
-from healer.act.fence import plan, trial
+from healer.act.fence import comeback, plan, trial
 from healer.act.quarantine import carriers, drop_in, marks
 from healer.analysis.waits.visitors import visiting
 from healer.condor import commands, fences, workers
@@ -150,11 +150,17 @@ class FenceOff(Action):
         name = plan.name(attempt.identity, attempt.time)
         return snapshot.time if any(fence.id == name for fence in snapshot.fences) else None
 
+    def watch_hold(self, hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
+        return comeback.questions(hold, snapshot)
+
     def watch_trial(self, hold: Hold, snapshot: Snapshot) -> Iterator[Probe]:
         return trial.questions(hold, snapshot)
 
     def amended(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
         return trial.amended(hold, snapshot)
+
+    def without_finding(self, hold: Hold, snapshot: Snapshot) -> Amendment | None:
+        return comeback.lifted(hold, snapshot)
 
     def amend(self, hold: Hold, situation: Situation) -> None:
         assert hold.fence
@@ -236,11 +242,12 @@ def _nothing_to_fence(finding: Finding, situation: Situation) -> Block:
 
 
 def _probation(move: Move, situation: Situation) -> float:
-    """The step's wait, doubled for each fence that this subject has had in the last day."""
+    """The step's wait, doubled for each fence that this subject has had in the last day. One that
+    gave way to a wider fence does not count."""
     earlier = sum(
         bool(hold.fence) and hold.target == move.target and situation.time - DAY < hold.released
         for hold in situation.history.holds
-        if hold.released
+        if hold.released and (hold.passed or hold.probation)
     )
     return float(min(move.step.wait * 2 ** min(earlier, 30), max(trial.LONGEST, move.step.wait)))
 

@@ -44,13 +44,19 @@ def _still_open(finding: Finding, situation: Situation) -> Scope | None:
     fences = (hold.fence for hold in holds if hold.released is None or hold.released > last)
     fenced = [f.scope for f in fences if f and not (f.jobs or f.slots or f.quarantine)]
     fenced.append(Scope(nodes=(*situation.quarantined, "")))
-    scope = finding.scope
-    for other in fenced:
-        scope = scope and _without(scope, _by_node(other, scope, situation))
+    scope = _outside(finding.scope, fenced, situation)
+    if scope and finding.subject.type == "nodes":  # one fault gets one fence, and so one trial
+        scope = _outside(finding.scope, [s for s in fenced if len(s.nodes) != 1], situation)
     if not scope or not scope.nodes:
         return scope
     nodes = _fitting([node for node in scope.nodes if not _is_left_alone(node, situation)])
     return replace(scope, nodes=nodes) if nodes else None
+
+
+def _outside(scope: Scope | None, fenced: Sequence[Scope], situation: Situation) -> Scope | None:
+    for other in fenced:
+        scope = scope and _without(scope, _by_node(other, scope, situation))
+    return scope
 
 
 def _by_node(other: Scope, scope: Scope, situation: Situation) -> Scope:

@@ -33,6 +33,7 @@ from healer.model.words import HOUR, span
 
 LONGEST = HOUR  # between two trials
 _TO_START = 300  # seconds that the chosen job has; then another is chosen
+_SHARE_OF_AGE = 0.1  # a fence on every slot outlasts its fault by about this share of its length
 _CANDIDATES = 50  # the last of these is chosen, since the first will soon have started elsewhere
 
 
@@ -211,7 +212,10 @@ def _is_the_same_fault(failure: Outcome, hold: Hold, snapshot: Snapshot) -> bool
 
 
 def _relapse(hold: Hold, failure: Outcome, now: float) -> Amendment:
-    length = min(2 * hold.probation, max(LONGEST, hold.probation))
+    """Behind a fence on every slot, jobs can run nowhere. So its trials stay close together."""
+    assert hold.fence
+    longer = _SHARE_OF_AGE * (now - hold.time) if hold.fence.is_every_slot else 2 * hold.probation
+    length = max(hold.probation, min(longer, LONGEST))
     closed = replace(
         hold, probation=length, admitted=0, passed=0, relapses=hold.relapses + 1, relapsed=now
     )

@@ -27,6 +27,7 @@ _LATEST, _ALIKE = 3, 20
 _UNDER_WAY = 60  # seconds that a job must run to have done well, where no failure is remembered
 _SAME_PERIOD = 600
 _FOR_THE_SCHEDD = 30  # seconds
+_AFTER_A_REPAIR = 300  # seconds to the next trial, at least, if the repair has not helped
 _FOR_THE_TEST = 120  # seconds after a repair; then a user's job is the test
 
 
@@ -155,13 +156,16 @@ def _admitting(hold: Hold, now: float, skew: float) -> Hold:
 
 
 def _relapse(hold: Hold, failure: Outcome, now: float, skew: float) -> Amendment:
-    """A trial after a repair tests that repair. Several that fail must not add up to hours."""
+    """A trial after a repair tests that repair, and comes early. So it doubles nothing, and the
+    node then waits no longer than it has been closed."""
     times = 1 if hold.repaired > hold.relapsed else 2
-    length = min(times * hold.probation, max(probation.LONGEST, hold.probation))
+    wait = length = min(times * hold.probation, max(probation.LONGEST, hold.probation))
+    if hold.repaired:
+        wait = min(length, max(_AFTER_A_REPAIR, now - hold.time))
     closed = replace(
         hold,
-        until=now + length,
-        ends=probation.on_node(now + length + probation.grace(length), skew),
+        until=now + wait,
+        ends=probation.on_node(now + wait + probation.grace(length), skew),
         probation=length,
         admitted=0,
         passed=0,
@@ -170,7 +174,7 @@ def _relapse(hold: Hold, failure: Outcome, now: float, skew: float) -> Amendment
         written=now,
     )
     job = f"job {failure.cluster}.{failure.proc} failed ({failure.reason})"
-    return Amendment(closed, f"{job}; it is closed again for {span(length)}", passed=False)
+    return Amendment(closed, f"{job}; it is closed again for {span(wait)}", passed=False)
 
 
 def is_its_own_fault(failure: Outcome, earlier: Sequence[Outcome], snapshot: Snapshot) -> bool:

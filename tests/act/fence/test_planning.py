@@ -7,7 +7,7 @@ import pytest
 
 from healer.act import ACTIONS
 from healer.act.fence import plan, trial
-from healer.decide import ladder
+from healer.decide import ladder, review
 from healer.matching import fences
 from healer.model.ad import Ad
 from healer.model.fences import Fence, Overtaking, Trial, described, description
@@ -15,7 +15,7 @@ from healer.model.findings import Finding, Kind, Party
 from healer.model.history import Approval, History, Hold, Silence
 from healer.model.outcomes import End, Fault, Outcome
 from healer.model.policies import Policy, Step
-from healer.model.probes import Answer
+from healer.model.probes import Answer, Ask, Failure, Probe
 from healer.model.scope import Scope, Victim
 from healer.model.situation import Host, Limits, Situation
 from healer.model.snapshot import Shape, Snapshot
@@ -195,6 +195,28 @@ def test_a_fence_that_has_lifted_returns_only_for_a_new_failure(failed, left):
     assert plan.still_open(replace(finding(ON_N1), victims=(victim,)), situation) == left
 
 
+@pytest.mark.parametrize(
+    ("standing", "left"),
+    [
+        ([("n1",)], ("n1", "n2", "n3")),
+        ([("n1", "n2")], ("n3",)),
+        ([("n1",), ("n2",), ("n3",)], None),
+    ],
+)
+def test_a_fault_of_many_nodes_gets_one_fence_in_place_of_each_nodes_own(standing, left):
+    holds = tuple(holding(Scope(nodes=nodes), n) for n, nodes in enumerate(standing))
+    many = replace(finding(Scope(nodes=("n1", "n2", "n3"))), subject=Party("nodes", "many nodes"))
+    scope = plan.still_open(many, Situation(10, history=History(holds=holds)))
+    assert (scope and scope.nodes) == left
+
+
+@pytest.mark.parametrize(("passed", "wait"), [(1, 240), (0, 120)])
+def test_only_a_fence_that_was_lifted_by_its_trial_lengthens_the_next(passed, wait):
+    earlier = replace(holding(ON_N1), released=5, passed=passed)
+    situation = Situation(10, history=History(holds=(earlier,)), schedds=(SCHEDD,))
+    assert ACTIONS["fence"].hold(decide(ON_N1).move, situation, "i", 10).probation == wait
+
+
 def test_a_fence_around_a_site_covers_its_glideins():
     hosts = {"n1": Host((Party("startd", "n1", Ad(GLIDEIN_Site="Far")),))}
     situation = Situation(10, history=History(holds=(holding(Scope(site="Far")),)), hosts=hosts)
@@ -256,6 +278,41 @@ def test_a_failure_doubles_the_wait_unless_it_is_the_jobs_own():
     change = after(victim, ran(End.FAILED))
     assert (change.passed, change.hold.probation, change.hold.fence.trial) == (False, 240, None)
     assert after(victim, ran(End.FAILED, reason="signal 11")) is None
+
+
+@pytest.mark.parametrize(("since", "wait"), [(1000, 120), (-7990, 1000)])
+def test_a_fence_on_every_slot_is_tried_after_a_tenth_of_its_age(since, wait):
+    fence = made(Scope(schedds=("ap",)), trial=Trial("ap", "7.3", 0, "", 2300))
+    unstored = ran(End.FAILED)._replace(fault=Fault.ACCESS_POINT)
+    hold = replace(ON_TRIAL, fence=fence, time=since)
+    assert trial.amended(hold, Snapshot(2010, outcomes=(unstored,))).hold.probation == wait
+
+
+@pytest.mark.parametrize(
+    ("changes", "lifted"),
+    [
+        ({}, True),
+        ({"fault": "black-hole/jobs-fail"}, False),
+        ({"heard": 1890}, False),
+        ({"started": 2000}, False),
+        ({"answer": Answer(failure=Failure.TIMEOUT)}, False),
+        ({"found": (finding(ON_N1),)}, False),
+    ],
+)
+def test_a_fence_around_a_silent_node_ends_when_it_is_back(changes, lifted):
+    case = {
+        "fault": "daemon-down/silent",
+        "heard": 2005,
+        "started": 1,
+        "answer": Answer(),
+    } | changes
+    hold = replace(holding(ON_N1), time=1900, probation=120, fault=case["fault"])
+    slot = Ad(
+        SLOT, MyAddress="<n1:1>", LastHeardFrom=case["heard"], DaemonStartTime=case["started"]
+    )
+    snapshot = Snapshot(2010, slots=(slot,), answers={Probe(Ask.PING, "<n1:1>"): case["answer"]})
+    situation = Situation(2010, case.get("found", ()), History(holds=(hold,)), apply=True)
+    assert any(each.verified for each in review.amendments(situation, snapshot, ACTIONS)) is lifted
 
 
 def test_only_a_wider_fence_on_a_schedd_takes_its_place():

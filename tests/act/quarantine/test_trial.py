@@ -1,5 +1,7 @@
 """How long a job must run on a node that is on trial before it speaks for the node."""
 
+from dataclasses import replace
+
 import pytest
 
 from healer.act.quarantine import trial
@@ -36,3 +38,16 @@ def test_victims_that_were_running_when_the_fault_came_do_not_prolong_it(lived, 
     change = trial.amended(ON_TRIAL, Snapshot(2010 + lived, slots=(SLOT,), outcomes=outcomes))
 
     assert (change.hold.passed if change else 0) == passed
+
+
+@pytest.mark.parametrize(
+    ("closed", "repaired", "wait", "probation"),
+    [(1000, 0, 3600, 3600), (1000, 1900, 1010, 1800), (1950, 1990, 300, 1800)],
+)
+def test_after_a_failed_repair_it_waits_as_long_as_it_was_closed(closed, repaired, wait, probation):
+    hold = replace(ON_TRIAL, time=closed, repaired=repaired, probation=1800)
+    snapshot = Snapshot(2010, slots=(SLOT,), outcomes=(attempt(1, 2005, 1, End.FAILED),))
+
+    again = trial.amended(hold, snapshot).hold
+
+    assert (again.until - snapshot.time, again.probation) == (wait, probation)
