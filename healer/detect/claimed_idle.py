@@ -33,7 +33,8 @@ _FAULTS = {
     ),
     "unknown": (
         "The schedd holds these claims with no job assigned to them and no reason to keep them.",
-        "Releasing them frees the cores. If it happens again, look for these slots in {log}.",
+        "Release these claims to free the cores: healer does that, except in a dry run. If it "
+        "happens again, look for these slots in {log}.",
         "no job is assigned to these slots",
     ),
     "absent": (

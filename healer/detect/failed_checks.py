@@ -23,7 +23,10 @@ _ADVICE = {
         "free some space. If it is read-only, look for disk errors with `dmesg`."
     ),
     "mount": "Check that the file server is up. Then mount the file system again on the node.",
-    "container": "Restart or reinstall its container runtime.",
+    "container": (
+        "On the node, start a container by hand to see the error. Then restart or repair the "
+        "container runtime (Apptainer or Docker)."
+    ),
     "clock": (
         "Correct the clock on the node or on the central manager. `timedatectl` shows "
         "whether it is synchronized."
@@ -95,7 +98,7 @@ def _unknown(firsts: Sequence[Ad]) -> Iterator[Note]:
     for name, alike in grouped(found, lambda each: each[1].name).items():
         (slot, check), nodes = alike[0], [slot.node for slot, _ in alike]
         text = (
-            f'The health check "{name}" could not decide on {some(nodes)} ({check.why}). '
+            f'The health check "{name}" gave no result on {some(nodes)} ({check.why}). '
             "Jobs still start there."
         )
         yield Note("check-unknown", Party("startd", slot.node, slot), text)

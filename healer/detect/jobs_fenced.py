@@ -25,8 +25,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
 
 
 def _what_it_does(fence: Fence) -> str:
-    why = f"set by {fence.ordered_by}: {fence.why}" if fence.ordered_by else fence.why
-    return f"Fence {fence.id} keeps {fence.in_words} ({why})."
+    return f"Fence {fence.id} keeps {fence.in_words}, {fence.because}."
 
 
 def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:

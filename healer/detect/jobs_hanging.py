@@ -4,6 +4,7 @@ That is what a hung mount looks like. The schedds name the jobs that are long ov
 startd says whether they are at work, since a queue's figure for that may be 15 minutes old.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from healer.analysis.attempts import Attempts, like_jobs
@@ -67,13 +68,17 @@ def _slots(snapshot: Snapshot, node: str) -> Probe:
     return Probe(Ask.SLOTS, snapshot.nodes[node][0].address, 'Activity == "Busy"', _USE)
 
 
+def _late(snapshot: Snapshot) -> list[Outcome]:
+    like, running = snapshot.digest(usual), snapshot.once(Attempts).running
+    known = (e for e in running if e.ran and e.work in like and e.node in snapshot.nodes)
+    late = (each for each in known if each.runtime > _allowed(like[each.work]))
+    return sorted(late, key=lambda each: (each.started, each.job))
+
+
 def _overdue(snapshot: Snapshot) -> dict[str, list[Outcome]]:
     """By node, where there are enough. Jobs whose like both end and stay on one node are left out:
     those differ in length by design."""
-    like, known = snapshot.digest(usual), snapshot.once(Attempts)
-    late = (e for e in known.running if e.ran and e.work in like and e.node in snapshot.nodes)
-    late = (each for each in late if each.runtime > _allowed(like[each.work]))
-    ordered = sorted(late, key=lambda each: (each.started, each.job))
+    known, ordered = snapshot.once(Attempts), snapshot.once(_late)
     first = {(each.node, each.work): each for each in reversed(ordered)}
     uneven = {
         work
@@ -93,6 +98,7 @@ def _blame(snapshot: Snapshot, node: str, overdue: Sequence[Outcome]) -> Blame |
     hung = [e for e in overdue if f"{e.cluster}.{e.proc}" in idle and like[e.work].beside(node)]
     # Jobs that sleep may have been told to sleep for longer. Not so if their like compute.
     sure = [e for e in hung if like[e.work].has_twin(e) or _computes(like[e.work])]
+    sure = hung if _is_no_chance(snapshot, hung) else sure
     is_proven = len(sure) >= limits.FEW_JOBS
     if not is_proven:
         sure = [e for e in hung if any(follows(other, e) for other in like[e.work].beside(node))]
@@ -105,6 +111,15 @@ def _blame(snapshot: Snapshot, node: str, overdue: Sequence[Outcome]) -> Blame |
         [e._replace(reason=reason) for e in sure],
     )
     return Blame(Party("startd", node), scope, proof, victims)
+
+
+def _is_no_chance(snapshot: Snapshot, hung: Sequence[Outcome]) -> bool:
+    """Unlike jobs are overdue on this node, and too few are on others for that to be chance."""
+    nodes, here = len(snapshot.once(Attempts).ended.on_node), len(hung)
+    if len({each.work for each in hung}) < limits.WITNESS_JOBS:
+        return False
+    ways = math.comb(len(snapshot.once(_late)), here)
+    return math.log(ways) - (here - 1) * math.log(nodes) < math.log(limits.BY_CHANCE_SHARE)
 
 
 def _computes(like: Usual) -> bool:

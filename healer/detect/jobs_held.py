@@ -154,13 +154,10 @@ def _other_holds(snapshot: Snapshot, told: Sequence[Outcome]) -> Iterator[Note]:
     groups.sort(key=lambda group: -group.count("JobCount"))
     for group in groups[:_GROUPS_TOLD]:
         count, user = group.count("JobCount"), group.text("User")
-        why = f", such as {group.job_id}: {group.text('HoldReason').rstrip('.')}" * (
-            "HoldReason" in group
-        )
-        text = f"{amount(count, 'job')} on {group.text('ScheddName')}, held with code "
-        yield Note(
-            "held", Party("user", user), f"{text}{group.count('HoldReasonCode'):.0f}{why}.{_OWNERS}"
-        )
+        held = f"{amount(count, 'job')} on {group.text('ScheddName')}, held with code "
+        held += f"{group.count('HoldReasonCode'):.0f}"
+        why = f", such as {group.job_id}: {group.text('HoldReason').rstrip('.')}"
+        yield Note("held", Party("user", user), f"{held}{why * ('HoldReason' in group)}.{_OWNERS}")
     if rest := groups[_GROUPS_TOLD:]:
         count, users = sum(g.count("JobCount") for g in rest), {g.text("User") for g in rest}
         text = f"{count:,.0f} more are held, of {amount(len(users), 'user')}."

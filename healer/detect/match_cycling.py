@@ -132,10 +132,13 @@ def _located(
         paths = [verdicts.paths.get((schedd, name)) for schedd in schedds]
         if all(paths) and not cause.names_the_party:  # they show whose matches were lost
             schedds = {path.schedd for path in paths if path and path.lost} or schedds
+        # One schedd cannot reach the node, and healer can. That is no reason to keep others off.
+        of_one = cause.code == "unreachable" and len(schedds) == 1 < len(snapshot.schedds)
+        answers_healer = of_one and snapshot.once(Timeline).answers(node)
         for schedd in sorted(schedds, key=lambda each: each.name) or [Party("schedd", "")]:
             known = links.pop((schedd, node), Link(schedd, node))
             since = known.failing_since or min(loss.since for loss in losses)
-            node_works = False if cause.is_own or alike else None
+            node_works = False if cause.is_own or alike else answers_healer or None
             link = Link(schedd, node, since, known.worked, node_works=node_works)
             if schedds and not cause.names_the_party:
                 links[schedd, node] = link
@@ -212,7 +215,7 @@ def _finding(
     is_older = cause.code == "unknown" and bool(schedds) and all(() < a < b for a, b in versions)
     lead = not is_proven or is_older or _is_doubtful(snapshot, subject, cause, losses, failing)
     where = {
-        "path": f" Another access point can claim {node.name}, so the problem is between that "
+        "path": f" Other hosts can reach {node.name}, so the problem is between that "
         f"node and {some([schedd.name for schedd in schedds])}.",
         "schedd": f" All these matches were for the schedd {subject.name}.",
     }.get(subject.type, "")

@@ -63,6 +63,13 @@ class Fence:
         return not self.scope.schedds or schedd in self.scope.schedds
 
     @property
+    def because(self) -> str:
+        """Ends a sentence that says what it keeps off."""
+        if self.ordered_by:
+            return f"by order of {self.ordered_by} ({self.why})"
+        return f"because of a problem that healer has found ({self.why.partition('/')[0]})"
+
+    @property
     def in_words(self) -> str:
         """Continues "It keeps ..."."""
         scope = self.scope

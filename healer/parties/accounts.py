@@ -24,6 +24,8 @@ def finding(
     jobs = dict.fromkeys(f"{e.cluster}.{e.proc}" for e in failures[-_MOST_JOBS:] if e.schedd)
     if subject.type in ("nodes", "site"):
         cause = SITE if subject.type == "site" else MANY_NODES
+    if subject.type == "nodes" and len(blame.scope.nodes) == 1:
+        summary += " Other nodes failed in the same way earlier."
     if blame.shared:
         summary += f" Unlike the healthy nodes, all these nodes have: {'; '.join(blame.shared)}."
     return Finding(
@@ -46,11 +48,11 @@ def finding(
 
 
 def figures(blame: Blame, fate: str = "") -> str:
-    """Such as "9 of 9 jobs of 3 users were held here, 0 of 212 elsewhere"."""
+    """Such as "9 of 9 jobs of 3 users were held on node07 (on other nodes: 0 of 212)"."""
     failures, controls, nodes = blame.failures, blame.controls, nodes_in(blame.failures)
     tried = amount(jobs_in(failures) + blame.spared, f"{blame.scope.needs} job".strip())
     fate = fate or ("were held" if tallies.are_holds(failures) else "failed")
-    where = f"on {amount(len(nodes), 'node')} ({some(nodes)})" if len(nodes) > 1 else "here"
+    where = f"on {amount(len(nodes), 'node')} ({some(nodes)})" if nodes[1:] else f"on {nodes[0]}"
     text = f"{jobs_in(failures):,} of {tried}{tallies.of_users(failures)} {fate} {where}"
     elsewhere = f" (on other nodes: {jobs_in(failed(controls)):,} of {jobs_in(controls):,})"
     return text + elsewhere * bool(controls)

@@ -59,6 +59,8 @@ MANY_NODES = 3
 
 # A job is overdue at so many times the runtime of its like, and this long for a slow start.
 OVERDUE_TIMES, OVERDUE_SECONDS = 3, 45
+# Overdue jobs gather on one of a pool's nodes by chance no more often than this, or it is no proof.
+BY_CHANCE_SHARE = 0.01
 # A job that uses less of a core than the first is waiting. With more than the second it computes.
 IDLE_CORES, WORKING_CORES = 0.01, 0.1
 # Generations of processors differ by a factor of two or three, so a slow node is beyond that.

@@ -212,10 +212,15 @@ class _Judge:
         name = self._subject.name
         scope = replace(scope, site=name) if self._is_site else replace(scope, nodes=(name,))
         spared, controls = len(attempts) - len(hit), self._controls.during(victims)
-        later = (e for e in between(self._attempts, hit[-1].started + 1) if scope.covers(e))
-        mended = sum(each.end is not End.FAILED for each in later) >= limits.MENDED_AFTER_JOBS
-        over = case.over or mended
+        over = case.over or self._is_mended(scope, hit)
         return Blame(self._subject, scope, case.proof, victims, spared, controls, over)
+
+    def _is_mended(self, scope: Scope, hit: Sequence[Outcome]) -> bool:
+        """A user's jobs with another program may never have needed what is missing there."""
+        programs = {each.program for each in hit}
+        later = (e for e in between(self._attempts, hit[-1].started + 1) if scope.covers(e))
+        like = (each for each in later if not scope.users or each.program in programs)
+        return sum(each.end is not End.FAILED for each in like) >= limits.MENDED_AFTER_JOBS
 
     def _case(self, attempts: Sequence[Outcome], scope: Scope, without: str = "") -> _Case | None:
         """`without`: the user whose jobs are left out, when a proven case needs a witness."""
@@ -266,11 +271,12 @@ class _Judge:
             if program not in programs or jobs_in(run) < least:
                 continue
             first, last, wait = run[0].started, run[-1].started, margin(run)
+            since = first - (limits.FRESH_SECONDS if without else _LULL)
             others = [
                 each
                 for each in self._controls.contrast.of_program[program]
                 if each.node not in self._controls.nodes and each.user != without
-                if each.started > first - _LULL and (each.end is End.FAILED or did_well(each, wait))
+                if each.started > since and (each.end is End.FAILED or did_well(each, wait))
             ]
             controls = [each for each in others if without or first + 1 < each.started < last - 1]
             if not controls and len(run) == len(own):

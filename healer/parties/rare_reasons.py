@@ -31,12 +31,13 @@ def of_rare_reasons(contrast: Contrast, since: Mapping[str, float]) -> Iterator[
 
 
 def _blames(controls: Controls, runs: Mapping[str, Sequence[Outcome]]) -> Iterator[Blame]:
-    """If no node proves the reason to be the nodes' fault, less restricts only those it hit."""
+    """Once one node has proven the reason to be the nodes' fault, two users' jobs convict another.
+    Without that proof, a run restricts only the users whom it hit."""
     told = {node: _told(controls, run) for node, run in runs.items()}
     is_proven = any(map(_is_proof, told.values()))
     for node, run in runs.items():
         if is_proven and jobs_in(run) >= limits.WITNESS_JOBS:
-            yield _blame(controls, run, only_users(run, limits.WITNESS_JOBS))
+            yield _blame(controls, run, only_users(run, 1))
         elif _kinds_in(told[node]) > 1 and jobs_in(told[node]) >= limits.FAILED_JOBS:
             yield _blame(controls, run, users_in(told[node]))
 

@@ -69,7 +69,9 @@ def action(entry: dict[str, Any], record: Record) -> Claim:
 
 
 def _hosts(subject: str, time: float, record: Record) -> tuple[str, ...]:
-    """For "many nodes", those of the latest finding of that name."""
+    """For "many nodes", those of the latest finding of that name. For a fence, its target's."""
+    fences = (e for e in record.audit if (e.get("hold") or {}).get("id") == subject)
+    subject = next((entry["target"]["name"] for entry in fences), subject)
     named = [subject]
     for report in record.passes if subject.startswith("many nodes") else ():
         for found in report["findings"] if when(report) <= time else ():

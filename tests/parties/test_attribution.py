@@ -114,7 +114,7 @@ def test_the_victims_are_all_who_were_hit_and_nobody_else():
     doomed = by_turns(["fay"], ["n1", "n2"], [])
     [found] = confirmed(early + by_turns(BOTH, N1, ["n2"]) + doomed)
     assert {victim.user for victim in found.victims} == {*BOTH, "cy", "di", "ed"}
-    assert found.summary.startswith("15 of 15 jobs of 5 users failed here")
+    assert found.summary.startswith("15 of 15 jobs of 5 users failed on n1")
 
 
 @pytest.mark.parametrize(

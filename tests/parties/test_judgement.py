@@ -97,3 +97,11 @@ def test_a_hung_schedd_keeps_no_node_open_that_others_convict(of_the_other, rest
 def test_a_small_untidy_pool():
     result = simulate(nodes=40, days=0.7, seed=1, own_share=0.3, bad=4)
     assert (result.wrongly_blamed, len(result.found_after)) == ([], 4)
+
+
+@pytest.mark.parametrize(("program", "blamed"), [(9, {}), (5, {"bad": Proof.CONTRAST})])
+def test_a_missing_program_is_back_only_when_that_program_runs(program, blamed):
+    outcomes = [attempt(n, "bad", 5 * n, **MISSING) for n in range(8)]
+    outcomes += [attempt(n, "bad", 50 + n, work=3, program=program) for n in range(2)]
+    outcomes = [each._replace(user="ann") for each in outcomes]
+    assert proofs([*outcomes, attempt(0, "good", 20, work=2, program=9)]) == blamed

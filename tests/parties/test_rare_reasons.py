@@ -79,6 +79,13 @@ def test_one_user_who_claims_the_same_reason_restricts_only_that_user():
     assert on_g4 == [Scope(("eve",), nodes=("g4",))]
 
 
+def test_once_it_is_proven_one_job_of_each_of_two_users_convicts_a_node():
+    late = [failure(user, "g4", 1150, reason=CRASH, work=n + 1) for n, user in enumerate(USERS[:2])]
+    assert scopes(untidy() + push() + late) == [
+        ("black-hole/many-nodes", Scope(nodes=(*BAD, "g4")))
+    ]
+
+
 def test_after_the_repair_it_is_over():
     repaired = [job("dee", node, 1300) for node in BAD]
     assert snapshot_of(untidy() + push() + repaired).once(attribute).now == []

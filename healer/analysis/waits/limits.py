@@ -160,7 +160,7 @@ def _universe(case: Case) -> Iterator[Limit]:
         starter = "the gridmanager" if universe == Universe.GRID else "its schedd"
         yield Limit(
             "not-matched",
-            f"{starter} has not started it. As a {name.lower()} universe job, it takes no slot",
+            f"{starter} has not started it. As a {name.lower()} universe job, it needs no node",
             "Read the GridmanagerLog." if universe == Universe.GRID else decides,
         )
     if case.job.text("Managed") == "External" or case.job.flag("IsNoopJob"):
@@ -305,7 +305,7 @@ def _negotiator(case: Case) -> Iterator[Limit]:
     if not case.matched and (refused or listed):
         yield Limit(
             "fair-share",
-            f"{user or 'its user'} has had a fair share of the pool for now",
+            f"other users come before {user or 'its user'} for now (fair share)",
             "No action is needed: it starts when other users have had their share. "
             "condor_userprio shows the priorities.",
         )

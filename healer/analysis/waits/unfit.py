@@ -44,7 +44,7 @@ def closed(reasons: str, which: str) -> Limit:
 def _fenced(case: Case) -> Limit:
     shape = case.shape
     fences = [fence for fence in case.snapshot.fences if fence.id in shape.fences]
-    text = "; and ".join(f"fence {f.id} keeps {f.in_words} ({f.why})" for f in fences[:3])
+    text = "; and ".join(f"fence {f.id} keeps {f.in_words}, {f.because}" for f in fences[:3])
     sooner = "" if shape.prospect == FENCED else "another slot becomes free, or when "
     remedy = f"It starts when {sooner}the fence ends. To end it: `healer undo {shape.fences[0]}`."
     return Limit("fenced", text or "a fence keeps it off the slots that fit", remedy)
