@@ -107,6 +107,17 @@ def only_users(failures: Sequence[Outcome], least: int) -> tuple[str, ...]:
     return () if jobs.total() - max(jobs.values()) >= least else users_in(failures)
 
 
+def only_needs(failures: Sequence[Outcome], well: Sequence[Outcome] = ()) -> str:
+    """For a scope: what all these jobs need, such as a GPU. `well`: the successes among them.
+
+    A fault that HTCondor puts in the node is taken to hit all jobs, until others do well.
+    """
+    needs = failures[0].needs
+    is_of_node = any(each.fault is Fault.NODE for each in failures)
+    is_narrow = not is_of_node or any(each.needs != needs for each in well)
+    return needs if is_narrow and all(each.needs == needs for each in failures) else ""
+
+
 class _Judge:
     def __init__(
         self, controls: Controls, subject: Party, record: Sequence[Outcome], since: float
@@ -180,10 +191,8 @@ class _Judge:
         meanwhile = between(self._attempts, failures[0].started, failures[-1].started + _LULL)
         well = [each for each in meanwhile if each.end is not End.FAILED]
         first, faults = failures[0], {each.fault for each in failures}
-        if first.needs and {each.needs for each in failures} == {first.needs}:
-            # A fault that HTCondor puts in the node is taken to hit all jobs, until some do well.
-            is_of_needs = Fault.NODE not in faults or any(e.needs != first.needs for e in well)
-            scope = replace(scope, needs=first.needs) if is_of_needs and not scope.users else scope
+        if not scope.users:
+            scope = replace(scope, needs=only_needs(failures, well) or scope.needs)
         if Fault.NETWORK in faults and {each.schedd for each in failures} == {first.schedd}:
             is_of_path = any(each.schedd != first.schedd for each in well)
             scope = replace(scope, schedds=(first.schedd,) * is_of_path)

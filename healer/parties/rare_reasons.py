@@ -16,7 +16,7 @@ from healer.model.findings import Party
 from healer.model.outcomes import End, Fault, Outcome, jobs_in, users_in
 from healer.model.scope import Scope
 from healer.parties import job_thresholds as limits
-from healer.parties.proofs import Blame, Proof, decided, only_users, recurs
+from healer.parties.proofs import Blame, Proof, decided, only_needs, only_users, recurs
 
 _LATEST = 2000  # failures, whose reasons are compared
 
@@ -94,6 +94,6 @@ def _kinds_in(attempts: Sequence[Outcome]) -> int:
 
 def _blame(controls: Controls, run: Sequence[Outcome], users: tuple[str, ...]) -> Blame:
     node, over = Party("startd", run[0].node), bool(_good_jobs(controls.contrast, run[-1]))
-    scope = Scope(users, nodes=(node.name,))
+    scope = Scope(users, nodes=(node.name,), needs="" if users else only_needs(run))
     hit = [each for each in run if scope.covers(each)]
     return Blame(node, scope, Proof.ROW, hit, controls=controls.during(hit), over=over)

@@ -98,3 +98,8 @@ def test_after_the_repair_it_is_over():
 def test_a_fault_has_gone_quiet_unless_it_goes_on_or_its_node_has_restarted(after, ad, quiet):
     blame = snapshot_of(untidy() + push()).once(attribute).now[0]
     assert has_gone_quiet(snapshot_of(untidy() + push(), after, b1=ad), blame) == quiet
+
+
+def test_if_only_jobs_with_one_need_have_failed_only_they_are_kept_off():
+    on_gpus = [each._replace(needs="GPU") for each in push() if each.node not in BAD[1:]]
+    assert [scope for _, scope in scopes(untidy() + on_gpus)] == [Scope(needs="GPU", nodes=("b1",))]

@@ -6,7 +6,7 @@ from healer.analysis import job_starts
 from testbed import CLUSTER, faults, holds_for, lookalikes, wait_for
 from testbed.jobs import Code
 from testbed.product import DROP_IN
-from testbed.staging import edit, wait_slots
+from testbed.staging import edit, release_idle_claims, wait_slots
 from tests.support.site import canary
 
 TEST_JOBS = {"QUEUE_SUPER_USERS": "healer@pool.test"}  # a 23.x schedd needs it for a test job
@@ -113,6 +113,9 @@ def test_without_the_drop_in_only_an_idle_node_is_drained(start_pool, series):
 
     pool.remove(*fault.jobs)
     pool.remove(established)
+    # A 23.x schedd can leave a claim behind, if its job is removed while the claim is granted.
+    wait_slots(pool, "ep1", 'PartitionableSlot && !member("Busy", ChildActivity)')
+    release_idle_claims(pool, "ep1")
     assert "condor_drain" in apply_until(pool, "acted").stdout
     assert wait_slots(pool, "ep1", 'State == "Drained" && regexp("^healer", DrainReason)')
     report = pool.healer("run-once", "--apply")
