@@ -293,9 +293,9 @@ def _unproven(party: Party, events: list[LogEvent], lead: bool) -> Finding:
         "authorization" if denied else "authentication",
         party,
         events[0].time,
-        f"This {party.type} was denied access {how_often(total(events))}"
+        f"The {party.type} {party.name} was denied access {how_often(total(events))}"
         + (f" as {events[-1].fields['user']}." if denied else f": it could not authenticate{how}."),
-        "On that host, run `condor_ping -verbose -type collector DAEMON`. It shows which "
+        "On that host, as root, run `condor_ping -verbose -type collector DAEMON`. It shows which "
         "methods are tried, and as which identity. If it used to work, its token has probably "
         "expired: see `exp` in `condor_token_list`. Otherwise, give both hosts a common method "
         "in SEC_DEFAULT_AUTHENTICATION_METHODS, and check ALLOW_DAEMON on the host that denies "

@@ -91,6 +91,8 @@ def _quarantined(node: Party, slot: Ad) -> Note:
     why = why.removeprefix("healer: ") or "no reason was given"
     undo = f"`healer undo {shlex.quote(node.name)}`"
     text = f"{node.name} was closed to new jobs with healer (the reason: {why})."
+    if (kind := why.partition("/")[0]) in set(Kind):
+        text = f"healer has closed {node.name} to new jobs, because of a problem there ({kind})."
     return Note("quarantined", node, f"{text} To open it now: {undo}.")
 
 

@@ -14,6 +14,10 @@ from healer.parties.proofs import Blame, Proof
 
 MANY_NODES, SITE = "many-nodes", "site"  # the causes of a fault that is not of one node
 _MOST_JOBS = 50  # named as affected
+_SHELL_CODES = {
+    "exit code 126": "Exit code 126 usually means that a program could not be executed. ",
+    "exit code 127": "Exit code 127 usually means that a command or a library was not found. ",
+}
 
 
 def finding(
@@ -28,6 +32,7 @@ def finding(
         summary += " Other nodes failed in the same way earlier."
     if blame.shared:
         summary += f" Unlike the healthy nodes, all these nodes have: {'; '.join(blame.shared)}."
+    advice = _SHELL_CODES.get(tallies.sort_of(tallies.commonest_reason(failures)), "") + advice
     return Finding(
         *(kind, cause, subject, failures[0].started, summary, advice),
         evidence=tuple(tallies.evidence(failures)),
