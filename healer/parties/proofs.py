@@ -107,6 +107,17 @@ def only_users(failures: Sequence[Outcome], least: int) -> tuple[str, ...]:
     return () if jobs.total() - max(jobs.values()) >= least else users_in(failures)
 
 
+def only_needs(failures: Sequence[Outcome], well: Sequence[Outcome] = ()) -> str:
+    """For a scope: what all these jobs need, such as a GPU. `well`: the successes among them.
+
+    A fault that HTCondor puts in the node is taken to hit all jobs, until others do well.
+    """
+    needs = failures[0].needs
+    is_of_node = any(each.fault is Fault.NODE for each in failures)
+    is_narrow = not is_of_node or any(each.needs != needs for each in well)
+    return needs if is_narrow and all(each.needs == needs for each in failures) else ""
+
+
 class _Judge:
     def __init__(
         self, controls: Controls, subject: Party, record: Sequence[Outcome], since: float
@@ -180,10 +191,8 @@ class _Judge:
         meanwhile = between(self._attempts, failures[0].started, failures[-1].started + _LULL)
         well = [each for each in meanwhile if each.end is not End.FAILED]
         first, faults = failures[0], {each.fault for each in failures}
-        if first.needs and {each.needs for each in failures} == {first.needs}:
-            # A fault that HTCondor puts in the node is taken to hit all jobs, until some do well.
-            is_of_needs = Fault.NODE not in faults or any(e.needs != first.needs for e in well)
-            scope = replace(scope, needs=first.needs) if is_of_needs and not scope.users else scope
+        if not scope.users:
+            scope = replace(scope, needs=only_needs(failures, well) or scope.needs)
         if Fault.NETWORK in faults and {each.schedd for each in failures} == {first.schedd}:
             is_of_path = any(each.schedd != first.schedd for each in well)
             scope = replace(scope, schedds=(first.schedd,) * is_of_path)
@@ -212,10 +221,15 @@ class _Judge:
         name = self._subject.name
         scope = replace(scope, site=name) if self._is_site else replace(scope, nodes=(name,))
         spared, controls = len(attempts) - len(hit), self._controls.during(victims)
-        later = (e for e in between(self._attempts, hit[-1].started + 1) if scope.covers(e))
-        mended = sum(each.end is not End.FAILED for each in later) >= limits.MENDED_AFTER_JOBS
-        over = case.over or mended
+        over = case.over or self._is_mended(scope, hit)
         return Blame(self._subject, scope, case.proof, victims, spared, controls, over)
+
+    def _is_mended(self, scope: Scope, hit: Sequence[Outcome]) -> bool:
+        """A user's jobs with another program may never have needed what is missing there."""
+        programs = {each.program for each in hit}
+        later = (e for e in between(self._attempts, hit[-1].started + 1) if scope.covers(e))
+        like = (each for each in later if not scope.users or each.program in programs)
+        return sum(each.end is not End.FAILED for each in like) >= limits.MENDED_AFTER_JOBS
 
     def _case(self, attempts: Sequence[Outcome], scope: Scope, without: str = "") -> _Case | None:
         """`without`: the user whose jobs are left out, when a proven case needs a witness."""
@@ -266,11 +280,12 @@ class _Judge:
             if program not in programs or jobs_in(run) < least:
                 continue
             first, last, wait = run[0].started, run[-1].started, margin(run)
+            since = first - (limits.FRESH_SECONDS if without else _LULL)
             others = [
                 each
                 for each in self._controls.contrast.of_program[program]
                 if each.node not in self._controls.nodes and each.user != without
-                if each.started > first - _LULL and (each.end is End.FAILED or did_well(each, wait))
+                if each.started > since and (each.end is End.FAILED or did_well(each, wait))
             ]
             controls = [each for each in others if without or first + 1 < each.started < last - 1]
             if not controls and len(run) == len(own):

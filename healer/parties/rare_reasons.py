@@ -16,7 +16,7 @@ from healer.model.findings import Party
 from healer.model.outcomes import End, Fault, Outcome, jobs_in, users_in
 from healer.model.scope import Scope
 from healer.parties import job_thresholds as limits
-from healer.parties.proofs import Blame, Proof, decided, only_users, recurs
+from healer.parties.proofs import Blame, Proof, decided, only_needs, only_users, recurs
 
 _LATEST = 2000  # failures, whose reasons are compared
 
@@ -31,12 +31,13 @@ def of_rare_reasons(contrast: Contrast, since: Mapping[str, float]) -> Iterator[
 
 
 def _blames(controls: Controls, runs: Mapping[str, Sequence[Outcome]]) -> Iterator[Blame]:
-    """If no node proves the reason to be the nodes' fault, less restricts only those it hit."""
+    """Once one node has proven the reason to be the nodes' fault, two users' jobs convict another.
+    Without that proof, a run restricts only the users whom it hit."""
     told = {node: _told(controls, run) for node, run in runs.items()}
     is_proven = any(map(_is_proof, told.values()))
     for node, run in runs.items():
         if is_proven and jobs_in(run) >= limits.WITNESS_JOBS:
-            yield _blame(controls, run, only_users(run, limits.WITNESS_JOBS))
+            yield _blame(controls, run, only_users(run, 1))
         elif _kinds_in(told[node]) > 1 and jobs_in(told[node]) >= limits.FAILED_JOBS:
             yield _blame(controls, run, users_in(told[node]))
 
@@ -93,6 +94,6 @@ def _kinds_in(attempts: Sequence[Outcome]) -> int:
 
 def _blame(controls: Controls, run: Sequence[Outcome], users: tuple[str, ...]) -> Blame:
     node, over = Party("startd", run[0].node), bool(_good_jobs(controls.contrast, run[-1]))
-    scope = Scope(users, nodes=(node.name,))
+    scope = Scope(users, nodes=(node.name,), needs="" if users else only_needs(run))
     hit = [each for each in run if scope.covers(each)]
     return Blame(node, scope, Proof.ROW, hit, controls=controls.during(hit), over=over)

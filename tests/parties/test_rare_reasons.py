@@ -79,6 +79,13 @@ def test_one_user_who_claims_the_same_reason_restricts_only_that_user():
     assert on_g4 == [Scope(("eve",), nodes=("g4",))]
 
 
+def test_once_it_is_proven_one_job_of_each_of_two_users_convicts_a_node():
+    late = [failure(user, "g4", 1150, reason=CRASH, work=n + 1) for n, user in enumerate(USERS[:2])]
+    assert scopes(untidy() + push() + late) == [
+        ("black-hole/many-nodes", Scope(nodes=(*BAD, "g4")))
+    ]
+
+
 def test_after_the_repair_it_is_over():
     repaired = [job("dee", node, 1300) for node in BAD]
     assert snapshot_of(untidy() + push() + repaired).once(attribute).now == []
@@ -91,3 +98,8 @@ def test_after_the_repair_it_is_over():
 def test_a_fault_has_gone_quiet_unless_it_goes_on_or_its_node_has_restarted(after, ad, quiet):
     blame = snapshot_of(untidy() + push()).once(attribute).now[0]
     assert has_gone_quiet(snapshot_of(untidy() + push(), after, b1=ad), blame) == quiet
+
+
+def test_if_only_jobs_with_one_need_have_failed_only_they_are_kept_off():
+    on_gpus = [each._replace(needs="GPU") for each in push() if each.node not in BAD[1:]]
+    assert [scope for _, scope in scopes(untidy() + on_gpus)] == [Scope(needs="GPU", nodes=("b1",))]
