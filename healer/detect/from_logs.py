@@ -19,11 +19,10 @@ from healer.model.findings import PASSED, Finding, Kind, Note, Unread
 from healer.model.snapshot import Snapshot
 from healer.model.words import HOUR, span
 from healer.telling.accounts import Account, finding_of
+from healer.telling.mishaps import CLEAN_UP, superseded, usual
 from healer.telling.notes import notes as notes_on
 
 _MOST_NEIGHBOURS = 300  # findings that an episode is compared with
-_CLEAN_UP = 30  # seconds
-_FEW_JOBS = 2
 _OLD = 6 * HOUR
 
 
@@ -60,7 +59,8 @@ def tell(
     unexplained = [episode for episode in untold if _is_unexplained(episode, untold)]
     jobs_fail = any(each.goes_on and each.subject.type == "user" for each in excuses)
     aged = [
-        _superseded(each, excuses)
+        superseded(each, excuses)
+        or usual(snapshot, each)
         or _aged(
             snapshot, each.finding(), overtaken=jobs_fail and bool(each.own and each.own.moved_on)
         )
@@ -125,7 +125,7 @@ def _is_followed_by(eviction: Episode, stop: Episode) -> bool:
     last = eviction.lines[-1]
     alone = len(eviction.lines) == 1 and bool(job_of(last))
     return alone and any(
-        job_of(line) == job_of(last) and 0 <= line.time - last.time <= _CLEAN_UP
+        job_of(line) == job_of(last) and 0 <= line.time - last.time <= CLEAN_UP
         for line in stop.lines[-_MOST_NEIGHBOURS:]
     )
 
@@ -231,27 +231,6 @@ def _belongs(episode: Episode, account: Account, shares_a_line: bool) -> bool:
 def _of_other_jobs(episode: Episode, other: Episode) -> bool:
     jobs, others = ({job_of(line) for line in each.lines} - {""} for each in (episode, other))
     return bool(jobs and others) and jobs.isdisjoint(others)
-
-
-def _superseded(account: Account, excuses: Sequence[Episode]) -> Note | None:
-    """A job that got over a mishap, and later failed by itself: that failure is the news."""
-    lines = account.first.timeline
-    jobs = set(map(job_of, lines))
-    if not account.own or len(jobs) > _FEW_JOBS or any(line.daemon != "job" for line in lines):
-        return None
-    failures = (each for each in excuses if each.goes_on and _is_a_failed_run(each))
-    last, since = lines[-1], lines[-1].time + _CLEAN_UP
-    later = {job_of(line) for each in failures for line in each.lines if line.time > since}
-    if "" in jobs or not jobs <= later:
-        return None
-    finding = account.finding()
-    text = f"{finding.summary} A later run failed for another reason. ({last.source})"
-    return Note(PASSED, finding.subject, text)
-
-
-def _is_a_failed_run(episode: Episode) -> bool:
-    """A policy on restarts, or a hold by hand, may well answer the earlier trouble."""
-    return episode.subject.type == "user" and episode.entry.cause in ("job", "memory", "disk")
 
 
 def _aged(snapshot: Snapshot, finding: Finding, *, overtaken: bool = False) -> Finding | Note:

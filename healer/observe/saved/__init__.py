@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from healer import catalogue
+from healer.catalogue.mishaps import AMID_WORK, troubles_in
 from healer.catalogue.recognise import Recogniser
 from healer.condor import language
 from healer.errors import BadInput
@@ -28,6 +29,7 @@ from healer.observe.saved.inventory import Inventory
 # What `log/*` names beside the logs.
 _COMPANION = re.compile(r"InstanceLock|ScheddRestartReport|KernelTuning|^core\.|\.lock$|^procd_")
 _MOST_IN_ALL = 20 * MOST_EVENTS
+_ORDINARY_LINES = 10  # with fewer, somebody has picked out the failure
 _FILES = Party("pool", "saved files")
 
 
@@ -87,6 +89,7 @@ class _Reading:
         self._pasted: set[str] = set()
         self._undated: list[LogEvent] = []
         self._tally: Counter[str] = Counter()
+        self._logged: Counter[str] = Counter()  # the lines of each log
         self._skipped: list[str] = []
         self._latest = self._modified = 0.0
         for source in sources if len(sources) > 1 else ():
@@ -123,6 +126,7 @@ class _Reading:
                 window.events = [event for event in window.events if event.log != text.name]
                 self._skipped.append(text.name)
                 continue
+            self._logged[files.log_of(text.name)] += document.logged
             self._undated += undated
             self.understood.append(source)
             self._tally += document.tally + Counter(files=1)
@@ -164,6 +168,8 @@ class _Reading:
             events = self._logs[name].events
             hosts = {event.host for event in events} - {""}
             host = hosts.pop() if len(hosts) == 1 and name not in self._pasted else ""
+            troubles = sum(e.count for e in events if self._is_a_daemons_trouble(e))
+            amid_work = self._logged[name] - troubles >= _ORDINARY_LINES
             here: dict[str, Counter[Hashable]] = defaultdict(Counter)
             for event in events:
                 # Two nodes may well write the same line in the same second.
@@ -174,7 +180,16 @@ class _Reading:
                 if here[event.log][key] > seen[key]:
                     seen[key] += 1
                     seen[line] = max(seen[line], seen[key])
-                    yield replace(event, host=host) if host and not event.host else event
+                    yield self._placed(event, host, amid_work)
+
+    def _placed(self, event: LogEvent, host: str, amid_work: bool) -> LogEvent:
+        """With what the rest of its log shows: the host, and whether other things go on there."""
+        if amid_work and self._is_a_daemons_trouble(event):
+            event = replace(event, fields={**event.fields, AMID_WORK: "yes"})
+        return replace(event, host=host) if host and not event.host else event
+
+    def _is_a_daemons_trouble(self, event: LogEvent) -> bool:
+        return event.daemon not in ("job", "tool") and bool(troubles_in(event, self._known.entries))
 
     def _notes(self) -> Iterable[Note]:
         tally = self._tally + tally_of(self._undated)

@@ -98,6 +98,11 @@ class Document:
         yield from self._holds.events
         yield from self._analysis.events(self._scanner.log)
 
+    @property
+    def logged(self) -> int:
+        """The number of lines from logs, known or not."""
+        return self._excerpts.logged
+
     def _of_a_tool(self, event: LogEvent) -> LogEvent:
         """A tool ends with the same last words as a daemon, but gives no time and has no log."""
         entries = (self._scanner.known.entries[name] for name in event.entries)
@@ -109,6 +114,7 @@ class Document:
         scanner, data = self._scanner, block.encode(errors="replace")
         scanner.daemon, scanner.host = self._excerpts.daemon, self._excerpts.host
         events = list(scanner.scan(data))
+        self._excerpts.logged += block.count("\n")
         self._phases.forget()
         self._excerpts.resume(scanner.daemon)
         self.tally += tally_of(events)

@@ -11,6 +11,7 @@ from healer.observe.logs import headers
 from healer.observe.saved.files import log_of
 from healer.observe.saved.mail import Row
 
+_FEW_LINES = 100  # beyond these, their exact number does not matter
 _REMEMBERED = 50_000
 _NO_DAEMONS = ("tool", "job")  # their lines say nothing of who wrote the next
 _ALIAS = re.compile(r"[?&]alias=([\w.-]+)")
@@ -30,6 +31,7 @@ class Excerpts:
         """`named` is the daemon that the file's name suggests; it is the last resort."""
         self.daemon, self.host = named, ""
         self.undated: list[LogEvent] = []
+        self.logged = 0  # lines with a time; one that is quoted again counts once
         self._named = named
         self._open: list[LogEvent] = []
         self._closed: list[LogEvent] = []
@@ -50,6 +52,7 @@ class Excerpts:
         elif row.indent != self._indent:
             self._seen_here.clear()
         self._last[label], self._time, self._indent = time, time, row.indent
+        self.logged += self.logged >= _FEW_LINES or self._is_new(time, label)
         waiting, self._waiting = self._waiting, []
         for undated in waiting:
             self._add(replace(undated, time=time), label)
@@ -92,10 +95,15 @@ class Excerpts:
     def _add(self, event: LogEvent, label: str) -> None:
         # The negotiator writes each match into two logs; other logs are those of other daemons.
         key = sameness(event), "" if event.daemon == "negotiator" else log_of(label)
-        self._seen_here[label][key] += 1
-        if self._seen_here[label][key] > self._seen[key]:
-            self._seen[key] += 1
+        if self._is_new(key, label):
             self._open.append(event)
+
+    def _is_new(self, key: Hashable, label: str) -> bool:
+        """Whether this excerpt now has it more often than any before."""
+        self._seen_here[label][key] += 1
+        new = self._seen_here[label][key] > self._seen[key]
+        self._seen[key] += new
+        return new
 
     def _close(self) -> None:
         events, self._open = self._open, []
