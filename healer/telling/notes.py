@@ -69,7 +69,7 @@ def _text(code: str, episode: Episode) -> str:
     texts = {
         "harmless": f"Harmless: {quote} {episode.words(entry.harmless)}",
         USUAL: f"{means} {quote} A healthy pool writes this now and then. If it recurs: {advice}",
-        PASSED: f"It has passed: {means} {quote}",
+        PASSED: f"This happened earlier, and seems to be over: {means} {quote}",
         OWN_FAULT: f"{entry.kind} ({extent(episode.lines)}): {means} {quote} {advice}",
     }
     return texts.get(code, f"{means} {quote} {advice}").strip()

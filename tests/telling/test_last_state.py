@@ -96,7 +96,7 @@ def test_a_fatal_warning_is_the_cause_and_is_not_called_harmless(tmp_path):
         (["Could not change to node directory run3: no"], "a node's folder: run3"),
         (["PRE Script of node fit failed with status 4"], "PRE script: fit. The script's status"),
         (["Node fit job proc (6.0.0) failed with signal 11."], "died of signal 11"),
-        (["Node fit job proc (6.0.0) failed with status 127."], "that is missing"),
+        (["Node fit job proc (6.0.0) failed with status 127."], "library is missing"),
         (
             [
                 "Node fit job proc (6.0.0) failed with status 2.",
