@@ -49,7 +49,7 @@ class Record:
     audit: list[dict[str, Any]] = field(default_factory=list)
 
     def folder(self, evidence: Path) -> Path:
-        """Holds `record.json`, each batch's event log in `events`, and the daemons' logs."""
+        """Holds `record.json`, the daemons' logs, and in `events` each event log and dagman.out."""
         return evidence / f"seed{self.seed}-{self.arm}"
 
     def write(self, evidence: Path) -> None:

@@ -136,6 +136,8 @@ def _keep(site: Site, record: Record, evidence: Path) -> None:
     for batch in record.batches:
         if (log := users.folder_of(site, batch) / "events").exists():
             shutil.copy(log, folder / "events" / batch.name)
+        if (log := users.folder_of(site, batch) / "dag.dagman.out").exists():
+            shutil.copy(log, folder / "events" / f"{batch.name}.dagman.out")
     record.addresses = {name: host.ip for name, host in pool.hosts.items()}
     if (printed := pool.dir / "healer-cm.log").exists():
         shutil.copy(printed, folder)

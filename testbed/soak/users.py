@@ -11,6 +11,8 @@ from testbed.soak.site import APP, USERS, Site
 from testbed.soak.work import Batch, Style
 
 SECOND_THOUGHTS = {Style.HELD: "condor_hold", Style.REMOVED: "condor_rm"}
+# DAGMan starts only if SPOOL has room for its request_disk, which is 1 GB by default in 25.x.
+_LITTLE_DISK = "request_disk = 1024"
 
 
 def folder_of(site: Site, batch: Batch) -> Path:
@@ -39,7 +41,7 @@ def prepare(site: Site, batch: Batch) -> None:
 def submit(site: Site, batch: Batch) -> bool:
     """Whether the schedd took the batch."""
     if batch.style is Style.DAG:
-        return _run(site, batch, "condor_submit_dag", "-force", "dag")
+        return _run(site, batch, "condor_submit_dag", "-force", "-append", _LITTLE_DISK, "dag")
     return _run(site, batch, "condor_submit", "-batch-name", batch.name, "submit")
 
 
