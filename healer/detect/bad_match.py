@@ -44,8 +44,6 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
             is_the_nodes = cause == "users" and blame.fault is Fault.NODE
             look = _OF_THE_NODE if is_the_nodes else _ADVICE[cause]
             advice = f"{accounts.on_the_node(blame)}, {look}"
-            if blame.subject.type == "site":
-                advice += f" The nodes are glideins, so tell the admins of {blame.subject.name}."
             yield accounts.finding(snapshot, blame, Kind.BAD_MATCH, cause, summary, advice)
 
 

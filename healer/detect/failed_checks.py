@@ -37,6 +37,11 @@ _ADVICE = {
     ),
     "site": "Fix the problem that the check reports.",
 }
+_KEPT_OFF = {
+    "container": "job that needs this runtime",
+    "gpu": "GPU job",
+    "clock": "job that has credentials or a deferral time",
+}
 _REOPENS = "The node takes jobs again by itself when the check passes."
 
 
@@ -64,10 +69,8 @@ def _of_node(snapshot: Snapshot, slot: Ad, checks: Sequence[Check]) -> Finding:
         min(slot.moment("HealerChecksSince") or snapshot.time, snapshot.time),
         f'The health check "{first.name}" fails on {slot.node}: '
         f"{first.why.removesuffix('.')}. "
-        + f"Also failing: {some(others)}. "
-        * bool(others)
-        + "The node starts no new job that this problem would affect. Its running jobs go "
-        "on.",
+        + f"Also failing: {some(others)}. " * bool(others)
+        + f"The node starts no new {_KEPT_OFF.get(first.kind, 'job')}. Its running jobs go on.",
         f"{_ADVICE[first.kind]} {_REOPENS}",
         tuple(Evidence("collector", f"{slot.name}: {each.name}: {each.why}") for each in checks),
         affected=tuple(

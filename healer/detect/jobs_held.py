@@ -80,7 +80,7 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     is_harmless = all(target.ad.flag("HealerFaultIsHarmless") for target in targets)
     nodes = amount(len(nodes_in(blame.failures)), "node")
     listing = f"`condor_q -name {shlex.quote(held[0].schedd)} -allusers -held`"
-    fix = "The problem itself seems to be over." if blame.over else _where_to_look(subject)
+    fix = "No job has failed in this way there since." if blame.over else _where_to_look(subject)
     release = _RELEASE_AGAIN if ran else _RELEASE
     # No other finding fences these off, and until then their victims cannot be released.
     needs_a_fence = blame.lies_beyond_nodes or has_gone_quiet(snapshot, blame)

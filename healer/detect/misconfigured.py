@@ -16,8 +16,9 @@ from healer.parties.thresholds import TOKEN_NOTICE_SECONDS, WRONG_CLOCK_SECONDS
 
 _APART = 3  # hosts that each get a finding of their own
 _ADVICE = (
-    "Run chrony or another NTP client there. Let running jobs end first: a master restarts all its "
-    "daemons when the clock jumps by more than MAX_TIME_SKIP, 20 minutes by default."
+    "Correct the wrong clock with chrony or another NTP client. Let running jobs end first: a "
+    "master restarts all its daemons when the clock jumps by more than MAX_TIME_SKIP, 20 minutes "
+    "by default."
 )
 
 

@@ -57,7 +57,7 @@ def figures(blame: Blame, fate: str = "") -> str:
     failures, controls, nodes = blame.failures, blame.controls, nodes_in(blame.failures)
     tried = amount(jobs_in(failures) + blame.spared, f"{blame.scope.needs} job".strip())
     fate = fate or ("were held" if tallies.are_holds(failures) else "failed")
-    where = f"on {amount(len(nodes), 'node')} ({some(nodes)})" if nodes[1:] else f"on {nodes[0]}"
+    where = f"on {amount(len(nodes), 'node')}: {some(nodes)}" if nodes[1:] else f"on {nodes[0]}"
     text = f"{jobs_in(failures):,} of {tried}{tallies.of_users(failures)} {fate} {where}"
     elsewhere = f" (on other nodes: {jobs_in(failed(controls)):,} of {jobs_in(controls):,})"
     return text + elsewhere * bool(controls)
@@ -66,6 +66,8 @@ def figures(blame: Blame, fate: str = "") -> str:
 def on_the_node(blame: Blame) -> str:
     """Begins a sentence of advice."""
     nodes = nodes_in(blame.failures)
+    if (site := blame.failures[0].site) and all(each.site == site for each in blame.failures):
+        return f"Send this to the admins of the glidein site {site}. On their nodes"
     return f"On {nodes[0]}" + " and the other nodes" * (len(nodes) > 1)
 
 

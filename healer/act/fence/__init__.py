@@ -232,7 +232,7 @@ def _nothing_to_fence(finding: Finding, situation: Situation) -> Block:
             )
             return Block(Reason.IN_FORCE, text)
     if finding.subject.name in situation.quarantined:
-        return Block(Reason.IN_FORCE, "the node is closed to all new jobs, so no fence is needed")
+        return Block(Reason.IN_FORCE, "the node is already closed to all new jobs")
     if finding.scope:
         return unfit(
             "no new fence is needed: the failing jobs are under another fence, silenced or "
