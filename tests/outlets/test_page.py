@@ -28,6 +28,7 @@ DESKTOP = {"width": 1100, "height": 900}
 
 
 def at_both_widths(page, name):
+    page.wait_for_load_state()  # a click returns once the next page's headers have arrived
     for width, size in (("phone", PHONE), ("desktop", DESKTOP)):
         page.set_viewport_size(size)
         assert not scrolls_sideways(page)
