@@ -81,8 +81,8 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     if is_open:
         lines += [*text.row("Advice", story.advice), *text.row("Next", ahead)]
     else:
-        heir = stories.successor(story, telling.related)
-        lines += text.row("Ending", stories.whole_ending(telling))
+        heir = stories.open_cause(story, telling.related)
+        lines += text.rows(("Ending", said) for said in stories.whole_ending(telling, heir))
         if _may_return(story) and not heir:
             lines += text.row("", f"Only if it comes back: {story.advice}")
     lines += text.rows(("Related", stories.heading(other)) for other in telling.related)

@@ -14,7 +14,7 @@ from healer.condor.prospects import with_prospects
 from healer.expressions import any_of, references
 from healer.matching import Demand, knobs
 from healer.matching.ads import NO_JOB, Side, is_free, names_of, plain_values, value
-from healer.matching.fences import Fenced, slot_attributes
+from healer.matching.fences import Fenced, slot_attributes, without_its_fences
 from healer.matching.shapes import merged
 from healer.matching.slot import reduce_slot
 from healer.model import attributes
@@ -109,8 +109,8 @@ def _read(
             for policy, holds in tests.items():
                 if holds(classad):
                     selected[policy].add(slot.name)
-            if slot.text(PUBLISHED):  # a node's fences are applied with the schedds' own
-                classad["HealerFenced"] = False
+            if slot.text(PUBLISHED):
+                without_its_fences(classad, slot)
                 carriers.append(slot)
             if is_free(slot):
                 free[index], free_pairs[index] = classad, (classad, slot)

@@ -39,7 +39,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding]:
             summary = (
                 f"{accounts.figures(blame)}: {commonest_reason(blame.failures)}. "
                 f"{accounts.proof(blame)} "
-                f"{others if blame.test else 'Nothing shows that other jobs fail there.'}"
+                f"{others if blame.test else 'So far, this is proven only for these jobs.'}"
             )
             is_the_nodes = cause == "users" and blame.fault is Fault.NODE
             look = _OF_THE_NODE if is_the_nodes else _ADVICE[cause]

@@ -28,6 +28,16 @@ def _what_it_does(fence: Fence) -> str:
     return f"Fence {fence.id} keeps {fence.in_words}, {fence.because}."
 
 
+def _fenced_off(fence: Fence) -> str:
+    scope = fence.scope
+    if scope.server or scope.site:
+        party = Party("service", scope.server) if scope.server else Party("site", scope.site)
+        return party.in_words
+    if scope.schedds and scope.nodes:
+        return Party.path(some(scope.schedds), some(scope.nodes)).in_words
+    return some(scope.nodes or scope.schedds)
+
+
 def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
     jobs = amount(sum(shape.count for shape in shapes), "idle job")
     users = some(sorted({shape.job.text("User") for shape in shapes}))
@@ -36,9 +46,8 @@ def _finding(fence: Fence, shapes: Sequence[Shape], now: float) -> Finding:
     lifts = (
         ""
         if fence.ordered_by
-        else "Fix the problem for which healer set this fence: `healer report` names it. "
-        "healer lets one job start there now and then, and removes the fence when such jobs "
-        "succeed. "
+        else f"Fix {_fenced_off(fence)}: this fence is only a result of the problem there. "
+        "healer lets one job start now and then, and removes the fence when such jobs succeed. "
     )
     return Finding(
         Kind.JOBS_FENCED,

@@ -26,23 +26,15 @@ _GROUPS_TOLD = 3
 _SPOOLING = 16  # the hold of a job whose input is on its way
 _LOOK_AT = {
     "schedd": (
-        "On that access point, check the disks (`df -h`) and the network, and read the end "
-        "of the ShadowLog."
+        "On that access point, fix what the error names. Check that its disks are not full "
+        "(`df -h`) or read-only (`dmesg`), and read the end of the ShadowLog."
     ),
     "service": "Check that this server is up, and that the nodes can reach it.",
     "path": "Check the firewall between the access point and the node.",
     "site": "Send this error to the admins of that site.",
 }
-_RELEASE = (
-    "These jobs never ran, so it is safe to release them once the problem cannot hit them again. "
-    "healer does that, except in a dry run."
-)
-_RELEASE_AGAIN = (
-    "These jobs had started, so a release runs them a second time. Except in a dry run, healer "
-    "releases those with a second try or `max_retries` left, once the problem cannot hit them "
-    "again. For any others, ask their owners before you use condor_release."
-)
-_OWNERS = " Such holds are usually for the owner to fix and release."
+_SCHEDDS_NAMED = 3
+_OWNERS = " healer has not traced this to a problem in the pool, so the owner should look first."
 
 
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
@@ -79,9 +71,8 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
     is_harmless = all(target.ad.flag("HealerFaultIsHarmless") for target in targets)
     nodes = amount(len(nodes_in(blame.failures)), "node")
-    listing = f"`condor_q -name {shlex.quote(held[0].schedd)} -allusers -held`"
-    fix = "No job has failed in this way there since." if blame.over else _where_to_look(subject)
-    release = _RELEASE_AGAIN if ran else _RELEASE
+    names = " ".join(f"-name {shlex.quote(each.name)}" for each in targets[:_SCHEDDS_NAMED])
+    listing = f"`condor_q {'-global' if targets[_SCHEDDS_NAMED:] else names} -allusers -held`"
     # No other finding fences these off, and until then their victims cannot be released.
     needs_a_fence = blame.lies_beyond_nodes or has_gone_quiet(snapshot, blame)
     cause = "had-run" if ran else "never-ran"
@@ -91,7 +82,8 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         f"{'is' if len(held) == 1 else 'are'} held because of a problem on "
         f"{subject.in_words}: "
         f"{commonest_reason(held)}." + f" It happened on {nodes}." * (subject.type != "startd"),
-        f"{fix} {release} To list the held jobs: {listing}",
+        f"{_where_to_look(blame)} {_about_a_release(ran=ran, is_harmless=is_harmless)} "
+        f"To list the held jobs: {listing}",
     )
     return replace(
         found,
@@ -105,11 +97,21 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
 
 
-def _where_to_look(subject: Party) -> str:
-    of_a_node = (
-        f"On {subject.name}, find why jobs fail: `tail $(condor_config_val LOG)/StarterLog.slot*`."
+def _where_to_look(blame: Blame) -> str:
+    read = "`tail $(condor_config_val LOG)/StarterLog.slot*`"
+    of_a_node = f"{accounts.on_the_node(blame)}, find why the jobs failed: {read}."
+    look = _LOOK_AT.get(blame.subject.type, of_a_node)
+    return (
+        f"{look} Some jobs have succeeded there since, so it may be fixed." if blame.over else look
     )
-    return _LOOK_AT.get(subject.type, of_a_node)
+
+
+def _about_a_release(*, ran: bool, is_harmless: bool) -> str:
+    when = "can be released now" if is_harmless else "should stay held until that is fixed"
+    if ran:
+        again = "A release runs them again from the start, so ask their owners first."
+        return f"The jobs {when}. {again}"
+    return f"The jobs {when}. They never ran, so a release repeats no work."
 
 
 def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:

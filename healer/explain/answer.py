@@ -21,7 +21,9 @@ class Outlook(StrEnum):
 Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the subject's name, remedy
 
 
-_PARTLY_READ = "This answer rests on what healer could read."
+_PARTLY_READ = (
+    "For the admin: healer could not read all of the pool, and gave this answer from the rest."
+)
 _BY_ITSELF = {
     Outlook.NOT_WAITING: "No action is needed.",
     Outlook.SOON: "No action is needed. It goes on by itself in a moment.",
@@ -65,12 +67,9 @@ def as_text(answer: Explanation) -> str:
 def _lines(answer: Explanation) -> Iterator[str]:
     yield f"{text.brief(answer.summary)} [{answer.verdict}]"
     yield from text.evidence_rows(answer.evidence)
-    for missed in answer.unread[: text.NOTES]:
-        yield from text.unread_rows(missed)
-    if answer.remedy:
-        yield from text.row("Advice", answer.remedy)
-        yield from text.row("", f"{_PARTLY_READ} {text.TO_CHECK_ACCESS}" * bool(answer.unread))
-    elif answer.unread:
+    advice = answer.remedy or _BY_ITSELF.get(answer.outlook, "")
+    yield from text.row("Advice", advice)
+    if answer.unread:
+        yield from ("", _PARTLY_READ) if advice else ()
+        yield from text.unread_rows(answer.unread[: text.NOTES])
         yield from text.row("Advice", text.TO_CHECK_ACCESS)
-    elif answer.outlook in _BY_ITSELF:
-        yield from text.row("Advice", _BY_ITSELF[answer.outlook])

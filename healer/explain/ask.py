@@ -22,6 +22,7 @@ from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote
 from healer.matching import Demand, knobs
 from healer.matching.bits import bits
+from healer.matching.fences import without_its_fences
 from healer.matching.routes import route_of
 from healer.matching.shapes import likeness
 from healer.matching.slot import reduce_slot
@@ -223,6 +224,8 @@ class Inquiry:
         stop = self._stop()
         classads = self._whole_slots(constraint, [demand])
         slots = [reduce_slot(classad, attributes.SLOT) for classad in classads]
+        for classad, reduced in zip(classads, slots, strict=True):
+            without_its_fences(classad, reduced)
         schedd = self._snapshot.schedd[demand.shape.schedd]
         routes = read_routes(schedd) if has_router(schedd, self._snapshot.masters) else ()
 

@@ -197,6 +197,12 @@ def _is_unknown(function: str) -> bool:
 # healer's own matching
 
 
+def without_its_fences(classad: Any, slot: Ad) -> None:
+    """Change a slot's ClassAd for matching. `Fenced` applies a node's fences with the schedds'."""
+    if slot.text(PUBLISHED):
+        classad["HealerFenced"] = False
+
+
 class Fenced:
     """The slots that fences keep each job off. It evaluates jobs' ads, so it runs in a worker."""
 

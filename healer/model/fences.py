@@ -67,7 +67,7 @@ class Fence:
         """Ends a sentence that says what it keeps off."""
         if self.ordered_by:
             return f"by order of {self.ordered_by} ({self.why})"
-        return f"because of a problem that healer has found ({self.why.partition('/')[0]})"
+        return f"because of a problem there ({self.why.partition('/')[0]})"
 
     @property
     def in_words(self) -> str:

@@ -65,6 +65,14 @@ class Severity(StrEnum):
         return max(set(severities), key=lambda each: each.rank, default=cls.INFO)
 
 
+_CALLED = {
+    "site": "the glidein site ",
+    "service": "the server ",
+    "path": "the path from ",
+    "fence": "fence ",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Party:
     """A part of the pool. An action can reach it only if it comes with its ad.
@@ -89,8 +97,10 @@ class Party:
 
     @property
     def in_words(self) -> str:
-        """A site's name alone could be anything."""
-        return f"the glidein site {self.name}" if self.type == "site" else self.name
+        """For the types whose name alone could be anything."""
+        if self.type == "nodes":
+            return "a further group of nodes" if self.name.endswith(")") else "a group of nodes"
+        return f"{_CALLED.get(self.type, '')}{self.name}"
 
     @property
     def machine(self) -> str:

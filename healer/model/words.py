@@ -35,7 +35,8 @@ def figure(number: float) -> str:
 
 
 def some(names: Sequence[str], shown: int = 3) -> str:
-    """a, b, c (+11 more)."""
+    """a, b, c (+11 more). One more name is as short as its count, so it is shown."""
+    shown += len(names) == shown + 1
     more = f" (+{len(names) - shown:,} more)" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
 

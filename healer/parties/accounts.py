@@ -14,6 +14,7 @@ from healer.parties.proofs import Blame, Proof
 
 MANY_NODES, SITE = "many-nodes", "site"  # the causes of a fault that is not of one node
 _MOST_JOBS = 50  # named as affected
+_NAMED = 6  # nodes
 _SHELL_CODES = {
     "exit code 126": "Exit code 126 usually means that a program could not be executed. ",
     "exit code 127": "Exit code 127 usually means that a command or a library was not found. ",
@@ -28,8 +29,8 @@ def finding(
     jobs = dict.fromkeys(f"{e.cluster}.{e.proc}" for e in failures[-_MOST_JOBS:] if e.schedd)
     if subject.type in ("nodes", "site"):
         cause = SITE if subject.type == "site" else MANY_NODES
-    if subject.type == "nodes" and len(blame.scope.nodes) == 1:
-        summary += " Other nodes failed in the same way earlier."
+    if blame.earlier:
+        summary += f" Before that, jobs failed in the same way on {some(blame.earlier, _NAMED)}."
     if blame.shared:
         summary += f" Unlike the healthy nodes, all these nodes have: {'; '.join(blame.shared)}."
     advice = _SHELL_CODES.get(tallies.sort_of(tallies.commonest_reason(failures)), "") + advice
@@ -57,7 +58,9 @@ def figures(blame: Blame, fate: str = "") -> str:
     failures, controls, nodes = blame.failures, blame.controls, nodes_in(blame.failures)
     tried = amount(jobs_in(failures) + blame.spared, f"{blame.scope.needs} job".strip())
     fate = fate or ("were held" if tallies.are_holds(failures) else "failed")
-    where = f"on {amount(len(nodes), 'node')}: {some(nodes)}" if nodes[1:] else f"on {nodes[0]}"
+    where = (
+        f"on {amount(len(nodes), 'node')}: {some(nodes, _NAMED)}" if nodes[1:] else f"on {nodes[0]}"
+    )
     text = f"{jobs_in(failures):,} of {tried}{tallies.of_users(failures)} {fate} {where}"
     elsewhere = f" (on other nodes: {jobs_in(failed(controls)):,} of {jobs_in(controls):,})"
     return text + elsewhere * bool(controls)
@@ -68,7 +71,7 @@ def on_the_node(blame: Blame) -> str:
     nodes = nodes_in(blame.failures)
     if (site := blame.failures[0].site) and all(each.site == site for each in blame.failures):
         return f"Send this to the admins of the glidein site {site}. On their nodes"
-    return f"On {nodes[0]}" + " and the other nodes" * (len(nodes) > 1)
+    return f"On {nodes[0]}" + " and the other nodes" * bool(nodes[1:] or blame.earlier)
 
 
 def proof(blame: Blame) -> str:

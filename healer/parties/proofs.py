@@ -49,6 +49,7 @@ class Blame:
     over: bool = False  # jobs of its scope have done well since
     test: Outcome | None = None  # the test job that has settled it, either way
     shared: tuple[str, ...] = ()  # what its nodes have, and the healthy ones lack
+    earlier: tuple[str, ...] = ()  # further nodes that failed like this, and are behind its fence
 
     @property
     def is_proven(self) -> bool:

@@ -139,7 +139,8 @@ def _behind(snapshot: Snapshot, contrast: Contrast, fence: Scope, own: list[Blam
     whole = joined(sorted(own, key=lambda blame: blame.failures[0].started))
     shared = _shared(snapshot, contrast, own) if len(whole.scope.nodes) > 1 else ()
     scope = replace(fence, nodes=whole.scope.nodes)
-    return replace(whole, subject=_MANY, scope=scope, shared=shared)
+    earlier = tuple(node for node in fence.nodes if node not in scope.nodes)
+    return replace(whole, subject=_MANY, scope=scope, shared=shared, earlier=earlier)
 
 
 def _as_one(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> Iterator[Blame]:

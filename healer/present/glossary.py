@@ -1,5 +1,7 @@
 """healer's names for findings, actions and reasons, for someone who has not read the manual."""
 
+import re
+
 from healer.analysis.directory import UNNAMED
 from healer.model.decisions import Reason
 from healer.model.findings import Kind
@@ -137,13 +139,13 @@ _SOURCES = {
 
 
 def source(name: str) -> str:
-    """Such as "the startd node07 (about its knobs)", for "startd:node07:knobs"."""
+    """Such as "the startd node07 (asked for: knobs)", for "startd:node07:knobs"."""
     kind, _, rest = name.partition(":")
     whose, _, asked = rest.rpartition(":")
     if kind not in _SOURCES:
         return name
     if asked in tuple(Ask):
-        return f"{_SOURCES[kind].format(whose)} (question: {asked.replace('_', ' ')})"
+        return f"{_SOURCES[kind].format(whose)} (asked for: {asked.replace('_', ' ')})"
     return _SOURCES[kind].format(rest).strip()
 
 
@@ -172,6 +174,7 @@ def problem(kind: str, cause: str, where: str, *, lead: bool, over: bool = False
     if fails_a_check(kind, cause) and not lead:
         said = f"A health check {'failed' if over else 'fails'}."
     is_named = where not in ("", "pool") and UNNAMED not in where
+    where = re.sub(r"^(the|a|fence) ", lambda word: word[0].capitalize(), where)
     return f"{f'{where}: ' * is_named}{said} [{kind}]"
 
 

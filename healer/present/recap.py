@@ -18,7 +18,7 @@ from healer.present.standing import Standing
 from healer.present.text import TO_APPLY, is_only_planned, row, rows
 
 _OF_A_USER = 8  # troubles that are listed
-_STILL_OPEN = 5  # troubles that a summary advises on
+_STILL_OPEN = 8  # troubles that a summary advises on
 _RELEASED_AT_ONCE = 10  # jobs that one command names
 
 
@@ -32,7 +32,8 @@ def together(found: Sequence[Story]) -> list[list[Story]]:
         return bool(story.closed), can_wait, story.lead, is_replaced, is_effect, -story.jobs
 
     ranked = sorted(found, key=rank)
-    return list(grouped(ranked, lambda s: trouble(s.kind, s.subject_type, s.subject)).values())
+    troubles = grouped(ranked, lambda s: trouble(s.kind, s.subject_type, s.subject)).values()
+    return sorted(troubles, key=lambda own: (*rank(own[0])[:4], -max(each.jobs for each in own)))
 
 
 def trouble_lines(
@@ -44,7 +45,8 @@ def trouble_lines(
     if stories.cost(story):
         yield from row("Impact", stories.whole_cost(telling))
     yield from rows(("Also", said) for said in _others(others))
-    ahead = [("Ending", stories.whole_ending(telling))]
+    heir = stories.successor(story, telling.related)
+    ahead = [("Ending", said) for said in stories.whole_ending(telling, heir)]
     ahead = ahead if story.closed else list(_ahead(story, history, now))
     did = " ".join(dict.fromkeys(name for each in (story, *others) for name in each.did.split()))
     if did or story.would_do or ahead[0][0] != "Now":
@@ -79,23 +81,24 @@ def _is_due(story: Story) -> bool:
 
 def still_open(found: Sequence[Story]) -> Iterator[str]:
     """For a summary, which has not said what these are."""
-    due = [story for trouble in together(found) for story in trouble if _is_due(story)]
+    due = [first for first, *_ in together(found) if _is_due(first)]
     if due:
-        yield from ("", "Problems that are still open")
+        yield from ("", "Problems that are still open, the largest first")
     for story in due[:_STILL_OPEN]:
         yield stories.heading(story)
         yield from row("Details", stories.details(story))
         yield from row("Advice", story.advice)
+    if rest := due[_STILL_OPEN:]:
+        yield f"{amount(len(rest), 'more problem')}, each with its advice: `healer status --all`"
 
 
 def what_to_do(found: Sequence[Story], shown: Sequence[Telling] | None = None) -> str:
     """Ends a list. `shown` are the incidents above it; without them, it follows `still_open`."""
     due = [story for story in found if _is_due(story)]
     if due:
-        where = some(list(dict.fromkeys(map(stories.place, due))), 6)
         advised = _STILL_OPEN if shown is None else sum(_is_due(each.story) for each in shown)
-        rest = " For the rest of it: `healer status --all`" * (len(due) > advised)
-        return f"What to do now: problems are still open on {where}. Follow the advice above.{rest}"
+        rest = " Then see the others: `healer status --all`" * (len(together(due)) > advised)
+        return f"What to do now: follow the advice for each open problem above, from the top.{rest}"
     state = "No incident is" if all(s.closed for s in found) else "Nothing that needs you is"
     if any(map(stories.left_behind, shown or ())):
         return f"What to do now: tell the owners of the failed or held jobs. {state} still open."

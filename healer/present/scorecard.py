@@ -12,7 +12,7 @@ from healer.analysis.recurrence import grouped
 from healer.model.stories import Story
 from healer.model.words import amount, figure, some, span
 from healer.present.glossary import objection, problem
-from healer.present.stories import all_deeds
+from healer.present.stories import all_deeds, place
 from healer.present.text import brief, row
 
 WOULD, ACTED, HELD_BACK = "would-act", "acted", "held-back"
@@ -69,7 +69,8 @@ class Score:
 
     @property
     def where(self) -> str:
-        return some([f"{name} ({n:,} times)" if n > 1 else name for name, n in self.places], 4)
+        counts = Counter(map(place, self.stories)).most_common()
+        return some([f"{name} ({n:,} times)" if n > 1 else name for name, n in counts], 4)
 
     @property
     def worst(self) -> Story:
@@ -78,7 +79,7 @@ class Score:
     @property
     def why(self) -> str:
         worst = self.worst
-        example = f"For example, on {worst.subject}: " if len(self.stories) > 1 else ""
+        example = f"For example, on {place(worst)}: " if len(self.stories) > 1 else ""
         return f"{example}{brief(worst.summary)}"
 
     @property

@@ -18,7 +18,6 @@ from healer.present.json import D
 _ROUTINE = (Reason.SENT, Reason.VERIFYING, Reason.ONE_AT_A_TIME, Reason.STALE_EVIDENCE)
 _OWN_CHECK = "The node's own check keeps the affected jobs away, until the check passes."
 _EXPOSED = "healer does not keep jobs away from this problem, so more jobs may fail."
-_ONLY_KEPT_AWAY = "healer only keeps jobs away from the problem. To fix it, follow the advice."
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Standing(Generic[D]):
         more = f"To see the progress: `healer explain {self.incident}`"
         said = steps.next_step(self._worth_telling(), self.incident)
         is_due = steps.needs_a_person(self.finding.advice) and bool(self._holds())
-        return said or f"{_ONLY_KEPT_AWAY} {more}" * is_due
+        return said or f"{steps.ONLY_KEPT_AWAY} {more}" * is_due
 
     def _worth_telling(self) -> Sequence[D]:
         if self.everything:

@@ -20,6 +20,8 @@ NO_RECEIVER = (
     "Nobody was notified, because no mail or webhook address is set "
     "(`notify_urls` or `webhooks` in healer.toml)."
 )
+ONLY_KEPT_AWAY = "healer keeps new jobs away from the problem. To fix it, follow the advice."
+DRY_RUN = "Dry run: healer would"
 _UNDER_WAY = (Reason.READY, Reason.SENT, Reason.VERIFYING)
 _CONTAINING, _TESTING = {"quarantine", "fence"}, {"canary"}  # actions that fix nothing
 _RECONFIG = (
@@ -29,7 +31,7 @@ _RECONFIG = (
 _MOST_OBJECTIONS = 6  # shown for one reason
 # The decision's own text follows each of these.
 _BY_OUTCOME = {
-    Outcome.WOULD_ACT: "Dry run: healer would {deed}",
+    Outcome.WOULD_ACT: DRY_RUN + " {deed}",
     Outcome.ACTED: "healer sent a command to {deed}",
     Outcome.BLOCKED: "healer did not {deed}",
     Outcome.FAILED: "healer failed to {deed}",
@@ -109,7 +111,8 @@ def other_objections(group: Group) -> list[str]:
         if len(said) > _MOST_OBJECTIONS:
             rest = len(said) - _MOST_OBJECTIONS
             said = [*said[:_MOST_OBJECTIONS], f"and {rest:,} more, in --format json"]
-        lines += [f"Another reason: {'; '.join(said)}. [{reason}]"] if said else []
+        opening = "Likewise for" if reason is group[0].reason and group[1:] else "Another reason:"
+        lines += [f"{opening} {'; '.join(said)}. [{reason}]"] if said else []
     return lines
 
 
@@ -138,7 +141,7 @@ def whose_move(made: Group) -> str:
     if "reconfig" in under_way:
         said.append(_RECONFIG)
     elif (under_way | in_force) & _CONTAINING and "repair" not in under_way:
-        said.append("healer only keeps jobs away from the problem. To fix it, follow the advice.")
+        said.append(ONLY_KEPT_AWAY)
     elif under_way and under_way <= _TESTING:
         said.append("healer's test job helps to find the cause. You can follow the advice now.")
     return " ".join(said)

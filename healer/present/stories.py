@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from healer.analysis.recurrence import grouped
-from healer.model.findings import Party
+from healer.model.findings import Kind, Party
 from healer.model.stories import Fate, Hit, Step, Story, Telling
 from healer.model.words import amount, span, stamp
 from healer.present.glossary import deed, fixed_by, objection, problem
@@ -56,14 +56,14 @@ _EVENTS = {
 _OF_A_FENCE = {
     "undo": "healer ended its rule that kept jobs away from {target} [{action}]",
     "lapsed": "The rule that kept jobs away from {target} is gone [{action}]",
-    "amended": "News of the rule that keeps jobs away from {target} [{action}]",
+    "amended": "About the rule that keeps jobs away [{action}]",
 }
 _IN_THE_AUDIT = {
     "intent": "healer was about to {deed}",
     "undo quarantine": "The node was opened to new jobs again",
     "undo fence": "The rule that kept jobs away from there was ended",
     "lapsed fence": "The rule that kept jobs away from there is gone",
-    "amended fence": "News of the rule that keeps jobs away from there",
+    "amended fence": "About the rule that keeps jobs away",
 }
 _TEXT_SAYS_NO_MORE = ("detected", "healed", "cleared", "superseded", "escalated", "left-out")
 _BY_A_PERSON = "a person asked"
@@ -84,11 +84,20 @@ def successor(story: Story, others: Iterable[Story]) -> Story | None:
     return next(same_place, None) if story.closed and not story.is_fixed else None
 
 
+def open_cause(story: Story, related: Iterable[Story]) -> Story | None:
+    """The same among the incidents about its node, which may have another subject. Held jobs may
+    have been saved while what held them goes on."""
+    is_unsolved = story.closed and (not story.is_fixed or story.kind == Kind.JOBS_HELD)
+    lasting = sorted((e for e in related if not e.closed), key=lambda e: e.kind == Kind.JOBS_HELD)
+    return next(iter(lasting), None) if is_unsolved else None
+
+
 def ending(story: Story, heir: Story | None = None) -> str:
     if heir:
+        saved = "The jobs that healer released have run again. " * story.is_fixed
         return (
-            f"This incident is closed, but {heir.subject} still has a problem. "
-            f"{problem(heir.kind, heir.cause, '', lead=heir.lead)} "
+            f"{saved}This incident is closed, but {place(story)} still has a problem, as incident "
+            f"{heir.id}: {problem(heir.kind, heir.cause, '', lead=heir.lead)} "
             f"For what to do: `healer explain {heir.id}`"
         )
     if story.result == "healed":
@@ -249,21 +258,25 @@ def outline(story: Story, now: float) -> Iterator[str]:
 
 
 def left_behind(telling: Telling) -> str:
-    """What remains to be done about the jobs, whatever has become of the fault."""
+    """What their owners have to do about the jobs. Continues "Ask the owners to"."""
     fates, said = totals(telling.fates.values()), []
     if fates[Fate.HELD]:
         said.append(f"release {amount(fates[Fate.HELD], 'held job')} (condor_release)")
     if fates[Fate.FAILED]:
         said.append(f"submit {amount(fates[Fate.FAILED], 'failed job')} again")
-    return f"The owners may still have to {', and '.join(said)}." if said else ""
+    return ", and ".join(said)
 
 
-def whole_ending(telling: Telling) -> str:
-    said = ending(telling.story, successor(telling.story, telling.related))
-    if left := left_behind(telling):
-        said = said.replace("No action is needed", "It needs no repair")
-        return f"{left} {said}" if said.endswith("`") else f"{said} {left}"
-    return said
+def whole_ending(telling: Telling, heir: Story | None = None) -> Iterator[str]:
+    """First about the fault, and then about its jobs."""
+    said, left = ending(telling.story, heir), left_behind(telling)
+    yield said.replace("No action is needed", "It needs no repair") if left else said
+    if left:
+        yield (
+            f"When that is fixed, ask the owners to {left}."
+            if heir
+            else f"Ask the owners to {left}."
+        )
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:

@@ -33,7 +33,7 @@ from healer.present.standing import Standing
 
 IN_FULL, IN_BRIEF, NOTES = 3, 4, 5
 FOLLOW_THE_ADVICE = "What to do: follow the advice for each problem, from the top."
-TO_CHECK_ACCESS = "To see why healer cannot read that, and how to fix it: `healer doctor`"
+TO_CHECK_ACCESS = "To see why that data is missing, and how to fix it: `healer doctor`"
 TO_APPLY = "Follow the advice. To let healer do its own part now: `healer run-once --apply`"
 _LABEL_WIDTH = 11
 _ECHO = 30  # evidence repeats the details if they hold this many of its last characters
@@ -104,9 +104,8 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     if pause := report.history.pause:
         yield f"healer is paused by {pause.actor}. To let it act again: `healer resume`"
     unread = report.unread if everything else report.unread[:NOTES]
-    for item in unread:
-        if item.source != NOT_UNDERSTOOD:  # the verdict counts those lines, and notes quote them
-            yield from unread_rows(item)
+    # The verdict counts the lines that were not understood, and notes quote them.
+    yield from unread_rows([item for item in unread if item.source != NOT_UNDERSTOOD])
     if report.live and any(item.source != NOT_UNDERSTOOD for item in unread):
         unless = "A problem below may be the reason. " * bool(report.findings)
         yield from row("Advice", unless + TO_CHECK_ACCESS)
@@ -211,8 +210,11 @@ def _what_next(report: Report) -> str:
     return f"These files call for no action. If you still see a problem, {further}"
 
 
-def unread_rows(item: Unread) -> Iterator[str]:
-    return row("Missing", brief(f"healer could not read {source(item.source)}: {item.text}"))
+def unread_rows(unread: Sequence[Unread]) -> Iterator[str]:
+    """One row for all that have failed in the same way."""
+    for why, alike in grouped(unread, lambda item: item.text).items():
+        sources = ", or ".join(source(item.source) for item in alike)
+        yield from row("Missing", brief(f"healer could not read {sources}: {why}"))
 
 
 def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
@@ -330,17 +332,16 @@ def describe(finding: Finding, report: Report, *, everything: bool = False) -> I
     yield _headline([finding], report)
     yield from row("When", _extent(finding, report))
     yield from story(finding, everything=everything)
-    yield from rows(standing.rows())
+    left_to_service = report.service_acts and not report.applied
+    planned = "The healer service is about to" if left_to_service else steps.DRY_RUN
+    yield from rows((at, said.replace(steps.DRY_RUN, planned, 1)) for at, said in standing.rows())
     yield from row("Advice", finding.advice)
     if finding.key not in report.history.incidents and steps.waits_for_approval(made):
         yield from row(
             "Next", steps.to_approve(made, incident, first="`healer run-once`, and then ")
         )
     elif not report.applied and any(map(is_only_planned, made)):
-        by_service = (
-            "This report changes nothing. But the healer service may act, and will take the "
-            "action above by itself. To follow it: `healer status`"
-        )
+        by_service = "Leave the action above to the healer service. To follow it: `healer status`"
         yield from row("Next", by_service if report.service_acts else TO_APPLY)
     else:
         yield from row("Next", standing.next_step())

@@ -89,11 +89,11 @@ def test_what_is_over_is_told_in_the_past_tense():
     over = OPEN._replace(closed=NOW, result="cleared")
     assert stories.heading(over).startswith("n1: Jobs failed")
     assert "nothing" in recap.what_to_do([over])
-    assert "still open on n1" in recap.what_to_do([over, OPEN])
+    assert "follow the advice" in recap.what_to_do([over, OPEN])
     assert "  Advice   Look." in recap.still_open([over, OPEN])
     left = Telling(over, fates={"ann": {Fate.HELD: 2}})
     assert "tell the owners" in recap.what_to_do([over], [left])
-    ending = stories.whole_ending(left)
+    ending = " ".join(stories.whole_ending(left))
     assert "release 2 held jobs" in ending
     assert "No action" not in ending
 
@@ -152,3 +152,11 @@ def test_only_releases_that_were_sent_get_credit():
     (line,) = audit._released(records, Db())
     assert "2 held jobs" in line
     assert "1 of them succeeded" in line
+
+
+def test_jobs_that_were_released_do_not_make_their_node_seem_fixed():
+    saved = OPEN._replace(id="i-2", kind=Kind.JOBS_HELD, closed=NOW, result="healed")
+    heir = stories.open_cause(saved, [OPEN._replace(subject="many nodes")])
+    fault, jobs = stories.whole_ending(Telling(saved, fates={"ann": {Fate.HELD: 2}}), heir)
+    assert f"n1 still has a problem, as incident {OPEN.id}" in fault
+    assert jobs.startswith("When that is fixed, ask the owners to release 2 held jobs")

@@ -217,14 +217,14 @@ def _unmatched(case: Case) -> Verdict:
     """Where only the negotiator can tell, its word counts, once it has had its time."""
     shape, unknown = case.shape, partial(Verdict, Standing.UNKNOWN, "match-unknown")
     text = f"of a reason that healer cannot work out: {shape.unknown}"
+    which = f"-name {quote(case.schedd.name or shape.schedd)} {case.job.job_id}"
+    analyze = f"`condor_q -better-analyze {which}` may say more."
     if not shape.maybe:
-        which = f"-name {quote(case.schedd.name or shape.schedd)} {case.job.job_id}"
-        remedy = f"`condor_q -better-analyze {which}` may say more."
-        return unknown(text, remedy, case.free.all, unjudged=True)
+        return unknown(text, analyze, case.free.all, unjudged=True)
     slots = shape.maybe & ~sum(case.free.unavailable.values())
     since = case.both_waiting(slots)
     if reason := case.refusal(since) or (case.cadence.cycling and case.rejection):
-        remedy = "Look for that name in the job's Requirements and the slots' START."
+        remedy = f"Compare the job's Requirements with the slots' START. {analyze}"
         return unknown(f'{text}; it says "{reason}"', remedy)
     if overdue := bool(slots) and case.snapshot.time - since >= case.cadence.grace:
         text += ", and it has said nothing of this job since a slot that may fit has been free"
