@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -74,7 +74,14 @@ def audit(
         scores = scorecard.scores(found, now)
         counted = b'"event": "(?:%s)"' % "|".join({*_TOTALS, *_OF_REMEDIES}).encode()
         document, lines = _totals(filter(wanted.has, search(folder, counted, start)))
-        lines = [*lines, *released, *scorecard.as_lines(scores), *_to_do(found, wanted)]
+        is_whole = bool(found) and not wanted.is_narrow  # a part cannot show that nothing is open
+        lines += [*released, *recap.still_open(found if is_whole else ())]
+        lines += ["", "What healer did, by policy"] * bool(scores)
+        lines += [
+            *scorecard.as_lines(scores),
+            "",
+            recap.what_to_do(found) if is_whole else _WHAT_NEXT,
+        ]
         options.answer(output_format, document | scorecard.as_json(scores), lines)
         return
     if last:
@@ -224,10 +231,3 @@ def _released(records: Iterable[Record], db: Stories) -> Iterator[str]:
             f"healer sent a release for at least {amount(len(jobs), 'held job')}, to give each "
             f"another try. {len(done):,} of them succeeded afterwards."
         )
-
-
-def _to_do(found: Sequence[Story], wanted: _Filter) -> list[str]:
-    """A part of the record cannot show that nothing is open."""
-    if wanted.is_narrow or not found:
-        return ["", _WHAT_NEXT]
-    return [*recap.still_open(found), "", recap.what_to_do(found)]

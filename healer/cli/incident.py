@@ -72,7 +72,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     lines += text.rows(("In force", line) for line in in_force.of_incident(history, name, now))
     if incident and is_open:
         if not any(hold.incident == name for hold in history.standing):
-            standing = Standing(incident.finding, name, verdicts, history, now)
+            standing = Standing.of(incident, history, now)
             lines += text.rows(each for each in standing.rows() if each[0] == "Now")
         lines += _decisions(verdicts, now, everything=everything)
     elif not story.is_fixed:
@@ -149,8 +149,11 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     if reasons.intersection(APPROVABLE):
         return steps.to_approve(incident.verdicts, incident.id), None
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
-        until = f"{text.moment(when)} UTC"
-        return f"It seems to be fixed. healer watches until {until} to be sure.", when
+        until = f"until {text.moment(when)} UTC" if when > now else "a little longer"
+        return (
+            f"It seems to be fixed, so you need not act. healer watches {until} to be sure.",
+            when,
+        )
     is_due = steps.needs_a_person(incident.finding.advice)
     own = "Follow the advice above." if is_due else "No action is needed."
     move = steps.whose_move(incident.verdicts) or own

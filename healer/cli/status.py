@@ -177,7 +177,7 @@ def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
     for incident in incidents if everything else incidents[:_SHOWN]:
         finding = incident.finding
         yield ""
-        standing = Standing(finding, incident.id, incident.verdicts, history, now, everything)
+        standing = Standing.of(incident, history, now, everything=everything)
         named = problem(finding.kind, finding.cause, finding.subject.in_words, lead=finding.lead)
         yield f"{named}  (incident {incident.id}, open for {span(now - incident.opened)})"
         yield from text.row("Details", text.brief(finding.summary))

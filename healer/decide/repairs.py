@@ -33,7 +33,9 @@ def closures_on(party: Party, situation: Situation) -> list[Hold]:
 
 def account(repair: Repair, now: float) -> str:
     """How it stands, and the end of what it printed."""
-    said = " ".join(repair.output.split())[-_OUTPUT_SHOWN:]
+    said = " ".join(repair.output.split())
+    if len(said) > _OUTPUT_SHOWN:
+        said = "... " + said[-_OUTPUT_SHOWN:].split(" ", 1)[-1]
     return (describe(repair, now) + f" Its output: {said}" * bool(said)).removesuffix(".")
 
 

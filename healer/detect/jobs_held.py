@@ -33,6 +33,10 @@ _LOOK_AT = {
     "path": "Check the firewall between the access point and the node.",
     "site": "Send this error to the admins of that site.",
 }
+_RELEASE = "They never ran, so it is safe to release them."
+_RELEASE_AGAIN = (
+    "A release runs them again from the start: ask their owners, and then release them."
+)
 _SCHEDDS_NAMED = 3
 _OWNERS = " healer has not traced this to a problem in the pool, so the owner should look first."
 
@@ -82,8 +86,7 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         f"{'is' if len(held) == 1 else 'are'} held because of a problem on "
         f"{subject.in_words}: "
         f"{commonest_reason(held)}." + f" It happened on {nodes}." * (subject.type != "startd"),
-        f"{_where_to_look(blame)} {_about_a_release(ran=ran, is_harmless=is_harmless)} "
-        f"To list the held jobs: {listing}",
+        f"{_advice(blame, ran=ran, is_harmless=is_harmless)} To list the held jobs: {listing}",
     )
     return replace(
         found,
@@ -97,21 +100,18 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
 
 
-def _where_to_look(blame: Blame) -> str:
+def _advice(blame: Blame, *, ran: bool, is_harmless: bool) -> str:
     read = "`tail $(condor_config_val LOG)/StarterLog.slot*`"
     of_a_node = f"{accounts.on_the_node(blame)}, find why the jobs failed: {read}."
     look = _LOOK_AT.get(blame.subject.type, of_a_node)
-    return (
-        f"{look} Some jobs have succeeded there since, so it may be fixed." if blame.over else look
-    )
-
-
-def _about_a_release(*, ran: bool, is_harmless: bool) -> str:
-    when = "can be released now" if is_harmless else "should stay held until that is fixed"
-    if ran:
-        again = "A release runs them again from the start, so ask their owners first."
-        return f"The jobs {when}. {again}"
-    return f"The jobs {when}. They never ran, so a release repeats no work."
+    release = _RELEASE_AGAIN if ran else _RELEASE
+    if blame.over:
+        return f"Jobs have succeeded there since, so only the held jobs are left. {release}"
+    if is_harmless:
+        return (
+            f"{look} The held jobs need not wait for that: they cannot start there now. {release}"
+        )
+    return f"{look} Leave the jobs on hold until that is fixed. {release}"
 
 
 def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:

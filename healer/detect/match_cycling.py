@@ -215,8 +215,8 @@ def _finding(
     is_older = cause.code == "unknown" and bool(schedds) and all(() < a < b for a, b in versions)
     lead = not is_proven or is_older or _is_doubtful(snapshot, subject, cause, losses, failing)
     where = {
-        "path": f" Other hosts can reach {node.name}, so the problem is between that "
-        f"node and {some([schedd.name for schedd in schedds])}.",
+        "path": f" {node.name} has answered another host in this time, so the problem seems to be "
+        f"between that node and {some([schedd.name for schedd in schedds])}.",
         "schedd": f" All these matches were for the schedd {subject.name}.",
     }.get(subject.type, "")
     asked = [f"schedd:{schedd.name}" for schedd in schedds if failing]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from healer.model.decisions import Decision
 from healer.model.findings import Finding, Note, Severity, Unread
-from healer.model.history import History
+from healer.model.history import History, Incident
 from healer.model.outcomes import NodeOutcomes
 
 
@@ -72,6 +72,13 @@ class Report:
 
     def incident(self, finding: Finding) -> str:
         return self.history.incident_id(finding)
+
+    @cached_property
+    def contained(self) -> list[Incident]:
+        """Open, but not found in this pass: their fence or quarantine has stopped the failures."""
+        holding = {hold.incident for hold in self.history.standing}
+        holding -= set(map(self.incident, self.findings))
+        return [each for each in self.history.incidents.values() if each.id in holding]
 
     def decisions_on(self, finding: Finding) -> list[Decision]:
         return self._decisions.get(finding.identity, [])

@@ -10,13 +10,13 @@ from shlex import quote
 from typing import Any
 
 from healer.model.findings import Finding, Kind
-from healer.model.history import Hold
+from healer.model.history import Hold, Incident
 from healer.model.outcomes import NodeOutcomes
 from healer.model.report import Report
 from healer.model.words import amount, figure, span
 from healer.present import in_force, json
 from healer.present.glossary import problem
-from healer.present.text import brief, row, rows, urgency
+from healer.present.text import UNTESTED, brief, last_seen, row, rows, urgency
 
 # The gravest first. A node is in the first of these that any of its cores is in.
 TROUBLES = (
@@ -27,7 +27,7 @@ _STATES = (*TROUBLES, "shutting-down", "hibernating", "working")
 _MANY_FAILURES = 5
 _NOT_THE_NODE = (
     "Many jobs have failed here, but healer sees no fault of the node now. Either the fault is "
-    "over, or the jobs themselves are wrong."
+    "over, or the jobs themselves are wrong. You need not act, unless more jobs fail here."
 )
 _STATE_OF = {
     Kind.DAEMON_DOWN: "down",
@@ -195,12 +195,26 @@ def as_lines(node: Node, report: Report) -> Iterator[str]:
         yield from row("Problem", problem(found.kind, found.cause, "", lead=found.lead))
         yield from row("Details", brief(_summary(node, found)))
         yield from row("Advice", found.advice)
+    for incident in (earlier := _contained_on(node, report)):
+        found = incident.finding
+        yield from row("Problem", problem(found.kind, found.cause, "", lead=found.lead, over=True))
+        yield from row("Details", last_seen(incident, report.time))
+        yield from row("Advice", found.advice)
     yield from row("Details", _why(node, report))
     if node.hold:
         yield from row(
             "Next", f"When it is fixed, you can open it: `healer undo {quote(node.name)}`"
         )
+    elif earlier and not node.findings:
+        yield from row("Next", UNTESTED)
     elif node.needs_attention and not node.findings:
         if node.state not in TROUBLES:
             yield from row("Problem", _NOT_THE_NODE)
         yield from row("Next", f"To learn more: `healer explain {quote(node.name)}`")
+
+
+def _contained_on(node: Node, report: Report) -> list[Incident]:
+    """Those of the fences and the quarantine there."""
+    fences = (hold for hold in report.history.fences if node.name in in_force.nodes_of(hold))
+    ids = {hold.incident for hold in (*fences, node.hold) if hold}
+    return [incident for incident in report.contained if incident.id in ids]

@@ -30,7 +30,7 @@ _FOR_NOBODY = {
     *(PASSED, "standby", "foreign-gone", "late-claim", "thinned", "quarantine-ended"),
     *("disconnected", "deferral", "cool-down", "next-cycle", "fits-when-free"),
 }
-_WHY_CLOSED = "To see why, and whether you must act: `healer status`"
+_WHY_CLOSED = "For the problem behind this, and how to fix it: `healer status`"
 _WHAT_TO_DO = {
     "check-unknown": "This is not urgent. To find the check's script and run it by hand, use "
     "`condor_config_val -dump STARTD_CRON` on that node.",

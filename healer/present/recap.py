@@ -59,7 +59,7 @@ def _ahead(story: Story, history: History, now: float) -> Iterator[tuple[str, st
     """`history` is empty for those who may not read it."""
     ahead = "" if story.advice else f"For what to do: `healer explain {story.id}`"
     for incident in (each for each in history.incidents.values() if each.id == story.id):
-        standing = Standing(incident.finding, story.id, incident.verdicts, history, now)
+        standing = Standing.of(incident, history, now)
         yield from (("Now", said) for _, said in standing.rows())
         planned = any(map(is_only_planned, incident.verdicts))
         ahead = TO_APPLY if planned else standing.next_step() or ahead
@@ -83,7 +83,10 @@ def still_open(found: Sequence[Story]) -> Iterator[str]:
     """For a summary, which has not said what these are."""
     due = [first for first, *_ in together(found) if _is_due(first)]
     if due:
-        yield from ("", "Problems that are still open, the largest first")
+        yield from (
+            "",
+            "Problems that are still open, the largest first. One may span several incidents.",
+        )
     for story in due[:_STILL_OPEN]:
         yield stories.heading(story)
         yield from row("Details", stories.details(story))

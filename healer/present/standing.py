@@ -10,7 +10,7 @@ from typing import Generic
 
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import Finding
-from healer.model.history import History, Hold, Verdict
+from healer.model.history import History, Hold, Incident, Verdict
 from healer.present import steps
 from healer.present.glossary import fails_a_check
 from healer.present.json import D
@@ -28,6 +28,15 @@ class Standing(Generic[D]):
     history: History
     now: float
     everything: bool = False  # also the steps that were left out, and that no job suffers from
+
+    @staticmethod
+    def of(
+        incident: Incident, history: History, now: float, *, everything: bool = False
+    ) -> "Standing[Verdict]":
+        """By the last pass that found it. What was in force then may have ended since."""
+        is_held = any(hold.incident == incident.id for hold in history.standing)
+        made = [each for each in incident.verdicts if is_held or each.reason is not Reason.IN_FORCE]
+        return Standing(incident.finding, incident.id, made, history, now, everything)
 
     def rows(self) -> Iterator[tuple[str, str]]:
         made = self._worth_telling()

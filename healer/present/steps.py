@@ -125,7 +125,7 @@ def to_approve(made: Group, incident: str, first: str = "") -> str:
     what = " or ".join(waiting) or "take that action"
     is_contained = any(e.reason is Reason.IN_FORCE and e.action in _CONTAINING for e in made)
     calm = "healer already keeps the failing jobs away, so this can wait. " * is_contained
-    return f"{calm}If you want healer to {what} anyway, run {first}`healer approve {incident}`."
+    return f"{calm}If you decide that healer should {what}, run {first}`healer approve {incident}`."
 
 
 def whose_move(made: Group) -> str:

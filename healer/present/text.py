@@ -21,7 +21,7 @@ from healer.model.findings import (
     Note,
     Unread,
 )
-from healer.model.history import Verdict
+from healer.model.history import Incident, Verdict
 from healer.model.report import Cores, Report
 from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, some, span, stamp
@@ -35,6 +35,10 @@ IN_FULL, IN_BRIEF, NOTES = 3, 4, 5
 FOLLOW_THE_ADVICE = "What to do: follow the advice for each problem, from the top."
 TO_CHECK_ACCESS = "To see why that data is missing, and how to fix it: `healer doctor`"
 TO_APPLY = "Follow the advice. To let healer do its own part now: `healer run-once --apply`"
+UNTESTED = (
+    "No test has shown yet that this is fixed, so follow the advice. When a test succeeds, healer "
+    "lets the jobs run there again."
+)
 _LABEL_WIDTH = 11
 _ECHO = 30  # evidence repeats the details if they hold this many of its last characters
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
@@ -99,6 +103,8 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     if report.cores and report.cores.total:  # a saved table shows no cores
         yield cores_line(report.cores)
     yield verdict(report)
+    if earlier := len(report.contained):
+        yield f"healer still keeps jobs away from {amount(earlier, 'earlier problem')}."
     if _has_untold_cores(report):
         yield "Some cores are out of service. To see where, and why: `healer nodes`"
     if pause := report.history.pause:
@@ -113,17 +119,36 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
 
     findings = sorted(report.findings, key=urgency)
     full = len(findings) if everything or len(findings) <= IN_FULL + 1 else IN_FULL
+    for incident in report.contained if everything else report.contained[:IN_FULL]:
+        yield ""
+        yield from _contained(incident, report)
     for finding in findings[:full]:
         yield ""
         yield from describe(finding, report, everything=everything)
     yield from _further(findings[full:], report)
-    news = notes.beside(report, findings[:full])
+    news = notes.beside(
+        report, [*findings[:full], *(e.finding for e in report.contained[:IN_FULL])]
+    )
     told = report.notes if everything else notes.most_telling(news, NOTES)
     yield from _notes(told, live=report.live)
     yield ""
     yield from filter(None, _ending(report))
     if hidden or findings[full:] or len(told) < len(news):
         yield "Add --all, or --format json, to see the rest."
+
+
+def _contained(incident: Incident, report: Report) -> Iterator[str]:
+    finding = incident.finding
+    yield _headline([finding], report)
+    yield from row("Details", last_seen(incident, report.time))
+    standing = Standing.of(incident, report.history, report.time)
+    yield from rows(each for each in standing.rows() if each[0] == "Now")
+    yield from row("Advice", finding.advice)
+    yield from row("Next", UNTESTED)
+
+
+def last_seen(incident: Incident, now: float) -> str:
+    return f"Last seen {span(now - incident.seen)} ago: {brief(incident.finding.summary)}"
 
 
 def _further(findings: Sequence[Finding], report: Report) -> Iterator[str]:
@@ -174,8 +199,8 @@ def what_to_do(findings: Iterable[Finding]) -> str:
 
 def _what_to_do(report: Report) -> str:
     readers = set(map(notes.reader, report.notes))
-    if report.findings:
-        return what_to_do(report.findings)
+    if report.findings or report.contained:
+        return what_to_do([*report.findings, *(each.finding for each in report.contained)])
     if any(item.source != NOT_UNDERSTOOD for item in report.unread):
         return "What to do: follow the advice above, and then run this report again."
     if report.unread:
@@ -225,9 +250,11 @@ def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
     return finding.lead, -finding.severity.rank, not stops_a_queue, -finding.cores, -size
 
 
-def urgency(finding: Finding) -> tuple[bool, tuple[bool, int, bool, float, int]]:
-    """To sort by, for a reader who works from the top: what ends by itself comes last."""
-    return not steps.needs_a_person(finding.advice), importance(finding)
+def urgency(finding: Finding) -> tuple[object, ...]:
+    """To sort by, for a reader who works from the top. The jobs that a node has put on hold come
+    after the faults themselves, and what ends by itself comes last."""
+    is_effect = finding.kind is Kind.JOBS_HELD and finding.subject.type in ("startd", "site")
+    return not steps.needs_a_person(finding.advice), finding.lead, is_effect, importance(finding)
 
 
 def core_counts(cores: Cores) -> list[tuple[str, float, str]]:
@@ -323,6 +350,8 @@ def _extent(finding: Finding, report: Report) -> str:
     seen = "First seen" if finding.since < report.time else "Seen at or before"
     began = f"Began {span(report.time - finding.since)} ago"
     when = began if report.live else f"{seen} {moment(finding.since)}"
+    if finding.kind is Kind.JOBS_HELD and finding.victims:
+        return f"{when}; it has affected {', '.join(size)} in all"
     return when + f"; affects {', '.join(size)}" * bool(size)
 
 
@@ -337,9 +366,8 @@ def describe(finding: Finding, report: Report, *, everything: bool = False) -> I
     yield from rows((at, said.replace(steps.DRY_RUN, planned, 1)) for at, said in standing.rows())
     yield from row("Advice", finding.advice)
     if finding.key not in report.history.incidents and steps.waits_for_approval(made):
-        yield from row(
-            "Next", steps.to_approve(made, incident, first="`healer run-once`, and then ")
-        )
+        first = "`healer run-once`, which only records the problem, and then "
+        yield from row("Next", steps.to_approve(made, incident, first))
     elif not report.applied and any(map(is_only_planned, made)):
         by_service = "Leave the action above to the healer service. To follow it: `healer status`"
         yield from row("Next", by_service if report.service_acts else TO_APPLY)

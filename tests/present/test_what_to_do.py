@@ -160,3 +160,11 @@ def test_jobs_that_were_released_do_not_make_their_node_seem_fixed():
     fault, jobs = stories.whole_ending(Telling(saved, fates={"ann": {Fate.HELD: 2}}), heir)
     assert f"n1 still has a problem, as incident {OPEN.id}" in fault
     assert jobs.startswith("When that is fixed, ask the owners to release 2 held jobs")
+
+
+def test_a_fault_whose_fence_has_stopped_the_failures_is_still_told_with_its_advice():
+    history = replace(fenced(ON_NODE), incidents={BAD.key: Incident("i-other", BAD, 0, NOW - 600)})
+    report = said(history=history)
+    assert "Last seen 10m ago: Exit 9. Now healer keeps all jobs off n1" in report
+    assert report.endswith(text.FOLLOW_THE_ADVICE)
+    assert "Last seen" not in said(history=history, findings=(BAD,))
