@@ -114,6 +114,15 @@ def test_an_analysis_counts_only_for_a_waiting_job(tmp_path, state, leads):
     assert len(brief(saved(tmp_path, pasted=text))) == leads
 
 
+def test_a_job_that_fits_one_slot_of_many_and_waits_for_it_is_no_finding(tmp_path):
+    text = (
+        "007.000:  Run analysis summary ignoring user priority.  Of 23 slots on 14 machines,\n"
+        "     22 slots are rejected by your job's requirements\n"
+        "      1 slots match and are willing to run your job\n"
+    )
+    assert brief(saved(tmp_path, pasted=text)) == []
+
+
 def test_a_job_event_log_beside_a_daemons_is_not_refused(tmp_path):
     events = f"001 (007.000.000) 05/14 09:00:00 Job executing on host: {startd(1)}\n...\n"
     read = saved(tmp_path, job=events, StartLog=log((0, CLAIMED))).events

@@ -65,7 +65,8 @@ class _Job:
             return "limited" if in_use else "limited-alone"
         if _OUTRANKED.search(self.last_failure):  # such slots are counted as able to run it
             return "busy"
-        if "unknown" in counts or counts.keys() - {"unfit"} == {"available"}:
+        # A job that fits only some slots may wait for them in a healthy pool, behind other jobs.
+        if "unknown" in counts or counts.keys() == {"available"}:
             return "passed-over"
         for verdict in ("available", "refusing", "busy", "offline", "unfit"):
             if verdict in counts:
