@@ -133,7 +133,9 @@ def _located(
         if all(paths) and not cause.names_the_party:  # they show whose matches were lost
             schedds = {path.schedd for path in paths if path and path.lost} or schedds
         # One schedd cannot reach the node, and healer can. That is no reason to keep others off.
-        of_one = cause.code == "unreachable" and len(schedds) == 1 < len(snapshot.schedds)
+        is_unanswered = cause.code == "unknown" and any(p and p.is_unanswered for p in paths)
+        is_unreached = is_unanswered or cause.code == "unreachable"
+        of_one = is_unreached and len(schedds) == 1 < len(snapshot.schedds)
         answers_healer = of_one and snapshot.once(Timeline).answers(node)
         for schedd in sorted(schedds, key=lambda each: each.name) or [Party("schedd", "")]:
             known = links.pop((schedd, node), Link(schedd, node))
