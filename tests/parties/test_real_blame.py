@@ -104,7 +104,7 @@ def test_a_push_that_breaks_half_the_pool_and_its_repair(start_pool):
     wait_for(lambda: "many-nodes" in str(confirmed(pool)), 180, "one finding", every=4)
     found = next(each for each in pool.healer("report").findings() if each["cause"] == "many-nodes")
     assert found["severity"] == "critical"
-    assert "(ep1.pool.test, ep2.pool.test)" in found["summary"].replace(" and ", ", ")
+    assert "on 2 nodes: ep1.pool.test, ep2.pool.test" in found["summary"]
     assert "all these nodes have: a reconfig at" in found["summary"]
 
     pool.remove(*jobs)

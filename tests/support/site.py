@@ -6,6 +6,7 @@ import time
 
 from testbed import wait_for
 from testbed.jobs import Code
+from testbed.waiting import BedError
 
 BRISK = {"HEALER_INTERVAL": "5s"}
 TRANSFERS = {"should_transfer_files": "YES", "transfer_input_files": "/bin/bash"}
@@ -39,7 +40,13 @@ def of_two_users(pool, seconds, count, **more):
     first = pool.submit(seconds, count, user="alice", **more)
     if "on" not in more:
         seen = f"ClusterId == {first.cluster} && (LastMatchTime ?: LastRejMatchTime) > 0"
-        wait_for(lambda: first.finished() or pool.queue(seen), what="alice's jobs to be seen")
+
+        def is_seen():
+            # Some tests have already cut the schedd off from its nodes, and it may miss a query.
+            with contextlib.suppress(BedError):
+                return first.finished() or pool.queue(seen)
+
+        wait_for(is_seen, what="alice's jobs to be seen")
     return [first, pool.submit(seconds, count, user="bob", **more)]
 
 
