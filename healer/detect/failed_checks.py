@@ -29,7 +29,8 @@ _ADVICE = {
     ),
     "clock": (
         "Correct the clock on the node or on the central manager. `timedatectl` shows "
-        "whether it is synchronized."
+        "whether it is synchronized. Let that host's running jobs end first: a master restarts "
+        "all its daemons when the clock jumps by more than 20 minutes."
     ),
     "gpu": (
         "On the node, run `nvidia-smi` and `dmesg`. If a GPU is missing, the node often "
