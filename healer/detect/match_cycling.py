@@ -102,8 +102,6 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         cause = max((why[name] for name in names), key=lambda cause: cause.code != "unknown")
         paths = (verdicts.paths.get((link.schedd, link.node.name)) for link in links)
         failing = [path for path in paths if path and path.lost and not cause.names_the_party]
-        if cause.code == "unknown" and any(path.is_unanswered for path in failing):
-            cause = Cause("unreachable")
         note = _dropped_by_rule(snapshot, own) if cause.code == "unknown" else None
         yield note or _finding(snapshot, subject, cause, own, failing)
 
@@ -133,9 +131,7 @@ def _located(
         if all(paths) and not cause.names_the_party:  # they show whose matches were lost
             schedds = {path.schedd for path in paths if path and path.lost} or schedds
         # One schedd cannot reach the node, and healer can. That is no reason to keep others off.
-        is_unanswered = cause.code == "unknown" and any(p and p.is_unanswered for p in paths)
-        is_unreached = is_unanswered or cause.code == "unreachable"
-        of_one = is_unreached and len(schedds) == 1 < len(snapshot.schedds)
+        of_one = cause.code == "unreachable" and len(schedds) == 1 < len(snapshot.schedds)
         answers_healer = of_one and snapshot.once(Timeline).answers(node)
         for schedd in sorted(schedds, key=lambda each: each.name) or [Party("schedd", "")]:
             known = links.pop((schedd, node), Link(schedd, node))

@@ -10,21 +10,28 @@ import classad2
 
 from healer.expressions import parse
 from healer.matching.ads import Side, truth, unknowable, value
-from healer.matching.syntax import mentions
+from healer.matching.syntax import Form, mentions, outline
 
 START_VANILLA = "START_VANILLA_UNIVERSE"
 EXCLUDING = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
-# What deploy/condor/access-point/50-fence.conf adds to START_VANILLA_UNIVERSE.
-_OURS = re.compile(
-    r" && \(\(SLOT\.Draining +&& SLOT\.HealerQuarantine .*? =!= true\)"
-    r'(?: && \(JOB\.User != "" .*?JOB\.HealerCanary\)\))?'
-)
+# Each condition that healer's 50-fence.conf adds to START_VANILLA_UNIVERSE is one of these.
+_OURS = re.compile(r'\b(?:SLOT|SCHEDD|JOB)\.Healer|^true$|^JOB\.User != ""$')
 
 
 def sites_own(knob: str, text: str) -> str:
     """A knob's value without healer's part. Fences are matched apart, in `fences.py`."""
-    own = _OURS.sub("", text) if knob.upper() == START_VANILLA else text
-    return "" if own == "(true)" and own != text else own
+    if knob.upper() != START_VANILLA or not _OURS.search(text):
+        return text
+    own = [each for each in _conditions(text) if not _OURS.search(each)]
+    return own[0] if len(own) == 1 else " && ".join(f"({each})" for each in own)
+
+
+def _conditions(text: str) -> list[str]:
+    """The parts that are joined by &&."""
+    whole = outline(text)
+    if whole.form is not Form.AND:
+        return [whole.text]
+    return [each for part in whole.parts for each in _conditions(part)]
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ import pytest
 from healer.model.ad import FOREIGN, Ad
 from healer.model.findings import Unread
 from healer.model.probes import Answer, Ask, Failure
-from healer.model.snapshot import Queue
+from healer.model.snapshot import Queue, Shape
 from tests.support.lines import (
     START,
     brief,
@@ -469,3 +469,24 @@ def test_healers_own_question_about_a_right_is_no_denied_daemon(tmp_path, comman
     )
     logs = saved(tmp_path, CollectorLog=log(*((60 * n, line) for n in range(7))))
     assert bool(brief(live(logs, 365, answering()))) == named
+
+
+@pytest.mark.parametrize(
+    ("ping", "subject"), [([Ad()], f"ap.example.net to {NODE}"), (Failure.TIMEOUT, NODE)]
+)
+def test_a_node_that_leaves_one_schedd_unanswered_and_answers_healer_stays_open(
+    tmp_path, ping, subject
+):
+    job = Ad(ClusterId=7, ProcId=0, JobStatus=1, User="ann@example.net", Owner="ann")
+    job["EnteredCurrentStatus"] = START - 10
+    other = schedd(Name="ap2.example.net", Machine="ap2.example.net", MyAddress="<192.0.2.6:9618>")
+    snapshot = live(
+        saved(tmp_path, NegotiatorLog=cycles(4, lambda n: [matched("7.0", 1)])),
+        200,
+        answering(jobs=[job], claims=[Ad(Name=f"slot1@{NODE}")], ping=ping),
+        slots=(slot(1),),
+        schedds=(schedd(), other),
+        queues=QUEUES,
+        shapes=(Shape("ap.example.net", job, 1, fits=1),),
+    )
+    assert brief(snapshot) == [f"match-cycling/unreachable {subject}"]

@@ -48,7 +48,8 @@ def cause_at(snapshot: Snapshot, node: Party, losses: Sequence[Loss]) -> Cause:
         # Between the reconfig that cures it and the next match, the knobs no longer show why.
         before, reconfig = DECIDED.recall(snapshot), node.ad.moment("DaemonLastReconfigTime") or 0
         is_known = node.name in before and lately(snapshot, reconfig, cycle_period(snapshot))
-        cause = Cause(before[node.name], True) if is_known else Cause("unknown")
+        code = "unreachable" if _is_unanswered(snapshot, node, losses) else "unknown"
+        cause = Cause(before[node.name], True) if is_known else Cause(code)
     # A foreign node cannot be asked, so only another access point's claim would clear it.
     return replace(cause, is_own=True) if node.ad.foreign else cause
 
@@ -87,6 +88,13 @@ def _backlog(snapshot: Snapshot, node: Party, losses: Sequence[Loss]) -> Cause |
             text = f"{amount(queued, 'claim')} not yet sent (NumPendingClaimsInQueue)"
             return Cause("late-claim", evidence=(Evidence(f"schedd:{schedd.name}", text),))
     return None
+
+
+def _is_unanswered(snapshot: Snapshot, node: Party, losses: Sequence[Loss]) -> bool:
+    """A schedd has long been waiting for the node's answer to a claim request."""
+    paths = snapshot.once(Verdicts).paths
+    tried = (paths.get((schedd, node.name)) for loss in losses for schedd in loss.schedds)
+    return any(path and path.is_unanswered for path in tried)
 
 
 def _denials(snapshot: Snapshot) -> dict[Party, list[LogEvent]]:
