@@ -72,10 +72,15 @@ def between(attempts: Sequence[Outcome], first: float, last: float = math.inf) -
 def _merged(index: dict[K, list[Outcome]], more: dict[K, list[Outcome]]) -> dict[K, list[Outcome]]:
     merged = index.copy()
     for key, added in more.items():
-        own = merged[key] = index.get(key, [])[:]
-        for outcome in added:
-            insort(own, outcome, key=_started)
+        merged[key] = _inserted(index.get(key, []), added)
     return merged
+
+
+def _inserted(ordered: list[Outcome], added: list[Outcome]) -> list[Outcome]:
+    both = ordered[:]
+    for outcome in added:
+        insort(both, outcome, key=_started)
+    return both
 
 
 class Contrast:
@@ -89,9 +94,9 @@ class Contrast:
         for outcome in (ordered := sorted(outcomes, key=_started)):
             self.on_node[outcome.node].append(outcome)
             self.like[outcome.work].append(outcome)
-        failures = failed(ordered)
-        self.failed_on = grouped(failures, attrgetter("node"))
-        self.failed_like = grouped(failures, attrgetter("work"))
+        self.failures = failed(ordered)
+        self.failed_on = grouped(self.failures, attrgetter("node"))
+        self.failed_like = grouped(self.failures, attrgetter("work"))
 
     def with_more(self, outcomes: Iterable[Outcome]) -> "Contrast":
         """A copy that shares every list which these leave as it is."""
@@ -99,6 +104,7 @@ class Contrast:
         if not more.on_node:
             return self
         more.on_node, more.like = _merged(self.on_node, more.on_node), _merged(self.like, more.like)
+        more.failures = _inserted(self.failures, more.failures)
         more.failed_on = _merged(self.failed_on, more.failed_on)
         more.failed_like = _merged(self.failed_like, more.failed_like)
         return more

@@ -53,6 +53,10 @@ def child_in(line: LogEvent) -> str:
     return name.lower().removesuffix(".exe")
 
 
+def explain_command(job: str, schedd: str) -> str:
+    return f"`healer explain {job} --schedd {shlex.quote(schedd)}`"
+
+
 def fetch_command(party: Party, log: str) -> str:
     if (host := party.ad.machine or party.name) == UNNAMED:
         return f"`tail -n 200 $(condor_config_val {log}_LOG)` on that host"

@@ -56,7 +56,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         records = search(folder, name.encode(), story.opened - DAY)
         document = stories.as_json(story) | (as_json(incident) if incident else {})
         document |= stories.jobs_as_json(telling) | {
-            "verdict": story.result or "open",
+            "verdict": story.result if story.closed else "open",
             "next": {"text": ahead, "time": when and stamp(when)},
             "told": told,
             "related": [other.id for other in telling.related],
@@ -70,7 +70,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     lines += stories.job_lines(telling, everything=everything)
     history = store.history(now)
     lines += text.rows(("In force", line) for line in in_force.of_incident(history, name, now))
-    if incident and is_open:
+    if incident and is_open and not incident.recovering:
         if not any(hold.incident == name for hold in history.standing):
             standing = Standing.of(incident, history, now)
             lines += text.rows(each for each in standing.rows() if each[0] == "Now")
@@ -79,7 +79,8 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         lines += text.row("Action", stories.deeds(story))
     lines += text.row("Notice", told)
     if is_open:
-        lines += [*text.row("Advice", story.advice), *text.row("Next", ahead)]
+        advice = steps.advice(story.advice, verdicts, recovering=story.is_recovering)
+        lines += [*text.row("Advice", advice), *text.row("Next", ahead)]
     else:
         heir = stories.open_cause(story, telling.related)
         lines += text.rows(("Ending", said) for said in stories.whole_ending(telling, heir))
@@ -97,8 +98,9 @@ def _what_was_seen(
         yield from stories.outline(story, now)
         return
     yield from text.row("When", stories.period(story, now))
-    if story.closed:
-        yield from text.row("Note", "This is closed. The details are as healer saw them then.")
+    if story.is_past:
+        now_said = "This is closed" if story.closed else "healer no longer sees this problem"
+        yield from text.row("Note", f"{now_said}. The details are as healer saw them then.")
     yield from text.story(incident.finding, everything=everything)
 
 
@@ -146,7 +148,7 @@ def _guards(verdict: Verdict) -> dict[str, str]:
 def _next(incident: Incident, history: History, now: float) -> tuple[str, float | None]:
     made = [a for a in history.attempts if a.incident == incident.id and a.is_treatment]
     reasons = {verdict.reason for verdict in incident.verdicts}
-    if reasons.intersection(APPROVABLE):
+    if reasons.intersection(APPROVABLE) and not incident.recovering:
         return steps.to_approve(incident.verdicts, incident.id), None
     if made and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"until {text.moment(when)} UTC" if when > now else "a little longer"
@@ -154,7 +156,9 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
             f"It seems to be fixed, so you need not act. healer watches {until} to be sure.",
             when,
         )
-    is_due = steps.needs_a_person(incident.finding.advice)
+    if incident.recovering:
+        return steps.RECOVERING, None
+    is_due = steps.needs_a_person(incident.finding)
     own = "Follow the advice above." if is_due else "No action is needed."
     move = steps.whose_move(incident.verdicts) or own
     if any(hold.incident == incident.id for hold in history.fences):

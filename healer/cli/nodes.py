@@ -46,7 +46,7 @@ def nodes(settings: Settings, output_format: str, everything: bool) -> int:
         lines = [
             *lines * bool(every),
             f"This list may be incomplete: {text.what_is_unknown(report)}.",
-            text.TO_CHECK_ACCESS,
+            text.about_unread(report),
         ]
     named = {found.key for node in every for found in node.findings}
     if elsewhere := sum(found.key not in named for found in report.findings):

@@ -14,6 +14,7 @@ from healer.model.history import History
 from healer.model.stories import Fate, Hit, Story, Telling
 from healer.model.words import DAY, amount, is_typed_as, some, span, stamp
 from healer.present import recap, stories
+from healer.present.steps import needs_a_person
 from healer.present.text import moment
 from healer.settings import Settings
 from healer.store import passes
@@ -132,6 +133,10 @@ def with_nodes_past(settings: Settings, answer: Explanation) -> Explanation:
         past, now = db.about("node", host_in(answer.subject.name), most=_OF_A_NODE), time.time()
         lines = (f"{stories.period(story, now)}: {stories.heading(story)}" for story in past)
         evidence = (*answer.evidence, *(Evidence("healer", text) for text in lines))
+        due = next(filter(needs_a_person, past), None)
+        if due and answer.outlook is not Outlook.STUCK:
+            todo = f"This node has an open problem. For what to do: `healer explain {due.id}`"
+            answer = replace(answer, remedy=todo)
         return replace(answer, evidence=evidence, incidents=tuple(map(stories.as_json, past)))
     return answer
 

@@ -25,6 +25,7 @@ from healer.store import passes
 from healer.store.stories import Stories
 
 _SHOWN = 20
+_FRESH = 120  # seconds for which a finding's details are told with no date
 
 
 @click.command()
@@ -155,7 +156,9 @@ def _what_to_do(history: History, receivers: bool) -> Iterator[str]:
         made = (verdict for incident in incidents for verdict in incident.verdicts)
         yield ""
         yield from filter(None, [steps.who_was_told(made, receivers=receivers)])
-        yield text.what_to_do(incident.finding for incident in incidents)
+        yield text.what_to_do(each.finding for each in incidents if not each.recovering)
+    elif history.standing:
+        yield from ("", "What to do: nothing. healer ends each closure and fence by itself.")
 
 
 def _ended_lately(settings: Settings, now: float) -> Iterator[str]:
@@ -171,18 +174,22 @@ def _reasons(approval: Approval) -> list[str]:
 
 def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
     incidents = sorted(
-        history.incidents.values(), key=lambda each: (text.urgency(each.finding), each.opened)
+        history.incidents.values(),
+        key=lambda each: (each.recovering, text.urgency(each.finding), each.opened),
     )
     yield f"{amount(len(incidents), 'open incident')}."
     for incident in incidents if everything else incidents[:_SHOWN]:
         finding = incident.finding
         yield ""
         standing = Standing.of(incident, history, now, everything=everything)
-        named = problem(finding.kind, finding.cause, finding.subject.in_words, lead=finding.lead)
+        where, over = finding.subject.in_words, incident.recovering
+        named = problem(finding.kind, finding.cause, where, lead=finding.lead, over=over)
         yield f"{named}  (incident {incident.id}, open for {span(now - incident.opened)})"
-        yield from text.row("Details", text.brief(finding.summary))
+        is_old = over or now - incident.seen > _FRESH
+        said = text.last_seen(incident, now) if is_old else text.brief(finding.summary)
+        yield from text.row("Details", said)
         yield from text.rows(standing.rows())
-        yield from text.row("Advice", finding.advice)
+        yield from text.row("Advice", standing.advice())
         yield from text.row("Next", standing.next_step())
     if not everything and len(incidents) > _SHOWN:
         yield "Add --all to see the rest."

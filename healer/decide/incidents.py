@@ -45,7 +45,7 @@ def _present(findings: Sequence[Finding], situation: Situation) -> Iterator[Inci
             history.incident_id(finding), finding, now
         )
         cores = sum(finding.cores for finding in alike)
-        yield replace(incident, finding=_brief(finding), seen=now, cores=cores)
+        yield replace(incident, finding=_brief(finding), seen=now, cores=cores, recovering=False)
 
 
 def _ended(
@@ -76,7 +76,7 @@ def _ended(
         elif (key, incident.finding.cause) in young or subject.machine in going:
             continue
         elif _is_unheard(incident, situation):
-            yield replace(incident, unheard=situation.time)
+            yield replace(incident, unheard=situation.time, recovering=False)
             continue
         elif _has_become_another(incident.finding, findings):
             result = "superseded"
@@ -86,6 +86,8 @@ def _ended(
             result = _result(incident, made[incident.id], situation, rules)
         if result:
             yield replace(incident, closed=situation.time, result=result)
+        elif not incident.recovering:
+            yield replace(incident, recovering=True)
 
 
 def _has_become_another(old: Finding, findings: Sequence[Finding]) -> bool:

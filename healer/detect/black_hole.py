@@ -77,6 +77,7 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note | Memo]:
         else:
             unblamed.append(blame)
     proven = {node for each in snapshot.once(attribute).holding for node in each.scope.nodes}
+    proven.update(node for fence in snapshot.fences for node in fence.scope.nodes)
     if unblamed := [each for each in unblamed if each.subject.name not in proven]:
         yield _failing_jobs(unblamed)
     closed = snapshot.once(attribution.closed_nodes)

@@ -70,8 +70,10 @@ def _of_node(snapshot: Snapshot, slot: Ad, checks: Sequence[Check]) -> Finding:
         min(slot.moment("HealerChecksSince") or snapshot.time, snapshot.time),
         f'The health check "{first.name}" fails on {slot.node}: '
         f"{first.why.removesuffix('.')}. "
-        + f"Also failing: {some(others)}. " * bool(others)
-        + f"The node starts no new {_KEPT_OFF.get(first.kind, 'job')}. Its running jobs go on.",
+        + f"Also failing: {some(others)}. "
+        * bool(others)
+        + f"The node starts no new {_KEPT_OFF.get(first.kind, 'job')}. "
+        "The check stops no running job.",
         f"{_ADVICE[first.kind]} {_REOPENS}",
         tuple(Evidence("collector", f"{slot.name}: {each.name}: {each.why}") for each in checks),
         affected=tuple(

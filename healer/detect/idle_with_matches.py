@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from operator import or_
-from shlex import quote
 
+from healer.analysis.directory import explain_command
 from healer.analysis.waits import unjudged
 from healer.analysis.waits.unjudged import Judged
 from healer.analysis.waits.waiting import Standing, Verdict, Waiting
@@ -93,9 +93,12 @@ def _note(code: str, reason: str, shapes: list[Shape]) -> Note:
     if others:
         rest = f"{others:,} more jobs wait" if others > 1 else "One more job waits"
         text += f" {rest} for the same reason."
+    subject, command = Party("job", job.job_id, job), explain_command(job.job_id, schedd)
     if code == "never-fits":
-        text += f" `healer explain {job.job_id} --schedd {quote(schedd)}` says why."
-    return Note(code, Party("job", job.job_id, job), text)
+        return Note(code, subject, f"{text} {command} says why.")
+    return Note(
+        code, subject, text, rows=(("Advice", f"For the cause, and what to do: {command}"),)
+    )
 
 
 def _needs(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:

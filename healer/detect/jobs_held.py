@@ -4,11 +4,13 @@ On a live pool the outcomes say which fault, and `release-jobs` can free its vic
 the catalogue's entry for the hold's reason does. All other holds are summed up in a few notes.
 """
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from healer.analysis import tallies, victims
+from healer.analysis.directory import explain_command
 from healer.analysis.recurrence import grouped
 from healer.analysis.tallies import commonest_reason
 from healer.detect.kinds import Traits, subject_or_slots
@@ -33,11 +35,13 @@ _LOOK_AT = {
     "path": "Check the firewall between the access point and the node.",
     "site": "Send this error to the admins of that site.",
 }
-_RELEASE = "They never ran, so it is safe to release them."
-_RELEASE_AGAIN = (
-    "A release runs them again from the start: ask their owners, and then release them."
-)
+_RELEASE = "it is safe to release them, because they never ran."
+_RELEASE_AGAIN = "ask their owners before you release them, because they will run from the start."
 _SCHEDDS_NAMED = 3
+# Where a transfer's hold reason names both ends, before it says what went wrong.
+_ENDS_OF_TRANSFER = re.compile(
+    r"(?<=files failure) at [^.]*(?:\.\S[^.]*)*\. Details(?:: \d+ total failures: first failure)?"
+)
 _OWNERS = " healer has not traced this to a problem in the pool, so the owner should look first."
 
 
@@ -106,12 +110,10 @@ def _advice(blame: Blame, *, ran: bool, is_harmless: bool) -> str:
     look = _LOOK_AT.get(blame.subject.type, of_a_node)
     release = _RELEASE_AGAIN if ran else _RELEASE
     if blame.over:
-        return f"Jobs have succeeded there since, so only the held jobs are left. {release}"
+        return f"Jobs have succeeded there since, so only the held jobs are left. Now {release}"
     if is_harmless:
-        return (
-            f"{look} The held jobs need not wait for that: they cannot start there now. {release}"
-        )
-    return f"{look} Leave the jobs on hold until that is fixed. {release}"
+        return f"{look} The held jobs cannot start there now, so they need not wait: {release}"
+    return f"{look} Leave the jobs on hold until that is fixed. After that, {release}"
 
 
 def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:
@@ -154,16 +156,22 @@ def _other_holds(snapshot: Snapshot, told: Sequence[Outcome]) -> Iterator[Note]:
         and (group.text("ScheddName"), code) not in faulted
     ]
     groups.sort(key=lambda group: -group.count("JobCount"))
-    for group in groups[:_GROUPS_TOLD]:
-        count, user = group.count("JobCount"), group.text("User")
-        held = f"{amount(count, 'job')} on {group.text('ScheddName')}, held with code "
-        held += f"{group.count('HoldReasonCode'):.0f}"
-        why = f", such as {group.job_id}: {group.text('HoldReason').rstrip('.')}"
-        yield Note("held", Party("user", user), f"{held}{why * ('HoldReason' in group)}.{_OWNERS}")
+    yield from map(_held_group, groups[:_GROUPS_TOLD])
     if rest := groups[_GROUPS_TOLD:]:
         count, users = sum(g.count("JobCount") for g in rest), {g.text("User") for g in rest}
         text = f"{count:,.0f} more are held, of {amount(len(users), 'user')}."
         yield Note("held", Party("pool", snapshot.pool), text)
+
+
+def _held_group(group: Ad) -> Note:
+    user, schedd = Party("user", group.text("User")), group.text("ScheddName")
+    held = f"{amount(group.count('JobCount'), 'job')} on {schedd}, held with code "
+    held += f"{group.count('HoldReasonCode'):.0f}"
+    if "HoldReason" not in group:
+        return Note("held", user, f"{held}.{_OWNERS}")
+    text = f"{held}, such as {group.job_id}: {group.text('HoldReason').rstrip('.')}.{_OWNERS}"
+    advice = f"For the cause, and what to do: {explain_command(group.job_id, schedd)}"
+    return Note("held", user, text, _ENDS_OF_TRANSFER.sub("", text), (("Advice", advice),))
 
 
 def _needs(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:

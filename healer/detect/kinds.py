@@ -26,6 +26,11 @@ def queue_of(schedd: Party) -> Party:
     return Party("queue", schedd.name)
 
 
+def clock_of(party: Party) -> Party:
+    """A host's clock, which can be wrong while its daemons work."""
+    return Party("clock", party.machine)
+
+
 def its_subject(finding: Finding) -> list[Party]:
     """For `stops`."""
     return [finding.subject]

@@ -221,13 +221,13 @@ def _finding(
     seen = [*dict.fromkeys(each for loss in losses for each in loss.evidence)][:3]
     seen += (Evidence(asked[0], text) for text in (verdicts.contrast(failing) if asked else ()))
     cycles = max(loss.cycles for loss in losses)
-    times = how_often(cycles) if cycles > 1 else "at least once"
+    times = f" {how_often(cycles)}" * (cycles > 1)
     return Finding(
         Kind.MATCH_CYCLING,
         cause.code,
         subject,
         min(loss.since for loss in losses),
-        f"Jobs were matched to {some(_slots(losses))} {times}, "
+        f"Jobs were matched to {some(_slots(losses))}{times}, "
         f"and {'no claim followed' if is_proven else 'healer sees no claim'}. "
         f"{_WORDS[cause.code][0]}{where}",
         _advice(subject, cause, node, schedds) + _UPGRADE * is_older,

@@ -7,7 +7,7 @@ it sends it, and the collector dates it again as it arrives.
 from collections.abc import Iterator, Sequence
 from statistics import median_high, median_low
 
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, clock_of
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Party
 from healer.model.snapshot import Snapshot
@@ -84,5 +84,5 @@ KIND = Traits(
     Kind.MISCONFIGURED,
     causes=("clock", "own-token"),
     depth=25,
-    stops=lambda it: [] if it.cause == "clock" else [it.subject],
+    stops=lambda it: [clock_of(it.subject) if it.cause == "clock" else it.subject],
 )

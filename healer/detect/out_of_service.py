@@ -10,7 +10,7 @@ from healer.analysis.closed_nodes import ClosedNodes, meant
 from healer.analysis.recurrence import grouped
 from healer.analysis.withheld import all_withheld, broken_cores, is_glidein
 from healer.detect import dating, failed_checks
-from healer.detect.kinds import Traits
+from healer.detect.kinds import Traits, clock_of, subject_or_slots
 from healer.expressions import one_of, quote
 from healer.model.ad import Ad
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
@@ -270,8 +270,15 @@ def _as_one(snapshot: Snapshot, groups: Sequence[Sequence[_Told]], since: float)
     )
 
 
+def _needs(finding: Finding, snapshot: Snapshot) -> Iterator[Sequence[Party]]:
+    yield from subject_or_slots(finding, snapshot)
+    if finding.cause == "check-clock":
+        yield [clock_of(finding.subject)]
+
+
 KIND = Traits(
     Kind.OUT_OF_SERVICE,
     causes=(*_FAULTS, "many-nodes", "not-back", "repair-failed", *failed_checks.CAUSES),
     reads=node_checks.ATTRIBUTES,
+    needs=_needs,
 )

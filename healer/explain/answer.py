@@ -72,4 +72,4 @@ def _lines(answer: Explanation) -> Iterator[str]:
     if answer.unread:
         yield from ("", _PARTLY_READ) if advice else ()
         yield from text.unread_rows(answer.unread[: text.NOTES])
-        yield from text.row("Advice", text.TO_CHECK_ACCESS)
+        yield from text.row("", text.TO_CHECK_ACCESS)

@@ -77,7 +77,8 @@ def _stranded(job: Ad, snapshot: Snapshot) -> Said | None:
         return None
     text = f"is listed as running on {job.text('RemoteHost')}, but that slot no longer has it"
     remedy = (
-        "If it has not just ended, it goes back to idle when its lease runs out. See the ShadowLog."
+        "You need not act. Unless the job has just finished, HTCondor runs it again when its lease "
+        "ends. The ShadowLog says what happened."
     )
     return "stranded", Outlook.LATER, text, remedy
 

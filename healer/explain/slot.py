@@ -38,7 +38,7 @@ def unused(
         bit = sum(1 << index for index, ad in enumerate(snapshot.slots) if ad.name == slot.name)
         if judged := [pair for pair in snapshot.once(Waiting).judged if pair[0].fits & bit]:
             said, fault = _wanted(slot, judged, findings)
-        else:
+        elif not (said := _fenced(slot, bit, snapshot)):
             evidence += (Evidence(f"job {job}", each.text) for job, each in mismatches.items())
     if fault is not None:
         evidence += fault.evidence[:3]
@@ -84,6 +84,16 @@ def _wanted(slot: Ad, judged: Judged, findings: Sequence[Finding]) -> tuple[Said
     said = verdict.code, OUTLOOKS[verdict.standing], text, verdict.remedy
     limited = verdict.standing is Standing.LIMITED
     return said, None if limited else fault_behind(findings, shape, [slot], verdict)
+
+
+def _fenced(slot: Ad, bit: int, snapshot: Snapshot) -> Said | None:
+    """Idle jobs fit it, and a fence keeps each of them off."""
+    ids = {name for shape in snapshot.shapes if shape.fenced & bit for name in shape.fences}
+    here = (f for f in snapshot.fences if slot.node in f.scope.nodes or not f.scope.nodes)
+    if not (fence := next((each for each in here if each.id in ids), None)):
+        return None
+    text = f"is free because fence {fence.id} keeps {fence.in_words}, {fence.because}"
+    return "fenced", Outlook.LATER, text, "To see what to fix, and the fence's end: `healer status`"
 
 
 def _unwanted(slot: Ad, snapshot: Snapshot) -> Said:

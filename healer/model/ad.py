@@ -95,6 +95,8 @@ class Ad(dict[str, Value]):
     @property
     def skew(self) -> float:
         """How far the daemon's clock is ahead of the collector's."""
+        if self.get("MyCurrentTime") == self.get("LastHeardFrom"):
+            return 0  # as for nearly every ad, and a large pool asks this very often
         own, heard = self.count("MyCurrentTime"), self.count("LastHeardFrom")
         # Both are whole seconds, and the ad took a moment to arrive.
         return own - heard if own and heard and abs(own - heard) > 1 else 0

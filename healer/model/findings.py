@@ -195,6 +195,9 @@ class Note:
     code: str
     subject: Party
     text: str
+    # For a terminal: a shorter text, if there is one, and the labelled rows below it.
+    headline: str = field(default="", compare=False)
+    rows: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

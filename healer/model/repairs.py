@@ -168,12 +168,11 @@ def relapsing(faults: int) -> str:
 
 
 def status_lines(repairs: Sequence[Repair], rollouts: Sequence[Rollout], now: float) -> list[str]:
-    """Each rollout and repair that is under way, and those that have failed in the last day."""
-    shown = (
-        each
-        for each in repairs
-        if each.stage in UNDER_WAY or (each.stage is Stage.FAILED and now < each.since + DAY)
-    )
+    """Each rollout and repair that is under way, and the last day's failures that still stand."""
+    done = {(each.node, each.incident): each.since for each in repairs if each.stage is Stage.DONE}
+    failed = (each for each in repairs if each.stage is Stage.FAILED and now < each.since + DAY)
+    shown = [each for each in repairs if each.stage in UNDER_WAY]
+    shown += (each for each in failed if each.since > done.get((each.node, each.incident), 0))
     faults = Counter(machine for machine, _ in {(r.node.machine, r.incident) for r in repairs})
     often = sorted(machine for machine, count in faults.items() if count >= RELAPSES)
     counts = {machine: len(faults_repaired(repairs, machine, now)) for machine in often}

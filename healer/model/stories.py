@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from healer.model.words import HOUR
 
+RECOVERING = "recovering"  # the result of an open incident whose finding is gone
+
 
 class Fate(StrEnum):
     """What became of a job that a fault hit, by its schedd's word."""
@@ -65,6 +67,14 @@ class Story(NamedTuple):
     @property
     def is_fixed(self) -> bool:
         return bool(self.closed) and (self.result == "healed" or bool(self.verified))
+
+    @property
+    def is_recovering(self) -> bool:
+        return not self.closed and self.result == RECOVERING
+
+    @property
+    def is_past(self) -> bool:
+        return bool(self.closed) or self.is_recovering
 
     @property
     def ended(self) -> float:

@@ -109,14 +109,14 @@ def _doubted(snapshot: Snapshot, outcomes: Outcomes) -> Snapshot:
     seen = {failure for failures in outcomes.values() for failure in failures if failure}
     if Failure.DENIED in seen:
         text = (
-            f"Every other host that healer tried refuses it: {hosts}. Suspect healer's own "
-            f"credentials on {here} first: whether its token has expired, and which key signed it."
+            f"Every other host that healer tried refuses healer: {hosts}. So first check its "
+            f"token on {here}: whether it has expired, and which key signed it."
         )
     else:
         text = (
-            f"No other host that healer tried answers it: {hosts}. Suspect healer's own host, "
-            f"{here}, first: its outbound firewall rules, its routes and name service, and its "
-            "limits on descriptors and ports."
+            f"healer gets no answer from any other host that it tried: {hosts}. So first check "
+            f"its own host, {here}: the outbound firewall rules, the routes, DNS, and the limits "
+            "on open files and ports."
         )
     doubt = Note(CUT_OFF, Party("host", here), f"{text} Nothing is acted on meanwhile.")
     return snapshot.but(

@@ -135,9 +135,10 @@ def slates(snapshot: Snapshot, nodes: Iterable[str]) -> dict[str, float]:
     """For each of these that is open, since when its jobs count: it may have been repaired."""
     timeline, found = snapshot.once(Timeline), {}
     closed, fenced = _CLOSED.recall(snapshot), _FENCED.recall(snapshot)
+    still_fenced = snapshot.once(_fenced_nodes)
     for node in (snapshot.nodes.keys() & nodes) - snapshot.once(closed_nodes):
         reconfig = snapshot.nodes[node][0].moment("DaemonLastReconfigTime") or 0
-        lifted = 0 if node in snapshot.once(_fenced_nodes) else fenced.get(node, 0)
+        lifted = 0 if node in still_fenced else fenced.get(node, 0)
         sound = timeline.sound_since(Party("startd", node))
         found[node] = max(closed.get(node, 0), lifted, reconfig, sound)
     return found

@@ -8,6 +8,7 @@ judged apart: once it has hit several kinds of job in a row on one node, it is t
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from healer.analysis.contrast import Contrast, Controls, between
 from healer.analysis.recurrence import grouped
@@ -44,15 +45,14 @@ def _blames(controls: Controls, runs: Mapping[str, Sequence[Outcome]]) -> Iterat
 
 def _recent(contrast: Contrast, since: Mapping[str, float]) -> list[Outcome]:
     """By their starts."""
-    latest = max((own[-1].started for own in contrast.failed_on.values()), default=0)
-    first = latest - limits.SAME_PERIOD_SECONDS
-    failures = (
+    latest = contrast.failures[-1].started if contrast.failures else 0
+    faults = (Fault.NODE, Fault.UNKNOWN)
+    newest_first = (
         failure
-        for node, own in contrast.failed_on.items()
-        for failure in between(own, max(first, since.get(node, 0)))
-        if failure.fault in (Fault.NODE, Fault.UNKNOWN)
+        for failure in reversed(between(contrast.failures, latest - limits.SAME_PERIOD_SECONDS))
+        if failure.fault in faults and failure.started >= since.get(failure.node, 0)
     )
-    return sorted(failures, key=lambda each: each.started)[-_LATEST:]
+    return list(islice(newest_first, _LATEST))[::-1]
 
 
 def _runs_if_rare(contrast: Contrast, failures: Sequence[Outcome]) -> dict[str, list[Outcome]]:

@@ -139,14 +139,16 @@ _SOURCES = {
 
 
 def source(name: str) -> str:
-    """Such as "the startd node07 (asked for: knobs)", for "startd:node07:knobs"."""
-    kind, _, rest = name.partition(":")
-    whose, _, asked = rest.rpartition(":")
-    if kind not in _SOURCES:
-        return name
-    if asked in tuple(Ask):
-        return f"{_SOURCES[kind].format(whose)} (asked for: {asked.replace('_', ' ')})"
-    return _SOURCES[kind].format(rest).strip()
+    """Such as "the startd node07", for "startd:node07:knobs"."""
+    kind = name.partition(":")[0]
+    return _SOURCES[kind].format(whose(name)).strip() if kind in _SOURCES else name
+
+
+def whose(source: str) -> str:
+    """The daemon's name in a source."""
+    rest = source.partition(":")[2]
+    daemon, _, asked = rest.rpartition(":")
+    return daemon if asked in tuple(Ask) else rest
 
 
 def meaning(kind: str, *, lead: bool) -> str:

@@ -1,9 +1,7 @@
 """A report's notes, sorted by who must act, each with what to do."""
 
-import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from shlex import quote
 
 from healer.analysis.directory import UNNAMED
 from healer.model.findings import OWN_FAULT, PASSED, Finding, Note
@@ -40,18 +38,6 @@ _WHAT_TO_DO = {
     "fenced": _WHY_CLOSED,
     "quarantined": _WHY_CLOSED,
 }
-_JOB = re.compile(
-    r"^Job (?P<job>\d+\.\d+) on (?P<schedd>\S+) waits "
-    r"|^[\d,]+ jobs? on (?P<holder>[^\s,]+)\D.*?(?:such as|job) (?P<held>\d+\.\d+)[: ]"
-)
-# Where a transfer's hold reason names both ends, before it says what went wrong.
-_ENDS_OF_TRANSFER = re.compile(
-    r"(?<=files failure) at [^.]*(?:\.\S[^.]*)*\. Details(?:: \d+ total failures: first failure)?"
-)
-_OWN_FAULT = re.compile(
-    r'[a-z-]+ \((?P<extent>.*?)\): (?P<means>.*?[.!?]) (?P<line>"(?!.*[.!?] ".*" \().*" '
-    r"\(\S.*?, [\d,]+ lines?\))\. (?P<advice>.+)"
-)
 
 
 def reader(note: Note) -> Reader:
@@ -85,26 +71,12 @@ def sections(notes: Sequence[Note]) -> Iterator[tuple[str, list[Note]]]:
             yield whose.value, own
 
 
-def parts(note: Note, *, live: bool) -> tuple[str, list[tuple[str, str]]]:
+def parts(note: Note, *, live: bool) -> tuple[str, Sequence[tuple[str, str]]]:
     """What it says, and the labelled rows below that."""
-    name, said = note.subject.name, note.text
-    rows = [("Advice", _what_to_do(note))] * live
-    if note.code == OWN_FAULT and (told := _OWN_FAULT.fullmatch(said)):
-        said = told["means"]
-        rows = [("Seen", told["extent"]), ("Evidence", told["line"]), ("Advice", told["advice"])]
-    elif note.code == "held":
-        said = _ENDS_OF_TRANSFER.sub("", said)
+    name, rows = note.subject.name, note.rows
+    if note.code != OWN_FAULT:
+        rows = rows or (("Advice", _WHAT_TO_DO.get(note.code, "")),)
+        rows = rows if live and reader(note) is not Reader.NOBODY else ()
     is_named = name in note.text.replace(f"({name}/", "")  # a log's path does not count
     is_known = is_named or name in (UNNAMED, "a user") or note.subject.type == "pool"
-    return f"{'' if is_known else f'{name}: '}{said} [{note.code}]", rows
-
-
-def _what_to_do(note: Note) -> str:
-    """Empty where the note's own text, or its heading, says it."""
-    found = _JOB.match(note.text)
-    if reader(note) is Reader.NOBODY or "`healer explain" in note.text:
-        return ""
-    if note.code in _WHAT_TO_DO or not found:
-        return _WHAT_TO_DO.get(note.code, "")
-    job, schedd = found["job"] or found["held"], found["schedd"] or found["holder"]
-    return f"For the cause, and what to do: `healer explain {job} --schedd {quote(schedd)}`"
+    return f"{'' if is_known else f'{name}: '}{note.headline or note.text} [{note.code}]", rows

@@ -116,7 +116,7 @@ class Message:
 
 def _sort(notice: Notice) -> str:
     """The heading under which it belongs."""
-    can_wait = notice.event == "escalated" and not needs_a_person(notice.finding.advice)
+    can_wait = notice.event == "escalated" and not needs_a_person(notice.finding)
     return _FOR_INFORMATION if can_wait else notice.event
 
 

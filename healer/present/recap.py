@@ -15,6 +15,7 @@ from healer.model.stories import Fate, Hit, Story, Telling
 from healer.model.words import amount, some
 from healer.present import steps, stories
 from healer.present.standing import Standing
+from healer.present.steps import needs_a_person
 from healer.present.text import TO_APPLY, is_only_planned, row, rows
 
 _OF_A_USER = 8  # troubles that are listed
@@ -28,7 +29,7 @@ def together(found: Sequence[Story]) -> list[list[Story]]:
     def rank(story: Story) -> tuple[bool, bool, bool, bool, bool, int]:
         is_replaced = story.result == "superseded" and not story.is_fixed
         is_effect = story.kind == Kind.JOBS_HELD
-        can_wait = not (story.closed or _is_due(story))
+        can_wait = not (story.closed or needs_a_person(story))
         return bool(story.closed), can_wait, story.lead, is_replaced, is_effect, -story.jobs
 
     ranked = sorted(found, key=rank)
@@ -45,7 +46,7 @@ def trouble_lines(
     if stories.cost(story):
         yield from row("Impact", stories.whole_cost(telling))
     yield from rows(("Also", said) for said in _others(others))
-    heir = stories.successor(story, telling.related)
+    heir = stories.open_cause(story, (e for e in telling.related if e.subject == story.subject))
     ahead = [("Ending", said) for said in stories.whole_ending(telling, heir)]
     ahead = ahead if story.closed else list(_ahead(story, history, now))
     did = " ".join(dict.fromkeys(name for each in (story, *others) for name in each.did.split()))
@@ -58,30 +59,28 @@ def trouble_lines(
 def _ahead(story: Story, history: History, now: float) -> Iterator[tuple[str, str]]:
     """`history` is empty for those who may not read it."""
     ahead = "" if story.advice else f"For what to do: `healer explain {story.id}`"
+    advice = steps.advice(story.advice, (), recovering=story.is_recovering)
     for incident in (each for each in history.incidents.values() if each.id == story.id):
         standing = Standing.of(incident, history, now)
         yield from (("Now", said) for _, said in standing.rows())
-        planned = any(map(is_only_planned, incident.verdicts))
+        advice = steps.advice(story.advice, standing.made, recovering=story.is_recovering)
+        planned = any(map(is_only_planned, incident.verdicts)) and not incident.recovering
         ahead = TO_APPLY if planned else standing.next_step() or ahead
-    yield "Advice", story.advice
+    yield "Advice", advice
     yield "Next", ahead
 
 
 def _others(others: Sequence[Story]) -> Iterator[str]:
-    for story in (each for each in others if not each.closed):
+    for story in (each for each in others if not each.is_past):
         yield f"Still open: {stories.details(story)} For what to do: `healer explain {story.id}`"
-    if ended := [story.id for story in others if story.closed]:
+    if ended := [story.id for story in others if story.is_past]:
         count = amount(len(ended), "more incident")
-        yield f"{count} of this sort at the same place, now closed: {some(ended)}"
-
-
-def _is_due(story: Story) -> bool:
-    return not story.closed and steps.needs_a_person(story.advice)
+        yield f"{count} of this sort at the same place, now over: {some(ended)}"
 
 
 def still_open(found: Sequence[Story]) -> Iterator[str]:
     """For a summary, which has not said what these are."""
-    due = [first for first, *_ in together(found) if _is_due(first)]
+    due = [first for first, *_ in together(found) if needs_a_person(first)]
     if due:
         yield from (
             "",
@@ -97,9 +96,11 @@ def still_open(found: Sequence[Story]) -> Iterator[str]:
 
 def what_to_do(found: Sequence[Story], shown: Sequence[Telling] | None = None) -> str:
     """Ends a list. `shown` are the incidents above it; without them, it follows `still_open`."""
-    due = [story for story in found if _is_due(story)]
+    due = [story for story in found if needs_a_person(story)]
     if due:
-        advised = _STILL_OPEN if shown is None else sum(_is_due(each.story) for each in shown)
+        advised = (
+            _STILL_OPEN if shown is None else sum(needs_a_person(each.story) for each in shown)
+        )
         rest = " Then see the others: `healer status --all`" * (len(together(due)) > advised)
         return f"What to do now: follow the advice for each open problem above, from the top.{rest}"
     state = "No incident is" if all(s.closed for s in found) else "Nothing that needs you is"
@@ -153,8 +154,8 @@ def _for_user(hits: Sequence[Hit], found: Sequence[Story]) -> Iterator[str]:
         yield "Where a job's result is not known, check its output files or its event log."
     if fates <= {Fate.IDLE, Fate.RUNNING, Fate.FINISHED}:
         yield "The user needs to do nothing about these jobs."
-    lasting = [first for first, *_ in together(found) if not first.closed]
-    if due := list(dict.fromkeys(stories.place(each) for each in lasting if _is_due(each))):
+    lasting = [first for first, *_ in together(found) if not first.is_past]
+    if due := list(dict.fromkeys(stories.place(each) for each in lasting if needs_a_person(each))):
         yield (
             f"A problem is still open on {some(due)}, so jobs may fail again. For what an admin "
             "must fix: `healer status`"

@@ -28,6 +28,7 @@ class Standing(Generic[D]):
     history: History
     now: float
     everything: bool = False  # also the steps that were left out, and that no job suffers from
+    recovering: bool = False
 
     @staticmethod
     def of(
@@ -36,9 +37,13 @@ class Standing(Generic[D]):
         """By the last pass that found it. What was in force then may have ended since."""
         is_held = any(hold.incident == incident.id for hold in history.standing)
         made = [each for each in incident.verdicts if is_held or each.reason is not Reason.IN_FORCE]
-        return Standing(incident.finding, incident.id, made, history, now, everything)
+        is_gone = incident.recovering
+        return Standing(incident.finding, incident.id, made, history, now, everything, is_gone)
 
     def rows(self) -> Iterator[tuple[str, str]]:
+        if self.recovering:
+            yield "Now", steps.RECOVERING
+            return
         made = self._worth_telling()
         groups = steps.actions(made)
         in_force = [group for group in groups if group[0].reason is Reason.IN_FORCE]
@@ -51,11 +56,16 @@ class Standing(Generic[D]):
             if group not in in_force:
                 yield "Action", steps.in_full(group, self.now)
 
+    def advice(self) -> str:
+        return steps.advice(self.finding.advice, self.made, recovering=self.recovering)
+
     def next_step(self) -> str:
         """Empty where the advice says it all."""
+        if self.recovering:
+            return ""
         more = f"To see the progress: `healer explain {self.incident}`"
         said = steps.next_step(self._worth_telling(), self.incident)
-        is_due = steps.needs_a_person(self.finding.advice) and bool(self._holds())
+        is_due = steps.needs_a_person(self.finding) and bool(self._holds())
         return said or f"{steps.ONLY_KEPT_AWAY} {more}" * is_due
 
     def _worth_telling(self) -> Sequence[D]:

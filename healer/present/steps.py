@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from healer.model.decisions import APPROVABLE, Decision, Outcome, Reason
-from healer.model.findings import Finding, Severity
+from healer.model.findings import Finding, Kind, Severity
 from healer.model.history import Verdict
+from healer.model.stories import Story
 from healer.model.words import amount, some, span
 from healer.present.glossary import deed
 from healer.present.json import D, by_result
@@ -20,10 +21,15 @@ NO_RECEIVER = (
     "Nobody was notified, because no mail or webhook address is set "
     "(`notify_urls` or `webhooks` in healer.toml)."
 )
+RECOVERING = (
+    "healer no longer sees this problem, so you need not act. It keeps the incident open for a "
+    "while, to be sure."
+)
 ONLY_KEPT_AWAY = "healer keeps new jobs away from the problem. To fix it, follow the advice."
-DRY_RUN = "Dry run: healer would"
 _UNDER_WAY = (Reason.READY, Reason.SENT, Reason.VERIFYING)
+_TOLD_BY_THE_REPAIR = (Reason.VERIFYING, Reason.TRIED)  # its text names the node and the script
 _CONTAINING, _TESTING = {"quarantine", "fence"}, {"canary"}  # actions that fix nothing
+_SAME_AS_THE_ADVICE = {"repair", "restart", "nudge"}  # if one works, nothing is left to do
 _RECONFIG = (
     "healer's reconfig helps only if the setting in the files is right. If it is still wrong, "
     "follow the advice to correct it."
@@ -31,7 +37,7 @@ _RECONFIG = (
 _MOST_OBJECTIONS = 6  # shown for one reason
 # The decision's own text follows each of these.
 _BY_OUTCOME = {
-    Outcome.WOULD_ACT: DRY_RUN + " {deed}",
+    Outcome.WOULD_ACT: "Dry run: healer would {deed}",
     Outcome.ACTED: "healer sent a command to {deed}",
     Outcome.BLOCKED: "healer did not {deed}",
     Outcome.FAILED: "healer failed to {deed}",
@@ -80,7 +86,9 @@ def sentence(group: Group, now: float) -> str:
     targets = list(dict.fromkeys(decision.target for decision in group))
     whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
     form = _BY_REASON.get(first.reason, _BY_OUTCOME[first.outcome])
-    parts = (form.format(deed=deed(first.action, whom)), first.text.rstrip("."))
+    if first.action == "repair" and first.text and first.reason in _TOLD_BY_THE_REPAIR:
+        form = ""
+    parts = (form.format(deed=_deed(first, whom)), first.text.rstrip("."))
     said = ": ".join(filter(None, parts)) + "."
     said = re.sub(r"^(the|it|its|a) ", lambda word: word[0].capitalize(), said)
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):
@@ -92,6 +100,11 @@ def sentence(group: Group, now: float) -> str:
     if first.reason is Reason.IN_FORCE:  # which may be another action than this step's
         return said
     return f"{said} [{': '.join(filter(None, (first.action, first.reason)))}]"
+
+
+def _deed(step: Decision | Verdict, whom: str) -> str:
+    script = step.move.step.repair if isinstance(step, Decision) and step.move else ""
+    return f"run the repair `{script}` on {whom}" if script else deed(step.action, whom)
 
 
 def other_objections(group: Group) -> list[str]:
@@ -125,17 +138,35 @@ def to_approve(made: Group, incident: str, first: str = "") -> str:
     what = " or ".join(waiting) or "take that action"
     is_contained = any(e.reason is Reason.IN_FORCE and e.action in _CONTAINING for e in made)
     calm = "healer already keeps the failing jobs away, so this can wait. " * is_contained
-    return f"{calm}If you decide that healer should {what}, run {first}`healer approve {incident}`."
+    choice = f"If you decide that healer should {what}, run {first}`healer approve {incident}`."
+    return f"{calm}Read the advice first. {choice}"
+
+
+def _under_way(made: Group) -> set[str | None]:
+    return {each.action for each in made if each.reason in _UNDER_WAY and not each.is_notice}
+
+
+def cures_under_way(made: Group) -> list[str]:
+    """The actions that may end the problem with no person."""
+    return sorted(filter(None, _under_way(made) - _CONTAINING - _TESTING - {"reconfig"}))
+
+
+def advice(said: str, made: Group, *, recovering: bool = False) -> str:
+    """A finding's advice, with the condition under which it applies now."""
+    if said and recovering:
+        return f"Only if it comes back: {said}"
+    can_wait = said and set(cures_under_way(made)) & _SAME_AS_THE_ADVICE
+    return f"Only if healer's action does not help: {said}" if can_wait else said
 
 
 def whose_move(made: Group) -> str:
     """Whether the admin should follow the advice, or wait for healer. Empty if healer is idle."""
-    under_way = {each.action for each in made if each.reason in _UNDER_WAY and not each.is_notice}
+    under_way = _under_way(made)
     in_force = {each.action for each in made if each.reason is Reason.IN_FORCE}
     said = []
     if "repair" in under_way:
         said.append("Wait for healer's repair. Follow the advice only if that does not help.")
-    elif cures := sorted(filter(None, under_way - _CONTAINING - _TESTING - {"reconfig"})):
+    elif cures := cures_under_way(made):
         done = " or ".join(map(deed, cures))
         said.append(f"You need not {done} yourself: healer does that, and checks the result.")
     if "reconfig" in under_way:
@@ -159,13 +190,16 @@ def notice(made: Iterable[D], finding: Finding, *, receivers: bool) -> str:
     """What the `notify` steps come to; empty if none is due."""
     if not (told := next(filter(is_told, made), None)):
         return ""
-    is_info = finding.severity is Severity.INFO or not needs_a_person(finding.advice)
+    is_info = finding.severity is Severity.INFO or not needs_a_person(finding)
     first = "This is for your information." if is_info else "An admin must look at this."
     return f"{first} {who_was_told([told], receivers=receivers)}"
 
 
-def needs_a_person(advice: str) -> bool:
-    return not advice.startswith(("You need not act", "No action is needed"))
+def needs_a_person(problem: Finding | Story) -> bool:
+    """Jobs that a node has lost run again by themselves, when their leases end."""
+    if isinstance(problem, Story) and problem.is_past:
+        return False
+    return (problem.kind, problem.cause) != (Kind.JOBS_DISCONNECTING, "stranded")
 
 
 def who_was_told(made: Iterable[Decision | Verdict], *, receivers: bool) -> str:

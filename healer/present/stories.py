@@ -47,7 +47,7 @@ _EVENTS = {
     "undo": "healer ended the {action} of {target}",
     "lapsed": "The {action} of {target} is gone",
     "adopted": "healer found its own {action} of {target}",
-    "amended": "The {action} of {target}",
+    "amended": "About the {action} of {target}",
     "tested": "On {target}",
     "approve": "{actor} allowed healer to {deed} [{action}]",
     "silence": "{actor} silenced {target}",
@@ -72,27 +72,22 @@ _BY_A_PERSON = "a person asked"
 def state(story: Story) -> str:
     """In a few words."""
     if not story.closed:
-        return "open"
+        return "seems to be over" if story.is_recovering else "open"
     if story.is_fixed:
         return "fixed and verified"
     return "part of another incident" if story.result == "superseded" else "no longer seen"
 
 
-def successor(story: Story, others: Iterable[Story]) -> Story | None:
-    """An incident that is still open where this one has ended without a fix."""
-    same_place = (each for each in others if each.subject == story.subject and not each.closed)
-    return next(same_place, None) if story.closed and not story.is_fixed else None
-
-
 def open_cause(story: Story, related: Iterable[Story]) -> Story | None:
-    """The same among the incidents about its node, which may have another subject. Held jobs may
+    """One of `related` that goes on, where this incident has ended without a fix. Held jobs may
     have been saved while what held them goes on."""
     is_unsolved = story.closed and (not story.is_fixed or story.kind == Kind.JOBS_HELD)
-    lasting = sorted((e for e in related if not e.closed), key=lambda e: e.kind == Kind.JOBS_HELD)
+    lasting = sorted((e for e in related if not e.is_past), key=lambda e: e.kind == Kind.JOBS_HELD)
     return next(iter(lasting), None) if is_unsolved else None
 
 
-def ending(story: Story, heir: Story | None = None) -> str:
+def ending(story: Story, heir: Story | None = None, *, jobs_left: bool = False) -> str:
+    calm = "It needs no repair" if jobs_left else "No action is needed"
     if heir:
         saved = "The jobs that healer released have run again. " * story.is_fixed
         return (
@@ -101,10 +96,10 @@ def ending(story: Story, heir: Story | None = None) -> str:
             f"For what to do: `healer explain {heir.id}`"
         )
     if story.result == "healed":
-        return f"{fixed_by(story.cure)} The fix has lasted. No action is needed."
+        return f"{fixed_by(story.cure)} The fix has lasted. {calm}."
     if story.is_fixed:
         after = "After healer's repair, a" if story.cure else "A"
-        return f"{after} test showed that it works again. No action is needed."
+        return f"{after} test showed that it works again. {calm}."
     if story.result == "superseded":
         return (
             "Another incident explains it. Nothing shows that it is fixed. To see what is still "
@@ -116,7 +111,7 @@ def ending(story: Story, heir: Story | None = None) -> str:
             "To see what is wrong now: `healer report`"
         )
     return (
-        "healer no longer sees the problem, but has not verified a fix. No action is needed, "
+        f"healer no longer sees the problem, but has not verified a fix. {calm}, "
         "unless it comes back."
     )
 
@@ -140,8 +135,10 @@ def cost(story: Story) -> str:
 
 def whole_cost(telling: Telling) -> str:
     """With what became of the jobs."""
-    fates = fates_in_words(totals(telling.fates.values()))
-    return f"{cost(telling.story)}{': ' * bool(fates)}{fates}."
+    story, fates = telling.story, fates_in_words(totals(telling.fates.values()))
+    if story.kind == Kind.JOBS_DISCONNECTING and not story.is_past:
+        fates = ""  # their schedd lists them as running, whatever has become of them
+    return f"{cost(story)}{': ' * bool(fates)}{fates}."
 
 
 def deeds(story: Story) -> str:
@@ -239,7 +236,7 @@ def place(story: Story) -> str:
 
 
 def what_and_where(story: Story) -> str:
-    return problem(story.kind, story.cause, place(story), lead=story.lead, over=bool(story.closed))
+    return problem(story.kind, story.cause, place(story), lead=story.lead, over=story.is_past)
 
 
 def heading(story: Story) -> str:
@@ -249,7 +246,7 @@ def heading(story: Story) -> str:
 def details(story: Story) -> str:
     """A summary is in the present tense, also when its incident is over."""
     said = brief(story.summary)
-    return f'At that time, healer reported: "{said}"' if story.closed else said
+    return f'At that time, healer reported: "{said}"' if story.is_past else said
 
 
 def outline(story: Story, now: float) -> Iterator[str]:
@@ -269,8 +266,8 @@ def left_behind(telling: Telling) -> str:
 
 def whole_ending(telling: Telling, heir: Story | None = None) -> Iterator[str]:
     """First about the fault, and then about its jobs."""
-    said, left = ending(telling.story, heir), left_behind(telling)
-    yield said.replace("No action is needed", "It needs no repair") if left else said
+    left = left_behind(telling)
+    yield ending(telling.story, heir, jobs_left=bool(left))
     if left:
         yield (
             f"When that is fixed, ask the owners to {left}."
@@ -310,11 +307,11 @@ def next_for_user(telling: Telling) -> str:
     if held := next((hit for hit in telling.hits if hit.fate == Fate.HELD), None):
         release = f"condor_release -name {shlex.quote(held.schedd)} {held.job}"
         advice.append(f"To run a held job again: `{release}`.")
-    if advice and not telling.story.closed:
+    if advice and not telling.story.is_past:
         advice.append("The incident is still open, so they may fail again.")
     elif not advice and fates <= {Fate.IDLE, Fate.RUNNING, Fate.FINISHED}:
         advice.append("The user needs to do nothing about these jobs.")
-    if not telling.story.closed:
+    if not telling.story.is_past:
         advice.append(f"For what an admin must fix: `healer explain {telling.story.id}`")
     return " ".join(advice)
 
@@ -332,8 +329,8 @@ def as_json(story: Story) -> dict[str, Any]:
         "summary": story.summary,
         "began": stamp(story.began),
         "ended": stamp(story.ended) if story.closed else None,
-        "result": story.result or None,
-        "state": state(story).replace(" ", "-"),
+        "result": story.result if story.closed else None,
+        "state": state(story).replace(" ", "-") if story.closed else "open",
         "policy": story.policy or None,
         "actions": story.did.split(),
         "would_act": story.would_do.split(),

@@ -5,10 +5,12 @@ import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from healer.analysis.directory import UNNAMED
 from healer.analysis.recurrence import grouped
+from healer.model.ad import host_in
 from healer.model.decisions import Decision, Reason
 from healer.model.findings import (
     NO_EVIDENCE,
@@ -27,7 +29,7 @@ from healer.model.secrets import redact
 from healer.model.words import amount, figure, printable, some, span, stamp
 from healer.present import notes, steps
 from healer.present.commands import COMMAND
-from healer.present.glossary import meaning, problem, source
+from healer.present.glossary import meaning, problem, source, whose
 from healer.present.json import D
 from healer.present.standing import Standing
 
@@ -39,6 +41,7 @@ UNTESTED = (
     "No test has shown yet that this is fixed, so follow the advice. When a test succeeds, healer "
     "lets the jobs run there again."
 )
+_EARLIER = "Earlier problems that may not be fixed. No job fails now, because jobs are kept away."
 _LABEL_WIDTH = 11
 _ECHO = 30  # evidence repeats the details if they hold this many of its last characters
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
@@ -104,7 +107,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
         yield cores_line(report.cores)
     yield verdict(report)
     if earlier := len(report.contained):
-        yield f"healer still keeps jobs away from {amount(earlier, 'earlier problem')}."
+        yield f"healer also keeps jobs away from {amount(earlier, 'earlier problem')}; see below."
     if _has_untold_cores(report):
         yield "Some cores are out of service. To see where, and why: `healer nodes`"
     if pause := report.history.pause:
@@ -113,19 +116,18 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     # The verdict counts the lines that were not understood, and notes quote them.
     yield from unread_rows([item for item in unread if item.source != NOT_UNDERSTOOD])
     if report.live and any(item.source != NOT_UNDERSTOOD for item in unread):
-        unless = "A problem below may be the reason. " * bool(report.findings)
-        yield from row("Advice", unless + TO_CHECK_ACCESS)
+        yield from row("", about_unread(report))
     hidden = len(report.unread) - len(unread)
 
     findings = sorted(report.findings, key=urgency)
     full = len(findings) if everything or len(findings) <= IN_FULL + 1 else IN_FULL
-    for incident in report.contained if everything else report.contained[:IN_FULL]:
-        yield ""
-        yield from _contained(incident, report)
     for finding in findings[:full]:
         yield ""
         yield from describe(finding, report, everything=everything)
     yield from _further(findings[full:], report)
+    yield from ("", _EARLIER) if report.contained else ()
+    for incident in report.contained if everything else report.contained[:IN_FULL]:
+        yield from _contained(incident, report)
     news = notes.beside(
         report, [*findings[:full], *(e.finding for e in report.contained[:IN_FULL])]
     )
@@ -191,8 +193,7 @@ def _ending(report: Report) -> Iterator[str]:
 
 
 def what_to_do(findings: Iterable[Finding]) -> str:
-    """About one or more open problems."""
-    if any(steps.needs_a_person(finding.advice) for finding in findings):
+    if any(steps.needs_a_person(finding) for finding in findings):
         return FOLLOW_THE_ADVICE
     return "What to do: nothing for now. This should end by itself."
 
@@ -238,8 +239,17 @@ def _what_next(report: Report) -> str:
 def unread_rows(unread: Sequence[Unread]) -> Iterator[str]:
     """One row for all that have failed in the same way."""
     for why, alike in grouped(unread, lambda item: item.text).items():
-        sources = ", or ".join(source(item.source) for item in alike)
+        sources = ", or ".join(dict.fromkeys(source(item.source) for item in alike))
         yield from row("Missing", brief(f"healer could not read {sources}: {why}"))
+
+
+def about_unread(report: Report) -> str:
+    """`doctor` has nothing to add about a host that is known to have a problem."""
+    troubled = {finding.subject.machine for finding in report.findings}
+    silent = sorted({host_in(whose(item.source)) for item in report.unread})
+    if troubled.issuperset(silent):
+        return f"The problem on {some(silent)}, described below, is the likely reason."
+    return TO_CHECK_ACCESS
 
 
 def importance(finding: Finding) -> tuple[bool, int, bool, float, int]:
@@ -254,7 +264,7 @@ def urgency(finding: Finding) -> tuple[object, ...]:
     """To sort by, for a reader who works from the top. The jobs that a node has put on hold come
     after the faults themselves, and what ends by itself comes last."""
     is_effect = finding.kind is Kind.JOBS_HELD and finding.subject.type in ("startd", "site")
-    return not steps.needs_a_person(finding.advice), finding.lead, is_effect, importance(finding)
+    return not steps.needs_a_person(finding), finding.lead, is_effect, importance(finding)
 
 
 def core_counts(cores: Cores) -> list[tuple[str, float, str]]:
@@ -357,20 +367,19 @@ def _extent(finding: Finding, report: Report) -> str:
 
 def describe(finding: Finding, report: Report, *, everything: bool = False) -> Iterator[str]:
     incident, made = report.incident(finding), report.decisions_on(finding)
+    if report.service_acts and not report.applied:
+        made = [replace(e, reason=Reason.READY) if is_only_planned(e) else e for e in made]
     standing = Standing(finding, incident, made, report.history, report.time, everything)
     yield _headline([finding], report)
     yield from row("When", _extent(finding, report))
     yield from story(finding, everything=everything)
-    left_to_service = report.service_acts and not report.applied
-    planned = "The healer service is about to" if left_to_service else steps.DRY_RUN
-    yield from rows((at, said.replace(steps.DRY_RUN, planned, 1)) for at, said in standing.rows())
-    yield from row("Advice", finding.advice)
+    yield from rows(standing.rows())
+    yield from row("Advice", standing.advice())
     if finding.key not in report.history.incidents and steps.waits_for_approval(made):
         first = "`healer run-once`, which only records the problem, and then "
         yield from row("Next", steps.to_approve(made, incident, first))
     elif not report.applied and any(map(is_only_planned, made)):
-        by_service = "Leave the action above to the healer service. To follow it: `healer status`"
-        yield from row("Next", by_service if report.service_acts else TO_APPLY)
+        yield from row("Next", TO_APPLY)
     else:
         yield from row("Next", standing.next_step())
 

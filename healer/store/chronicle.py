@@ -20,7 +20,7 @@ from healer.model.policies import NOTIFY
 from healer.model.repairs import Stage
 from healer.model.scope import Victim
 from healer.model.secrets import redact
-from healer.model.stories import Fate, Hit, Step
+from healer.model.stories import RECOVERING, Fate, Hit, Step
 from healer.store import audit_search, stories
 from healer.store.state import Store
 from healer.store.stories import Stories
@@ -195,6 +195,8 @@ class Chronicle:
         """What the audit log does not say of it."""
         finding, subject = incident.finding, incident.finding.subject
         old = self._db.story(incident.id)
+        if old and not (old.closed or incident.closed):
+            self.update(incident.id, result=RECOVERING * incident.recovering)
         if finding.lead and old and old.seen and not old.lead:  # its proof has only grown old
             self.update(incident.id, seen=incident.seen)
             return

@@ -24,11 +24,11 @@ def notes(episodes: Iterable[Episode]) -> Iterator[Note]:
         if code:
             by_code[code].append(_merged(same))
     own = sorted(by_code.pop(OWN_FAULT, []), key=_last_cause_first)[:_MOST_OWN_FAULTS]
-    yield from (Note(OWN_FAULT, each.subject, _text(OWN_FAULT, each)) for each in own)
+    yield from (_note(OWN_FAULT, each) for each in own)
     for code in sorted(by_code, key=lambda code: code == "harmless"):
         # Beside a failure, harmless lines must not crowd out its other notes.
         most = 1 if own and code == "harmless" else _MOST_OTHERS
-        yield from (Note(code, each.subject, _text(code, each)) for each in by_code[code][-most:])
+        yield from (_note(code, each) for each in by_code[code][-most:])
 
 
 def _last_cause_first(episode: Episode) -> tuple[bool, bool, float]:
@@ -58,18 +58,22 @@ def _code(episode: Episode) -> str:
     return OWN_FAULT if episode.subject.type == "user" and episode.state is not State.MOOT else ""
 
 
-def _text(code: str, episode: Episode) -> str:
+def _note(code: str, episode: Episode) -> Note:
     entry, last = episode.entry, episode.lines[-1]
     place = f"{last.source}, {amount(total(episode.lines), 'line')}"
-    quote = f'"{shortened(last.text, QUOTED)}" ({place}).'
+    quote = f'"{shortened(last.text, QUOTED)}" ({place})'
     means = " ".join([episode.words(entry.means), *episode.detail])
     if beside := episode.fields.get("beside"):
         means += f' A line beside it says: "{shortened(beside, QUOTED)}".'
     advice = advice_with_sequel([episode.words(entry.advice)], episode)
+    if code == OWN_FAULT:
+        seen = extent(episode.lines)
+        rows = (("Seen", seen), ("Evidence", quote), ("Advice", advice))
+        text = f"{entry.kind} ({seen}): {means} {quote}. {advice}".strip()
+        return Note(code, episode.subject, text, means, rows)
     texts = {
-        "harmless": f"Harmless: {quote} {episode.words(entry.harmless)}",
-        USUAL: f"{means} {quote} A healthy pool writes this now and then. If it recurs: {advice}",
-        PASSED: f"This happened earlier, and seems to be over: {means} {quote}",
-        OWN_FAULT: f"{entry.kind} ({extent(episode.lines)}): {means} {quote} {advice}",
+        "harmless": f"Harmless: {quote}. {episode.words(entry.harmless)}",
+        USUAL: f"{means} {quote}. A healthy pool writes this now and then. If it recurs: {advice}",
+        PASSED: f"This happened earlier, and seems to be over: {means} {quote}.",
     }
-    return texts.get(code, f"{means} {quote} {advice}").strip()
+    return Note(code, episode.subject, texts.get(code, f"{means} {quote}. {advice}").strip())

@@ -82,7 +82,7 @@ TIMEOUT, DENIED, ERROR = Failure.TIMEOUT, Failure.DENIED, Failure.ERROR
     [
         (TIMEOUT, {"cm": None, "ap": TIMEOUT, "n1": Failure.UNREACHABLE}, "firewall"),
         (TIMEOUT, {"ap": TIMEOUT}, "firewall"),
-        (ERROR, {"ap": ERROR, "n1": ERROR}, "descriptors"),
+        (ERROR, {"ap": ERROR, "n1": ERROR}, "open files"),
         (DENIED, {"ap": DENIED, "n1": DENIED}, "token"),
         (TIMEOUT, {"ap": None, "n1": TIMEOUT}, None),
         (TIMEOUT, {"ap": TIMEOUT, "n1": TIMEOUT, "n2": None}, None),

@@ -59,7 +59,8 @@ def test_nobody_is_called_out_for_what_is_over():
 
 def test_nobody_is_called_out_for_what_ends_by_itself():
     told = notice("escalated", "i1")
-    calm = replace(told, finding=replace(told.finding, advice="You need not act: it ends soon."))
+    stranded = replace(told.finding, kind=Kind.JOBS_DISCONNECTING, cause="stranded")
+    calm = replace(told, finding=stranded)
     message = Message([calm], "cm:9618", "cm")
     assert not message.needs_a_person
     assert message.body.startswith("For your information: node07")

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from healer.cli import audit
 from healer.cycle import examine
+from healer.detect import jobs_held
+from healer.model.ad import Ad
 from healer.model.decisions import Decision, Outcome, Reason
 from healer.model.fences import Fence
 from healer.model.findings import Evidence, Finding, Kind, Note, Party
@@ -11,6 +13,7 @@ from healer.model.history import Attempt, History, Hold, Incident
 from healer.model.repairs import Repair, Stage
 from healer.model.report import Report
 from healer.model.scope import Scope
+from healer.model.snapshot import Snapshot
 from healer.model.stories import Fate, Hit, Story, Telling
 from healer.present import glossary, in_force, recap, stories, text
 from healer.store import wording
@@ -65,9 +68,8 @@ def test_a_note_says_who_must_act():
         "Transfer output files failure at execution point slot1@n1.example.org while sending files "
         "to access point ap. Details: 1 total failures: first failure: reading from file out"
     )
-    held = Note(
-        "held", Party("user", "ann"), f"2 jobs on ap, held with code 12, such as 3.2: {reason}"
-    )
+    group = Ad(ScheddName="ap", User="ann", JobCount=2, ClusterId=3, ProcId=2, HoldReason=reason)
+    (held,) = jobs_held.detect(Snapshot(0, holds=(Ad(group, HoldReasonCode=12),)))
     assert said(notes=(wait,)).endswith("[fair-share] What to do: nothing.")
     report = said(notes=(wait, held))
     assert report.index("jobs' owners") < report.index("3.2") < report.index("need no action")

@@ -47,7 +47,7 @@ def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     skew = slots_of(hold.target, snapshot)[0].skew
     if probation.has_lost_its_flag(hold, snapshot) and now + skew < (hold.ends or 0):
         closed = replace(hold, admitted=0, passed=0, written=now)
-        return Amendment(closed, "the startd had lost the flag, as in a restart; it stays closed")
+        return Amendment(closed, "the startd had forgotten it, as after a restart; it stays closed")
     on_probation = hold.probation and not hold.repair
     return (on_probation and _next_step(hold, snapshot, skew)) or _copy_anew(hold, snapshot)
 

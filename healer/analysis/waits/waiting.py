@@ -112,7 +112,7 @@ class Waiting:
         given = slots & case.free.named(in_vain) if case.matched_with else slots
         if young or self.snapshot.refilling or (not given and self.cadence.cycling):
             every = span(self.cadence.interval)
-            text = "a slot that fits is free, and the negotiator has not looked at the job since"
+            text = "the negotiator has not yet looked at it, though a slot that fits is free"
             remedy = f"It should start with the next cycle; they come every {every}."
             return Verdict(Standing.PENDING, "next-cycle", text, remedy, slots, since)
         if doubt := next(_doubts(case, looked), None):
