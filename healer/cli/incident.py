@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from healer import outlets
@@ -47,10 +48,11 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     telling = telling or Telling(_bare(incident))
     story, receivers = telling.story, outlets.has_receivers(settings)
     is_open = incident is not None and not story.closed
-    ahead, when = (stories.ending(story), None)
+    ahead, when = (stories.ending(telling), None)
+    history, verdicts = store.history(now), incident.verdicts if incident else ()
     if incident and is_open:
-        ahead, when = _next(incident, store.history(now), now)
-    verdicts = incident.verdicts if incident else ()
+        standing = Standing.of(incident, history, now, everything=everything)
+        ahead, when = _next(replace(incident, verdicts=(*standing.worth_telling(),)), history, now)
     told = stories.told(telling.steps, receivers=receivers)
     if output_format == "json":
         records = search(folder, name.encode(), story.opened - DAY)
@@ -68,13 +70,11 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     lines = [stories.heading(story)]
     lines += _what_was_seen(story, incident, now, everything=everything)
     lines += stories.job_lines(telling, everything=everything)
-    history = store.history(now)
     lines += text.rows(("In force", line) for line in in_force.of_incident(history, name, now))
     if incident and is_open and not incident.recovering:
         if not any(hold.incident == name for hold in history.standing):
-            standing = Standing.of(incident, history, now)
             lines += text.rows(each for each in standing.rows() if each[0] == "Now")
-        lines += _decisions(verdicts, now, everything=everything)
+        lines += _decisions(standing.worth_telling(), now, everything=everything)
     elif not story.is_fixed:
         lines += text.row("Action", stories.deeds(story))
     lines += text.row("Notice", told)
@@ -82,9 +82,8 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
         advice = steps.advice(story.advice, verdicts, recovering=story.is_recovering)
         lines += [*text.row("Advice", advice), *text.row("Next", ahead)]
     else:
-        heir = stories.open_cause(story, telling.related)
-        lines += text.rows(("Ending", said) for said in stories.whole_ending(telling, heir))
-        if _may_return(story) and not heir:
+        lines += text.rows(("Ending", said) for said in stories.whole_ending(telling))
+        if _may_return(story) and not stories.open_cause(telling):
             lines += text.row("", f"Only if it comes back: {story.advice}")
     lines += text.rows(("Related", stories.heading(other)) for other in telling.related)
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from healer.analysis.recurrence import grouped
 from healer.cli import options
 from healer.errors import BadInput, HealerError
 from healer.explain.answer import Explanation, Outlook
@@ -32,10 +33,12 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         gaps = list(_gaps(settings, db, now - seconds, now))
         found = db.since(now - seconds)
         jobs, users = db.hit_since(now - seconds)
-        still_open = tuple(story for story in found if not story.closed)
         troubles = [[story] for story in _in_order(found)] if everything else recap.together(found)
         shown = troubles if everything else _that_matter_most(troubles)
-        tellings = [Telling(s, fates=db.fates(s.id), related=still_open) for s, *_ in shown]
+        tellings = [
+            Telling(story, fates=db.fates(story.id), still_open=db.open_beside(story))
+            for story, *_ in shown
+        ]
     counts = [stories.state(story) for story in found]
     ends = ", ".join(f"{counts.count(word):,} {word}" for word in dict.fromkeys(counts))
     period = f"since {moment(now - seconds)} UTC"
@@ -44,7 +47,7 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         jobs
     )
     lines += gaps
-    history = _history(settings, now) if still_open else History()
+    history = _history(settings, now) if not all(s.closed for s in found) else History()
     for telling, (_, *others) in zip(tellings, shown, strict=True):
         lines += ["", *recap.trouble_lines(telling, others, history, now)]
     if left_out := len(found) - sum(map(len, shown)):
@@ -158,7 +161,8 @@ class JobRecord:
 
     def added_to(self, answer: Explanation) -> Explanation:
         own = [pair for pair in self._found if pair[0].schedd == answer.schedd]
-        lines = [text for hit, story in own for text in _hit_by(hit, story)]
+        failures = grouped(own, lambda pair: (pair[0].node, pair[0].ended)).values()
+        lines = [text for alike in failures for text in _hit_by(alike[0][0], [s for _, s in alike])]
         if not own and answer.verdict in ("completed", "removed", "held"):
             if self._problem:
                 lines = [f"It is not known whether an incident affected it: {self._problem}."]
@@ -198,11 +202,14 @@ class JobRecord:
         return self.added_to(answer)
 
 
-def _hit_by(hit: Hit, story: Story) -> Sequence[str]:
+def _hit_by(hit: Hit, found: Sequence[Story]) -> Sequence[str]:
+    """One failure, which several incidents may count."""
+    story, *others = _in_order(found)
+    also = f" It also counts in {some([each.id for each in others])}." * bool(others)
     did = "may have affected" if story.lead else "affected"
     return (
         f"Incident {story.id} ({stories.state(story)}) {did} this job. "
         + stories.what_and_where(story),
-        stories.what_hit(hit),
+        stories.what_hit(hit) + also,
         f"For the whole story: `healer explain {story.id}`",
     )

@@ -144,7 +144,10 @@ def _stranded(snapshot: Snapshot, node: Party, jobs: Sequence[Suspect]) -> tuple
 def _cut_off(subject: Party) -> tuple[str, str]:
     why, check = {
         "startd": ("healer gets no answer from that startd either.", "that node and its network"),
-        "path": ("The startd answers healer, and still has the jobs.", "the firewall between them"),
+        "path": (
+            "The startd answers healer, and still has the jobs.",
+            f"the firewall rules and routes from {subject.name}, in both directions",
+        ),
         "schedd": ("The nodes still have the jobs.", "the access point's firewall and routes"),
     }[subject.type]
     return why, f"Check {check}. No work is lost if contact returns before the jobs' leases end."

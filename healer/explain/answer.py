@@ -69,7 +69,7 @@ def _lines(answer: Explanation) -> Iterator[str]:
     yield from text.evidence_rows(answer.evidence)
     advice = answer.remedy or _BY_ITSELF.get(answer.outlook, "")
     yield from text.row("Advice", advice)
-    if answer.unread:
+    if answer.unread and answer.outlook is not Outlook.NOT_WAITING:
         yield from ("", _PARTLY_READ) if advice else ()
         yield from text.unread_rows(answer.unread[: text.NOTES])
         yield from text.row("", text.TO_CHECK_ACCESS)

@@ -133,3 +133,4 @@ class Telling:
     hits: Sequence[Hit] = ()  # perhaps only the first of them
     fates: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # of all jobs, by user
     related: Sequence[Story] = ()  # open at the same time, with the same subject or nodes
+    still_open: Sequence[Story] = ()  # at the same place, now

@@ -46,8 +46,7 @@ def trouble_lines(
     if stories.cost(story):
         yield from row("Impact", stories.whole_cost(telling))
     yield from rows(("Also", said) for said in _others(others))
-    heir = stories.open_cause(story, (e for e in telling.related if e.subject == story.subject))
-    ahead = [("Ending", said) for said in stories.whole_ending(telling, heir)]
+    ahead = [("Ending", said) for said in stories.whole_ending(telling)]
     ahead = ahead if story.closed else list(_ahead(story, history, now))
     did = " ".join(dict.fromkeys(name for each in (story, *others) for name in each.did.split()))
     if did or story.would_do or ahead[0][0] != "Now":

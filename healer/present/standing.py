@@ -44,7 +44,7 @@ class Standing(Generic[D]):
         if self.recovering:
             yield "Now", steps.RECOVERING
             return
-        made = self._worth_telling()
+        made = self.worth_telling()
         groups = steps.actions(made)
         in_force = [group for group in groups if group[0].reason is Reason.IN_FORCE]
         own = [steps.in_full(group, self.now) for group in in_force]
@@ -64,11 +64,11 @@ class Standing(Generic[D]):
         if self.recovering:
             return ""
         more = f"To see the progress: `healer explain {self.incident}`"
-        said = steps.next_step(self._worth_telling(), self.incident)
+        said = steps.next_step(self.worth_telling(), self.incident)
         is_due = steps.needs_a_person(self.finding) and bool(self._holds())
         return said or f"{steps.ONLY_KEPT_AWAY} {more}" * is_due
 
-    def _worth_telling(self) -> Sequence[D]:
+    def worth_telling(self) -> Sequence[D]:
         if self.everything:
             return self.made
         is_safe = bool(self._holds()) or self._is_closed_by_its_check()

@@ -78,16 +78,18 @@ def state(story: Story) -> str:
     return "part of another incident" if story.result == "superseded" else "no longer seen"
 
 
-def open_cause(story: Story, related: Iterable[Story]) -> Story | None:
-    """One of `related` that goes on, where this incident has ended without a fix. Held jobs may
-    have been saved while what held them goes on."""
+def open_cause(telling: Telling) -> Story | None:
+    """An incident that goes on where this one has ended without a fix. Held jobs may have been
+    saved while what held them goes on."""
+    story, related = telling.story, telling.still_open
     is_unsolved = story.closed and (not story.is_fixed or story.kind == Kind.JOBS_HELD)
     lasting = sorted((e for e in related if not e.is_past), key=lambda e: e.kind == Kind.JOBS_HELD)
     return next(iter(lasting), None) if is_unsolved else None
 
 
-def ending(story: Story, heir: Story | None = None, *, jobs_left: bool = False) -> str:
-    calm = "It needs no repair" if jobs_left else "No action is needed"
+def ending(telling: Telling) -> str:
+    story, heir = telling.story, open_cause(telling)
+    calm = "It needs no repair" if left_behind(telling) else "No action is needed"
     if heir:
         saved = "The jobs that healer released have run again. " * story.is_fixed
         return (
@@ -102,8 +104,8 @@ def ending(story: Story, heir: Story | None = None, *, jobs_left: bool = False) 
         return f"{after} test showed that it works again. {calm}."
     if story.result == "superseded":
         return (
-            "Another incident explains it. Nothing shows that it is fixed. To see what is still "
-            "open: `healer status`"
+            f"It became part of another incident. No incident about {place(story)} is open now, "
+            "so there is nothing to repair for this one. For all that is open: `healer status`"
         )
     if story.result == "forgotten":
         return (
@@ -264,16 +266,11 @@ def left_behind(telling: Telling) -> str:
     return ", and ".join(said)
 
 
-def whole_ending(telling: Telling, heir: Story | None = None) -> Iterator[str]:
+def whole_ending(telling: Telling) -> Iterator[str]:
     """First about the fault, and then about its jobs."""
-    left = left_behind(telling)
-    yield ending(telling.story, heir, jobs_left=bool(left))
-    if left:
-        yield (
-            f"When that is fixed, ask the owners to {left}."
-            if heir
-            else f"Ask the owners to {left}."
-        )
+    yield ending(telling)
+    if left := left_behind(telling):
+        yield f"{'When that is fixed, ask' if open_cause(telling) else 'Ask'} the owners to {left}."
 
 
 def job_lines(telling: Telling, *, everything: bool) -> Iterator[str]:

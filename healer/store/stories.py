@@ -5,6 +5,7 @@ This module has its tables and the questions that people ask. `chronicle.py` wri
 """
 
 import contextlib
+import json
 import os
 import sqlite3
 from collections import defaultdict
@@ -161,7 +162,16 @@ class Stories:
             return None
         hits = self.hits("incident = ?", incident, most=most_jobs, skip=skip)
         steps = self.steps("incident = ?", incident)
-        return Telling(story, steps, hits, self.fates(incident), self._related(story))
+        nearby = self._related(story), self.open_beside(story)
+        return Telling(story, steps, hits, self.fates(incident), *nearby)
+
+    def open_beside(self, story: Story) -> list[Story]:
+        """The other open incidents about its subject, or about one of a group's nodes."""
+        nodes = self.parties(story.id, "node") if story.subject_type == "nodes" else [story.subject]
+        named = "SELECT incident FROM parties WHERE type = 'node' AND name IN"
+        there = f"id IN ({named} (SELECT value FROM json_each(?)))"
+        where = f"closed = 0 AND id != ? AND (subject = ? OR {there})"
+        return self.stories(where, story.id, story.subject, json.dumps(nodes))
 
     def _related(self, story: Story) -> list[Story]:
         there = "id IN (SELECT incident FROM parties WHERE type = 'node' AND name = ?)"

@@ -6,7 +6,7 @@ import pytest
 
 from healer.model.ad import FOREIGN, Ad
 from testbed import clocks, wait_for
-from tests.support.lines import START, brief, live
+from tests.support.lines import START, brief, live, slot
 
 
 @pytest.mark.root
@@ -56,3 +56,10 @@ def test_the_clock_that_most_hosts_agree_on_is_right(skews, blamed):
 def test_a_foreign_nodes_clock_is_not_ours_to_set():
     ours, theirs = masters(0, 3600)
     assert brief(live(masters=(ours, Ad({**theirs, FOREIGN: True})))) == []
+
+
+def test_a_wrong_clock_and_the_nodes_check_of_it_are_one_finding():
+    check = {"HealerChecksFailed": "clock", "HealerChecksTime": START}
+    node = slot(1, Name="slot1@h1", Machine="h1", **check)
+    assert brief(live(slots=(node,))) == ["out-of-service/check-clock h1"]
+    assert brief(live(slots=(node,), masters=masters(0, 3600))) == ["misconfigured/clock h1"]

@@ -137,7 +137,7 @@ def test_a_test_job_gets_no_credit_for_a_fix():
     made = [repair, replace(repair, action="canary", test=True)]
     assert wording.cure(Incident("i-1", BAD, NOW), made)["action"] == "repair"
     over = OPEN._replace(closed=NOW, result="healed", cure="canary")
-    assert "healer fixed it" not in stories.ending(over)
+    assert "healer fixed it" not in stories.ending(Telling(over))
 
 
 def test_only_releases_that_were_sent_get_credit():
@@ -158,8 +158,9 @@ def test_only_releases_that_were_sent_get_credit():
 
 def test_jobs_that_were_released_do_not_make_their_node_seem_fixed():
     saved = OPEN._replace(id="i-2", kind=Kind.JOBS_HELD, closed=NOW, result="healed")
-    heir = stories.open_cause(saved, [OPEN._replace(subject="many nodes")])
-    fault, jobs = stories.whole_ending(Telling(saved, fates={"ann": {Fate.HELD: 2}}), heir)
+    wider = [OPEN._replace(subject="many nodes")]
+    telling = Telling(saved, fates={"ann": {Fate.HELD: 2}}, still_open=wider)
+    fault, jobs = stories.whole_ending(telling)
     assert f"n1 still has a problem, as incident {OPEN.id}" in fault
     assert jobs.startswith("When that is fixed, ask the owners to release 2 held jobs")
 

@@ -293,3 +293,19 @@ def test_the_quick_search_of_the_log_finds_what_a_full_reading_does(fake, past, 
     for part in ("node1", "NODE2", "nö"):
         named = [r for r in every if part.lower() in (r["target"] or {"name": ""})["name"].lower()]
         assert found("--target", part) == named != []
+
+
+def test_an_incident_whose_cure_is_being_watched_asks_for_no_action(clock, fake):
+    fake.claim(idle=100, orphan=True)
+    for _ in range(40):
+        fake.run()
+        clock.tick(20)
+        if "no longer sees this problem" in fake.person("status"):
+            break
+    (story,) = asked(fake, "explain")["incidents"]
+    assert (story["state"], story["result"]) == ("open", None)
+    for command in (["status"], ["explain"], ["explain", story["incident"]]):
+        said = " ".join(fake.person(*command).split())
+        assert "Slots were claimed" in said
+        assert "Only if it comes back:" in said
+        assert "follow the advice" not in said

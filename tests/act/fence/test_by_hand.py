@@ -42,6 +42,8 @@ def test_a_fence_stops_only_its_jobs_on_its_slots(start_site, series):
     before = stream.started()
     assert stay_idle(liar, unwanted)
     assert stream.started() == before
+    refused = pool.healer("explain", unwanted.id).json
+    assert refused["summary"].endswith("START_VANILLA_UNIVERSE = JOB.RequestMemory != 200.")
     pool.remove(unwanted)
 
     report = pool.healer("report")
@@ -49,6 +51,8 @@ def test_a_fence_stops_only_its_jobs_on_its_slots(start_site, series):
     assert report.json["complete"]
     assert report.json["cores"]["out_of_service"] == 3
     assert said["id"] in pool.healer("explain", liar.id, format="text").stdout
+    assert pool.healer("explain", liar.id).json["verdict"] == "fenced"
+    assert said["id"] in pool.healer("explain", pool.host("ep1").fqdn).json["summary"]
 
     assert pool.healer("undo", said["id"]).code == 0
     wait_for(lambda: stream.started() > before, 90, "her jobs to start again")
