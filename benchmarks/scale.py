@@ -50,7 +50,7 @@ def against_the_tools(slots: int) -> Iterator[Target]:
         yield _truth(large.pool, stride=7)
         large.advertise(slots, stuck=20)
         what = f"{slots // 5:,} stuck slots"
-        yield from _bearable(what, large.pool, f"claimed-idle .* {slots // 5:,} slots")
+        yield from _bearable(what, large.pool, _orphans(slots // 5))
 
 
 def many_shapes(slots: int) -> Iterator[Target]:
@@ -69,7 +69,7 @@ def hung_schedds(slots: int) -> Iterator[Target]:
             filled.submit(SHAPES // 20, slots // SHAPES, host.name)
         for host in hosts[:2]:
             host.process("schedd").suspend()
-        named = (f"Not read the schedd {host.fqdn}" for host in hosts[:2])
+        named = (f"could not read .*the schedd {host.fqdn}" for host in hosts[:2])
         yield from _bearable("20 schedds, two hung", filled.pool, *named)
 
 
@@ -110,7 +110,7 @@ def _compare(filled: Synthetic, slots: int) -> tuple[Cost, Cost]:
         ours.append(measure(pool, pool.healer_command("report")))
     _show(f"{slots:,} slots and jobs, the tools", typical(theirs))
     _show(f"{slots:,} slots and jobs, healer", typical(ours))
-    _expect(ours[-1], f"claimed-idle .* {slots // 100:,} slots", "idle-with-matches")
+    _expect(ours[-1], _orphans(slots // 100), "idle-with-matches")
     return typical(ours), typical(theirs)
 
 
@@ -131,6 +131,10 @@ def _truth(pool: Pool, stride: int) -> Target:
     found = json.loads(subprocess.check_output(command, env=pool.env))
     what = f"Wrong answers in {found['pairs']:,} pairs, of which {found['matches']:,} match"
     return Target(what, found["wrong"], 0)
+
+
+def _orphans(count: int) -> str:
+    return rf"\[claimed-idle\].*\n.* {count:,} slots"
 
 
 def _expect(cost: Cost, *patterns: str) -> None:
