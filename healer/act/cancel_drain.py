@@ -1,6 +1,6 @@
 """`cancel-drain`: open a node that somebody drained and forgot.
 
-It harms no job, but it undoes a person's word, so it always waits for another person's.
+It harms no job, but it undoes an admin's drain, so it always needs approval.
 """
 
 import shlex

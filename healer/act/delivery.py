@@ -103,10 +103,10 @@ class Delivery:
 
     def _prepare(self, move: Move, granted: set[str]) -> None:
         action = ACTIONS[move.step.action]
-        patience = _NODE_ANSWERS if move.target.type in ("slot", "startd") else self.timeout
+        timeout = _NODE_ANSWERS if move.target.type in ("slot", "startd") else self.timeout
         with _refusing(Reason.NO_RECHECK):
             for address in set(action.receivers(move, self.situation)) - granted:
-                with _dying_after(patience):
+                with _dying_after(timeout):
                     _ask_for_right(address)
                 granted.add(address)
             action.precheck(move, self.situation)

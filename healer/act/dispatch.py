@@ -76,8 +76,8 @@ class Dispatcher:
         harm = action.harm_done([intent.move for intent in sent], began, self.timeout)
         self.ledger.harmed([(i, harm[i.move.key]) for i in sent if i.move.key in harm])
         if harm:
-            return "an earlier release took a slot away from a job"
-        return "" if worked else "an earlier release has not been seen to work yet"
+            return "releasing an earlier claim took a slot away from a job"
+        return "" if worked else "the release of an earlier claim has not been seen to work yet"
 
     def _seen_to_work(self, attempts: Sequence[Attempt]) -> bool:
         end = time.monotonic() + _PROOF_TIME

@@ -24,7 +24,7 @@ from healer.model.situation import Situation
 from healer.model.words import DAY
 
 _CLAIM_IDS = ("PublicClaimId", "LastPublicClaimId")
-_STARTDS_ASKED = 16  # after a batch; a history is dear, and the schedd answers for them all
+_STARTDS_ASKED = 16  # after a batch; history queries are costly, and the schedd covers the rest
 
 
 class ReleaseClaim(ClaimEnder):

@@ -31,7 +31,7 @@ K = TypeVar("K")
 _started = attrgetter("started")
 
 
-def patience(failures: Iterable[Outcome]) -> float:
+def survival_seconds(failures: Iterable[Outcome]) -> float:
     """How long a job must run on the same node to have escaped the fate of these."""
     lives = sorted(failure.lived for failure in failures) or [0]
     return 1.5 * lives[int(0.9 * (len(lives) - 1))] + limits.UNDER_WAY_SECONDS
@@ -41,13 +41,13 @@ def margin(failures: Sequence[Outcome]) -> float:
     """The same on another node, which may be much slower and so reach the same end much later."""
     runtimes = sorted(failure.runtime for failure in failures if failure.ran) or [0]
     slower = limits.SLOWER_NODE_TIMES * runtimes[len(runtimes) // 4] + limits.UNDER_WAY_SECONDS
-    return max(patience(failures), slower)
+    return max(survival_seconds(failures), slower)
 
 
-def did_well(attempt: Outcome, patience: float) -> bool:
+def did_well(attempt: Outcome, survival: float) -> bool:
     if attempt.end is End.FAILED:
         return False
-    return attempt.end is End.WELL or (attempt.ran and attempt.lived > patience)
+    return attempt.end is End.WELL or (attempt.ran and attempt.lived > survival)
 
 
 def follows(later: Outcome, earlier: Outcome) -> bool:

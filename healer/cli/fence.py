@@ -6,10 +6,9 @@ import click
 
 from healer import orders
 from healer.cli import options
-from healer.cli.quarantine import WAY_OUT, checked_reason, waived
+from healer.cli.quarantine import checked_reason, refusal, waived
 from healer.errors import BadInput
 from healer.matching import fences
-from healer.model.decisions import Reason
 from healer.model.fences import Fence
 from healer.model.scope import Scope
 from healer.model.words import amount, printable, some, span, stamp
@@ -122,11 +121,7 @@ def _reach(reach: orders.Reach) -> Iterator[str]:
 
 def _result(done: orders.Closure, lasting: float) -> Iterator[str]:
     if not (hold := done.hold) or not hold.fence:
-        unsure = done.decision.reason is Reason.SEND_FAILED
-        yield f"The fence {'may not have been' if unsure else 'was not'} set."
-        for block in done.decision.objections:
-            way_out = WAY_OUT.get(block.reason, "")
-            yield from text.row("Reason", f"{block.text} [{block.reason}]. {way_out}")
+        yield from refusal("The fence", "set", done)
         return
     how_long = f"for {span(lasting)}, until {stamp(hold.until)}"
     yield f"Fence {hold.id} keeps {hold.fence.in_words} {how_long}."

@@ -84,7 +84,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     else:
         lines += text.rows(("Ending", said) for said in stories.whole_ending(telling))
         if _may_return(story) and not stories.open_cause(telling):
-            lines += text.row("", f"Only if it comes back: {story.advice}")
+            lines += text.row("", steps.advice(story.advice, (), recovering=True))
     lines += text.rows(("Related", stories.heading(other)) for other in telling.related)
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]
     options.answer(output_format, {}, lines)
@@ -149,14 +149,14 @@ def _next(incident: Incident, history: History, now: float) -> tuple[str, float 
     reasons = {verdict.reason for verdict in incident.verdicts}
     if reasons.intersection(APPROVABLE) and not incident.recovering:
         return steps.to_approve(incident.verdicts, incident.id), None
-    if made and (when := healed_at(incident, made[-1], ACTIONS)):
+    if made and incident.recovering and (when := healed_at(incident, made[-1], ACTIONS)):
         until = f"until {text.moment(when)} UTC" if when > now else "a little longer"
         return (
             f"It seems to be fixed, so you need not act. healer watches {until} to be sure.",
             when,
         )
     if incident.recovering:
-        return steps.RECOVERING, None
+        return steps.SEEMS_OVER, None
     is_due = steps.needs_a_person(incident.finding)
     own = "Follow the advice above." if is_due else "No action is needed."
     move = steps.whose_move(incident.verdicts) or own

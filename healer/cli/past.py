@@ -36,7 +36,7 @@ def lately(settings: Settings, seconds: float, output_format: str, *, everything
         troubles = [[story] for story in _in_order(found)] if everything else recap.together(found)
         shown = troubles if everything else _that_matter_most(troubles)
         tellings = [
-            Telling(story, fates=db.fates(story.id), still_open=db.open_beside(story))
+            Telling(story, fates=db.fates(story.id), still_open=db.open_at_same_place(story))
             for story, *_ in shown
         ]
     counts = [stories.state(story) for story in found]
@@ -136,10 +136,11 @@ def with_nodes_past(settings: Settings, answer: Explanation) -> Explanation:
         past, now = db.about("node", host_in(answer.subject.name), most=_OF_A_NODE), time.time()
         lines = (f"{stories.period(story, now)}: {stories.heading(story)}" for story in past)
         evidence = (*answer.evidence, *(Evidence("healer", text) for text in lines))
-        due = next(filter(needs_a_person, past), None)
+        there = db.about("node", host_in(answer.subject.name), since=now)
+        due = next((each for each in there if needs_a_person(each) and not each.lead), None)
         if due and answer.outlook is not Outlook.STUCK:
-            todo = f"This node has an open problem. For what to do: `healer explain {due.id}`"
-            answer = replace(answer, remedy=todo)
+            todo = f"An open incident concerns this node. For what to do: `healer explain {due.id}`"
+            answer = replace(answer, remedy=f"{todo}. {answer.remedy}".strip())
         return replace(answer, evidence=evidence, incidents=tuple(map(stories.as_json, past)))
     return answer
 

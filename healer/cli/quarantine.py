@@ -16,7 +16,7 @@ from healer.settings import Settings
 from healer.site import Site
 
 _LONGEST_REASON = 200  # it is written into each of the node's slots
-WAY_OUT = {
+_WAY_OUT = {
     Reason.PAUSED: "To end the pause: `healer resume`",
     Reason.SILENCED: "To close it anyway, add --despite-silence.",
     Reason.POOL_SHARE: "To do it anyway, add --despite-limit.",
@@ -88,14 +88,18 @@ def _document(closure: orders.Closure) -> dict[str, Any]:
     }
 
 
+def refusal(what: str, done: str, closure: orders.Closure) -> Iterator[str]:
+    unsure = closure.decision.reason is Reason.SEND_FAILED
+    yield f"{what} {'may not have been' if unsure else 'was not'} {done}."
+    for block in closure.decision.objections:
+        way_out = _WAY_OUT.get(block.reason, "")
+        yield from text.row("Reason", f"{block.text} [{block.reason}]. {way_out}")
+
+
 def _lines(closure: orders.Closure, lasting: float) -> Iterator[str]:
     name, hold = closure.decision.target.name, closure.hold
     if hold is None:
-        unsure = closure.decision.reason is Reason.SEND_FAILED
-        yield f"{name} {'may not have been' if unsure else 'was not'} quarantined."
-        for block in closure.decision.objections:
-            way_out = WAY_OUT.get(block.reason, "")
-            yield from text.row("Reason", f"{block.text} [{block.reason}]. {way_out}")
+        yield from refusal(name, "quarantined", closure)
         return
     yield f"{name} starts no new job for {span(lasting)}, until {stamp(hold.until)}."
     if hold.how == "drain":

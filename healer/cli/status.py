@@ -156,9 +156,10 @@ def _what_to_do(history: History, receivers: bool) -> Iterator[str]:
         made = (verdict for incident in incidents for verdict in incident.verdicts)
         yield ""
         yield from filter(None, [steps.who_was_told(made, receivers=receivers)])
-        yield text.what_to_do(each.finding for each in incidents if not each.recovering)
+        left = (e for e in incidents if not (e.recovering or steps.can_wait(e.verdicts)))
+        yield text.what_to_do(each.finding for each in left)
     elif history.standing:
-        yield from ("", "What to do: nothing. healer ends each closure and fence by itself.")
+        yield from ("", "What to do: nothing. Each quarantine and fence above ends by itself.")
 
 
 def _ended_lately(settings: Settings, now: float) -> Iterator[str]:

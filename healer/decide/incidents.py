@@ -27,11 +27,14 @@ def trouble(kind: str, subject_type: str, subject: str) -> str:
 
 
 def changes(found: Sequence[Case], situation: Situation, rules: Rulebook) -> list[Incident]:
-    """Those that this pass has found, and those that it closes."""
-    if "collector" in situation.unread:
-        return []
-    findings = [case.finding for case in found]
-    return [*_present(findings, situation), *_ended(findings, situation, rules)]
+    """Those that this pass has found, and those that it closes or watches."""
+    findings, changed = [case.finding for case in found], []
+    if "collector" not in situation.unread:
+        changed = [*_present(findings, situation), *_ended(findings, situation, rules)]
+    # An incident seems to be over only for as long as each pass shows that.
+    judged = {incident.id for incident in changed}
+    unjudged = (each for each in situation.history.incidents.values() if each.id not in judged)
+    return [*changed, *(replace(each, recovering=False) for each in unjudged if each.recovering)]
 
 
 def _present(findings: Sequence[Finding], situation: Situation) -> Iterator[Incident]:
@@ -86,7 +89,7 @@ def _ended(
             result = _result(incident, made[incident.id], situation, rules)
         if result:
             yield replace(incident, closed=situation.time, result=result)
-        elif not incident.recovering:
+        elif incident.id not in situation.awaited:
             yield replace(incident, recovering=True)
 
 

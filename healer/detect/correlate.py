@@ -50,7 +50,7 @@ def _cause_of(
 def _with_supports(party: Party) -> Iterator[Party]:
     """What a party cannot work without: its host, a slot's startd, and a path's two ends."""
     if party.type == "path":
-        schedd, _, node = party.name.partition(" to ")
+        schedd, node = party.ends
         yield from _with_supports(Party("schedd", schedd))
         yield from _with_supports(Party("startd", node))
     elif party.name and party.type not in ("pool", "user", "job", "healer"):

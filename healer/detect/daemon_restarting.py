@@ -302,5 +302,5 @@ KIND = Traits(
     depth=40,
     depth_of=lambda it: 7 if it.subject.type in ("host", "master") else None,
     stops=its_subject,
-    takes_neighbours=True,
+    absorbs_adjacent_lines=True,
 )

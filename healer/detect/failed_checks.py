@@ -73,7 +73,7 @@ def _of_node(snapshot: Snapshot, slot: Ad, checks: Sequence[Check]) -> Finding:
         + f"Also failing: {some(others)}. "
         * bool(others)
         + f"The node starts no new {_KEPT_OFF.get(first.kind, 'job')}. "
-        "The check stops no running job.",
+        "This check does not stop running jobs.",
         f"{_ADVICE[first.kind]} {_REOPENS}",
         tuple(Evidence("collector", f"{slot.name}: {each.name}: {each.why}") for each in checks),
         affected=tuple(

@@ -30,7 +30,7 @@ def tell(
     snapshot: Snapshot, found: Sequence[Finding], notes: Sequence[Note]
 ) -> Iterator[Finding | Note | Unread]:
     """The detectors' findings with what the catalogue adds to them, and all else in the logs."""
-    accounts = [Account(f, None, kinds.declared()[f.kind].takes_neighbours) for f in found]
+    accounts = [Account(f, None, kinds.declared()[f.kind].absorbs_adjacent_lines) for f in found]
     # On a live pool, and beside a detector's proof, lines alone are no more than a lead.
     doubted = snapshot.live or any(not finding.lead for finding in found)
     spoken = {finding.kind for finding in found}

@@ -62,7 +62,7 @@ class Traits:
     needs: Callable[[Finding, Snapshot], Iterable[Sequence[Party]]] = subject_or_slots
 
     depth_in_logs: int | None = None  # if it differs among lines that stand side by side
-    takes_neighbours: bool = False  # whatever is logged beside its lines is its reason
+    absorbs_adjacent_lines: bool = False  # whatever is logged beside its lines is its reason
 
 
 @cache
@@ -98,4 +98,4 @@ def depth_in_logs(kind: str) -> int:
 
 def explains_neighbour(kind: str, other: str) -> bool:
     """Whether lines of the other kind, beside a finding's own, belong to that finding."""
-    return declared()[kind].takes_neighbours or depth_in_logs(kind) <= depth_in_logs(other)
+    return declared()[kind].absorbs_adjacent_lines or depth_in_logs(kind) <= depth_in_logs(other)

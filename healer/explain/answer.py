@@ -69,7 +69,9 @@ def _lines(answer: Explanation) -> Iterator[str]:
     yield from text.evidence_rows(answer.evidence)
     advice = answer.remedy or _BY_ITSELF.get(answer.outlook, "")
     yield from text.row("Advice", advice)
-    if answer.unread and answer.outlook is not Outlook.NOT_WAITING:
+    # What does not wait needs no judging, but a silent schedd may have a job with the same id.
+    is_settled = answer.outlook is Outlook.NOT_WAITING
+    if unread := [e for e in answer.unread if not is_settled or e.source.startswith("schedd:")]:
         yield from ("", _PARTLY_READ) if advice else ()
-        yield from text.unread_rows(answer.unread[: text.NOTES])
+        yield from text.unread_rows(unread[: text.NOTES])
         yield from text.row("", text.TO_CHECK_ACCESS)

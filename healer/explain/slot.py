@@ -21,6 +21,7 @@ from healer.model.snapshot import Snapshot
 from healer.model.words import amount, figure, span
 
 _URGENCY = (Standing.STUCK, Standing.PENDING, Standing.UNKNOWN, Standing.LIMITED)
+_FENCES_NAMED = 3
 _PASSING = 600  # seconds after which a slot that changes hands is stuck
 
 
@@ -90,9 +91,10 @@ def _fenced(slot: Ad, bit: int, snapshot: Snapshot) -> Said | None:
     """Idle jobs fit it, and a fence keeps each of them off."""
     ids = {name for shape in snapshot.shapes if shape.fenced & bit for name in shape.fences}
     here = (f for f in snapshot.fences if slot.node in f.scope.nodes or not f.scope.nodes)
-    if not (fence := next((each for each in here if each.id in ids), None)):
+    said = [f"fence {f.id} keeps {f.in_words}, {f.because}" for f in here if f.id in ids]
+    if not said:
         return None
-    text = f"is free because fence {fence.id} keeps {fence.in_words}, {fence.because}"
+    text = f"is free because {'; or because '.join(said[:_FENCES_NAMED])}"
     return "fenced", Outlook.LATER, text, "To see what to fix, and the fence's end: `healer status`"
 
 

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from shlex import quote
 from typing import Any
 
+from healer.analysis.directory import explain_command
 from healer.explain import clauses
 from healer.explain.answer import Explanation, Outlook
 from healer.expressions import quote as literal
@@ -89,8 +90,8 @@ def routed_as(job: Ad, schedd: Ad) -> tuple[str, str] | None:
     """What became of a job that the Job Router has taken, and where to look."""
     if job.text("Managed") != "External" or not (copy := job.text("RoutedToJobId")):
         return None
-    command = f"healer explain {quote(copy)} --schedd {quote(schedd.label)}"
-    remedy = f"Ask about the copy, in this schedd unless the route names another: `{command}`."
+    command = explain_command(quote(copy), schedd.label)
+    remedy = f"Ask about the copy, in this schedd unless the route names another: {command}."
     return f"the Job Router has handed it on as job {copy}", remedy
 
 

@@ -14,16 +14,24 @@ from healer.matching.syntax import Form, mentions, outline
 
 START_VANILLA = "START_VANILLA_UNIVERSE"
 EXCLUDING = ("NEGOTIATOR_SLOT_CONSTRAINT", "NEGOTIATOR_JOB_CONSTRAINT", START_VANILLA)
-# Each condition that healer's 50-fence.conf adds to START_VANILLA_UNIVERSE is one of these.
-_OURS = re.compile(r'\b(?:SLOT|SCHEDD|JOB)\.Healer|^true$|^JOB\.User != ""$')
+# The conditions that healer's 50-fence.conf adds to START_VANILLA_UNIVERSE are these two, and those
+# that read an attribute of healer's own and, beside that, only these others.
+_ALWAYS_TRUE = ("true", 'JOB.User != ""')
+_ALSO_READ = {"Draining", "UpdateSequenceNumber", "RequestGPUs", "WantContainer", "WantDocker"}
 
 
 def sites_own(knob: str, text: str) -> str:
     """A knob's value without healer's part. Fences are matched apart, in `fences.py`."""
-    if knob.upper() != START_VANILLA or not _OURS.search(text):
+    if knob.upper() != START_VANILLA or ".Healer" not in text:
         return text
-    own = [each for each in _conditions(text) if not _OURS.search(each)]
+    own = [each for each in _conditions(text) if not _is_ours(each)]
     return own[0] if len(own) == 1 else " && ".join(f"({each})" for each in own)
+
+
+def _is_ours(condition: str) -> bool:
+    names = set(re.findall(r"\b(?:SLOT|SCHEDD|JOB)\.(\w+)", condition, re.IGNORECASE))
+    others = {name for name in names if not name.startswith("Healer")}
+    return condition in _ALWAYS_TRUE or (others < names and others <= _ALSO_READ)
 
 
 def _conditions(text: str) -> list[str]:

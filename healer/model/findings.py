@@ -96,6 +96,11 @@ class Party:
         return cls("path", f"{schedd} to {node}")
 
     @property
+    def ends(self) -> tuple[str, ...]:
+        """A path's schedd and node. No other party has any."""
+        return self.name.partition(" to ")[::2] if self.type == "path" else ()
+
+    @property
     def in_words(self) -> str:
         """For the types whose name alone could be anything."""
         if self.type == "nodes":

@@ -27,14 +27,14 @@ class Publisher:
         self,
         store: Store,
         settings: Settings,
-        patience: float = BACKGROUND_WAIT,
+        timeout: float = BACKGROUND_WAIT,
         pasteable: Callable[[str], str] = str,
     ) -> None:
         """`pasteable` completes the commands in notices and on the page."""
         self.settings = settings
         self.reloaded = True
         self._store = store
-        self._delivery = Delivery(store, patience, pasteable)
+        self._delivery = Delivery(store, timeout, pasteable)
         self._exporter: Exporter | None = None
         self._pasteable = pasteable
         self._page: Page | None = None

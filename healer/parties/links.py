@@ -50,7 +50,7 @@ def locate(links: Sequence[Link]) -> dict[Party, list[Link]]:
 def scope_of(subject: Party) -> Scope | None:
     """What a fence must keep apart, when a node or a path is at fault."""
     if subject.type == "path":
-        schedd, _, node = subject.name.partition(" to ")
+        schedd, node = subject.ends
         return Scope(schedds=(schedd,), nodes=(node,))
     return Scope(nodes=(subject.name,)) if subject.type == "startd" else None
 

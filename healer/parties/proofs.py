@@ -15,7 +15,7 @@ from functools import cached_property
 from itertools import groupby
 
 from healer.analysis import contrast
-from healer.analysis.contrast import Controls, between, did_well, follows, margin, patience
+from healer.analysis.contrast import Controls, between, did_well, follows, margin, survival_seconds
 from healer.analysis.recurrence import grouped
 from healer.analysis.tallies import commonest_reason, sort_of
 from healer.model.findings import Party
@@ -85,7 +85,7 @@ def judge(
 
 def decided(record: Sequence[Outcome]) -> list[Outcome]:
     """The attempts in one place that have failed or done well."""
-    wait = patience(failed(record)[-20:])
+    wait = survival_seconds(failed(record)[-20:])
     return [each for each in record if each.end is End.FAILED or did_well(each, wait)]
 
 

@@ -124,19 +124,15 @@ def _nodes_named(found: Finding, listed: Mapping[str, object]) -> set[str]:
         gone = subject.type == "host" and each.kind is Kind.DAEMON_DOWN
         if subject.type == "startd" or gone or (subject.type == "host" and subject.name in listed):
             names.add(subject.name)
-    return names | {_far_end(found)} - {""}
-
-
-def _far_end(found: Finding) -> str:
-    """The node of a path."""
-    return found.subject.name.partition(" to ")[2] if found.subject.type == "path" else ""
+    return names.union(found.subject.ends[1:])
 
 
 def _state(name: str, signs: set[str], findings: Sequence[Finding], hold: Hold | None) -> str:
     if hold:
         signs = signs - {"quarantined"} | {"on-trial" if hold.admitted else "quarantined"}
     for found in findings:
-        if name not in (found.subject.name, _far_end(found)) and found.subject.type != "nodes":
+        subject = found.subject
+        if name not in (subject.name, *subject.ends[1:]) and subject.type != "nodes":
             continue
         if found.lead:
             signs.add("suspect")

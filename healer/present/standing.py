@@ -42,7 +42,7 @@ class Standing(Generic[D]):
 
     def rows(self) -> Iterator[tuple[str, str]]:
         if self.recovering:
-            yield "Now", steps.RECOVERING
+            yield "Now", steps.SEEMS_OVER
             return
         made = self.worth_telling()
         groups = steps.actions(made)

@@ -21,7 +21,7 @@ NO_RECEIVER = (
     "Nobody was notified, because no mail or webhook address is set "
     "(`notify_urls` or `webhooks` in healer.toml)."
 )
-RECOVERING = (
+SEEMS_OVER = (
     "healer no longer sees this problem, so you need not act. It keeps the incident open for a "
     "while, to be sure."
 )
@@ -151,12 +151,16 @@ def cures_under_way(made: Group) -> list[str]:
     return sorted(filter(None, _under_way(made) - _CONTAINING - _TESTING - {"reconfig"}))
 
 
+def can_wait(made: Group) -> bool:
+    """healer is doing what the advice would have a person do."""
+    return not _SAME_AS_THE_ADVICE.isdisjoint(cures_under_way(made))
+
+
 def advice(said: str, made: Group, *, recovering: bool = False) -> str:
     """A finding's advice, with the condition under which it applies now."""
     if said and recovering:
         return f"Only if it comes back: {said}"
-    can_wait = said and set(cures_under_way(made)) & _SAME_AS_THE_ADVICE
-    return f"Only if healer's action does not help: {said}" if can_wait else said
+    return f"Only if healer's action does not help: {said}" if said and can_wait(made) else said
 
 
 def whose_move(made: Group) -> str:
@@ -196,7 +200,7 @@ def notice(made: Iterable[D], finding: Finding, *, receivers: bool) -> str:
 
 
 def needs_a_person(problem: Finding | Story) -> bool:
-    """Jobs that a node has lost run again by themselves, when their leases end."""
+    """Every open problem does, except lost jobs: they run again when their leases end."""
     if isinstance(problem, Story) and problem.is_past:
         return False
     return (problem.kind, problem.cause) != (Kind.JOBS_DISCONNECTING, "stranded")

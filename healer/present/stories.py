@@ -8,11 +8,12 @@ from typing import Any
 
 from healer.analysis.recurrence import grouped
 from healer.model.findings import Kind, Party
+from healer.model.report import Report
 from healer.model.stories import Fate, Hit, Step, Story, Telling
 from healer.model.words import amount, span, stamp
 from healer.present.glossary import deed, fixed_by, objection, problem
-from healer.present.steps import NO_RECEIVER
-from healer.present.text import brief, moment, row
+from healer.present.steps import NO_RECEIVER, SEEMS_OVER
+from healer.present.text import UNTESTED, brief, moment, row
 
 _USERS_SHOWN, _RANGES_SHOWN, _STEPS_SHOWN = 10, 12, 30
 
@@ -83,7 +84,8 @@ def open_cause(telling: Telling) -> Story | None:
     saved while what held them goes on."""
     story, related = telling.story, telling.still_open
     is_unsolved = story.closed and (not story.is_fixed or story.kind == Kind.JOBS_HELD)
-    lasting = sorted((e for e in related if not e.is_past), key=lambda e: e.kind == Kind.JOBS_HELD)
+    lasting = [each for each in related if not each.is_past]
+    lasting.sort(key=lambda each: (each.lead, each.kind == Kind.JOBS_HELD))
     return next(iter(lasting), None) if is_unsolved else None
 
 
@@ -104,8 +106,8 @@ def ending(telling: Telling) -> str:
         return f"{after} test showed that it works again. {calm}."
     if story.result == "superseded":
         return (
-            f"It became part of another incident. No incident about {place(story)} is open now, "
-            "so there is nothing to repair for this one. For all that is open: `healer status`"
+            f"It became part of another incident. healer has no open problem on {place(story)} "
+            "now. If the cause is elsewhere and still open, `healer status` shows what to do."
         )
     if story.result == "forgotten":
         return (
@@ -116,6 +118,15 @@ def ending(telling: Telling) -> str:
         f"healer no longer sees the problem, but has not verified a fix. {calm}, "
         "unless it comes back."
     )
+
+
+def why_unseen(story: Story, report: Report) -> str:
+    """For an open incident that the last pass has not found."""
+    if story.is_recovering:
+        return SEEMS_OVER
+    if any(incident.id == story.id for incident in report.contained):
+        return f"healer keeps new jobs away from it. {UNTESTED}"
+    return "healer could not check it the last time that it looked."
 
 
 def period(story: Story, now: float) -> str:

@@ -41,7 +41,7 @@ UNTESTED = (
     "No test has shown yet that this is fixed, so follow the advice. When a test succeeds, healer "
     "lets the jobs run there again."
 )
-_EARLIER = "Earlier problems that may not be fixed. No job fails now, because jobs are kept away."
+_EARLIER = "Earlier problems that may not be fixed. healer keeps new jobs away from them."
 _LABEL_WIDTH = 11
 _ECHO = 30  # evidence repeats the details if they hold this many of its last characters
 _GLUE = "\0"  # stands for the spaces of a command, which must stay on one line
@@ -54,6 +54,7 @@ _NAMES = re.compile(r"^job \S+|\S+@[^\s:]+|\w+ ago$")
 _REPEATS = re.compile(r" \(x([\d,]+)\)$")
 _OUT_BY_A_FAULT = ("broken", "unhealthy", "refusing", "drained")
 _DAEMON_IS_OUT = (Kind.DAEMON_DOWN, Kind.DAEMON_RESTARTING, Kind.SCHEDD_UNRESPONSIVE)
+_NO_ANSWER = (*_DAEMON_IS_OUT, Kind.BAD_ADDRESS, Kind.NEGOTIATOR_STALLED)
 
 
 def safe(lines: Iterable[str]) -> str:
@@ -116,7 +117,7 @@ def _lines(report: Report, everything: bool) -> Iterator[str]:
     # The verdict counts the lines that were not understood, and notes quote them.
     yield from unread_rows([item for item in unread if item.source != NOT_UNDERSTOOD])
     if report.live and any(item.source != NOT_UNDERSTOOD for item in unread):
-        yield from row("", about_unread(report))
+        yield from row("Advice", about_unread(report))
     hidden = len(report.unread) - len(unread)
 
     findings = sorted(report.findings, key=urgency)
@@ -201,7 +202,8 @@ def what_to_do(findings: Iterable[Finding]) -> str:
 def _what_to_do(report: Report) -> str:
     readers = set(map(notes.reader, report.notes))
     if report.findings or report.contained:
-        return what_to_do([*report.findings, *(each.finding for each in report.contained)])
+        left = [each for each in report.findings if not steps.can_wait(_steps_on(each, report))]
+        return what_to_do([*left, *(each.finding for each in report.contained)])
     if any(item.source != NOT_UNDERSTOOD for item in report.unread):
         return "What to do: follow the advice above, and then run this report again."
     if report.unread:
@@ -244,11 +246,11 @@ def unread_rows(unread: Sequence[Unread]) -> Iterator[str]:
 
 
 def about_unread(report: Report) -> str:
-    """`doctor` has nothing to add about a host that is known to have a problem."""
-    troubled = {finding.subject.machine for finding in report.findings}
+    """`doctor` has nothing to add about a host that is known not to answer."""
+    troubled = {each.subject.machine for each in report.findings if each.kind in _NO_ANSWER}
     silent = sorted({host_in(whose(item.source)) for item in report.unread})
     if troubled.issuperset(silent):
-        return f"The problem on {some(silent)}, described below, is the likely reason."
+        return f"The likely reason is the problem on {some(silent)}, so look at that first."
     return TO_CHECK_ACCESS
 
 
@@ -365,10 +367,16 @@ def _extent(finding: Finding, report: Report) -> str:
     return when + f"; affects {', '.join(size)}" * bool(size)
 
 
-def describe(finding: Finding, report: Report, *, everything: bool = False) -> Iterator[str]:
-    incident, made = report.incident(finding), report.decisions_on(finding)
+def _steps_on(finding: Finding, report: Report) -> list[Decision]:
+    """What a mere report would only plan, an armed service is about to do."""
+    made = report.decisions_on(finding)
     if report.service_acts and not report.applied:
-        made = [replace(e, reason=Reason.READY) if is_only_planned(e) else e for e in made]
+        return [replace(e, reason=Reason.READY) if is_only_planned(e) else e for e in made]
+    return made
+
+
+def describe(finding: Finding, report: Report, *, everything: bool = False) -> Iterator[str]:
+    incident, made = report.incident(finding), _steps_on(finding, report)
     standing = Standing(finding, incident, made, report.history, report.time, everything)
     yield _headline([finding], report)
     yield from row("When", _extent(finding, report))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from healer.errors import BadInput, StoreError
+from healer.model.findings import Party
 from healer.model.stories import Hit, Step, Story, Telling
 from healer.model.words import DAY
 from healer.store.folder import Folder
@@ -162,16 +163,18 @@ class Stories:
             return None
         hits = self.hits("incident = ?", incident, most=most_jobs, skip=skip)
         steps = self.steps("incident = ?", incident)
-        nearby = self._related(story), self.open_beside(story)
+        nearby = self._related(story), self.open_at_same_place(story)
         return Telling(story, steps, hits, self.fates(incident), *nearby)
 
-    def open_beside(self, story: Story) -> list[Story]:
-        """The other open incidents about its subject, or about one of a group's nodes."""
-        nodes = self.parties(story.id, "node") if story.subject_type == "nodes" else [story.subject]
+    def open_at_same_place(self, story: Story) -> list[Story]:
+        """The other open incidents about its subject, host, ends or group of nodes."""
+        subject = Party(story.subject_type, story.subject)
+        names = [subject.name, subject.machine, *subject.ends]
+        names += self.parties(story.id, "node") if subject.type == "nodes" else ()
+        given = "(SELECT value FROM json_each(?2))"
         named = "SELECT incident FROM parties WHERE type = 'node' AND name IN"
-        there = f"id IN ({named} (SELECT value FROM json_each(?)))"
-        where = f"closed = 0 AND id != ? AND (subject = ? OR {there})"
-        return self.stories(where, story.id, story.subject, json.dumps(nodes))
+        where = f"closed = 0 AND id != ?1 AND (subject IN {given} OR id IN ({named} {given}))"
+        return self.stories(where, story.id, json.dumps(names))
 
     def _related(self, story: Story) -> list[Story]:
         there = "id IN (SELECT incident FROM parties WHERE type = 'node' AND name = ?)"

@@ -27,3 +27,8 @@ def test_the_sites_own_rule_is_left(own):
 def test_a_later_file_may_add_to_it():
     value = f"({after_the_fence_file('SLOT.Cpus > 8')}) && JOB.RequestMemory < 9"
     assert sites_own(START_VANILLA, value) == "(SLOT.Cpus > 8) && (JOB.RequestMemory < 9)"
+
+
+def test_a_sites_rule_may_read_healers_attributes():
+    own = "SLOT.Cpus > 8 || JOB.HealerCanary =!= undefined"
+    assert sites_own(START_VANILLA, after_the_fence_file(own)) == own

@@ -12,7 +12,7 @@ from dataclasses import replace
 from healer.act.quarantine import carriers, marks, probation
 from healer.analysis import attempts, canaries
 from healer.analysis.attempts import Attempts
-from healer.analysis.contrast import did_well, patience
+from healer.analysis.contrast import did_well, survival_seconds
 from healer.analysis.tallies import sort_of
 from healer.decide.situation import canary_schedd, slots_of
 from healer.model.ad import Ad
@@ -47,7 +47,7 @@ def amended(hold: Hold, snapshot: Snapshot) -> Amendment | None:
     skew = slots_of(hold.target, snapshot)[0].skew
     if probation.has_lost_its_flag(hold, snapshot) and now + skew < (hold.ends or 0):
         closed = replace(hold, admitted=0, passed=0, written=now)
-        return Amendment(closed, "the startd had forgotten it, as after a restart; it stays closed")
+        return Amendment(closed, "the startd had lost it, as in a restart, so healer set it again")
     on_probation = hold.probation and not hold.repair
     return (on_probation and _next_step(hold, snapshot, skew)) or _copy_anew(hold, snapshot)
 
@@ -84,7 +84,7 @@ def _next_step(hold: Hold, snapshot: Snapshot, skew: float) -> Amendment | None:
         if not is_its_own_fault(failure, earlier, snapshot):
             return _relapse(hold, failure, now, skew)
     # The last to start, for the first victims were running already, and so lived longer.
-    wait = patience(earlier[-_LATEST:]) if earlier else _UNDER_WAY
+    wait = survival_seconds(earlier[-_LATEST:]) if earlier else _UNDER_WAY
     if good := sum(did_well(each, wait) and hold.needs in ("", each.needs) for each in tried):
         if hold.passed + good >= GOOD_JOBS:
             over = replace(hold, until=now, probation=0)

@@ -103,7 +103,7 @@ class Verdicts:
         silent = self._snapshot.schedd.keys() - self._snapshot.queues.keys()
         silent |= {schedd.name for schedd in self._suspects.asked if schedd not in self._told}
         before = BROKEN.recall(self._snapshot).items()
-        kept = {name: since for name, since in before if name.partition(" to ")[0] in silent}
+        kept = {name: since for name, since in before if Party("path", name).ends[0] in silent}
         broken = {path.name: path.broken_since for path in self.paths.values() if path.broken_since}
         return BROKEN.keep(kept | broken)
 

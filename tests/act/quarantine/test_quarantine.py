@@ -152,7 +152,7 @@ def test_the_pool_is_never_shut_down_and_a_dropped_flag_is_set_again(start_pool)
 
     def flagged_again():
         pool.healer("run-once", "--apply")
-        return any("had forgotten it" in (record.get("text") or "") for record in pool.audit())
+        return any("had lost it" in (record.get("text") or "") for record in pool.audit())
 
     wait_for(flagged_again, every=3)
     assert closed(pool, shut)
