@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from healer import outlets
@@ -11,9 +10,9 @@ from healer.cli import options
 from healer.decide.guards import GUARDS
 from healer.decide.incidents import healed_at
 from healer.errors import BadInput
-from healer.model.decisions import APPROVABLE, Outcome, Reason
+from healer.model.decisions import Outcome, Reason
 from healer.model.findings import Kind
-from healer.model.history import History, Incident, Verdict
+from healer.model.history import Incident, Verdict
 from healer.model.stories import Story, Telling
 from healer.model.words import DAY, span, stamp
 from healer.present import in_force, json, steps, stories, text
@@ -45,24 +44,23 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
             "--since 7d`. An id from `healer report` is known only after `healer run-once` or the "
             "service has recorded it"
         )
-    telling = telling or Telling(_bare(incident))
-    story, receivers = telling.story, outlets.has_receivers(settings)
-    is_open = incident is not None and not story.closed
-    ahead, when = (stories.ending(telling), None)
-    history, verdicts = store.history(now), incident.verdicts if incident else ()
-    if incident and is_open:
+    telling, history = telling or Telling(_bare(incident)), store.history(now)
+    story = telling.story
+    standing, ahead, when = None, stories.ending(telling), None
+    if incident and not story.closed:
         standing = Standing.of(incident, history, now, everything=everything)
-        ahead, when = _next(replace(incident, verdicts=(*standing.worth_telling(),)), history, now)
-    told = stories.told(telling.steps, receivers=receivers)
+        ahead, when = _next(incident, standing)
+    told = stories.told(telling.steps, receivers=outlets.has_receivers(settings))
     if output_format == "json":
         records = search(folder, name.encode(), story.opened - DAY)
+        verdicts = _judged(incident.verdicts if incident else ())
         document = stories.as_json(story) | (as_json(incident) if incident else {})
         document |= stories.jobs_as_json(telling) | {
             "verdict": story.result if story.closed else "open",
             "next": {"text": ahead, "time": when and stamp(when)},
             "told": told,
             "related": [other.id for other in telling.related],
-            "guards": [{"action": v.action, "verdicts": _guards(v)} for v in _judged(verdicts)],
+            "guards": [{"action": v.action, "verdicts": _guards(v)} for v in verdicts],
             "story": [record for record in records if record.get("incident") == name],
         }
         options.answer(output_format, document, [])
@@ -71,23 +69,31 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     lines += _what_was_seen(story, incident, now, everything=everything)
     lines += stories.job_lines(telling, everything=everything)
     lines += text.rows(("In force", line) for line in in_force.of_incident(history, name, now))
-    if incident and is_open and not incident.recovering:
-        if not any(hold.incident == name for hold in history.standing):
-            lines += text.rows(each for each in standing.rows() if each[0] == "Now")
-        lines += _decisions(standing.worth_telling(), now, everything=everything)
-    elif not story.is_fixed:
-        lines += text.row("Action", stories.deeds(story))
+    lines += _what_healer_does(story, standing)
     lines += text.row("Notice", told)
-    if is_open:
-        advice = steps.advice(story.advice, verdicts, recovering=story.is_recovering)
-        lines += [*text.row("Advice", advice), *text.row("Next", ahead)]
+    if standing:
+        lines += [*text.row("Advice", standing.advice(story.advice)), *text.row("Next", ahead)]
     else:
-        lines += text.rows(("Ending", said) for said in stories.whole_ending(telling))
-        if _may_return(story) and not stories.open_cause(telling):
-            lines += text.row("", steps.advice(story.advice, (), recovering=True))
+        lines += _how_it_ended(telling)
     lines += text.rows(("Related", stories.heading(other)) for other in telling.related)
     lines += ["", "What happened (UTC)", *stories.step_lines(telling.steps, everything=everything)]
     options.answer(output_format, {}, lines)
+
+
+def _what_healer_does(story: Story, standing: Standing[Verdict] | None) -> Iterator[str]:
+    if standing and not standing.recovering:
+        if not standing.own_holds:
+            yield from text.rows(each for each in standing.rows() if each[0] == "Now")
+        made = standing.worth_telling()
+        yield from _decisions(made, standing.now, everything=standing.everything)
+    elif not story.is_fixed:
+        yield from text.row("Action", stories.deeds(story))
+
+
+def _how_it_ended(telling: Telling) -> Iterator[str]:
+    yield from text.rows(("Ending", said) for said in stories.whole_ending(telling))
+    if _may_return(telling.story) and not stories.open_cause(telling):
+        yield from text.row("", steps.advice(telling.story.advice, (), recovering=True))
 
 
 def _what_was_seen(
@@ -144,32 +150,31 @@ def _guards(verdict: Verdict) -> dict[str, str]:
     return words
 
 
-def _next(incident: Incident, history: History, now: float) -> tuple[str, float | None]:
-    made = [a for a in history.attempts if a.incident == incident.id and a.is_treatment]
-    reasons = {verdict.reason for verdict in incident.verdicts}
-    if reasons.intersection(APPROVABLE) and not incident.recovering:
-        return steps.to_approve(incident.verdicts, incident.id), None
-    if made and incident.recovering and (when := healed_at(incident, made[-1], ACTIONS)):
-        until = f"until {text.moment(when)} UTC" if when > now else "a little longer"
-        return (
-            f"It seems to be fixed, so you need not act. healer watches {until} to be sure.",
-            when,
-        )
+def _next(incident: Incident, standing: Standing[Verdict]) -> tuple[str, float | None]:
+    """What comes next, and when."""
+    verdicts, now = standing.worth_telling(), standing.now
+    made = [a for a in standing.history.attempts if a.incident == incident.id and a.is_treatment]
     if incident.recovering:
-        return steps.SEEMS_OVER, None
+        if not (when := healed_at(incident, made[-1], ACTIONS) if made else None):
+            return steps.SEEMS_OVER, None
+        until = f"until {text.moment(when)} UTC" if when > now else "a little longer"
+        said = f"It seems to be fixed, so you need not act. healer watches {until} to be sure."
+        return said, when
+    if standing.is_half_tested:
+        return steps.HALF_TESTED, None
+    if steps.waits_for_approval(verdicts):
+        return steps.to_approve(verdicts, incident.id), None
     is_due = steps.needs_a_person(incident.finding)
     own = "Follow the advice above." if is_due else "No action is needed."
-    move = steps.whose_move(incident.verdicts) or own
-    if any(hold.incident == incident.id for hold in history.fences):
-        trial = "healer lets one job run there now and then. When one succeeds, all may run again."
+    move = steps.whose_move(verdicts) or own
+    if any(hold.fence for hold in standing.own_holds):
+        trial = "healer lets one job run there now and then. When two succeed, all may run again."
         return f"{move} {trial}", None
-    if timed := [verdict for verdict in incident.verdicts if verdict.until]:
-        first = min(timed, key=lambda verdict: verdict.until or 0)
-        when = first.until or now
-        return f"{move} healer decides on its next step in {span(when - now)}.", when
-    if any(map(text.is_only_planned, incident.verdicts)):
+    if timed := [verdict.until for verdict in verdicts if verdict.until]:
+        return f"{move} healer decides on its next step in {span(min(timed) - now)}.", min(timed)
+    if any(map(text.is_only_planned, verdicts)):
         return text.TO_APPLY, None
-    if made and any(v.reason is Reason.SENT and not v.is_notice for v in incident.verdicts):
+    if made and any(v.reason is Reason.SENT and not v.is_notice for v in verdicts):
         when = made[-1].time + made[-1].wait
         return f"{move} The result is due by {text.moment(when)} UTC.", when
     return f"{move} healer closes the incident when the problem ends.", None

@@ -6,14 +6,15 @@ import click
 
 from healer.cli import options
 from healer.cycle import Mode, run_pass
-from healer.model.findings import Kind
+from healer.model.findings import Finding, Kind
 from healer.model.words import amount, stamp
 from healer.present import json, text
+from healer.present.glossary import problem
 from healer.present.nodes import as_json, as_lines, needing_attention, nodes_of
 from healer.settings import Settings
 from healer.site import Site
 
-_SHOWN = 20
+_SHOWN, _OTHERS_SHOWN = 20, 5
 
 
 @click.command()
@@ -49,16 +50,22 @@ def nodes(settings: Settings, output_format: str, everything: bool) -> int:
             text.about_unread(report),
         ]
     named = {found.key for node in every for found in node.findings}
-    if elsewhere := sum(found.key not in named for found in report.findings):
-        others = amount(elsewhere, "problem")
-        lines += [f"healer also sees {others} outside the nodes. For advice: `healer report`"]
+    elsewhere = sorted((f for f in report.findings if f.key not in named), key=text.urgency)
     shown = listed if everything else listed[:_SHOWN]
     lines += (line for node in shown for line in as_lines(node, report))
     if len(shown) < len(listed):
         lines += ["", "Add --all to see the rest."]
+    if elsewhere:
+        lines += ["", f"healer also sees {amount(len(elsewhere), 'problem')} outside the nodes."]
+        lines += (f"  {_headline(found)}" for found in elsewhere[:_OTHERS_SHOWN])
+        lines += ["For the details, and what to do about that: `healer report`"]
     if troubled:
         lines += ["", "What to do: follow the advice or the next step for each node, from the top."]
     elif not (report.unread or elsewhere):
         lines += ["healer sees no problem on any node. No action is needed."] * bool(every)
     options.answer(output_format, document, lines)
     return 3 if report.unread else 0
+
+
+def _headline(found: Finding) -> str:
+    return problem(found.kind, found.cause, found.subject.in_words, lead=found.lead)

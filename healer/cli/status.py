@@ -92,7 +92,7 @@ def status(settings: Settings, output_format: str, everything: bool) -> None:
         if not (pause or history.standing or history.repairs):
             lines[-1] += " No action is needed."
     lines += _ended_lately(settings, now)
-    lines += _what_to_do(history, outlets.has_receivers(settings))
+    lines += _what_to_do(history, now, outlets.has_receivers(settings))
     options.answer(output_format, document, lines)
 
 
@@ -151,13 +151,12 @@ def _in_force(history: History, now: float) -> Iterator[str]:
         yield from (each for line in lines for each in text.row("-", line, indent=4))
 
 
-def _what_to_do(history: History, receivers: bool) -> Iterator[str]:
+def _what_to_do(history: History, now: float, receivers: bool) -> Iterator[str]:
     if incidents := history.incidents.values():
         made = (verdict for incident in incidents for verdict in incident.verdicts)
         yield ""
         yield from filter(None, [steps.who_was_told(made, receivers=receivers)])
-        left = (e for e in incidents if not (e.recovering or steps.can_wait(e.verdicts)))
-        yield text.what_to_do(each.finding for each in left)
+        yield text.what_to_do(Standing.of(each, history, now) for each in incidents)
     elif history.standing:
         yield from ("", "What to do: nothing. Each quarantine and fence above ends by itself.")
 

@@ -30,8 +30,8 @@ _STRANDED, _CUT_OFF, _RETURNING, _UNASKED = "stranded", "cut-off", "returning", 
 _OUTLOOKS = {  # of the jobs that get only a note
     _RETURNING: "The startd answers again and still has the jobs, so contact should soon return.",
     _UNASKED: (
-        "This happens when a node leaves the pool, as a glidein does. Each job runs again when its "
-        "lease ends."
+        "This happens when a node stops reporting, or leaves the pool as a glidein does. Each job "
+        "runs again when its lease ends."
     ),
 }
 

@@ -35,8 +35,8 @@ _LOOK_AT = {
     "path": "Check the firewall between the access point and the node.",
     "site": "Send this error to the admins of that site.",
 }
-_RELEASE = "it is safe to release them, because they never ran."
-_RELEASE_AGAIN = "ask their owners before you release them, because they will run from the start."
+_RELEASE = "That is safe, because they never ran."
+_RELEASE_AGAIN = "Ask their owners first, because the jobs will run again from the start."
 _SCHEDDS_NAMED = 3
 # Where a transfer's hold reason names both ends, before it says what went wrong.
 _ENDS_OF_TRANSFER = re.compile(
@@ -110,10 +110,11 @@ def _advice(blame: Blame, *, ran: bool, is_harmless: bool) -> str:
     look = _LOOK_AT.get(blame.subject.type, of_a_node)
     release = _RELEASE_AGAIN if ran else _RELEASE
     if blame.over:
-        return f"Jobs have succeeded there since, so only the held jobs are left. Now {release}"
+        return f"A job has succeeded there since, so you can release the held jobs. {release}"
     if is_harmless:
-        return f"{look} The held jobs cannot start there now, so they need not wait: {release}"
-    return f"{look} Leave the jobs on hold until that is fixed. After that, {release}"
+        early = "You can release the held jobs now, as they are kept away from the problem."
+        return f"{look} {early} {release}"
+    return f"{look} When that is fixed, release the held jobs. {release}"
 
 
 def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:

@@ -13,8 +13,8 @@ _ON_A_NODE = (
     *(Kind.BLACK_HOLE, Kind.DAEMON_RESTARTING),
 )
 _ON_A_SCHEDD = (Kind.SPLIT_POOL, Kind.BAD_ADDRESS, Kind.SCHEDD_UNRESPONSIVE, Kind.AUTH_DENIED)
-# These say that a slot is unused, and not why.
-_NO_REASON = (Kind.IDLE_WITH_MATCHES, Kind.OUT_OF_SERVICE, Kind.CUSTOM)
+# These do not say why a slot is unused.
+_NO_REASON = (Kind.IDLE_WITH_MATCHES, Kind.OUT_OF_SERVICE, Kind.CUSTOM, Kind.JOBS_DISCONNECTING)
 _HOLDING_SLOTS = (Kind.CLAIMED_IDLE, Kind.TRANSFER_STALLED, Kind.MATCH_CYCLING)
 
 

@@ -7,7 +7,7 @@ from healer.model import repairs
 from healer.model.history import History, Hold
 from healer.model.words import span
 
-_UNTIL_A_TEST_PASSES = "except for a test now and then. It ends when such a test succeeds"
+_UNTIL_A_TEST_PASSES = "except for a test now and then. It ends when two such tests succeed"
 _OVER = "That incident has ended since, so no action is needed."
 
 
@@ -64,14 +64,21 @@ def _hold(hold: Hold, now: float) -> str:
         return f"{name} is switched off for a restart. healer will switch it on again."
     state = "is on trial: it starts one job at a time" if hold.admitted else "is closed to new jobs"
     undo = f"When it is fixed, you can open it: `healer undo {quote(name)}`"
-    return f"{name} {state} ({_terms(hold, now)}). {undo}"
+    return f"{name} {state} ({_terms(hold, now)}).{what_follows(hold)} {undo}"
+
+
+def what_follows(hold: Hold) -> str:
+    """Follows the sentence that says for how long a node is closed."""
+    is_tested = hold.probation and not (hold.admitted or hold.ordered_by)
+    return " Then healer tests it, one job at a time, before it opens it." * bool(is_tested)
 
 
 def _fence(hold: Hold, now: float) -> str:
     assert hold.fence
     until = _terms(hold, now) if hold.ordered_by else _UNTIL_A_TEST_PASSES
     trial = f" It lets job {hold.fence.trial.job} through, as a test." if hold.fence.trial else ""
-    return f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{trial}"
+    passed = " One has succeeded so far." * bool(hold.passed)
+    return f"Fence {hold.id} keeps {hold.fence.in_words}, {until}.{passed}{trial}"
 
 
 def _terms(hold: Hold, now: float) -> str:

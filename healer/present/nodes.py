@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from shlex import quote
 from typing import Any
 
+from healer.model.ad import host_in
 from healer.model.findings import Finding, Kind
 from healer.model.history import Hold, Incident
 from healer.model.outcomes import NodeOutcomes
@@ -49,7 +50,7 @@ _WHY = {
     "unhealthy": "A health check fails, so its START is false.",
     "broken": "The startd has marked some of its cores as broken.",
     "refusing": "Its START is false for every job.",
-    "fenced": "healer keeps the waiting jobs off it. To see why: `healer status`",
+    "fenced": "A fence keeps the waiting jobs off it. To see why: `healer status`",
     "drained": "Somebody has drained it.",
     "unjudged": "A claim on it, or a job that may fit it, could not be checked.",
     "quarantined": "It is closed to new jobs: its ad has HealerQuarantine = true.",
@@ -97,6 +98,9 @@ def nodes_of(report: Report) -> list[Node]:
     listed = report.cores.by_node if report.cores else {}
     holds = {hold.target.name: hold for hold in report.history.closures}
     fenced = {name for hold in report.history.fences for name in in_force.nodes_of(hold)}
+    # A fence for an access point, a user or a server is in force everywhere, and accuses no node.
+    fences = [hold.fence for hold in report.history.fences if hold.fence]
+    is_placed = not fences or any(fence.slots or fence.scope.site for fence in fences)
     about = defaultdict(list)
     for found in report.findings:
         for name in _nodes_named(found, listed):
@@ -105,7 +109,8 @@ def nodes_of(report: Report) -> list[Node]:
     for name in sorted({*listed, *holds, *about}):
         cores = {where: count for where, count in listed.get(name, {}).items() if count}
         findings, hold = about.get(name, ()), holds.get(name)
-        state = _state(name, {*cores, *["fenced"] * (name in fenced)}, findings, hold)
+        signs = {where for where in cores if where != "fenced" or is_placed}
+        state = _state(name, {*signs, *["fenced"] * (name in fenced)}, findings, hold)
         nodes.append(Node(name, state, cores, report.outcomes.get(name), findings, hold))
     return nodes
 
@@ -151,7 +156,8 @@ def _in_force(node: Node, report: Report) -> Iterator[str]:
     if hold := node.hold:
         how = "On trial, with one job at a time," if hold.admitted else "Closed to new jobs"
         who = f" by {hold.ordered_by}: {hold.reason}" if hold.ordered_by else ""
-        yield f"{how} for another {span(max(0, hold.until - report.time))}{who}."
+        left = span(max(0, hold.until - report.time))
+        yield f"{how} for another {left}{who}.{in_force.what_follows(hold)}"
     yield from in_force.on_node(report.history, node.name, report.time)
 
 
@@ -210,12 +216,23 @@ def as_lines(node: Node, report: Report) -> Iterator[str]:
         yield from row("Next", UNTESTED)
     elif node.needs_attention and not node.findings:
         if node.state not in TROUBLES:
-            yield from row("Problem", _NOT_THE_NODE)
+            yield from row("Problem", _why_jobs_failed(node, report))
         yield from row("Next", f"To learn more: `healer explain {quote(node.name)}`")
+
+
+def _why_jobs_failed(node: Node, report: Report) -> str:
+    fenced = (name for hold in report.history.fences for name in in_force.nodes_of(hold))
+    if other := next((name for name in fenced if host_in(name) == host_in(node.name)), None):
+        return (
+            f"healer keeps jobs off another startd on this host, {other}, so this one may have "
+            "the same problem. For what to fix: `healer status`"
+        )
+    return _NOT_THE_NODE
 
 
 def _contained_on(node: Node, report: Report) -> list[Incident]:
     """Those of the fences and the quarantine there."""
     fences = (hold for hold in report.history.fences if node.name in in_force.nodes_of(hold))
     ids = {hold.incident for hold in (*fences, node.hold) if hold}
-    return [incident for incident in report.contained if incident.id in ids]
+    told = {found.kind for found in node.findings}
+    return [each for each in report.contained if each.id in ids and each.finding.kind not in told]

@@ -62,7 +62,7 @@ def _ahead(story: Story, history: History, now: float) -> Iterator[tuple[str, st
     for incident in (each for each in history.incidents.values() if each.id == story.id):
         standing = Standing.of(incident, history, now)
         yield from (("Now", said) for _, said in standing.rows())
-        advice = steps.advice(story.advice, standing.made, recovering=story.is_recovering)
+        advice = standing.advice(story.advice)
         planned = any(map(is_only_planned, incident.verdicts)) and not incident.recovering
         ahead = TO_APPLY if planned else standing.next_step() or ahead
     yield "Advice", advice
@@ -120,6 +120,8 @@ def user_lines(
     yield from rows(("Jobs", said) for said in _by_fate(hits, everything))
     found = [telling.story for telling in tellings]
     yield from rows(("Cause", said) for said in _causes(found, now, everything))
+    if worst := next((hit for hit in hits if hit.fate in (Fate.HELD, Fate.FAILED)), None):
+        yield from row("Example", f"Job {worst.job}: {stories.what_hit(worst)}")
     yield from rows(("Advice", said) for said in _for_user(hits, found))
 
 
@@ -144,11 +146,15 @@ def _for_user(hits: Sequence[Hit], found: Sequence[Story]) -> Iterator[str]:
     fates = {hit.fate for hit in hits}
     if fates & {Fate.FAILED, Fate.REMOVED}:
         yield "Submit the failed or removed jobs again, if you still need them."
+    unfixed = {story.id for story in found if needs_a_person(story)}
     held = grouped((hit for hit in hits if hit.fate == Fate.HELD), lambda hit: hit.schedd)
     for schedd, own in held.items():
         jobs = " ".join(hit.job for hit in own[:_RELEASED_AT_ONCE])
         which = "the first held jobs" if own[_RELEASED_AT_ONCE:] else "the held jobs"
-        yield f"To run {which} again: `condor_release -name {shlex.quote(schedd)} {jobs}`"
+        command = f"`condor_release -name {shlex.quote(schedd)} {jobs}`"
+        is_unfixed = any(hit.incident in unfixed for hit in own)
+        first = "Wait until an admin has fixed the problem. Then, to" if is_unfixed else "To"
+        yield f"{first} run {which} again: {command}"
     if fates & {Fate.LEFT, Fate.UNKNOWN}:
         yield "Where a job's result is not known, check its output files or its event log."
     if fates <= {Fate.IDLE, Fate.RUNNING, Fate.FINISHED}:

@@ -107,6 +107,8 @@ class Score:
     def result(self) -> str:
         counts, parts = self.figures, []
         hit, after = amount(counts["jobs_hit"], "job"), counts["jobs_failed_afterwards"]
+        if self.stories[1:]:
+            hit = f"Adding up these incidents: {hit}"
         if self.mode == HELD_BACK:
             parts += [f"{hit} affected."] * bool(counts["jobs_hit"])
         elif counts["jobs_hit"]:

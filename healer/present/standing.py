@@ -56,17 +56,35 @@ class Standing(Generic[D]):
             if group not in in_force:
                 yield "Action", steps.in_full(group, self.now)
 
-    def advice(self) -> str:
-        return steps.advice(self.finding.advice, self.made, recovering=self.recovering)
+    def advice(self, said: str = "") -> str:
+        """`said`: in place of the finding's own."""
+        said = said or self.finding.advice
+        if self.is_half_tested:
+            return f"Only if the next test fails: {said}"
+        return steps.advice(said, self.made, recovering=self.recovering)
+
+    @property
+    def own_holds(self) -> list[Hold]:
+        return [hold for hold in self.history.standing if hold.incident == self.incident]
+
+    @property
+    def is_half_tested(self) -> bool:
+        """One job has succeeded in its trial, and a second will end its fence or quarantine."""
+        return any(hold.passed for hold in self.own_holds)
+
+    @property
+    def is_due(self) -> bool:
+        """A person should follow its advice now."""
+        can_wait = self.recovering or self.is_half_tested or steps.can_wait(self.made)
+        return steps.needs_a_person(self.finding) and not can_wait
 
     def next_step(self) -> str:
         """Empty where the advice says it all."""
-        if self.recovering:
-            return ""
+        if self.recovering or self.is_half_tested:
+            return steps.HALF_TESTED * self.is_half_tested
         more = f"To see the progress: `healer explain {self.incident}`"
         said = steps.next_step(self.worth_telling(), self.incident)
-        is_due = steps.needs_a_person(self.finding) and bool(self._holds())
-        return said or f"{steps.ONLY_KEPT_AWAY} {more}" * is_due
+        return said or f"{steps.ONLY_KEPT_AWAY} {more}" * (self.is_due and bool(self._holds()))
 
     def worth_telling(self) -> Sequence[D]:
         if self.everything:

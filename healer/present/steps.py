@@ -25,7 +25,12 @@ SEEMS_OVER = (
     "healer no longer sees this problem, so you need not act. It keeps the incident open for a "
     "while, to be sure."
 )
-ONLY_KEPT_AWAY = "healer keeps new jobs away from the problem. To fix it, follow the advice."
+HALF_TESTED = (
+    "A test job has succeeded there, so the problem may be over. Wait for healer's next test."
+)
+ONLY_KEPT_AWAY = (
+    "healer can only keep new jobs away from the problem. To fix it, follow the advice."
+)
 _UNDER_WAY = (Reason.READY, Reason.SENT, Reason.VERIFYING)
 _TOLD_BY_THE_REPAIR = (Reason.VERIFYING, Reason.TRIED)  # its text names the node and the script
 _CONTAINING, _TESTING = {"quarantine", "fence"}, {"canary"}  # actions that fix nothing
@@ -86,9 +91,11 @@ def sentence(group: Group, now: float) -> str:
     targets = list(dict.fromkeys(decision.target for decision in group))
     whom = targets[0].name if len(targets) == 1 else amount(len(targets), targets[0].type)
     form = _BY_REASON.get(first.reason, _BY_OUTCOME[first.outcome])
+    is_mixed = first.objections and any(each.text != first.text for each in group)
+    why = f"on {first.target.name}, " * bool(is_mixed) + first.text.rstrip(".")
     if first.action == "repair" and first.text and first.reason in _TOLD_BY_THE_REPAIR:
         form = ""
-    parts = (form.format(deed=_deed(first, whom)), first.text.rstrip("."))
+    parts = (form.format(deed=_deed(first, whom)), why)
     said = ": ".join(filter(None, parts)) + "."
     said = re.sub(r"^(the|it|its|a) ", lambda word: word[0].capitalize(), said)
     if first.outcome in (Outcome.WOULD_ACT, Outcome.ACTED):

@@ -38,7 +38,7 @@ FOLLOW_THE_ADVICE = "What to do: follow the advice for each problem, from the to
 TO_CHECK_ACCESS = "To see why that data is missing, and how to fix it: `healer doctor`"
 TO_APPLY = "Follow the advice. To let healer do its own part now: `healer run-once --apply`"
 UNTESTED = (
-    "No test has shown yet that this is fixed, so follow the advice. When a test succeeds, healer "
+    "No test has shown yet that this is fixed, so follow the advice. When tests succeed, healer "
     "lets the jobs run there again."
 )
 _EARLIER = "Earlier problems that may not be fixed. healer keeps new jobs away from them."
@@ -146,8 +146,8 @@ def _contained(incident: Incident, report: Report) -> Iterator[str]:
     yield from row("Details", last_seen(incident, report.time))
     standing = Standing.of(incident, report.history, report.time)
     yield from rows(each for each in standing.rows() if each[0] == "Now")
-    yield from row("Advice", finding.advice)
-    yield from row("Next", UNTESTED)
+    yield from row("Advice", standing.advice())
+    yield from row("Next", steps.HALF_TESTED if standing.is_half_tested else UNTESTED)
 
 
 def last_seen(incident: Incident, now: float) -> str:
@@ -193,8 +193,8 @@ def _ending(report: Report) -> Iterator[str]:
     yield _what_to_do(report) if report.live else _what_next(report)
 
 
-def what_to_do(findings: Iterable[Finding]) -> str:
-    if any(steps.needs_a_person(finding) for finding in findings):
+def what_to_do(problems: Iterable[Standing[Decision] | Standing[Verdict]]) -> str:
+    if any(each.is_due for each in problems):
         return FOLLOW_THE_ADVICE
     return "What to do: nothing for now. This should end by itself."
 
@@ -202,8 +202,8 @@ def what_to_do(findings: Iterable[Finding]) -> str:
 def _what_to_do(report: Report) -> str:
     readers = set(map(notes.reader, report.notes))
     if report.findings or report.contained:
-        left = [each for each in report.findings if not steps.can_wait(_steps_on(each, report))]
-        return what_to_do([*left, *(each.finding for each in report.contained)])
+        earlier = (Standing.of(each, report.history, report.time) for each in report.contained)
+        return what_to_do([*(_standing(each, report) for each in report.findings), *earlier])
     if any(item.source != NOT_UNDERSTOOD for item in report.unread):
         return "What to do: follow the advice above, and then run this report again."
     if report.unread:
@@ -250,7 +250,7 @@ def about_unread(report: Report) -> str:
     troubled = {each.subject.machine for each in report.findings if each.kind in _NO_ANSWER}
     silent = sorted({host_in(whose(item.source)) for item in report.unread})
     if troubled.issuperset(silent):
-        return f"The likely reason is the problem on {some(silent)}, so look at that first."
+        return f"The likely reason is the problem on {some(silent)}."
     return TO_CHECK_ACCESS
 
 
@@ -367,17 +367,17 @@ def _extent(finding: Finding, report: Report) -> str:
     return when + f"; affects {', '.join(size)}" * bool(size)
 
 
-def _steps_on(finding: Finding, report: Report) -> list[Decision]:
+def _standing(finding: Finding, report: Report, *, everything: bool = False) -> Standing[Decision]:
     """What a mere report would only plan, an armed service is about to do."""
-    made = report.decisions_on(finding)
+    incident, made = report.incident(finding), report.decisions_on(finding)
     if report.service_acts and not report.applied:
-        return [replace(e, reason=Reason.READY) if is_only_planned(e) else e for e in made]
-    return made
+        made = [replace(e, reason=Reason.READY) if is_only_planned(e) else e for e in made]
+    return Standing(finding, incident, made, report.history, report.time, everything)
 
 
 def describe(finding: Finding, report: Report, *, everything: bool = False) -> Iterator[str]:
-    incident, made = report.incident(finding), _steps_on(finding, report)
-    standing = Standing(finding, incident, made, report.history, report.time, everything)
+    standing = _standing(finding, report, everything=everything)
+    incident, made = standing.incident, standing.made
     yield _headline([finding], report)
     yield from row("When", _extent(finding, report))
     yield from story(finding, everything=everything)

@@ -165,7 +165,8 @@ def _result(hold: Hold, trial: Trial, snapshot: Snapshot) -> Amendment | None:
         return _lifted(hold, now, "the jobs that failed succeed again", verified=True)
     hold = replace(hold, passed=hold.passed + 1, admitted=now)
     going_on = ending(hold, now + lease(hold.probation), now, _chosen(hold, snapshot))
-    return Amendment(going_on, f"job {good[0].cluster}.{good[0].proc} succeeded there", passed=True)
+    said = f"job {good[0].cluster}.{good[0].proc} succeeded there; one more must succeed"
+    return Amendment(going_on, said, passed=True)
 
 
 def _tried(hold: Hold, trial: Trial, snapshot: Snapshot) -> list[Outcome]:
