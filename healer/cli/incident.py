@@ -73,6 +73,8 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
     lines += text.row("Notice", told)
     if standing:
         lines += [*text.row("Advice", standing.advice(story.advice)), *text.row("Next", ahead)]
+        if story.kind != Kind.JOBS_HELD and (left := stories.left_behind(telling)):
+            lines += text.row("", f"Once it is fixed, ask the owners to {left}.")
     else:
         lines += _how_it_ended(telling)
     lines += text.rows(("Related", stories.heading(other)) for other in telling.related)
@@ -81,7 +83,7 @@ def show(settings: Settings, name: str, output_format: str, *, everything: bool)
 
 
 def _what_healer_does(story: Story, standing: Standing[Verdict] | None) -> Iterator[str]:
-    if standing and not standing.recovering:
+    if standing:
         if not standing.own_holds:
             yield from text.rows(each for each in standing.rows() if each[0] == "Now")
         made = standing.worth_telling()
@@ -103,9 +105,10 @@ def _what_was_seen(
         yield from stories.outline(story, now)
         return
     yield from text.row("When", stories.period(story, now))
-    if story.is_past:
-        now_said = "This is closed" if story.closed else "healer no longer sees this problem"
-        yield from text.row("Note", f"{now_said}. The details are as healer saw them then.")
+    if story.closed:
+        yield from text.row("Note", "This is closed. The details are as healer saw them then.")
+    elif incident.missed:
+        yield from text.row("Note", f"The details are from {span(now - incident.seen)} ago.")
     yield from text.story(incident.finding, everything=everything)
 
 
@@ -156,10 +159,12 @@ def _next(incident: Incident, standing: Standing[Verdict]) -> tuple[str, float |
     made = [a for a in standing.history.attempts if a.incident == incident.id and a.is_treatment]
     if incident.recovering:
         if not (when := healed_at(incident, made[-1], ACTIONS) if made else None):
-            return steps.SEEMS_OVER, None
+            return "No action is needed.", None
         until = f"until {text.moment(when)} UTC" if when > now else "a little longer"
         said = f"It seems to be fixed, so you need not act. healer watches {until} to be sure."
         return said, when
+    if standing.missed and not standing.everything:
+        return "To see what is wrong now: `healer report`", None
     if standing.is_half_tested:
         return steps.HALF_TESTED, None
     if steps.waits_for_approval(verdicts):
@@ -174,7 +179,7 @@ def _next(incident: Incident, standing: Standing[Verdict]) -> tuple[str, float |
         return f"{move} healer decides on its next step in {span(min(timed) - now)}.", min(timed)
     if any(map(text.is_only_planned, verdicts)):
         return text.TO_APPLY, None
-    if made and any(v.reason is Reason.SENT and not v.is_notice for v in verdicts):
-        when = made[-1].time + made[-1].wait
-        return f"{move} The result is due by {text.moment(when)} UTC.", when
+    is_sent = any(v.reason is Reason.SENT and not v.is_notice for v in verdicts)
+    if made and is_sent and (due := made[-1].time + made[-1].wait) > now:
+        return f"{move} The result is due by {text.moment(due)} UTC.", due
     return f"{move} healer closes the incident when the problem ends.", None

@@ -25,7 +25,6 @@ from healer.store import passes
 from healer.store.stories import Stories
 
 _SHOWN = 20
-_FRESH = 120  # seconds for which a finding's details are told with no date
 
 
 @click.command()
@@ -185,8 +184,7 @@ def _incidents(history: History, now: float, everything: bool) -> Iterator[str]:
         where, over = finding.subject.in_words, incident.recovering
         named = problem(finding.kind, finding.cause, where, lead=finding.lead, over=over)
         yield f"{named}  (incident {incident.id}, open for {span(now - incident.opened)})"
-        is_old = over or now - incident.seen > _FRESH
-        said = text.last_seen(incident, now) if is_old else text.brief(finding.summary)
+        said = text.last_seen(incident, now) if incident.missed else text.brief(finding.summary)
         yield from text.row("Details", said)
         yield from text.rows(standing.rows())
         yield from text.row("Advice", standing.advice())

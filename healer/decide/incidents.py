@@ -33,8 +33,9 @@ def changes(found: Sequence[Case], situation: Situation, rules: Rulebook) -> lis
         changed = [*_present(findings, situation), *_ended(findings, situation, rules)]
     # An incident seems to be over only for as long as each pass shows that.
     judged = {incident.id for incident in changed}
-    unjudged = (each for each in situation.history.incidents.values() if each.id not in judged)
-    return [*changed, *(replace(each, recovering=False) for each in unjudged if each.recovering)]
+    rest = (each for each in situation.history.incidents.values() if each.id not in judged)
+    stale = (each for each in rest if each.recovering or not each.missed)
+    return [*changed, *(replace(each, missed=True, recovering=False) for each in stale)]
 
 
 def _present(findings: Sequence[Finding], situation: Situation) -> Iterator[Incident]:
@@ -48,7 +49,8 @@ def _present(findings: Sequence[Finding], situation: Situation) -> Iterator[Inci
             history.incident_id(finding), finding, now
         )
         cores = sum(finding.cores for finding in alike)
-        yield replace(incident, finding=_brief(finding), seen=now, cores=cores, recovering=False)
+        incident = replace(incident, missed=False, recovering=False)
+        yield replace(incident, finding=_brief(finding), seen=now, cores=cores)
 
 
 def _ended(
@@ -79,7 +81,7 @@ def _ended(
         elif (key, incident.finding.cause) in young or subject.machine in going:
             continue
         elif _is_unheard(incident, situation):
-            yield replace(incident, unheard=situation.time, recovering=False)
+            yield replace(incident, unheard=situation.time, missed=True, recovering=False)
             continue
         elif _has_become_another(incident.finding, findings):
             result = "superseded"
@@ -90,7 +92,7 @@ def _ended(
         if result:
             yield replace(incident, closed=situation.time, result=result)
         elif incident.id not in situation.awaited:
-            yield replace(incident, recovering=True)
+            yield replace(incident, missed=True, recovering=True)
 
 
 def _has_become_another(old: Finding, findings: Sequence[Finding]) -> bool:

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from healer.analysis import tallies, victims
 from healer.analysis.directory import explain_command
@@ -36,7 +37,7 @@ _LOOK_AT = {
     "site": "Send this error to the admins of that site.",
 }
 _RELEASE = "That is safe, because they never ran."
-_RELEASE_AGAIN = "Ask their owners first, because the jobs will run again from the start."
+_RELEASE_AGAIN = "A job that had started will run again from the start, so ask its owner first."
 _SCHEDDS_NAMED = 3
 # Where a transfer's hold reason names both ends, before it says what went wrong.
 _ENDS_OF_TRANSFER = re.compile(
@@ -45,25 +46,36 @@ _ENDS_OF_TRANSFER = re.compile(
 _OWNERS = " healer has not traced this to a problem in the pool, so the owner should look first."
 
 
+class _Held(NamedTuple):
+    """The jobs that one fault has put on hold, either before or after they began to run."""
+
+    blame: Blame
+    ran: bool
+    jobs: Sequence[Outcome]
+
+
 def follow_ups(snapshot: Snapshot) -> Iterator[Probe]:
     return victims.probes(snapshot)
 
 
 def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
-    attribution, told, subjects = snapshot.once(attribute), list[Outcome](), set()
-    for blame in attribution.holding:
-        for ran, held in grouped(victims.held_now(snapshot, blame), lambda e: e.ran).items():
-            yield _of_victims(snapshot, blame, held, ran=ran)
-            told += held
-            subjects.add(blame.subject)
+    attribution = snapshot.once(attribute)
+    groups = [
+        _Held(blame, ran, jobs)
+        for blame in attribution.holding
+        for ran, jobs in grouped(victims.held_now(snapshot, blame), lambda e: e.ran).items()
+    ]
+    subjects = grouped(groups, lambda each: each.blame.subject)
+    yield from (_of_victims(snapshot, each, subjects[each.blame.subject]) for each in groups)
     for blame in attribution.now:
         if blame.lies_beyond_nodes and blame.subject not in subjects:
             yield _of_fault(snapshot, blame)
-    yield from _other_holds(snapshot, told)
+    yield from _other_holds(snapshot, [attempt for each in groups for attempt in each.jobs])
 
 
-def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ran: bool) -> Finding:
-    subject = blame.subject
+def _of_victims(snapshot: Snapshot, group: _Held, of_subject: Sequence[_Held]) -> Finding:
+    blame, ran, held = group
+    subject, in_all = blame.subject, jobs_in(e for each in of_subject for e in each.jobs)
     targets = tuple(
         Party(
             "schedd",
@@ -79,8 +91,8 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
     is_harmless = all(target.ad.flag("HealerFaultIsHarmless") for target in targets)
     nodes = amount(len(nodes_in(blame.failures)), "node")
-    names = " ".join(f"-name {shlex.quote(each.name)}" for each in targets[:_SCHEDDS_NAMED])
-    listing = f"`condor_q {'-global' if targets[_SCHEDDS_NAMED:] else names} -allusers -held`"
+    extent = f" It happened on {nodes}." * (subject.type != "startd")
+    extent += f" In all, {in_all:,} jobs are held for it." * (in_all > len(held))
     # No other finding fences these off, and until then their victims cannot be released.
     needs_a_fence = blame.lies_beyond_nodes or has_gone_quiet(snapshot, blame)
     cause = "had-run" if ran else "never-ran"
@@ -89,8 +101,8 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
         f"{amount(len(held), 'job')}{tallies.of_users(held)} "
         f"{'is' if len(held) == 1 else 'are'} held because of a problem on "
         f"{subject.in_words}: "
-        f"{commonest_reason(held)}." + f" It happened on {nodes}." * (subject.type != "startd"),
-        f"{_advice(blame, ran=ran, is_harmless=is_harmless)} To list the held jobs: {listing}",
+        f"{commonest_reason(held)}.{extent}",
+        _advice(of_subject),
     )
     return replace(
         found,
@@ -104,17 +116,20 @@ def _of_victims(snapshot: Snapshot, blame: Blame, held: Sequence[Outcome], *, ra
     )
 
 
-def _advice(blame: Blame, *, ran: bool, is_harmless: bool) -> str:
+def _advice(groups: Sequence[_Held]) -> str:
+    """One incident shows all of a subject's held jobs, so its advice must suit them all."""
+    blame = groups[0].blame
     read = "`tail $(condor_config_val LOG)/StarterLog.slot*`"
     of_a_node = f"{accounts.on_the_node(blame)}, find why the jobs failed: {read}."
     look = _LOOK_AT.get(blame.subject.type, of_a_node)
-    release = _RELEASE_AGAIN if ran else _RELEASE
-    if blame.over:
-        return f"A job has succeeded there since, so you can release the held jobs. {release}"
-    if is_harmless:
-        early = "You can release the held jobs now, as they are kept away from the problem."
-        return f"{look} {early} {release}"
-    return f"{look} When that is fixed, release the held jobs. {release}"
+    when = f"{look} When that is fixed, release the held jobs."
+    if all(each.blame.over for each in groups):
+        when = "A job has succeeded there since, so you can release the held jobs."
+    schedds = sorted({attempt.schedd for each in groups for attempt in each.jobs})
+    names = " ".join(f"-name {shlex.quote(name)}" for name in schedds[:_SCHEDDS_NAMED])
+    listing = f"`condor_q {'-global' if schedds[_SCHEDDS_NAMED:] else names} -allusers -held`"
+    care = _RELEASE_AGAIN if any(each.ran for each in groups) else _RELEASE
+    return f"{when} {care} To list the held jobs: {listing}"
 
 
 def _of_fault(snapshot: Snapshot, blame: Blame) -> Finding:

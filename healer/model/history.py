@@ -53,7 +53,8 @@ class Incident:
     result: str = ""  # once closed: healed, cleared or superseded
     gravest: Severity | None = None  # that it has ever been
     unheard: float = 0  # the last pass in which its subject gave no sign of life
-    recovering: bool = False  # its finding is gone, and healer waits to see whether that lasts
+    missed: bool = False  # the last pass did not find it
+    recovering: bool = False  # and showed it to be gone; healer waits to see whether that lasts
 
 
 class Progress(StrEnum):

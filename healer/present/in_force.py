@@ -63,7 +63,7 @@ def _hold(hold: Hold, now: float) -> str:
     if hold.owed:
         return f"{name} is switched off for a restart. healer will switch it on again."
     state = "is on trial: it starts one job at a time" if hold.admitted else "is closed to new jobs"
-    undo = f"When it is fixed, you can open it: `healer undo {quote(name)}`"
+    undo = f"If you fix it sooner, open it with `healer undo {quote(name)}`"
     return f"{name} {state} ({_terms(hold, now)}).{what_follows(hold)} {undo}"
 
 

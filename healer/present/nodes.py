@@ -210,7 +210,7 @@ def as_lines(node: Node, report: Report) -> Iterator[str]:
     yield from row("Details", _why(node, report))
     if node.hold:
         yield from row(
-            "Next", f"When it is fixed, you can open it: `healer undo {quote(node.name)}`"
+            "Next", f"If you fix it sooner, open it with `healer undo {quote(node.name)}`"
         )
     elif earlier and not node.findings:
         yield from row("Next", UNTESTED)

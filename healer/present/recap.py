@@ -63,7 +63,7 @@ def _ahead(story: Story, history: History, now: float) -> Iterator[tuple[str, st
         standing = Standing.of(incident, history, now)
         yield from (("Now", said) for _, said in standing.rows())
         advice = standing.advice(story.advice)
-        planned = any(map(is_only_planned, incident.verdicts)) and not incident.recovering
+        planned = any(map(is_only_planned, standing.worth_telling()))
         ahead = TO_APPLY if planned else standing.next_step() or ahead
     yield "Advice", advice
     yield "Next", ahead

@@ -5,17 +5,19 @@ only that healer did not close the node cannot tell whether jobs still fail ther
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from healer.model.decisions import Decision, Reason
-from healer.model.findings import Finding
+from healer.model.findings import Finding, Kind
 from healer.model.history import History, Hold, Incident, Verdict
+from healer.model.scope import Scope
 from healer.present import steps
 from healer.present.glossary import fails_a_check
 from healer.present.json import D
 
 _ROUTINE = (Reason.SENT, Reason.VERIFYING, Reason.ONE_AT_A_TIME, Reason.STALE_EVIDENCE)
+_MOST_NODES = 10  # whose own fences are told for a problem of many nodes
 _OWN_CHECK = "The node's own check keeps the affected jobs away, until the check passes."
 _EXPOSED = "healer does not keep jobs away from this problem, so more jobs may fail."
 
@@ -29,6 +31,7 @@ class Standing(Generic[D]):
     now: float
     everything: bool = False  # also the steps that were left out, and that no job suffers from
     recovering: bool = False
+    missed: bool = False  # the last pass did not find it, and nothing keeps jobs away from it
 
     @staticmethod
     def of(
@@ -37,13 +40,15 @@ class Standing(Generic[D]):
         """By the last pass that found it. What was in force then may have ended since."""
         is_held = any(hold.incident == incident.id for hold in history.standing)
         made = [each for each in incident.verdicts if is_held or each.reason is not Reason.IN_FORCE]
-        is_gone = incident.recovering
-        return Standing(incident.finding, incident.id, made, history, now, everything, is_gone)
+        states = incident.recovering, incident.missed and not is_held
+        return Standing(incident.finding, incident.id, made, history, now, everything, *states)
 
     def rows(self) -> Iterator[tuple[str, str]]:
         if self.recovering:
-            yield "Now", steps.SEEMS_OVER
+            yield "Now", steps.NO_LONGER_HELD if self._is_released else steps.SEEMS_OVER
             return
+        if self.missed:
+            yield "Now", steps.MISSED
         made = self.worth_telling()
         groups = steps.actions(made)
         in_force = [group for group in groups if group[0].reason is Reason.IN_FORCE]
@@ -59,9 +64,18 @@ class Standing(Generic[D]):
     def advice(self, said: str = "") -> str:
         """`said`: in place of the finding's own."""
         said = said or self.finding.advice
+        if self._is_released:
+            return ""
+        if self.missed and not self.recovering:
+            return f"If it is still there: {said}"
         if self.is_half_tested:
             return f"Only if the next test fails: {said}"
         return steps.advice(said, self.made, recovering=self.recovering)
+
+    @property
+    def _is_released(self) -> bool:
+        """The advice on held jobs was about those jobs, and would not suit later ones."""
+        return self.recovering and self.finding.kind is Kind.JOBS_HELD
 
     @property
     def own_holds(self) -> list[Hold]:
@@ -89,11 +103,13 @@ class Standing(Generic[D]):
     def worth_telling(self) -> Sequence[D]:
         if self.everything:
             return self.made
+        if self.missed:
+            return []  # they were decided for a state that may have passed
         is_safe = bool(self._holds()) or self._is_closed_by_its_check()
         return [
             each
             for each in self.made
-            if not (is_safe and _is_unclosed(each))
+            if not (is_safe and (_is_unclosed(each) or _is_unfenced(each)))
             and not (is_safe and each.action == "canary" and each.reason in _ROUTINE)
         ]
 
@@ -115,17 +131,29 @@ class Standing(Generic[D]):
         """Those that keep all of this problem's jobs away from it."""
         subject, scope = self.finding.subject, self.finding.scope
         closures = [hold for hold in self.history.closures if hold.target == subject]
-        return closures or [
+        whole = closures or self._fences(subject.name, scope)
+        if whole or not (scope and scope.nodes[1:]):
+            return whole
+        each_node = [self._fences(n, replace(scope, nodes=(n,))) for n in scope.nodes[:_MOST_NODES]]
+        is_covered = all(each_node) and not scope.nodes[_MOST_NODES:]
+        return [hold for holds in each_node for hold in holds] * is_covered
+
+    def _fences(self, node: str, scope: Scope | None) -> list[Hold]:
+        return [
             hold
             for hold in self.history.fences
             if (fence := hold.fence) and not (fence.jobs or fence.slots)
             if (scope and fence.scope.includes(scope))
-            or (fence.scope.is_every_job and subject.name in fence.scope.nodes)
+            or (fence.scope.is_every_job and node in fence.scope.nodes)
         ]
 
 
 def _is_unclosed(step: Decision | Verdict) -> bool:
     return step.action == "quarantine" and step.reason is Reason.POOL_SHARE
+
+
+def _is_unfenced(step: Decision | Verdict) -> bool:
+    return step.action == "fence" and step.reason is Reason.STALE_EVIDENCE
 
 
 def _what_it_does(hold: Hold) -> str:

@@ -25,6 +25,8 @@ SEEMS_OVER = (
     "healer no longer sees this problem, so you need not act. It keeps the incident open for a "
     "while, to be sure."
 )
+NO_LONGER_HELD = "These jobs are no longer held, so you need not act on them."
+MISSED = "healer did not find this problem in its last look, but cannot tell yet that it is over."
 HALF_TESTED = (
     "A test job has succeeded there, so the problem may be over. Wait for healer's next test."
 )
@@ -144,7 +146,7 @@ def to_approve(made: Group, incident: str, first: str = "") -> str:
     waiting = dict.fromkeys(deed(each.action) for each in made if each.reason in APPROVABLE)
     what = " or ".join(waiting) or "take that action"
     is_contained = any(e.reason is Reason.IN_FORCE and e.action in _CONTAINING for e in made)
-    calm = "healer already keeps the failing jobs away, so this can wait. " * is_contained
+    calm = "healer already keeps the failing jobs away. " * is_contained
     choice = f"If you decide that healer should {what}, run {first}`healer approve {incident}`."
     return f"{calm}Read the advice first. {choice}"
 

@@ -135,7 +135,7 @@ def _verdict(last: LastPass) -> tuple[State, str]:
 
 
 def _details(last: LastPass) -> Iterator[str]:
-    for each in last.headlines:
+    for each in dict.fromkeys(last.headlines):
         word = _SILENCED if each.silenced else each.severity
         yield f"{word}: {each.kind} on {each.subject}: {each.summary} ({each.incident})"
     if more := sum(last.counts.values()) - len(last.headlines):

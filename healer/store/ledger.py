@@ -108,7 +108,7 @@ class Ledger:
                         told.going_on(_notice("opened", now, incident, plan()))
                 elif before and gravest is not before and not quiet:
                     told.going_on(_notice("worsened", now, incident, f"Its severity was {before}."))
-                elif told.is_overdue(incident, now) and not (quiet or incident.recovering):
+                elif told.is_overdue(incident, now) and not (quiet or incident.missed):
                     told.remind(_notice("opened", now, incident, plan()))
             told.save()
 

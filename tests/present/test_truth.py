@@ -95,7 +95,7 @@ def test_a_fault_that_is_only_fenced_off_or_has_grown_is_not_said_to_be_gone():
         history = History({narrow.key: Incident("i1", narrow, NOW - 60, NOW - 5)}, holds=holds)
         situation = Situation(NOW, found, history, hosts={"n1": Host((NODE,))})
         changed = incidents.changes([Case(each, ()) for each in found], situation, ACTIONS)
-        return [each.result for each in changed if each.id == "i1"]
+        return [e.result for e in changed if e.id == "i1" and (e.closed or e.recovering)]
 
     assert results() == ["cleared"]
     assert results(found=(BAD,)) == ["superseded"]

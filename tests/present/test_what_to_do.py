@@ -16,6 +16,7 @@ from healer.model.scope import Scope
 from healer.model.snapshot import Snapshot
 from healer.model.stories import Fate, Hit, Story, Telling
 from healer.present import glossary, in_force, recap, stories, text
+from healer.present.standing import Standing
 from healer.store import wording
 from tests.support.lines import saved
 
@@ -171,3 +172,15 @@ def test_a_fault_whose_fence_has_stopped_the_failures_is_still_told_with_its_adv
     assert "Last seen 10m ago: Exit 9. Now healer keeps all jobs off n1" in report
     assert report.endswith(text.FOLLOW_THE_ADVICE)
     assert "Last seen" not in said(history=history, findings=(BAD,))
+
+
+def test_the_advice_waits_while_the_problem_may_be_over():
+    incident = Incident("i-other", BAD, 0, NOW - 600, missed=True)
+    unsure = Standing.of(incident, History(), NOW)
+    assert unsure.advice() == "If it is still there: Look."
+    assert unsure.is_due
+    (hold,) = fenced(ON_NODE).holds
+    assert Standing.of(incident, History(holds=(hold,)), NOW).advice() == "Look."
+    half_tested = Standing.of(incident, History(holds=(replace(hold, passed=1),)), NOW)
+    assert half_tested.advice() == "Only if the next test fails: Look."
+    assert not half_tested.is_due
