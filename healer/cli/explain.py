@@ -66,16 +66,25 @@ def explain(
         incident.show(settings, what.lower(), output_format, everything=everything)
         return 0
 
-    from healer.explain.ask import Inquiry
-
     if job:
         job_id = (int(job["cluster"]), int(job["proc"] or 0))
         found = _about_job(settings, job_id, schedd or job["schedd"] or "", slot)
     else:
-        found = past.with_nodes_past(settings, Inquiry(settings).about_slot(what))
+        found = _about_slot(settings, what)
     as_json = output_format == "json"
     click.echo(answer.as_json(found) if as_json else options.pasteable(answer.as_text(found)))
     return 3 if found.unread and found.outlook is answer.Outlook.UNKNOWN else 0
+
+
+def _about_slot(settings: Settings, name: str) -> answer.Explanation:
+    from healer.explain.ask import Inquiry
+
+    try:
+        return past.with_nodes_past(settings, Inquiry(settings).about_slot(name))
+    except BadInput:
+        if recorded := past.of_a_lost_node(settings, name):
+            return recorded
+        raise
 
 
 def _about_job(

@@ -1,8 +1,9 @@
 """`healer explain` for the past: what happened lately, and which incidents hit a user or a job."""
 
 import contextlib
+import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from healer.analysis.recurrence import grouped
@@ -24,6 +25,7 @@ from healer.store.state import Store
 from healer.store.stories import Stories
 
 _SHOWN, _OPEN_SHOWN, _ENDED_SHOWN, _OF_A_NODE = 8, 20, 3, 3
+_SAME_HOLD = 60  # seconds between an attempt's end and the hold that it caused
 _VERDICTS = {Fate.FINISHED: "completed", Fate.FAILED: "completed", Fate.REMOVED: "removed"}
 
 
@@ -133,16 +135,31 @@ def _gaps(settings: Settings, db: Stories, since: float, now: float) -> Iterator
 def with_nodes_past(settings: Settings, answer: Explanation) -> Explanation:
     """A slot's explanation, with its node's latest incidents for those who may read them."""
     with contextlib.suppress(HealerError), up_to_date(settings.state_dir) as db:
-        past, now = db.about("node", host_in(answer.subject.name), most=_OF_A_NODE), time.time()
+        name, now = answer.subject.name, time.time()
+        names = (name, name.partition("@")[2], host_in(name))  # a host may have several startds
+        every = _newest_first(story for each in set(names) for story in db.about("node", each))
+        past = every[:_OF_A_NODE]
         lines = (f"{stories.period(story, now)}: {stories.heading(story)}" for story in past)
         evidence = (*answer.evidence, *(Evidence("healer", text) for text in lines))
-        there = db.about("node", host_in(answer.subject.name), since=now)
-        due = next((each for each in there if needs_a_person(each) and not each.lead), None)
+        due = next((each for each in every if needs_a_person(each) and not each.lead), None)
         if due and answer.outlook is not Outlook.STUCK:
             todo = f"An open incident concerns this node. For what to do: `healer explain {due.id}`"
             answer = replace(answer, remedy=f"{todo}. {answer.remedy}".strip())
         return replace(answer, evidence=evidence, incidents=tuple(map(stories.as_json, past)))
     return answer
+
+
+def _newest_first(found: Iterable[Story]) -> list[Story]:
+    return sorted(set(found), key=lambda story: -story.opened)
+
+
+def of_a_lost_node(settings: Settings, name: str) -> Explanation | None:
+    """For a node that the collector no longer knows, if healer has incidents about it."""
+    summary = f"{name} is not in the pool now: the collector has no ad of it."
+    remedy = "If it should be there, check that it is up, and that HTCondor runs on it."
+    answer = Explanation(Party("slot", name), "gone", Outlook.UNKNOWN, summary, remedy)
+    answer = with_nodes_past(settings, answer)
+    return answer if answer.incidents else None
 
 
 class JobRecord:
@@ -171,11 +188,9 @@ class JobRecord:
                 lines = [
                     f"No incident since {moment(self._start)} UTC is known to have affected it."
                 ]
-        lost = any(hit.fate == Fate.FAILED and not story.lead for hit, story in own)
-        again = "Submit it again, if you still need it." if lost else ""
         return replace(
             answer,
-            remedy=answer.remedy or again,
+            remedy=_for_a_victim(answer, [pair for pair in own if not pair[1].lead]),
             evidence=(*answer.evidence, *(Evidence("healer", text) for text in lines)),
             incidents=tuple(
                 stories.as_json(story) | stories.hit_as_json(hit) for hit, story in own
@@ -201,6 +216,20 @@ class JobRecord:
             schedd=last.schedd,
         )
         return self.added_to(answer)
+
+
+def _for_a_victim(answer: Explanation, own: Sequence[tuple[Hit, Story]]) -> str:
+    """A job that the pool has failed needs no debugging."""
+    due = next(filter(needs_a_person, _in_order([story for _, story in own])), None)
+    fix = f"An admin must first fix that: `healer explain {due.id}`. " if due else ""
+    held = (hit for hit, _ in own if abs(hit.ended - answer.since) < _SAME_HOLD)
+    if answer.verdict == "held" and (hit := next(held, None)):
+        release = f"`condor_release -name {shlex.quote(hit.schedd)} {hit.job}`"
+        blame = "A problem in the pool caused this hold, and not the job itself."
+        return f"{blame} {fix or 'That problem is over. '}Then release the job: {release}"
+    if not answer.remedy and any(hit.fate in (Fate.FAILED, Fate.REMOVED) for hit, _ in own):
+        return f"A problem in the pool affected it. {fix}Submit it again, if you still need it."
+    return answer.remedy
 
 
 def _hit_by(hit: Hit, found: Sequence[Story]) -> Sequence[str]:

@@ -70,7 +70,9 @@ def detect(snapshot: Snapshot) -> Iterator[Finding | Note]:
     for blame in attribution.now:
         if blame.lies_beyond_nodes and blame.subject not in subjects:
             yield _of_fault(snapshot, blame)
-    yield from _other_holds(snapshot, [attempt for each in groups for attempt in each.jobs])
+    told = [attempt for each in groups for attempt in each.jobs]
+    told += (f for blame in attribution.now if blame.is_proven for f in blame.failures)
+    yield from _other_holds(snapshot, told)
 
 
 def _of_victims(snapshot: Snapshot, group: _Held, of_subject: Sequence[_Held]) -> Finding:
@@ -102,7 +104,7 @@ def _of_victims(snapshot: Snapshot, group: _Held, of_subject: Sequence[_Held]) -
         f"{'is' if len(held) == 1 else 'are'} held because of a problem on "
         f"{subject.in_words}: "
         f"{commonest_reason(held)}.{extent}",
-        _advice(of_subject),
+        _advice(snapshot, of_subject),
     )
     return replace(
         found,
@@ -116,14 +118,15 @@ def _of_victims(snapshot: Snapshot, group: _Held, of_subject: Sequence[_Held]) -
     )
 
 
-def _advice(groups: Sequence[_Held]) -> str:
+def _advice(snapshot: Snapshot, groups: Sequence[_Held]) -> str:
     """One incident shows all of a subject's held jobs, so its advice must suit them all."""
     blame = groups[0].blame
     read = "`tail $(condor_config_val LOG)/StarterLog.slot*`"
     of_a_node = f"{accounts.on_the_node(blame)}, find why the jobs failed: {read}."
     look = _LOOK_AT.get(blame.subject.type, of_a_node)
     when = f"{look} When that is fixed, release the held jobs."
-    if all(each.blame.over for each in groups):
+    is_fenced = any(set(fence.scope.nodes) & set(blame.scope.nodes) for fence in snapshot.fences)
+    if all(each.blame.over for each in groups) and not is_fenced:
         when = "A job has succeeded there since, so you can release the held jobs."
     schedds = sorted({attempt.schedd for each in groups for attempt in each.jobs})
     names = " ".join(f"-name {shlex.quote(name)}" for name in schedds[:_SCHEDDS_NAMED])

@@ -41,6 +41,7 @@ class Explanation:
     evidence: tuple[Evidence, ...] = ()
     unread: tuple[Unread, ...] = ()
     schedd: str = ""  # a job's
+    since: float = 0  # when a job that is not idle came to its state
     incidents: tuple[Mapping[str, Any], ...] = ()  # that hit the job or the node, as JSON
 
 

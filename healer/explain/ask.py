@@ -322,11 +322,11 @@ def _id_of(ad: Ad) -> tuple[int, int]:
 
 
 def _named(name: str) -> str:
-    """A person types a host with or without its domain."""
+    """A slot, a machine or one of its startds. A person types it with or without the domain."""
     start = f"{name}."
     return " || ".join(
         f"{attribute} == {quote(name)} || substr({attribute}, 0, {len(start)}) == {quote(start)}"
-        for attribute in ("Name", "Machine")
+        for attribute in ("Name", "Machine", "splitSlotName(Name)[1]")
     )
 
 

@@ -38,6 +38,7 @@ OUTLOOKS = {
 _FAULT_WHEN = {"start-delayed": "claimed-idle", "transfer-queued": "transfer-stalled"}
 _OPENINGS = {Standing.STUCK: "should be running, but", Standing.PENDING: "is about to start:"}
 _FAILED_STARTS = 3
+_BY_HAND = (1, 15)  # the hold codes of condor_hold, and of a job that was submitted on hold
 
 
 def claim_probe(job: Ad, snapshot: Snapshot) -> Probe | None:
@@ -54,6 +55,7 @@ def not_idle(job: Ad, schedd: Ad, snapshot: Snapshot, findings: Sequence[Finding
     since = stamp(job.count("EnteredCurrentStatus"))
     seen = Evidence(f"schedd:{schedd.label}", f"JobStatus = {job.get('JobStatus')} since {since}")
     answer = _answer(job, _stranded(job, snapshot) or _state(job, schedd), seen)
+    answer = replace(answer, since=job.count("EnteredCurrentStatus") - schedd.skew)
     kind = _FAULT_WHEN.get(answer.verdict)
     for finding in findings:
         parties = (finding.subject, *finding.affected)
@@ -94,10 +96,12 @@ def _state(job: Ad, schedd: Ad) -> Said:
     which = f"-name {shlex.quote(schedd.name)} {job.job_id}"
     if status == JobStatus.HELD:
         text = f"is on hold: {job.text('HoldReason').rstrip('.') or 'no reason is given'}"
-        remedy = f"Fix the cause of the hold, then run `condor_release {which}`."
+        first = "To do that," if job.count("HoldReasonCode") in _BY_HAND else "Fix the cause, then"
+        remedy = f"{first} run `condor_release {which}`."
         return "held", Outlook.NEVER, text, remedy
     if status == JobStatus.REMOVED:
-        return "removed", Outlook.NOT_WAITING, f"was removed {job.text('RemoveReason')}".strip(), ""
+        why = job.text("RemoveReason").rstrip(".")
+        return "removed", Outlook.NOT_WAITING, "was removed" + f": {why}" * bool(why), ""
     if status == JobStatus.COMPLETED:
         code = f" with exit code {job['ExitCode']}" if "ExitCode" in job else ""
         return "completed", Outlook.NOT_WAITING, f"has completed{code}", ""

@@ -91,6 +91,8 @@ def still_open(found: Sequence[Story]) -> Iterator[str]:
         yield from row("Advice", story.advice)
     if rest := due[_STILL_OPEN:]:
         yield f"{amount(len(rest), 'more problem')}, each with its advice: `healer status --all`"
+    if calm := sum(not (story.closed or needs_a_person(story)) for story in found):
+        yield f"Open, but in need of no action: {amount(calm, 'incident')}."
 
 
 def what_to_do(found: Sequence[Story], shown: Sequence[Telling] | None = None) -> str:

@@ -135,6 +135,9 @@ class Score:
             gone = f"ended without healer{later}"
         words = {"fixed_and_verified": "fixed and verified", "no_longer_seen": gone}
         words |= {"part_of_another": "became part of another incident", "open": "still open"}
+        words["recovering"] = "probably over, and still watched"
+        counts["recovering"] = sum(story.is_recovering for story in self.stories)
+        counts["open"] -= counts["recovering"]
         return "; ".join(f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
 
 

@@ -67,6 +67,7 @@ _IN_THE_AUDIT = {
     "amended fence": "About the rule that keeps jobs away",
 }
 _TEXT_SAYS_NO_MORE = ("detected", "healed", "cleared", "superseded", "escalated", "left-out")
+_FAILING_JOBS = {Kind.BLACK_HOLE, Kind.BAD_MATCH}
 _BY_A_PERSON = "a person asked"
 
 
@@ -83,17 +84,19 @@ def open_cause(telling: Telling) -> Story | None:
     """An incident that goes on where this one has ended without a fix. Held jobs may have been
     saved while what held them goes on."""
     story, related = telling.story, telling.still_open
-    is_unsolved = story.closed and (not story.is_fixed or story.kind == Kind.JOBS_HELD)
     lasting = [each for each in related if not each.is_past]
+    if story.is_fixed and story.kind != Kind.JOBS_HELD:  # then only the same sort of trouble counts
+        lasting = [each for each in lasting if {story.kind, each.kind} <= _FAILING_JOBS]
     lasting.sort(key=lambda each: (each.lead, each.kind == Kind.JOBS_HELD))
-    return next(iter(lasting), None) if is_unsolved else None
+    return next(iter(lasting), None) if story.closed else None
 
 
 def ending(telling: Telling) -> str:
     story, heir = telling.story, open_cause(telling)
     calm = "It needs no repair" if left_behind(telling) else "No action is needed"
     if heir:
-        saved = "The jobs that healer released have run again. " * story.is_fixed
+        is_saved = story.is_fixed and story.kind == Kind.JOBS_HELD
+        saved = "The jobs that healer released have run again. " * is_saved
         return (
             f"{saved}This incident is closed, but {place(story)} still has a problem, as incident "
             f"{heir.id}: {problem(heir.kind, heir.cause, '', lead=heir.lead)} "

@@ -173,7 +173,7 @@ def _further(findings: Sequence[Finding], report: Report) -> Iterator[str]:
         )
     rest = [finding for group in groups[IN_BRIEF:] for finding in group]
     for alike in grouped(rest, lambda finding: (finding.kind, finding.lead)).values():
-        where, first = some([each.subject.in_words for each in alike]), alike[0]
+        where, first = _places(alike), alike[0]
         yield f"{problem(first.kind, '', where, lead=first.lead)}  (--all shows the advice)"
 
 
@@ -348,8 +348,12 @@ def title(kind: str, subject: str, *, lead: bool) -> str:
     return f"{kind}{' (suspected)' * lead}" + f" on {subject}" * (UNNAMED not in subject)
 
 
+def _places(findings: Sequence[Finding]) -> str:
+    return some(list(dict.fromkeys(finding.subject.in_words for finding in findings)))
+
+
 def _headline(alike: Sequence[Finding], report: Report) -> str:
-    first, where = alike[0], some([finding.subject.in_words for finding in alike])
+    first, where = alike[0], _places(alike)
     said = problem(first.kind, first.cause, where, lead=first.lead)
     return said + f"  (incident {report.incident(first)})" * (report.live and len(alike) == 1)
 
