@@ -143,8 +143,10 @@ def with_nodes_past(settings: Settings, answer: Explanation) -> Explanation:
         evidence = (*answer.evidence, *(Evidence("healer", text) for text in lines))
         due = next((each for each in every if needs_a_person(each) and not each.lead), None)
         if due and answer.outlook is not Outlook.STUCK:
-            todo = f"An open incident concerns this node. For what to do: `healer explain {due.id}`"
-            answer = replace(answer, remedy=f"{todo}. {answer.remedy}".strip())
+            way_back = answer.remedy * (answer.outlook is not Outlook.SOON)
+            todo = f"For what to do about the node's problem: `healer explain {due.id}`"
+            summary = f"{answer.summary} Its node also has an open problem, listed below."
+            answer = replace(answer, summary=summary, remedy=f"{way_back} {todo}".strip())
         return replace(answer, evidence=evidence, incidents=tuple(map(stories.as_json, past)))
     return answer
 

@@ -24,6 +24,7 @@ Said = tuple[str, Outlook, str, str]  # verdict, outlook, what follows the subje
 _PARTLY_READ = (
     "For the admin: healer could not read all of the pool, and gave this answer from the rest."
 )
+_IF_IT_LASTS = "This matters only if it happens again. "
 _BY_ITSELF = {
     Outlook.NOT_WAITING: "No action is needed.",
     Outlook.SOON: "No action is needed. It goes on by itself in a moment.",
@@ -75,4 +76,4 @@ def _lines(answer: Explanation) -> Iterator[str]:
     if unread := [e for e in answer.unread if not is_settled or e.source.startswith("schedd:")]:
         yield from ("", _PARTLY_READ) if advice else ()
         yield from text.unread_rows(unread[: text.NOTES])
-        yield from text.row("", text.TO_CHECK_ACCESS)
+        yield from text.row("", _IF_IT_LASTS * bool(advice) + text.TO_CHECK_ACCESS)

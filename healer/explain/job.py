@@ -123,7 +123,11 @@ def _state(job: Ad, schedd: Ad) -> Said:
         return "transferring", Outlook.SOON, f"is sending its input to {slot}", ""
     if job.count("JobDisconnectedDate"):
         text = f"has lost its connection to {slot}, and is trying to reconnect"
-        return "disconnected", Outlook.LATER, text, ""
+        remedy = (
+            "The job's owner need not act. If contact returns, the job goes on. Otherwise HTCondor "
+            "runs it again when its lease ends, after 40 minutes by default."
+        )
+        return "disconnected", Outlook.LATER, text, remedy
     if not slot and not takes_no_slot(job):
         text = f"is listed as running, but {schedd.name} has not started its shadow"
         remedy = (

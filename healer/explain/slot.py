@@ -32,6 +32,8 @@ def unused(
     age = span(snapshot.time - (slot.moment("EnteredCurrentActivity") or snapshot.time))
     state = f"{slot.text('State')}/{slot.text('Activity')} for {age}"
     size = f"{amount(slot.count('Cpus'), 'core')} and {figure(slot.count('Memory'))} MB"
+    if slot.flag("PartitionableSlot"):  # it stays Unclaimed/Idle while its dynamic slots work
+        state, size = f"A partitionable slot, {slot.text('State')}", f"{size} free"
     evidence = [Evidence("collector", f"{state}, with {size}")]
     fault = None if slot.text("Activity") == "Busy" else fault_on(findings, slot)
     said = _own_state(slot, snapshot)

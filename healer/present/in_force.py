@@ -63,8 +63,11 @@ def _hold(hold: Hold, now: float) -> str:
     if hold.owed:
         return f"{name} is switched off for a restart. healer will switch it on again."
     state = "is on trial: it starts one job at a time" if hold.admitted else "is closed to new jobs"
-    undo = f"If you fix it sooner, open it with `healer undo {quote(name)}`"
-    return f"{name} {state} ({_terms(hold, now)}).{what_follows(hold)} {undo}"
+    return f"{name} {state} ({_terms(hold, now)}).{what_follows(hold)} {to_open(name)}"
+
+
+def to_open(node: str) -> str:
+    return f"You need not open it yourself. To open it sooner: `healer undo {quote(node)}`"
 
 
 def what_follows(hold: Hold) -> str:

@@ -16,7 +16,7 @@ from healer.model.outcomes import NodeOutcomes
 from healer.model.report import Report
 from healer.model.words import amount, figure, span
 from healer.present import in_force, json
-from healer.present.glossary import fails_a_check, problem
+from healer.present.glossary import problem
 from healer.present.text import UNTESTED, brief, last_seen, row, rows, urgency
 
 # The gravest first. A node is in the first of these that any of its cores is in.
@@ -208,11 +208,8 @@ def as_lines(node: Node, report: Report) -> Iterator[str]:
         yield from row("Details", last_seen(incident, report.time))
         yield from row("Advice", found.advice)
     yield from row("Details", _why(node, report))
-    opens_itself = any(fails_a_check(found.kind, found.cause) for found in node.findings)
-    if node.hold and not opens_itself:
-        yield from row(
-            "Next", f"If you fix it sooner, open it with `healer undo {quote(node.name)}`"
-        )
+    if node.hold:
+        yield from row("Next", in_force.to_open(node.name))
     elif earlier and not node.findings:
         yield from row("Next", UNTESTED)
     elif node.needs_attention and not node.findings:

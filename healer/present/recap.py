@@ -73,8 +73,7 @@ def _others(others: Sequence[Story]) -> Iterator[str]:
     for story in (each for each in others if not each.is_past):
         yield f"Still open: {stories.details(story)} For what to do: `healer explain {story.id}`"
     if ended := [story.id for story in others if story.is_past]:
-        count = amount(len(ended), "more incident")
-        yield f"{count} of this sort at the same place, now over: {some(ended)}"
+        yield f"{amount(len(ended), 'earlier incident')} at the same place: {some(ended)}"
 
 
 def still_open(found: Sequence[Story]) -> Iterator[str]:

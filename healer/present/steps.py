@@ -37,6 +37,10 @@ _UNDER_WAY = (Reason.READY, Reason.SENT, Reason.VERIFYING)
 _TOLD_BY_THE_REPAIR = (Reason.VERIFYING, Reason.TRIED)  # its text names the node and the script
 _CONTAINING, _TESTING = {"quarantine", "fence"}, {"canary"}  # actions that fix nothing
 _SAME_AS_THE_ADVICE = {"repair", "restart", "nudge"}  # if one works, nothing is left to do
+_REPAIR_WAITS = (
+    "healer will try its repair when the node's running jobs have ended. To fix it sooner, follow "
+    "the advice."
+)
 _RECONFIG = (
     "healer's reconfig helps only if the setting in the files is right. If it is still wrong, "
     "follow the advice to correct it."
@@ -182,7 +186,9 @@ def whose_move(made: Group) -> str:
     elif cures := cures_under_way(made):
         done = " or ".join(map(deed, cures))
         said.append(f"You need not {done} yourself: healer does that, and checks the result.")
-    if "reconfig" in under_way:
+    if any(each.action == "repair" and each.reason is Reason.NOT_EMPTY for each in made):
+        said.append(_REPAIR_WAITS)
+    elif "reconfig" in under_way:
         said.append(_RECONFIG)
     elif (under_way | in_force) & _CONTAINING and "repair" not in under_way:
         said.append(ONLY_KEPT_AWAY)

@@ -74,7 +74,7 @@ _BY_A_PERSON = "a person asked"
 def state(story: Story) -> str:
     """In a few words."""
     if not story.closed:
-        return "seems to be over" if story.is_recovering else "open"
+        return "probably over" if story.is_recovering else "open"
     if story.is_fixed:
         return "fixed and verified"
     return "part of another incident" if story.result == "superseded" else "no longer seen"
