@@ -4,8 +4,8 @@ import re
 from functools import cache
 
 _CONVERSION = re.compile(
-    r"%(?:\((?P<name>[a-z_]+)\))?(?P<spec>[-+ #0]*[\d*]*(?:\.[\d*]+)?(?:hh?|ll?|[zjtL])?"
-    r"(?P<type>[diuoxXfFeEgGscp%]))"
+    r"%(?:\((?P<name>[a-z_]+)\))?[-+ #0]*[\d*]*(?:\.[\d*]+)?(?:hh?|ll?|[zjtL])?"
+    r"(?P<type>[diuoxXfFeEgGscp%])"
 )
 _NUMBER = r"-?\d+"
 _VALUES = {
@@ -17,11 +17,6 @@ _VALUES = {
 _BREAK = re.compile(r"\s\s+|\n|\t")
 
 
-def as_in_source(wording: str) -> str:
-    """The format without the names of its fields, which is how a binary holds it."""
-    return _CONVERSION.sub(r"%\g<spec>", wording)
-
-
 def fields(wording: str) -> list[str]:
     """The names that a format gives to its values."""
     return [found["name"] for found in _CONVERSION.finditer(wording) if found["name"]]
@@ -29,7 +24,7 @@ def fields(wording: str) -> list[str]:
 
 def fixed_parts(wording: str) -> list[str]:
     """The text before, between and after the values, with each run of white space as one blank."""
-    return _CONVERSION.split(" ".join(wording.split()))[::4]
+    return _CONVERSION.split(" ".join(wording.split()))[::3]
 
 
 def literal(wording: str) -> str:

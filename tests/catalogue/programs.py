@@ -3,7 +3,6 @@
 import functools
 import re
 
-from healer.catalogue import formats
 from testbed import binaries
 
 # A number's width and C type change between releases, and are no part of the wording.
@@ -11,6 +10,11 @@ _WHOLE = re.compile(r"%[-+#0]*[\d*]*(?:hh?|ll?|[zjt])?[diu]")
 _REAL = re.compile(r"%[-+#0]*[\d*]*(?:\.[\d*]+)?[lL]?[fg]")
 _STRING = re.compile(rb"[\t\n -~]{6,}")
 _PLACES = ("bin/condor_*", "sbin/condor_*", "lib*/libcondor_utils*.so")
+
+
+def as_in_source(wording):
+    """The format without the names of its fields, which is how a program holds it."""
+    return re.sub(r"%\([a-z_]+\)", "%", wording)
 
 
 def comparable(text):
@@ -32,4 +36,4 @@ def _texts(series):
 def has(series, wording):
     """Whether a program of this series, such as "25", holds the wording."""
     forms = {wording, wording.replace("%(job)s", "%d.%d")}  # a job's id is often two numbers
-    return any(comparable(formats.as_in_source(form)) in _texts(series) for form in forms)
+    return any(comparable(as_in_source(form)) in _texts(series) for form in forms)

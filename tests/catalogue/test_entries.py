@@ -6,6 +6,7 @@ from collections import Counter
 from healer import catalogue
 from healer.catalogue import formats
 from healer.catalogue.recognise import Recogniser
+from tests.catalogue import programs
 
 ENTRIES = catalogue.load().values()
 IN_ANY_LINE = {"daemon", "DAEMON", "host", "slot", "job", "path", "folder", "knob", "address"}
@@ -36,7 +37,7 @@ def test_every_wording_is_recognised_in_a_line_made_from_it():
     recogniser = Recogniser(catalogue.load())
 
     def is_recognised(entry, wording):
-        line = re.sub(r"%[\d.lz]*([a-z])", value, formats.as_in_source(wording))
+        line = re.sub(r"%[\d.lz]*([a-z])", value, programs.as_in_source(wording))
         return entry in (found.entry for found in recogniser.recognise(" ".join(line.split())))
 
     def value(conversion):

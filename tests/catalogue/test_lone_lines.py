@@ -3,7 +3,6 @@
 import re
 
 from healer import catalogue
-from healer.catalogue import formats
 from healer.catalogue.recognise import is_alarming
 from healer.cycle import examine
 from healer.model.snapshot import Snapshot
@@ -11,13 +10,14 @@ from healer.observe.logs import headers
 from healer.observe.logs.clock import Clock
 from healer.observe.logs.scan import Scanner, shipped
 from healer.present.text import verdict
+from tests.catalogue.programs import as_in_source
 from tests.detect.test_messages import LINES
 
 NOTED = ("harmless", "session_unknown")
 
 
 def made_from(wording):
-    source = formats.as_in_source(wording)
+    source = as_in_source(wording)
     return re.sub(r"%[\d.lz]*([a-z])", lambda found: "word" if found[1] == "s" else "7", source)
 
 
