@@ -232,7 +232,9 @@ def test_a_wrong_clock_and_a_spool_that_fills_are_named(start_pool, series):
     report, warning = site.reported(pool, "resource-exhausted")
     assert (warning["cause"], warning["subject"]["name"]) == ("spool-filling", ap.fqdn)
     assert "% full" in warning["summary"]
-    assert "check-clock" in [each["cause"] for each in report.findings("out-of-service")]
+    (clock,) = report.findings("misconfigured")
+    assert (clock["cause"], clock["subject"]["name"]) == ("clock", node.fqdn)
+    assert [each["cause"] for each in clock["symptoms"]] == ["check-clock"]
 
 
 @pytest.mark.root
