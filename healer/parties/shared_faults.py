@@ -144,15 +144,20 @@ def _behind(snapshot: Snapshot, contrast: Contrast, fence: Scope, own: list[Blam
 
 
 def _as_one(snapshot: Snapshot, contrast: Contrast, wave: Sequence[Blame]) -> Iterator[Blame]:
-    """One node's proof is extended to another only by their own ads, which no user writes, and
-    not to one that still runs other users' jobs."""
+    """One node's proof is extended to another only by a witness that no one user controls: their
+    own ads, or the failures of two users there. It is never extended to a node on which other
+    users' jobs end well."""
     several = len({each.subject for each in wave}) > 1
     shared = _shared(snapshot, contrast, wave) if several else ()
+    proven = {replace(each.scope, nodes=()) for each in wave if each.is_proven}
 
     def sort(blame: Blame) -> object:
         since = between(contrast.on_node.get(blame.subject.name, ()), blame.failures[0].started)
         spares = any(each.end is End.WELL and not blame.scope.covers(each) for each in since)
-        return None if shared and not spares else (blame.is_proven, replace(blame.scope, nodes=()))
+        scope = replace(blame.scope, nodes=())
+        if not spares and len(scope.users) > 1 and (wider := replace(scope, users=())) in proven:
+            scope = wider
+        return None if shared and not spares else (blame.is_proven, scope)
 
     for part in grouped(wave, sort).values():
         part.sort(key=lambda b: (not b.is_proven, bool(b.scope.users), bool(b.scope.needs)))

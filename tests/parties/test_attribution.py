@@ -137,6 +137,26 @@ PUSHED = ("n1", "n2", "n3")
 PUSH = Fence("f-1", Scope(nodes=PUSHED), 2**33, "black-hole/many-nodes")
 
 
+def pushed_beside(end, users=BOTH, later=0):
+    """After the failures on n1, a third user's job starts there. Then `later` of ann's fail."""
+    good = [f"n{number}" for number in range(10, 14)]
+    outcomes = by_turns(users, N1, []) + by_turns(BOTH, PUSHED[1:], good)
+    outcomes += [job("cy", "n1", 110, 25 + 20 * later, end)]
+    return scopes(outcomes + by_turns(["ann"], N1, good, first=120, rounds=later))
+
+
+@pytest.mark.parametrize("later", [0, 1, 2])
+def test_a_long_job_on_one_of_the_nodes_does_not_split_their_fault(later):
+    found = pushed_beside(End.RUNNING, later=later)
+    assert found == [("black-hole/many-nodes", Scope(nodes=PUSHED))]
+
+
+@pytest.mark.parametrize(("users", "end"), [(BOTH, End.WELL), (("ann",), End.RUNNING)])
+def test_a_node_needs_two_users_failures_and_no_success_to_share_a_wider_fault(users, end):
+    on_n1 = [scope for _, scope in pushed_beside(end, users) if "n1" in scope.nodes]
+    assert on_n1 == [Scope(users, nodes=N1)]
+
+
 def after_a_trial_on_n1(on_schedd="", on_slot="", memory=None):
     good = [f"n{number}" for number in range(10, 40)]
     outcomes = by_turns(BOTH, PUSHED, good) + [job(user, "n1", 140) for user in BOTH]
