@@ -61,9 +61,11 @@ class Suspects:
             subject, record, since = Party("startd", node), contrast.on_node[node], self.since[node]
             alone = Controls(contrast, [node]) if node in self.nodes else None
             found = judge(alone, subject, record, since) if alone else []
-            is_whole = any(each.scope.is_every_job and not each.over for each in found)
-            if together and node in together.nodes and not is_whole:
-                found = _wider(found, judge(together, subject, record, since))
+            if together and node in together.nodes and not _fails_all(found):
+                # Other failing nodes spoil its controls, which hides a fault or makes it narrower.
+                again = judge(together, subject, record, since)
+                if _fails_all(again) or all(each.over for each in found):
+                    found = again or found
             if node in rare and not any(_outranks(each, rare[node]) for each in found):
                 found = [rare[node]]
             yield from _by_scope(found)
@@ -100,15 +102,8 @@ def _outranks(blame: Blame, other: Blame) -> bool:
     return blame.scope.includes(other.scope)
 
 
-def _wider(alone: list[Blame], together: list[Blame]) -> list[Blame]:
-    """Other failing nodes spoil a node's controls, so that it may seem to fail only some jobs.
-    The verdict without them counts if it covers all of those jobs, and more."""
-
-    def covers(these: list[Blame], those: list[Blame]) -> bool:
-        return all(each.over or any(_outranks(own, each) for own in these) for each in those)
-
-    is_news = all(each.over for each in alone) or not covers(alone, together)
-    return together if together and is_news and covers(together, alone) else alone
+def _fails_all(found: Sequence[Blame]) -> bool:
+    return any(each.scope.is_every_job and not each.over for each in found)
 
 
 def _last_run(attempts: Sequence[Outcome]) -> list[Outcome]:
